@@ -1,0 +1,308 @@
+//! The command line. Help, completions, the man page and docs/reference.md are all made from it.
+
+use std::path::PathBuf;
+
+use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum};
+
+/// A terminal chatbot and MCP host that shows everything it sends.
+///
+/// With no command, it chats at a `You:` prompt. With piped input, each line is one input.
+#[derive(Debug, Parser)]
+#[command(name = "hobnob", version, max_term_width = 100, after_long_help = EXIT_STATUS)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+    #[command(flatten)]
+    pub options: Options,
+}
+
+const EXIT_STATUS: &str = "Exit status: 0 done, 1 failed, 2 wrong usage, 3 done but a configured server was \
+    unavailable, 130 interrupted.";
+
+#[derive(Clone, Debug, Args)]
+pub struct Options {
+    /// The model, such as anthropic:claude-sonnet-5-6 or local:FILE.gguf [env: HOBNOB_MODEL]
+    #[arg(short, long, global = true, value_name = "[PROVIDER:]NAME", help_heading = "Model")]
+    pub model: Option<String>,
+    /// An OpenAI-compatible endpoint, up to and including /v1 [env: OPENAI_BASE_URL]
+    #[arg(long, global = true, value_name = "URL", value_parser = crate::http::parse_url, help_heading = "Model")]
+    pub base_url: Option<url::Url>,
+    /// The wire format, where it is not the provider's usual one [env: HOBNOB_API]
+    #[arg(long, global = true, help_heading = "Model")]
+    pub api: Option<Api>,
+    /// Sampling temperature; sent only when set
+    #[arg(long, global = true, value_name = "NUMBER", value_parser = temperature, help_heading = "Model")]
+    pub temperature: Option<f64>,
+    /// The most tokens in one reply
+    #[arg(long, global = true, value_name = "N", value_parser = positive, help_heading = "Model")]
+    pub max_tokens: Option<usize>,
+    /// Reasoning effort, such as none, low, medium or high; sent only when set
+    #[arg(long, global = true, value_name = "EFFORT", help_heading = "Model")]
+    pub reasoning: Option<String>,
+    /// The model's window, where it cannot be learned
+    #[arg(long, global = true, value_name = "N", value_parser = positive, help_heading = "Model")]
+    pub context_tokens: Option<usize>,
+    /// Give up on a reply after this much silence
+    #[arg(long, global = true, value_name = "SECONDS", default_value = "300", value_parser = positive, help_heading = "Model")]
+    pub stall_timeout: usize,
+
+    /// The list of servers [env: SERVER_CONFIG_FILE]
+    #[arg(long, global = true, value_name = "FILE", help_heading = "Servers and tools")]
+    pub config: Option<PathBuf>,
+    /// Use a running server in place of the config's (repeatable)
+    #[arg(long, global = true, value_name = "URL", value_parser = crate::http::parse_url, help_heading = "Servers and tools")]
+    pub connect: Vec<url::Url>,
+    /// Use no servers
+    #[arg(long, global = true, conflicts_with = "connect", help_heading = "Servers and tools")]
+    pub no_servers: bool,
+    /// Approve the tools whose name matches (repeatable)
+    #[arg(long, global = true, value_name = "GLOB", help_heading = "Servers and tools")]
+    pub allow: Vec<globset::Glob>,
+    /// Refuse the tools whose name matches, whatever else allows them (repeatable)
+    #[arg(long, global = true, value_name = "GLOB", help_heading = "Servers and tools")]
+    pub deny: Vec<globset::Glob>,
+    /// Approve every tool call
+    #[arg(long, global = true, help_heading = "Servers and tools")]
+    pub yes: bool,
+    /// The most model requests in one turn
+    #[arg(long, global = true, value_name = "N", default_value = "50", value_parser = positive, help_heading = "Servers and tools")]
+    pub max_steps: usize,
+    /// Past this many tools, the model searches for them
+    #[arg(long, global = true, value_name = "N", default_value = "64", help_heading = "Servers and tools")]
+    pub max_tools: usize,
+
+    /// The system prompt, in place of prompts/system.md
+    #[arg(long, global = true, value_name = "FILE", help_heading = "Conversation")]
+    pub system: Option<PathBuf>,
+    /// Start from a history as /messages prints it
+    #[arg(long, global = true, value_name = "FILE", conflicts_with_all = ["continue_latest", "resume"], help_heading = "Conversation")]
+    pub messages: Option<PathBuf>,
+    /// Go on with this folder's latest conversation
+    #[arg(
+        short = 'c',
+        long = "continue",
+        global = true,
+        conflicts_with = "resume",
+        help_heading = "Conversation"
+    )]
+    pub continue_latest: bool,
+    /// Go on with a conversation from `hobnob history`
+    #[arg(long, global = true, value_name = "ID", help_heading = "Conversation")]
+    pub resume: Option<String>,
+    /// Store nothing, not even input history
+    #[arg(long, global = true, help_heading = "Conversation")]
+    pub no_save: bool,
+
+    /// Show tool results and the answer, take the first results as the answer, or show only the answer
+    #[arg(long, global = true, default_value = "both", help_heading = "Output")]
+    pub answer: AnswerMode,
+    /// Print JSON: events from ask, an array from a list, the whole result from call and read
+    #[arg(long, global = true, help_heading = "Output")]
+    pub json: bool,
+    /// Show tool results uncut; twice, also every JSON-RPC frame
+    #[arg(short, long, global = true, action = ArgAction::Count, help_heading = "Output")]
+    pub verbose: u8,
+    /// Show only answers, warnings and errors
+    #[arg(short, long, global = true, conflicts_with = "verbose", help_heading = "Output")]
+    pub quiet: bool,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Command {
+    /// Ask one question. The answer alone goes to stdout, and piped input is attached
+    Ask {
+        /// The question, or a server's prompt as "/NAME arg=value"
+        #[arg(required = true)]
+        text: Vec<String>,
+    },
+    /// List the servers and their state
+    Servers,
+    /// List the tools
+    Tools,
+    /// List the resources and their templates
+    Resources,
+    /// List the prompts
+    Prompts,
+    /// Call a tool, with no model
+    Call(Call),
+    /// Print a resource
+    Read {
+        uri: String,
+        /// The server to ask, where several could answer
+        #[arg(long)]
+        server: Option<String>,
+    },
+    /// List, search or delete saved conversations
+    History {
+        /// List only the conversations that hold all these words
+        #[arg(conflicts_with_all = ["delete", "delete_older_than"])]
+        words: Vec<String>,
+        /// Delete one conversation
+        #[arg(long, value_name = "ID")]
+        delete: Option<String>,
+        /// Delete the conversations last used longer ago than this
+        #[arg(long, value_name = "DAYS", conflicts_with = "delete")]
+        delete_older_than: Option<u32>,
+    },
+    /// Show what was sent and received in a conversation
+    Trace {
+        /// The conversation; the latest if left out
+        id: Option<String>,
+        /// A report, one offline page, or a recording for replay
+        #[arg(long, default_value = "markdown")]
+        format: TraceFormat,
+    },
+    /// Run a recording's tool calls against today's servers, and print what changed
+    Replay {
+        /// A recording from `hobnob trace --format jsonl`
+        file: PathBuf,
+        /// Mask what matches this regular expression before comparing (repeatable)
+        #[arg(long, value_name = "REGEX")]
+        ignore: Vec<regex::Regex>,
+    },
+    /// Run a bundled server
+    Serve {
+        #[command(subcommand)]
+        server: Bundled,
+        /// Serve Streamable HTTP at /mcp in place of stdio. Beyond loopback it needs HOBNOB_HTTP_TOKEN
+        #[arg(long, global = true, value_name = "[HOST:]PORT")]
+        http: Option<String>,
+    },
+    /// Write servers_config.json, prompts/system.md and .env.example here
+    Init,
+    /// Add a server to the config
+    Add(Add),
+    /// Remove a server from the config
+    Remove { name: String },
+    /// Copy servers from another host's config, without its approvals
+    Import {
+        /// That host's file; the usual places are searched if left out
+        file: Option<PathBuf>,
+    },
+    /// Accept this folder's files as they are now
+    Trust,
+    /// List the tools that are always approved
+    Approvals {
+        /// Forget the approval of a tool
+        #[arg(long, value_name = "TOOL")]
+        revoke: Option<String>,
+    },
+    /// Log in to a remote server with OAuth
+    Login { name: String },
+    /// Forget a remote server's tokens
+    Logout { name: String },
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Print the man page
+    Man,
+    #[command(name = crate::platform::watcher::COMMAND, hide = true)]
+    Watch,
+}
+
+#[derive(Debug, Parser)]
+pub struct Call {
+    /// The tool; a numbered list is offered if left out
+    pub tool: Option<String>,
+    /// Arguments, typed by the tool's schema
+    #[arg(value_name = "NAME=VALUE", value_parser = assignment)]
+    pub values: Vec<(String, String)>,
+    /// The arguments as one JSON object
+    #[arg(long, value_name = "JSON", value_parser = json_object)]
+    pub args: Option<serde_json::Map<String, serde_json::Value>>,
+}
+
+#[derive(Debug, Args)]
+pub struct Add {
+    pub name: String,
+    /// A variable for the server; write 'NAME=${NAME}' to keep a secret out of the file (repeatable)
+    #[arg(short, long, value_name = "NAME=VALUE", value_parser = assignment)]
+    pub env: Vec<(String, String)>,
+    /// A header for a remote server (repeatable)
+    #[arg(long, value_name = "NAME: VALUE", value_parser = header)]
+    pub header: Vec<(String, String)>,
+    /// The server's URL, or its command and arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "URL | COMMAND")]
+    pub target: Vec<String>,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Bundled {
+    /// The time in any zone
+    Time,
+    /// Queries on one SQLite database
+    Sqlite {
+        /// The database; a sample one if left out
+        #[arg(long, value_name = "FILE")]
+        db_path: Option<PathBuf>,
+        /// Offer no tool that changes the database
+        #[arg(long)]
+        read_only: bool,
+    },
+    /// Search and read Wikipedia
+    Wikipedia {
+        /// The api.php of any MediaWiki
+        #[arg(long, value_name = "URL", value_parser = crate::http::parse_url)]
+        api_url: Option<url::Url>,
+        /// Which Wikipedia, such as de or ja
+        #[arg(long, value_name = "CODE", default_value = "en", value_parser = language)]
+        language: String,
+    },
+    /// Search GitHub repositories and their READMEs [env: GITHUB_TOKEN]
+    Github {
+        /// The REST API, as of a GitHub Enterprise Server
+        #[arg(long, value_name = "URL", default_value = "https://api.github.com", value_parser = crate::http::parse_url)]
+        api_url: url::Url,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Api {
+    Chat,
+    Responses,
+    Messages,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum AnswerMode {
+    Both,
+    Tools,
+    Model,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum TraceFormat {
+    #[value(alias = "md")]
+    Markdown,
+    Html,
+    Jsonl,
+}
+
+fn positive(text: &str) -> Result<usize, &'static str> {
+    text.parse::<u32>().ok().filter(|n| *n > 0).map(|n| n as usize).ok_or("expected a whole number from 1 up")
+}
+
+fn temperature(text: &str) -> Result<f64, &'static str> {
+    text.parse()
+        .ok()
+        .filter(|value: &f64| value.is_finite() && *value >= 0.0)
+        .ok_or("expected a number from 0 up")
+}
+
+fn assignment(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=').map(|(name, value)| (name.into(), value.into())).ok_or("expected NAME=VALUE")
+}
+
+fn header(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text.split_once([':', '=']).ok_or("expected 'NAME: VALUE'")?;
+    Ok((name.trim().into(), value.trim().into()))
+}
+
+fn json_object(text: &str) -> serde_json::Result<serde_json::Map<String, serde_json::Value>> {
+    serde_json::from_str(text)
+}
+
+/// The code becomes part of a host name.
+fn language(text: &str) -> Result<String, &'static str> {
+    let legal = !text.is_empty() && text.chars().all(|c| c.is_ascii_alphabetic() || c == '-');
+    legal.then(|| text.to_lowercase()).ok_or("expected a language code such as en, de or zh-yue")
+}

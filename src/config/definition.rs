@@ -1,0 +1,226 @@
+//! One server's entry, from any host's dialect into ours. Variables are not yet expanded.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::platform::sandbox::Sandbox;
+
+/// It serialises as an entry of `servers_config.json`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Definition {
+    #[serde(rename = "type")]
+    pub http_kind: Option<HttpKind>,
+    pub command: Option<String>,
+    pub args: Vec<String>,
+    pub env: BTreeMap<String, String>,
+    pub cwd: Option<String>,
+    pub url: Option<String>,
+    pub headers: BTreeMap<String, String>,
+    pub disabled: bool,
+    pub auto_approve: Vec<String>,
+    pub include_tools: Option<Vec<String>>,
+    pub exclude_tools: Vec<String>,
+    pub startup_timeout: Option<f64>,
+    pub tool_timeout: Option<f64>,
+    pub context: Vec<String>,
+    pub protocol: Option<String>,
+    pub oauth: Option<OAuth>,
+    pub sandbox: Option<Sandbox>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum HttpKind {
+    Http,
+    Sse,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct OAuth {
+    #[serde(alias = "client_id")]
+    pub client_id: Option<String>,
+    #[serde(alias = "client_secret")]
+    pub client_secret: Option<String>,
+    pub client_metadata_url: Option<String>,
+    pub scopes: Vec<String>,
+    pub callback_port: Option<u16>,
+    pub allow_private_addresses: bool,
+}
+
+/// What is wrong with an entry, and under which key.
+#[derive(Debug)]
+pub struct Fault {
+    pub key: String,
+    pub message: String,
+}
+
+const OUR_KEYS: &str = "command args env cwd url type headers disabled enabled autoApprove includeTools excludeTools \
+    disabledTools startupTimeout toolTimeout context protocol oauth sandbox";
+
+impl Definition {
+    pub fn read(entry: &Map<String, Value>) -> Result<Self, Fault> {
+        let mut definition = Self::default();
+        for (key, value) in entry.iter().filter(|(_, value)| !value.is_null()) {
+            definition
+                .set(key, value)
+                .map_err(|cause| Fault { key: key.clone(), message: format!("\"{key}\" {cause}") })?;
+        }
+        let message = match (&definition.command, &definition.url) {
+            (Some(_), Some(_)) => "it has both \"command\" and \"url\". Keep one.",
+            (None, None) if !definition.disabled => "it needs a \"command\" to start or a \"url\" to reach.",
+            (None, Some(_)) if definition.sandbox.is_some() => {
+                "\"sandbox\" cannot confine a remote server. Remove it."
+            }
+            _ => return Ok(definition),
+        };
+        Err(Fault { key: String::new(), message: message.into() })
+    }
+
+    fn set(&mut self, key: &str, value: &Value) -> Result<(), String> {
+        match key {
+            "command" => self.set_command(value)?,
+            "args" => self.args.extend(list(value)?),
+            "env" | "environment" => self.env.extend(table(value)?),
+            "env_vars" => {
+                self.env.extend(list(value)?.into_iter().map(|name| (name.clone(), format!("${{{name}:-}}"))))
+            }
+            "cwd" => self.cwd = Some(scalar(value)?),
+            "url" | "serverUrl" => self.url = Some(scalar(value)?),
+            "httpUrl" => (self.url, self.http_kind) = (Some(scalar(value)?), Some(HttpKind::Http)),
+            "type" | "transportType" => self.http_kind = http_kind(value)?,
+            "headers" | "http_headers" => self.headers.extend(table(value)?),
+            "env_http_headers" => {
+                self.headers
+                    .extend(table(value)?.into_iter().map(|(header, name)| (header, format!("${{{name}}}"))));
+            }
+            "bearer_token_env_var" => {
+                self.headers.insert("Authorization".into(), format!("Bearer ${{{}}}", scalar(value)?));
+            }
+            "disabled" => self.disabled |= flag(value)?,
+            "enabled" => self.disabled |= !flag(value)?,
+            "autoApprove" => self.auto_approve = list(value)?,
+            "includeTools" | "enabled_tools" => self.include_tools = Some(list(value)?),
+            "excludeTools" | "disabledTools" | "disabled_tools" => self.exclude_tools.extend(list(value)?),
+            "startupTimeout" | "startup_timeout_sec" => self.startup_timeout = Some(seconds(value)?),
+            "toolTimeout" | "tool_timeout_sec" => self.tool_timeout = Some(seconds(value)?),
+            "context" => self.context = list(value)?,
+            "protocol" if value == "legacy" => self.protocol = Some("legacy".into()),
+            "protocol" if value == "auto" => {}
+            "protocol" => return Err("can only be \"legacy\". Leave it out to negotiate.".into()),
+            "oauth" if value.is_boolean() => {}
+            "oauth" => self.oauth = Some(OAuth::deserialize(value).map_err(|_| OAUTH_SHAPE)?),
+            "sandbox" if *value == false => {}
+            "sandbox" if *value == true => self.sandbox = Some(Sandbox::default()),
+            "sandbox" => {
+                self.sandbox =
+                    Some(Sandbox::deserialize(value).map_err(|error| format!("is wrong: {error}."))?)
+            }
+            // Other hosts' files hold many keys that mean nothing here. `timeout` has no common unit, and
+            // `trust` and `alwaysAllow` are approvals given to another program.
+            _ => {
+                if let Some(meant) = near_miss(key, OUR_KEYS.split(' ')) {
+                    return Err(format!("is not a known key. Did you mean \"{meant}\"?"));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn set_command(&mut self, value: &Value) -> Result<(), String> {
+        match value {
+            Value::Array(_) => {
+                let mut words = list(value)?.into_iter();
+                self.command = words.next();
+                self.args.splice(0..0, words);
+            }
+            Value::Object(fields) => {
+                for (key, value) in fields.iter().filter(|(_, value)| !value.is_null()) {
+                    self.set(if key == "path" { "command" } else { key }, value)?;
+                }
+            }
+            _ => self.command = Some(scalar(value)?.trim().to_owned()).filter(|command| !command.is_empty()),
+        }
+        Ok(())
+    }
+
+    /// The entry as a user would write it, without the keys that are at their default.
+    pub fn to_entry(&self) -> Value {
+        let defaults = serde_json::json!(Self::default());
+        let mut entry = serde_json::json!(self);
+        if let Some(fields) = entry.as_object_mut() {
+            fields.retain(|key, value| *value != defaults[key]);
+        }
+        entry
+    }
+
+    /// The command line or the URL.
+    pub fn target(&self) -> String {
+        let quote = |word: &String| {
+            let is_plain =
+                !word.is_empty() && !word.contains(|c: char| c.is_whitespace() || "\"'".contains(c));
+            if is_plain { word.clone() } else { Value::from(word.as_str()).to_string() }
+        };
+        self.command.iter().chain(&self.url).chain(&self.args).map(quote).collect::<Vec<_>>().join(" ")
+    }
+}
+
+const OAUTH_SHAPE: &str =
+    "should be like {\"clientId\": \"...\", \"scopes\": [\"...\"], \"callbackPort\": 8765}.";
+
+/// The known key that `key` is probably a slip for.
+pub fn near_miss<'a>(key: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let plain = |key: &str| key.to_lowercase().replace(['_', '-', ' '], "");
+    // A leading mark is how people comment a key out.
+    if key.starts_with(['_', '/', '#', '$'])
+        || ["comment", "comments", "content", "contact", "auth"].contains(&key)
+    {
+        return None;
+    }
+    let key = plain(if key == "arguments" { "args" } else { crate::text::prefix(key, 40) });
+    known
+        .into_iter()
+        .find(|known| strsim::damerau_levenshtein(&key, &plain(known)) <= if known.len() > 6 { 2 } else { 1 })
+}
+
+fn scalar(value: &Value) -> Result<String, String> {
+    match value {
+        Value::String(text) => Ok(text.clone()),
+        Value::Number(_) | Value::Bool(_) => Ok(value.to_string()),
+        _ => Err("has a list, an object or a null where text in quotes belongs.".into()),
+    }
+}
+
+fn list(value: &Value) -> Result<Vec<String>, String> {
+    value.as_array().ok_or("should be a list, like [\"first\", \"second\"].")?.iter().map(scalar).collect()
+}
+
+fn table(value: &Value) -> Result<Vec<(String, String)>, String> {
+    let fields = value.as_object().ok_or("should be an object, like {\"NAME\": \"value\"}.")?;
+    fields
+        .iter()
+        .filter(|(_, value)| !value.is_null())
+        .map(|(name, value)| Ok((name.clone(), scalar(value)?)))
+        .collect()
+}
+
+fn flag(value: &Value) -> Result<bool, String> {
+    scalar(value)?.to_lowercase().parse().map_err(|_| "should be true or false.".into())
+}
+
+fn seconds(value: &Value) -> Result<f64, String> {
+    let number = scalar(value)?.parse().ok().filter(|seconds| (0.001..=1e8).contains(seconds));
+    number.ok_or_else(|| "should be a number of seconds above 0.".into())
+}
+
+fn http_kind(value: &Value) -> Result<Option<HttpKind>, String> {
+    match scalar(value)?.to_lowercase().replace(['-', '_'], "").as_str() {
+        "http" | "streamablehttp" | "streamable" => Ok(Some(HttpKind::Http)),
+        "sse" => Ok(Some(HttpKind::Sse)),
+        "stdio" | "local" | "remote" => Ok(None),
+        _ => Err("should be \"stdio\", \"http\" or \"sse\".".into()),
+    }
+}

@@ -1,0 +1,121 @@
+//! The environment with the `.env` files beneath it. The process environment itself is never changed.
+
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, anyhow};
+
+use super::dotenv::{self, DotEnv};
+use crate::files::{self, MIB};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Source {
+    /// The real environment, or the user's own config folder.
+    User,
+    /// The working folder's `.env`, which a stranger may have written.
+    Folder,
+}
+
+#[derive(Clone, Debug)]
+pub struct Variable {
+    pub value: String,
+    pub source: Source,
+}
+
+#[derive(Debug)]
+pub struct Variables {
+    real: HashMap<String, OsString>,
+    files: Vec<(PathBuf, Source, DotEnv)>,
+}
+
+/// What a server gets besides its own `env`. A trailing `*` stands for any ending.
+const INHERITED: &str = "PATH HOME USER LOGNAME SHELL TERM LANG LANGUAGE LC_* TZ TZDIR TMPDIR TMP TEMP XDG_* \
+    HOBNOB_HOME HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY SSL_CERT_FILE SSL_CERT_DIR NIX_SSL_CERT_FILE \
+    CURL_CA_BUNDLE REQUESTS_CA_BUNDLE NODE_EXTRA_CA_CERTS PIP_CERT \
+    DOCKER_HOST DOCKER_CONTEXT DOCKER_CONFIG DOCKER_CERT_PATH DOCKER_TLS_VERIFY \
+    NVM_DIR VOLTA_HOME NPM_CONFIG_CACHE NPM_CONFIG_PREFIX NPM_CONFIG_REGISTRY PYENV_ROOT PYENV_VERSION VIRTUAL_ENV \
+    UV_CACHE_DIR UV_TOOL_DIR UV_PYTHON UV_PYTHON_INSTALL_DIR UV_NATIVE_TLS UV_SYSTEM_CERTS UV_OFFLINE \
+    CARGO_HOME RUSTUP_HOME \
+    APPDATA LOCALAPPDATA USERPROFILE USERNAME HOMEDRIVE HOMEPATH SYSTEMROOT SYSTEMDRIVE WINDIR COMSPEC PATHEXT \
+    PROGRAMDATA PROGRAMFILES* PROCESSOR_ARCHITECTURE";
+
+impl Variables {
+    pub fn from_process() -> Self {
+        let real = std::env::vars_os().filter_map(|(name, value)| {
+            let name = name.into_string().ok()?;
+            Some((if cfg!(windows) { name.to_uppercase() } else { name }, value))
+        });
+        Self { real: real.collect(), files: Vec::new() }
+    }
+
+    /// Adds a file beneath those already added. A folder named `.env` is a Python environment, not ours.
+    pub fn add_file(&mut self, path: PathBuf, source: Source) -> Result<()> {
+        if path.is_file() {
+            let parsed = dotenv::parse(&files::read_text(&path, MIB)?, &path.display().to_string());
+            self.files.push((path, source, parsed));
+        }
+        Ok(())
+    }
+
+    pub fn files(&self) -> impl Iterator<Item = &Path> {
+        self.files.iter().map(|(path, ..)| path.as_path())
+    }
+
+    pub fn warnings(&self) -> impl Iterator<Item = &String> {
+        self.files.iter().flat_map(|(.., parsed)| &parsed.warnings)
+    }
+
+    /// From the real environment only. Empty counts as unset.
+    pub fn real(&self, name: &str) -> Option<&str> {
+        self.real.get(name)?.to_str().filter(|value| !value.is_empty())
+    }
+
+    /// Empty counts as unset, so that a blank line copied from `.env.example` hides nothing.
+    pub fn get(&self, name: &str) -> Result<Option<Variable>> {
+        if let Some(value) = self.real(name) {
+            return Ok(Some(Variable { value: value.into(), source: Source::User }));
+        }
+        for (_, source, parsed) in &self.files {
+            match parsed.values.get(name) {
+                Some(Err(refusal)) => return Err(anyhow!("{refusal}")),
+                Some(Ok(value)) if !value.is_empty() => {
+                    return Ok(Some(Variable { value: value.clone(), source: *source }));
+                }
+                _ => {}
+            }
+        }
+        Ok(None)
+    }
+
+    /// True also of a variable that is set to nothing.
+    pub fn is_defined(&self, name: &str) -> bool {
+        self.real.contains_key(name) || self.files.iter().any(|(.., parsed)| parsed.values.contains_key(name))
+    }
+
+    pub fn secrets_in_files(&self) -> impl Iterator<Item = &String> {
+        let entries = self.files.iter().flat_map(|(.., parsed)| &parsed.values);
+        entries
+            .filter(|(name, _)| super::secrets::is_secret_name(name))
+            .filter_map(|(_, value)| value.as_ref().ok())
+    }
+
+    /// The real variables whose name starts with one of `prefixes`.
+    pub fn starting_with(&self, prefixes: &[&str]) -> impl Iterator<Item = (&String, &OsString)> {
+        self.real.iter().filter(|(name, _)| prefixes.iter().any(|prefix| name.starts_with(prefix)))
+    }
+
+    pub fn inherited(&self) -> Vec<(String, OsString)> {
+        let allowed = |name: &str| {
+            let name = name.to_uppercase();
+            INHERITED
+                .split(' ')
+                .any(|rule| rule.strip_suffix('*').map_or(name == rule, |start| name.starts_with(start)))
+        };
+        self.real
+            .iter()
+            .filter(|(name, _)| allowed(name))
+            .map(|(name, value)| (name.clone(), value.clone()))
+            .collect()
+    }
+}

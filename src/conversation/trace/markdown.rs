@@ -1,0 +1,43 @@
+//! The trace as Markdown. Foreign text stands only in fences that it cannot close, or with its punctuation escaped.
+
+use super::Trace;
+use super::diagram::Diagram;
+use crate::foreign;
+
+/// Writes in parts, because all requests spelled out are far larger than the log.
+pub fn write(trace: &Trace, mut out: impl FnMut(&str)) {
+    out(&format!("# Conversation {}\n", inline(trace.id)));
+    for (index, turn) in trace.turns.iter().enumerate() {
+        let (outcome, text) = turn.outcome();
+        out(&format!("\n## Turn {}\n\n{}\n", index + 1, turn.facts()));
+        out(&fenced("Question", "text", &foreign::escape(turn.question)));
+        out(&fenced(outcome, "text", &foreign::escape(text)));
+        out(&fenced("Sequence", "mermaid", &Diagram::new(turn).mermaid()));
+        for (number, step) in (1..).zip(&turn.steps) {
+            out(&format!("\n### {number}. {}\n", inline(&step.heading())));
+            for body in trace.bodies(step) {
+                out(&fenced(body.title, body.language, &body.text));
+            }
+        }
+    }
+}
+
+fn fenced(title: &str, language: &str, text: &str) -> String {
+    let longest_run = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat((longest_run + 1).max(3));
+    format!("\n**{title}**\n\n{fence}{language}\n{text}\n{fence}\n")
+}
+
+fn inline(text: &str) -> String {
+    let characters: Vec<char> = foreign::one_line(text).chars().collect();
+    let is_inside_word = |at: usize| {
+        at > 0 && [at - 1, at + 1].iter().all(|at| characters.get(*at).is_some_and(|c| c.is_alphanumeric()))
+    };
+    let escaped = characters.iter().enumerate().map(|(at, &c)| match c {
+        '<' => "&lt;".into(),
+        '_' if is_inside_word(at) => c.into(),
+        _ if "\\`*_[]>&~|#$/@".contains(c) => format!("\\{c}"),
+        _ => c.into(),
+    });
+    escaped.collect::<Vec<String>>().concat()
+}

@@ -1,0 +1,251 @@
+//! A log read back as turns and their steps, for the report, the page and the timeline.
+
+mod diagram;
+pub mod html;
+pub mod markdown;
+
+use serde_json::Value;
+
+use super::pieces::{Packed, Unpacker};
+use super::record::{Call, Line, Record};
+use crate::foreign::{one_line, pretty_json};
+use crate::message::{Message, Role, Usage};
+use crate::text::{count, shorten};
+
+#[derive(Default)]
+pub struct Trace<'a> {
+    id: &'a str,
+    turns: Vec<Turn<'a>>,
+    pieces: Unpacker<'a>,
+}
+
+#[derive(Default)]
+struct Turn<'a> {
+    question: &'a str,
+    answer: String,
+    error: Option<&'a str>,
+    started: i64,
+    ended: Option<i64>,
+    is_undone: bool,
+    usage: Usage,
+    steps: Vec<Step<'a>>,
+}
+
+struct Step<'a> {
+    kind: Kind<'a>,
+    started: i64,
+    ended: Option<i64>,
+}
+
+enum Kind<'a> {
+    Request {
+        model: &'a str,
+        url: &'a str,
+        is_summary: bool,
+        body: &'a Packed,
+        outcome: Outcome<'a>,
+        calls: Vec<&'a str>,
+    },
+    Call {
+        call: &'a Call,
+        raw: Option<&'a Value>,
+        result: Option<&'a Message>,
+    },
+    Note(String),
+}
+
+enum Outcome<'a> {
+    None,
+    Response(&'a Value, Usage),
+    Failure(&'a str),
+}
+
+/// Something that a step shows in full.
+struct Body {
+    title: &'static str,
+    language: &'static str,
+    text: String,
+}
+
+impl<'a> Trace<'a> {
+    pub fn new(lines: &'a [Line]) -> Self {
+        let mut trace = Self::default();
+        for Line { record, at } in lines {
+            match record {
+                Record::Conversation { id, .. } => trace.id = id,
+                Record::Turn { question, .. } => {
+                    trace.turns.push(Turn { question, started: *at, ..Turn::default() })
+                }
+                Record::Undo => trace
+                    .turns
+                    .iter_mut()
+                    .rfind(|turn| !turn.is_undone)
+                    .into_iter()
+                    .for_each(|turn| turn.is_undone = true),
+                _ => {
+                    if let Record::Request { body, .. } = record {
+                        trace.pieces.add(body);
+                    }
+                    trace.turns.last_mut().into_iter().for_each(|turn| turn.add(record, *at));
+                }
+            }
+        }
+        trace
+    }
+
+    /// A line for each turn and each step.
+    pub fn timeline(&self) -> Vec<String> {
+        let mut lines = Vec::new();
+        for (index, turn) in self.turns.iter().enumerate() {
+            lines.push(format!("Turn {}: {}", index + 1, shorten(&one_line(turn.question), 200)));
+            for step in &turn.steps {
+                lines.push(format!(
+                    "{:>9}  {}",
+                    format!("+{}", duration(step.started - turn.started)),
+                    step.heading()
+                ));
+            }
+            lines.push(format!("{:>9}  {}", "=", turn.facts()));
+        }
+        lines
+    }
+
+    fn bodies(&self, step: &Step<'a>) -> Vec<Body> {
+        let json = |title, value: &Value| Body { title, language: "json", text: pretty_json(value) };
+        let text = |title, text: &str| Body { title, language: "text", text: crate::foreign::escape(text) };
+        match &step.kind {
+            Kind::Request { url, body, outcome, .. } => {
+                let outcome = match outcome {
+                    Outcome::Response(body, _) => Some(json("Response", body)),
+                    Outcome::Failure(error) => Some(text("Error", error)),
+                    Outcome::None => None,
+                };
+                [text("Sent to", url), json("Request", &self.pieces.unpack(body))]
+                    .into_iter()
+                    .chain(outcome)
+                    .collect()
+            }
+            Kind::Call { call, raw, result } => {
+                let result = raw
+                    .map(|raw| json("Result", raw))
+                    .or_else(|| result.map(|result| text("Result", &result.text())));
+                [json("Arguments", &call.arguments)].into_iter().chain(result).collect()
+            }
+            Kind::Note(_) => Vec::new(),
+        }
+    }
+}
+
+impl<'a> Turn<'a> {
+    fn add(&mut self, record: &'a Record, at: i64) {
+        let kind = match record {
+            Record::Request { model, url, is_summary, body } => Kind::Request {
+                model,
+                url,
+                is_summary: *is_summary,
+                body,
+                outcome: Outcome::None,
+                calls: Vec::new(),
+            },
+            Record::Call(call) => Kind::Call { call, raw: None, result: None },
+            Record::Shorten { .. } => Kind::Note("results were shortened for the model".into()),
+            Record::Summary { messages, .. } => {
+                Kind::Note(format!("a summary replaced {}", count(*messages, "message")))
+            }
+            Record::DropReasoning => Kind::Note("earlier reasoning was dropped".into()),
+            Record::Message { message } if message.role == Role::Tool => {
+                match self.call(message.call_id.as_deref()) {
+                    Some(Step { kind: Kind::Call { result, .. }, ended, .. }) => {
+                        return (*result, *ended) = (Some(&**message), Some(at));
+                    }
+                    _ => Kind::Note(format!("a call was not run: {}", message.text())),
+                }
+            }
+            _ => return self.complete(record, at),
+        };
+        self.steps.push(Step { kind, started: at, ended: None });
+    }
+
+    /// Takes a record that finishes a step, or the turn.
+    fn complete(&mut self, record: &'a Record, at: i64) {
+        match (record, self.steps.last_mut()) {
+            (
+                Record::Response { body, usage },
+                Some(Step { kind: Kind::Request { outcome, .. }, ended, .. }),
+            ) => {
+                (*outcome, *ended) = (Outcome::Response(body, *usage), Some(at));
+                self.usage += *usage;
+            }
+            (Record::Failure { error }, Some(Step { kind: Kind::Request { outcome, .. }, ended, .. })) => {
+                (*outcome, *ended) = (Outcome::Failure(error), Some(at));
+            }
+            (Record::Message { message }, Some(Step { kind: Kind::Request { calls, .. }, .. })) => {
+                calls.extend(message.calls().map(|call| call.name.as_str()));
+                self.answer = if calls.is_empty() { message.text() } else { String::new() };
+            }
+            (Record::Result { id, result, error: None }, _) => {
+                if let Some(Step { kind: Kind::Call { raw, .. }, .. }) = self.call(Some(id)) {
+                    *raw = Some(result);
+                }
+            }
+            (Record::End { error }, _) => (self.error, self.ended) = (error.as_deref(), Some(at)),
+            _ => {}
+        }
+    }
+
+    fn call(&mut self, id: Option<&str>) -> Option<&mut Step<'a>> {
+        self.steps
+            .iter_mut()
+            .rfind(|step| matches!(step.kind, Kind::Call { call, .. } if Some(&*call.id) == id))
+    }
+
+    fn facts(&self) -> String {
+        let started =
+            jiff::Timestamp::from_millisecond(self.started).unwrap_or_default().strftime("%F %T UTC");
+        let took = self.ended.map_or_else(|| "not finished".into(), |ended| duration(ended - self.started));
+        format!("{started}, {took}, {}{}", self.usage, if self.is_undone { ", undone" } else { "" })
+    }
+
+    /// A heading and a text.
+    fn outcome(&self) -> (&'static str, &str) {
+        match self.error {
+            Some(error) => ("Failed", error),
+            None if self.answer.is_empty() => ("Answer", "(none from the model)"),
+            None => ("Answer", &self.answer),
+        }
+    }
+}
+
+impl Step<'_> {
+    fn heading(&self) -> String {
+        let took = self.ended.map_or_else(|| "no answer".into(), |ended| duration(ended - self.started));
+        let heading = match &self.kind {
+            Kind::Request { model, is_summary, outcome, .. } => {
+                let what = if *is_summary { "Summary request" } else { "Request" };
+                match outcome {
+                    Outcome::Response(_, usage) => format!("{what} to {model}: {took}, {usage}"),
+                    Outcome::Failure(_) => format!("{what} to {model}: {took}, failed"),
+                    Outcome::None => format!("{what} to {model}: {took}"),
+                }
+            }
+            Kind::Call { call, result, .. } => {
+                let failed = if result.is_some_and(|result| result.is_error) { ", error" } else { "" };
+                format!(
+                    "Call {} on {}: {took}{failed}",
+                    call.name,
+                    call.server.as_deref().unwrap_or("the host")
+                )
+            }
+            Kind::Note(text) => format!("Note: {}", shorten(text, 300)),
+        };
+        one_line(&heading)
+    }
+}
+
+fn duration(milliseconds: i64) -> String {
+    if milliseconds < 1000 {
+        format!("{milliseconds} ms")
+    } else {
+        format!("{:.1} s", milliseconds as f64 / 1000.0)
+    }
+}

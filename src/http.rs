@@ -1,0 +1,76 @@
+//! The one way that HTTP clients are made.
+
+use std::error::Error;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use reqwest::redirect::Policy;
+use url::{Host, Url};
+
+pub const USER_AGENT: &str = concat!("hobnob/", env!("CARGO_PKG_VERSION"));
+
+/// A client for one origin. It follows redirects only within that origin, so that credentials stay there.
+pub fn client_for(url: &Url) -> reqwest::ClientBuilder {
+    let origin = url.origin();
+    let redirects = Policy::custom(move |attempt| {
+        if attempt.url().origin() == origin && attempt.previous().len() < 5 {
+            attempt.follow()
+        } else {
+            attempt.stop()
+        }
+    });
+    let builder = reqwest::Client::builder()
+        .user_agent(USER_AGENT)
+        .connect_timeout(Duration::from_secs(10))
+        .redirect(redirects);
+    let builder = if is_loopback(url) { builder.no_proxy() } else { builder };
+    // Loading the system's certificates is the slowest part of starting up.
+    if url.scheme() == "http" { builder.tls_certs_only([]) } else { builder }
+}
+
+pub fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Domain(name)) => name == "localhost",
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        None => false,
+    }
+}
+
+/// The error does not quote the text, which may hold a token.
+pub fn parse_url(text: &str) -> Result<Url> {
+    match Url::parse(text.trim()) {
+        Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(url),
+        _ => bail!("not a URL that starts with http:// or https://"),
+    }
+}
+
+/// `url` with more path segments, each of them escaped.
+pub fn join<'a>(url: &Url, segments: impl IntoIterator<Item = &'a str>) -> Url {
+    let mut url = url.clone();
+    if let Ok(mut path) = url.path_segments_mut() {
+        path.pop_if_empty().extend(segments);
+    }
+    url
+}
+
+/// A URL without the parts where people put credentials.
+pub fn display(url: &Url) -> String {
+    format!("{}{}", url.origin().ascii_serialization(), url.path().trim_end_matches('/'))
+}
+
+/// The innermost error is the one that says what happened, such as "Connection refused".
+pub fn root_cause(error: &(dyn Error + 'static)) -> String {
+    std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error).to_string()
+}
+
+pub async fn read_body(mut response: reqwest::Response, limit: usize) -> Result<Vec<u8>> {
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await.map_err(reqwest::Error::without_url)? {
+        if body.len() + chunk.len() > limit {
+            bail!("the response is larger than the limit of {}", crate::text::byte_size(limit));
+        }
+        body.extend_from_slice(&chunk);
+    }
+    Ok(body)
+}

@@ -1,0 +1,29 @@
+//! hobnob: a terminal chatbot and MCP host. docs/architecture.md is the map.
+//!
+//! The library exists for the binary, its tests and its examples, and promises no stable interface.
+
+mod agent;
+pub mod app;
+pub mod config;
+mod conversation;
+pub mod event;
+mod files;
+mod foreign;
+mod http;
+mod llm;
+pub mod mcp;
+mod message;
+pub mod platform;
+mod search;
+mod servers;
+mod sse;
+mod tail;
+mod text;
+mod ui;
+
+/// Property tests are seeded, so that a failure is the same on every run.
+#[cfg(test)]
+fn seeded_cases() -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { cases: 256, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}

@@ -1,0 +1,119 @@
+//! Running a model on this computer, with llama.cpp's `llama-server` as our child.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use tokio::process::Command;
+use url::Url;
+
+use crate::config::Settings;
+use crate::config::endpoint::Endpoint;
+use crate::config::providers::LLAMACPP;
+use crate::event::Reporter;
+use crate::platform::{Child, Supervisor};
+use crate::tail::Tail;
+use crate::text::random_token;
+
+/// Small enough for a laptop, trained for tool calls, and with no thinking phase to wait for.
+pub const DEFAULT_MODEL: &str = "unsloth/Qwen3-4B-Instruct-2507-GGUF:Q4_K_M";
+pub const DEFAULT_MODEL_SIZE: &str = "about 2.5 GB";
+const DOWNLOAD_VARIABLES: [&str; 5] = ["HF_TOKEN", "HF_HOME", "HF_ENDPOINT", "MODEL_ENDPOINT", "LLAMA_CACHE"];
+
+/// Where the conda-forge installers are told to put it.
+fn own_prefix(settings: &Settings) -> PathBuf {
+    settings.folders.data.join("llama.cpp")
+}
+
+pub fn find_server(settings: &Settings) -> Option<PathBuf> {
+    let prefix = own_prefix(settings);
+    let further = [prefix.join("bin"), prefix.join("Library/bin"), settings.folders.home.join(".pixi/bin")];
+    let on_path = std::env::split_paths(settings.variables.real("PATH").unwrap_or_default());
+    which::which_in(
+        "llama-server",
+        std::env::join_paths(on_path.chain(further)).ok(),
+        &settings.folders.working,
+    )
+    .ok()
+}
+
+/// The install command of the first package manager that is present.
+pub fn install_command(settings: &Settings) -> Option<Vec<String>> {
+    let prefix = own_prefix(settings).display().to_string();
+    let conda = |tool| {
+        vec![tool, "create", "-y", "-p", &prefix, "--override-channels", "-c", "conda-forge", "llama.cpp"]
+    };
+    let commands = [
+        vec!["brew", "install", "llama.cpp"],
+        vec!["winget", "install", "llama.cpp"],
+        vec!["pixi", "global", "install", "llama.cpp"],
+        conda("micromamba"),
+        conda("mamba"),
+        conda("conda"),
+    ];
+    let is_present =
+        |command: &Vec<&str>| which::which_in(command[0], settings.variables.real("PATH"), ".").is_ok();
+    commands.into_iter().find(is_present).map(|command| command.into_iter().map(String::from).collect())
+}
+
+/// The options that name the model: a file, or a repository to download.
+pub fn model_arguments(model: &str, settings: &Settings) -> Result<[OsString; 2]> {
+    let path = PathBuf::from(settings.folders.expand_tilde(model));
+    if path.is_file() {
+        return Ok(["--model".into(), std::path::absolute(path)?.into()]);
+    }
+    let is_repository = model.split('/').count() == 2 && model.starts_with(char::is_alphanumeric);
+    if model.ends_with(".gguf") || !is_repository {
+        bail!("there is no model file {model}. Use local:FILE.gguf or local:OWNER/REPO.");
+    }
+    Ok(["--hf-repo".into(), model.into()])
+}
+
+pub async fn start(
+    program: &Path,
+    model: &str,
+    settings: &Settings,
+    supervisor: &Supervisor,
+    reporter: &Reporter,
+) -> Result<(Endpoint, Child)> {
+    let port = std::net::TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
+    let key = random_token();
+    settings.secrets.add(&key);
+    let mut command = Command::new(program);
+    command.args(model_arguments(model, settings)?).args([
+        "--host",
+        "127.0.0.1",
+        "--jinja",
+        "--port",
+        &port.to_string(),
+    ]);
+    if let Some(tokens) = settings.options.context_tokens {
+        command.args(["--ctx-size", &tokens.to_string()]);
+    }
+    // In the environment, because other users can read a command line.
+    command.env_clear().envs(settings.variables.inherited()).env("LLAMA_API_KEY", &key);
+    command.envs(settings.variables.starting_with(&["LLAMA_ARG_", "GGML_", "CUDA_", "LD_LIBRARY_PATH"]));
+    command.envs(settings.variables.starting_with(&DOWNLOAD_VARIABLES));
+    let (child, _, stdout, stderr) = supervisor.spawn(command).context("cannot start llama-server")?;
+    let output = Tail::default();
+    output.follow(stdout);
+    let errors = output.follow(stderr);
+
+    let url = Url::parse(&format!("http://127.0.0.1:{port}/v1"))?;
+    let (client, health) = (crate::http::client_for(&url).build()?, url.join("/health")?);
+    let ready = async {
+        while !client.get(health.clone()).send().await.is_ok_and(|response| response.status().is_success()) {
+            reporter.status(format!("Loading {model}: {}", output.last(1).concat()));
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+    };
+    reporter.notice(format!("Loading {model} with llama-server."));
+    tokio::select! {
+        () = ready => Ok((Endpoint::new(&LLAMACPP, url, Some(key)), child)),
+        _ = child.exited() => {
+            let _ = tokio::time::timeout(Duration::from_millis(200), errors).await;
+            bail!("llama-server could not load {model}:\n{}", output.last(8).join("\n"))
+        }
+    }
+}

@@ -1,0 +1,204 @@
+//! Anthropic's Messages format.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use super::Error;
+use super::wire::{
+    Decoder, Output, Progress, RawCall, Reply, Request, Stop, Target, append_text, arguments_text,
+    portable_id, tokens, unless_empty, without_nulls,
+};
+use crate::message::{Message, Role, ToolCall, Usage};
+use crate::text::Lenient;
+
+/// The later version, 2026-10-21, refuses `temperature`.
+pub const VERSION: &str = "2023-06-01";
+/// The API requires a limit, and thinking counts against it.
+const DEFAULT_MAX_TOKENS: usize = 32_000;
+
+pub fn encode(request: Request, target: &Target) -> Value {
+    let tools = (request.tools.iter())
+        .map(|tool| json!({"name": tool.name, "description": tool.description, "input_schema": tool.schema}));
+    let effort = target.tuning.reasoning.as_deref();
+    let mut body = json!({
+        "model": target.name,
+        "stream": true,
+        "max_tokens": target.tuning.max_tokens.unwrap_or(DEFAULT_MAX_TOKENS),
+        "temperature": target.tuning.temperature,
+        "thinking": effort.map(|effort| match effort {
+            "none" => json!({"type": "disabled"}),
+            _ => json!({"type": "adaptive", "display": "summarized"}),
+        }),
+        "output_config": effort.filter(|effort| *effort != "none").map(|effort| json!({"effort": effort})),
+        // At the top level the cache marker follows the conversation, and earlier messages never change.
+        "cache_control": {"type": "ephemeral"},
+        "system": Some(request.system).filter(|system| !system.is_empty()),
+    });
+    body["tools"] = unless_empty(tools);
+    // Roles must alternate, and tool results count as the user's.
+    let runs = request.messages.chunk_by(|a, b| (a.role == Role::Assistant) == (b.role == Role::Assistant));
+    let turns = runs.map(|run| {
+        let mut turn = json!({"role": if run[0].role == Role::Assistant { "assistant" } else { "user" }});
+        turn["content"] = run.iter().flat_map(|message| blocks(message, target)).collect();
+        turn
+    });
+    body["messages"] = turns.collect();
+    without_nulls(body)
+}
+
+fn blocks(message: &Message, target: &Target) -> Vec<Value> {
+    let mut calls = message.calls();
+    if let Some(native) = message.native_for(target.identity) {
+        // Our record of a call has the mended id and arguments.
+        let replay = |block: &Value| match block["type"].text() {
+            "tool_use" => calls.next().map(|call| tool_use(block.clone(), call)),
+            "text" if block["text"].text().trim().is_empty() => None,
+            _ => Some(block.clone()),
+        };
+        return native.items().iter().filter_map(replay).collect();
+    }
+    let text = Some(message.text()).filter(|text| !text.trim().is_empty());
+    let images = target.images(message).into_iter().map(|image| {
+        json!({"type": "image", "source": {"type": "base64", "media_type": image.media_type, "data": image.base64}})
+    });
+    let content = (text.map(|text| json!({"type": "text", "text": text})).into_iter())
+        .chain(images)
+        .chain(calls.map(|call| tool_use(json!({}), call)));
+    match &message.call_id {
+        Some(id) => vec![without_nulls(json!({
+            "type": "tool_result",
+            "tool_use_id": portable_id(id),
+            "content": unless_empty(content),
+            "is_error": message.is_error.then_some(true),
+        }))],
+        None => content.collect(),
+    }
+}
+
+fn tool_use(mut block: Value, call: &ToolCall) -> Value {
+    block["type"] = "tool_use".into();
+    block["id"] = portable_id(&call.id).into();
+    block["name"] = call.name.as_str().into();
+    block["input"] = call.arguments.clone();
+    block
+}
+
+pub struct MessagesDecoder {
+    progress: Progress,
+    message: Value,
+    /// Each block with the JSON of its input so far.
+    blocks: BTreeMap<u64, (Value, String)>,
+}
+
+impl Default for MessagesDecoder {
+    fn default() -> Self {
+        Self { progress: Progress::Open, message: json!({"usage": {}}), blocks: BTreeMap::new() }
+    }
+}
+
+impl Decoder for MessagesDecoder {
+    fn feed(&mut self, event: &Value, output: &mut Output) -> Result<(), Error> {
+        let latest = self.blocks.keys().next_back().copied();
+        match event["type"].text() {
+            "message_start" => self.update(&event["message"], &event["message"]["usage"]),
+            "content_block_start" => {
+                let index = event["index"].as_u64().filter(|index| !self.blocks.contains_key(index));
+                self.start(
+                    index.unwrap_or(latest.map_or(0, |last| last.saturating_add(1))),
+                    &event["content_block"],
+                    output,
+                );
+            }
+            "content_block_delta" => self.extend(event["index"].as_u64().or(latest), &event["delta"], output),
+            "message_delta" => self.update(&event["delta"], &event["usage"]),
+            "message_stop" => self.progress = Progress::Closed,
+            "message" => {
+                for (index, block) in (0..).zip(event["content"].items()) {
+                    self.start(index, block, output);
+                }
+                self.update(event, &event["usage"]);
+                self.progress = Progress::Closed;
+            }
+            _ if !event["error"].is_null() => return Err(Error::in_stream(event)),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn progress(&self) -> Progress {
+        self.progress
+    }
+
+    fn finish(mut self: Box<Self>, _: &mut Output) -> Reply {
+        let mut reply = Reply::default();
+        let mut content = Vec::new();
+        for (mut block, input) in self.blocks.into_values() {
+            if block["type"] == "text" {
+                reply.text.push_str(block["text"].text());
+            } else if block["type"] == "tool_use" {
+                let arguments = if input.is_empty() { arguments_text(&block["input"]).into() } else { input };
+                block["input"] =
+                    serde_json::from_str(&arguments).unwrap_or_else(|_| arguments.as_str().into());
+                reply.calls.push(RawCall {
+                    id: block["id"].text().into(),
+                    name: block["name"].text().into(),
+                    arguments,
+                });
+            }
+            content.push(block);
+        }
+        reply.stop = match self.message["stop_reason"].text() {
+            "max_tokens" | "model_context_window_exceeded" => Stop::TokenLimit,
+            "refusal" | "schema_enforcement_failed" => Stop::Refused,
+            _ => Stop::Finished,
+        };
+        let used = |kind: &str| tokens(&self.message["usage"][kind]);
+        let cached_tokens = used("cache_read_input_tokens");
+        let uncached = used("input_tokens").saturating_add(used("cache_creation_input_tokens"));
+        reply.usage = Usage {
+            input_tokens: uncached.saturating_add(cached_tokens),
+            cached_tokens,
+            output_tokens: used("output_tokens"),
+        };
+        reply.native = content.into();
+        self.message["content"] = reply.native.clone();
+        Reply { assembled: self.message, ..reply }
+    }
+}
+
+impl MessagesDecoder {
+    fn start(&mut self, index: u64, block: &Value, output: &mut Output) {
+        if block.is_object() {
+            output.keep(block);
+            output.text(block["text"].text());
+            output.reasoning(block["thinking"].text());
+            self.blocks.insert(index, (block.clone(), String::new()));
+        }
+    }
+
+    fn extend(&mut self, index: Option<u64>, delta: &Value, output: &mut Output) {
+        let Some((block, input)) = index.and_then(|index| self.blocks.get_mut(&index)) else { return };
+        for field in ["text", "thinking", "signature"] {
+            if let Some(more) = delta[field].as_str() {
+                append_text(&mut block[field], more);
+            }
+        }
+        input.push_str(delta["partial_json"].text());
+        output.kept_bytes += delta["partial_json"].text().len() + delta["signature"].text().len();
+        output.text(delta["text"].text());
+        output.reasoning(delta["thinking"].text());
+    }
+
+    fn update(&mut self, fields: &Value, usage: &Value) {
+        let present = |object: &Value| {
+            let fields = object.as_object().cloned().unwrap_or_default();
+            fields.into_iter().filter(|(key, value)| !value.is_null() && key != "usage")
+        };
+        present(fields).for_each(|(key, value)| self.message[key] = value);
+        present(usage).for_each(|(key, value)| self.message["usage"][key] = value);
+        if fields["stop_reason"].is_string() {
+            self.progress = Progress::Complete;
+        }
+    }
+}

@@ -1,0 +1,163 @@
+//! From the bytes of a response to a reply, whichever way the endpoint chose to send it.
+
+use std::io::{self, ErrorKind};
+use std::time::Duration;
+
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt, stream};
+use serde_json::Value;
+use tokio::time::{Instant, timeout, timeout_at};
+use tokio_util::bytes::Bytes;
+
+use super::Error;
+use super::wire::{Decoder, Delta, Output, Progress, Reply};
+use crate::sse::{self, MAX_EVENT as MAX_REPLY};
+use crate::text::shorten;
+
+/// How long a finished reply's usage and `[DONE]` are waited for.
+const LINGER: Duration = Duration::from_secs(2);
+
+type Body = BoxStream<'static, io::Result<Bytes>>;
+
+pub async fn read(
+    body: Body,
+    mut decoder: Box<dyn Decoder>,
+    mut show: impl FnMut(Delta),
+) -> Result<Reply, Error> {
+    let mut payloads = payloads(body).await.map_err(failure)?;
+    let mut output = Output::default();
+    let mut deadline = None;
+    while decoder.progress() != Progress::Closed {
+        let payload = if decoder.progress() == Progress::Complete {
+            let deadline = *deadline.get_or_insert_with(|| Instant::now() + LINGER);
+            let Ok(Some(Ok(payload))) = timeout_at(deadline, payloads.next()).await else { break };
+            payload
+        } else {
+            let payload = payloads.try_next().await.map_err(failure)?;
+            payload.ok_or_else(|| Error::transient("the reply was cut off before its end"))?
+        };
+        match payload.trim() {
+            "" => {}
+            "[DONE]" => decoder.done(),
+            text => match serde_json::from_str(text) {
+                Ok(Value::Array(events)) => {
+                    events.iter().try_for_each(|event| decoder.feed(event, &mut output))?
+                }
+                Ok(event) => decoder.feed(&event, &mut output)?,
+                Err(error) if error.is_eof() => {
+                    return Err(Error::transient("the reply was cut off before its end"));
+                }
+                Err(_) => {
+                    return Err(Error::rejected(format!(
+                        "the endpoint sent what is not JSON: {}",
+                        shorten(text, 200)
+                    )));
+                }
+            },
+        }
+        if output.kept_bytes > MAX_REPLY {
+            return Err(failure(ErrorKind::FileTooLarge.into()));
+        }
+        output.deltas.drain(..).for_each(&mut show);
+    }
+    // A connection is reused only once its response has been read to the end.
+    tokio::spawn(timeout(LINGER, payloads.count()));
+    let reply = decoder.finish(&mut output);
+    output.deltas.into_iter().for_each(show);
+    Ok(reply)
+}
+
+/// The data of each event, or a plain JSON body whole. The content type is often wrong, so the first
+/// character decides.
+async fn payloads(mut body: Body) -> io::Result<BoxStream<'static, io::Result<String>>> {
+    let mut start = Vec::new();
+    while matches!(start.trim_ascii_start(), [] | [b'{' | b'[' | b'<', ..]) {
+        let Some(chunk) = body.try_next().await? else {
+            return Ok(stream::iter([Ok(String::from_utf8_lossy(&start).into_owned())]).boxed());
+        };
+        start.extend_from_slice(if start.is_empty() { chunk.trim_ascii_start() } else { &chunk });
+        if start.len() > MAX_REPLY {
+            return Err(ErrorKind::FileTooLarge.into());
+        }
+    }
+    let events = sse::events(stream::iter([Ok(start.into())]).chain(body));
+    Ok(events.map_ok(|event| event.data.unwrap_or_default()).boxed())
+}
+
+fn failure(error: io::Error) -> Error {
+    match error.kind() {
+        ErrorKind::TimedOut => Error::rejected("the reply stalled. --stall-timeout sets how long to wait."),
+        ErrorKind::FileTooLarge => Error::rejected("the reply is larger than the limit of 16 MiB"),
+        ErrorKind::InvalidData => {
+            Error::rejected(format!("the response is neither JSON nor an event stream ({error})"))
+        }
+        _ => Error::transient(format!("the reply was cut off before its end ({error})")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::config::cli::Api;
+
+    const STREAMS: [(Api, &str); 3] = [
+        (Api::Chat, include_str!("../../tests/fixtures/chat.sse")),
+        (Api::Responses, include_str!("../../tests/fixtures/responses.sse")),
+        (Api::Messages, include_str!("../../tests/fixtures/messages.sse")),
+    ];
+
+    fn decode(api: Api, pieces: Vec<Bytes>) -> (Result<Reply, Error>, Vec<Delta>) {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
+        let mut shown = Vec::new();
+        let body = stream::iter(pieces).map(Ok).boxed();
+        (runtime.block_on(read(body, crate::llm::decoder(api), |delta| shown.push(delta))), shown)
+    }
+
+    #[test]
+    fn each_format_gives_the_same_reply() {
+        for (api, text) in STREAMS {
+            let (reply, shown) = decode(api, vec![text.into()]);
+            let reply = reply.unwrap();
+            assert_eq!(reply.text, "Café ☕", "{api:?}");
+            assert_eq!((&*reply.calls[0].name, &*reply.calls[0].arguments), ("echo", r#"{"text":"é"}"#));
+            assert_eq!(
+                (reply.usage.input_tokens, reply.usage.cached_tokens, reply.usage.output_tokens),
+                (10, 4, 5)
+            );
+            assert_eq!(shown[0], Delta::Reasoning("hm".into()));
+        }
+    }
+
+    #[test]
+    fn a_stream_cut_before_its_end_is_an_error() {
+        for ((api, text), end) in
+            STREAMS.into_iter().zip(["\"tool_calls\"}", "response.completed", "\"stop_reason\""])
+        {
+            for cut in 0..text.find(end).unwrap() {
+                assert!(
+                    decode(api, vec![Bytes::from(&text.as_bytes()[..cut])]).0.is_err(),
+                    "{api:?} at {cut}"
+                );
+            }
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded_cases())]
+
+        #[test]
+        fn where_the_bytes_are_split_changes_nothing(
+            format in 0..3_usize,
+            newline in "\n|\r\n",
+            sizes in prop::collection::vec(1..40_usize, 1..30),
+        ) {
+            let (api, text) = STREAMS[format];
+            let mut rest = Bytes::from(text.replace('\n', &newline));
+            let mut sizes = sizes.into_iter().cycle();
+            let pieces = std::iter::from_fn(|| (!rest.is_empty()).then(|| rest.split_to(sizes.next().unwrap().min(rest.len()))));
+            prop_assert_eq!(decode(api, pieces.collect()), decode(api, vec![text.into()]));
+        }
+    }
+}

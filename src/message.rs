@@ -1,0 +1,138 @@
+//! A conversation's messages, in a shape that belongs to no provider.
+
+use std::ops::AddAssign;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Message {
+    pub role: Role,
+    pub parts: Vec<Part>,
+    /// For a tool message, the call that it answers.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub call_id: Option<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_error: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub native: Option<Native>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    User,
+    Assistant,
+    Tool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Part {
+    Text(String),
+    Image(Image),
+    Call(ToolCall),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Image {
+    pub media_type: String,
+    pub base64: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ToolCall {
+    pub id: String,
+    pub name: String,
+    /// Always an object.
+    pub arguments: Value,
+}
+
+/// A provider's own JSON, such as signed reasoning. It goes back only to the model that made it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Native {
+    pub model: String,
+    pub data: Value,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Usage {
+    /// Includes the cached ones.
+    pub input_tokens: u64,
+    pub cached_tokens: u64,
+    pub output_tokens: u64,
+}
+
+impl Message {
+    pub fn new(role: Role, parts: Vec<Part>) -> Self {
+        Self { role, parts, call_id: None, is_error: false, native: None }
+    }
+
+    pub fn from_text(role: Role, text: impl Into<String>) -> Self {
+        Self::new(role, vec![Part::Text(text.into())])
+    }
+
+    pub fn result(call_id: &str, parts: Vec<Part>, is_error: bool) -> Self {
+        Self { call_id: Some(call_id.into()), is_error, ..Self::new(Role::Tool, parts) }
+    }
+
+    pub fn failure(call_id: &str, text: impl Into<String>) -> Self {
+        Self::result(call_id, vec![Part::Text(text.into())], true)
+    }
+
+    pub fn text(&self) -> String {
+        text_of(&self.parts)
+    }
+
+    pub fn images(&self) -> impl Iterator<Item = &Image> {
+        self.parts.iter().filter_map(|part| if let Part::Image(image) = part { Some(image) } else { None })
+    }
+
+    pub fn calls(&self) -> impl Iterator<Item = &ToolCall> {
+        self.parts.iter().filter_map(|part| if let Part::Call(call) = part { Some(call) } else { None })
+    }
+
+    pub fn native_for(&self, model: &str) -> Option<&Value> {
+        self.native.as_ref().filter(|native| native.model == model).map(|native| &native.data)
+    }
+}
+
+pub fn text_of(parts: &[Part]) -> String {
+    let texts =
+        parts.iter().filter_map(|part| if let Part::Text(text) = part { Some(&**text) } else { None });
+    texts.collect::<Vec<_>>().join("\n")
+}
+
+impl Image {
+    /// The formats that every model API takes, recognised by content: APIs refuse a wrong media type.
+    pub fn from_bytes(bytes: &[u8]) -> Option<Self> {
+        use base64::Engine;
+        let media_type = match bytes {
+            [0x89, b'P', b'N', b'G', ..] => "image/png",
+            [0xFF, 0xD8, 0xFF, ..] => "image/jpeg",
+            [b'G', b'I', b'F', b'8', b'7' | b'9', b'a', ..] => "image/gif",
+            [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => "image/webp",
+            _ => return None,
+        };
+        Some(Self { media_type: media_type.into(), base64: base64::prelude::BASE64_STANDARD.encode(bytes) })
+    }
+
+    pub fn data_url(&self) -> String {
+        format!("data:{};base64,{}", self.media_type, self.base64)
+    }
+}
+
+impl AddAssign for Usage {
+    fn add_assign(&mut self, other: Self) {
+        self.input_tokens = self.input_tokens.saturating_add(other.input_tokens);
+        self.cached_tokens = self.cached_tokens.saturating_add(other.cached_tokens);
+        self.output_tokens = self.output_tokens.saturating_add(other.output_tokens);
+    }
+}
+
+impl std::fmt::Display for Usage {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Self { input_tokens, cached_tokens, output_tokens } = self;
+        write!(f, "{input_tokens} tokens in ({cached_tokens} cached), {output_tokens} out")
+    }
+}

@@ -1,0 +1,26 @@
+//! Everything that differs between operating systems.
+
+mod child;
+pub mod sandbox;
+pub mod watcher;
+
+#[cfg_attr(unix, path = "unix.rs")]
+#[cfg_attr(windows, path = "windows.rs")]
+mod os;
+
+use std::fs::File;
+use std::io;
+use std::path::Path;
+
+pub use child::{Child, Supervisor};
+pub use os::{
+    Interrupts, Terminal, create_private_folder, has_desktop, make_private, sync_folder, termination,
+};
+
+pub const DEFAULT_EDITOR: &str = if cfg!(windows) { "notepad" } else { "vi" };
+
+/// Opens for reading and writing. The file and its folders are created for the user alone.
+pub fn open_private(path: &Path) -> io::Result<File> {
+    create_private_folder(path.parent().ok_or(io::ErrorKind::InvalidInput)?)?;
+    os::private_options().read(true).write(true).create(true).open(path)
+}

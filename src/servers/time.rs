@@ -1,0 +1,113 @@
+//! `hobnob serve time`.
+
+use anyhow::{Context, Result, anyhow, bail};
+use jiff::tz::{AmbiguousOffset, TimeZone};
+use jiff::{Timestamp, ZonedDateTime, civil};
+use rmcp::handler::server::wrapper::Parameters;
+use rmcp::model::{CallToolResult, ServerCapabilities, ServerConfig};
+use rmcp::{ServerHandler, tool, tool_handler, tool_router};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{answer, describe};
+
+#[derive(Clone)]
+pub struct Time;
+
+#[derive(Deserialize, JsonSchema)]
+struct Now {
+    /// IANA timezone name, such as 'America/New_York' or 'Europe/London', or 'local' for the user's own
+    timezone: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Conversion {
+    /// IANA timezone name
+    source_timezone: String,
+    /// HH:MM for today, or YYYY-MM-DD HH:MM
+    time: String,
+    /// IANA timezone name
+    target_timezone: String,
+}
+
+#[tool_router]
+impl Time {
+    /// Get the current time in a timezone.
+    #[tool(annotations(read_only_hint = true, open_world_hint = false))]
+    fn get_current_time(&self, Parameters(Now { timezone }): Parameters<Now>) -> CallToolResult {
+        answer(zone(&timezone).map(|zone| report(&Timestamp::now().to_zoned_datetime(zone))))
+    }
+
+    /// Convert a time from one timezone to another.
+    #[tool(annotations(read_only_hint = true, open_world_hint = false))]
+    fn convert_time(&self, Parameters(conversion): Parameters<Conversion>) -> CallToolResult {
+        answer(convert(&conversion))
+    }
+}
+
+#[tool_handler]
+impl ServerHandler for Time {
+    fn get_info(&self) -> ServerConfig {
+        describe("time", ServerCapabilities::builder().enable_tools().build())
+    }
+}
+
+fn zone(name: &str) -> Result<TimeZone> {
+    let name = name.trim().replace(' ', "_");
+    if name.eq_ignore_ascii_case("local") {
+        return Ok(TimeZone::system());
+    }
+    TimeZone::get(&name).ok().filter(|zone| !zone.is_unknown()).ok_or_else(|| {
+        let city =
+            |name: &str| crate::text::prefix(name.rsplit('/').next().unwrap_or_default(), 60).to_lowercase();
+        let wanted = city(&name);
+        let mut known: Vec<_> = jiff::tz::db()
+            .available()
+            .map(|known| (strsim::jaro_winkler(&wanted, &city(known.as_str())), known.to_string()))
+            .collect();
+        known.sort_by(|a, b| b.0.total_cmp(&a.0));
+        let near: Vec<&str> = known.iter().take(3).map(|(_, name)| name.as_str()).collect();
+        anyhow!("Unknown timezone '{name}'. Use an IANA name; the nearest are {}.", near.join(", "))
+    })
+}
+
+fn report(time: &ZonedDateTime) -> Value {
+    json!({
+        "timezone": time.time_zone().iana_name().unwrap_or("local"),
+        "datetime": time.strftime("%Y-%m-%dT%H:%M:%S%:z").to_string(),
+        "day_of_week": time.strftime("%A").to_string(),
+        "is_dst": time.time_zone().to_offset_info(time.timestamp()).dst().is_dst(),
+    })
+}
+
+fn convert(Conversion { source_timezone, time, target_timezone }: &Conversion) -> Result<Value> {
+    let (source, target, time) = (zone(source_timezone)?, zone(target_timezone)?, time.trim());
+    let today = Timestamp::now().to_zoned_datetime(source.clone()).date();
+    let of_day =
+        ["%H:%M", "%H:%M:%S", "%I:%M %p"].iter().find_map(|format| civil::Time::strptime(format, time).ok());
+    // Strict formats, because the general parser would drop an offset without a word.
+    let dated = || {
+        ["%F %H:%M", "%F %T"]
+            .iter()
+            .find_map(|format| civil::DateTime::strptime(format, time.replace('T', " ")).ok())
+    };
+    let local = of_day.map(|time| today.to_datetime(time)).or_else(dated);
+    let local = local
+        .with_context(|| format!("'{time}' is not a time. Use HH:MM (24 hours), or YYYY-MM-DD HH:MM."))?;
+
+    let candidates = source.to_ambiguous_zoned_datetime(local);
+    let offset = candidates.offset();
+    if matches!(offset, AmbiguousOffset::Gap { .. }) {
+        bail!("{local} does not exist in {source_timezone}: the clocks skip it.");
+    }
+    let from = candidates.earlier()?;
+    let to = from.with_time_zone(target);
+    let hours = f64::from(to.offset().seconds() - from.offset().seconds()) / 3600.0;
+    let mut result =
+        json!({"source": report(&from), "target": report(&to), "time_difference": format!("{hours:+}h")});
+    if matches!(offset, AmbiguousOffset::Fold { .. }) {
+        result["note"] = "This time occurs twice, because the clocks go back. This is the first.".into();
+    }
+    Ok(result)
+}

@@ -1,0 +1,63 @@
+//! GET requests to one JSON API.
+
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use reqwest::header::HeaderMap;
+use url::Url;
+
+use crate::http;
+
+#[derive(Clone)]
+pub struct Api {
+    pub url: Url,
+    /// Made at the first call, so that starting the server loads no certificates.
+    client: Arc<OnceLock<reqwest::Client>>,
+}
+
+pub struct Response {
+    pub status: u16,
+    pub headers: HeaderMap,
+    pub body: Vec<u8>,
+}
+
+impl Api {
+    pub fn new(url: Url) -> Self {
+        Self { url, client: Arc::default() }
+    }
+
+    pub async fn get(&self, path: &[&str], query: &[(&str, &str)], headers: HeaderMap) -> Result<Response> {
+        let client = match self.client.get() {
+            Some(client) => client,
+            None => {
+                // Wikimedia refuses requests that do not say what is calling.
+                let agent = format!(
+                    "{} (an MCP server that looks things up for one person's chat) reqwest",
+                    http::USER_AGENT
+                );
+                let client =
+                    http::client_for(&self.url).user_agent(agent).timeout(Duration::from_secs(30)).build()?;
+                self.client.get_or_init(|| client)
+            }
+        };
+        let url =
+            if path.is_empty() { self.url.clone() } else { http::join(&self.url, path.iter().copied()) };
+        let response = client.get(url).query(query).headers(headers).send().await.map_err(|error| {
+            anyhow!("Cannot reach {}: {}", http::display(&self.url), http::root_cause(&error.without_url()))
+        })?;
+        let (status, headers) = (response.status().as_u16(), response.headers().clone());
+        Ok(Response { status, headers, body: http::read_body(response, 8 * crate::files::MIB).await? })
+    }
+}
+
+impl Response {
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers.get(name)?.to_str().ok()
+    }
+
+    /// Null where the body is not JSON.
+    pub fn json(&self) -> serde_json::Value {
+        serde_json::from_slice(&self.body).unwrap_or_default()
+    }
+}

@@ -1,0 +1,145 @@
+//! MediaWiki's Action API.
+
+use anyhow::{Result, bail};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::servers::web::Api;
+use crate::text::Lenient;
+
+#[derive(Clone)]
+pub struct Wiki(pub Api);
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Hit {
+    pub title: String,
+    pub snippet: String,
+}
+
+pub struct Page {
+    pub title: String,
+    pub url: String,
+    pub text: String,
+    pub redirected_from: Option<String>,
+    pub coordinates: Option<(f64, f64)>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Extent {
+    Introduction,
+    Whole,
+}
+
+impl Wiki {
+    async fn query(&self, parameters: &[(&str, &str)]) -> Result<Value> {
+        let query = [&[("action", "query"), ("format", "json"), ("formatversion", "2")], parameters].concat();
+        let response = self.0.get(&[], &query, Default::default()).await?;
+        let mut body = response.json();
+        if response.status == 429 || matches!(body["error"]["code"].text(), "ratelimited" | "maxlag") {
+            let wait = response.header("retry-after").map_or("in a minute".into(), |wait| {
+                match wait.parse::<u64>() {
+                    Ok(seconds) => format!("in {seconds} seconds"),
+                    Err(_) => format!("after {wait}"),
+                }
+            });
+            bail!("The wiki's rate limit is reached. Try again {wait}.");
+        }
+        if let Some(refusal) = body["error"]["info"].nonempty() {
+            bail!("The wiki refused the request: {refusal}");
+        }
+        if response.status != 200 || !body.is_object() {
+            bail!(
+                "{} answered {}, and not as MediaWiki's api.php does.",
+                crate::http::display(&self.0.url),
+                response.status
+            );
+        }
+        Ok(body["query"].take())
+    }
+
+    pub async fn search(&self, topic: &str, limit: usize) -> Result<Vec<Hit>> {
+        let limit = limit.to_string();
+        let found = self
+            .query(&[("list", "search"), ("srsearch", topic), ("srlimit", &limit), ("srwhat", "text")])
+            .await?;
+        let hit = |hit: &Value| Hit {
+            title: hit["title"].text().into(),
+            snippet: without_markup(hit["snippet"].text()),
+        };
+        Ok(found["search"].items().iter().map(hit).collect())
+    }
+
+    pub async fn page(&self, title: &str, extent: Extent) -> Result<Page> {
+        // The API would read either character as separating several titles.
+        if title.trim().is_empty() || title.contains(['|', '\u{1f}']) {
+            bail!("'{title}' cannot be the title of a page.");
+        }
+        let mut parameters = vec![("titles", title), ("redirects", "1"), ("converttitles", "1")];
+        parameters.extend([
+            ("prop", "extracts|info|pageprops|coordinates"),
+            ("inprop", "url"),
+            ("explaintext", "1"),
+        ]);
+        parameters.extend((extent == Extent::Introduction).then_some(("exintro", "1")));
+        let found = self.query(&parameters).await?;
+        let page = &found["pages"][0];
+        if let Some(reason) = page["invalidreason"].nonempty() {
+            bail!("'{title}' cannot be the title of a page: {reason}");
+        }
+        if page["pageid"].is_null() {
+            let near: Vec<String> =
+                self.search(title, 5).await.unwrap_or_default().into_iter().map(|hit| hit.title).collect();
+            let near = if near.is_empty() {
+                String::new()
+            } else {
+                format!(" A search finds: {}.", near.join("; "))
+            };
+            bail!("There is no page titled '{title}'.{near}");
+        }
+        let title = page["title"].text();
+        if page["pageprops"].get("disambiguation").is_some() {
+            let links = self
+                .query(&[("titles", title), ("prop", "links"), ("plnamespace", "0"), ("pllimit", "60")])
+                .await?;
+            let meanings: Vec<&str> =
+                links["pages"][0]["links"].items().iter().map(|link| link["title"].text()).collect();
+            bail!("'{title}' is a disambiguation page. Ask again for one of: {}.", meanings.join("; "));
+        }
+        let Some(text) = page["extract"].as_str() else {
+            bail!("This wiki gives no plain text: it lacks the TextExtracts extension.")
+        };
+        let place = &page["coordinates"][0];
+        Ok(Page {
+            title: title.into(),
+            url: page["fullurl"].text().into(),
+            text: text.trim().into(),
+            redirected_from: found["redirects"][0]["from"].nonempty().map(String::from),
+            coordinates: place["lat"].as_f64().zip(place["lon"].as_f64()),
+        })
+    }
+}
+
+/// A snippet is escaped text, with a span around each match.
+fn without_markup(snippet: &str) -> String {
+    let text: String = snippet
+        .split('<')
+        .enumerate()
+        .map(
+            |(index, piece)| {
+                if index == 0 { piece } else { piece.split_once('>').map_or("", |(_, after)| after) }
+            },
+        )
+        .collect();
+    let entities = [
+        ("&quot;", "\""),
+        ("&#039;", "'"),
+        ("&#39;", "'"),
+        ("&nbsp;", " "),
+        ("&lt;", "<"),
+        ("&gt;", ">"),
+        ("&amp;", "&"),
+    ];
+    crate::foreign::one_line(
+        &entities.iter().fold(text, |text, (entity, character)| text.replace(entity, character)),
+    )
+}

@@ -1,0 +1,77 @@
+//! Small operations on strings that every layer needs.
+
+use std::borrow::Cow;
+use std::fmt::Write;
+
+use sha2::{Digest, Sha256};
+
+/// The longest prefix of at most `max_bytes`.
+pub fn prefix(text: &str, max_bytes: usize) -> &str {
+    &text[..text.floor_char_boundary(max_bytes)]
+}
+
+/// Like [`prefix`], with an ellipsis where something was left out.
+pub fn shorten(text: &str, max_bytes: usize) -> Cow<'_, str> {
+    if text.len() <= max_bytes { text.into() } else { format!("{}…", prefix(text, max_bytes)).into() }
+}
+
+pub fn first_line(text: &str) -> &str {
+    text.trim_start().lines().next().unwrap_or_default()
+}
+
+/// 128 bits of SHA-256, in hexadecimal: safe in a file name, and hard to forge.
+pub fn digest(data: impl AsRef<[u8]>) -> String {
+    Sha256::digest(data)[..16].iter().fold(String::new(), |mut hex, byte| {
+        let _ = write!(hex, "{byte:02x}");
+        hex
+    })
+}
+
+pub fn random_token() -> String {
+    uuid::Uuid::new_v4().simple().to_string()
+}
+
+/// ` Did you mean X?` when a candidate is close to `word`, and otherwise nothing.
+pub fn suggestion<S: AsRef<str>>(word: &str, candidates: impl IntoIterator<Item = S>) -> String {
+    let word = prefix(word, 200).to_lowercase();
+    candidates
+        .into_iter()
+        .map(|candidate| (strsim::jaro_winkler(&word, &candidate.as_ref().to_lowercase()), candidate))
+        .filter(|(similarity, _)| *similarity > 0.82)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, candidate)| format!(" Did you mean {}?", candidate.as_ref()))
+        .unwrap_or_default()
+}
+
+/// `1 tool`, `2 tools`.
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+pub fn byte_size(bytes: usize) -> String {
+    match bytes {
+        0..1_000 => count(bytes, "byte"),
+        1_000..1_000_000 => format!("{:.1} KB", bytes as f64 / 1e3),
+        _ => format!("{:.1} MB", bytes as f64 / 1e6),
+    }
+}
+
+/// Forgiving reads of JSON that another program wrote, where absent, null and mistyped all mean empty.
+pub trait Lenient {
+    fn text(&self) -> &str;
+    fn items(&self) -> &[serde_json::Value];
+
+    fn nonempty(&self) -> Option<&str> {
+        Some(self.text()).filter(|text| !text.is_empty())
+    }
+}
+
+impl Lenient for serde_json::Value {
+    fn text(&self) -> &str {
+        self.as_str().unwrap_or_default()
+    }
+
+    fn items(&self) -> &[Self] {
+        self.as_array().map_or(&[], Vec::as_slice)
+    }
+}

@@ -1,0 +1,12 @@
+//! The prompt, its commands, and all output. No other code touches the terminal.
+
+mod ask;
+mod completion;
+pub mod console;
+mod editor;
+mod form;
+pub mod lists;
+mod markdown;
+pub mod screen;
+pub mod session;
+mod view;

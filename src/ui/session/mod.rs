@@ -1,0 +1,185 @@
+//! A run with servers: the chat, one question, or one of the commands that need no model.
+
+mod call;
+mod chat;
+pub mod commands;
+mod models;
+mod servers;
+mod setup;
+
+use std::io::IsTerminal;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+
+use super::console::{Console, Interrupted};
+use super::editor::Editor;
+use super::screen::Stream;
+use crate::agent::input::{Input, MAX_ATTACHMENT};
+use crate::agent::{Abort, Agent};
+use crate::config::Settings;
+use crate::conversation::record::Record;
+use crate::conversation::{Conversation, store};
+use crate::files::{self, MIB};
+use crate::mcp::Hub;
+use crate::platform::Supervisor;
+pub use commands::List;
+pub use servers::describe;
+
+pub struct Session {
+    pub console: Console,
+    pub agent: Agent,
+    supervisor: Supervisor,
+    editor: Option<Editor>,
+    /// Lines that were typed while we listened for the Enter that skips a wait.
+    typed_ahead: std::collections::VecDeque<String>,
+    /// The servers that the user has chosen not to wait for.
+    skipped: Vec<Arc<crate::mcp::Server>>,
+    is_at_prompt: bool,
+}
+
+/// An error in how a command was typed, which has its own exit status.
+#[derive(Debug)]
+pub struct Misuse(pub String);
+
+impl std::fmt::Display for Misuse {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Misuse {}
+
+impl Session {
+    pub fn new(settings: Settings, is_ask: bool) -> Result<Self> {
+        let (console, supervisor) = (Console::new(&settings, is_ask)?, Supervisor::default());
+        let reporter = console.reporter.clone();
+        settings.variables.warnings().for_each(|warning| reporter.warn(warning));
+        let hub = Hub::new(&settings, reporter.clone(), supervisor.clone());
+        let conversation = Conversation::new(&settings, &reporter);
+        let agent = Agent::new(settings.into(), hub, conversation, reporter);
+        Ok(Self {
+            console,
+            agent,
+            supervisor,
+            editor: None,
+            typed_ahead: Default::default(),
+            skipped: Vec::new(),
+            is_at_prompt: false,
+        })
+    }
+
+    pub fn settings(&self) -> Arc<Settings> {
+        self.agent.settings.clone()
+    }
+
+    fn editor(&mut self) -> Result<&Editor> {
+        let settings = self.settings();
+        let editor = match self.editor.take() {
+            Some(editor) => editor,
+            None => {
+                let history =
+                    (!settings.options.no_save).then(|| settings.folders.data.join("input_history"));
+                Editor::start(history, settings.secrets.clone(), self.console.screen.layout(Stream::Err))?
+            }
+        };
+        Ok(self.editor.insert(editor))
+    }
+
+    /// Opens the conversation that the options name, and starts the servers.
+    async fn begin(&mut self) -> Result<()> {
+        let settings = self.settings();
+        let (options, folder) = (&settings.options, settings.folders.conversations());
+        // Where it is missing or unreadable, that should be said before anything is started.
+        settings.system_template()?;
+        if let Some(path) = &options.messages {
+            self.load_messages(path)?;
+        } else if let Some(id) = &options.resume {
+            self.resume(&store::find(&folder, id)?)?;
+        } else if options.continue_latest {
+            self.resume(&store::latest_in(&folder, &settings.folders.working)?)?;
+        }
+        self.start_servers().await
+    }
+
+    fn load_messages(&mut self, path: &Path) -> Result<()> {
+        let text = files::read_text(path, 64 * MIB)?;
+        let messages = serde_json::from_str(&text)
+            .map_err(Into::into)
+            .and_then(|history| crate::llm::chat::load(&history));
+        for message in
+            messages.with_context(|| format!("{} is not a history as /messages prints it", path.display()))?
+        {
+            self.agent.conversation.stage(Record::Message { message: message.into() });
+        }
+        Ok(())
+    }
+
+    fn resume(&mut self, saved: &store::Saved) -> Result<()> {
+        let conversation = Conversation::resume(saved, &self.agent.settings, &self.console.reporter)?;
+        let turns = conversation.history().turns();
+        let last = turns.last().map(|turn| {
+            format!(
+                " The last question was: {}",
+                crate::text::shorten(&crate::foreign::one_line(&turn.question), 200)
+            )
+        });
+        self.console.reporter.notice(format!(
+            "Resumed {}, after {}.{}",
+            saved.id,
+            crate::text::count(turns.len(), "turn"),
+            last.unwrap_or_default()
+        ));
+        self.agent.set_conversation(conversation);
+        Ok(())
+    }
+
+    pub async fn ask(&mut self, text: &str) -> Result<()> {
+        if text.trim().is_empty() {
+            return Err(Misuse("the question is empty.".into()).into());
+        }
+        self.begin().await?;
+        self.require_model().await?;
+        let mut piped = Vec::new();
+        if !std::io::stdin().is_terminal() {
+            let reading = tokio::task::spawn_blocking(|| {
+                files::read_bounded(std::io::stdin(), MAX_ATTACHMENT, "standard input")
+            });
+            piped = self.console.drive(async { reading.await? }).await?;
+        }
+        self.wait_for_servers().await?;
+        let mut input = match commands::command_line(text.trim()) {
+            Some(line) => self.prompt_input(line, false).await?,
+            None => self.question_input(text).await?,
+        };
+        if !piped.trim_ascii().is_empty() {
+            self.agent.attach_piped(&mut input, &piped)?;
+        }
+        self.run_turn(input).await
+    }
+
+    async fn question_input(&mut self, text: &str) -> Result<Input> {
+        let text = text.strip_prefix('/').filter(|rest| rest.starts_with('/')).unwrap_or(text);
+        self.console.drive(self.agent.question(text)).await
+    }
+
+    async fn run_turn(&mut self, input: Input) -> Result<()> {
+        let outcome = self.console.drive(self.agent.turn(input)).await;
+        let abort = outcome
+            .as_ref()
+            .err()
+            .map(|error| if error.is::<Interrupted>() { Abort::Cancelled } else { Abort::Failed(error) });
+        self.agent.end_turn(abort);
+        self.console.catch_up();
+        outcome
+    }
+
+    /// `was_interrupted` leaves a moment for the cancellations to reach the servers.
+    pub async fn close(&mut self, was_interrupted: bool) {
+        if was_interrupted {
+            tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+        }
+        self.agent.hub.close().await;
+    }
+}

@@ -1,0 +1,20 @@
+//! Every test here drives the real binary. Those under `real` need other programs, and `.ci/real` runs them.
+
+mod bundled;
+mod chat;
+mod config;
+mod context_window;
+mod conversations;
+mod docs;
+mod faults;
+mod mcp;
+mod models;
+#[cfg(unix)]
+mod oauth;
+#[cfg(target_os = "linux")]
+mod real;
+mod safety;
+mod support;
+#[cfg(unix)]
+mod terminal;
+mod web_servers;

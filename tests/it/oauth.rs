@@ -1,0 +1,101 @@
+//! Logging in as a user does it. The conformance suite covers the protocol's many variants.
+
+use std::sync::{Arc, Mutex};
+
+use crate::support::*;
+
+/// An MCP server that is its own authorization server. It accepts only the token that `valid` holds.
+fn protected_server(valid: Arc<Mutex<String>>) -> Http {
+    Http::serve(move |request| {
+        let (origin, body) = (request.url.origin().ascii_serialization(), request.json());
+        let json = |body| Response::json(200, body);
+        match request.url.path() {
+            "/.well-known/oauth-protected-resource/mcp" => {
+                json(json!({"resource": format!("{origin}/mcp"), "authorization_servers": [origin]}))
+            }
+            "/.well-known/oauth-authorization-server" => json(json!({
+                "issuer": origin,
+                "authorization_endpoint": format!("{origin}/authorize"),
+                "token_endpoint": format!("{origin}/token"),
+                "registration_endpoint": format!("{origin}/register"),
+                "code_challenge_methods_supported": ["S256"],
+            })),
+            "/register" => json(
+                json!({"client_id": "client", "client_secret": "client-secret", "redirect_uris": body["redirect_uris"]}),
+            ),
+            "/authorize" => refuse(302, "").with_header(
+                "location",
+                format!("{}?code=c&state={}", request.parameter("redirect_uri"), request.parameter("state")),
+            ),
+            "/token" if request.header("authorization").starts_with("Basic") => {
+                let token = format!("token-from-{}", request.parameter("grant_type"));
+                valid.lock().unwrap().clone_from(&token);
+                json(
+                    json!({"access_token": token, "token_type": "Bearer", "refresh_token": "refresh-token", "expires_in": 3600}),
+                )
+            }
+            "/mcp" if request.header("authorization") != format!("Bearer {}", valid.lock().unwrap()) => {
+                refuse(401, "").with_header(
+                    "www-authenticate",
+                    format!("Bearer resource_metadata=\"{origin}/.well-known/oauth-protected-resource/mcp\""),
+                )
+            }
+            "/mcp" if request.method != "POST" => refuse(405, ""),
+            "/mcp" => match body["method"].as_str().unwrap() {
+                "initialize" => json(json!({"jsonrpc": "2.0", "id": body["id"], "result": {
+                    "protocolVersion": "2025-11-25", "capabilities": {"tools": {}}, "serverInfo": {"name": "s", "version": "1"},
+                }})),
+                "tools/list" => json(
+                    json!({"jsonrpc": "2.0", "id": body["id"], "result": {"tools": [{"name": "bad"}, tool("private_tool", json!({}))]}}),
+                ),
+                "server/discover" => refuse(400, ""),
+                _ => refuse(202, ""),
+            },
+            _ => refuse(404, ""),
+        }
+    })
+}
+
+/// Follows the address on the screen, and returns where the browser would be sent next.
+fn authorize(terminal: &mut Terminal) -> String {
+    let screen = terminal.shows("Redirect:").bytes();
+    fetch(screen.split_whitespace().find(|word| word.contains("/authorize?")).unwrap(), &[]).1
+}
+
+#[test]
+fn a_login_is_kept_refreshed_and_forgotten() {
+    let valid = Arc::new(Mutex::new("none".to_owned()));
+    let (server, other) = (protected_server(valid.clone()), protected_server(valid.clone()));
+    let mut desk = Desk::new();
+    desk.servers(json!({"s": {"url": format!("{}/mcp", server.url)}}))
+        .run(&["tools"])
+        .exits(3)
+        .says("hobnob login s");
+
+    let mut terminal = Terminal::open(&desk, &["login", "s"]);
+    let redirect = authorize(&mut terminal);
+    fetch(&redirect.replace("state=", "state=forged"), &[]);
+    fetch(&redirect, &[]);
+    assert_eq!(terminal.shows("Logged in to s.").status(), 0);
+    has(&desk.ok(&["tools"]), "private_tool");
+
+    *valid.lock().unwrap() = "expired".into();
+    has(&desk.ok(&["tools"]), "private_tool");
+    assert_eq!(*valid.lock().unwrap(), "token-from-refresh_token");
+
+    desk.run(&["tools", "--connect", &format!("{}/mcp", other.url)]).exits(3);
+    assert!(other.requests().iter().all(|request| request.header("authorization").is_empty()));
+    has(&desk.ok(&["logout", "s"]), "Logged out");
+    desk.run(&["tools"]).exits(3);
+}
+
+#[test]
+fn a_login_is_offered_at_the_prompt_and_can_be_pasted() {
+    let server = protected_server(Arc::new(Mutex::new("none".into())));
+    let mut desk = Desk::new();
+    desk.servers(json!({"s": {"url": format!("{}/mcp", server.url)}}));
+    let mut terminal = Terminal::open(&desk, &[]);
+    terminal.enter("/tools").shows("asks for a login").answer("[N]o:", "y");
+    let redirect = authorize(&mut terminal);
+    terminal.answer("Redirect:", &redirect).shows("private_tool");
+}
