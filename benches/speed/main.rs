@@ -1,1 +1,61 @@
-fn main() {}
+//! `cargo bench` prints the figures of docs/performance.md. With `CRUSH=path` it measures Crush beside hobnob.
+//! Linux only: it reads `/proc`.
+#![allow(clippy::print_stdout, reason = "the figures are the output")]
+
+#[cfg(target_os = "linux")]
+mod growth;
+#[cfg(target_os = "linux")]
+mod hosts;
+#[path = "../../tests/it/support/scripted_server.rs"]
+mod scripted_server;
+#[allow(dead_code, unused_imports, reason = "it serves the tests too")]
+#[path = "../../tests/it/support/mod.rs"]
+mod support;
+
+use std::process::Command;
+
+const ISOLATED: &str = "HOBNOB_BENCH_ISOLATED";
+
+fn main() {
+    let arguments: Vec<String> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
+    if arguments.first().is_some_and(|first| first == "serve") {
+        return scripted_server::main();
+    }
+    let crush = std::env::var("CRUSH").ok();
+    if crush.is_some() && std::env::var_os(ISOLATED).is_none() {
+        // Crush contacts the internet when it starts, so it gets a network that has only loopback.
+        let mut again = Command::new("unshare");
+        again
+            .args(["--map-root-user", "--net", "sh", "-c", "ip link set lo up && exec \"$@\"", "-"])
+            .env(ISOLATED, "1");
+        assert!(again.arg(std::env::current_exe().unwrap()).args(arguments).status().unwrap().success());
+        return;
+    }
+    #[cfg(target_os = "linux")]
+    {
+        let sections: [(&str, &dyn Fn()); 4] = [
+            ("hosts", &|| hosts::compare(crush.as_deref())),
+            ("prompt", &growth::prompt),
+            ("rendering", &growth::rendering),
+            ("storage", &growth::storage),
+        ];
+        for (_, run) in
+            sections.iter().filter(|(name, _)| arguments.is_empty() || arguments.contains(&name.to_string()))
+        {
+            run();
+            println!();
+        }
+    }
+}
+
+#[cfg(target_os = "linux")]
+fn median(runs: usize, measure: impl FnMut() -> f64) -> f64 {
+    let mut values: Vec<f64> = std::iter::repeat_with(measure).take(runs).collect();
+    values.sort_by(f64::total_cmp);
+    values[runs / 2]
+}
+
+#[cfg(target_os = "linux")]
+fn milliseconds(from: std::time::Instant, to: std::time::Instant) -> f64 {
+    (to - from).as_secs_f64() * 1e3
+}

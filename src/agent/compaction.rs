@@ -206,15 +206,15 @@ impl Agent {
     /// Works through the messages in parts that fit, each request carrying the summary so far.
     async fn summarise(&mut self, messages: Range<usize>, budget: usize) -> Result<()> {
         let history = self.conversation.history();
-        let mut part_bytes = (budget * 2).max(500);
-        let clip = (part_bytes * MAX_SUMMARY_REQUESTS / messages.len().max(1)).max(80);
         let entries: Vec<String> =
             history.shown(messages.clone()).map(|message| transcript_entry(message)).collect();
-        let is_too_long = entries.iter().map(String::len).sum::<usize>() > part_bytes * MAX_SUMMARY_REQUESTS;
-        let transcript: String = entries
+        let (bytes, tokens) = entries
             .iter()
-            .map(|entry| shorten(entry, if is_too_long { clip } else { usize::MAX }) + "\n\n")
-            .collect();
+            .fold((1, 1), |(bytes, tokens), entry| (bytes + entry.len(), tokens + text_tokens(entry)));
+        let mut part_bytes = (budget * 2 / 3 * bytes / self.gauge.correct(tokens).max(1)).max(500);
+        let room = part_bytes * MAX_SUMMARY_REQUESTS;
+        let clip = if bytes > room { (room / entries.len()).max(80) } else { usize::MAX };
+        let transcript: String = entries.iter().map(|entry| shorten(entry, clip) + "\n\n").collect();
 
         let mut summary = history.summary().unwrap_or_default().to_owned();
         let mut rest = transcript.as_str();
@@ -229,21 +229,24 @@ impl Agent {
                 &format!("<conversation>\n{earlier}{part}</conversation>\n\n{SUMMARISE}"),
                 budget,
             )?;
-            match self.send(&body, true).await? {
-                Ok(reply) if reply.text.trim().is_empty() => {
-                    bail!("the model gave an empty summary, so nothing was compacted.")
-                }
-                Ok(reply) => {
-                    (summary, rest) =
-                        (shorten(reply.text.trim(), budget.max(400)).into(), &rest[part.len()..])
-                }
+            let text = match self.send(&body, true).await? {
+                Ok(reply) => reply.text,
                 Err(error) if matches!(error.kind, Kind::Overflow { .. }) && part_bytes > 250 => {
-                    part_bytes = part_bytes.min(part.len()).max(400) / 2
+                    part_bytes = part_bytes.min(part.len()).max(400) / 2;
+                    continue;
                 }
                 Err(error) => {
                     return Err(anyhow::Error::from(error).context("cannot summarise the conversation"));
                 }
+            };
+            // In a small window, reasoning can use up the whole reply. Failing would then block every turn.
+            if text.trim().is_empty() {
+                self.reporter.warn("The model gave an empty summary, so an excerpt stands in for it.");
+                summary = format!("{}\n{}", shorten(&summary, budget / 2), shorten(part, budget / 2));
+            } else {
+                summary = shorten(text.trim(), budget.max(400)).into();
             }
+            rest = &rest[part.len()..];
         }
         self.conversation.append(Record::Summary { messages: messages.end, text: summary });
         Ok(())
@@ -252,8 +255,9 @@ impl Agent {
     fn summary_request(&mut self, text: &str, budget: usize) -> Result<serde_json::Value> {
         let model = self.model()?;
         // In a small window a summary that rambles would fill it. In a large one a limit could starve reasoning.
-        let limit = model.window.filter(|window| *window < 32_000).map(|_| (budget / 4).max(64));
-        let usual = std::mem::replace(&mut model.tuning.max_tokens, limit);
+        let limit = model.window.filter(|window| *window < 32_000).map(|_| (budget / 5).max(64));
+        let usual = model.tuning.max_tokens;
+        model.tuning.max_tokens = usual.into_iter().chain(limit).min();
         let body = model.encode(Request {
             system: "",
             messages: &[Message::from_text(Role::User, text).into()],

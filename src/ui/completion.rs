@@ -16,7 +16,6 @@ use crate::llm::Client;
 use crate::mcp::catalog::Catalog;
 use crate::mcp::offer::escape_variable;
 use crate::mcp::{Hub, Server};
-use crate::text::Lenient;
 
 /// It runs on the editor's thread, and waits there for what servers suggest.
 pub struct Completions {
@@ -104,8 +103,9 @@ impl Completions {
                     catalog.tool(tool).into_iter().flat_map(|entry| form::fields(entry.tool.schema()));
                 let forms = fields.flat_map(|field| {
                     let is_chosen = word.starts_with(&format!("{}=", field.name));
-                    let values =
-                        form::choices(field.schema).into_iter().map(|(value, _)| quote(value.text()));
+                    let values = form::choices(field.schema)
+                        .into_iter()
+                        .map(|(value, _)| quote(&form::plain(value)) + " ");
                     let values: Vec<String> = if is_chosen { values.collect() } else { vec![String::new()] };
                     values.into_iter().map(move |value| format!("{}={value}", field.name))
                 });
@@ -145,7 +145,7 @@ impl Completions {
                     .complete(value.trim_start_matches(['"', '\'']))
                     .1
                     .iter()
-                    .map(|value| format!("{name}={}", quote(value)))
+                    .map(|value| format!("{name}={} ", quote(value)))
                     .collect()
             }
         }

@@ -59,7 +59,7 @@ pub async fn fill(
     Some(values)
 }
 
-fn plain(value: &Value) -> String {
+pub fn plain(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), String::from)
 }
 

@@ -17,6 +17,7 @@ fn install(desk: &Desk, id: &str, content: impl AsRef<[u8]>) -> String {
 fn the_version_1_fixture_opens_whole() {
     let mut desk = Desk::new();
     install(&desk, "v1", std::fs::read(fixture("conversation-v1.jsonl")).unwrap());
+    desk.write("prompts/system.md", "Be brief.");
     let model = desk.script([say("Hi.")]);
     desk.ok(&["ask", "--resume", "v1", "next"]);
     let trace = desk.ok(&["trace", "v1"]);

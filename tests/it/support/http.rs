@@ -1,7 +1,6 @@
 //! An HTTP server on loopback that answers as a test tells it to, and can stall or break a response.
 
 use std::sync::{Arc, Mutex};
-use std::time::Instant;
 
 use axum::body::Body;
 use axum::http::HeaderMap;
@@ -14,7 +13,6 @@ pub struct Request {
     pub url: url::Url,
     pub headers: HeaderMap,
     pub body: String,
-    pub at: Instant,
 }
 
 #[derive(Clone, Default)]
@@ -71,25 +69,27 @@ impl Response {
 
 impl Http {
     pub fn serve(answer: impl Fn(&Request) -> Response + Send + Sync + 'static) -> Self {
+        let seen = Arc::new(Mutex::new(Vec::new()));
+        let log = seen.clone();
+        let server = Self::unrecorded(move |request| {
+            log.lock().unwrap().push(request.clone());
+            answer(request)
+        });
+        Self { seen, ..server }
+    }
+
+    pub fn unrecorded(answer: impl Fn(&Request) -> Response + Send + Sync + 'static) -> Self {
         let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         listener.set_nonblocking(true).unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
-        let (seen, answer) = (Arc::new(Mutex::new(Vec::new())), Arc::new(answer));
-        let (log, base) = (seen.clone(), url.clone());
+        let (base, answer) = (url.clone(), Arc::new(answer));
         let handler = async move |request: axum::extract::Request| {
             let (head, body) = request.into_parts();
             let body =
                 String::from_utf8_lossy(&axum::body::to_bytes(body, usize::MAX).await.unwrap_or_default())
                     .into();
             let url = format!("{base}{}", head.uri).parse().unwrap();
-            let request = Request {
-                method: head.method.to_string(),
-                url,
-                headers: head.headers,
-                body,
-                at: Instant::now(),
-            };
-            log.lock().unwrap().push(request.clone());
+            let request = Request { method: head.method.to_string(), url, headers: head.headers, body };
             let Response { status, headers, body, stalls } = answer(&request);
             let head = headers
                 .into_iter()
@@ -112,7 +112,7 @@ impl Http {
                 let _ = stopped.await;
             });
         });
-        Self { url, seen, _stop: stop }
+        Self { url, seen: Arc::default(), _stop: stop }
     }
 
     pub fn requests(&self) -> Vec<Request> {

@@ -1,0 +1,130 @@
+//! A real model, SmolLM2-135M, on llama.cpp and Ollama. It is too small to call a tool without an example.
+
+use super::*;
+
+fn llama_desk() -> (Desk, Running) {
+    let (mut desk, port) = (real_desk(), free_port());
+    let mut server = Command::new(installed("llama/bin/llama-server"));
+    server.args(["--model", &installed("model/smol.gguf"), "--ctx-size", "4096", "--port", &port]);
+    let server = listening(
+        server.args(["--jinja", "--chat-template-file", &fixture("real/chat-template.jinja")]),
+        &port,
+    );
+    assert!(eventually(|| fetch(&format!("http://127.0.0.1:{port}/health"), &[]).0 == 200));
+    desk.set("OPENAI_BASE_URL", &format!("http://127.0.0.1:{port}/v1"));
+    (desk, server)
+}
+
+fn write_long_history(desk: &Desk) {
+    let exchange = |n| {
+        [
+            json!({"role": "user", "content": format!("Day {n}: {}", "we walked along the river. ".repeat(30))}),
+            json!({"role": "assistant", "content": "Nice."}),
+        ]
+    };
+    desk.write("past.json", (0..26).flat_map(exchange).collect::<Value>().to_string());
+}
+
+fn events(desk: &Desk, args: &[&str]) -> Vec<Value> {
+    let events: Vec<Value> = desk
+        .ok(&[&["ask", "--json", "--temperature", "0", "--max-tokens", "48"], args].concat())
+        .lines()
+        .map(parse)
+        .collect();
+    assert!(
+        events.iter().filter(|event| event["type"] == "text").count() > 1,
+        "it did not stream: {events:?}"
+    );
+    assert!(events.last().unwrap()["usage"]["output_tokens"].as_u64() > Some(0), "{events:?}");
+    events
+}
+
+#[test]
+#[ignore = "second tier"]
+fn each_format_completes_a_tool_round() {
+    let (mut desk, _server) = llama_desk();
+    let example = |city: &str, zone: &str, time: &str| {
+        let function =
+            json!({"name": "get_current_time", "arguments": json!({"timezone": zone}).to_string()});
+        [
+            json!({"role": "user", "content": format!("What time is it in {city}?")}),
+            json!({"role": "assistant", "tool_calls": [{"id": city, "function": function}]}),
+            json!({"role": "tool", "tool_call_id": city, "content": json!({"timezone": zone, "datetime": format!("2026-05-04T{time}:00")}).to_string()}),
+            json!({"role": "assistant", "content": format!("It is {time} in {city}.")}),
+        ]
+    };
+    desk.write(
+        "past.json",
+        json!([example("Oslo", "Europe/Oslo", "14:10"), example("Lima", "America/Lima", "07:11")].concat())
+            .to_string(),
+    );
+    desk.servers(json!({"time": bundled(&["time"])}));
+    for format in ["chat", "responses", "messages"] {
+        let events =
+            events(&desk, &["--api", format, "--messages", "past.json", "What time is it in Paris?"]);
+        let result = events
+            .iter()
+            .find(|event| event["type"] == "tool_result")
+            .unwrap_or_else(|| panic!("{format}: {events:?}"));
+        assert_eq!(parse(result["text"].as_str().unwrap())["timezone"], "Europe/Paris");
+    }
+}
+
+#[test]
+#[ignore = "second tier"]
+fn a_real_overflow_is_recovered_from() {
+    let (desk, _server) = llama_desk();
+    write_long_history(&desk);
+    has(
+        &json!(events(&desk, &["--messages", "past.json", "Where did we walk?"])).to_string(),
+        "Compacted from",
+    );
+    has(&desk.ok(&["trace"]), "exceeds the available context size");
+}
+
+#[test]
+#[ignore = "second tier"]
+fn ollama_is_found_and_its_window_is_kept() {
+    let (mut desk, port) = (real_desk(), free_port());
+    let address = format!("127.0.0.1:{port}");
+    let mut ollama = Command::new(installed("ollama/bin/ollama"));
+    ollama
+        .arg("serve")
+        .env("HOME", installed("model"))
+        .env("OLLAMA_HOST", &address)
+        .env("OLLAMA_CONTEXT_LENGTH", "3000")
+        .env("OLLAMA_NO_CLOUD", "1");
+    let mut server = listening(&mut ollama, &port);
+    write_long_history(&desk);
+    desk.unset(&["HOBNOB_MODEL", "OPENAI_API_KEY"]).set("OLLAMA_HOST", &address);
+    let found = json!(events(&desk, &["--messages", "past.json", "Where did we walk?"])).to_string();
+    ["Using ollama:smol", "window of 3000 tokens", "Compacted from"]
+        .iter()
+        .for_each(|words| has(&found, words));
+    let by_url = json!(events(
+        &desk,
+        &["--base-url", &format!("http://{address}/v1"), "--model", "smol", "Say hello."]
+    ))
+    .to_string();
+    has(&by_url, "window of 3000 tokens");
+    // Killed outright, it would leave its runner behind.
+    server.signal(rustix::process::Signal::TERM);
+    server.0.wait().unwrap();
+}
+
+#[test]
+#[ignore = "second tier"]
+fn a_local_model_is_started_and_stopped() {
+    let mut desk = real_desk();
+    let model = desk.folder.join("mine.gguf");
+    std::os::unix::fs::symlink(installed("model/smol.gguf"), &model).unwrap();
+    desk.set("PATH", "").run(&["ask", "--model", "local:mine.gguf", "hi"]).exits(1).says("not installed");
+    events(desk.set("PATH", &installed("llama/bin")), &["--model", "local:mine.gguf", "Say hello."]);
+    let serves_it = |process: std::fs::DirEntry| {
+        std::fs::read_to_string(process.path().join("cmdline"))
+            .is_ok_and(|line| line.contains(model.to_str().unwrap()))
+    };
+    assert!(eventually(|| !std::fs::read_dir("/proc").unwrap().flatten().any(serves_it)));
+    desk.write("broken.gguf", "not a model");
+    desk.run(&["ask", "--model", "local:broken.gguf", "hi"]).exits(1).says("could not load broken.gguf");
+}
