@@ -23,8 +23,12 @@ pub(super) struct Preamble {
 
 impl Agent {
     pub(super) fn preamble(&mut self, template: &str, catalog: &Arc<Catalog>) -> Preamble {
-        let tools = self.offered_tools(catalog);
+        let tools = if self.takes_tools() { self.offered_tools(catalog) } else { Arc::default() };
         Preamble { system: self.system_prompt(template, catalog), tools }
+    }
+
+    pub(super) fn takes_tools(&self) -> bool {
+        self.model.as_ref().is_none_or(|model| model.takes_tools)
     }
 
     /// The system prompt as it would be sent now.
@@ -126,6 +130,10 @@ impl Agent {
             {
                 model.takes_images = false;
                 format!("Images are now only named to {}, because {error}", model.label)
+            }
+            Kind::ToolsUnsupported if !preamble.tools.is_empty() => {
+                model.takes_tools = false;
+                format!("The chat goes on without tools, and /model chooses a model that has them: {error}")
             }
             Kind::ToolRefused { .. } if model.dialect == Dialect::Full && !preamble.tools.is_empty() => {
                 model.dialect = Dialect::Plain;

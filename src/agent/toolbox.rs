@@ -76,7 +76,7 @@ impl Agent {
         };
         let room = MAX_TOOLS - RESERVED.len();
         let fits = |tools: &Vec<ToolSpec>| {
-            inputs.window.is_none_or(|window| tools.len() < 2 || tool_tokens(tools) <= window * 3 / 5)
+            inputs.window.is_none_or(|window| tools.len() < 2 || tool_tokens(tools) <= window / 2)
         };
         let is_few = catalog.tools.len() <= self.settings.options.max_tools.min(room);
         let all = is_few.then(|| catalog.tools.iter().map(spec).collect::<Vec<_>>()).filter(fits);

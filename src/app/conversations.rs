@@ -19,7 +19,7 @@ use crate::ui::lists;
 use crate::ui::screen::{Screen, Stream, WARNING};
 use crate::ui::session::Session;
 
-pub fn list(settings: &Settings, screen: &mut Screen, words: &[String]) {
+pub fn list(settings: &Settings, screen: &mut Screen, words: &[String]) -> Result<()> {
     let saved = store::list(&settings.folders.conversations());
     let rows = saved.iter().filter(|saved| saved.mentions_all(words)).map(lists::conversation).collect();
     lists::print(
@@ -28,6 +28,7 @@ pub fn list(settings: &Settings, screen: &mut Screen, words: &[String]) {
         if words.is_empty() { "saved conversations" } else { "such conversations" },
         settings.options.json,
     );
+    Ok(())
 }
 
 pub fn delete(settings: &Settings, screen: &mut Screen, id: &str) -> Result<()> {

@@ -11,7 +11,7 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 use crate::config::Settings;
-use crate::config::cli::{Cli, Command};
+use crate::config::cli::{Cli, Command, Options};
 use crate::config::secrets::Secrets;
 use crate::config::variables::Variables;
 use crate::ui::console::Interrupted;
@@ -60,89 +60,128 @@ fn plain_screen() -> Screen {
 }
 
 async fn dispatch(Cli { command, options }: Cli) -> Result<Status> {
-    match command {
-        Some(Command::Watch) => crate::platform::watcher::run().await?,
-        Some(Command::Serve { server, http }) => {
-            let settings = Settings::without_dotenv(options)?;
-            start_logging(&settings);
-            crate::servers::run(server, http.as_deref(), &settings, |url| plain_screen().print(url)).await?;
-        }
-        Some(Command::Completions { shell }) => {
-            let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command(), "hobnob", &mut script);
-            plain_screen().write(Stream::Out, &script);
-        }
-        Some(Command::Man) => {
-            let mut page = Vec::new();
-            clap_mangen::Man::new(Cli::command()).render(&mut page)?;
-            plain_screen().write(Stream::Out, &page);
-        }
-        command => {
-            let settings = Settings::load(options, Secrets::default())?;
-            start_logging(&settings);
-            let mut session = Session::new(settings, matches!(command, Some(Command::Ask { .. })))?;
-            let outcome = run_in(&mut session, command).await;
-            session.console.catch_up();
-            let status = outcome.unwrap_or_else(|error| {
-                session.console.report(&error);
-                Status::of(&error)
-            });
-            session.close(status == Status::Interrupted).await;
-            return Ok(status);
-        }
-    }
-    Ok(Status::Done)
-}
-
-async fn run_in(session: &mut Session, command: Option<Command>) -> Result<Status> {
     let Some(command) = command else {
-        return Ok(if session.chat().await? { Status::Done } else { Status::Failed });
+        let chat = async |session: &mut Session| {
+            Ok(if session.chat().await? { Status::Done } else { Status::Failed })
+        };
+        return in_session(options, false, chat).await;
     };
-    let settings = session.settings();
-    let screen = &mut session.console.screen;
     match command {
         Command::Ask { text } => {
-            session.ask(&text.join(" ")).await?;
-            return Ok(availability(session));
+            let ask = async |session: &mut Session| {
+                session.ask(&text.join(" ")).await.map(|()| availability(session))
+            };
+            in_session(options, true, ask).await
         }
-        Command::Servers => return list(session, List::Servers).await,
-        Command::Tools => return list(session, List::Tools).await,
-        Command::Resources => return list(session, List::Resources).await,
-        Command::Prompts => return list(session, List::Prompts).await,
+        Command::Servers => list(options, List::Servers).await,
+        Command::Tools => list(options, List::Tools).await,
+        Command::Resources => list(options, List::Resources).await,
+        Command::Prompts => list(options, List::Prompts).await,
         Command::Call(call) => {
-            session.start_servers().await?;
-            session.call(call, true).await?;
+            with_servers(options, async |session| session.call(call, true).await.map(done)).await
         }
         Command::Read { uri, server } => {
-            session.start_servers().await?;
-            session.read(&uri, server.as_deref(), true).await?;
+            with_servers(options, async |session| session.read(&uri, server.as_deref(), true).await.map(done))
+                .await
         }
-        Command::Login { name } => session.login(&name).await?,
-        Command::Logout { name } => session.logout(&name).await?,
-        Command::History { delete: Some(id), .. } => conversations::delete(&settings, screen, &id)?,
-        Command::History { delete_older_than: Some(days), .. } => {
-            conversations::delete_older(&settings, screen, days)?
+        Command::Replay { file, ignore } => {
+            in_session(options, false, async |session| conversations::replay(session, &file, &ignore).await)
+                .await
         }
-        Command::History { words, .. } => conversations::list(&settings, screen, &words),
-        Command::Trace { id, format } => conversations::trace(&settings, screen, id.as_deref(), format)?,
-        Command::Replay { file, ignore } => return conversations::replay(session, &file, &ignore).await,
-        Command::Init => setup::init(screen)?,
-        Command::Add(server) => setup::add(&settings, screen, server)?,
-        Command::Remove { name } => setup::remove(&settings, screen, &name)?,
-        Command::Import { file } => setup::import(&settings, &mut session.console, file).await?,
-        Command::Trust => setup::trust(&settings, screen)?,
-        Command::Approvals { revoke } => setup::approvals(&settings, screen, revoke.as_deref())?,
-        Command::Watch | Command::Serve { .. } | Command::Completions { .. } | Command::Man => {
-            unreachable!("these need no session")
+        Command::Login { name } => {
+            in_session(options, false, async |session| session.login(&name).await.map(done)).await
         }
+        Command::Logout { name } => {
+            in_session(options, false, async |session| session.logout(&name).await.map(done)).await
+        }
+        Command::Import { file } => {
+            let import = async |session: &mut Session| {
+                setup::import(&session.settings(), &mut session.console, file).await.map(done)
+            };
+            in_session(options, false, import).await
+        }
+        Command::History { words, delete, delete_older_than } => {
+            on_files(options, |settings, screen| match (delete, delete_older_than) {
+                (Some(id), _) => conversations::delete(settings, screen, &id),
+                (None, Some(days)) => conversations::delete_older(settings, screen, days),
+                (None, None) => conversations::list(settings, screen, &words),
+            })
+        }
+        Command::Trace { id, format } => on_files(options, |settings, screen| {
+            conversations::trace(settings, screen, id.as_deref(), format)
+        }),
+        Command::Init => setup::init(&mut plain_screen()).map(done),
+        Command::Add(server) => on_files(options, |settings, screen| setup::add(settings, screen, server)),
+        Command::Remove { name } => {
+            on_files(options, |settings, screen| setup::remove(settings, screen, &name))
+        }
+        Command::Trust => on_files(options, setup::trust),
+        Command::Approvals { revoke } => {
+            on_files(options, |settings, screen| setup::approvals(settings, screen, revoke.as_deref()))
+        }
+        Command::Serve { server, http } => {
+            let settings = Settings::without_dotenv(options)?;
+            start_logging(&settings);
+            crate::servers::run(server, http.as_deref(), &settings, |url| plain_screen().print(url))
+                .await
+                .map(done)
+        }
+        Command::Completions { shell } => generated(|script| {
+            clap_complete::generate(shell, &mut Cli::command(), "hobnob", script);
+            Ok(())
+        }),
+        Command::Man => generated(|page| clap_mangen::Man::new(Cli::command()).render(page)),
+        Command::Watch => Ok(done(crate::platform::watcher::run().await?)),
     }
+}
+
+fn done((): ()) -> Status {
+    Status::Done
+}
+
+async fn in_session(
+    options: Options,
+    is_ask: bool,
+    work: impl AsyncFnOnce(&mut Session) -> Result<Status>,
+) -> Result<Status> {
+    let settings = Settings::load(options, Secrets::default())?;
+    start_logging(&settings);
+    let mut session = Session::new(settings, is_ask)?;
+    let outcome = work(&mut session).await;
+    session.console.catch_up();
+    let status = outcome.unwrap_or_else(|error| {
+        session.console.report(&error);
+        Status::of(&error)
+    });
+    session.close(status == Status::Interrupted).await;
+    Ok(status)
+}
+
+async fn with_servers(
+    options: Options,
+    work: impl AsyncFnOnce(&mut Session) -> Result<Status>,
+) -> Result<Status> {
+    in_session(options, false, async |session| {
+        session.start_servers().await?;
+        work(session).await
+    })
+    .await
+}
+
+/// These listen for no signal, so that Ctrl-C ends even a long trace at once.
+fn on_files(options: Options, work: impl FnOnce(&Settings, &mut Screen) -> Result<()>) -> Result<Status> {
+    work(&Settings::load(options, Secrets::default())?, &mut plain_screen()).map(done)
+}
+
+fn generated(write: impl FnOnce(&mut Vec<u8>) -> std::io::Result<()>) -> Result<Status> {
+    let mut text = Vec::new();
+    write(&mut text)?;
+    plain_screen().write(Stream::Out, &text);
     Ok(Status::Done)
 }
 
-async fn list(session: &mut Session, list: List) -> Result<Status> {
-    session.start_servers().await?;
-    session.list(list).await?;
-    Ok(availability(session))
+async fn list(options: Options, list: List) -> Result<Status> {
+    with_servers(options, async |session| session.list(list).await.map(|()| availability(session))).await
 }
 
 fn availability(session: &Session) -> Status {

@@ -27,6 +27,8 @@ pub enum Kind {
     /// Signed reasoning no longer matches what came before it.
     UnboundReasoning,
     ImagesRefused,
+    /// The model takes no tools at all.
+    ToolsUnsupported,
     /// Some tool's definition was refused. The parameter may say which.
     ToolRefused {
         parameter: String,
@@ -58,6 +60,7 @@ const OVERFLOW: &[&str] = &[
 const TEMPORARY: &[&str] = &["overloaded", "rate_limit", "server_error", "api_error", "slow_down", "timeout"];
 const IMAGES: &[&str] = &["image", "multimodal", "vision"];
 const TOOLS: &[&str] = &["schema", "grammar", "function_declaration", "tools[", "tools."];
+const NO_TOOLS: &[&str] = &["does not support tools", "support tool use", "tools param requires"];
 const UNBOUND: &[&str] =
     &["bound to a different conversation", "invalid `signature`", "invalid_encrypted_content"];
 
@@ -121,6 +124,7 @@ impl Error {
                 }
             }
             _ if says(UNBOUND) => Kind::UnboundReasoning,
+            _ if says(NO_TOOLS) => Kind::ToolsUnsupported,
             // llama.cpp reports these two with status 500.
             Some(400 | 422 | 500) if says(TOOLS) => {
                 Kind::ToolRefused { parameter: details["param"].text().into() }

@@ -41,11 +41,13 @@ pub struct Model {
     pub tuning: Tuning,
     /// What this endpoint has turned out to accept.
     pub takes_images: bool,
+    pub takes_tools: bool,
     pub dialect: Dialect,
     /// Where the window is still to be learned from.
     pub window_source: WindowSource,
     pub window: Option<usize>,
-    _server: Option<Child>,
+    /// It stops when the model is dropped.
+    pub server: Option<Child>,
 }
 
 /// What happens during [`Model::complete`].
@@ -62,18 +64,18 @@ impl Model {
             name: name.into(),
             label: if is_bare { name.into() } else { format!("{}:{name}", endpoint.provider.name) },
             takes_images: true,
+            takes_tools: true,
             dialect: if endpoint.quirks.wants_plain_schemas { Dialect::Plain } else { Dialect::Full },
             window_source: endpoint.quirks.window,
             window: None,
             client: Client::new(endpoint, tuning.stall_timeout)?,
             tuning,
-            _server: None,
+            server: None,
         })
     }
 
-    /// The server stops when the model is dropped.
     pub fn served_by(self, server: Child) -> Self {
-        Self { label: format!("local:{}", self.name), _server: Some(server), ..self }
+        Self { label: format!("local:{}", self.name), server: Some(server), ..self }
     }
 
     /// Tells this model's own JSON from that of every other model and format.

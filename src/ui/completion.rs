@@ -9,6 +9,7 @@ use tokio::runtime::Handle;
 use super::editor::{Hint, Suggest};
 use super::form;
 use super::session::commands::{self, COMMANDS};
+use super::session::find_prompt;
 use crate::config::folders::Folders;
 use crate::config::providers::PROVIDERS;
 use crate::conversation::store;
@@ -50,7 +51,7 @@ impl Suggest for Completions {
         let usage = match (COMMANDS.iter().find(|command| command.name == name), name.strip_prefix("call ")) {
             (Some(command), _) => command.usage.into(),
             (None, Some(tool)) => super::lists::parameters(&catalog.tool(tool).ok()?.tool),
-            (None, None) => super::lists::arguments(commands::find_prompt(&catalog, name)?.1),
+            (None, None) => super::lists::arguments(find_prompt(&catalog, name)?.1),
         };
         Some(Hint::Usage(if typed.ends_with(' ') { usage } else { format!(" {usage}") }))
     }
@@ -62,7 +63,10 @@ impl Completions {
         let start = last_word(typed, is_command);
         let (before, word) = typed.split_at(start);
         let catalog = self.hub.catalog();
-        let mut candidates = match (word.strip_prefix('@'), commands::words(before)) {
+        let mut candidates = match (
+            word.strip_prefix('@'),
+            super::words::split(before).ok().filter(|words| !words.is_empty()),
+        ) {
             (Some(name), _) if !is_command => self.mentions(name, &catalog, effort),
             _ if is_command && start == 0 => {
                 let prompts = catalog.prompts(commands::is_built_in).into_iter().map(|(name, ..)| name);
@@ -123,7 +127,7 @@ impl Completions {
                 .collect(),
             ("model", []) => self.models(effort),
             _ => {
-                let Some((server, prompt)) = commands::find_prompt(catalog, command) else {
+                let Some((server, prompt)) = find_prompt(catalog, command) else {
                     return Vec::new();
                 };
                 let Some((name, value)) = word.split_once('=').filter(|_| effort == Effort::AskServers)

@@ -10,3 +10,4 @@ mod markdown;
 pub mod screen;
 pub mod session;
 mod view;
+mod words;

@@ -3,15 +3,16 @@
 mod call;
 mod chat;
 pub mod commands;
+mod conversation;
 mod models;
+mod prompts;
 mod servers;
 mod setup;
 
 use std::io::IsTerminal;
-use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use super::console::{Console, Interrupted};
 use super::editor::Editor;
@@ -19,12 +20,12 @@ use super::screen::Stream;
 use crate::agent::input::{Input, MAX_ATTACHMENT};
 use crate::agent::{Abort, Agent};
 use crate::config::Settings;
-use crate::conversation::record::Record;
 use crate::conversation::{Conversation, store};
-use crate::files::{self, MIB};
+use crate::files;
 use crate::mcp::Hub;
 use crate::platform::Supervisor;
 pub use commands::List;
+pub use prompts::find_prompt;
 pub use servers::describe;
 
 pub struct Session {
@@ -103,38 +104,6 @@ impl Session {
         self.start_servers().await
     }
 
-    fn load_messages(&mut self, path: &Path) -> Result<()> {
-        let text = files::read_text(path, 64 * MIB)?;
-        let messages = serde_json::from_str(&text)
-            .map_err(Into::into)
-            .and_then(|history| crate::llm::chat::load(&history));
-        for message in
-            messages.with_context(|| format!("{} is not a history as /messages prints it", path.display()))?
-        {
-            self.agent.conversation.stage(Record::Message { message: message.into() });
-        }
-        Ok(())
-    }
-
-    fn resume(&mut self, saved: &store::Saved) -> Result<()> {
-        let conversation = Conversation::resume(saved, &self.agent.settings, &self.console.reporter)?;
-        let turns = conversation.history().turns();
-        let last = turns.last().map(|turn| {
-            format!(
-                " The last question was: {}",
-                crate::text::shorten(&crate::foreign::one_line(&turn.question), 200)
-            )
-        });
-        self.console.reporter.notice(format!(
-            "Resumed {}, after {}.{}",
-            saved.id,
-            crate::text::count(turns.len(), "turn"),
-            last.unwrap_or_default()
-        ));
-        self.agent.set_conversation(conversation);
-        Ok(())
-    }
-
     pub async fn ask(&mut self, text: &str) -> Result<()> {
         if text.trim().is_empty() {
             return Err(Misuse("the question is empty.".into()).into());
@@ -143,6 +112,7 @@ impl Session {
         self.require_model().await?;
         let mut piped = Vec::new();
         if !std::io::stdin().is_terminal() {
+            self.console.reporter.status("Reading standard input");
             let reading = tokio::task::spawn_blocking(|| {
                 files::read_bounded(std::io::stdin(), MAX_ATTACHMENT, "standard input")
             });

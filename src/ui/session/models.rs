@@ -154,7 +154,7 @@ impl Session {
             .agent
             .model
             .as_ref()
-            .filter(|_| ModelName::with_provider(name).is_none())
+            .filter(|model| model.server.is_none() && ModelName::with_provider(name).is_none())
             .map(|model| model.client.clone());
         if let Some(client) = present.clone().filter(|client| *client.endpoint.provider != OPENAI) {
             let listed = self.console.drive(async { Ok(client.models().await) }).await?;

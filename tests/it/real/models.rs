@@ -96,9 +96,11 @@ fn ollama_is_found_and_its_window_is_kept() {
         .env("OLLAMA_NO_CLOUD", "1");
     let mut server = listening(&mut ollama, &port);
     write_long_history(&desk);
-    desk.unset(&["HOBNOB_MODEL", "OPENAI_API_KEY"]).set("OLLAMA_HOST", &address);
+    desk.unset(&["HOBNOB_MODEL", "OPENAI_API_KEY"])
+        .set("OLLAMA_HOST", &address)
+        .servers(json!({"time": bundled(&["time"])}));
     let found = json!(events(&desk, &["--messages", "past.json", "Where did we walk?"])).to_string();
-    ["Using ollama:smol", "window of 3000 tokens", "Compacted from"]
+    ["Using ollama:smol", "window of 3000 tokens", "Compacted from", "without tools"]
         .iter()
         .for_each(|words| has(&found, words));
     let by_url = json!(events(

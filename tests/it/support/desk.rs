@@ -60,7 +60,8 @@ impl Desk {
         {
             desk.set(name, &nowhere);
         }
-        desk.servers(json!({}));
+        // The tests' tokens stay out of the developer's keyring.
+        desk.set("DBUS_SESSION_BUS_ADDRESS", &format!("unix:path={home}/bus")).servers(json!({}));
         desk
     }
 
