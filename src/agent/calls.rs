@@ -16,7 +16,7 @@ use crate::event::Event;
 use crate::llm::RawCall;
 use crate::llm::schema::{self, Dialect};
 use crate::mcp::catalog::{Catalog, Entry, legal};
-use crate::mcp::offer::check_value;
+use crate::mcp::check::{check_value, depth};
 use crate::mcp::{Failure, Server};
 use crate::message::{Message, Part, ToolCall};
 use crate::text::{Lenient, prefix, random_token, shorten};
@@ -52,21 +52,19 @@ impl Agent {
             if id.is_empty() || self.conversation.history().knows_call(&id) || !ids.insert(id.clone()) {
                 id = format!("call_{}", &random_token()[..24]);
             }
-            let (arguments, fault) = match serde_json::from_str(if arguments.trim().is_empty() {
-                "null"
-            } else {
-                &arguments
-            }) {
-                Ok(Value::Null) => (json!({}), None),
-                Ok(object @ Value::Object(_)) if crate::mcp::offer::depth(&object) <= 100 => (object, None),
-                Ok(_) => (
-                    json!({}),
-                    Some(format!("are not a JSON object of usual depth: {}", shorten(&arguments, 500))),
-                ),
-                Err(error) => {
-                    (json!({}), Some(format!("are not valid JSON ({error}): {}", shorten(&arguments, 500))))
-                }
-            };
+            let (arguments, fault) =
+                match serde_json::from_str(if arguments.trim().is_empty() { "null" } else { &arguments }) {
+                    Ok(Value::Null) => (json!({}), None),
+                    Ok(object @ Value::Object(_)) if depth(&object) <= 100 => (object, None),
+                    Ok(_) => (
+                        json!({}),
+                        Some(format!("are not a JSON object of usual depth: {}", shorten(&arguments, 500))),
+                    ),
+                    Err(error) => (
+                        json!({}),
+                        Some(format!("are not valid JSON ({error}): {}", shorten(&arguments, 500))),
+                    ),
+                };
             Mended { call: ToolCall { id, name: prefix(&legal(&name), 64).into(), arguments }, name, fault }
         };
         calls.into_iter().map(mend).collect()

@@ -1,6 +1,7 @@
 //! The MCP client: connections, their processes, and the catalog of names. rmcp's types stay in this folder.
 
 pub mod catalog;
+pub mod check;
 mod connect;
 pub mod content;
 mod credentials;

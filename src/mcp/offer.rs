@@ -1,10 +1,11 @@
 //! What a server offers, read one item at a time so that a malformed one costs only itself.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC};
 use serde_json::Value;
 
+use super::check::{Checker, depth};
 use crate::text::{Lenient, shorten};
 
 const MAX_SCHEMA_DEPTH: usize = 64;
@@ -25,8 +26,8 @@ pub struct Tool {
     pub name: String,
     /// As the server sent it.
     pub definition: Value,
-    input_check: OnceLock<Option<jsonschema::Validator>>,
-    output_check: OnceLock<Option<jsonschema::Validator>>,
+    input_checker: Checker,
+    output_checker: Checker,
 }
 
 #[derive(Clone)]
@@ -64,7 +65,7 @@ impl Tool {
                 shorten(&name, 100)
             ));
         }
-        Ok(Self { name, definition, input_check: OnceLock::new(), output_check: OnceLock::new() })
+        Ok(Self { name, definition, input_checker: Checker::default(), output_checker: Checker::default() })
     }
 
     pub fn description(&self) -> &str {
@@ -83,49 +84,20 @@ impl Tool {
         self.definition["annotations"]["openWorldHint"] == true
     }
 
-    /// A schema that does not compile, as with a remote `$ref`, is replaced by what `fallback` makes of it.
+    /// A schema that cannot be used, as with a remote `$ref`, is replaced by what `fallback` makes of it.
     pub fn check_arguments(
         &self,
         arguments: &Value,
         fallback: impl FnOnce(&Value) -> Value,
     ) -> Result<(), String> {
-        let compiled = self
-            .input_check
-            .get_or_init(|| compile(self.schema()).or_else(|| compile(&fallback(self.schema()))));
-        check(compiled.as_ref(), arguments)
+        let by_fallback = || Checker::default().check(&fallback(self.schema()), arguments);
+        self.input_checker.check(self.schema(), arguments).or_else(by_fallback).unwrap_or(Ok(()))
     }
 
     pub fn check_output(&self, structured: &Value) -> Result<(), String> {
-        check(
-            self.output_check.get_or_init(|| compile(self.definition.get("outputSchema")?)).as_ref(),
-            structured,
-        )
+        let schema = self.definition.get("outputSchema");
+        schema.and_then(|schema| self.output_checker.check(schema, structured)).unwrap_or(Ok(()))
     }
-}
-
-fn compile(schema: &Value) -> Option<jsonschema::Validator> {
-    jsonschema::options().should_validate_formats(false).build(schema).ok()
-}
-
-/// Checks a value that the user typed, formats included.
-pub fn check_value(schema: &Value, value: &Value) -> Result<(), String> {
-    check(jsonschema::options().should_validate_formats(true).build(schema).ok().as_ref(), value)
-}
-
-fn check(validator: Option<&jsonschema::Validator>, value: &Value) -> Result<(), String> {
-    let errors =
-        validator.into_iter().flat_map(|validator| validator.iter_errors(value)).take(5).map(|error| {
-            let (path, message) = (error.instance_path().to_string(), error.to_string());
-            let message = shorten(&message, 400);
-            if path.is_empty() { message.into() } else { format!("{}: {message}", &path[1..]) }
-        });
-    let errors: Vec<String> = errors.collect();
-    if errors.is_empty() { Ok(()) } else { Err(errors.join("; ")) }
-}
-
-pub fn depth(value: &Value) -> usize {
-    let fields = value.as_object().into_iter().flat_map(serde_json::Map::values);
-    fields.chain(value.items()).map(|child| depth(child) + 1).max().unwrap_or(0)
 }
 
 impl Resource {

@@ -4,7 +4,7 @@ use serde_json::{Map, Value};
 
 use super::ask::Asker;
 use super::screen::{DIM, ERROR};
-use crate::mcp::offer::check_value;
+use crate::mcp::check::check_value;
 use crate::text::Lenient;
 
 pub struct Field<'a> {

@@ -1,0 +1,137 @@
+//! Checking a value against a server's JSON Schema.
+//!
+//! References let a small schema overflow the validator's stack or keep it busy for ever, and it has no limits
+//! of its own. So the work is measured first, and a schema that asks for too much is not used.
+
+use std::sync::OnceLock;
+
+use serde_json::{Map, Value};
+
+use crate::text::{Lenient, shorten};
+
+/// Of the values that hold a `$ref` at any depth. Compiling may descend through all of them at once.
+const MAX_LINKS: usize = 1_500;
+const MAX_STEPS: usize = 1_000_000;
+const MAX_NESTING: usize = 400;
+
+/// `None` where the schema cannot be used: it is invalid, refers outside itself, or asks for too much work.
+pub type Verdict = Option<Result<(), String>>;
+
+/// Keeps the compiled form of one schema.
+#[derive(Default)]
+pub struct Checker(OnceLock<Option<jsonschema::Validator>>);
+
+impl Checker {
+    pub fn check(&self, schema: &Value, value: &Value) -> Verdict {
+        self.verdict(schema, value, false)
+    }
+
+    fn verdict(&self, schema: &Value, value: &Value, checks_formats: bool) -> Verdict {
+        Work { steps_left: MAX_STEPS }.apply(schema, schema, value, 0)?;
+        let compile = || jsonschema::options().should_validate_formats(checks_formats).build(schema).ok();
+        let validator = self.0.get_or_init(|| (links(schema) <= MAX_LINKS).then(compile)?).as_ref()?;
+        let faults = validator.iter_errors(value).take(5).map(|error| {
+            let (path, message) = (error.instance_path().to_string(), error.to_string());
+            let message = shorten(&message, 400);
+            if path.is_empty() { message.into() } else { format!("{}: {message}", &path[1..]) }
+        });
+        let faults: Vec<String> = faults.collect();
+        Some(if faults.is_empty() { Ok(()) } else { Err(faults.join("; ")) })
+    }
+}
+
+/// Checks a value that the user typed, formats included.
+pub fn check_value(schema: &Value, value: &Value) -> Result<(), String> {
+    Checker::default().verdict(schema, value, true).unwrap_or(Ok(()))
+}
+
+pub fn depth(value: &Value) -> usize {
+    children(value).map(|child| depth(child) + 1).max().unwrap_or(0)
+}
+
+fn children(value: &Value) -> impl Iterator<Item = &Value> {
+    value.as_object().into_iter().flat_map(Map::values).chain(value.items())
+}
+
+fn links(schema: &Value) -> usize {
+    let below: usize = children(schema).map(links).sum();
+    below + usize::from(below > 0 || schema["$ref"].is_string())
+}
+
+/// Follows every branch that a validator might take.
+struct Work {
+    steps_left: usize,
+}
+
+impl Work {
+    /// `schema` may also be a list of them.
+    fn apply(&mut self, root: &Value, schema: &Value, value: &Value, nesting: usize) -> Option<()> {
+        self.steps_left = self.steps_left.checked_sub(1).filter(|_| nesting < MAX_NESTING)?;
+        let root = if schema["$id"].is_string() { schema } else { root };
+        let mut apply = |schema: &Value, value: &Value| self.apply(root, schema, value, nesting + 1);
+        schema.items().iter().try_for_each(|one| apply(one, value))?;
+        for (keyword, inner) in schema.as_object().into_iter().flatten() {
+            match keyword.as_str() {
+                "$ref" => {
+                    let pointer = percent_encoding::percent_decode_str(inner.text().strip_prefix('#')?);
+                    apply(root.pointer(&pointer.decode_utf8_lossy())?, value)?
+                }
+                "$dynamicRef" | "$recursiveRef" => return None,
+                "allOf" | "anyOf" | "oneOf" | "not" | "if" | "then" | "else" => apply(inner, value)?,
+                "dependentSchemas" | "dependencies" => {
+                    children(inner).try_for_each(|one| apply(one, value))?
+                }
+                "properties" => {
+                    let mut fields = value.as_object().into_iter().flatten();
+                    fields.try_for_each(|(name, field)| apply(&inner[name], field))?
+                }
+                "patternProperties" => children(inner)
+                    .try_for_each(|one| children(value).try_for_each(|field| apply(one, field)))?,
+                "items"
+                | "prefixItems"
+                | "additionalItems"
+                | "unevaluatedItems"
+                | "contains"
+                | "additionalProperties"
+                | "unevaluatedProperties"
+                | "propertyNames" => children(value).try_for_each(|child| apply(inner, child))?,
+                _ => {}
+            }
+        }
+        Some(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn chain(length: usize, link: impl Fn(Value) -> Value) -> Value {
+        let definition = |n: usize| (n.to_string(), link(json!({"$ref": format!("#/$defs/{}", n + 1)})));
+        let last = (length.to_string(), json!({"type": "string"}));
+        json!({"$ref": "#/$defs/0", "$defs": (0..length).map(definition).chain([last]).collect::<Value>()})
+    }
+
+    #[test]
+    fn a_recursive_type_is_checked_to_its_leaves() {
+        let tree = json!({"type": "object", "properties": {"kids": {"items": {"$ref": "#"}}}});
+        let value = (0..20).fold(json!(1), |leaf, _| json!({"kids": [leaf]}));
+        assert!(Checker::default().check(&tree, &value).unwrap().unwrap_err().contains("not of type"));
+    }
+
+    #[test]
+    fn a_schema_that_asks_for_too_much_is_not_used() {
+        let doubling = json!({"anyOf": [{"items": {"$ref": "#"}, "maxItems": 0}, {"items": {"$ref": "#"}}]});
+        for (schema, value) in [
+            (json!({"$ref": "#"}), json!(1)),
+            (chain(20_000, |next| next), json!(1)),
+            (chain(20_000, |next| json!({"properties": {"a": next}})), json!(1)),
+            (chain(40, |next| json!({"allOf": [next, next]})), json!(1)),
+            (doubling, (0..60).fold(json!(1), |inner, _| json!([inner]))),
+        ] {
+            assert_eq!(Checker::default().check(&schema, &value), None);
+        }
+    }
+}
