@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use crate::support::*;
 
 /// An MCP server that is its own authorization server. It accepts only the token that `valid` holds.
-fn protected_server(valid: Arc<Mutex<String>>) -> Http {
+pub fn protected_server(valid: Arc<Mutex<String>>) -> Http {
     Http::serve(move |request| {
         let (origin, body) = (request.url.origin().ascii_serialization(), request.json());
         let json = |body| Response::json(200, body);
@@ -57,7 +57,7 @@ fn protected_server(valid: Arc<Mutex<String>>) -> Http {
 }
 
 /// Follows the address on the screen, and returns where the browser would be sent next.
-fn authorize(terminal: &mut Terminal) -> String {
+pub fn authorize(terminal: &mut Terminal) -> String {
     let screen = terminal.shows("Redirect:").bytes();
     fetch(screen.split_whitespace().find(|word| word.contains("/authorize?")).unwrap(), &[]).1
 }
