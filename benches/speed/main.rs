@@ -12,39 +12,38 @@ mod scripted_server;
 #[path = "../../tests/it/support/mod.rs"]
 mod support;
 
-use std::process::Command;
-
-const ISOLATED: &str = "HOBNOB_BENCH_ISOLATED";
-
 fn main() {
     let arguments: Vec<String> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
     if arguments.first().is_some_and(|first| first == "serve") {
-        return scripted_server::main();
+        scripted_server::main();
+    } else {
+        #[cfg(target_os = "linux")]
+        measure(&arguments);
     }
+}
+
+/// Runs the named sections, or all of them.
+#[cfg(target_os = "linux")]
+fn measure(names: &[String]) {
+    const ISOLATED: &str = "HOBNOB_BENCH_ISOLATED";
     let crush = std::env::var("CRUSH").ok();
     if crush.is_some() && std::env::var_os(ISOLATED).is_none() {
         // Crush contacts the internet when it starts, so it gets a network that has only loopback.
-        let mut again = Command::new("unshare");
-        again
-            .args(["--map-root-user", "--net", "sh", "-c", "ip link set lo up && exec \"$@\"", "-"])
-            .env(ISOLATED, "1");
-        assert!(again.arg(std::env::current_exe().unwrap()).args(arguments).status().unwrap().success());
-        return;
+        let mut again = std::process::Command::new("unshare");
+        again.args(["--map-root-user", "--net", "sh", "-c", "ip link set lo up && exec \"$@\"", "-"]);
+        again.arg(std::env::current_exe().unwrap()).args(names).env(ISOLATED, "1");
+        return assert!(again.status().unwrap().success());
     }
-    #[cfg(target_os = "linux")]
+    let sections: [(&str, &dyn Fn()); 4] = [
+        ("hosts", &|| hosts::compare(crush.as_deref())),
+        ("prompt", &growth::prompt),
+        ("rendering", &growth::rendering),
+        ("storage", &growth::storage),
+    ];
+    for (_, run) in sections.iter().filter(|(name, _)| names.is_empty() || names.contains(&name.to_string()))
     {
-        let sections: [(&str, &dyn Fn()); 4] = [
-            ("hosts", &|| hosts::compare(crush.as_deref())),
-            ("prompt", &growth::prompt),
-            ("rendering", &growth::rendering),
-            ("storage", &growth::storage),
-        ];
-        for (_, run) in
-            sections.iter().filter(|(name, _)| arguments.is_empty() || arguments.contains(&name.to_string()))
-        {
-            run();
-            println!();
-        }
+        run();
+        println!();
     }
 }
 

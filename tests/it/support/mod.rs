@@ -3,6 +3,7 @@
 pub mod desk;
 pub mod http;
 pub mod model;
+#[cfg(unix)]
 pub mod terminal;
 
 use std::time::{Duration, Instant};
@@ -11,6 +12,7 @@ pub use desk::{Desk, KEY, bundled};
 pub use http::{Http, Response};
 pub use model::{Model, call, chunk, offered, refuse, say};
 pub use serde_json::{Value, json};
+#[cfg(unix)]
 pub use terminal::Terminal;
 
 /// The limit only ends a test that has failed. Nothing is asserted about speed.
