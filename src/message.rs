@@ -132,6 +132,9 @@ impl AddAssign for Usage {
 
 impl std::fmt::Display for Usage {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        if *self == Self::default() {
+            return f.write_str("no tokens reported");
+        }
         let Self { input_tokens, cached_tokens, output_tokens } = self;
         write!(f, "{input_tokens} tokens in ({cached_tokens} cached), {output_tokens} out")
     }

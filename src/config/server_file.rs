@@ -128,6 +128,9 @@ impl Source<'_> {
             _ if line.contains(['“', '”']) => {
                 "this line has curly quotes. Use straight ones (\").".into()
             }
+            _ if line.trim_start().starts_with("```") => {
+                "this line is Markdown's code fence. Delete it.".into()
+            }
             ParseErrorKind::ExpectedComma => "a comma is missing. Put one between the two items.".into(),
             ParseErrorKind::SingleQuotedStringsNotAllowed => "JSON needs double quotes (\") here.".into(),
             ParseErrorKind::UnexpectedWord | ParseErrorKind::ExpectedStringObjectProperty => {
@@ -295,6 +298,7 @@ mod tests {
         for (entry, cause) in [
             (r#""command": "C:\tools\new""#, "single backslashes"),
             (r#""command": "C:\Users\me""#, "single backslashes"),
+            ("```json", "code fence"),
             (r#""comand": "x""#, "Did you mean \"command\""),
             (r#""command": "x", "args": "a b""#, "should be a list"),
             (r#""command": "x", "sandbox": {"netwrok": true}"#, "netwrok"),

@@ -58,9 +58,11 @@ impl Client {
             let (is_connect, is_timeout) = (error.is_connect(), error.is_timeout());
             let cause = http::root_cause(&error.without_url());
             if is_connect {
-                let variable = provider.url_variable;
+                let is_hosted = !provider.is_local && self.endpoint.url.scheme() == "https";
+                let suspect = if is_hosted { "your network" } else { "that it is running" };
                 Error::rejected(format!(
-                    "cannot reach {address}: {cause}. Check that it is running, and --base-url or {variable}."
+                    "cannot reach {address}: {cause}. Check {suspect}, and --base-url or {}.",
+                    provider.url_variable
                 ))
             } else if is_timeout {
                 Error::rejected(format!(

@@ -125,6 +125,8 @@ impl Error {
             }
             _ if says(UNBOUND) => Kind::UnboundReasoning,
             _ if says(NO_TOOLS) => Kind::ToolsUnsupported,
+            // A proxy's error page may mention anything.
+            Some(500..) if body.is_string() => Kind::Transient { wait: None },
             // llama.cpp reports these two with status 500.
             Some(400 | 422 | 500) if says(TOOLS) => {
                 Kind::ToolRefused { parameter: details["param"].text().into() }
@@ -221,6 +223,7 @@ mod tests {
                 r#"{"error": {"details": {"error_code": "enforced_spend_limit_reached"}}}"#,
                 Kind::Rejected,
             ),
+            (500, r#"<html><link type="image/png"></html>"#, Kind::Transient { wait: None }),
             (402, "no credit", Kind::Rejected),
             (400, "prompt is too long: 210 tokens > 200 maximum", overflow(Some(200), Some(210))),
             (

@@ -53,8 +53,8 @@ impl ServerHandler for Time {
     }
 }
 
-fn zone(name: &str) -> Result<TimeZone> {
-    let name = name.trim().replace(' ', "_");
+fn zone(given: &str) -> Result<TimeZone> {
+    let name = given.trim().replace(' ', "_");
     if name.eq_ignore_ascii_case("local") {
         return Ok(TimeZone::system());
     }
@@ -68,7 +68,7 @@ fn zone(name: &str) -> Result<TimeZone> {
             .collect();
         known.sort_by(|a, b| b.0.total_cmp(&a.0));
         let near: Vec<&str> = known.iter().take(3).map(|(_, name)| name.as_str()).collect();
-        anyhow!("Unknown timezone '{name}'. Use an IANA name; the nearest are {}.", near.join(", "))
+        anyhow!("Unknown timezone '{given}'. Use an IANA name; the nearest are {}.", near.join(", "))
     })
 }
 

@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use super::Session;
 use super::commands::command_line;
+use super::setup::NoModel;
 use crate::ui::completion::Completions;
 use crate::ui::console::Interrupted;
 use crate::ui::editor;
@@ -29,8 +30,12 @@ impl Session {
     }
 
     async fn chat_at_terminal(&mut self) -> Result<()> {
-        if let Err(error) = self.require_model().await {
-            self.console.report(&error);
+        match self.require_model().await {
+            Err(error) if error.is::<NoModel>() => {
+                self.console.screen.hint("/tools and /call work with no model.")
+            }
+            Err(error) => self.console.report(&error),
+            Ok(()) => {}
         }
         self.greet()?;
         let mut was_interrupted = false;

@@ -11,13 +11,22 @@ use crate::config::providers::{PROVIDERS, Provider};
 use crate::llm::local::{self, DEFAULT_MODEL, DEFAULT_MODEL_SIZE};
 use crate::ui::console::Interrupted;
 
-const NO_MODEL: &str = "there is no model. Set a key such as OPENAI_API_KEY or ANTHROPIC_API_KEY (in the environment or in \
-    .env), or start Ollama or llama.cpp, or use --base-url URL, or --model local:FILE.gguf.";
+#[derive(Debug)]
+pub struct NoModel;
+
+impl std::fmt::Display for NoModel {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(
+            "there is no model. Set a key such as OPENAI_API_KEY or ANTHROPIC_API_KEY (in the environment or in \
+             .env), or start Ollama or llama.cpp, or use --base-url URL, or --model local:FILE.gguf.",
+        )
+    }
+}
 
 impl Session {
     pub(super) async fn set_up(&mut self) -> Result<()> {
         if !self.console.reporter.attended {
-            bail!(NO_MODEL);
+            bail!(NoModel);
         }
         self.console.screen.hint("No key is set, and no model is running on this computer.");
         let ways = [
@@ -31,7 +40,7 @@ impl Session {
                 self.use_model(ModelName::Local(DEFAULT_MODEL.into())).await?;
                 self.remember("HOBNOB_MODEL", &format!("local:{DEFAULT_MODEL}"))
             }
-            _ => bail!(NO_MODEL),
+            _ => bail!(NoModel),
         }
     }
 
