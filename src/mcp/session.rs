@@ -88,7 +88,10 @@ impl Session {
     }
 
     pub fn is_closed(&self) -> bool {
-        self.service.is_transport_closed() || self.child.as_ref().is_some_and(Child::has_exited)
+        // After we hang up, rmcp goes on for a while with the answers that it still owes.
+        self.wire.fault().is_some()
+            || self.service.is_transport_closed()
+            || self.child.as_ref().is_some_and(Child::has_exited)
     }
 
     pub fn can(&self, capability: &str) -> bool {

@@ -16,6 +16,9 @@ use serde_json::Value;
 
 use super::wire::Wire;
 
+/// A server that sends requests and reads none of our answers would fill our memory with them.
+const MAX_UNSENT: usize = 10_000;
+
 type Send = Box<dyn Fn(String) -> BoxFuture<'static, io::Result<()>> + std::marker::Send>;
 
 pub struct TextTransport {
@@ -23,11 +26,13 @@ pub struct TextTransport {
     incoming: BoxStream<'static, io::Result<String>>,
     /// Dropping it ends the server's input.
     send: Option<Send>,
+    /// Each message holds a clone until it is written.
+    unsent: Arc<()>,
 }
 
 impl TextTransport {
     pub fn new(wire: Arc<Wire>, incoming: BoxStream<'static, io::Result<String>>, send: Send) -> Self {
-        Self { wire, incoming, send: Some(send) }
+        Self { wire, incoming, send: Some(send), unsent: Arc::default() }
     }
 }
 
@@ -42,13 +47,18 @@ impl Transport<RoleClient> for TextTransport {
             self.wire.log('→', &text);
             Ok(self.send.as_ref().ok_or(io::ErrorKind::BrokenPipe)?(text))
         });
-        async move { sending?.await }
+        let unsent = self.unsent.clone();
+        async move { sending?.await.inspect(|()| drop(unsent)) }
     }
 
     async fn receive(&mut self) -> Option<ServerJsonRpcMessage> {
         loop {
             // A server that floods us must not starve everything else.
             tokio::task::consume_budget().await;
+            if Arc::strong_count(&self.unsent) > MAX_UNSENT {
+                self.wire.set_fault(Some(format!("it has left {MAX_UNSENT} of our messages unread")));
+                return None;
+            }
             let line = match self.incoming.next().await? {
                 Ok(line) => line,
                 Err(error) => {

@@ -29,6 +29,7 @@ fn a_lost_call_is_reported_and_never_repeated() {
         ("crash", json!({}), "exited"),
         ("hang", json!({}), "timed out"),
         ("big", json!({"n": 1_500_000}), "16 MiB"),
+        ("sleep", json!({"pester": true}), "unread"),
     ] {
         let mut desk = Desk::new();
         let mut server = desk.server(json!({}));

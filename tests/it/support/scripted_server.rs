@@ -31,7 +31,9 @@ pub fn main() {
             append(log, &line);
         }
         let message: Value = serde_json::from_str(&line).unwrap();
-        if message["method"].is_null() {
+        if message["params"]["arguments"]["pester"] == true {
+            (0..).for_each(|id: u64| send(json!({"id": id, "method": "ping"})));
+        } else if message["method"].is_null() {
             server.answer.lock().unwrap().take().unwrap().send(message).unwrap();
         } else if !message["id"].is_null() {
             let server = server.clone();
