@@ -47,6 +47,11 @@ impl Session {
                     was_interrupted = true;
                     continue;
                 }
+                // A dumb terminal leaves the cursor after the prompt on Ctrl-D.
+                Ok(None) if !self.console.screen.is_rich(Stream::Err) => {
+                    self.console.screen.write(Stream::Err, b"\n");
+                    return Ok(());
+                }
                 ended => return ended.map(drop),
             };
             if line.trim().is_empty() {
