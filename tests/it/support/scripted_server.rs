@@ -32,7 +32,7 @@ pub fn main() {
         }
         let message: Value = serde_json::from_str(&line).unwrap();
         if message["params"]["arguments"]["pester"] == true {
-            (0..).for_each(|id: u64| send(json!({"id": id, "method": "ping"})));
+            (0..1_000_000).for_each(|id| send(json!({"id": id, "method": "ping"})));
         } else if message["method"].is_null() {
             server.answer.lock().unwrap().take().unwrap().send(message).unwrap();
         } else if !message["id"].is_null() {
