@@ -27,6 +27,10 @@ pub enum Event {
     Text {
         text: String,
     },
+    /// The reply's text so far, which is given here whole, has turned out to be reasoning.
+    Retract {
+        text: String,
+    },
     /// The model's reply is complete.
     Reply {
         tool_calls: usize,

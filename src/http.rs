@@ -61,7 +61,33 @@ pub fn display(url: &Url) -> String {
 
 /// The innermost error is the one that says what happened, such as "Connection refused".
 pub fn root_cause(error: &(dyn Error + 'static)) -> String {
-    std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error).to_string()
+    let cause =
+        std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error).to_string();
+    match certificate_fault(&cause) {
+        Some(fault) => format!("{fault} ({cause}). {CERTIFICATE_REMEDY}"),
+        None => cause,
+    }
+}
+
+const CERTIFICATE_REMEDY: &str = "To trust a private authority, as a company's proxy may need, set SSL_CERT_FILE \
+    to a file that holds its certificate";
+
+/// rustls's errors reach us only as text, inside an `io::Error`.
+fn certificate_fault(cause: &str) -> Option<&'static str> {
+    let cause = cause.to_lowercase();
+    if cause.contains("no ca certificates") {
+        return Some("this computer has no trusted certificates");
+    }
+    let detail = cause.split_once("invalid peer certificate")?.1;
+    Some(if detail.contains("expired") || detail.contains("not valid yet") {
+        "its certificate is out of date, or this computer's clock is wrong"
+    } else if detail.contains("not valid for") {
+        "its certificate is for another name"
+    } else if detail.contains("causedasendentity") {
+        "its certificate is self-signed as an authority, which cannot also be a server's"
+    } else {
+        "its certificate is not signed by an authority that this computer trusts"
+    })
 }
 
 pub async fn read_body(mut response: reqwest::Response, limit: usize) -> Result<Vec<u8>> {

@@ -4,6 +4,7 @@
 
 mod agent;
 pub mod app;
+mod body;
 pub mod config;
 mod conversation;
 pub mod event;
@@ -19,6 +20,7 @@ mod servers;
 mod sse;
 mod tail;
 mod text;
+mod tools;
 mod ui;
 
 /// Property tests are seeded, so that a failure is the same on every run.

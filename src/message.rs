@@ -92,6 +92,11 @@ impl Message {
         self.parts.iter().filter_map(|part| if let Part::Call(call) = part { Some(call) } else { None })
     }
 
+    /// Whether this is the result of `call`.
+    pub fn answers(&self, call: &ToolCall) -> bool {
+        self.call_id.as_ref() == Some(&call.id)
+    }
+
     pub fn native_for(&self, model: &str) -> Option<&Value> {
         self.native.as_ref().filter(|native| native.model == model).map(|native| &native.data)
     }

@@ -31,16 +31,27 @@ pub fn random_token() -> String {
     uuid::Uuid::new_v4().simple().to_string()
 }
 
+/// The few candidates that `word` may be a slip for, or a part of, the likeliest first.
+pub fn near_ones<S: AsRef<str>>(word: &str, candidates: impl IntoIterator<Item = S>) -> Vec<String> {
+    const NEAR: f64 = 0.82;
+    const MOST: usize = 3;
+    let word = prefix(word, 200).to_lowercase();
+    let similarity = |candidate: &str| {
+        let candidate = candidate.to_lowercase();
+        // A model's name is often given without its maker's.
+        let own_name = candidate.rsplit('/').next().unwrap_or_default();
+        let as_part = if word.len() > 3 && candidate.contains(&word) { NEAR } else { 0.0 };
+        strsim::jaro_winkler(&word, &candidate).max(strsim::jaro_winkler(&word, own_name)).max(as_part)
+    };
+    let rated = candidates.into_iter().map(|candidate| (similarity(candidate.as_ref()), candidate));
+    let mut near: Vec<(f64, S)> = rated.filter(|(similarity, _)| *similarity >= NEAR).collect();
+    near.sort_by(|a, b| b.0.total_cmp(&a.0));
+    near.iter().take(MOST).map(|(_, candidate)| candidate.as_ref().into()).collect()
+}
+
 /// ` Did you mean X?` when a candidate is close to `word`, and otherwise nothing.
 pub fn suggestion<S: AsRef<str>>(word: &str, candidates: impl IntoIterator<Item = S>) -> String {
-    let word = prefix(word, 200).to_lowercase();
-    candidates
-        .into_iter()
-        .map(|candidate| (strsim::jaro_winkler(&word, &candidate.as_ref().to_lowercase()), candidate))
-        .filter(|(similarity, _)| *similarity > 0.82)
-        .max_by(|a, b| a.0.total_cmp(&b.0))
-        .map(|(_, candidate)| format!(" Did you mean {}?", candidate.as_ref()))
-        .unwrap_or_default()
+    near_ones(word, candidates).first().map(|nearest| format!(" Did you mean {nearest}?")).unwrap_or_default()
 }
 
 /// `1 tool`, `2 tools`.

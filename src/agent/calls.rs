@@ -5,21 +5,23 @@ use std::sync::Arc;
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::Agent;
 use super::approval::{Gate, Standing, is_denied};
 use super::host_tools::{self, HostTool};
+use super::repeats::TELL_AFTER;
 use crate::conversation::history::UNKNOWN_OUTCOME;
 use crate::conversation::record::{Call, Record};
 use crate::event::Event;
-use crate::llm::RawCall;
+use crate::llm;
 use crate::llm::schema::{self, Dialect};
 use crate::mcp::catalog::{Catalog, Entry, legal};
-use crate::mcp::check::{check_value, depth};
+use crate::mcp::check::check_value;
 use crate::mcp::{Failure, Server};
 use crate::message::{Message, Part, ToolCall};
-use crate::text::{Lenient, prefix, random_token, shorten};
+use crate::text::{Lenient, prefix, random_token};
+use crate::tools::mend::mend_arguments;
 
 /// A call that any API takes back in the history.
 pub(super) struct Mended {
@@ -46,25 +48,23 @@ impl Errand {
 }
 
 impl Agent {
-    pub(super) fn mend_calls(&self, calls: Vec<RawCall>) -> Vec<Mended> {
+    pub(super) fn mend_calls(&self, calls: Vec<llm::Call>, catalog: &Catalog) -> Vec<Mended> {
         let mut ids = HashSet::new();
-        let mend = |RawCall { mut id, name, arguments }| {
+        let mend = |llm::Call { mut id, name, mut arguments }| {
             if id.is_empty() || self.conversation.history().knows_call(&id) || !ids.insert(id.clone()) {
                 id = format!("call_{}", &random_token()[..24]);
             }
-            let (arguments, fault) =
-                match serde_json::from_str(if arguments.trim().is_empty() { "null" } else { &arguments }) {
-                    Ok(Value::Null) => (json!({}), None),
-                    Ok(object @ Value::Object(_)) if depth(&object) <= 100 => (object, None),
-                    Ok(_) => (
-                        json!({}),
-                        Some(format!("are not a JSON object of usual depth: {}", shorten(&arguments, 500))),
-                    ),
-                    Err(error) => (
-                        json!({}),
-                        Some(format!("are not valid JSON ({error}): {}", shorten(&arguments, 500))),
-                    ),
-                };
+            let schema = match HostTool::named(&name) {
+                Some(tool) => Some(tool.schema()),
+                None => {
+                    catalog.tool(&name).ok().map(|entry| schema::adapt(entry.tool.schema(), Dialect::Full))
+                }
+            };
+            if let (Ok(arguments), Some(schema)) = (&mut arguments, &schema) {
+                mend_arguments(arguments, schema);
+            }
+            let fault = arguments.as_ref().err().cloned();
+            let arguments = arguments.unwrap_or_default().into();
             Mended { call: ToolCall { id, name: prefix(&legal(&name), 64).into(), arguments }, name, fault }
         };
         calls.into_iter().map(mend).collect()
@@ -72,12 +72,19 @@ impl Agent {
 
     /// Read-only calls run together. Any other waits for all before it, and all after it wait for it.
     pub(super) async fn run_calls(&mut self, calls: &[Mended], catalog: &Catalog) {
+        if let Some(turn) = &mut self.current {
+            turn.repeats.expect(calls.iter().map(|mended| &mended.call));
+        }
         let mut batch = Vec::new();
         for mended in calls {
             let is_change = catalog.tool(&mended.name).is_ok_and(|entry| !entry.tool.is_read_only())
                 && HostTool::named(&mended.name).is_none();
             if is_change {
                 self.dispatch(std::mem::take(&mut batch)).await;
+            }
+            if self.current.as_ref().is_some_and(|turn| turn.repeats.is_exhausted(&mended.call)) {
+                self.conversation.add(Message::failure(&mended.call.id, "This repeated call was not run."));
+                continue;
             }
             match self.prepare(mended, catalog).await {
                 Ok(Some(errand)) => batch.push((&mended.call, errand)),
@@ -123,8 +130,7 @@ impl Agent {
         };
 
         check_syntax()?;
-        let mut given = call.arguments.clone();
-        given.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
+        let given = call.arguments.clone();
         check_value(&host_tool.schema(), &given).map_err(misfit)?;
         if is_denied(&self.settings.options, &[name]) {
             return Err(format!("The user has forbidden {name} with --deny, so it was not run."));
@@ -227,7 +233,14 @@ impl Agent {
     }
 
     fn finish_call(&mut self, call: &ToolCall, parts: Vec<Part>, is_error: bool) {
-        let message = Message::result(&call.id, parts, is_error);
+        let mut message = Message::result(&call.id, parts, is_error);
+        let repeats = self.current.as_mut().map_or(0, |turn| turn.repeats.count(call, &message));
+        if repeats >= TELL_AFTER {
+            message.parts.insert(0, Part::Text(format!(
+                "[You have now made this same call {repeats} times in a row, with the same result. Do not repeat it. \
+                 Try something else, or answer the user.]"
+            )));
+        }
         self.reporter.emit(Event::ToolResult {
             id: call.id.clone(),
             name: call.name.clone(),

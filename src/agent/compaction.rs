@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 
 use super::Agent;
-use super::request::Preamble;
+use super::request::{Preamble, Purpose};
 use crate::conversation::history::MAX_RESULT;
 use crate::conversation::record::Record;
 use crate::llm::{Kind, Request, ToolSpec};
@@ -61,7 +61,7 @@ impl Gauge {
 }
 
 impl Agent {
-    fn guess(&self, preamble: &Preamble) -> usize {
+    pub(super) fn guess(&self, preamble: &Preamble) -> usize {
         let messages: usize = self.conversation.history().messages().iter().map(message_tokens).sum();
         text_tokens(&preamble.system) + tool_tokens(&preamble.tools) + messages
     }
@@ -71,7 +71,7 @@ impl Agent {
     }
 
     pub(super) fn window(&self) -> Option<usize> {
-        self.model.as_ref()?.window
+        self.model.as_ref()?.profile().window
     }
 
     /// A count far below our guess is not believed: Ollama counts what is left after it has dropped messages.
@@ -85,7 +85,7 @@ impl Agent {
 
     /// The part of a window that a request may take, leaving the rest for the reply.
     fn budget(&self, window: usize) -> usize {
-        window - self.settings.options.max_tokens.unwrap_or(0).max(window / 5).min(window / 2)
+        window - crate::llm::reply_reserve(window, self.settings.options.max_tokens)
     }
 
     pub(super) async fn stay_within_window(&mut self, preamble: &Preamble) -> Result<()> {
@@ -116,7 +116,6 @@ impl Agent {
     ) -> Result<bool> {
         let (guessed, tools_before) = (self.guess(preamble), preamble.tools.len());
         if let Some(window) = window {
-            self.model()?.window = Some(window);
             self.gauge =
                 Gauge { guessed, counted: counted.unwrap_or(self.gauge.correct(guessed)).max(window) };
             if self.offered_tools(&self.hub.catalog()).len() < tools_before {
@@ -225,11 +224,12 @@ impl Agent {
             } else {
                 format!("Summary of what came earlier: {}\n\n", shorten(&summary, part_bytes / 2))
             };
-            let body = self.summary_request(
-                &format!("<conversation>\n{earlier}{part}</conversation>\n\n{SUMMARISE}"),
-                budget,
-            )?;
-            let text = match self.send(&body, true).await? {
+            let text = format!("<conversation>\n{earlier}{part}</conversation>\n\n{SUMMARISE}");
+            // In a small window a summary that rambles would fill it. In a large one a limit could starve reasoning.
+            let max_tokens = self.window().filter(|window| *window < 32_000).map(|_| (budget / 5).max(64));
+            let messages = [Message::from_text(Role::User, text).into()];
+            let request = Request { system: "", messages: &messages, tools: &Arc::default(), max_tokens };
+            let text = match self.send(request, Purpose::Summary).await? {
                 Ok(reply) => reply.text,
                 Err(error) if matches!(error.kind, Kind::Overflow { .. }) && part_bytes > 250 => {
                     part_bytes = part_bytes.min(part.len()).max(400) / 2;
@@ -250,21 +250,6 @@ impl Agent {
         }
         self.conversation.append(Record::Summary { messages: messages.end, text: summary });
         Ok(())
-    }
-
-    fn summary_request(&mut self, text: &str, budget: usize) -> Result<serde_json::Value> {
-        let model = self.model()?;
-        // In a small window a summary that rambles would fill it. In a large one a limit could starve reasoning.
-        let limit = model.window.filter(|window| *window < 32_000).map(|_| (budget / 5).max(64));
-        let usual = model.tuning.max_tokens;
-        model.tuning.max_tokens = usual.into_iter().chain(limit).min();
-        let body = model.encode(Request {
-            system: "",
-            messages: &[Message::from_text(Role::User, text).into()],
-            tools: &[],
-        });
-        model.tuning.max_tokens = usual;
-        Ok(body)
     }
 }
 

@@ -5,6 +5,7 @@ mod calls;
 mod compaction;
 mod host_tools;
 pub mod input;
+mod repeats;
 pub mod replay;
 mod request;
 mod system;
@@ -24,7 +25,7 @@ use crate::llm::{Model, Stop};
 use crate::mcp::Hub;
 use crate::mcp::content::Shelf;
 use crate::mcp::offer::Offer;
-use crate::message::{Message, Native, Part, Role, Usage};
+use crate::message::{Message, Part, Role, Usage};
 use input::Input;
 
 pub struct Agent {
@@ -45,6 +46,7 @@ struct CurrentTurn {
     usage: Usage,
     /// What the user has seen of a reply that is not complete.
     partial_text: String,
+    repeats: repeats::Repeats,
 }
 
 /// How a turn that gave no answer ended.
@@ -68,8 +70,7 @@ impl Agent {
         }
     }
 
-    pub fn set_model(&mut self, mut model: Model) {
-        model.window = self.settings.options.context_tokens;
+    pub fn set_model(&mut self, model: Model) {
         self.model = Some(model);
         (self.toolbox, self.gauge) = Default::default();
     }
@@ -79,8 +80,8 @@ impl Agent {
         (self.toolbox, self.gauge, self.recorded_offers) = Default::default();
     }
 
-    fn model(&mut self) -> Result<&mut Model> {
-        self.model.as_mut().context("no model is chosen. /model chooses one.")
+    fn model(&self) -> Result<Model> {
+        self.model.clone().context("no model is chosen. /model chooses one.")
     }
 
     pub fn shelf(&self) -> Shelf {
@@ -102,16 +103,11 @@ impl Agent {
             if reply.stop != Stop::Finished {
                 return self.end_early(reply);
             }
-            let calls = self.mend_calls(std::mem::take(&mut reply.calls));
-            if calls.is_empty() && reply.text.trim().is_empty() {
-                bail!("the model's reply was empty.");
-            }
+            let calls = self.mend_calls(std::mem::take(&mut reply.calls), &catalog);
             let text = Some(reply.text.clone()).filter(|text| !text.trim().is_empty()).map(Part::Text);
             let parts =
                 text.into_iter().chain(calls.iter().map(|mended| Part::Call(mended.call.clone()))).collect();
-            let model = self.model()?.identity();
-            let native = (!reply.native.is_null()).then_some(Native { model, data: reply.native });
-            self.conversation.add(Message { native, ..Message::new(Role::Assistant, parts) });
+            self.conversation.add(Message { native: reply.native, ..Message::new(Role::Assistant, parts) });
             self.reporter.emit(Event::Reply { tool_calls: calls.len(), usage: reply.usage });
             if calls.is_empty() {
                 self.answer(reply.text);
@@ -120,6 +116,12 @@ impl Agent {
             self.run_calls(&calls, &catalog).await;
             if self.settings.options.answer == AnswerMode::Tools {
                 return self.answer_with_results(&calls);
+            }
+            if let Some(tool) = self.current.as_ref().and_then(|turn| turn.repeats.stuck_on()) {
+                bail!(
+                    "the model called {tool} {} times in a row with the same arguments and the same result, so the turn was ended.",
+                    repeats::STOP_AFTER
+                );
             }
         }
         bail!("the model was still calling tools after {max_steps} requests. --max-steps raises the limit.")

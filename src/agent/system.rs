@@ -39,10 +39,9 @@ impl Agent {
     }
 
     fn tool_list(&self, catalog: &Catalog) -> String {
-        let is_usable = |entry: &&crate::mcp::catalog::Entry| !self.toolbox.withheld.contains(&entry.name);
-        let lines: Vec<String> = if !self.takes_tools() {
-            Vec::new()
-        } else if self.toolbox.is_searching {
+        let profile = self.model.as_ref().map(crate::llm::Model::profile).unwrap_or_default();
+        let is_usable = |entry: &&crate::mcp::catalog::Entry| !profile.withheld_tools.contains(&entry.name);
+        let lines: Vec<String> = if self.toolbox.is_searching {
             let summary = catalog.tools.chunk_by(|a, b| a.server.name() == b.server.name()).map(|tools| {
                 let examples: Vec<&str> = tools.iter().take(3).map(|entry| &*entry.name).collect();
                 format!(

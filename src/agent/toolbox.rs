@@ -6,17 +6,14 @@ use super::Agent;
 use super::approval::is_denied;
 use super::compaction::tool_tokens;
 use super::host_tools::HostTool;
+use crate::config::profile::{MAX_DESCRIPTION, MAX_TOOLS};
+use crate::llm::ToolSpec;
 use crate::llm::schema::{self, Dialect};
-use crate::llm::{MAX_TOOLS, ToolSpec};
 use crate::mcp::catalog::{Catalog, Entry, RESERVED};
 use crate::text::shorten;
 
-const MAX_DESCRIPTION: usize = 8_000;
-
 #[derive(Default)]
 pub(super) struct Toolbox {
-    /// The tools that this endpoint has refused.
-    pub withheld: Vec<String>,
     /// Whether `find_tools` stands in for the catalog.
     pub is_searching: bool,
     /// Adapting schemas is too slow to repeat for each request.
@@ -25,39 +22,17 @@ pub(super) struct Toolbox {
 
 #[derive(PartialEq)]
 struct Inputs {
-    dialect: Dialect,
+    max_tools: usize,
     window: Option<usize>,
     found: Vec<String>,
     has_cut_results: bool,
-}
-
-impl Toolbox {
-    /// Stops offering the tool that an error points at, by its position or by its name.
-    pub fn withhold_blamed(
-        &mut self,
-        offered: &[ToolSpec],
-        parameter: &str,
-        message: &str,
-    ) -> Option<String> {
-        let text = format!("{parameter} {message}");
-        let position = ["function_declarations[", "tools[", "tools."].iter().find_map(|before| {
-            text.split_once(before)?.1.split(|c: char| !c.is_ascii_digit()).next()?.parse::<usize>().ok()
-        });
-        let is_named = |tool: &&ToolSpec| {
-            ['\'', '"', '`'].iter().any(|quote| text.contains(&format!("{quote}{}{quote}", tool.name)))
-        };
-        let blamed = offered.iter().find(is_named).or_else(|| offered.get(position?))?;
-        self.withheld.push(blamed.name.clone());
-        self.cached = None;
-        Some(blamed.name.clone())
-    }
 }
 
 impl Agent {
     pub(super) fn offered_tools(&mut self, catalog: &Arc<Catalog>) -> Arc<[ToolSpec]> {
         let history = self.conversation.history();
         let inputs = Inputs {
-            dialect: self.model.as_ref().map_or(Dialect::Full, |model| model.dialect),
+            max_tools: self.model.as_ref().map_or(MAX_TOOLS, |model| model.profile().max_tools),
             window: self.window(),
             found: history.found.clone(),
             has_cut_results: history.has_cut_results,
@@ -72,9 +47,9 @@ impl Agent {
         let spec = |entry: &Entry| ToolSpec {
             name: entry.name.clone(),
             description: shorten(entry.tool.description(), MAX_DESCRIPTION).into(),
-            schema: schema::adapt(entry.tool.schema(), inputs.dialect),
+            schema: schema::adapt(entry.tool.schema(), Dialect::Full),
         };
-        let room = MAX_TOOLS - RESERVED.len();
+        let room = inputs.max_tools.saturating_sub(RESERVED.len()).max(1);
         let fits = |tools: &Vec<ToolSpec>| {
             inputs.window.is_none_or(|window| tools.len() < 2 || tool_tokens(tools) <= window / 2)
         };
@@ -101,7 +76,6 @@ impl Agent {
             .into_iter()
             .filter(|(tool, is_of_use)| *is_of_use && !is_denied(&self.settings.options, &[tool.name()]));
         tools.extend(ours.map(|(tool, _)| tool.spec(catalog)));
-        tools.retain(|tool| !self.toolbox.withheld.contains(&tool.name));
         let tools: Arc<[ToolSpec]> = tools.into();
         self.toolbox.cached = Some((catalog.clone(), inputs, tools.clone()));
         tools

@@ -30,6 +30,9 @@ pub struct Options {
     /// The wire format, where it is not the provider's usual one [env: HOBNOB_API]
     #[arg(long, global = true, help_heading = "Model")]
     pub api: Option<Api>,
+    /// How tools are offered: in the API's own fields, as text in the prompt, or as the endpoint needs
+    #[arg(long, global = true, value_name = "HOW", default_value = "auto", help_heading = "Model")]
+    pub tool_calls: ToolCalls,
     /// Sampling temperature; sent only when set
     #[arg(long, global = true, value_name = "NUMBER", value_parser = temperature, help_heading = "Model")]
     pub temperature: Option<f64>,
@@ -39,7 +42,7 @@ pub struct Options {
     /// Reasoning effort, such as none, low, medium or high; sent only when set
     #[arg(long, global = true, value_name = "EFFORT", help_heading = "Model")]
     pub reasoning: Option<String>,
-    /// The model's window, where it cannot be learned
+    /// The model's window, where it cannot be learned; for local: models, 16384 unless set
     #[arg(long, global = true, value_name = "N", value_parser = positive, help_heading = "Model")]
     pub context_tokens: Option<usize>,
     /// Give up on a reply after this much silence
@@ -260,6 +263,25 @@ pub enum Api {
     Chat,
     Responses,
     Messages,
+}
+
+impl Api {
+    /// As `--api` takes it, and as the log stores it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Chat => "chat",
+            Self::Responses => "responses",
+            Self::Messages => "messages",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+pub enum ToolCalls {
+    #[default]
+    Auto,
+    Native,
+    Text,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]

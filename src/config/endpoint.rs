@@ -4,11 +4,12 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use clap::ValueEnum;
-use url::Url;
+use url::{Host, Url};
 
 use super::Settings;
-use super::cli::Api;
-use super::providers::{self, OPENAI, PROVIDERS, Provider};
+use super::cli::{Api, ToolCalls};
+use super::profile::Profile;
+use super::providers::{self, BasePath, KeyRank, KeyVariable, OPENAI, PROVIDERS, Provider};
 use super::trust::Consent;
 use super::variables::{Source, Variable};
 use crate::http;
@@ -20,9 +21,28 @@ pub struct Endpoint {
     /// Whose quirks it has. That differs where a base URL replaces OpenAI's.
     pub quirks: &'static Provider,
     pub url: Url,
-    pub key: Option<String>,
-    pub api: Api,
+    pub key: Option<Key>,
+    /// The wire format that the user named.
+    pub api: Option<Api>,
     pub consent: Option<Consent>,
+}
+
+/// A key, and the variable that it came from.
+#[derive(Clone, Debug)]
+pub struct Key {
+    pub secret: String,
+    pub variable: KeyVariable,
+}
+
+impl Key {
+    /// Refuses what cannot go into a header, without quoting it.
+    pub fn new(variable: KeyVariable, secret: &str) -> Result<Self> {
+        let secret = secret.trim();
+        if !secret.chars().all(|c| c.is_ascii_graphic()) {
+            bail!("{} holds a space or a character that no key has. Copy the key again.", variable.name);
+        }
+        Ok(Self { secret: secret.into(), variable })
+    }
 }
 
 /// What is sent with each request, where it is set.
@@ -32,6 +52,8 @@ pub struct Tuning {
     pub max_tokens: Option<usize>,
     pub reasoning: Option<String>,
     pub stall_timeout: Duration,
+    pub tool_calls: ToolCalls,
+    pub context_tokens: Option<usize>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -59,9 +81,20 @@ impl ModelName {
 }
 
 impl Endpoint {
-    pub fn new(provider: &'static Provider, url: Url, key: Option<String>) -> Self {
+    pub fn new(provider: &'static Provider, url: Url, key: Option<Key>) -> Self {
         let quirks = if *provider == OPENAI { providers::recognise(&url) } else { provider };
-        Self { provider, quirks, url, key, api: quirks.api, consent: None }
+        Self { provider, quirks, url, key, api: None, consent: None }
+    }
+
+    /// The profile that a model starts with here.
+    pub fn profile(&self, model: &str) -> Profile {
+        let profile = (self.quirks.profile)(model);
+        Profile { api: self.api.unwrap_or(profile.api), ..profile }
+    }
+
+    /// The model to use when none is named. OpenAI's is known only at OpenAI's own address.
+    pub fn default_model(&self) -> Option<&'static str> {
+        self.provider.default_model.filter(|_| self.key.is_some() && self.provider == self.quirks)
     }
 
     /// Where no address was given, also those at which older versions of the provider listen.
@@ -81,6 +114,8 @@ impl Settings {
             max_tokens: self.options.max_tokens,
             reasoning: self.options.reasoning.clone(),
             stall_timeout: Duration::from_secs(self.options.stall_timeout as u64),
+            tool_calls: self.options.tool_calls,
+            context_tokens: self.options.context_tokens,
         }
     }
 
@@ -104,16 +139,31 @@ impl Settings {
         if self.options.base_url.is_some() {
             return Ok(Some(&OPENAI));
         }
-        for provider in PROVIDERS.iter().filter(|provider| !provider.is_local) {
-            if self.key(provider)?.is_some() {
-                return Ok(Some(provider));
-            }
+        if let Some(provider) = self.provider_with_key(KeyRank::First)? {
+            return Ok(Some(provider));
         }
         Ok(self.variables.get(OPENAI.url_variable)?.map(|_| &OPENAI))
     }
 
-    fn key(&self, provider: &Provider) -> Result<Option<Variable>> {
-        provider.key_variable.map_or(Ok(None), |name| self.variables.get(name))
+    /// The first hosted provider that has a key of this rank.
+    pub fn provider_with_key(&self, rank: KeyRank) -> Result<Option<&'static Provider>> {
+        for provider in PROVIDERS.iter().filter(|provider| !provider.is_local) {
+            for key in provider.keys.iter().filter(|key| key.rank == rank) {
+                if self.variables.get(key.name)?.is_some() {
+                    return Ok(Some(provider));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    fn key(&self, provider: &Provider) -> Result<Option<(Key, Source)>> {
+        for variable in provider.keys {
+            if let Some(found) = self.variables.get(variable.name)? {
+                return Ok(Some((Key::new(*variable, &found.value)?, found.source)));
+            }
+        }
+        Ok(None)
     }
 
     /// `--base-url` and `--api` describe the provider that we start with, not one that `/model` moves to.
@@ -127,10 +177,10 @@ impl Settings {
 
     pub fn endpoint(&self, provider: &'static Provider) -> Result<Endpoint> {
         let is_initial = self.is_initial(provider)?;
-        let key = self.key(provider)?;
+        let (key, key_source) = self.key(provider)?.unzip();
         let option = self.options.base_url.clone().filter(|_| is_initial);
         let variable = if option.is_some() { None } else { self.variables.get(provider.url_variable)? };
-        let (name, key_name) = (provider.name, provider.key_variable.unwrap_or_default());
+        let (name, key_name) = (provider.name, provider.key_variable().unwrap_or_default());
         let url = match (option, &variable, provider.urls.first()) {
             (Some(url), ..) => url,
             (None, Some(variable), _) => {
@@ -144,31 +194,20 @@ impl Settings {
             (None, None, Some(usual)) => Url::parse(usual)?,
         };
         self.note_secrets_in(&url);
-        let secret = key.as_ref().map(|key| key.value.trim().to_owned());
-        if secret.as_ref().is_some_and(|secret| !secret.chars().all(|c| c.is_ascii_graphic())) {
-            bail!("{key_name} holds a space or a character that no key has. Copy the key again.");
-        }
-        let mut endpoint = Endpoint::new(provider, url, secret);
-        endpoint.consent =
-            variable.and_then(|variable| self.consent_to(provider, &endpoint.url, &variable, key));
-        if is_initial && let Some(api) = self.named_api()? {
-            endpoint.api = api;
+        let mut endpoint = Endpoint::new(provider, url, key);
+        endpoint.consent = variable.and_then(|variable| self.consent_to(&endpoint, &variable, key_source));
+        if is_initial {
+            endpoint.api = self.named_api()?;
         }
         Ok(endpoint)
     }
 
-    fn consent_to(
-        &self,
-        provider: &Provider,
-        url: &Url,
-        named: &Variable,
-        key: Option<Variable>,
-    ) -> Option<Consent> {
-        let is_harmless = http::is_loopback(url) && key.is_none_or(|key| key.source == Source::Folder);
+    fn consent_to(&self, endpoint: &Endpoint, named: &Variable, key: Option<Source>) -> Option<Consent> {
+        let is_harmless = http::is_loopback(&endpoint.url) && key != Some(Source::User);
         (named.source == Source::Folder && !is_harmless).then(|| {
-            let key = provider.key_variable.map(|name| format!(" and {name}")).unwrap_or_default();
-            let effect = format!("your conversations{key} would go there");
-            Consent::for_variable(&self.folders.working, provider.url_variable, &named.value, effect)
+            let key = endpoint.key.as_ref().map(|key| format!(" and {}", key.variable.name));
+            let effect = format!("your conversations{} would go there", key.unwrap_or_default());
+            Consent::for_variable(&self.folders.working, endpoint.provider.url_variable, &named.value, effect)
         })
     }
 
@@ -190,16 +229,56 @@ impl Settings {
     }
 }
 
-/// Takes the variable as the provider's own tools do: `OLLAMA_HOST` is often just `HOST` or `HOST:PORT`.
-pub fn base_url(provider: &Provider, value: &str) -> Result<Url> {
+/// Takes an address variable as the provider's own tools do.
+fn base_url(provider: &Provider, value: &str) -> Result<Url> {
+    let value = value.trim();
     let is_bare_host = provider.is_local && !value.contains("://");
-    let mut url =
-        http::parse_url(&if is_bare_host { format!("http://{}", value.trim()) } else { value.into() })?;
-    if is_bare_host && url.port().is_none() {
-        let _ = url.set_port(provider.urls.first().and_then(|usual| Url::parse(usual).ok()?.port()));
+    let mut url = if is_bare_host { bare_host(provider, value)? } else { http::parse_url(value)? };
+    // A server is told to listen on every address by the same variable that tells its clients where it is.
+    match url.host() {
+        Some(Host::Ipv4(address)) if address.is_unspecified() => url.set_host(Some("127.0.0.1"))?,
+        Some(Host::Ipv6(address)) if address.is_unspecified() => url.set_host(Some("[::1]"))?,
+        _ => {}
     }
-    if url.path() == "/" {
-        url.set_path(provider.base_path);
+    let path = url.path().trim_end_matches('/').to_owned();
+    match provider.base_path {
+        BasePath::AfterBareHost(base) if path.is_empty() => url.set_path(base),
+        BasePath::Always(base) if !path.ends_with(base) => url.set_path(&format!("{path}{base}")),
+        _ => {}
     }
     Ok(url)
+}
+
+/// `OLLAMA_HOST` is often just `HOST`, `HOST:PORT` or `:PORT`.
+fn bare_host(provider: &Provider, value: &str) -> Result<Url> {
+    let host = if value.starts_with(':') { "127.0.0.1" } else { "" };
+    let mut url = http::parse_url(&format!("http://{host}{value}"))?;
+    if url.port().is_none() && !value.ends_with(":80") {
+        let usual_port = provider.urls.first().and_then(|usual| Url::parse(usual).ok()?.port());
+        let _ = url.set_port(usual_port);
+    }
+    Ok(url)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_address_is_read_as_the_providers_own_tools_read_it() {
+        for (name, value, expected) in [
+            ("ollama", "0.0.0.0", "http://127.0.0.1:11434/v1"),
+            ("ollama", "http://0.0.0.0:99", "http://127.0.0.1:99/v1"),
+            ("ollama", ":99", "http://127.0.0.1:99/v1"),
+            ("ollama", "[::]:99", "http://[::1]:99/v1"),
+            ("ollama", "box", "http://box:11434/v1"),
+            ("anthropic", "https://gate.example/anthropic/", "https://gate.example/anthropic/v1"),
+            ("anthropic", "https://gate.example/anthropic/v1", "https://gate.example/anthropic/v1"),
+            ("groq", "https://gate.example", "https://gate.example/openai/v1"),
+            ("openai", "https://gate.example/api", "https://gate.example/api"),
+        ] {
+            let provider = PROVIDERS.iter().find(|provider| provider.name == name).unwrap();
+            assert_eq!(base_url(provider, value).unwrap().as_str(), expected);
+        }
+    }
 }

@@ -7,6 +7,7 @@ pub mod edit;
 pub mod endpoint;
 mod expand;
 pub mod folders;
+pub mod profile;
 pub mod providers;
 pub mod secrets;
 pub mod server;
@@ -64,14 +65,24 @@ impl Settings {
         }
         variables.add_file(folders.config.join(".env"), Source::User)?;
         variables.secrets_in_files().for_each(|secret| secrets.add(secret));
-        let keys = providers::PROVIDERS.iter().filter_map(|provider| variables.real(provider.key_variable?));
-        keys.for_each(|key| secrets.add(key.trim()));
+        let keys = providers::PROVIDERS.iter().flat_map(|provider| provider.keys);
+        keys.filter_map(|key| variables.real(key.name)).for_each(|key| secrets.add(key.trim()));
         Ok(settings)
     }
 
     /// The same options, with the `.env` files as they are now.
     pub fn reload(&self) -> Result<Self> {
-        Self::load(self.options.clone(), self.secrets.clone())
+        let mut settings = Self::load(self.options.clone(), self.secrets.clone())?;
+        settings.variables.entered = self.variables.entered.clone();
+        Ok(settings)
+    }
+
+    /// The same settings, with a key that the user has just typed.
+    pub fn with_entered(&self, variable: &str, key: &str) -> Result<Self> {
+        let mut settings = self.reload()?;
+        settings.secrets.add(key);
+        settings.variables.entered.insert(variable.into(), key.into());
+        Ok(settings)
     }
 
     /// `None` means the shipped one.

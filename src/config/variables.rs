@@ -27,6 +27,8 @@ pub struct Variable {
 pub struct Variables {
     real: HashMap<String, OsString>,
     files: Vec<(PathBuf, Source, DotEnv)>,
+    /// What the user has typed in during this run, which beats all else.
+    pub(super) entered: HashMap<String, String>,
 }
 
 /// What a server gets besides its own `env`. A trailing `*` stands for any ending.
@@ -46,7 +48,7 @@ impl Variables {
             let name = name.into_string().ok()?;
             Some((if cfg!(windows) { name.to_uppercase() } else { name }, value))
         });
-        Self { real: real.collect(), files: Vec::new() }
+        Self { real: real.collect(), files: Vec::new(), entered: HashMap::new() }
     }
 
     /// Adds a file beneath those already added. A folder named `.env` is a Python environment, not ours.
@@ -73,7 +75,7 @@ impl Variables {
 
     /// Empty counts as unset, so that a blank line copied from `.env.example` hides nothing.
     pub fn get(&self, name: &str) -> Result<Option<Variable>> {
-        if let Some(value) = self.real(name) {
+        if let Some(value) = self.entered.get(name).map(String::as_str).or(self.real(name)) {
             return Ok(Some(Variable { value: value.into(), source: Source::User }));
         }
         for (_, source, parsed) in &self.files {
@@ -86,6 +88,13 @@ impl Variables {
             }
         }
         Ok(None)
+    }
+
+    /// Whether a value in the user's own `.env` would not be the one that is used.
+    pub fn hides_users_file(&self, name: &str) -> bool {
+        let is_from_folder =
+            self.get(name).is_ok_and(|found| found.is_some_and(|found| found.source == Source::Folder));
+        self.real(name).is_some() || is_from_folder
     }
 
     /// True also of a variable that is set to nothing.

@@ -10,8 +10,8 @@ pub mod trace;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use serde_json::Value;
 
+use crate::body::Body;
 use crate::config::Settings;
 use crate::config::secrets::Secrets;
 use crate::event::Reporter;
@@ -114,7 +114,7 @@ impl Conversation {
         self.append(Record::Message { message: message.into() });
     }
 
-    pub fn add_request(&mut self, model: &str, url: &str, is_summary: bool, body: &Value) {
+    pub fn add_request(&mut self, model: &str, url: &str, is_summary: bool, body: &Body) {
         let body = self.packer.pack(body);
         self.append(Record::Request { model: model.into(), url: url.into(), is_summary, body });
     }

@@ -7,7 +7,8 @@ use std::collections::{BTreeMap, HashMap};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use sha2::{Digest, Sha256};
+
+use crate::body::{Body, Content, Piece};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Packed(pub Vec<Field>);
@@ -19,7 +20,7 @@ pub struct Field {
     pub pieces: Pieces,
     /// The number of the first new piece, and the new pieces.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub new: Option<(usize, Vec<Value>)>,
+    pub new: Option<(usize, Vec<Piece>)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -30,19 +31,27 @@ pub enum Pieces {
     Array(Vec<(usize, usize)>),
 }
 
+/// Numbers the pieces of one conversation's requests.
 #[derive(Default)]
 pub struct Packer(HashMap<String, Numbering>);
 
+/// The numbers of one field's pieces.
 #[derive(Default)]
 struct Numbering {
-    /// Equal items of one array each get a number of their own. Sharing one would break up the ranges, and
-    /// their count would then grow with the history.
+    /// By hash. Equal items of one array each get a number of their own. Sharing one would break up the
+    /// ranges, and their count would then grow with the history.
     numbers: HashMap<[u8; 32], Vec<usize>>,
     count: usize,
+    latest: Packing,
 }
 
-fn key(piece: &Value) -> [u8; 32] {
-    Sha256::digest(serde_json::to_vec(piece).unwrap_or_default()).into()
+/// The field as the latest request had it. The next usually only adds to it.
+#[derive(Default)]
+struct Packing {
+    pieces: Vec<Piece>,
+    ranges: Vec<(usize, usize)>,
+    /// How often each hash stands among the pieces.
+    occurrences: HashMap<[u8; 32], usize>,
 }
 
 impl Packer {
@@ -52,50 +61,59 @@ impl Packer {
             let Some((first, pieces)) = new else { continue };
             let numbering = self.0.entry(name.clone()).or_default();
             for (number, piece) in (*first..).zip(pieces) {
-                numbering.numbers.entry(key(piece)).or_default().push(number);
+                numbering.numbers.entry(piece.hash()).or_default().push(number);
                 numbering.count = number + 1;
             }
         }
     }
 
-    pub fn pack(&mut self, body: &Value) -> Packed {
-        let fields = body.as_object().into_iter().flatten();
-        Packed(
-            fields.map(|(name, value)| self.0.entry(name.clone()).or_default().pack(name, value)).collect(),
-        )
+    pub fn pack(&mut self, body: &Body) -> Packed {
+        let pack_field =
+            |(name, content): &(&str, Content)| self.0.entry((*name).into()).or_default().pack(name, content);
+        Packed(body.fields().iter().map(pack_field).collect())
     }
 }
 
 impl Numbering {
-    fn pack(&mut self, name: &str, value: &Value) -> Field {
-        let (first, mut new) = (self.count, Vec::new());
-        let mut occurrences: HashMap<[u8; 32], usize> = HashMap::new();
-        let mut number = |piece: &Value| {
-            let key = key(piece);
-            let occurrence = *occurrences.entry(key).and_modify(|seen| *seen += 1).or_default();
-            let numbers = self.numbers.entry(key).or_default();
-            if occurrence == numbers.len() {
-                numbers.push(first + new.len());
+    fn pack(&mut self, name: &str, content: &Content) -> Field {
+        if !content.pieces().starts_with(&self.latest.pieces) {
+            self.latest = Packing::default();
+        }
+        let first_new = self.count;
+        let mut new = Vec::new();
+        for piece in &content.pieces()[self.latest.pieces.len()..] {
+            let earlier = self.latest.occurrences.entry(piece.hash()).or_default();
+            let numbers = self.numbers.entry(piece.hash()).or_default();
+            if *earlier == numbers.len() {
+                numbers.push(self.count);
+                self.count += 1;
                 new.push(piece.clone());
             }
-            numbers[occurrence]
+            let number = numbers[*earlier];
+            *earlier += 1;
+            self.latest.add(piece, number);
+        }
+        let pieces = match content {
+            Content::One(_) => Pieces::One(self.latest.ranges[0].0),
+            Content::Array(_) => Pieces::Array(self.latest.ranges.clone()),
         };
-        let pieces = match value.as_array() {
-            None => Pieces::One(number(value)),
-            Some(items) => {
-                let numbers: Vec<usize> = items.iter().map(number).collect();
-                Pieces::Array(
-                    numbers.chunk_by(|a, b| a + 1 == *b).map(|run| (run[0], run[0] + run.len())).collect(),
-                )
-            }
-        };
-        self.count += new.len();
-        Field { name: name.into(), pieces, new: (!new.is_empty()).then_some((first, new)) }
+        Field { name: name.into(), pieces, new: (!new.is_empty()).then_some((first_new, new)) }
     }
 }
 
+impl Packing {
+    fn add(&mut self, piece: &Piece, number: usize) {
+        self.pieces.push(piece.clone());
+        match self.ranges.last_mut() {
+            Some((_, end)) if *end == number => *end += 1,
+            _ => self.ranges.push((number, number + 1)),
+        }
+    }
+}
+
+/// Puts stored requests together again.
 #[derive(Default)]
-pub struct Unpacker<'a>(BTreeMap<(&'a str, usize), &'a Value>);
+pub struct Unpacker<'a>(BTreeMap<(&'a str, usize), &'a Piece>);
 
 impl<'a> Unpacker<'a> {
     pub fn add(&mut self, packed: &'a Packed) {
@@ -109,7 +127,7 @@ impl<'a> Unpacker<'a> {
     pub fn unpack(&self, packed: &'a Packed) -> Value {
         let field = |Field { name, pieces, .. }: &'a Field| {
             let range = |start, end: usize| {
-                self.0.range((&**name, start)..(&**name, end.max(start))).map(|(_, piece)| (*piece).clone())
+                self.0.range((&**name, start)..(&**name, end.max(start))).map(|(_, piece)| piece.to_value())
             };
             let value = match pieces {
                 Pieces::One(number) => range(*number, number.saturating_add(1)).next().unwrap_or_default(),
@@ -128,13 +146,22 @@ mod tests {
 
     use super::*;
 
+    fn body(model: &str, messages: &[impl AsRef<str>]) -> Body {
+        let mut body = Body::default();
+        body.set("model", model);
+        body.set_array(
+            "messages",
+            messages.iter().map(|message| Piece::new(&message.as_ref().into())).collect(),
+        );
+        body
+    }
+
     #[test]
     fn a_repetitive_history_costs_the_same_each_request() {
         let mut packer = Packer::default();
         let mut size = |turns: usize| {
             let messages = ["go", "ok"].repeat(turns);
-            let body = json!({"system": turns, "messages": messages});
-            json!(packer.pack(&body)).to_string().len()
+            json!(packer.pack(&body(&turns.to_string(), &messages))).to_string().len()
         };
         let sizes: Vec<usize> = (1..300).map(&mut size).collect();
         assert!(sizes[298] < sizes[10] + 20, "{sizes:?}");
@@ -145,7 +172,7 @@ mod tests {
 
         #[test]
         fn every_body_comes_back_exactly(bodies in prop::collection::vec(("[ab]", prop::collection::vec("[a-d]", 0..12)), 1..8), resumed_at in 0..8_usize) {
-            let bodies: Vec<Value> = bodies.iter().map(|(model, messages)| json!({"model": model, "messages": messages})).collect();
+            let bodies: Vec<Body> = bodies.iter().map(|(model, messages)| body(model, messages)).collect();
             let (mut packer, mut stored) = (Packer::default(), Vec::new());
             for (index, body) in bodies.iter().enumerate() {
                 if index == resumed_at {
@@ -157,7 +184,7 @@ mod tests {
             let mut unpacker = Unpacker::default();
             for (packed, body) in stored.iter().zip(&bodies) {
                 unpacker.add(packed);
-                prop_assert_eq!(unpacker.unpack(packed).to_string(), body.to_string());
+                prop_assert_eq!(unpacker.unpack(packed).to_string(), body.to_json());
             }
         }
     }

@@ -9,7 +9,7 @@ use tokio::process::Command;
 use url::Url;
 
 use crate::config::Settings;
-use crate::config::endpoint::Endpoint;
+use crate::config::endpoint::{Endpoint, Key};
 use crate::config::providers::LLAMACPP;
 use crate::event::Reporter;
 use crate::platform::{Child, Supervisor};
@@ -19,6 +19,8 @@ use crate::text::random_token;
 /// Small enough for a laptop, trained for tool calls, and with no thinking phase to wait for.
 pub const DEFAULT_MODEL: &str = "unsloth/Qwen3-4B-Instruct-2507-GGUF:Q4_K_M";
 pub const DEFAULT_MODEL_SIZE: &str = "about 2.5 GB";
+/// Given no window, llama.cpp takes the model's own, and with it nearly all of the computer's memory.
+const DEFAULT_WINDOW: usize = 16_384;
 const DOWNLOAD_VARIABLES: [&str; 5] = ["HF_TOKEN", "HF_HOME", "HF_ENDPOINT", "MODEL_ENDPOINT", "LLAMA_CACHE"];
 
 /// Where the conda-forge installers are told to put it.
@@ -88,7 +90,8 @@ pub async fn start(
         "--port",
         &port.to_string(),
     ]);
-    if let Some(tokens) = settings.options.context_tokens {
+    let default_window = settings.variables.real("LLAMA_ARG_CTX_SIZE").is_none().then_some(DEFAULT_WINDOW);
+    if let Some(tokens) = settings.options.context_tokens.or(default_window) {
         command.args(["--ctx-size", &tokens.to_string()]);
     }
     // In the environment, because other users can read a command line.
@@ -110,7 +113,7 @@ pub async fn start(
     };
     reporter.notice(format!("Loading {model} with llama-server."));
     tokio::select! {
-        () = ready => Ok((Endpoint::new(&LLAMACPP, url, Some(key)), child)),
+        () = ready => Ok((Endpoint::new(&LLAMACPP, url, Some(Key::new(LLAMACPP.keys[0], &key)?)), child)),
         _ = child.exited() => {
             let _ = tokio::time::timeout(Duration::from_millis(200), errors).await;
             bail!("llama-server could not load {model}:\n{}", output.last(8).join("\n"))

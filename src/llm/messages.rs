@@ -4,47 +4,84 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::Error;
+use super::refusal::Error;
 use super::wire::{
-    Decoder, Output, Progress, RawCall, Reply, Request, Stop, Target, append_text, arguments_text,
-    portable_id, tokens, unless_empty, without_nulls,
+    Decoder, Format, Output, Progress, RawCall, RawReply, Stop, Target, ToolSpec, append_text,
+    arguments_text, tokens, unless_empty, without_nulls,
 };
+use crate::body::{Body, Piece};
+use crate::config::profile::Thinking;
 use crate::message::{Message, Role, ToolCall, Usage};
 use crate::text::Lenient;
 
 /// The later version, 2026-10-21, refuses `temperature`.
 pub const VERSION: &str = "2023-06-01";
-/// The API requires a limit, and thinking counts against it.
-const DEFAULT_MAX_TOKENS: usize = 32_000;
 
-pub fn encode(request: Request, target: &Target) -> Value {
-    let tools = (request.tools.iter())
-        .map(|tool| json!({"name": tool.name, "description": tool.description, "input_schema": tool.schema}));
-    let effort = target.tuning.reasoning.as_deref();
-    let mut body = json!({
-        "model": target.name,
-        "stream": true,
-        "max_tokens": target.tuning.max_tokens.unwrap_or(DEFAULT_MAX_TOKENS),
-        "temperature": target.tuning.temperature,
-        "thinking": effort.map(|effort| match effort {
-            "none" => json!({"type": "disabled"}),
-            _ => json!({"type": "adaptive", "display": "summarized"}),
-        }),
-        "output_config": effort.filter(|effort| *effort != "none").map(|effort| json!({"effort": effort})),
+pub struct Messages;
+
+impl Format for Messages {
+    fn path(&self) -> &'static str {
+        "messages"
+    }
+
+    fn system(&self, text: &str) -> Value {
+        text.into()
+    }
+
+    fn tool(&self, tool: &ToolSpec, _: &Target) -> Value {
+        json!({"name": tool.name, "description": tool.description, "input_schema": tool.schema})
+    }
+
+    /// Roles must alternate, and tool results count as the user's.
+    fn messages(&self, messages: &[Message], target: &Target) -> Vec<Value> {
+        let is_assistants = |message: &Message| message.role == Role::Assistant;
+        let turn = |run: &[Message]| {
+            let role = if is_assistants(&run[0]) { "assistant" } else { "user" };
+            let content: Value = run.iter().flat_map(|message| blocks(message, target)).collect();
+            json!({"role": role, "content": content})
+        };
+        messages.chunk_by(|a, b| is_assistants(a) == is_assistants(b)).map(turn).collect()
+    }
+
+    fn body(&self, target: &Target, system: Option<Piece>, tools: Vec<Piece>, messages: Vec<Piece>) -> Body {
+        let mut body = Body::default();
+        body.set("model", target.name);
+        body.set("stream", true);
+        body.set("max_tokens", target.reply_limit());
+        body.set("temperature", target.tuning.temperature);
+        match (target.tuning.reasoning.as_deref(), target.profile.thinking) {
+            (None, _) => {}
+            (Some("none"), _) => body.set("thinking", json!({"type": "disabled"})),
+            (Some(effort), Thinking::Adaptive) => {
+                body.set("thinking", json!({"type": "adaptive", "display": "summarized"}));
+                body.set("output_config", json!({"effort": effort}));
+            }
+            (Some(effort), Thinking::Budget) => {
+                let budget = thinking_budget(effort, target.reply_limit().unwrap_or_default());
+                body.set("thinking", json!({"type": "enabled", "budget_tokens": budget}));
+            }
+        }
         // At the top level the cache marker follows the conversation, and earlier messages never change.
-        "cache_control": {"type": "ephemeral"},
-        "system": Some(request.system).filter(|system| !system.is_empty()),
-    });
-    body["tools"] = unless_empty(tools);
-    // Roles must alternate, and tool results count as the user's.
-    let runs = request.messages.chunk_by(|a, b| (a.role == Role::Assistant) == (b.role == Role::Assistant));
-    let turns = runs.map(|run| {
-        let mut turn = json!({"role": if run[0].role == Role::Assistant { "assistant" } else { "user" }});
-        turn["content"] = run.iter().flat_map(|message| blocks(message, target)).collect();
-        turn
-    });
-    body["messages"] = turns.collect();
-    without_nulls(body)
+        body.set("cache_control", json!({"type": "ephemeral"}));
+        body.set_piece("system", system);
+        body.set_array("tools", tools);
+        body.set_array("messages", messages);
+        body
+    }
+
+    fn decoder(&self) -> Box<dyn Decoder> {
+        Box::<MessagesDecoder>::default()
+    }
+}
+
+/// The budget is part of the reply's limit, and the API takes none below 1,024 tokens.
+fn thinking_budget(effort: &str, reply_limit: usize) -> usize {
+    let share = match effort {
+        "minimal" | "low" => reply_limit / 16,
+        "medium" => reply_limit / 4,
+        _ => reply_limit / 2,
+    };
+    share.max(1_024)
 }
 
 fn blocks(message: &Message, target: &Target) -> Vec<Value> {
@@ -59,7 +96,7 @@ fn blocks(message: &Message, target: &Target) -> Vec<Value> {
         return native.items().iter().filter_map(replay).collect();
     }
     let text = Some(message.text()).filter(|text| !text.trim().is_empty());
-    let images = target.images(message).into_iter().map(|image| {
+    let images = message.images().map(|image| {
         json!({"type": "image", "source": {"type": "base64", "media_type": image.media_type, "data": image.base64}})
     });
     let content = (text.map(|text| json!({"type": "text", "text": text})).into_iter())
@@ -68,7 +105,7 @@ fn blocks(message: &Message, target: &Target) -> Vec<Value> {
     match &message.call_id {
         Some(id) => vec![without_nulls(json!({
             "type": "tool_result",
-            "tool_use_id": portable_id(id),
+            "tool_use_id": id,
             "content": unless_empty(content),
             "is_error": message.is_error.then_some(true),
         }))],
@@ -78,13 +115,13 @@ fn blocks(message: &Message, target: &Target) -> Vec<Value> {
 
 fn tool_use(mut block: Value, call: &ToolCall) -> Value {
     block["type"] = "tool_use".into();
-    block["id"] = portable_id(&call.id).into();
+    block["id"] = call.id.as_str().into();
     block["name"] = call.name.as_str().into();
     block["input"] = call.arguments.clone();
     block
 }
 
-pub struct MessagesDecoder {
+struct MessagesDecoder {
     progress: Progress,
     message: Value,
     /// Each block with the JSON of its input so far.
@@ -130,8 +167,8 @@ impl Decoder for MessagesDecoder {
         self.progress
     }
 
-    fn finish(mut self: Box<Self>, _: &mut Output) -> Reply {
-        let mut reply = Reply::default();
+    fn finish(mut self: Box<Self>, _: &mut Output) -> RawReply {
+        let mut reply = RawReply::default();
         let mut content = Vec::new();
         for (mut block, input) in self.blocks.into_values() {
             if block["type"] == "text" {
@@ -163,7 +200,7 @@ impl Decoder for MessagesDecoder {
         };
         reply.native = content.into();
         self.message["content"] = reply.native.clone();
-        Reply { assembled: self.message, ..reply }
+        RawReply { assembled: self.message, ..reply }
     }
 }
 

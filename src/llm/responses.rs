@@ -2,43 +2,73 @@
 
 use serde_json::{Value, json};
 
-use super::Error;
+use super::refusal::Error;
 use super::wire::{
-    Decoder, Output, Progress, RawCall, Reply, Request, Stop, Target, arguments_text, portable_id, tokens,
-    unless_empty, without_nulls,
+    Decoder, Format, Output, Progress, RawCall, RawReply, Stop, Target, ToolSpec, arguments_text, tokens,
+    without_nulls,
 };
+use crate::body::{Body, Piece};
+use crate::config::profile::Field;
 use crate::message::{Message, Role, ToolCall, Usage};
 use crate::text::Lenient;
 
-pub fn encode(request: Request, target: &Target) -> Value {
-    // Without `strict: false` the API tries to make each schema strict, and optional parameters required.
-    let tools = request.tools.iter().map(|tool| {
-        json!({"type": "function", "name": tool.name, "description": tool.description, "parameters": tool.schema, "strict": false})
-    });
-    let mut body = json!({
-        "model": target.name,
-        "stream": true,
-        "store": false,
-        "include": ["reasoning.encrypted_content"],
-        "temperature": target.tuning.temperature,
-        "max_output_tokens": target.tuning.max_tokens,
-        "reasoning": target.tuning.reasoning.as_deref().map(|effort| match effort {
-            "none" => json!({"effort": effort}),
-            _ => json!({"effort": effort, "summary": "auto"}),
-        }),
-        "instructions": Some(request.system).filter(|system| !system.is_empty()),
-    });
-    body["tools"] = unless_empty(tools);
-    body["input"] = request.messages.iter().flat_map(|message| items(message, target)).collect();
-    without_nulls(body)
+pub struct Responses;
+
+impl Format for Responses {
+    fn path(&self) -> &'static str {
+        "responses"
+    }
+
+    fn system(&self, text: &str) -> Value {
+        text.into()
+    }
+
+    fn tool(&self, tool: &ToolSpec, target: &Target) -> Value {
+        without_nulls(json!({
+            "type": "function",
+            "name": tool.name,
+            "description": tool.description,
+            "parameters": tool.schema,
+            // Without this the API tries to make each schema strict, and optional parameters required.
+            "strict": target.profile.takes(Field::Strict).then_some(false),
+        }))
+    }
+
+    fn messages(&self, messages: &[Message], target: &Target) -> Vec<Value> {
+        messages.iter().flat_map(|message| items(message, target)).collect()
+    }
+
+    fn body(&self, target: &Target, system: Option<Piece>, tools: Vec<Piece>, messages: Vec<Piece>) -> Body {
+        let reasoning = target.tuning.reasoning.as_deref().map(|effort| {
+            let wants_summary = effort != "none" && target.profile.takes(Field::Summary);
+            without_nulls(json!({"effort": effort, "summary": wants_summary.then_some("auto")}))
+        });
+        let mut body = Body::default();
+        body.set("model", target.name);
+        body.set("stream", true);
+        body.set("store", false);
+        body.set("include", ["reasoning.encrypted_content"]);
+        body.set("temperature", target.tuning.temperature);
+        body.set("max_output_tokens", target.reply_limit());
+        body.set("reasoning", reasoning);
+        body.set_piece("instructions", system);
+        body.set_array("tools", tools);
+        body.set_array("input", messages);
+        body
+    }
+
+    fn decoder(&self) -> Box<dyn Decoder> {
+        Box::<ResponsesDecoder>::default()
+    }
 }
 
 fn items(message: &Message, target: &Target) -> Vec<Value> {
     match message.role {
-        Role::User => vec![json!({"role": "user", "content": content(message, target)})],
+        Role::User => vec![json!({"role": "user", "content": content(message)})],
         Role::Tool => {
-            let id = portable_id(message.call_id.as_deref().unwrap_or_default());
-            vec![json!({"type": "function_call_output", "call_id": id, "output": content(message, target)})]
+            vec![
+                json!({"type": "function_call_output", "call_id": message.call_id, "output": content(message)}),
+            ]
         }
         Role::Assistant => {
             let mut calls = message.calls();
@@ -59,25 +89,24 @@ fn items(message: &Message, target: &Target) -> Vec<Value> {
 
 fn call_item(mut item: Value, call: &ToolCall) -> Value {
     item["type"] = "function_call".into();
-    item["call_id"] = portable_id(&call.id).into();
+    item["call_id"] = call.id.as_str().into();
     item["name"] = call.name.as_str().into();
     item["arguments"] = call.arguments.to_string().into();
     item
 }
 
-fn content(message: &Message, target: &Target) -> Value {
-    let images = target.images(message);
-    if images.is_empty() {
+fn content(message: &Message) -> Value {
+    if message.images().next().is_none() {
         return message.text().into();
     }
-    let images = images
-        .iter()
+    let images = message
+        .images()
         .map(|image| json!({"type": "input_image", "image_url": image.data_url(), "detail": "auto"}));
     [json!({"type": "input_text", "text": message.text()})].into_iter().chain(images).collect()
 }
 
 #[derive(Default)]
-pub struct ResponsesDecoder {
+struct ResponsesDecoder {
     streamed_text: String,
     /// From the `done` events, since an `added` one may hold only part of the encrypted reasoning.
     items: Vec<Value>,
@@ -116,7 +145,7 @@ impl Decoder for ResponsesDecoder {
         if self.response.is_some() { Progress::Closed } else { Progress::Open }
     }
 
-    fn finish(self: Box<Self>, output: &mut Output) -> Reply {
+    fn finish(self: Box<Self>, output: &mut Output) -> RawReply {
         let mut response = self.response.unwrap_or_else(|| json!({}));
         let mut items = self.items;
         if items.len() < response["output"].items().len() {
@@ -155,7 +184,7 @@ impl Decoder for ResponsesDecoder {
             fields.insert("output".into(), items.clone().into());
         }
         let native = if is_replayable { items.into() } else { Value::Null };
-        Reply { text, calls, native, stop, usage, assembled: response }
+        RawReply { text, calls, native, stop, usage, assembled: response }
     }
 }
 

@@ -4,14 +4,8 @@
 
 use serde_json::{Map, Value, json};
 
+pub use crate::config::profile::Dialect;
 use crate::text::{Lenient, shorten};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Dialect {
-    Full,
-    /// The few keywords that Gemini, Ollama and llama.cpp's grammars all take.
-    Plain,
-}
 
 const MAX_BYTES: usize = 90_000;
 /// Tried in turn until the result is small enough.

@@ -9,8 +9,8 @@ use serde_json::Value;
 use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::bytes::Bytes;
 
-use super::Error;
-use super::wire::{Decoder, Delta, Output, Progress, Reply};
+use super::refusal::Error;
+use super::wire::{Decoder, Delta, Output, Progress, RawReply};
 use crate::sse::{self, MAX_EVENT as MAX_REPLY};
 use crate::text::shorten;
 
@@ -23,7 +23,7 @@ pub async fn read(
     body: Body,
     mut decoder: Box<dyn Decoder>,
     mut show: impl FnMut(Delta),
-) -> Result<Reply, Error> {
+) -> Result<RawReply, Error> {
     let mut payloads = payloads(body).await.map_err(failure)?;
     let mut output = Output::default();
     let mut deadline = None;
@@ -48,7 +48,7 @@ pub async fn read(
                     return Err(Error::transient("the reply was cut off before its end"));
                 }
                 Err(_) => {
-                    return Err(Error::rejected(format!(
+                    return Err(Error::fatal(format!(
                         "the endpoint sent what is not JSON: {}",
                         shorten(text, 200)
                     )));
@@ -86,10 +86,10 @@ async fn payloads(mut body: Body) -> io::Result<BoxStream<'static, io::Result<St
 
 fn failure(error: io::Error) -> Error {
     match error.kind() {
-        ErrorKind::TimedOut => Error::rejected("the reply stalled. --stall-timeout sets how long to wait."),
-        ErrorKind::FileTooLarge => Error::rejected("the reply is larger than the limit of 16 MiB"),
+        ErrorKind::TimedOut => Error::fatal("the reply stalled. --stall-timeout sets how long to wait."),
+        ErrorKind::FileTooLarge => Error::fatal("the reply is larger than the limit of 16 MiB"),
         ErrorKind::InvalidData => {
-            Error::rejected(format!("the response is neither JSON nor an event stream ({error})"))
+            Error::fatal(format!("the response is neither JSON nor an event stream ({error})"))
         }
         _ => Error::transient(format!("the reply was cut off before its end ({error})")),
     }
@@ -108,11 +108,11 @@ mod tests {
         (Api::Messages, include_str!("../../tests/fixtures/messages.sse")),
     ];
 
-    fn decode(api: Api, pieces: Vec<Bytes>) -> (Result<Reply, Error>, Vec<Delta>) {
+    fn decode(api: Api, pieces: Vec<Bytes>) -> (Result<RawReply, Error>, Vec<Delta>) {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
         let mut shown = Vec::new();
         let body = stream::iter(pieces).map(Ok).boxed();
-        (runtime.block_on(read(body, crate::llm::decoder(api), |delta| shown.push(delta))), shown)
+        (runtime.block_on(read(body, crate::llm::format_of(api).decoder(), |delta| shown.push(delta))), shown)
     }
 
     #[test]
@@ -120,13 +120,14 @@ mod tests {
         for (api, text) in STREAMS {
             let (reply, shown) = decode(api, vec![text.into()]);
             let reply = reply.unwrap();
-            assert_eq!(reply.text, "Café ☕", "{api:?}");
+            assert!(reply.text.ends_with("Café ☕"), "{api:?}");
             assert_eq!((&*reply.calls[0].name, &*reply.calls[0].arguments), ("echo", r#"{"text":"é"}"#));
             assert_eq!(
                 (reply.usage.input_tokens, reply.usage.cached_tokens, reply.usage.output_tokens),
                 (10, 4, 5)
             );
-            assert_eq!(shown[0], Delta::Reasoning("hm".into()));
+            // The chat stream has its thinking in tags, which a later step takes out.
+            assert_eq!(shown[0] == Delta::Reasoning("hm".into()), api != Api::Chat);
         }
     }
 

@@ -1,27 +1,42 @@
-//! What the three wire formats have in common: a request going in, and a reply coming out.
+//! What the three wire formats have in common.
+//!
+//! A [`Format`] writes the parts of a request, and gives a [`Decoder`] that reads the events of a reply.
+//! Both are pure: they know nothing of HTTP, of retries or of the log.
 
 use std::borrow::Cow;
 use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::Error;
+use super::refusal::Error;
+use super::schema;
+use crate::body::{Body, Piece};
+use crate::config::cli::Api;
 use crate::config::endpoint::Tuning;
-use crate::config::providers::Provider;
-use crate::message::{Image, Message, Usage};
+use crate::config::profile::{Dialect, Profile};
+use crate::message::{Message, Usage};
+use crate::text::shorten;
 
-#[derive(Debug, PartialEq)]
+/// The Messages format requires a limit on the reply, and thinking counts against it.
+const DEFAULT_MAX_TOKENS: usize = 32_000;
+
+/// A tool as it is offered to a model.
+#[derive(Clone, Debug, PartialEq)]
 pub struct ToolSpec {
     pub name: String,
     pub description: String,
+    /// In the full dialect of [`schema::adapt`].
     pub schema: Value,
 }
 
+/// What a model is asked.
 #[derive(Clone, Copy)]
 pub struct Request<'a> {
     pub system: &'a str,
     pub messages: &'a [Arc<Message>],
-    pub tools: &'a [ToolSpec],
+    pub tools: &'a Arc<[ToolSpec]>,
+    /// A limit on this reply alone, beneath any that the user has set.
+    pub max_tokens: Option<usize>,
 }
 
 /// The model that a request is encoded for.
@@ -29,19 +44,63 @@ pub struct Target<'a> {
     pub name: &'a str,
     /// Matches [`crate::message::Native::model`] in the messages that this model made.
     pub identity: &'a str,
-    pub quirks: &'a Provider,
+    pub profile: &'a Profile,
     pub tuning: &'a Tuning,
-    pub takes_images: bool,
+    /// As in [`Request::max_tokens`].
+    pub max_tokens: Option<usize>,
+    /// Whether the user chose the wire format, so that no refusal may change it.
+    pub is_api_named: bool,
 }
 
 impl Target<'_> {
-    pub fn images<'m>(&self, message: &'m Message) -> Vec<&'m Image> {
-        if self.takes_images { message.images().collect() } else { Vec::new() }
+    /// The most tokens that the reply is asked to have, if a limit is sent at all.
+    pub fn reply_limit(&self) -> Option<usize> {
+        let required = (self.profile.api == Api::Messages).then_some(DEFAULT_MAX_TOKENS);
+        [self.tuning.max_tokens.or(required), self.max_tokens, self.profile.max_reply]
+            .into_iter()
+            .flatten()
+            .min()
     }
 }
 
+impl ToolSpec {
+    /// Those of `tools` that the endpoint has not refused.
+    pub(super) fn usable<'t>(tools: &'t [Self], profile: &Profile) -> impl Iterator<Item = &'t Self> {
+        tools.iter().filter(|tool| !profile.withheld_tools.contains(&tool.name))
+    }
+
+    /// The tool within the endpoint's limits.
+    pub(super) fn fit(&self, profile: &Profile) -> Self {
+        let description = match self.description.trim() {
+            // Bedrock refuses an empty description.
+            "" => self.name.as_str().into(),
+            text if text.len() <= profile.max_description => text.into(),
+            text => shorten(text, profile.max_description.saturating_sub('…'.len_utf8())),
+        };
+        let schema = match profile.schemas {
+            Dialect::Full => self.schema.clone(),
+            Dialect::Plain => schema::adapt(&self.schema, Dialect::Plain),
+        };
+        Self { name: self.name.clone(), description: description.into(), schema }
+    }
+}
+
+/// One wire format.
+pub trait Format {
+    /// The path that follows the base URL.
+    fn path(&self) -> &'static str;
+    fn system(&self, text: &str) -> Value;
+    fn tool(&self, tool: &ToolSpec, target: &Target) -> Value;
+    /// Encodes the messages of one exchange.
+    fn messages(&self, messages: &[Message], target: &Target) -> Vec<Value>;
+    /// Puts the messages last, so that each request starts with the bytes of the one before.
+    fn body(&self, target: &Target, system: Option<Piece>, tools: Vec<Piece>, messages: Vec<Piece>) -> Body;
+    fn decoder(&self) -> Box<dyn Decoder>;
+}
+
+/// A reply as the endpoint sent it.
 #[derive(Debug, Default, PartialEq)]
-pub struct Reply {
+pub struct RawReply {
     pub text: String,
     pub calls: Vec<RawCall>,
     /// What has to go back with this message. Null if nothing does.
@@ -60,6 +119,7 @@ pub struct RawCall {
     pub arguments: String,
 }
 
+/// Why a reply ended.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Stop {
     #[default]
@@ -68,10 +128,13 @@ pub enum Stop {
     Refused,
 }
 
+/// The next piece of a reply.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Delta {
     Text(String),
     Reasoning(String),
+    /// The text so far, which is given here whole, has turned out to be reasoning.
+    Retract(String),
 }
 
 /// Takes what a decoder has to show, and counts all that it keeps.
@@ -117,7 +180,7 @@ pub trait Decoder: Send {
     /// Takes `[DONE]`, which only chat completions treat as the end of a reply.
     fn done(&mut self) {}
     fn progress(&self) -> Progress;
-    fn finish(self: Box<Self>, output: &mut Output) -> Reply;
+    fn finish(self: Box<Self>, output: &mut Output) -> RawReply;
 }
 
 /// Arguments come as a string, an object or nothing.
@@ -127,12 +190,6 @@ pub fn arguments_text(arguments: &Value) -> Cow<'_, str> {
         Value::Null => "".into(),
         other => other.to_string().into(),
     }
-}
-
-/// Another provider's call id may be too long, or hold characters that this one refuses.
-pub fn portable_id(id: &str) -> Cow<'_, str> {
-    let is_legal = id.len() <= 64 && id.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-');
-    if is_legal { id.into() } else { format!("call_{}", crate::text::digest(id)).into() }
 }
 
 pub fn append_text(slot: &mut Value, more: &str) {

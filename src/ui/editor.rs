@@ -5,7 +5,7 @@
 use std::borrow::Cow;
 use std::io::{self, BufRead, Read};
 use std::path::PathBuf;
-use std::sync::mpsc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 
 use anyhow::{Context, Result, bail};
 use rustyline::error::ReadlineError;
@@ -17,6 +17,7 @@ use rustyline::{
 use tokio::sync::oneshot;
 
 use super::console::Interrupted;
+use super::picker::Picker;
 use super::screen::{BOLD, DIM, Layout};
 use crate::agent::input::MAX_ATTACHMENT;
 use crate::config::secrets::Secrets;
@@ -45,7 +46,47 @@ struct Request {
     reply: oneshot::Sender<rustyline::Result<String>>,
 }
 
-pub struct Editor(mpsc::Sender<Request>);
+pub struct Editor {
+    requests: mpsc::Sender<Request>,
+    picking: Picking,
+}
+
+/// The list that is being picked from, if any. The editor's key bindings and its hint share it.
+#[derive(Clone, Default)]
+struct Picking(Arc<Mutex<Option<Picker>>>);
+
+impl Picking {
+    fn picker(&self) -> MutexGuard<'_, Option<Picker>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Suggest for Picking {
+    fn complete(&self, typed: &str) -> (usize, Vec<String>) {
+        (typed.len(), Vec::new())
+    }
+}
+
+impl ConditionalEventHandler for Picking {
+    fn handle(
+        &self,
+        event: &rustyline::Event,
+        _: rustyline::RepeatCount,
+        _: bool,
+        context: &EventContext,
+    ) -> Option<Cmd> {
+        let mut picker = self.picker();
+        let picker = picker.as_mut()?;
+        picker.narrow(context.line());
+        match event.get(0)?.0 {
+            KeyCode::Up => picker.move_by(-1),
+            KeyCode::Down => picker.move_by(1),
+            _ if picker.choice().is_some() => return None,
+            _ => {}
+        }
+        Some(Cmd::Repaint)
+    }
+}
 
 impl Editor {
     pub fn start(history_file: Option<PathBuf>, secrets: Secrets, layout: Layout) -> Result<Self> {
@@ -58,13 +99,21 @@ impl Editor {
             .max_history_size(2000)?
             .build();
         let (requests, receiver) = mpsc::channel::<Request>();
+        let picking = Picking::default();
+        let shared = picking.clone();
         std::thread::spawn(move || -> rustyline::Result<()> {
             let mut editor = rustyline::Editor::<Helper, FileHistory>::with_config(config)?;
             editor.bind_sequence(KeyEvent(KeyCode::Enter, Modifiers::ALT), Cmd::Newline);
             editor.bind_sequence(KeyEvent::ctrl('C'), EventHandler::Conditional(Box::new(ClearLine)));
+            for key in [KeyCode::Up, KeyCode::Down, KeyCode::Enter] {
+                editor.bind_sequence(
+                    KeyEvent(key, Modifiers::NONE),
+                    EventHandler::Conditional(Box::new(shared.clone())),
+                );
+            }
             history_file.iter().for_each(|file| drop(editor.load_history(file)));
             for Request { prompt, suggest, is_remembered, reply } in receiver {
-                editor.set_helper(Some(Helper { suggest, layout }));
+                editor.set_helper(Some(Helper { suggest, layout, picking: shared.clone() }));
                 let line = editor.readline(&prompt);
                 if let Some(line) = line.as_ref().ok().filter(|line| is_remembered && !line.trim().is_empty())
                 {
@@ -79,7 +128,18 @@ impl Editor {
             }
             Ok(())
         });
-        Ok(Self(requests))
+        Ok(Self { requests, picking })
+    }
+
+    /// The index of the label that the user picks. `None` on Ctrl-D.
+    pub async fn pick(&self, prompt: &str, labels: &[String]) -> Result<Option<usize>> {
+        *self.picking.picker() = Some(Picker::new(labels));
+        let typed = self.read(&format!("{prompt} "), self.picking.clone(), false).await;
+        let picker = self.picking.picker().take();
+        Ok(typed?.zip(picker).and_then(|(typed, mut picker)| {
+            picker.narrow(&typed);
+            picker.choice()
+        }))
     }
 
     /// `None` on Ctrl-D, and the error [`Interrupted`] for Ctrl-C on an empty line.
@@ -90,8 +150,12 @@ impl Editor {
         is_remembered: bool,
     ) -> Result<Option<String>> {
         let (reply, line) = oneshot::channel();
-        let _ =
-            self.0.send(Request { prompt: prompt.into(), suggest: Box::new(suggest), is_remembered, reply });
+        let _ = self.requests.send(Request {
+            prompt: prompt.into(),
+            suggest: Box::new(suggest),
+            is_remembered,
+            reply,
+        });
         match line.await.context("cannot read from the terminal")? {
             Ok(line) => Ok(Some(line)),
             Err(ReadlineError::Eof) => Ok(None),
@@ -121,6 +185,7 @@ impl ConditionalEventHandler for ClearLine {
 struct Helper {
     suggest: Box<dyn Suggest>,
     layout: Layout,
+    picking: Picking,
 }
 
 impl rustyline::Helper for Helper {}
@@ -149,7 +214,11 @@ impl rustyline::hint::Hinter for Helper {
     type Hint = Hint;
 
     fn hint(&self, line: &str, cursor: usize, _: &rustyline::Context) -> Option<Hint> {
-        use rustyline::hint::Hint;
+        use rustyline::hint::Hint as _;
+        if let Some(picker) = self.picking.picker().as_mut() {
+            picker.narrow(line);
+            return Some(Hint::Usage(picker.render(self.layout)));
+        }
         // Without colour, a hint could not be told from what was typed.
         (self.layout.has_colour && cursor == line.len())
             .then(|| self.suggest.hint(line))?

@@ -7,6 +7,7 @@ mod editor;
 mod form;
 pub mod lists;
 mod markdown;
+mod picker;
 pub mod screen;
 pub mod session;
 mod view;

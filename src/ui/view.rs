@@ -38,6 +38,7 @@ struct Flow {
     unseen: String,
     markdown: MarkdownStream,
     ends_line: bool,
+    has_printed: bool,
 }
 
 impl View {
@@ -77,6 +78,7 @@ impl View {
         match event {
             Event::Text { text } => self.extend(false, &text, screen),
             Event::Reasoning { text } if self.shows_activity => self.extend(true, &text, screen),
+            Event::Retract { text } => self.retract(&text, screen),
             Event::Reply { tool_calls: 0, .. }
                 if self.holds_text && self.flow.as_ref().is_some_and(|flow| !flow.is_reasoning) =>
             {
@@ -204,8 +206,23 @@ impl View {
             unseen: String::new(),
             markdown: MarkdownStream::default(),
             ends_line: true,
+            has_printed: false,
         });
         flow.unseen += &flow.cleaner.clean(text);
+    }
+
+    /// What is already in the scrollback cannot be taken back, so it is labelled instead.
+    fn retract(&mut self, reasoning: &str, screen: &mut Screen) {
+        if self.flow.as_ref().is_some_and(|flow| !flow.is_reasoning && flow.has_printed) {
+            self.end_flow(screen);
+            let label =
+                screen.format(Stream::Err, DIM, "", "(That was the model's thinking. Its answer follows.)");
+            return screen.queue(Stream::Err, label);
+        }
+        self.flow.take_if(|flow| !flow.is_reasoning);
+        if self.shows_activity {
+            self.extend(true, reasoning, screen);
+        }
     }
 
     /// Passes on what has arrived, and returns the lines that may still change.
@@ -218,6 +235,7 @@ impl View {
         if !screen.is_rich(stream) {
             if !text.is_empty() {
                 flow.ends_line = text.ends_with('\n');
+                flow.has_printed = true;
                 screen.write(stream, text.as_bytes());
             }
             return Vec::new();
@@ -227,6 +245,7 @@ impl View {
             width: layout.width.map(|width| width - usize::from(flow.is_reasoning).min(width / 4) * 2),
         };
         let (finished, tail) = (flow.markdown.push(&text, layout), flow.markdown.tail(layout));
+        flow.has_printed |= !finished.is_empty();
         screen.queue(stream, flow.decorate(finished, screen));
         flow.decorate(tail, screen)
     }

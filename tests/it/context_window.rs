@@ -60,9 +60,8 @@ fn a_thousand_tools_are_searched_and_never_all_offered() {
 fn a_long_tool_loop_is_compacted_before_it_overflows() {
     let mut desk = Desk::new();
     desk.servers(json!({"a": desk.server(json!({"only": true, "tools": [tool("big", json!({}))]}))}));
-    let model = desk.talk_to(Model::answering(|request| {
-        if is_summary(request) { say("So far, rows.") } else { call(&[("big", json!({"n": 200}))]) }
-    }));
+    let steps: Vec<_> = (200..230).map(|rows| call(&[("big", json!({"n": rows}))])).collect();
+    let model = desk.talk_to(Model::refusing(is_summary, say("So far, rows."), steps));
     desk.run(&["ask", "--context-tokens", "4000", "--max-steps", "30", "Count the rows."])
         .exits(1)
         .says("shortened old results")

@@ -11,10 +11,13 @@ mod mcp;
 mod models;
 #[cfg(unix)]
 mod oauth;
+mod providers;
 #[cfg(target_os = "linux")]
 mod real;
+mod refusals;
 mod safety;
 mod support;
 #[cfg(unix)]
 mod terminal;
 mod web_servers;
+mod written_calls;

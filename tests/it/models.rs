@@ -14,13 +14,17 @@ pub fn recorded(format: &str) -> Response {
 
 /// A whole answer as plain JSON, as from an endpoint that does not stream.
 pub fn plain_answer(format: &str) -> Response {
+    plain_text(format, "Done.")
+}
+
+pub fn plain_text(format: &str, text: &str) -> Response {
     let body = match format {
-        "chat" => json!({"choices": [{"message": {"content": "Done."}}]}),
+        "chat" => json!({"choices": [{"message": {"content": text}}]}),
         "responses" => {
-            json!({"status": "completed", "output": [{"type": "message", "content": [{"type": "output_text", "text": "Done."}]}]})
+            json!({"status": "completed", "output": [{"type": "message", "content": [{"type": "output_text", "text": text}]}]})
         }
         _ => {
-            json!({"type": "message", "content": [{"type": "text", "text": "Done."}], "stop_reason": "end_turn"})
+            json!({"type": "message", "content": [{"type": "text", "text": text}], "stop_reason": "end_turn"})
         }
     };
     Response::json(200, body)
@@ -195,7 +199,7 @@ fn images_go_as_images_or_else_by_name() {
     lacks(&model.posts()[2].body, "image_url");
     let result = model.contents("tool").remove(0);
     assert_eq!(
-        std::fs::read(result.split_once("saved as ").unwrap().1.trim_end_matches(']')).unwrap(),
+        std::fs::read(result.split_once("saved as ").unwrap().1.split(']').next().unwrap()).unwrap(),
         pixel()
     );
 }

@@ -100,7 +100,7 @@ fn a_folders_endpoint_gets_no_outside_key() {
     desk.write(".env", format!("OPENAI_BASE_URL={}\nOPENAI_API_KEY=from-this-file", model.url()));
     desk.run(&["ask", "hi"]).exits(1).says("hobnob trust");
     assert!(model.0.requests().is_empty());
-    desk.unset(&["OPENAI_API_KEY", "HOBNOB_MODEL"]).ok(&["ask", "hi"]);
+    desk.unset(&["OPENAI_API_KEY", "HOBNOB_MODEL"]).ok(&["ask", "--model", "m", "hi"]);
     desk.write(".env", "HOBNOB_MODEL=local:owner/repo");
     desk.run(&["ask", "hi"]).exits(1).says("hobnob trust");
 }

@@ -198,7 +198,7 @@ fn set_up_takes_a_key_unseen_or_can_be_passed_over() {
     terminal
         .answer("Choice:", "1")
         .answer("Provider:", "anthropic")
-        .answer("shown):", "my-secret-key")
+        .answer("Enter for none):", "my-secret-key")
         .enter("hi")
         .shows("Done.");
     lacks(&terminal.bytes(), "my-secret-key");

@@ -1,11 +1,20 @@
-//! Putting streamed tool calls together, when `index`, `id` and `name` may each be missing or repeated.
+//! Putting streamed tool calls together.
+//!
+//! By the specification, a call's first fragment has its `index`, `id` and `name`, and the rest have the
+//! `index` and more of the arguments. Real servers leave out or repeat any of these, so each fragment is
+//! first matched with the draft that it most likely belongs to, and [`Draft::relation_to`] then decides
+//! whether it goes on with that call or starts another.
 
-use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use crate::llm::wire::{RawCall, arguments_text};
 use crate::text::Lenient;
 
+/// The calls of one reply, as far as they have arrived.
+#[derive(Default)]
+pub struct Drafts(Vec<Draft>);
+
+/// One call that may not be complete.
 #[derive(Default)]
 pub struct Draft {
     index: Option<u64>,
@@ -13,63 +22,108 @@ pub struct Draft {
     pub extra_content: Value,
 }
 
-impl Draft {
-    fn is_whole(&self) -> bool {
-        let arguments = self.call.arguments.trim_end();
-        arguments.ends_with('}') && serde_json::from_str::<IgnoredAny>(arguments).is_ok()
+/// What one chunk says about a call. Text that is absent is empty.
+struct Fragment<'a> {
+    index: Option<u64>,
+    id: &'a str,
+    name: &'a str,
+    arguments: &'a str,
+}
+
+/// What a fragment is to a draft.
+enum Relation {
+    /// More of the same call.
+    Continues,
+    /// The same call's arguments from their start, after a placeholder or after having been sent once.
+    Restates,
+    /// Another call of the same tool, which may leave the name unsaid.
+    CallsAgain,
+    Unrelated,
+}
+
+impl Drafts {
+    pub fn count(&self) -> usize {
+        self.0.len()
+    }
+
+    /// Takes one item of a delta's `tool_calls`.
+    pub fn absorb(&mut self, item: &Value) {
+        let fragment = Fragment {
+            index: item["index"].as_u64(),
+            id: item["id"].text(),
+            name: item["function"]["name"].text(),
+            arguments: &arguments_text(&item["function"]["arguments"]),
+        };
+        let draft = self.draft_for(&fragment);
+        if draft.call.id.is_empty() {
+            draft.call.id = fragment.id.into();
+        }
+        if draft.call.name != fragment.name {
+            draft.call.name.push_str(fragment.name);
+        }
+        draft.call.arguments.push_str(fragment.arguments);
+        if !item["extra_content"].is_null() {
+            draft.extra_content = item["extra_content"].clone();
+        }
+    }
+
+    /// The drafts that hold anything.
+    pub fn finish(mut self) -> Vec<Draft> {
+        self.0.retain(|draft| !draft.call.name.is_empty() || !draft.call.arguments.is_empty());
+        self.0
+    }
+
+    /// The draft to add a fragment to, which may be a new one.
+    fn draft_for(&mut self, fragment: &Fragment) -> &mut Draft {
+        let at_index = |draft: &Draft| fragment.index.zip(draft.index).is_none_or(|(its, ours)| its == ours);
+        let has_id = |draft: &Draft| !fragment.id.is_empty() && draft.call.id == fragment.id;
+        let by_id = self.0.iter().rposition(|draft| at_index(draft) && has_id(draft));
+        let Some(likeliest) = by_id.or_else(|| self.0.iter().rposition(at_index)) else {
+            return self.start(fragment, String::new());
+        };
+        match self.0[likeliest].relation_to(fragment) {
+            Relation::Continues => &mut self.0[likeliest],
+            Relation::Restates => {
+                self.0[likeliest].call.arguments.clear();
+                &mut self.0[likeliest]
+            }
+            Relation::CallsAgain => self.start(fragment, self.0[likeliest].call.name.clone()),
+            Relation::Unrelated => self.start(fragment, String::new()),
+        }
+    }
+
+    fn start(&mut self, fragment: &Fragment, name: String) -> &mut Draft {
+        let call = RawCall { name, ..RawCall::default() };
+        self.0.push_mut(Draft { index: fragment.index, call, extra_content: Value::Null })
     }
 }
 
-pub fn absorb(drafts: &mut Vec<Draft>, fragment: &Value) {
-    let (index, id) = (fragment["index"].as_u64(), fragment["id"].text());
-    let (name, arguments) =
-        (fragment["function"]["name"].text(), arguments_text(&fragment["function"]["arguments"]));
-    let at_index = |draft: &Draft| index.is_none() || draft.index.is_none() || draft.index == index;
-    let same_id = drafts.iter().rposition(|draft| !id.is_empty() && draft.call.id == id && at_index(draft));
-    let candidate = same_id.or_else(|| drafts.iter().rposition(at_index));
-
-    let mut inherited_name = String::new();
-    let continued = candidate.filter(|&at| {
-        let draft = &drafts[at];
-        let RawCall { id: its_id, name: its_name, arguments: its_arguments } = &draft.call;
-        let is_named_anew = !name.is_empty() && !its_name.is_empty();
-        if is_named_anew && ((same_id.is_none() && !id.is_empty() && !its_id.is_empty()) || name != its_name)
-        {
-            // Only a name that arrives in pieces, before any arguments, continues the call.
-            return id.is_empty() && index.is_some() && !its_id.is_empty() && its_arguments.is_empty();
+impl Draft {
+    fn relation_to(&self, fragment: &Fragment) -> Relation {
+        let call = &self.call;
+        let has_other_id = !fragment.id.is_empty() && !call.id.is_empty() && fragment.id != call.id;
+        let names_again = !fragment.name.is_empty() && !call.name.is_empty();
+        if names_again && (has_other_id || fragment.name != call.name) {
+            let is_rest_of_name = fragment.id.is_empty()
+                && fragment.index.is_some()
+                && !call.id.is_empty()
+                && call.arguments.is_empty();
+            return if is_rest_of_name { Relation::Continues } else { Relation::Unrelated };
         }
-        let starts_again = arguments.trim_start().starts_with('{') && draft.is_whole();
-        let is_resent = same_id.is_some() && *its_arguments == arguments;
-        if starts_again && !is_resent && its_arguments.trim() != "{}" {
-            inherited_name.clone_from(its_name);
-            return false;
-        }
-        true
-    });
+        let may_start_again =
+            fragment.arguments.trim_start().starts_with('{') && call.arguments.trim_end().ends_with('}');
+        let Some(whole) = may_start_again.then(|| parse(&call.arguments)).flatten() else {
+            return Relation::Continues;
+        };
+        let is_placeholder = call.arguments.trim() == "{}";
+        // Taking a repeat for a second call would run the tool twice.
+        let is_repeat = !has_other_id && parse(fragment.arguments) == Some(whole);
+        if is_placeholder || is_repeat { Relation::Restates } else { Relation::CallsAgain }
+    }
+}
 
-    let at = continued.unwrap_or_else(|| {
-        drafts.push(Draft {
-            index,
-            call: RawCall { name: inherited_name, ..RawCall::default() },
-            ..Draft::default()
-        });
-        drafts.len() - 1
-    });
-    let draft = &mut drafts[at];
-    if draft.call.id.is_empty() {
-        draft.call.id = id.into();
-    }
-    if draft.call.name != name {
-        draft.call.name.push_str(name);
-    }
-    // Whole arguments that are followed by more were a placeholder, or are being sent again.
-    if arguments.trim_start().starts_with('{') && draft.is_whole() {
-        draft.call.arguments.clear();
-    }
-    draft.call.arguments.push_str(&arguments);
-    if !fragment["extra_content"].is_null() {
-        draft.extra_content = fragment["extra_content"].clone();
-    }
+fn parse(arguments: &str) -> Option<Value> {
+    serde_json::from_str(arguments).ok()
 }
 
 #[cfg(test)]
@@ -108,17 +162,22 @@ mod tests {
             ),
             ("fresh ids", &[(Some(0), "a", "f", "{\"x\""), (Some(0), "b", "", ":1}")], &["f", x]),
             ("sent again", &[(Some(0), "a", "f", x), (Some(0), "a", "f", x)], &["f", x]),
+            (
+                "pieces, then all",
+                &[(Some(0), "a", "f", "{\"x\": "), (Some(0), "", "", "1}"), (Some(0), "", "", x)],
+                &["f", x],
+            ),
             ("placeholder", &[(Some(0), "a", "f", "{}"), (Some(0), "", "", x)], &["f", x]),
             ("name in pieces", &[(Some(0), "a", "f", ""), (Some(0), "", "g", x)], &["fg", x]),
         ];
         for (case, fragments, expected) in cases {
-            let mut drafts = Vec::new();
+            let mut drafts = Drafts::default();
             for (index, id, name, arguments) in *fragments {
-                absorb(
-                    &mut drafts,
+                drafts.absorb(
                     &json!({"index": index, "id": id, "function": {"name": name, "arguments": arguments}}),
                 );
             }
+            let drafts = drafts.finish();
             let found: Vec<&str> =
                 drafts.iter().flat_map(|draft| [&*draft.call.name, &*draft.call.arguments]).collect();
             assert_eq!(found, *expected, "{case}");

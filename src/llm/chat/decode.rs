@@ -2,10 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::calls::{self, Draft};
-use crate::llm::Error;
+use super::calls::{Draft, Drafts};
+use crate::llm::refusal::{Error, Kind};
 use crate::llm::wire::{
-    Decoder, Output, Progress, Reply, Stop, append_text, tokens, unless_empty, without_nulls,
+    Decoder, Output, Progress, RawReply, Stop, append_text, tokens, unless_empty, without_nulls,
 };
 use crate::message::Usage;
 use crate::text::Lenient;
@@ -16,13 +16,12 @@ const MAX_CALLS: usize = 1024;
 pub struct ChatDecoder {
     progress: Progress,
     content: String,
-    think_tags: ThinkTags,
     reasoning: Value,
     reasoning_content: Value,
     reasoning_details: Vec<Value>,
     extra_content: Value,
     refusal: Value,
-    drafts: Vec<Draft>,
+    drafts: Drafts,
     finish_reason: String,
     /// The latest of the fields around `choices`, such as `id` and `usage`.
     envelope: serde_json::Map<String, Value>,
@@ -39,25 +38,36 @@ impl Decoder for ChatDecoder {
                 self.envelope.insert(key.into(), event[key].clone());
             }
         }
+        // Moonshot and Groq put the usage elsewhere.
+        if let Some(usage) =
+            [&choice["usage"], &event["x_groq"]["usage"]].into_iter().find(|usage| usage.is_object())
+        {
+            self.envelope.entry("usage").or_insert_with(|| usage.clone());
+        }
         // Some streams end by repeating everything as `message`.
-        let is_blank = self.think_tags.raw.is_empty() && self.drafts.is_empty();
+        let is_blank = self.content.is_empty() && self.drafts.count() == 0;
         if choice["delta"].is_object() {
             self.absorb(&choice["delta"], output);
         } else if choice["message"].is_object() && is_blank {
             self.absorb(&choice["message"], output);
             self.progress = Progress::Complete;
         }
-        if self.drafts.len() > MAX_CALLS {
-            return Err(Error::rejected(format!(
-                "the reply has more than the limit of {MAX_CALLS} tool calls"
-            )));
+        if self.drafts.count() > MAX_CALLS {
+            return Err(Error::fatal(format!("the reply has more than the limit of {MAX_CALLS} tool calls")));
         }
-        match choice["finish_reason"].text() {
+        let reason = choice["finish_reason"].text().to_lowercase();
+        match reason.as_str() {
             "" => {}
-            "error" | "insufficient_system_resource" => {
+            "error" | "network_error" | "insufficient_system_resource" | "abort" => {
                 return Err(Error::transient("the provider broke off the reply"));
             }
-            reason => (self.finish_reason, self.progress) = (reason.into(), Progress::Complete),
+            _ if reason.contains("malformed_function_call") => {
+                return Err(Error::new(Kind::BadCall, "the provider could not read the model's call"));
+            }
+            _ => {
+                self.finish_reason = reason;
+                self.progress = Progress::Complete;
+            }
         }
         Ok(())
     }
@@ -70,25 +80,26 @@ impl Decoder for ChatDecoder {
         self.progress
     }
 
-    fn finish(mut self: Box<Self>, output: &mut Output) -> Reply {
-        self.think_tags.release(true, &mut self.content, output);
-        self.drafts.retain(|draft| !draft.call.name.is_empty() || !draft.call.arguments.is_empty());
-        let extras =
-            self.drafts.iter().map(|draft| without_nulls(json!({"extra_content": draft.extra_content})));
-        let is_signed = self.drafts.iter().any(|draft| !draft.extra_content.is_null());
+    fn finish(self: Box<Self>, _: &mut Output) -> RawReply {
+        let drafts = self.drafts.finish();
+        let extras = drafts.iter().map(|draft| without_nulls(json!({"extra_content": draft.extra_content})));
+        let is_signed = drafts.iter().any(|draft| !draft.extra_content.is_null());
+        // Where the same thought comes under several names, `reasoning` is the copy that is only for show.
+        let is_copy = !self.reasoning_content.is_null() || !self.reasoning_details.is_empty();
         let native = without_nulls(json!({
+            "reasoning": (!is_copy).then_some(&self.reasoning),
             "reasoning_content": self.reasoning_content,
-            "reasoning_details": unless_empty(self.reasoning_details.drain(..)),
+            "reasoning_details": unless_empty(self.reasoning_details.into_iter()),
             "extra_content": self.extra_content,
             "tool_calls": unless_empty(extras.filter(|_| is_signed)),
         }));
 
         let mut message = native.clone();
         message["role"] = "assistant".into();
-        message["content"] = self.think_tags.raw.into();
+        message["content"] = self.content.as_str().into();
         message["reasoning"] = self.reasoning;
         message["refusal"] = self.refusal.clone();
-        message["tool_calls"] = unless_empty(self.drafts.iter().map(|Draft { call, extra_content, .. }| {
+        message["tool_calls"] = unless_empty(drafts.iter().map(|Draft { call, extra_content, .. }| {
             let function = json!({"name": call.name, "arguments": call.arguments});
             without_nulls(json!({"id": call.id, "type": "function", "function": function, "extra_content": extra_content}))
         }));
@@ -98,11 +109,14 @@ impl Decoder for ChatDecoder {
 
         let usage = &assembled["usage"];
         let cached = tokens(&usage["prompt_tokens_details"]["cached_tokens"]);
-        Reply {
+        RawReply {
             text: self.content + self.refusal.text(),
-            calls: self.drafts.into_iter().map(|draft| draft.call).collect(),
-            stop: match self.finish_reason.to_lowercase().as_str() {
-                "length" | "max_tokens" | "model_length" => Stop::TokenLimit,
+            calls: drafts.into_iter().map(|draft| draft.call).collect(),
+            stop: match self.finish_reason.as_str() {
+                "length" | "max_tokens" | "model_length" | "model_context_window_exceeded" => {
+                    Stop::TokenLimit
+                }
+                "safety" | "sensitive" | "recitation" | "refusal" | "prohibited_content" => Stop::Refused,
                 reason if reason.starts_with("content_filter") || !self.refusal.is_null() => Stop::Refused,
                 _ => Stop::Finished,
             },
@@ -122,7 +136,9 @@ impl ChatDecoder {
         let details = delta["reasoning_details"].items();
         // Providers that send the same thought under several names would show it twice.
         let in_details = details.iter().flat_map(|detail| [&detail["text"], &detail["summary"]]);
-        let mut thoughts = [&delta["reasoning_content"], &delta["reasoning"]].into_iter().chain(in_details);
+        let mut thoughts = [&delta["reasoning_content"], &delta["reasoning"], &delta["reasoning_text"]]
+            .into_iter()
+            .chain(in_details);
         output.reasoning(thoughts.find_map(Lenient::nonempty).unwrap_or_default());
         if let Some(more) = delta["reasoning_content"].as_str() {
             append_text(&mut self.reasoning_content, more);
@@ -137,14 +153,24 @@ impl ChatDecoder {
             self.extra_content = delta["extra_content"].clone();
         }
 
-        let parts = delta["content"].items().iter().map(|part| part["text"].text());
-        self.think_tags.raw.extend(parts.chain([delta["content"].text()]));
-        self.think_tags.release(false, &mut self.content, output);
+        let content = &delta["content"];
+        for part in content.items() {
+            // Mistral's thinking is a part that has parts of its own.
+            part["thinking"].items().iter().for_each(|thought| output.reasoning(thought["text"].text()));
+            output.reasoning(part["thinking"].text());
+        }
+        for text in content.items().iter().map(|part| part["text"].text()).chain([content.text()]) {
+            self.content.push_str(text);
+            output.text(text);
+        }
         if let Some(more) = delta["refusal"].nonempty() {
             append_text(&mut self.refusal, more);
             output.text(more);
         }
-        for fragment in delta["tool_calls"].items().iter().take(MAX_CALLS + 1) {
+        // The form from before there could be several calls.
+        let only_call =
+            delta["function_call"].is_object().then(|| json!({"function": delta["function_call"]}));
+        for fragment in delta["tool_calls"].items().iter().chain(&only_call).take(MAX_CALLS + 1) {
             for kept in [
                 &fragment["function"]["arguments"],
                 &fragment["function"]["name"],
@@ -152,7 +178,7 @@ impl ChatDecoder {
             ] {
                 output.keep(kept);
             }
-            calls::absorb(&mut self.drafts, fragment);
+            self.drafts.absorb(fragment);
         }
     }
 
@@ -175,65 +201,5 @@ impl ChatDecoder {
                 last[key] = value.clone();
             }
         }
-    }
-}
-
-/// Servers that do not parse a model's reasoning leave it at the start of the content, in `<think>` tags.
-#[derive(Default)]
-struct ThinkTags {
-    raw: String,
-    released: usize,
-    phase: Phase,
-}
-
-#[derive(Default, PartialEq)]
-enum Phase {
-    #[default]
-    Start,
-    Thinking,
-    AfterThinking,
-    Answering,
-}
-
-impl ThinkTags {
-    const OPEN: &str = "<think>";
-    const CLOSE: &str = "</think>";
-
-    /// Passes on all that cannot be part of a tag.
-    fn release(&mut self, is_last: bool, answer: &mut String, output: &mut Output) {
-        let mut rest = &self.raw[self.released..];
-        if self.phase == Phase::Start {
-            if let Some(after) = rest.trim_start().strip_prefix(Self::OPEN) {
-                (self.phase, rest) = (Phase::Thinking, after);
-            } else if is_last || rest.len() > 1024 || !Self::OPEN.starts_with(rest.trim_start()) {
-                self.phase = Phase::Answering;
-            }
-        }
-        if self.phase == Phase::Thinking {
-            let (thought, after) = match rest.split_once(Self::CLOSE) {
-                Some(halves) => {
-                    self.phase = Phase::AfterThinking;
-                    halves
-                }
-                None => {
-                    let partial_tag =
-                        rest.rfind('<').filter(|at| !is_last && Self::CLOSE.starts_with(&rest[*at..]));
-                    rest.split_at(partial_tag.unwrap_or(rest.len()))
-                }
-            };
-            output.reasoning(thought);
-            rest = after;
-        }
-        if self.phase == Phase::AfterThinking {
-            output.kept_bytes += rest.len() - rest.trim_start().len();
-            rest = rest.trim_start();
-            self.phase = if rest.is_empty() { Phase::AfterThinking } else { Phase::Answering };
-        }
-        if self.phase == Phase::Answering {
-            output.text(rest);
-            answer.push_str(rest);
-            rest = "";
-        }
-        self.released = self.raw.len() - rest.len();
     }
 }

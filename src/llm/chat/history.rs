@@ -1,22 +1,36 @@
 //! The history in the chat shape, as `/messages` prints it and `--messages` reads it.
 
+use std::sync::Arc;
+
 use anyhow::{Context, Result, bail};
 use base64::Engine;
 use serde_json::{Value, json};
 
+use super::Chat;
 use crate::config::endpoint::Tuning;
-use crate::config::providers::COMPATIBLE;
-use crate::llm::wire::{Request, Target, arguments_text};
+use crate::config::profile::{CallStyle, Profile};
+use crate::llm::arrange::{self, Placement};
+use crate::llm::wire::{Format, Target, arguments_text};
 use crate::message::{Image, Message, Part, Role, ToolCall};
 use crate::text::Lenient;
 
 /// With the fields that go back to the model called `identity`.
-pub fn dump(request: Request, identity: &str) -> Vec<Value> {
+pub fn dump(system: &str, messages: &[Arc<Message>], identity: &str) -> Vec<Value> {
+    let profile = Profile::default();
     let tuning = Tuning::default();
-    super::messages(
-        request,
-        &Target { name: "", identity, quirks: &COMPATIBLE, tuning: &tuning, takes_images: true },
-    )
+    let target = Target {
+        name: "",
+        identity,
+        profile: &profile,
+        tuning: &tuning,
+        max_tokens: None,
+        is_api_named: true,
+    };
+    let placement =
+        Placement { is_first: false, system: None, calls: CallStyle::Native, sent_images: Vec::new() };
+    let encode = |exchange| Chat.messages(&arrange::arrange(exchange, &placement, &profile), &target);
+    let system = (!system.is_empty()).then(|| Chat.system(system));
+    system.into_iter().chain(arrange::exchanges(messages).flat_map(encode)).collect()
 }
 
 /// A system message is passed over: the system prompt always comes from its file.

@@ -1,4 +1,7 @@
 //! Chat completions: OpenAI's older format, and the one that nearly every other endpoint imitates.
+//!
+//! This file writes requests. [`decode`] reads replies, with [`calls`] for their tool calls, and
+//! [`history`] prints and loads a whole history in this shape.
 
 mod calls;
 mod decode;
@@ -6,87 +9,122 @@ mod history;
 
 use serde_json::{Value, json};
 
-use super::wire::{Request, Target, unless_empty, without_nulls};
-use crate::message::{Image, Message, Role};
-pub use decode::ChatDecoder;
+use super::wire::{Decoder, Format, Target, ToolSpec, unless_empty, without_nulls};
+use crate::body::{Body, Piece};
+use crate::config::profile::{EmptyContent, Field, ReasoningReplay};
+use crate::message::{Message, Role};
 pub use history::{dump, load};
 
 /// What Gemini takes in place of a signature, for a call that another model made.
 const NO_SIGNATURE: &str = "skip_thought_signature_validator";
 
-pub fn encode(request: Request, target: &Target) -> Value {
-    let tools = request.tools.iter().map(|tool| {
+pub struct Chat;
+
+impl Format for Chat {
+    fn path(&self) -> &'static str {
+        "chat/completions"
+    }
+
+    fn system(&self, text: &str) -> Value {
+        json!({"role": "system", "content": text})
+    }
+
+    fn tool(&self, tool: &ToolSpec, _: &Target) -> Value {
         let function = json!({"name": tool.name, "description": tool.description, "parameters": tool.schema});
         json!({"type": "function", "function": function})
-    });
-    let limit =
-        if target.quirks.wants_max_completion_tokens { "max_completion_tokens" } else { "max_tokens" };
-    let mut body = json!({
-        "model": target.name,
-        "stream": true,
-        "stream_options": {"include_usage": true},
-        "temperature": target.tuning.temperature,
-        limit: target.tuning.max_tokens,
-        "reasoning_effort": target.tuning.reasoning,
-    });
-    body["tools"] = unless_empty(tools);
-    body["messages"] = messages(request, target).into();
-    without_nulls(body)
+    }
+
+    fn messages(&self, messages: &[Message], target: &Target) -> Vec<Value> {
+        let encode = |message: &Message| match message.role {
+            Role::User => user(message),
+            Role::Assistant => assistant(message, target),
+            Role::Tool => result(message, messages, target),
+        };
+        messages.iter().map(encode).collect()
+    }
+
+    fn body(&self, target: &Target, system: Option<Piece>, tools: Vec<Piece>, messages: Vec<Piece>) -> Body {
+        let profile = target.profile;
+        let limit_field =
+            if profile.takes(Field::MaxTokens) { Field::MaxTokens } else { Field::MaxCompletionTokens };
+        let forbids_reasoning = profile.tools_need_no_reasoning && !tools.is_empty();
+        let effort = if forbids_reasoning { Some("none") } else { target.tuning.reasoning.as_deref() };
+        let mut body = Body::default();
+        body.set("model", target.name);
+        body.set("stream", true);
+        body.set("stream_options", json!({"include_usage": true}));
+        body.set("temperature", target.tuning.temperature);
+        body.set(limit_field.name(), target.reply_limit());
+        body.set("reasoning_effort", effort);
+        body.set("cache_control", profile.asks_for_cache.then(|| json!({"type": "ephemeral"})));
+        body.set_array("tools", tools);
+        body.set_array("messages", system.into_iter().chain(messages).collect());
+        body
+    }
+
+    fn decoder(&self) -> Box<dyn Decoder> {
+        Box::<decode::ChatDecoder>::default()
+    }
 }
 
-fn messages(request: Request, target: &Target) -> Vec<Value> {
-    let mut encoded = Vec::with_capacity(request.messages.len() + 1);
-    if !request.system.is_empty() {
-        encoded.push(json!({"role": "system", "content": request.system}));
+fn user(message: &Message) -> Value {
+    if message.images().next().is_none() {
+        return json!({"role": "user", "content": message.text()});
     }
-    for run in request.messages.chunk_by(|a, b| a.role == Role::Tool && b.role == Role::Tool) {
-        encoded.extend(run.iter().map(|message| match message.role {
-            Role::User => user(&message.text(), &target.images(message)),
-            Role::Assistant => assistant(message, target),
-            Role::Tool => json!({"role": "tool", "tool_call_id": message.call_id, "content": message.text()}),
-        }));
-        // A tool message takes only text, and nothing may come between the results of one reply.
-        let results = run.iter().filter(|message| message.role == Role::Tool);
-        let images: Vec<_> = results.flat_map(|message| target.images(message)).collect();
-        if !images.is_empty() {
-            encoded.push(user("These are the images in the tool results above.", &images));
-        }
+    let text = json!({"type": "text", "text": message.text()});
+    let images =
+        message.images().map(|image| json!({"type": "image_url", "image_url": {"url": image.data_url()}}));
+    let content: Value = [text].into_iter().chain(images).collect();
+    json!({"role": "user", "content": content})
+}
+
+fn result(message: &Message, exchange: &[Message], target: &Target) -> Value {
+    let mut encoded = json!({"role": "tool", "tool_call_id": message.call_id, "content": message.text()});
+    if target.profile.names_results
+        && let Some(call) = exchange.iter().flat_map(Message::calls).find(|call| message.answers(call))
+    {
+        encoded["name"] = call.name.as_str().into();
     }
     encoded
 }
 
-fn user(text: &str, images: &[&Image]) -> Value {
-    if images.is_empty() {
-        return json!({"role": "user", "content": text});
-    }
-    let images =
-        images.iter().map(|image| json!({"type": "image_url", "image_url": {"url": image.data_url()}}));
-    let content: Value = [json!({"type": "text", "text": text})].into_iter().chain(images).collect();
-    json!({"role": "user", "content": content})
-}
-
 fn assistant(message: &Message, target: &Target) -> Value {
-    let native = message.native_for(target.identity).unwrap_or(&Value::Null);
+    let profile = target.profile;
+    let native =
+        message.native_for(target.identity).filter(|_| profile.reasoning != ReasoningReplay::Refused);
+    let native = native.unwrap_or(&Value::Null);
+    let is_unsigned = profile.needs_thought_signatures && native["tool_calls"].is_null();
     let calls = message.calls().enumerate().map(|(index, call)| {
-        let extra = match &native["tool_calls"][index]["extra_content"] {
-            Value::Null if target.quirks.wants_thought_signatures && native.is_null() => {
-                json!({"google": {"thought_signature": NO_SIGNATURE}})
-            }
-            extra => extra.clone(),
+        let extra_content = if is_unsigned {
+            json!({"google": {"thought_signature": NO_SIGNATURE}})
+        } else {
+            native["tool_calls"][index]["extra_content"].clone()
         };
         let function = json!({"name": call.name, "arguments": call.arguments.to_string()});
         without_nulls(
-            json!({"id": call.id, "type": "function", "function": function, "extra_content": extra}),
+            json!({"id": call.id, "type": "function", "function": function, "extra_content": extra_content}),
         )
     });
     let mut encoded = without_nulls(json!({
         "role": "assistant",
-        "content": "",
+        "content": message.text(),
         "tool_calls": unless_empty(calls),
+        "reasoning": native["reasoning"],
         "reasoning_content": native["reasoning_content"],
         "reasoning_details": native["reasoning_details"],
         "extra_content": native["extra_content"],
     }));
-    encoded["content"] = Some(message.text()).filter(|text| !text.is_empty()).into();
+    if encoded["content"] == "" {
+        encoded["content"] = match profile.empty_content {
+            EmptyContent::Null => Value::Null,
+            EmptyContent::EmptyText => "".into(),
+            EmptyContent::Placeholder => "I will use a tool.".into(),
+        };
+    }
+    let lacks_reasoning = encoded["reasoning_content"].as_str().is_none_or(str::is_empty);
+    if profile.reasoning == ReasoningReplay::Required && lacks_reasoning {
+        // An empty string counts as missing.
+        encoded["reasoning_content"] = " ".into();
+    }
     encoded
 }

@@ -84,10 +84,12 @@ impl Session {
             let value = form::coerce(&text, property).map_err(|fault| misuse(format!("{name}: {fault}")))?;
             arguments.insert(name, value);
         }
+        let is_bare = arguments.is_empty();
+        crate::tools::mend::fill_defaults(&mut arguments, &schema);
         let is_missing = |field: &form::Field| !arguments.contains_key(field.name);
-        let asks_for_all =
-            is_guided || (arguments.is_empty() && form::fields(&schema).any(|field| field.is_required));
-        let is_wanted = |field: &form::Field| is_missing(field) && (field.is_required || asks_for_all);
+        let lacks_required = form::fields(&schema).any(|field| field.is_required && is_missing(&field));
+        let asks_for_all = is_guided || (is_bare && lacks_required);
+        let is_wanted = |field: &form::Field| asks_for_all || (field.is_required && is_missing(field));
         if self.console.reporter.attended && form::fields(&schema).any(|field| is_wanted(&field)) {
             let asked = self.console.ask(async |asker| form::fill(asker, &schema, is_wanted).await).await?;
             arguments.extend(asked.ok_or(Interrupted)?);

@@ -80,7 +80,7 @@ impl Session {
         }
         let completions = Completions {
             hub: self.agent.hub.clone(),
-            client: self.agent.model.as_ref().map(|model| model.client.clone()),
+            client: self.agent.model.as_ref().map(|model| model.client().clone()),
             folders: self.agent.settings.folders.clone(),
             runtime: tokio::runtime::Handle::current(),
         };
@@ -99,7 +99,7 @@ impl Session {
     fn greet(&mut self) -> Result<()> {
         let settings = self.settings();
         let options = &settings.options;
-        let model = self.agent.model.as_ref().map_or("no model", |model| &model.label);
+        let model = self.agent.model.as_ref().map_or("no model", |model| model.label());
         let servers =
             self.agent.hub.servers().iter().filter(|server| !server.spec.definition.disabled).count();
         let mut servers = crate::text::count(servers, "server");

@@ -63,7 +63,7 @@ impl Session {
             .agent
             .model
             .as_ref()
-            .and_then(|model| model.window)
+            .and_then(|model| model.profile().window)
             .map(|tokens| format!(" The window is {tokens} tokens."));
         self.console.screen.say(&format!(
             "{}: {}.{}",

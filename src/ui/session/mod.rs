@@ -12,7 +12,7 @@ mod setup;
 use std::io::IsTerminal;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
 use super::console::{Console, Interrupted};
 use super::editor::Editor;
@@ -20,6 +20,7 @@ use super::screen::Stream;
 use crate::agent::input::{Input, MAX_ATTACHMENT};
 use crate::agent::{Abort, Agent};
 use crate::config::Settings;
+use crate::config::endpoint::ModelName;
 use crate::conversation::{Conversation, store};
 use crate::files;
 use crate::mcp::Hub;
@@ -134,7 +135,35 @@ impl Session {
         self.console.drive(self.agent.question(text)).await
     }
 
-    async fn run_turn(&mut self, input: Input) -> Result<()> {
+    /// Runs a turn, and again with another key if the user has one for a key that is refused.
+    async fn run_turn(&mut self, mut input: Input) -> Result<()> {
+        loop {
+            let Err(error) = self.try_turn(input).await else { return Ok(()) };
+            let Some(model) = self.agent.model.clone().filter(|model| !model.is_run_by_us()) else {
+                return Err(error);
+            };
+            let provider = model.client().endpoint.provider;
+            if !self.replace_refused_key(&error, provider).await? {
+                return Err(error);
+            }
+            self.use_model(ModelName::Served(provider, model.name().into())).await?;
+            if self.agent.conversation.history().turns().last().is_some_and(|turn| !turn.changes.is_empty()) {
+                bail!("the turn stopped after it had changed something. Say how to go on.");
+            }
+            (_, input) = self.agent.undo()?;
+        }
+    }
+
+    /// Offers a list that is narrowed by typing, or a numbered one where the cursor cannot be moved.
+    async fn pick(&mut self, prompt: &str, labels: &[String]) -> Result<Option<usize>> {
+        if !self.console.screen.is_rich(Stream::Err) {
+            return self.console.ask(async |asker| asker.pick(prompt, labels).await).await;
+        }
+        self.console.catch_up();
+        self.editor()?.pick(prompt, labels).await
+    }
+
+    async fn try_turn(&mut self, input: Input) -> Result<()> {
         let outcome = self.console.drive(self.agent.turn(input)).await;
         let abort = outcome
             .as_ref()

@@ -9,6 +9,7 @@ use crate::config::edit::save_variable;
 use crate::config::endpoint::ModelName;
 use crate::config::providers::{PROVIDERS, Provider};
 use crate::llm::local::{self, DEFAULT_MODEL, DEFAULT_MODEL_SIZE};
+use crate::llm::{self, Client};
 use crate::ui::console::Interrupted;
 
 #[derive(Debug)]
@@ -21,6 +22,10 @@ impl std::fmt::Display for NoModel {
              .env), or start Ollama or llama.cpp, or use --base-url URL, or --model local:FILE.gguf.",
         )
     }
+}
+
+fn is_refused_key(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<llm::Error>().is_some_and(|error| error.kind == llm::Kind::Authentication)
 }
 
 impl Session {
@@ -56,15 +61,68 @@ impl Session {
             .ask(async |asker| asker.pick("Provider:", &names).await)
             .await?
             .ok_or(Interrupted)?];
-        let variable = provider.key_variable.unwrap_or_default();
-        let key =
-            self.console.ask(async |asker| asker.secret(&format!("{variable} (not shown):")).await).await?;
-        self.remember(variable, &key.filter(|key| !key.is_empty()).ok_or(Interrupted)?)?;
+        if !self.ask_for_key(provider).await? {
+            bail!(Interrupted);
+        }
         self.use_model(ModelName::Served(provider, String::new())).await?;
-        match self.agent.model.as_ref().filter(|_| provider.default_model.is_none()) {
-            Some(model) => self.remember("HOBNOB_MODEL", &model.label.clone()),
+        match self.agent.model.clone().filter(|_| provider.default_model.is_none()) {
+            Some(model) => self.remember("HOBNOB_MODEL", model.label()),
             None => Ok(()),
         }
+    }
+
+    /// Where `error` is the refusal of a key, offers to take another. Returns whether the user gave one.
+    pub(super) async fn replace_refused_key(
+        &mut self,
+        error: &anyhow::Error,
+        provider: &'static Provider,
+    ) -> Result<bool> {
+        if !is_refused_key(error) || !self.console.reporter.attended || provider.keys.is_empty() {
+            return Ok(false);
+        }
+        self.console
+            .reporter
+            .warn(format!("The key was refused: {}", crate::text::first_line(&error.to_string())));
+        self.ask_for_key(provider).await
+    }
+
+    /// Asks until the endpoint accepts a key, and then saves it. Returns false if the user gives none.
+    async fn ask_for_key(&mut self, provider: &'static Provider) -> Result<bool> {
+        let before = self.settings();
+        let variable = provider.key_variable().unwrap_or_default();
+        loop {
+            let prompt = format!("{variable} (not shown; Enter for none):");
+            let key = self.console.ask(async |asker| asker.secret(&prompt).await).await?;
+            let Some(key) = key.filter(|key| !key.is_empty()) else {
+                self.agent.settings = before;
+                return Ok(false);
+            };
+            self.agent.settings = before.with_entered(variable, &key)?.into();
+            match self.try_key(provider).await? {
+                Some(refusal) => self.console.reporter.warn(crate::text::first_line(&refusal.to_string())),
+                None => {
+                    self.remember(variable, &key)?;
+                    if before.variables.hides_users_file(variable) {
+                        self.console.reporter.warn(format!(
+                            "The old {variable} is still in the environment or in this folder's .env, and will win at the next start."
+                        ));
+                    }
+                    return Ok(true);
+                }
+            }
+        }
+    }
+
+    /// Why the provider's key cannot be used, if it cannot. Any other failure says nothing about the key.
+    async fn try_key(&mut self, provider: &'static Provider) -> Result<Option<anyhow::Error>> {
+        let endpoint = match self.agent.settings.endpoint(provider) {
+            Ok(endpoint) => endpoint,
+            Err(error) => return Ok(Some(error)),
+        };
+        self.require(endpoint.consent.as_ref()).await?;
+        let client = Client::new(endpoint, self.agent.settings.tuning().stall_timeout)?;
+        let listed = self.console.drive(async { Ok(client.models().await) }).await?;
+        Ok(listed.err().filter(is_refused_key))
     }
 
     fn remember(&mut self, variable: &str, value: &str) -> Result<()> {

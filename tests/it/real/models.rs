@@ -1,4 +1,5 @@
-//! A real model, SmolLM2-135M, on llama.cpp and Ollama. It is too small to call a tool without an example.
+//! Real models on llama.cpp and Ollama. Most tests use SmolLM2-135M, which is quick, but too small to call a
+//! tool without an example. SmolLM2-1.7B needs none.
 
 use super::*;
 
@@ -100,7 +101,7 @@ fn ollama_is_found_and_its_window_is_kept() {
         .set("OLLAMA_HOST", &address)
         .servers(json!({"time": bundled(&["time"])}));
     let found = json!(events(&desk, &["--messages", "past.json", "Where did we walk?"])).to_string();
-    ["Using ollama:smol", "window of 3000 tokens", "Compacted from", "without tools"]
+    ["Using ollama:smol", "window of 3000 tokens", "Compacted from", "described in the system prompt"]
         .iter()
         .for_each(|words| has(&found, words));
     let by_url = json!(events(
@@ -129,4 +130,38 @@ fn a_local_model_is_started_and_stopped() {
     assert!(eventually(|| !std::fs::read_dir("/proc").unwrap().flatten().any(serves_it)));
     desk.write("broken.gguf", "not a model");
     desk.run(&["ask", "--model", "local:broken.gguf", "hi"]).exits(1).says("could not load broken.gguf");
+}
+
+#[test]
+#[ignore = "second tier"]
+fn a_model_with_no_place_for_tools_uses_the_shipped_ones_unaided() {
+    let mut desk = real_desk();
+    std::fs::remove_file(desk.folder.join("servers_config.json")).unwrap();
+    desk.unset(&["SERVER_CONFIG_FILE"]).set("PATH", &installed("llama/bin"));
+    let model = format!("local:{}", installed("larger-model/smol.gguf"));
+    let events = events(&desk, &["--model", &model, "What time is it in New York?"]);
+
+    let result = events.iter().find(|event| event["type"] == "tool_result").expect("a tool was called");
+    let result = parse(result["text"].as_str().unwrap());
+    assert_eq!(result["timezone"], "America/New_York");
+    // The model words it in its own way, but cannot know the day or the minute without the result.
+    let minute = &result["datetime"].as_str().unwrap()[13..16];
+    let answer = events.last().unwrap()["text"].as_str().unwrap();
+    assert!(answer.contains(minute) || answer.contains(result["day_of_week"].as_str().unwrap()), "{answer}");
+}
+
+#[test]
+#[ignore = "second tier"]
+fn a_local_model_gets_a_window_unless_one_is_set() {
+    let mut desk = real_desk();
+    let wrapper =
+        format!("#!/bin/sh\necho \"$@\" >arguments\nexec {} \"$@\"\n", installed("llama/bin/llama-server"));
+    let program = desk.write("bin/llama-server", wrapper);
+    std::fs::set_permissions(program, std::os::unix::fs::PermissionsExt::from_mode(0o700)).unwrap();
+    let model = format!("local:{}", installed("model/smol.gguf"));
+    let path = desk.folder.join("bin").display().to_string();
+    events(desk.set("PATH", &path), &["--model", &model, "Say hello."]);
+    has(&desk.read("arguments"), "--ctx-size 16384");
+    events(desk.set("LLAMA_ARG_CTX_SIZE", "2048"), &["--model", &model, "Say hello."]);
+    lacks(&desk.read("arguments"), "--ctx-size");
 }

@@ -55,9 +55,14 @@ impl Desk {
             .set("SSH_CONNECTION", "no browser")
             .set("HOBNOB_MODEL", "m")
             .set("OPENAI_API_KEY", KEY);
-        for name in
-            ["HTTPS_PROXY", "OLLAMA_HOST", "LLAMACPP_BASE_URL", "LMSTUDIO_BASE_URL", "DOCKER_MODEL_BASE_URL"]
-        {
+        for name in [
+            "HTTPS_PROXY",
+            "OLLAMA_HOST",
+            "LLAMACPP_BASE_URL",
+            "LMSTUDIO_BASE_URL",
+            "DOCKER_MODEL_BASE_URL",
+            "VLLM_BASE_URL",
+        ] {
             desk.set(name, &nowhere);
         }
         // The tests' tokens stay out of the developer's keyring.

@@ -10,14 +10,15 @@ use std::time::{Duration, Instant};
 
 pub use desk::{Desk, KEY, bundled};
 pub use http::{Http, Response};
-pub use model::{Model, call, chunk, offered, refuse, say};
+pub use model::{Model, call, chunk, offered, refuse, roles, say};
 pub use serde_json::{Value, json};
 #[cfg(unix)]
 pub use terminal::Terminal;
 
-/// The limit only ends a test that has failed. Nothing is asserted about speed.
+/// The limit, which `TEST_PATIENCE` sets in seconds, only ends a test that has failed. Nothing is asserted about speed.
 pub fn eventually(mut condition: impl FnMut() -> bool) -> bool {
-    let deadline = Instant::now() + Duration::from_secs(60);
+    let deadline = Instant::now()
+        + Duration::from_secs(std::env::var("TEST_PATIENCE").map_or(60, |seconds| seconds.parse().unwrap()));
     while !condition() {
         if Instant::now() > deadline {
             return false;

@@ -57,8 +57,23 @@ fn is_valid(messages: &[Value]) -> bool {
 impl Model {
     /// The last step repeats.
     pub fn script(steps: impl Into<Vec<Response>>) -> Self {
-        let (steps, next) = (steps.into(), AtomicUsize::new(0));
-        Self::answering(move |_| steps[next.fetch_add(1, Relaxed).min(steps.len() - 1)].clone())
+        Self::refusing(|_| false, Response::default(), steps)
+    }
+
+    /// Gives `refusal` to each faulty request, and takes the next step for any other.
+    pub fn refusing(
+        is_faulty: impl Fn(&Value) -> bool + Send + Sync + 'static,
+        refusal: Response,
+        steps: impl Into<Vec<Response>>,
+    ) -> Self {
+        let steps = steps.into();
+        let next = AtomicUsize::new(0);
+        Self::answering(move |request| {
+            if is_faulty(request) {
+                return refusal.clone();
+            }
+            steps[next.fetch_add(1, Relaxed).min(steps.len() - 1)].clone()
+        })
     }
 
     pub fn answering(answer: impl Fn(&Value) -> Response + Send + Sync + 'static) -> Self {
@@ -111,4 +126,9 @@ pub fn offered(request: &Value) -> Vec<&str> {
         .flatten()
         .map(|tool| tool["function"]["name"].as_str().unwrap())
         .collect()
+}
+
+pub fn roles(request: &Value) -> Vec<&str> {
+    let messages = request["messages"].as_array().unwrap();
+    messages.iter().map(|message| message["role"].as_str().unwrap()).collect()
 }

@@ -1,0 +1,240 @@
+//! What an endpoint accepts, as data.
+//!
+//! A provider's row gives the profile that a model starts with. When the endpoint refuses a request,
+//! `llm` amends its own copy and sends the request again. The default is what most endpoints accept.
+
+use std::collections::BTreeSet;
+
+use super::cli::Api;
+
+/// The most tools in one request. It is OpenAI's limit, and the lowest that is widely known.
+pub const MAX_TOOLS: usize = 128;
+/// A longer description is cut for every endpoint, since each request pays for it.
+pub const MAX_DESCRIPTION: usize = 8_000;
+
+/// The quirks of one model at one endpoint.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Profile {
+    pub api: Api,
+    pub tool_calls: CallStyle,
+    /// Whether the endpoint has said that it would ignore tools in the API's own fields.
+    pub drops_tools: bool,
+    pub schemas: Dialect,
+    pub max_tools: usize,
+    pub max_description: usize,
+    /// The tools whose definition was refused even in the plain dialect.
+    pub withheld_tools: BTreeSet<String>,
+    /// What becomes of earlier calls in a request that offers no tools.
+    pub calls_without_tools: CallStyle,
+    pub call_ids: CallIds,
+    /// Whether a result has to repeat the name of its tool.
+    pub names_results: bool,
+    pub roles: RoleOrder,
+    pub system: SystemPrompt,
+    /// The content of an assistant message that holds only calls.
+    pub empty_content: EmptyContent,
+    pub reasoning: ReasoningReplay,
+    /// Whether a call in the history is refused unless it has Gemini's thought signature.
+    pub needs_thought_signatures: bool,
+    pub thinking: Thinking,
+    /// Whether the chat template opens the thinking, so that a reply holds only the closing tag.
+    pub starts_in_thought: bool,
+    /// Whether the chat format takes tools only with `reasoning_effort` set to `none`.
+    pub tools_need_no_reasoning: bool,
+    /// Whether Claude's prompt cache has to be asked for in the chat format.
+    pub asks_for_cache: bool,
+    /// The optional fields that are never sent.
+    pub refused_fields: BTreeSet<Field>,
+    /// The most tokens that one reply may be asked to have.
+    pub max_reply: Option<usize>,
+    pub window: Option<usize>,
+    pub images: ImageLimits,
+}
+
+/// How tools are offered, and how their calls and results stand in the history.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CallStyle {
+    /// In the API's own fields.
+    Native,
+    /// In the system prompt and in the text of messages.
+    Text,
+}
+
+/// How much of JSON Schema a tool's parameters may use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Dialect {
+    Full,
+    /// The few keywords that Gemini, Ollama and llama.cpp's grammars all take.
+    Plain,
+}
+
+/// The form that the ids of calls must have, from the loosest to the strictest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum CallIds {
+    /// Some models, such as Kimi, rely on reading back the ids that they wrote.
+    AsGiven,
+    /// At most 40 letters, digits, `_` and `-`.
+    Portable,
+    /// Exactly nine letters and digits.
+    NineCharacters,
+}
+
+/// Which role may follow which, from the loosest rule to the strictest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum RoleOrder {
+    Any,
+    NoUserAfterTool,
+    /// The user speaks first, and no side speaks twice in a row.
+    Alternating,
+}
+
+/// Where the system prompt goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SystemPrompt {
+    OwnRole,
+    InFirstMessage,
+}
+
+/// What stands for no text.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum EmptyContent {
+    Null,
+    EmptyText,
+    Placeholder,
+}
+
+/// What happens to a model's earlier reasoning in the chat format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ReasoningReplay {
+    AsReceived,
+    /// Every assistant message needs `reasoning_content`, also one that another model wrote.
+    Required,
+    Refused,
+}
+
+/// How thinking is asked for in the Messages format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Thinking {
+    Adaptive,
+    /// Older models take only a budget of tokens.
+    Budget,
+}
+
+/// The images that are sent. Any other is only named to the model.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct ImageLimits {
+    /// Only this many of the latest images are sent.
+    pub max_count: Option<usize>,
+    /// The most pixels on either side.
+    pub max_side: Option<usize>,
+    pub many: Option<ManyImages>,
+    /// The digests of single images that the endpoint has refused.
+    pub refused: BTreeSet<String>,
+}
+
+/// A request with more than `count` images may have none that is larger than `max_side`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ManyImages {
+    pub count: usize,
+    pub max_side: usize,
+}
+
+/// A field that a request can do without.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Field {
+    StreamOptions,
+    Temperature,
+    MaxTokens,
+    MaxCompletionTokens,
+    MaxOutputTokens,
+    ReasoningEffort,
+    /// Inside `reasoning`.
+    Summary,
+    /// Inside each tool.
+    Strict,
+    CacheControl,
+    OutputConfig,
+    Include,
+    Store,
+    Thinking,
+    Reasoning,
+    Stream,
+}
+
+impl Field {
+    /// Those whose names are also ordinary words come last, since an error may use them in passing.
+    pub const ALL: [Self; 15] = [
+        Self::StreamOptions,
+        Self::Temperature,
+        Self::MaxTokens,
+        Self::MaxCompletionTokens,
+        Self::MaxOutputTokens,
+        Self::ReasoningEffort,
+        Self::CacheControl,
+        Self::OutputConfig,
+        Self::Summary,
+        Self::Strict,
+        Self::Include,
+        Self::Store,
+        Self::Thinking,
+        Self::Reasoning,
+        Self::Stream,
+    ];
+
+    /// The field's key in a request.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::StreamOptions => "stream_options",
+            Self::Temperature => "temperature",
+            Self::MaxTokens => "max_tokens",
+            Self::MaxCompletionTokens => "max_completion_tokens",
+            Self::MaxOutputTokens => "max_output_tokens",
+            Self::ReasoningEffort => "reasoning_effort",
+            Self::Summary => "summary",
+            Self::Strict => "strict",
+            Self::CacheControl => "cache_control",
+            Self::OutputConfig => "output_config",
+            Self::Include => "include",
+            Self::Store => "store",
+            Self::Thinking => "thinking",
+            Self::Reasoning => "reasoning",
+            Self::Stream => "stream",
+        }
+    }
+}
+
+impl Profile {
+    pub fn takes(&self, field: Field) -> bool {
+        !self.refused_fields.contains(&field)
+    }
+}
+
+impl Default for Profile {
+    fn default() -> Self {
+        Self {
+            api: Api::Chat,
+            tool_calls: CallStyle::Native,
+            drops_tools: false,
+            schemas: Dialect::Full,
+            max_tools: MAX_TOOLS,
+            max_description: MAX_DESCRIPTION,
+            withheld_tools: BTreeSet::new(),
+            calls_without_tools: CallStyle::Native,
+            call_ids: CallIds::AsGiven,
+            names_results: false,
+            roles: RoleOrder::Any,
+            system: SystemPrompt::OwnRole,
+            empty_content: EmptyContent::Null,
+            reasoning: ReasoningReplay::AsReceived,
+            needs_thought_signatures: false,
+            thinking: Thinking::Adaptive,
+            starts_in_thought: false,
+            tools_need_no_reasoning: false,
+            asks_for_cache: false,
+            refused_fields: BTreeSet::new(),
+            max_reply: None,
+            window: None,
+            images: ImageLimits::default(),
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! Rearranging messages into an order and a form that the endpoint accepts, before a wire format
+//! encodes them.
+//!
+//! The unit of work is an exchange: what the assistant said, and all that follows until it speaks again.
+//! No rule looks beyond one exchange, which is what lets the encoder keep each one's bytes.
+
+use std::sync::Arc;
+
+use super::text::prompt;
+use crate::config::cli::Api;
+use crate::config::profile::{CallIds, CallStyle, Profile, RoleOrder};
+use crate::message::{Message, Part, Role};
+
+const IMAGE_LEFT_OUT: &str = "[This image is left out, because the endpoint does not take it.]";
+const IMAGES_OF_RESULTS: &str = "These are the images in the tool results above.";
+const RESULTS_RECEIVED: &str = "I have the results.";
+const OPENING: &str = "Hello.";
+
+/// Splits a history into its exchanges.
+pub fn exchanges(messages: &[Arc<Message>]) -> impl Iterator<Item = &[Arc<Message>]> {
+    messages.chunk_by(|earlier, later| earlier.role == Role::Assistant || later.role != Role::Assistant)
+}
+
+/// All that decides an exchange's arrangement, besides its messages and the profile.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Placement {
+    pub is_first: bool,
+    /// The system prompt, where it has to stand in this exchange.
+    pub system: Option<String>,
+    pub calls: CallStyle,
+    /// For each of the exchange's images, whether it is sent.
+    pub sent_images: Vec<bool>,
+}
+
+pub fn arrange(exchange: &[Arc<Message>], placement: &Placement, profile: &Profile) -> Vec<Message> {
+    let mut messages: Vec<Message> = exchange.iter().map(|message| Message::clone(message)).collect();
+    leave_out_images(&mut messages, &placement.sent_images);
+    if placement.calls == CallStyle::Text {
+        messages = prompt::calls_as_text(messages);
+    } else if profile.api == Api::Chat {
+        fit_ids(&mut messages, profile.call_ids);
+        move_images_out_of_results(&mut messages);
+    } else {
+        fit_ids(&mut messages, profile.call_ids.max(CallIds::Portable));
+    }
+    // A template that has no place for tools is likely to be strict about roles too.
+    let roles = if placement.calls == CallStyle::Text { RoleOrder::Alternating } else { profile.roles };
+    if placement.is_first {
+        open_with_user(&mut messages, placement.system.as_deref(), roles);
+    }
+    order_roles(messages, roles)
+}
+
+fn leave_out_images(messages: &mut [Message], sent: &[bool]) {
+    let parts = messages.iter_mut().flat_map(|message| &mut message.parts);
+    let images = parts.filter(|part| matches!(part, Part::Image(_)));
+    for (image, _) in images.zip(sent).filter(|(_, is_sent)| !**is_sent) {
+        *image = Part::Text(IMAGE_LEFT_OUT.into());
+    }
+}
+
+fn fit_ids(messages: &mut [Message], form: CallIds) {
+    for message in messages {
+        if let Some(id) = &mut message.call_id {
+            fit_id(id, form);
+        }
+        for part in &mut message.parts {
+            if let Part::Call(call) = part {
+                fit_id(&mut call.id, form);
+            }
+        }
+    }
+}
+
+/// The new id is a digest of the old, so it is the same in every request.
+fn fit_id(id: &mut String, form: CallIds) {
+    let is_portable = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
+    match form {
+        CallIds::Portable if id.len() > 40 || !id.chars().all(is_portable) => {
+            *id = format!("call_{}", crate::text::digest(&id));
+        }
+        CallIds::NineCharacters if id.len() != 9 || !id.chars().all(|c| c.is_ascii_alphanumeric()) => {
+            *id = crate::text::digest(&id)[..9].into();
+        }
+        _ => {}
+    }
+}
+
+/// In the chat format a tool message takes only text, and nothing may come between the results of one reply.
+fn move_images_out_of_results(messages: &mut Vec<Message>) {
+    let Some(last_result) = messages.iter().rposition(|message| message.role == Role::Tool) else { return };
+    let mut parts = vec![Part::Text(IMAGES_OF_RESULTS.into())];
+    for result in messages.iter_mut().filter(|message| message.role == Role::Tool) {
+        parts.extend(result.parts.extract_if(.., |part| matches!(part, Part::Image(_))));
+    }
+    if parts.len() > 1 {
+        messages.insert(last_result + 1, Message::new(Role::User, parts));
+    }
+}
+
+fn open_with_user(messages: &mut Vec<Message>, system: Option<&str>, roles: RoleOrder) {
+    let starts_with_user = messages.first().is_some_and(|first| first.role == Role::User);
+    match system {
+        Some(system) if starts_with_user => messages[0].parts.insert(0, Part::Text(format!("{system}\n"))),
+        Some(system) => messages.insert(0, Message::from_text(Role::User, system)),
+        None if !starts_with_user && roles == RoleOrder::Alternating => {
+            messages.insert(0, Message::from_text(Role::User, OPENING));
+        }
+        None => {}
+    }
+}
+
+fn order_roles(messages: Vec<Message>, roles: RoleOrder) -> Vec<Message> {
+    let mut ordered: Vec<Message> = Vec::with_capacity(messages.len());
+    for message in messages {
+        match ordered.last_mut() {
+            Some(last)
+                if roles != RoleOrder::Any && (last.role, message.role) == (Role::Tool, Role::User) =>
+            {
+                ordered.push(Message::from_text(Role::Assistant, RESULTS_RECEIVED));
+                ordered.push(message);
+            }
+            Some(last)
+                if roles == RoleOrder::Alternating
+                    && last.role == message.role
+                    && last.role != Role::Tool =>
+            {
+                last.parts.push(Part::Text(String::new()));
+                last.parts.extend(message.parts);
+                // The provider's own JSON stood for only one of the two.
+                last.native = None;
+            }
+            _ => ordered.push(message),
+        }
+    }
+    ordered
+}

@@ -1,0 +1,157 @@
+//! Turning a request into its body, encoding each message only once.
+//!
+//! The history hands out the same `Arc`s from one request to the next, so an exchange whose messages are
+//! the very same needs no work. A change of profile starts a new [`Encoder`].
+
+use std::sync::Arc;
+
+use super::arrange::{self, Placement};
+use super::images::{self, ImageFacts};
+use super::text::prompt;
+use super::wire::{Format, Request, Target, ToolSpec};
+use crate::body::{Body, Piece};
+use crate::config::profile::{CallStyle, Field, SystemPrompt};
+use crate::message::Message;
+
+/// A request that is ready to be sent.
+pub struct Encoded {
+    pub body: Body,
+    /// The images that are in it, oldest first.
+    pub images: Vec<ImageFacts>,
+}
+
+/// Keeps what the previous request was made of.
+#[derive(Default)]
+pub struct Encoder {
+    preamble: Option<Preamble>,
+    exchanges: Vec<Exchange>,
+}
+
+/// What stands before the messages, with what it was made from.
+struct Preamble {
+    given_system: String,
+    given_tools: Arc<[ToolSpec]>,
+    /// With the tools described in it, where they are offered as text.
+    system: String,
+    system_piece: Option<Piece>,
+    tools: Vec<Piece>,
+}
+
+struct Exchange {
+    messages: Vec<Arc<Message>>,
+    images: Vec<ImageFacts>,
+    /// The pieces, once they have been made, with the placement that they were made for.
+    encoded: Option<(Placement, Vec<Piece>)>,
+}
+
+impl Encoder {
+    pub fn encode(&mut self, request: Request, target: &Target, format: &dyn Format) -> Encoded {
+        let preamble = match self.preamble.take() {
+            Some(known) if known.is_for(request) => known,
+            _ => Preamble::new(request, target, format),
+        };
+        self.follow(request.messages);
+        let (messages, images) = self.encode_exchanges(&preamble, target, format);
+
+        let mut body = format.body(target, preamble.system_piece.clone(), preamble.tools.clone(), messages);
+        for field in &target.profile.refused_fields {
+            body.remove(field.name());
+        }
+        if !target.profile.takes(Field::Stream) {
+            body.remove(Field::StreamOptions.name());
+        }
+        self.preamble = Some(preamble);
+        Encoded { body, images }
+    }
+
+    /// Makes the exchanges those of `messages`, keeping the ones that have not changed.
+    fn follow(&mut self, messages: &[Arc<Message>]) {
+        let mut count = 0;
+        for messages in arrange::exchanges(messages) {
+            match self.exchanges.get_mut(count) {
+                Some(known) if known.holds(messages) => {}
+                Some(outdated) => *outdated = Exchange::new(messages),
+                None => self.exchanges.push(Exchange::new(messages)),
+            }
+            count += 1;
+        }
+        self.exchanges.truncate(count);
+    }
+
+    fn encode_exchanges(
+        &mut self,
+        preamble: &Preamble,
+        target: &Target,
+        format: &dyn Format,
+    ) -> (Vec<Piece>, Vec<ImageFacts>) {
+        let profile = target.profile;
+        let all_images: Vec<&ImageFacts> =
+            self.exchanges.iter().flat_map(|exchange| &exchange.images).collect();
+        let is_sent = images::choose(&all_images, &profile.images);
+        let sent = all_images.iter().zip(&is_sent).filter(|(_, is_sent)| **is_sent);
+        let sent_images = sent.map(|(image, _)| ImageFacts::clone(image)).collect();
+
+        let calls = match profile.tool_calls {
+            CallStyle::Native if preamble.tools.is_empty() => profile.calls_without_tools,
+            style => style,
+        };
+        let moves_system = profile.system == SystemPrompt::InFirstMessage && !preamble.system.is_empty();
+        let mut is_sent = is_sent.into_iter();
+        let mut pieces = Vec::new();
+        for (index, exchange) in self.exchanges.iter_mut().enumerate() {
+            let placement = Placement {
+                is_first: index == 0,
+                system: (index == 0 && moves_system).then(|| preamble.system.clone()),
+                calls,
+                sent_images: is_sent.by_ref().take(exchange.images.len()).collect(),
+            };
+            pieces.extend_from_slice(exchange.pieces(placement, target, format));
+        }
+        (pieces, sent_images)
+    }
+}
+
+impl Preamble {
+    fn new(request: Request, target: &Target, format: &dyn Format) -> Self {
+        let profile = target.profile;
+        let system = prompt::system_as_sent(request.system, request.tools, profile);
+        let encode = |tool: &ToolSpec| Piece::new(&format.tool(&tool.fit(profile), target));
+        let tools = match profile.tool_calls {
+            CallStyle::Native => ToolSpec::usable(request.tools, profile).map(encode).collect(),
+            CallStyle::Text => Vec::new(),
+        };
+        let has_own_role = target.profile.system == SystemPrompt::OwnRole && !system.is_empty();
+        Self {
+            given_system: request.system.into(),
+            given_tools: request.tools.clone(),
+            system_piece: has_own_role.then(|| Piece::new(&format.system(&system))),
+            system,
+            tools,
+        }
+    }
+
+    fn is_for(&self, request: Request) -> bool {
+        Arc::ptr_eq(&self.given_tools, request.tools) && self.given_system == request.system
+    }
+}
+
+impl Exchange {
+    fn new(messages: &[Arc<Message>]) -> Self {
+        let images = messages.iter().flat_map(|message| message.images());
+        Self { messages: messages.to_vec(), images: images.map(ImageFacts::of).collect(), encoded: None }
+    }
+
+    fn holds(&self, messages: &[Arc<Message>]) -> bool {
+        self.messages.iter().map(Arc::as_ptr).eq(messages.iter().map(Arc::as_ptr))
+    }
+
+    fn pieces(&mut self, placement: Placement, target: &Target, format: &dyn Format) -> &[Piece] {
+        self.encoded.take_if(|(known, _)| *known != placement);
+        let (_, pieces) = self.encoded.get_or_insert_with(|| {
+            let arranged = arrange::arrange(&self.messages, &placement, target.profile);
+            let pieces = format.messages(&arranged, target).iter().map(Piece::new).collect();
+            (placement, pieces)
+        });
+        pieces
+    }
+}

@@ -1,0 +1,124 @@
+//! Which of a conversation's images go to the endpoint, and finding the one that it refuses.
+
+use std::collections::{BTreeSet, HashSet};
+
+use base64::Engine;
+
+use crate::config::profile::ImageLimits;
+use crate::message::Image;
+
+/// What the limits ask about an image. It is worked out once, since that means decoding it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ImageFacts {
+    pub digest: String,
+    /// Zero where the image's header cannot be read.
+    pub longest_side: usize,
+}
+
+impl ImageFacts {
+    pub fn of(image: &Image) -> Self {
+        let bytes = base64::prelude::BASE64_STANDARD.decode(&image.base64).unwrap_or_default();
+        let longest_side = imagesize::blob_size(&bytes).map_or(0, |size| size.width.max(size.height));
+        Self { digest: crate::text::digest(bytes), longest_side }
+    }
+}
+
+/// Says for each image, oldest first, whether it is sent.
+pub fn choose(images: &[&ImageFacts], limits: &ImageLimits) -> Vec<bool> {
+    let is_acceptable = |image: &ImageFacts| {
+        !limits.refused.contains(&image.digest)
+            && limits.max_side.is_none_or(|side| image.longest_side <= side)
+    };
+    let acceptable = || images.iter().filter(|image| is_acceptable(image));
+    let has_large = |side| acceptable().any(|image| image.longest_side > side);
+    let crowding_limit = limits.many.filter(|many| has_large(many.max_side)).map(|many| many.count);
+    let max_count = limits.max_count.into_iter().chain(crowding_limit).min().unwrap_or(usize::MAX);
+
+    let mut surplus = acceptable().count().saturating_sub(max_count);
+    let mut is_sent = |image: &ImageFacts| {
+        if !is_acceptable(image) {
+            return false;
+        }
+        let is_too_old = surplus > 0;
+        surplus = surplus.saturating_sub(1);
+        !is_too_old
+    };
+    images.iter().map(|image| is_sent(image)).collect()
+}
+
+/// Finds a refused image by elimination, since errors rarely say which one they mean.
+#[derive(Default)]
+pub struct Suspects {
+    /// The digests of the images that the endpoint has accepted.
+    accepted: HashSet<String>,
+    /// The digests of the images that the request has been tried without, one at a time.
+    tried: Vec<String>,
+}
+
+impl Suspects {
+    /// Each try costs a request, so past this many all the new images are left out together.
+    const MAX_TRIES: usize = 6;
+
+    pub fn accept(&mut self, images: &[ImageFacts]) {
+        self.accepted.extend(images.iter().map(|image| image.digest.clone()));
+        self.tried.clear();
+    }
+
+    /// Changes `refused` for the next try, after a request with the images `sent` was refused.
+    pub fn try_another(&mut self, sent: &[ImageFacts], refused: &mut BTreeSet<String>) -> Option<String> {
+        let is_new = |image: &&ImageFacts| !self.accepted.contains(&image.digest);
+        let mut new: Vec<&ImageFacts> = sent.iter().rev().filter(is_new).collect();
+        // An image whose header cannot be read is the likeliest, and then the latest.
+        new.sort_by_key(|image| image.longest_side > 0);
+        let untried = new.iter().find(|image| !self.tried.contains(&image.digest));
+        if let Some(image) = untried.filter(|_| self.tried.len() < Self::MAX_TRIES) {
+            if let Some(innocent) = self.tried.last() {
+                refused.remove(innocent);
+            }
+            refused.insert(image.digest.clone());
+            self.tried.push(image.digest.clone());
+            let which = if self.tried.len() == 1 { "One image" } else { "Another image instead" };
+            return Some(format!("{which} is now only named"));
+        }
+        let guilty = if new.is_empty() { sent.iter().collect() } else { new };
+        refused.extend(guilty.iter().map(|image| image.digest.clone()));
+        self.tried.clear();
+        Some("The images in this request are now only named".into())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::profile::ManyImages;
+
+    fn images(sides: &[usize]) -> Vec<ImageFacts> {
+        let facts =
+            |(index, side): (usize, &usize)| ImageFacts { digest: index.to_string(), longest_side: *side };
+        sides.iter().enumerate().map(facts).collect()
+    }
+
+    #[test]
+    fn a_large_image_limits_the_count_only_while_it_is_there() {
+        let many = Some(ManyImages { count: 2, max_side: 100 });
+        let limits = ImageLimits { max_side: Some(500), many, ..ImageLimits::default() };
+        let chosen = |sides: &[usize]| choose(&images(sides).iter().collect::<Vec<_>>(), &limits);
+        assert_eq!(chosen(&[10, 10, 900, 10]), [true, true, false, true]);
+        assert_eq!(chosen(&[10, 10, 200, 10]), [false, false, true, true]);
+    }
+
+    #[test]
+    fn elimination_ends_with_only_the_guilty_image_refused() {
+        let all = images(&[10, 10, 10]);
+        for guilty in &all {
+            let mut suspects = Suspects::default();
+            let mut refused = BTreeSet::new();
+            while !refused.contains(&guilty.digest) {
+                let sent: Vec<_> =
+                    all.iter().filter(|image| !refused.contains(&image.digest)).cloned().collect();
+                suspects.try_another(&sent, &mut refused).unwrap();
+            }
+            assert_eq!(refused.len(), 1);
+        }
+    }
+}

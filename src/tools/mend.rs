@@ -1,0 +1,192 @@
+//! Mending arguments by a tool's schema, where what was written can mean only one thing.
+//!
+//! A value that the schema allows as it stands is never changed. The schema is the adapted one, in which
+//! references are already inlined.
+
+use serde_json::{Map, Value};
+
+use crate::llm::parse_loosely;
+use crate::text::Lenient;
+
+/// What models write for an optional argument that they mean to leave out.
+const NOTHING: [&str; 4] = ["", "null", "None", "undefined"];
+
+pub fn mend_arguments(arguments: &mut Map<String, Value>, schema: &Value) {
+    unwrap_arguments(arguments, schema);
+    mend_object(arguments, schema);
+}
+
+/// Gives each required argument that is missing its default, where it has one.
+pub fn fill_defaults(object: &mut Map<String, Value>, schema: &Value) {
+    for name in schema["required"].items().iter().map(Lenient::text) {
+        if let Some(default) = schema["properties"][name].get("default") {
+            object.entry(name).or_insert_with(|| default.clone());
+        }
+    }
+}
+
+/// Some models put the arguments inside one more object, named as in the form of a call.
+fn unwrap_arguments(arguments: &mut Map<String, Value>, schema: &Value) {
+    let is_parameter = |name: &str| schema["properties"].get(name).is_some();
+    let Some((name, Value::Object(inner))) = arguments.iter().next().filter(|_| arguments.len() == 1) else {
+        return;
+    };
+    let is_wrapper =
+        ["arguments", "parameters", "properties", "input"].contains(&name.as_str()) && !is_parameter(name);
+    if is_wrapper && !inner.is_empty() && inner.keys().all(|name| is_parameter(name)) {
+        *arguments = inner.clone();
+    }
+}
+
+fn mend_object(object: &mut Map<String, Value>, schema: &Value) {
+    object.retain(|name, value| {
+        let Some(property) = schema["properties"].get(name) else {
+            mend(value, &schema["additionalProperties"]);
+            return true;
+        };
+        mend(value, property);
+        let means_nothing = value.is_null() || value.as_str().is_some_and(|text| NOTHING.contains(&text));
+        let is_required = schema["required"].items().iter().any(|required| required == name);
+        let may_be_absent = !is_required || property.get("default").is_some();
+        !(means_nothing && may_be_absent && !allows(property, value))
+    });
+    fill_defaults(object, schema);
+}
+
+fn mend(value: &mut Value, schema: &Value) {
+    if !allows(schema, value)
+        && let Some(meant) = other_reading(value).filter(|meant| allows(schema, meant))
+    {
+        *value = meant;
+    }
+    // With two branches of one type, there is no telling whose parts to follow.
+    let mut fitting = branches(schema).into_iter().filter(|branch| branch_allows(branch, value));
+    let (Some(branch), None) = (fitting.next(), fitting.next()) else { return };
+    match value {
+        Value::Object(object) => mend_object(object, branch),
+        Value::Array(items) => items.iter_mut().for_each(|item| mend(item, &branch["items"])),
+        _ => {}
+    }
+}
+
+/// The value inside a string, or the text of a number or a truth value.
+fn other_reading(value: &Value) -> Option<Value> {
+    match value {
+        Value::String(text) => parse_loosely(text).filter(|inner| !inner.is_string()),
+        Value::Number(_) | Value::Bool(_) => Some(value.to_string().into()),
+        _ => None,
+    }
+}
+
+/// The alternatives of a schema, which is its own only one if it has none.
+fn branches(schema: &Value) -> Vec<&Value> {
+    let listed = schema["anyOf"].items().iter().chain(schema["oneOf"].items());
+    let nested: Vec<&Value> = listed.flat_map(branches).collect();
+    if nested.is_empty() || schema.get("type").is_some() { vec![schema] } else { nested }
+}
+
+/// Whether the schema allows a value of this type.
+fn allows(schema: &Value, value: &Value) -> bool {
+    branches(schema).into_iter().any(|branch| branch_allows(branch, value))
+}
+
+fn branch_allows(branch: &Value, value: &Value) -> bool {
+    let is_named = |name: &Value| match name.text() {
+        "integer" => value.as_number().is_some_and(is_whole),
+        name => name == type_name(value),
+    };
+    let mut choices = branch["enum"].items().iter().chain(branch.get("const")).peekable();
+    match &branch["type"] {
+        Value::Array(names) => names.iter().any(is_named),
+        Value::Null if choices.peek().is_some() => {
+            choices.any(|choice| type_name(choice) == type_name(value))
+        }
+        Value::Null => true,
+        name => is_named(name),
+    }
+}
+
+fn is_whole(number: &serde_json::Number) -> bool {
+    number.as_f64().is_some_and(|number| number.fract() == 0.0)
+}
+
+fn type_name(value: &Value) -> &'static str {
+    match value {
+        Value::Null => "null",
+        Value::Bool(_) => "boolean",
+        Value::Number(_) => "number",
+        Value::String(_) => "string",
+        Value::Array(_) => "array",
+        Value::Object(_) => "object",
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn mended(schema: Value, arguments: Value) -> Value {
+        let mut arguments = arguments.as_object().unwrap().clone();
+        mend_arguments(&mut arguments, &schema);
+        arguments.into()
+    }
+
+    fn mended_value(property: &Value, value: &Value) -> Value {
+        mended(json!({"properties": {"a": property}, "required": ["a"]}), json!({"a": value}))["a"].take()
+    }
+
+    #[test]
+    fn a_value_with_one_meaning_gets_its_type() {
+        let rows =
+            json!({"type": "array", "items": {"type": "object", "properties": {"n": {"type": "number"}}}});
+        for (property, written, meant) in [
+            (json!({"type": "integer"}), json!("12"), json!(12)),
+            (json!({"anyOf": [{"type": "boolean"}, {"type": "null"}]}), json!("True"), json!(true)),
+            (json!({"enum": [1, 2]}), json!("2"), json!(2)),
+            (json!({"type": "string"}), json!(90210), json!("90210")),
+            (rows, json!(r#"[{"n": "1.5"}]"#), json!([{"n": 1.5}])),
+        ] {
+            assert_eq!(mended_value(&property, &written), meant);
+        }
+    }
+
+    #[test]
+    fn a_value_that_fits_or_is_unclear_stays() {
+        for (property, written) in [
+            (json!({"type": "string"}), json!("[1]")),
+            (json!({"type": "string"}), json!("null")),
+            (json!({"type": ["string", "integer"]}), json!("12")),
+            (json!({}), json!("12")),
+            (json!({"type": "integer"}), json!("007")),
+            (json!({"type": "integer"}), json!("1.5")),
+            (json!({"type": "array"}), json!("a, b")),
+            (json!({"type": "array"}), json!("[1, 2")),
+            (json!({"type": "string"}), json!(null)),
+        ] {
+            assert_eq!(mended_value(&property, &written), written);
+        }
+    }
+
+    #[test]
+    fn nothing_is_left_out_only_where_it_is_not_a_value() {
+        let properties = json!({
+            "text": {"type": "string"},
+            "count": {"type": "integer"},
+            "parent": {"type": ["string", "null"]},
+            "note": {"type": "string"},
+            "scale": {"type": "string", "default": "css"},
+        });
+        let written = json!({"text": null, "count": "", "parent": null, "note": "", "scale": null});
+        let meant = json!({"parent": null, "note": "", "scale": "css"});
+        assert_eq!(mended(json!({"properties": properties, "required": ["scale"]}), written), meant);
+    }
+
+    #[test]
+    fn a_wrapper_is_removed_unless_it_is_a_parameter() {
+        let written = json!({"arguments": {"a": 1}});
+        assert_eq!(mended(json!({"properties": {"a": {}}}), written.clone()), json!({"a": 1}));
+        assert_eq!(mended(json!({"properties": {"a": {}, "arguments": {}}}), written.clone()), written);
+    }
+}
