@@ -1,4 +1,7 @@
 //! How the core speaks to the user without printing: events and questions, down one ordered channel.
+//!
+//! The core holds a [`Reporter`], and a front end holds the other end. Nothing below the front end knows
+//! whether that is a terminal, a JSON stream or a test.
 
 use std::time::Duration;
 
@@ -7,15 +10,16 @@ use serde_json::Value;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::Instant;
 
-use crate::message::Usage;
+use crate::message::{ToolCall, Usage};
 
-/// These are also the lines of `ask --json`.
+/// Something that has happened. These are also the lines of `ask --json`.
 #[derive(Clone, Debug, Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Event {
-    /// What is being waited for just now.
+    /// What is being waited for just now. The detail may change while the wait goes on.
     Status {
         text: String,
+        detail: Option<String>,
     },
     Attached {
         name: String,
@@ -44,6 +48,8 @@ pub enum Event {
         auto_approved: bool,
     },
     Progress {
+        /// The call that it belongs to. Reading a resource or a prompt has none.
+        id: Option<String>,
         tool: String,
         progress: f64,
         total: Option<f64>,
@@ -68,47 +74,112 @@ pub enum Event {
     Error {
         message: String,
     },
-    Answer {
-        text: String,
-        usage: Usage,
-    },
+    Answer(Answer),
 }
 
-/// Dropping `reply` means no.
+/// How a turn ended that did not fail.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Answer {
+    pub text: String,
+    /// Of the whole turn.
+    pub usage: Usage,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub incomplete: Option<Shortfall>,
+    #[serde(skip)]
+    pub source: AnswerSource,
+}
+
+/// Why an answer may not be what was asked for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Shortfall {
+    /// A call was refused because nobody was there to approve it.
+    ApprovalNeeded,
+    TokenLimit,
+}
+
+/// Whose words an answer is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AnswerSource {
+    /// They have already come as [`Event::Text`].
+    Model,
+    Tools,
+}
+
+/// Something that only the user can decide. Dropping `reply` means no.
 #[derive(Debug)]
 pub enum Question {
     Approve {
-        server: String,
-        tool: String,
-        arguments: Value,
-        can_remember: bool,
-        reply: Reply<Approval>,
+        request: ApprovalRequest,
+        reply: Responder<Approval>,
     },
     Confirm {
         text: String,
-        reply: Reply<bool>,
+        reply: Responder<bool>,
+    },
+    /// Whether to trust what a folder's files ask for. Each item is a heading with its details.
+    Trust {
+        items: Vec<Vec<String>>,
+        reply: Responder<bool>,
+    },
+    /// One of a few choices. The reply is its index.
+    Choose {
+        prompt: String,
+        labels: Vec<String>,
+        reply: Responder<usize>,
+    },
+    /// One of what may be hundreds. The reply is its index.
+    Search {
+        prompt: String,
+        labels: Vec<String>,
+        reply: Responder<usize>,
+    },
+    /// A key, which must not be shown.
+    Secret {
+        prompt: String,
+        reply: Responder<String>,
     },
     Form {
         server: String,
         message: String,
         schema: Value,
-        reply: Reply<FormAnswer>,
+        reply: Responder<FormAnswer>,
     },
     OpenUrl {
         server: String,
         message: String,
         url: url::Url,
-        reply: Reply<FormAnswer>,
+        reply: Responder<FormAnswer>,
     },
     /// The user is to log in at `url`. The reply is the redirect, where it has to be pasted.
     Authorize {
         url: String,
-        reply: Reply<String>,
+        reply: Responder<String>,
     },
+    /// A program that the user has agreed to is to run where they can see it and answer it.
+    Run {
+        command: Vec<String>,
+        reply: Responder<anyhow::Result<()>>,
+    },
+    /// A wait goes on, with its events, until the user says to skip it.
+    Skip { reply: Responder<()> },
 }
 
-pub type Reply<T> = oneshot::Sender<T>;
+/// Where the answer to a question goes.
+pub type Responder<T> = oneshot::Sender<T>;
 
+/// A call that needs the user's approval.
+#[derive(Debug)]
+pub struct ApprovalRequest {
+    pub server: String,
+    pub call: ToolCall,
+    /// Why it is asked for, where that would surprise the user.
+    pub reason: Option<String>,
+    /// Whether "always" is among the answers.
+    pub can_remember: bool,
+}
+
+/// The answer to an [`ApprovalRequest`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Approval {
     Once,
@@ -116,6 +187,7 @@ pub enum Approval {
     No,
 }
 
+/// The answer to a server's form, or to its wish that a page be opened.
 #[derive(Debug)]
 pub enum FormAnswer {
     Accept(Option<Value>),
@@ -123,24 +195,44 @@ pub enum FormAnswer {
     Cancel,
 }
 
+/// What comes down the channel.
 #[derive(Debug)]
 pub enum Update {
     Event(Event),
     Question(Question),
 }
 
+/// Whether anybody is there to answer a question.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Attendance {
+    Attended,
+    Unattended,
+}
+
+/// The core's end of the channel.
 #[derive(Clone)]
 pub struct Reporter {
     updates: mpsc::UnboundedSender<Update>,
     open_questions: watch::Sender<usize>,
-    /// Whether anybody is there to answer a question.
-    pub attended: bool,
+    attendance: Attendance,
 }
 
 impl Reporter {
-    pub fn channel(attended: bool) -> (Self, mpsc::UnboundedReceiver<Update>) {
+    /// A reporter, and the front end's end of its channel.
+    pub fn channel(attendance: Attendance) -> (Self, mpsc::UnboundedReceiver<Update>) {
         let (updates, receiver) = mpsc::unbounded_channel();
-        (Self { updates, open_questions: watch::Sender::new(0), attended }, receiver)
+        (
+            Self {
+                updates,
+                open_questions: watch::Sender::new(0),
+                attendance,
+            },
+            receiver,
+        )
+    }
+
+    pub fn is_attended(&self) -> bool {
+        self.attendance == Attendance::Attended
     }
 
     pub fn emit(&self, event: Event) {
@@ -149,7 +241,17 @@ impl Reporter {
     }
 
     pub fn status(&self, text: impl Into<String>) {
-        self.emit(Event::Status { text: text.into() });
+        self.emit(Event::Status {
+            text: text.into(),
+            detail: None,
+        });
+    }
+
+    pub fn detailed_status(&self, text: impl Into<String>, detail: impl Into<String>) {
+        self.emit(Event::Status {
+            text: text.into(),
+            detail: Some(detail.into()),
+        });
     }
 
     pub fn notice(&self, text: impl Into<String>) {
@@ -160,22 +262,24 @@ impl Reporter {
         self.emit(Event::Warning { text: text.into() });
     }
 
-    pub async fn ask<T>(&self, question: impl FnOnce(Reply<T>) -> Question) -> Option<T> {
-        struct Open<'a>(&'a watch::Sender<usize>);
-        impl Drop for Open<'_> {
-            fn drop(&mut self) {
-                self.0.send_modify(|open| *open -= 1);
-            }
+    /// Puts a question, and waits. `None` means that the user gave no answer, or that nobody is there.
+    pub async fn ask<T>(&self, question: impl FnOnce(Responder<T>) -> Question) -> Option<T> {
+        if !self.is_attended() {
+            return None;
         }
-        self.open_questions.send_modify(|open| *open += 1);
-        let _open = Open(&self.open_questions);
+        let _open = OpenQuestion::count(&self.open_questions);
         let (reply, answer) = oneshot::channel();
         self.updates.send(Update::Question(question(reply))).ok()?;
         answer.await.ok()
     }
 
-    pub async fn confirm(&self, text: String) -> bool {
-        self.attended && self.ask(|reply| Question::Confirm { text, reply }).await == Some(true)
+    pub async fn confirm(&self, text: impl Into<String>) -> bool {
+        self.ask(|reply| Question::Confirm {
+            text: text.into(),
+            reply,
+        })
+        .await
+            == Some(true)
     }
 
     /// A timeout whose clock stands still while the user is answering a question.
@@ -186,7 +290,10 @@ impl Reporter {
             loop {
                 let _ = open.wait_for(|open| *open == 0).await;
                 let resumed = Instant::now();
-                if tokio::time::timeout(left, open.wait_for(|open| *open > 0)).await.is_err() {
+                if tokio::time::timeout(left, open.wait_for(|open| *open > 0))
+                    .await
+                    .is_err()
+                {
                     return;
                 }
                 left = left.saturating_sub(resumed.elapsed());
@@ -197,5 +304,21 @@ impl Reporter {
             output = work => Some(output),
             () = expiry => None,
         }
+    }
+}
+
+/// Counts a question as open for as long as it lives.
+struct OpenQuestion<'a>(&'a watch::Sender<usize>);
+
+impl<'a> OpenQuestion<'a> {
+    fn count(open_questions: &'a watch::Sender<usize>) -> Self {
+        open_questions.send_modify(|open| *open += 1);
+        Self(open_questions)
+    }
+}
+
+impl Drop for OpenQuestion<'_> {
+    fn drop(&mut self) {
+        self.0.send_modify(|open| *open -= 1);
     }
 }

@@ -15,7 +15,10 @@ pub const MIB: usize = 1 << 20;
 /// Reads to the end, but refuses as soon as `limit` is passed.
 pub fn read_bounded(source: impl Read, limit: usize, name: &str) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    source.take(limit as u64 + 1).read_to_end(&mut bytes).with_context(|| format!("cannot read {name}"))?;
+    source
+        .take(limit as u64 + 1)
+        .read_to_end(&mut bytes)
+        .with_context(|| format!("cannot read {name}"))?;
     if bytes.len() > limit {
         bail!("{name} is larger than the limit of {} MiB", limit / MIB);
     }
@@ -24,19 +27,69 @@ pub fn read_bounded(source: impl Read, limit: usize, name: &str) -> Result<Vec<u
 
 pub fn read_bytes(path: &Path, limit: usize) -> Result<Vec<u8>> {
     let name = path.display().to_string();
-    read_bounded(File::open(path).with_context(|| format!("cannot read {name}"))?, limit, &name)
+    read_bounded(
+        File::open(path).with_context(|| format!("cannot read {name}"))?,
+        limit,
+        &name,
+    )
 }
 
-pub fn decode(bytes: &[u8], name: &str) -> Result<String> {
-    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
-    if let Some(at) = text.find(|c| c == '\0' || (malformed && c == char::REPLACEMENT_CHARACTER)) {
-        bail!("{name}:{}: this is not UTF-8 text. Save it with the UTF-8 encoding.", line_at(&text, at));
+/// The content of a text file.
+pub struct Text {
+    pub text: String,
+    /// Set where some bytes were not UTF-8, and now read as U+FFFD.
+    pub damage: Option<Damage>,
+}
+
+/// Where a text first has bytes that are not UTF-8.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{name}:{line} is not UTF-8 text, so some of its bytes were replaced by \u{fffd}.")]
+pub struct Damage {
+    name: String,
+    line: usize,
+}
+
+/// Reads UTF-8, or UTF-16 that has a byte-order mark.
+pub fn decode(bytes: &[u8], name: &str) -> Result<Text> {
+    let (text, _, is_damaged) = encoding_rs::UTF_8.decode(bytes);
+    if text.contains('\0') {
+        bail!("{name} is a binary file, or UTF-16 without a byte-order mark, and not UTF-8 text");
     }
-    Ok(text.into_owned())
+    let first_damage = text
+        .find(char::REPLACEMENT_CHARACTER)
+        .filter(|_| is_damaged);
+    let damage = first_damage.map(|at| Damage {
+        name: name.into(),
+        line: line_at(&text, at),
+    });
+    Ok(Text {
+        text: text.into_owned(),
+        damage,
+    })
 }
 
-pub fn read_text(path: &Path, limit: usize) -> Result<String> {
+pub fn read_text(path: &Path, limit: usize) -> Result<Text> {
     decode(&read_bytes(path, limit)?, &path.display().to_string())
+}
+
+impl Text {
+    /// For a file that is to be written back or acted on, where a replaced byte would be lost or sent.
+    pub fn intact(self) -> Result<String> {
+        match self.damage {
+            Some(Damage { name, line }) => {
+                bail!("{name}:{line}: this is not UTF-8 text. Save it with the UTF-8 encoding.")
+            }
+            None => Ok(self.text),
+        }
+    }
+
+    /// The text, after any damage has been passed to `warn`.
+    pub fn reporting(self, warn: impl FnOnce(String)) -> String {
+        if let Some(damage) = self.damage {
+            warn(damage.to_string());
+        }
+        self.text
+    }
 }
 
 pub fn unix_newlines(text: &str) -> String {
@@ -44,7 +97,11 @@ pub fn unix_newlines(text: &str) -> String {
 }
 
 pub fn line_at(text: &str, offset: usize) -> usize {
-    text.as_bytes()[..offset].iter().filter(|byte| **byte == b'\n').count() + 1
+    text.as_bytes()[..offset]
+        .iter()
+        .filter(|byte| **byte == b'\n')
+        .count()
+        + 1
 }
 
 /// Replaces a file atomically. A new file is private; an existing one keeps its permissions, and a link
@@ -71,8 +128,17 @@ pub fn load_json<T: DeserializeOwned + Default>(path: &Path) -> Result<T> {
     if !path.exists() {
         return Ok(T::default());
     }
-    serde_json::from_str(&read_text(path, 64 * MIB)?)
+    serde_json::from_str(&read_text(path, 64 * MIB)?.intact()?)
         .with_context(|| format!("{} is damaged; mend or delete it", path.display()))
+}
+
+/// Waits until no other process holds the lock file at `path`, and holds it until the result is dropped.
+pub fn lock(path: &Path) -> Result<File> {
+    let file =
+        platform::open_private(path).with_context(|| format!("cannot write {}", path.display()))?;
+    file.lock()
+        .with_context(|| format!("cannot lock {}", path.display()))?;
+    Ok(file)
 }
 
 /// Changes one of our own JSON files under a lock, so that two processes keep each other's changes.
@@ -80,9 +146,7 @@ pub fn update_json<T, R>(path: &Path, change: impl FnOnce(&mut T) -> R) -> Resul
 where
     T: Serialize + DeserializeOwned + Default,
 {
-    let lock = platform::open_private(&path.with_extension("lock"))
-        .with_context(|| format!("cannot write {}", path.display()))?;
-    lock.lock()?;
+    let _lock = lock(&path.with_extension("lock"))?;
     let mut stored = load_json(path)?;
     let outcome = change(&mut stored);
     replace(path, serde_json::to_vec_pretty(&stored)?)?;

@@ -80,6 +80,25 @@ pub fn escape(text: &str) -> String {
     escaped
 }
 
+/// A heading with its details beneath it. They are escaped rather than cleaned, and kept to a line each, so
+/// that what the user decides on can neither hide nor fake anything.
+pub fn outline(lines: &[String]) -> impl Iterator<Item = String> {
+    lines.iter().enumerate().map(|(index, line)| {
+        let indent = if index == 0 { "  " } else { "      " };
+        format!("{indent}{}", escape(line).replace('\n', "\\n"))
+    })
+}
+
+/// Text for a web page or an SVG picture.
+pub fn escape_html(text: &str) -> String {
+    escape(text)
+        .replace('&', "&amp;")
+        .replace('<', "&lt;")
+        .replace('>', "&gt;")
+        .replace('"', "&quot;")
+}
+
+/// Indented JSON that is safe to show.
 pub fn pretty_json(value: &impl serde::Serialize) -> String {
     escape(&serde_json::to_string_pretty(value).unwrap_or_default())
 }

@@ -2,15 +2,18 @@
 //!
 //! The library exists for the binary, its tests and its examples, and promises no stable interface.
 
-mod agent;
+pub mod agent;
 pub mod app;
 mod body;
 pub mod config;
 mod conversation;
+pub mod error;
 pub mod event;
 mod files;
 mod foreign;
+pub mod host;
 mod http;
+mod json;
 mod llm;
 pub mod mcp;
 mod message;
@@ -22,10 +25,16 @@ mod tail;
 mod text;
 mod tools;
 mod ui;
+mod workbench;
 
 /// Property tests are seeded, so that a failure is the same on every run.
 #[cfg(test)]
 fn seeded_cases() -> proptest::test_runner::Config {
     use proptest::test_runner::{Config, RngSeed};
-    Config { cases: 256, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+    Config {
+        cases: 256,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    }
 }

@@ -26,7 +26,7 @@ pub enum Role {
     Tool,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Part {
     Text(String),
@@ -34,13 +34,13 @@ pub enum Part {
     Call(ToolCall),
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Hash, Serialize, Deserialize)]
 pub struct Image {
     pub media_type: String,
     pub base64: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Hash, Serialize, Deserialize)]
 pub struct ToolCall {
     pub id: String,
     pub name: String,
@@ -65,7 +65,13 @@ pub struct Usage {
 
 impl Message {
     pub fn new(role: Role, parts: Vec<Part>) -> Self {
-        Self { role, parts, call_id: None, is_error: false, native: None }
+        Self {
+            role,
+            parts,
+            call_id: None,
+            is_error: false,
+            native: None,
+        }
     }
 
     pub fn from_text(role: Role, text: impl Into<String>) -> Self {
@@ -73,7 +79,11 @@ impl Message {
     }
 
     pub fn result(call_id: &str, parts: Vec<Part>, is_error: bool) -> Self {
-        Self { call_id: Some(call_id.into()), is_error, ..Self::new(Role::Tool, parts) }
+        Self {
+            call_id: Some(call_id.into()),
+            is_error,
+            ..Self::new(Role::Tool, parts)
+        }
     }
 
     pub fn failure(call_id: &str, text: impl Into<String>) -> Self {
@@ -84,12 +94,36 @@ impl Message {
         text_of(&self.parts)
     }
 
+    /// About the length of [`Self::text`], without the work of joining it.
+    pub fn text_length(&self) -> usize {
+        let length = |part: &Part| {
+            if let Part::Text(text) = part {
+                text.len()
+            } else {
+                0
+            }
+        };
+        self.parts.iter().map(length).sum()
+    }
+
     pub fn images(&self) -> impl Iterator<Item = &Image> {
-        self.parts.iter().filter_map(|part| if let Part::Image(image) = part { Some(image) } else { None })
+        self.parts.iter().filter_map(|part| {
+            if let Part::Image(image) = part {
+                Some(image)
+            } else {
+                None
+            }
+        })
     }
 
     pub fn calls(&self) -> impl Iterator<Item = &ToolCall> {
-        self.parts.iter().filter_map(|part| if let Part::Call(call) = part { Some(call) } else { None })
+        self.parts.iter().filter_map(|part| {
+            if let Part::Call(call) = part {
+                Some(call)
+            } else {
+                None
+            }
+        })
     }
 
     /// Whether this is the result of `call`.
@@ -98,13 +132,21 @@ impl Message {
     }
 
     pub fn native_for(&self, model: &str) -> Option<&Value> {
-        self.native.as_ref().filter(|native| native.model == model).map(|native| &native.data)
+        self.native
+            .as_ref()
+            .filter(|native| native.model == model)
+            .map(|native| &native.data)
     }
 }
 
 pub fn text_of(parts: &[Part]) -> String {
-    let texts =
-        parts.iter().filter_map(|part| if let Part::Text(text) = part { Some(&**text) } else { None });
+    let texts = parts.iter().filter_map(|part| {
+        if let Part::Text(text) = part {
+            Some(&**text)
+        } else {
+            None
+        }
+    });
     texts.collect::<Vec<_>>().join("\n")
 }
 
@@ -116,14 +158,47 @@ impl Image {
             [0x89, b'P', b'N', b'G', ..] => "image/png",
             [0xFF, 0xD8, 0xFF, ..] => "image/jpeg",
             [b'G', b'I', b'F', b'8', b'7' | b'9', b'a', ..] => "image/gif",
-            [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => "image/webp",
+            [
+                b'R',
+                b'I',
+                b'F',
+                b'F',
+                _,
+                _,
+                _,
+                _,
+                b'W',
+                b'E',
+                b'B',
+                b'P',
+                ..,
+            ] => "image/webp",
             _ => return None,
         };
-        Some(Self { media_type: media_type.into(), base64: base64::prelude::BASE64_STANDARD.encode(bytes) })
+        Some(Self {
+            media_type: media_type.into(),
+            base64: base64::prelude::BASE64_STANDARD.encode(bytes),
+        })
+    }
+
+    /// The size of the image's file.
+    pub fn byte_length(&self) -> usize {
+        self.base64.len() * 3 / 4
     }
 
     pub fn data_url(&self) -> String {
         format!("data:{};base64,{}", self.media_type, self.base64)
+    }
+}
+
+impl Usage {
+    /// What has been added since the total was `earlier`.
+    pub fn since(self, earlier: Self) -> Self {
+        Self {
+            input_tokens: self.input_tokens - earlier.input_tokens,
+            cached_tokens: self.cached_tokens - earlier.cached_tokens,
+            output_tokens: self.output_tokens - earlier.output_tokens,
+        }
     }
 }
 
@@ -140,7 +215,14 @@ impl std::fmt::Display for Usage {
         if *self == Self::default() {
             return f.write_str("no tokens reported");
         }
-        let Self { input_tokens, cached_tokens, output_tokens } = self;
-        write!(f, "{input_tokens} tokens in ({cached_tokens} cached), {output_tokens} out")
+        let Self {
+            input_tokens,
+            cached_tokens,
+            output_tokens,
+        } = self;
+        write!(
+            f,
+            "{input_tokens} tokens in ({cached_tokens} cached), {output_tokens} out"
+        )
     }
 }

@@ -28,7 +28,9 @@ pub fn events(body: impl Stream<Item = io::Result<Bytes>>) -> impl Stream<Item =
     SseStream::from_bytes_stream(terminated).map(move |event| {
         unfinished.store(0, Relaxed);
         event.map_err(|error| match error {
-            sse_stream::Error::Body(cause) => cause.downcast().map_or_else(io::Error::other, |cause| *cause),
+            sse_stream::Error::Body(cause) => cause
+                .downcast()
+                .map_or_else(io::Error::other, |cause| *cause),
             other => io::Error::new(io::ErrorKind::InvalidData, other.to_string()),
         })
     })
@@ -37,7 +39,11 @@ pub fn events(body: impl Stream<Item = io::Result<Bytes>>) -> impl Stream<Item =
 pub fn body(response: reqwest::Response) -> impl Stream<Item = io::Result<Bytes>> + Send + use<> {
     response.bytes_stream().map(|chunk| {
         chunk.map_err(|error| {
-            let kind = if error.is_timeout() { io::ErrorKind::TimedOut } else { io::ErrorKind::Other };
+            let kind = if error.is_timeout() {
+                io::ErrorKind::TimedOut
+            } else {
+                io::ErrorKind::Other
+            };
             io::Error::new(kind, crate::http::root_cause(&error.without_url()))
         })
     })

@@ -32,7 +32,8 @@ impl Lines {
     fn absorb(&mut self, bytes: &[u8]) {
         for piece in bytes.split_inclusive(|byte| matches!(byte, b'\n' | b'\r')) {
             let room = (MAX_LINE + 1).saturating_sub(self.unfinished.len());
-            self.unfinished.extend_from_slice(&piece[..piece.len().min(room)]);
+            self.unfinished
+                .extend_from_slice(&piece[..piece.len().min(room)]);
             if matches!(piece.last(), Some(b'\n' | b'\r')) {
                 let line = std::mem::take(&mut self.unfinished);
                 if !line.trim_ascii().is_empty() {
@@ -57,7 +58,11 @@ impl Tail {
         let tail = self.clone();
         tokio::spawn(async move {
             let mut buffer = Vec::with_capacity(16 * 1024);
-            while pipe.read_buf(&mut buffer).await.is_ok_and(|length| length > 0) {
+            while pipe
+                .read_buf(&mut buffer)
+                .await
+                .is_ok_and(|length| length > 0)
+            {
                 tail.lines().absorb(&buffer);
                 buffer.clear();
             }
@@ -67,10 +72,13 @@ impl Tail {
 
     pub fn last(&self, count: usize) -> Vec<String> {
         let lines = self.lines();
-        let unfinished =
-            (!lines.unfinished.is_empty()).then(|| String::from_utf8_lossy(&lines.unfinished).into());
-        let mut newest: Vec<String> =
-            unfinished.into_iter().chain(lines.finished.iter().rev().cloned()).take(count).collect();
+        let unfinished = (!lines.unfinished.is_empty())
+            .then(|| String::from_utf8_lossy(&lines.unfinished).into());
+        let mut newest: Vec<String> = unfinished
+            .into_iter()
+            .chain(lines.finished.iter().rev().cloned())
+            .take(count)
+            .collect();
         newest.reverse();
         newest
     }

@@ -12,7 +12,11 @@ pub fn prefix(text: &str, max_bytes: usize) -> &str {
 
 /// Like [`prefix`], with an ellipsis where something was left out.
 pub fn shorten(text: &str, max_bytes: usize) -> Cow<'_, str> {
-    if text.len() <= max_bytes { text.into() } else { format!("{}…", prefix(text, max_bytes)).into() }
+    if text.len() <= max_bytes {
+        text.into()
+    } else {
+        format!("{}…", prefix(text, max_bytes)).into()
+    }
 }
 
 pub fn first_line(text: &str) -> &str {
@@ -21,10 +25,25 @@ pub fn first_line(text: &str) -> &str {
 
 /// 128 bits of SHA-256, in hexadecimal: safe in a file name, and hard to forge.
 pub fn digest(data: impl AsRef<[u8]>) -> String {
-    Sha256::digest(data)[..16].iter().fold(String::new(), |mut hex, byte| {
-        let _ = write!(hex, "{byte:02x}");
-        hex
-    })
+    Sha256::digest(data)[..16]
+        .iter()
+        .fold(String::new(), |mut hex, byte| {
+            let _ = write!(hex, "{byte:02x}");
+            hex
+        })
+}
+
+/// `name` with only the characters that every model API takes in the name of a tool.
+pub fn legal_name(name: &str) -> String {
+    let name = name.replace(
+        |c: char| !c.is_ascii_alphanumeric() && c != '_' && c != '-',
+        "_",
+    );
+    if name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_') {
+        name
+    } else {
+        format!("_{name}")
+    }
 }
 
 pub fn random_token() -> String {
@@ -32,7 +51,10 @@ pub fn random_token() -> String {
 }
 
 /// The few candidates that `word` may be a slip for, or a part of, the likeliest first.
-pub fn near_ones<S: AsRef<str>>(word: &str, candidates: impl IntoIterator<Item = S>) -> Vec<String> {
+pub fn near_ones<S: AsRef<str>>(
+    word: &str,
+    candidates: impl IntoIterator<Item = S>,
+) -> Vec<String> {
     const NEAR: f64 = 0.82;
     const MOST: usize = 3;
     let word = prefix(word, 200).to_lowercase();
@@ -40,18 +62,40 @@ pub fn near_ones<S: AsRef<str>>(word: &str, candidates: impl IntoIterator<Item =
         let candidate = candidate.to_lowercase();
         // A model's name is often given without its maker's.
         let own_name = candidate.rsplit('/').next().unwrap_or_default();
-        let as_part = if word.len() > 3 && candidate.contains(&word) { NEAR } else { 0.0 };
-        strsim::jaro_winkler(&word, &candidate).max(strsim::jaro_winkler(&word, own_name)).max(as_part)
+        let as_part = if word.len() > 3 && candidate.contains(&word) {
+            NEAR
+        } else {
+            0.0
+        };
+        strsim::jaro_winkler(&word, &candidate)
+            .max(strsim::jaro_winkler(&word, own_name))
+            .max(as_part)
     };
-    let rated = candidates.into_iter().map(|candidate| (similarity(candidate.as_ref()), candidate));
-    let mut near: Vec<(f64, S)> = rated.filter(|(similarity, _)| *similarity >= NEAR).collect();
+    let rated = candidates
+        .into_iter()
+        .map(|candidate| (similarity(candidate.as_ref()), candidate));
+    let mut near: Vec<(f64, S)> = rated
+        .filter(|(similarity, _)| *similarity >= NEAR)
+        .collect();
     near.sort_by(|a, b| b.0.total_cmp(&a.0));
-    near.iter().take(MOST).map(|(_, candidate)| candidate.as_ref().into()).collect()
+    near.iter()
+        .take(MOST)
+        .map(|(_, candidate)| candidate.as_ref().into())
+        .collect()
 }
 
 /// ` Did you mean X?` when a candidate is close to `word`, and otherwise nothing.
 pub fn suggestion<S: AsRef<str>>(word: &str, candidates: impl IntoIterator<Item = S>) -> String {
-    near_ones(word, candidates).first().map(|nearest| format!(" Did you mean {nearest}?")).unwrap_or_default()
+    near_ones(word, candidates)
+        .first()
+        .map(|nearest| format!(" Did you mean {nearest}?"))
+        .unwrap_or_default()
+}
+
+/// Marks text from elsewhere as such for a model, in a tag that the text cannot close.
+pub fn quoted(about: &str, tag: &str, text: &str) -> String {
+    let text = text.replace(&format!("</{tag}"), &format!("<\\/{tag}"));
+    format!("{about}:\n<{tag}>\n{text}\n</{tag}>")
 }
 
 /// `1 tool`, `2 tools`.

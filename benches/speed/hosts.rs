@@ -14,7 +14,12 @@ struct Script {
     rounds: usize,
     calls: usize,
     tool: &'static str,
+    /// How many of the first rounds are there only to make the history long.
+    padding_rounds: usize,
 }
+
+/// Sent and echoed, ten of these make 470 KB of history.
+const PADDING_BYTES: usize = 23_500;
 
 #[derive(Default)]
 struct Observed {
@@ -33,23 +38,66 @@ struct Timings {
 type Measure = (&'static str, Script, usize, fn(&Timings) -> f64);
 
 pub fn compare(crush: Option<&str>) {
-    let one_call = Script { servers: 3, rounds: 1, calls: 1, tool: "echo" };
+    let one_call = Script {
+        servers: 3,
+        rounds: 1,
+        calls: 1,
+        tool: "echo",
+        padding_rounds: 0,
+    };
 
-    let measures: [Measure; 6] = [
+    let measures: [Measure; 7] = [
         ("Start to first model request, ms", one_call, 31, |run| {
             milliseconds(run.started, run.observed.requests[0])
         }),
-        ("A whole `ask` with one tool call, ms", one_call, 31, |run| milliseconds(run.started, run.ended)),
-        ("Time per round over 50 rounds, ms", Script { rounds: 50, ..one_call }, 9, |run| {
-            run.observed.span() / 50.0
+        (
+            "A whole `ask` with one tool call, ms",
+            one_call,
+            31,
+            |run| milliseconds(run.started, run.ended),
+        ),
+        (
+            "Time per round over 50 rounds, ms",
+            Script {
+                rounds: 50,
+                ..one_call
+            },
+            9,
+            |run| run.observed.span() / 50.0,
+        ),
+        (
+            "Time per round at 470 KB of history, ms",
+            Script {
+                rounds: 50,
+                padding_rounds: 10,
+                ..one_call
+            },
+            9,
+            |run| milliseconds(run.observed.requests[10], run.observed.requests[50]) / 40.0,
+        ),
+        ("Peak memory of the host, MB", one_call, 9, |run| {
+            run.observed.peak_kilobytes / 1024.0
         }),
-        ("Peak memory of the host, MB", one_call, 9, |run| run.observed.peak_kilobytes / 1024.0),
-        ("Four read-only calls of 1 s, ms", Script { calls: 4, tool: "sleep", ..one_call }, 3, |run| {
-            run.observed.span()
-        }),
-        ("First request with no servers, bytes", Script { servers: 0, rounds: 0, ..one_call }, 1, |run| {
-            run.observed.first_bytes as f64
-        }),
+        (
+            "Four read-only calls of 1 s, ms",
+            Script {
+                calls: 4,
+                tool: "sleep",
+                ..one_call
+            },
+            3,
+            |run| run.observed.span(),
+        ),
+        (
+            "First request with no servers, bytes",
+            Script {
+                servers: 0,
+                rounds: 0,
+                ..one_call
+            },
+            1,
+            |run| run.observed.first_bytes as f64,
+        ),
     ];
     println!("| Measure | hobnob | Crush | Crush / hobnob |\n| --- | ---: | ---: | ---: |");
     for (name, script, runs, figure) in measures {
@@ -57,7 +105,10 @@ pub fn compare(crush: Option<&str>) {
         let theirs = crush.map(|crush| measure(Some(crush), script, runs, figure));
         println!(
             "| {name} | {ours:.2} | {} |",
-            theirs.map_or("|".into(), |theirs| format!("{theirs:.2} | {:.1}", theirs / ours))
+            theirs.map_or("|".into(), |theirs| format!(
+                "{theirs:.2} | {:.1}",
+                theirs / ours
+            ))
         );
     }
 }
@@ -73,7 +124,12 @@ fn measure(crush: Option<&str>, script: Script, runs: usize, figure: fn(&Timings
     let observed = Arc::new(Mutex::new(Observed::default()));
     let model = model(script, observed.clone());
     let mut desk = Desk::new();
-    let mut host = host(&mut desk, crush, script.servers, &format!("{}/v1", model.url));
+    let mut host = host(
+        &mut desk,
+        crush,
+        script.servers,
+        &format!("{}/v1", model.url),
+    );
     let mut run = || {
         // What the last run left to wind down must not compete for the processors.
         std::thread::sleep(Duration::from_millis(150));
@@ -94,20 +150,21 @@ fn measure(crush: Option<&str>, script: Script, runs: usize, figure: fn(&Timings
 }
 
 fn host(desk: &mut Desk, crush: Option<&str>, servers: usize, url: &str) -> Command {
-    let schema =
-        json!({"type": "object", "properties": {"text": {"type": "string"}, "n": {"type": "number"}}});
-    let options = json!({"only": true, "tools": [tool("echo", schema.clone()), tool("sleep", schema)]});
+    let schema = json!({"type": "object", "properties": {"text": {"type": "string"}, "n": {"type": "number"}}});
+    let options =
+        json!({"only": true, "tools": [tool("echo", schema.clone()), tool("sleep", schema)]});
     let server = json!({"type": "stdio", "command": std::env::current_exe().unwrap(), "args": ["serve", options.to_string()]});
-    let servers: Value = ["a", "b", "c"][..servers].iter().map(|name| (*name, server.clone())).collect();
-    let mut command = desk.servers(servers.clone()).set("OPENAI_BASE_URL", url).command(&[
-        "ask",
-        "--max-steps",
-        "60",
-        "go",
-    ]);
+    let servers: Value = ["a", "b", "c"][..servers]
+        .iter()
+        .map(|name| (*name, server.clone()))
+        .collect();
+    let mut command = desk
+        .servers(servers.clone())
+        .set("OPENAI_BASE_URL", url)
+        .command(&["ask", "--max-steps", "60", "go"]);
     if let Some(crush) = crush {
         let (model, chosen) = (
-            json!({"id": "m", "name": "m", "context_window": 128_000, "default_max_tokens": 4096}),
+            json!({"id": "m", "name": "m", "context_window": 1_000_000, "default_max_tokens": 4096}),
             json!({"model": "m", "provider": "p"}),
         );
         let config = json!({
@@ -118,10 +175,20 @@ fn host(desk: &mut Desk, crush: Option<&str>, servers: usize, url: &str) -> Comm
         });
         desk.write("../home/.config/crush/crush.json", config.to_string());
         command = Command::new(crush);
-        command.args(["run", "-q", "-D"]).arg(desk.home.join("data")).arg("go").current_dir(&desk.folder);
-        command.env_clear().env("HOME", &desk.home).env("PATH", &desk.env["PATH"]);
+        command
+            .args(["run", "-q", "-D"])
+            .arg(desk.home.join("data"))
+            .arg("go")
+            .current_dir(&desk.folder);
+        command
+            .env_clear()
+            .env("HOME", &desk.home)
+            .env("PATH", &desk.env["PATH"]);
     }
-    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    command
+        .stdin(Stdio::null())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null());
     command
 }
 
@@ -141,24 +208,38 @@ fn model(script: Script, observed: Arc<Mutex<Observed>>) -> Http {
         }
         if round > script.rounds {
             assert!(
-                body.matches(&format!("{} {{", script.tool)).count() >= script.rounds * script.calls,
+                body.matches(&format!("{} {{", script.tool)).count()
+                    >= script.rounds * script.calls,
                 "the tools did not run"
             );
-            let status =
-                std::fs::read_to_string(format!("/proc/{}/status", observed.pid)).unwrap_or_default();
+            let status = std::fs::read_to_string(format!("/proc/{}/status", observed.pid))
+                .unwrap_or_default();
             let peak = status
                 .split_once("VmHWM:")
                 .and_then(|(_, rest)| rest.split_whitespace().next()?.parse().ok());
             observed.peak_kilobytes = peak.unwrap_or(f64::NAN);
             return say("Done.");
         }
-        let name = [format!("a__{}", script.tool), format!("mcp_a_{}", script.tool)]
-            .into_iter()
-            .find(|name| body.contains(name))
-            .unwrap();
+        let name = [
+            format!("a__{}", script.tool),
+            format!("mcp_a_{}", script.tool),
+        ]
+        .into_iter()
+        .find(|name| body.contains(name))
+        .unwrap();
+        let padding = "x".repeat(if round <= script.padding_rounds {
+            PADDING_BYTES
+        } else {
+            0
+        });
         call(
             &(0..script.calls)
-                .map(|index| (&*name, json!({"n": 1, "text": format!("{round}.{index}")})))
+                .map(|index| {
+                    (
+                        &*name,
+                        json!({"n": 1, "text": format!("{round}.{index}{padding}")}),
+                    )
+                })
                 .collect::<Vec<_>>(),
         )
     })

@@ -13,7 +13,10 @@ mod scripted_server;
 mod support;
 
 fn main() {
-    let arguments: Vec<String> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
+    let arguments: Vec<String> = std::env::args()
+        .skip(1)
+        .filter(|argument| argument != "--bench")
+        .collect();
     if arguments.first().is_some_and(|first| first == "serve") {
         scripted_server::main();
     } else {
@@ -30,8 +33,18 @@ fn measure(names: &[String]) {
     if crush.is_some() && std::env::var_os(ISOLATED).is_none() {
         // Crush contacts the internet when it starts, so it gets a network that has only loopback.
         let mut again = std::process::Command::new("unshare");
-        again.args(["--map-root-user", "--net", "sh", "-c", "ip link set lo up && exec \"$@\"", "-"]);
-        again.arg(std::env::current_exe().unwrap()).args(names).env(ISOLATED, "1");
+        again.args([
+            "--map-root-user",
+            "--net",
+            "sh",
+            "-c",
+            "ip link set lo up && exec \"$@\"",
+            "-",
+        ]);
+        again
+            .arg(std::env::current_exe().unwrap())
+            .args(names)
+            .env(ISOLATED, "1");
         return assert!(again.status().unwrap().success());
     }
     let sections: [(&str, &dyn Fn()); 4] = [
@@ -40,7 +53,9 @@ fn measure(names: &[String]) {
         ("rendering", &growth::rendering),
         ("storage", &growth::storage),
     ];
-    for (_, run) in sections.iter().filter(|(name, _)| names.is_empty() || names.contains(&name.to_string()))
+    for (_, run) in sections
+        .iter()
+        .filter(|(name, _)| names.is_empty() || names.contains(&name.to_string()))
     {
         run();
         println!();

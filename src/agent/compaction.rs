@@ -1,260 +1,278 @@
 //! Keeping requests inside the model's window. Only what the model sees shrinks: the log keeps everything.
+//!
+//! A request may fill the *budget*, which is the window less the room for a reply. Past it, three steps are
+//! taken in turn, each only if the one before was not enough:
+//!
+//! 1. Old results are shortened to a stub, which the model can expand with `read_result`.
+//! 2. Old messages are replaced by a summary.
+//! 3. The results of the latest round are cut.
+//!
+//! The first two aim well below the budget, so that the start of the request then stays the same for a while.
 
 use std::ops::Range;
-use std::sync::Arc;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 
-use super::Agent;
-use super::request::{Preamble, Purpose};
-use crate::conversation::history::MAX_RESULT;
+use super::estimate::message_tokens;
+use super::request::Requester;
+use super::state::{ConversationState, Setup};
+use super::summary::Summariser;
+use super::system::Preamble;
+use crate::conversation::cut::MAX_RESULT;
+use crate::conversation::history::History;
 use crate::conversation::record::Record;
-use crate::llm::{Kind, Request, ToolSpec};
-use crate::message::{Message, Part, Role};
-use crate::text::{count, prefix, shorten};
+use crate::llm::{self, Model};
+use crate::message::{Role, Usage};
+use crate::text::count;
 
 /// What stays of an old result.
-const STUB: usize = 300;
-const IMAGE_TOKENS: usize = 1500;
-/// A very long history has each message clipped, so that summarising it takes about this many requests at most.
-const MAX_SUMMARY_REQUESTS: usize = 8;
-const SUMMARISE: &str = "Summarise this conversation so that an assistant can carry on from the summary alone. Keep \
-    the user's goals and preferences, names, numbers, decisions, what tools found or changed, and what is still to \
-    do. Reply with the summary only.";
+const STUB_BYTES: usize = 300;
+/// The budget for a summary's request while the window is unknown. An overflow corrects it.
+const ASSUMED_BUDGET: usize = 100_000;
 
-/// A guess that errs high: digits and punctuation make far more tokens than words do.
-fn text_tokens(text: &str) -> usize {
-    let weight = |byte: u8| match byte {
-        b'a'..=b'z' | b'A'..=b'Z' | b' ' => 2,
-        0x80.. => 3,
-        b'0'..=b'9' => 8,
-        _ => 5,
-    };
-    text.bytes().map(weight).sum::<usize>() / 8
-}
+/// The tokens that a request may have, and the shares of them that compaction aims for.
+#[derive(Clone, Copy)]
+struct Budget(usize);
 
-fn message_tokens(message: &Arc<Message>) -> usize {
-    let part = |part: &Part| match part {
-        Part::Text(text) => text_tokens(text),
-        Part::Image(_) => IMAGE_TOKENS,
-        Part::Call(call) => 15 + text_tokens(&call.arguments.to_string()),
-    };
-    5 + message.parts.iter().map(part).sum::<usize>()
-}
+impl Budget {
+    /// The size to get down to.
+    fn goal(self) -> usize {
+        self.0 * 3 / 4
+    }
 
-pub(super) fn tool_tokens(tools: &[ToolSpec]) -> usize {
-    tools.iter().map(|tool| 20 + text_tokens(&tool.description) + text_tokens(&tool.schema.to_string())).sum()
-}
+    /// How much of the latest messages is kept out of a summary.
+    fn kept_verbatim(self) -> usize {
+        self.0 / 4
+    }
 
-/// Corrects our guesses by the endpoint's own count for the latest request.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Gauge {
-    guessed: usize,
-    counted: usize,
-}
-
-impl Gauge {
-    fn correct(self, guess: usize) -> usize {
-        let known = guess.min(self.guessed);
-        (known as u128 * self.counted as u128 / self.guessed.max(1) as u128) as usize + (guess - known)
+    /// A summary that would gain less is not worth its request.
+    fn least_gain(self) -> usize {
+        self.0 / 10
     }
 }
 
-impl Agent {
-    pub(super) fn guess(&self, preamble: &Preamble) -> usize {
-        let messages: usize = self.conversation.history().messages().iter().map(message_tokens).sum();
-        text_tokens(&preamble.system) + tool_tokens(&preamble.tools) + messages
+/// Measures and shrinks the next request of one conversation.
+pub struct Compactor<'a> {
+    pub state: &'a mut ConversationState,
+    pub model: &'a Model,
+    pub setup: Setup<'a>,
+}
+
+impl Compactor<'_> {
+    /// The uncorrected guess at the next request's tokens.
+    pub fn guess(&mut self, preamble: &Preamble) -> usize {
+        let messages = self.history().for_model();
+        self.state
+            .estimate
+            .guess(&preamble.system, &preamble.tools, &messages)
     }
 
-    fn size(&self, preamble: &Preamble) -> usize {
-        self.gauge.correct(self.guess(preamble))
-    }
-
-    pub(super) fn window(&self) -> Option<usize> {
-        self.model.as_ref()?.profile().window
-    }
-
-    /// A count far below our guess is not believed: Ollama counts what is left after it has dropped messages.
-    pub(super) fn calibrate(&mut self, preamble: &Preamble, counted: usize) {
-        if counted > 0 && self.window().is_some() {
+    /// Takes the endpoint's count for the request that has just been answered.
+    pub fn calibrate(&mut self, preamble: &Preamble, usage: Usage) {
+        if usage.input_tokens > 0 && self.window().is_some() {
             let guessed = self.guess(preamble);
-            self.gauge =
-                Gauge { guessed, counted: counted.clamp(guessed * 2 / 3, guessed.max(u32::MAX as usize)) };
+            self.state
+                .estimate
+                .calibrate(guessed, usage.input_tokens as usize, self.model.label());
         }
     }
 
-    /// The part of a window that a request may take, leaving the rest for the reply.
-    fn budget(&self, window: usize) -> usize {
-        window - crate::llm::reply_reserve(window, self.settings.options.max_tokens)
+    /// Takes what an overflow says about the request that caused it, which was at least the window's size.
+    pub fn note_overflow(
+        &mut self,
+        preamble: &Preamble,
+        window: Option<usize>,
+        counted: Option<usize>,
+    ) {
+        let Some(window) = window else { return };
+        let guessed = self.guess(preamble);
+        let counted = counted
+            .unwrap_or_else(|| self.corrected(guessed))
+            .max(window);
+        self.state
+            .estimate
+            .calibrate(guessed, counted, self.model.label());
     }
 
-    pub(super) async fn stay_within_window(&mut self, preamble: &Preamble) -> Result<()> {
-        if let Some(budget) = self.window().map(|window| self.budget(window))
-            && self.size(preamble) > budget
-        {
-            self.compact_to(budget, preamble).await?;
-            self.warn_if_over_window(preamble);
+    /// Compacts if the next request is over its budget. Returns whether it was.
+    pub async fn fit(&mut self, preamble: &Preamble) -> Result<bool> {
+        let Some(budget) = self.window().map(|window| self.budget(window)) else {
+            return Ok(false);
+        };
+        if self.size(preamble) <= budget.0 {
+            return Ok(false);
         }
-        Ok(())
+        self.compact(budget, preamble).await;
+        self.warn_if_over_window(preamble);
+        Ok(true)
     }
 
-    pub(super) fn warn_if_over_window(&self, preamble: &Preamble) {
+    /// Compacts after an overflow. Returns whether the next request will be smaller.
+    pub async fn shrink(&mut self, preamble: &Preamble, window: Option<usize>) -> Result<bool> {
+        let before = self.guess(preamble);
+        let budget = match window {
+            Some(window) => self.budget(window),
+            // With no number to go by, each overflow takes off a third.
+            None => Budget(self.corrected(before) * 2 / 3),
+        };
+        self.compact(budget, preamble).await;
+        Ok(self.guess(preamble) < before)
+    }
+
+    pub fn warn_if_over_window(&mut self, preamble: &Preamble) {
         let size = self.size(preamble);
         if let Some(window) = self.window().filter(|window| size > *window) {
-            self.reporter.warn(format!(
+            self.setup.reporter.warn(format!(
                 "This request, of about {size} tokens, does not fit the window of {window}. The endpoint may drop part of it."
             ));
         }
     }
 
-    /// Returns whether the next request will be smaller.
-    pub(super) async fn recover_from_overflow(
-        &mut self,
-        preamble: &Preamble,
-        window: Option<usize>,
-        counted: Option<usize>,
-    ) -> Result<bool> {
-        let (guessed, tools_before) = (self.guess(preamble), preamble.tools.len());
-        if let Some(window) = window {
-            self.gauge =
-                Gauge { guessed, counted: counted.unwrap_or(self.gauge.correct(guessed)).max(window) };
-            if self.offered_tools(&self.hub.catalog()).len() < tools_before {
-                return Ok(true);
-            }
-        }
-        let size = self.size(preamble);
-        let budget = window.map_or(size * 2 / 3, |window| self.budget(window));
-        self.compact_to(budget, preamble).await?;
-        Ok(self.guess(preamble) < guessed)
-    }
-
-    /// Goes well below the budget, so that the start of the request then stays the same for a while.
-    async fn compact_to(&mut self, budget: usize, preamble: &Preamble) -> Result<()> {
-        let (before, goal) = (self.size(preamble), budget * 3 / 4);
-        let mut actions = Vec::new();
-        if self.shorten_results(self.conversation.history().last_round(), STUB) {
-            actions.push("shortened old results".to_owned());
-        }
-        if self.size(preamble) > goal {
-            let old = self.old_messages(goal / 3);
-            let (history, opening) = (self.conversation.history(), self.conversation.history().opening());
-            let gain: usize = old
-                .clone()
-                .zip(history.shown(old.clone()))
-                .filter(|(at, _)| !opening.contains(at))
-                .map(|(_, message)| message_tokens(message))
-                .sum();
-            if gain > budget / 10 {
-                actions.push(format!("summarised {}", count(old.len(), "message")));
-                self.summarise(old, budget).await?;
-            }
-        }
-        let mut max_bytes = MAX_RESULT;
-        let mut has_cut_latest = false;
-        while self.size(preamble) > budget && max_bytes > STUB {
-            max_bytes = max_bytes * 2 / 3;
-            has_cut_latest |= self.shorten_results(self.conversation.history().len(), max_bytes);
-        }
-        actions.extend(has_cut_latest.then(|| "cut the latest results".to_owned()));
-        if !actions.is_empty() {
-            let after = self.size(preamble);
-            self.reporter
-                .notice(format!("Compacted from about {before} to {after} tokens: {}.", actions.join(", ")));
-        }
-        Ok(())
-    }
-
-    /// `/compact`: a summary takes the place of everything so far.
-    pub async fn compact(&mut self) -> Result<()> {
-        let history = self.conversation.history();
-        let all = history.summarised()..history.len();
+    /// A summary takes the place of everything so far.
+    pub async fn summarise_all(&mut self) -> Result<()> {
+        let all = self.history().summarised()..self.history().len();
         if all.is_empty() {
             bail!("there is nothing to compact.");
         }
-        let budget = self.window().map_or(100_000, |window| self.budget(window));
+        let budget = self
+            .window()
+            .map_or(Budget(ASSUMED_BUDGET), |window| self.budget(window));
         self.summarise(all.clone(), budget).await?;
-        self.conversation.sync();
-        self.reporter.notice(format!("Compacted: summarised {}.", count(all.len(), "message")));
+        self.state.conversation.sync();
+        self.setup.reporter.notice(format!(
+            "Compacted: summarised {}.",
+            count(all.len(), "message")
+        ));
         Ok(())
     }
 
+    async fn compact(&mut self, budget: Budget, preamble: &Preamble) {
+        let before = self.size(preamble);
+        let mut steps = Vec::new();
+        if self.shorten_results(self.history().last_round(), STUB_BYTES) {
+            steps.push("shortened old results".to_owned());
+        }
+        if self.size(preamble) > budget.goal()
+            && let Some(old) = self.worth_summarising(budget)
+        {
+            match self.summarise(old.clone(), budget).await {
+                Ok(()) => steps.push(format!("summarised {}", count(old.len(), "message"))),
+                // The request may still get through, and failing here would block every later turn too.
+                Err(error) => self.setup.reporter.warn(format!("{error:#}")),
+            }
+        }
+        if self.cut_latest_results(budget, preamble) {
+            steps.push("cut the latest results".to_owned());
+        }
+        if !steps.is_empty() {
+            let after = self.size(preamble);
+            self.setup.reporter.notice(format!(
+                "Compacted from about {before} to {after} tokens: {}.",
+                steps.join(", ")
+            ));
+        }
+    }
+
+    /// Shortens the results among the first `messages`. Returns whether any was longer than `max_bytes`.
     fn shorten_results(&mut self, messages: usize, max_bytes: usize) -> bool {
-        let is_useful = self.conversation.history().can_shorten(messages, max_bytes);
+        let is_useful = self.history().can_shorten(messages, max_bytes);
         if is_useful {
-            self.conversation.append(Record::Shorten { messages, max_bytes });
+            self.state.conversation.append(Record::Shorten {
+                messages,
+                max_bytes,
+            });
         }
         is_useful
     }
 
-    /// All but the latest messages that fit in `kept_tokens`. The latest round is always kept.
-    fn old_messages(&self, kept_tokens: usize) -> Range<usize> {
-        let history = self.conversation.history();
-        let (all, mut end, mut kept) = (history.summarised()..history.len(), history.last_round(), 0);
-        for (at, message) in all.clone().rev().zip(history.shown(all.clone()).rev()) {
-            kept += message_tokens(message);
-            if self.gauge.correct(kept) > kept_tokens {
+    /// Cuts all results by a third at a time until the request fits. Returns whether it cut any.
+    fn cut_latest_results(&mut self, budget: Budget, preamble: &Preamble) -> bool {
+        let mut has_cut = false;
+        let mut max_bytes = MAX_RESULT;
+        while self.size(preamble) > budget.0 && max_bytes > STUB_BYTES {
+            max_bytes = max_bytes * 2 / 3;
+            has_cut |= self.shorten_results(self.history().len(), max_bytes);
+        }
+        has_cut
+    }
+
+    /// The positions of the old messages, if summarising them would gain enough.
+    fn worth_summarising(&self, budget: Budget) -> Option<Range<usize>> {
+        let history = self.history();
+        let old = history.summarised()..self.start_of_recent(budget.kept_verbatim());
+        // The question in hand stays word for word, so summarising it gains nothing.
+        let question = history.opening();
+        let replaced = old
+            .clone()
+            .zip(history.shown(old.clone()))
+            .filter(|(position, _)| !question.contains(position));
+        let gain: usize = replaced.map(|(_, message)| message_tokens(message)).sum();
+        (gain > budget.least_gain()).then_some(old)
+    }
+
+    /// Where the latest rounds that fit in `tokens` start. The very latest counts whatever its size.
+    fn start_of_recent(&self, tokens: usize) -> usize {
+        let history = self.history();
+        let unsummarised = history.summarised()..history.len();
+        let mut start = history.last_round();
+        let mut guessed = 0;
+        for (position, message) in unsummarised
+            .clone()
+            .rev()
+            .zip(history.shown(unsummarised.clone()).rev())
+        {
+            guessed += message_tokens(message);
+            if self.corrected(guessed) > tokens {
                 break;
             }
             if message.role != Role::Tool {
-                end = at;
+                start = position;
             }
         }
-        all.start..end.max(all.start)
+        start.max(unsummarised.start)
     }
 
-    /// Works through the messages in parts that fit, each request carrying the summary so far.
-    async fn summarise(&mut self, messages: Range<usize>, budget: usize) -> Result<()> {
-        let history = self.conversation.history();
-        let entries: Vec<String> =
-            history.shown(messages.clone()).map(|message| transcript_entry(message)).collect();
-        let (bytes, tokens) = entries
-            .iter()
-            .fold((1, 1), |(bytes, tokens), entry| (bytes + entry.len(), tokens + text_tokens(entry)));
-        let mut part_bytes = (budget * 2 / 3 * bytes / self.gauge.correct(tokens).max(1)).max(500);
-        let room = part_bytes * MAX_SUMMARY_REQUESTS;
-        let clip = if bytes > room { (room / entries.len()).max(80) } else { usize::MAX };
-        let transcript: String = entries.iter().map(|entry| shorten(entry, clip) + "\n\n").collect();
-
-        let mut summary = history.summary().unwrap_or_default().to_owned();
-        let mut rest = transcript.as_str();
-        while !rest.is_empty() {
-            let part = prefix(rest, part_bytes);
-            let earlier = if summary.is_empty() {
-                String::new()
-            } else {
-                format!("Summary of what came earlier: {}\n\n", shorten(&summary, part_bytes / 2))
-            };
-            let text = format!("<conversation>\n{earlier}{part}</conversation>\n\n{SUMMARISE}");
-            // In a small window a summary that rambles would fill it. In a large one a limit could starve reasoning.
-            let max_tokens = self.window().filter(|window| *window < 32_000).map(|_| (budget / 5).max(64));
-            let messages = [Message::from_text(Role::User, text).into()];
-            let request = Request { system: "", messages: &messages, tools: &Arc::default(), max_tokens };
-            let text = match self.send(request, Purpose::Summary).await? {
-                Ok(reply) => reply.text,
-                Err(error) if matches!(error.kind, Kind::Overflow { .. }) && part_bytes > 250 => {
-                    part_bytes = part_bytes.min(part.len()).max(400) / 2;
-                    continue;
-                }
-                Err(error) => {
-                    return Err(anyhow::Error::from(error).context("cannot summarise the conversation"));
-                }
-            };
-            // In a small window, reasoning can use up the whole reply. Failing would then block every turn.
-            if text.trim().is_empty() {
-                self.reporter.warn("The model gave an empty summary, so an excerpt stands in for it.");
-                summary = format!("{}\n{}", shorten(&summary, budget / 2), shorten(part, budget / 2));
-            } else {
-                summary = shorten(text.trim(), budget.max(400)).into();
-            }
-            rest = &rest[part.len()..];
-        }
-        self.conversation.append(Record::Summary { messages: messages.end, text: summary });
+    /// Nothing changes unless the whole summary succeeds.
+    async fn summarise(&mut self, messages: Range<usize>, budget: Budget) -> Result<()> {
+        const SAMPLE: usize = 1_000;
+        let summariser = Summariser {
+            budget: budget.0 * SAMPLE / self.corrected(SAMPLE).max(1),
+            window: self.window(),
+            requester: Requester {
+                model: self.model,
+                conversation: &mut self.state.conversation,
+                reporter: self.setup.reporter,
+            },
+        };
+        let text = summariser.summarise(messages.clone()).await;
+        let text = text.context("the conversation could not be summarised, and stays as it was")?;
+        self.state.conversation.append(Record::Summary {
+            messages: messages.end,
+            text,
+        });
         Ok(())
     }
-}
 
-fn transcript_entry(message: &Message) -> String {
-    let calls: String =
-        message.calls().map(|call| format!("\n[called {} {}]", call.name, call.arguments)).collect();
-    format!("{:?}: {}{calls}", message.role, message.text())
+    fn history(&self) -> &History {
+        self.state.conversation.history()
+    }
+
+    fn window(&self) -> Option<usize> {
+        self.model.profile().window
+    }
+
+    fn budget(&self, window: usize) -> Budget {
+        Budget(
+            window - llm::reply_reserve(window, self.setup.config.options.model.tuning.max_tokens),
+        )
+    }
+
+    fn corrected(&self, guess: usize) -> usize {
+        self.state.estimate.correct(guess, self.model.label())
+    }
+
+    fn size(&mut self, preamble: &Preamble) -> usize {
+        let guess = self.guess(preamble);
+        self.corrected(guess)
+    }
 }

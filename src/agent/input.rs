@@ -1,67 +1,115 @@
 //! From what the user typed to the messages that open a turn.
 
 use std::path::Path;
-use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
-use serde_json::json;
 
-use super::Agent;
-use super::system::quoted;
+use super::state::Setup;
+use crate::conversation::record::Source;
 use crate::event::Event;
 use crate::files::{self, MIB};
 use crate::mcp::Server;
 use crate::mcp::catalog::Catalog;
-use crate::mcp::content::MAX_IMAGE;
+use crate::mcp::content::{FileStore, MAX_IMAGE};
 use crate::message::{Image, Message, Part, Role, text_of};
-use crate::text::byte_size;
+use crate::text::{byte_size, prefix, quoted};
 
+/// The most bytes of one file, or of piped input.
 pub const MAX_ATTACHMENT: usize = 8 * MIB;
+/// No path or URI is longer.
+const MAX_MENTION: usize = 4_096;
 
+/// What a turn starts with.
 pub struct Input {
     /// As typed, for the trace and the list of conversations.
     pub question: String,
     pub messages: Vec<Message>,
+    /// Where anything in the messages that may be private came from.
+    pub local_data: Vec<Source>,
 }
 
-impl Agent {
+/// Makes inputs.
+pub struct InputReader<'a> {
+    pub setup: Setup<'a>,
+    pub files: FileStore,
+}
+
+impl InputReader<'_> {
     /// The user's own message, with what its `@` mentions name.
     pub async fn question(&self, text: &str) -> Result<Input> {
-        let catalog = self.hub.catalog();
+        let catalog = self.setup.hub.catalog();
         let mut parts = vec![Part::Text(text.into())];
         let mut attached = Vec::new();
-        for mention in mentions(text) {
-            let Some(name) = self.resolve(mention, &catalog).filter(|name| !attached.contains(name)) else {
-                continue;
-            };
-            let content = match catalog.resource_server(name) {
-                Some(server) => {
-                    let result = server.read(name).await.with_context(|| format!("cannot attach {name}"))?;
-                    self.shelf().resource(&result)
-                }
-                None => content_of(
-                    &files::read_bytes(Path::new(&self.settings.folders.expand_tilde(name)), MAX_ATTACHMENT)?,
-                    name,
-                )?,
-            };
-            parts.extend(self.attachment(name, content));
-            attached.push(name);
+        for name in mentions(text).filter_map(|mention| self.resolve(mention, &catalog)) {
+            if !attached.contains(&name) {
+                parts.extend(self.attachment(name, self.read(name, &catalog).await?));
+                attached.push(name);
+            }
         }
-        Ok(Input { question: text.into(), messages: vec![Message::new(Role::User, parts)] })
+        let local_data = if attached.is_empty() {
+            Vec::new()
+        } else {
+            vec![Source::Attachment]
+        };
+        Ok(Input {
+            question: text.into(),
+            messages: vec![Message::new(Role::User, parts)],
+            local_data,
+        })
+    }
+
+    /// The messages of a server's prompt. Mentions in them are left alone.
+    pub async fn prompt(
+        &self,
+        server: &Server,
+        name: &str,
+        arguments: Vec<(String, String)>,
+        typed: &str,
+    ) -> Result<Input> {
+        let result = server
+            .prompt(name, arguments)
+            .await
+            .with_context(|| format!("the prompt {name} failed"))?;
+        let mut messages = self.files.prompt(&result);
+        let last = messages
+            .last()
+            .with_context(|| format!("the prompt {name} has no messages."))?;
+        // Some models refuse a history that ends with their own words.
+        if last.role == Role::Assistant {
+            messages.push(Message::from_text(Role::User, "Go on."));
+        }
+        let local_data = (!server.spec.is_public()).then(|| Source::Server(server.name().into()));
+        Ok(Input {
+            question: typed.into(),
+            messages,
+            local_data: local_data.into_iter().collect(),
+        })
+    }
+
+    /// Adds piped input to the last message.
+    pub fn attach_piped(&self, input: &mut Input, bytes: &[u8]) -> Result<()> {
+        const NAME: &str = "standard input";
+        let parts = self.attachment(NAME, self.content_of(bytes, NAME)?);
+        match input.messages.last_mut() {
+            Some(message) if message.role == Role::User => message.parts.extend(parts),
+            _ => input.messages.push(Message::new(Role::User, parts)),
+        }
+        input.local_data.push(Source::PipedInput);
+        Ok(())
     }
 
     /// What a mention names, if anything. The punctuation of the sentence around it is not part of it.
     fn resolve<'t>(&self, mention: &'t str, catalog: &Catalog) -> Option<&'t str> {
-        let is_file = |name: &str| Path::new(&self.settings.folders.expand_tilde(name)).is_file();
-        let is_listed = |name: &str| catalog.resources().any(|(_, resource)| resource.uri == name);
+        let is_file =
+            |name: &str| Path::new(&self.setup.config.folders.expand_tilde(name)).is_file();
+        let is_listed = |name: &str| {
+            catalog
+                .resources()
+                .any(|(_, resource)| resource.uri == name)
+        };
         let mut name = mention;
         while !is_file(name) && !is_listed(name) {
-            let closes_its_own =
-                name.ends_with(')') && name.matches('(').count() >= name.matches(')').count();
-            match name
-                .strip_suffix(['.', ',', ';', ':', '!', '?', ')', '"', '\''])
-                .filter(|_| !closes_its_own)
-            {
+            match without_last_punctuation(name) {
                 Some(shorter) => name = shorter,
                 None => return catalog.resource_server(name).map(|_| name),
             }
@@ -69,78 +117,104 @@ impl Agent {
         Some(name)
     }
 
-    /// Adds piped input to the last message.
-    pub fn attach_piped(&self, input: &mut Input, bytes: &[u8]) -> Result<()> {
-        let parts = self.attachment("standard input", content_of(bytes, "standard input")?);
-        match input.messages.last_mut() {
-            Some(message) if message.role == Role::User => message.parts.extend(parts),
-            _ => input.messages.push(Message::new(Role::User, parts)),
+    async fn read(&self, name: &str, catalog: &Catalog) -> Result<Vec<Part>> {
+        let config = self.setup.config;
+        let Some(server) = catalog.resource_server(name) else {
+            let bytes = files::read_bytes(
+                Path::new(&config.folders.expand_tilde(name)),
+                MAX_ATTACHMENT,
+            )?;
+            return self.content_of(&bytes, name);
+        };
+        if config.options.policy.denies_server(server.name()) {
+            bail!(
+                "cannot attach {name}, because --deny forbids the server {}.",
+                server.name()
+            );
         }
-        Ok(())
+        let result = server
+            .read(name)
+            .await
+            .with_context(|| format!("cannot attach {name}"))?;
+        Ok(self.files.resource(&result))
     }
 
-    fn attachment(&self, name: &str, mut content: Vec<Part>) -> Vec<Part> {
+    fn content_of(&self, bytes: &[u8], name: &str) -> Result<Vec<Part>> {
+        let Some(image) = Image::from_bytes(bytes) else {
+            let text =
+                files::decode(bytes, name).context("only text and images can be attached")?;
+            return Ok(vec![Part::Text(
+                text.reporting(|damage| self.setup.reporter.warn(damage)),
+            )]);
+        };
+        if bytes.len() > MAX_IMAGE {
+            bail!(
+                "{name} is larger than the limit for an image, {}.",
+                byte_size(MAX_IMAGE)
+            );
+        }
+        Ok(vec![
+            Part::Text(format!(
+                "[{}, {}]",
+                image.media_type,
+                byte_size(bytes.len())
+            )),
+            Part::Image(image),
+        ])
+    }
+
+    /// The content marked as attached, with its images after its text.
+    fn attachment(&self, name: &str, content: Vec<Part>) -> Vec<Part> {
         let text = text_of(&content);
-        content.retain(|part| matches!(part, Part::Image(_)));
-        let images: usize = content
-            .iter()
-            .map(|part| if let Part::Image(image) = part { image.base64.len() * 3 / 4 } else { 0 })
-            .sum();
-        self.reporter
-            .emit(Event::Attached { name: name.into(), bytes: if images > 0 { images } else { text.len() } });
-        content.insert(0, Part::Text(quoted(&format!("Attached, {name}"), "attachment", &text)[1..].into()));
-        content
-    }
-
-    /// The messages of a server's prompt. Mentions in them are left alone.
-    pub async fn prompt(
-        &self,
-        server: &Arc<Server>,
-        name: &str,
-        arguments: Vec<(String, String)>,
-        typed: &str,
-    ) -> Result<Input> {
-        let arguments: serde_json::Value = arguments.into_iter().collect();
-        let result = server.request("prompts/get", json!({"name": name, "arguments": arguments})).await;
-        let mut messages = self.shelf().prompt(&result.with_context(|| format!("the prompt {name} failed"))?);
-        match messages.last() {
-            None => bail!("the prompt {name} has no messages."),
-            // Some models refuse a history that ends with their own words.
-            Some(last) if last.role == Role::Assistant => {
-                messages.push(Message::from_text(Role::User, "Go on."))
-            }
-            Some(_) => {}
-        }
-        Ok(Input { question: typed.into(), messages })
+        let images: Vec<Image> = Message::new(Role::User, content)
+            .images()
+            .cloned()
+            .collect();
+        let bytes = if images.is_empty() {
+            text.len()
+        } else {
+            images.iter().map(Image::byte_length).sum()
+        };
+        self.setup.reporter.emit(Event::Attached {
+            name: name.into(),
+            bytes,
+        });
+        let marked = format!(
+            "\n{}",
+            quoted(&format!("Attached, {name}"), "attachment", &text)
+        );
+        [Part::Text(marked)]
+            .into_iter()
+            .chain(images.into_iter().map(Part::Image))
+            .collect()
     }
 }
 
-fn content_of(bytes: &[u8], name: &str) -> Result<Vec<Part>> {
-    match Image::from_bytes(bytes) {
-        Some(_) if bytes.len() > MAX_IMAGE => {
-            bail!("{name} is larger than the limit for an image, {}.", byte_size(MAX_IMAGE))
-        }
-        Some(image) => Ok(vec![
-            Part::Text(format!("[{}, {}]", image.media_type, byte_size(bytes.len()))),
-            Part::Image(image),
-        ]),
-        None => {
-            Ok(vec![Part::Text(files::decode(bytes, name).context("only text and images can be attached")?)])
-        }
-    }
+/// `None` if the last character belongs to the name, as the bracket does in `notes://Rust_(language)`.
+fn without_last_punctuation(name: &str) -> Option<&str> {
+    let closes_its_own =
+        name.ends_with(')') && name.matches('(').count() >= name.matches(')').count();
+    name.strip_suffix(['.', ',', ';', ':', '!', '?', ')', '"', '\''])
+        .filter(|_| !closes_its_own)
 }
 
 /// What follows each `@` that starts a word. Quotes hold a name with spaces together.
 fn mentions(text: &str) -> impl Iterator<Item = &str> {
     let starts_word = |at: usize| {
-        text[..at].chars().next_back().is_none_or(|before| before.is_whitespace() || before == '(')
+        text[..at]
+            .chars()
+            .next_back()
+            .is_none_or(|before| before.is_whitespace() || before == '(')
     };
-    let mentions = text.match_indices('@').filter(move |(at, _)| starts_word(*at)).filter_map(|(at, _)| {
-        let rest = crate::text::prefix(&text[at + 1..], 4096);
-        match rest.chars().next()? {
-            quote @ ('"' | '\'') => Some(rest[1..].split_once(quote)?.0),
-            _ => rest.split(char::is_whitespace).next(),
-        }
-    });
+    let mentions = text
+        .match_indices('@')
+        .filter(move |(at, _)| starts_word(*at))
+        .filter_map(|(at, _)| {
+            let rest = prefix(&text[at + 1..], MAX_MENTION);
+            match rest.chars().next()? {
+                quote @ ('"' | '\'') => Some(rest[1..].split_once(quote)?.0),
+                _ => rest.split(char::is_whitespace).next(),
+            }
+        });
     mentions.filter(|mention| !mention.is_empty())
 }

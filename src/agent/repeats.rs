@@ -1,9 +1,9 @@
 //! Noticing that the model is going round in a circle.
 
 use std::collections::HashMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
 
 use crate::message::{Message, ToolCall};
-use crate::text::digest;
 
 /// After this many identical calls with identical results, the model is told.
 pub const TELL_AFTER: usize = 3;
@@ -17,7 +17,8 @@ pub struct Repeats(HashMap<String, Streak>);
 #[derive(Default)]
 struct Streak {
     tool: String,
-    result: String,
+    /// A hash of the result.
+    result: Option<u64>,
     length: usize,
 }
 
@@ -33,10 +34,16 @@ impl Repeats {
 
     /// Takes a call's result, and returns how often in a row the call has now given it.
     pub fn count(&mut self, call: &ToolCall, result: &Message) -> usize {
-        let result = digest(serde_json::to_vec(&result.parts).unwrap_or_default());
+        let mut hasher = DefaultHasher::new();
+        result.parts.hash(&mut hasher);
+        let result = Some(hasher.finish());
         let streak = self.0.entry(key(call)).or_default();
         if streak.result != result {
-            *streak = Streak { tool: call.name.clone(), result, length: 0 };
+            *streak = Streak {
+                tool: call.name.clone(),
+                result,
+                length: 0,
+            };
         }
         streak.length += 1;
         streak.length
@@ -44,7 +51,9 @@ impl Repeats {
 
     /// Whether a call has been repeated so often that it is not to run again.
     pub fn is_exhausted(&self, call: &ToolCall) -> bool {
-        self.0.get(&key(call)).is_some_and(|streak| streak.length >= STOP_AFTER)
+        self.0
+            .get(&key(call))
+            .is_some_and(|streak| streak.length >= STOP_AFTER)
     }
 
     /// The tool that the model is stuck on, once every call that it still makes is such a repeat.
@@ -67,7 +76,11 @@ mod tests {
     use super::*;
 
     fn round(repeats: &mut Repeats, name: &str, result: &str) -> usize {
-        let call = ToolCall { id: String::new(), name: name.into(), arguments: json!({}) };
+        let call = ToolCall {
+            id: String::new(),
+            name: name.into(),
+            arguments: json!({}),
+        };
         repeats.expect([&call].into_iter());
         repeats.count(&call, &Message::failure("", result))
     }
@@ -75,8 +88,17 @@ mod tests {
     #[test]
     fn another_result_or_another_call_starts_the_count_again() {
         let mut repeats = Repeats::default();
-        let rounds = [("poll", "busy"), ("poll", "busy"), ("poll", "50%"), ("wait", ""), ("poll", "50%")];
-        assert_eq!(rounds.map(|(name, result)| round(&mut repeats, name, result)), [1, 2, 1, 1, 1]);
+        let rounds = [
+            ("poll", "busy"),
+            ("poll", "busy"),
+            ("poll", "50%"),
+            ("wait", ""),
+            ("poll", "50%"),
+        ];
+        assert_eq!(
+            rounds.map(|(name, result)| round(&mut repeats, name, result)),
+            [1, 2, 1, 1, 1]
+        );
     }
 
     #[test]

@@ -1,106 +1,176 @@
-//! The system prompt: the user's template, then what the servers add.
+//! What the model is told before the conversation: the system prompt, and the servers' `context`.
 
 use std::fmt::Write;
+use std::sync::Arc;
 
 use futures::future::join_all;
 
-use super::Agent;
-use crate::conversation::record::Record;
-use crate::mcp::catalog::Catalog;
+use super::offer::Offered;
+use crate::config::Config;
+use crate::config::profile::Profile;
+use crate::conversation::Conversation;
+use crate::conversation::record::{Record, Source};
+use crate::event::Reporter;
+use crate::llm::ToolSpec;
+use crate::mcp::catalog::{Catalog, CatalogTool};
+use crate::mcp::content::FileStore;
+use crate::mcp::{Hub, Server, State};
 use crate::message::text_of;
-use crate::text::{count, first_line, shorten};
+use crate::text::{count, first_line, quoted, shorten};
 
 const MAX_INSTRUCTIONS: usize = 8_000;
+const MAX_SERVER_SUMMARY: usize = 8_000;
 const MAX_CONTEXT: usize = 48_000;
 
-impl Agent {
-    pub(super) fn system_prompt(&self, template: &str, catalog: &Catalog) -> String {
-        let mut prompt = template.replace("{tools}", &self.tool_list(catalog));
-        for (server, offer) in &catalog.offers {
-            if !offer.instructions.is_empty() {
-                let about =
-                    format!("Instructions from the MCP server \"{}\", about its own tools", server.name());
-                prompt +=
-                    &quoted(&about, "server-instructions", &shorten(&offer.instructions, MAX_INSTRUCTIONS));
-            }
-        }
-        prompt += self.conversation.history().context.as_deref().unwrap_or_default();
-        let servers = catalog.offers.iter().map(|(server, _)| server);
-        let unavailable: Vec<&str> =
-            servers.filter(|server| server.problem().is_some()).map(|server| server.name()).collect();
-        if !unavailable.is_empty() {
-            let _ = write!(
-                prompt,
-                "\n\nThese servers are unavailable, and so are their tools: {}.",
-                unavailable.join(", ")
-            );
-        }
-        prompt.trim_start().into()
-    }
+/// What stands in a request before its messages. It stays the same from turn to turn, so that caches hit.
+pub struct Preamble {
+    pub system: String,
+    pub tools: Arc<[ToolSpec]>,
+}
 
-    fn tool_list(&self, catalog: &Catalog) -> String {
-        let profile = self.model.as_ref().map(crate::llm::Model::profile).unwrap_or_default();
-        let is_usable = |entry: &&crate::mcp::catalog::Entry| !profile.withheld_tools.contains(&entry.name);
-        let lines: Vec<String> = if self.toolbox.is_searching {
-            let summary = catalog.tools.chunk_by(|a, b| a.server.name() == b.server.name()).map(|tools| {
-                let examples: Vec<&str> = tools.iter().take(3).map(|entry| &*entry.name).collect();
-                format!(
-                    "- {}: {}, such as {}",
-                    tools[0].server.name(),
-                    count(tools.len(), "tool"),
-                    examples.join(", ")
-                )
-            });
-            let summary = summary.collect::<Vec<_>>().join("\n");
-            vec![shorten(&summary, 8_000).into(), "Use find_tools to find the one you need.".into()]
-        } else {
-            let line = |entry: &crate::mcp::catalog::Entry| {
-                let summary = first_line(entry.tool.description());
-                format!(
-                    "- {}: {}",
-                    entry.name,
-                    shorten(summary.split_inclusive(". ").next().unwrap_or_default().trim(), 120)
-                )
-            };
-            catalog.tools.iter().filter(is_usable).map(line).collect()
-        };
-        if lines.is_empty() { "(none)".into() } else { lines.join("\n") }
+/// The user's template, and then what the servers add.
+pub fn prompt(template: &str, catalog: &Catalog, offered: &Offered, profile: &Profile) -> String {
+    let tools = if offered.is_searching {
+        servers_in_brief(catalog)
+    } else {
+        tools_in_brief(catalog, profile)
+    };
+    let mut prompt = template.replace("{tools}", &tools);
+    for (server, offer) in catalog
+        .offers
+        .iter()
+        .filter(|(_, offer)| !offer.info.instructions.is_empty())
+    {
+        let about = format!(
+            "Instructions from the MCP server \"{}\", about its own tools",
+            server.name()
+        );
+        let instructions = shorten(&offer.info.instructions, MAX_INSTRUCTIONS);
+        let _ = write!(
+            prompt,
+            "\n\n{}",
+            quoted(&about, "server-instructions", &instructions)
+        );
     }
+    let servers = catalog.offers.iter().map(|(server, _)| server);
+    let unavailable: Vec<&str> = servers
+        .filter(|server| server.problem().is_some())
+        .map(|server| server.name())
+        .collect();
+    if !unavailable.is_empty() {
+        let _ = write!(
+            prompt,
+            "\n\nThese servers are unavailable, and so are their tools: {}.",
+            unavailable.join(", ")
+        );
+    }
+    prompt.trim_start().into()
+}
 
-    /// Reads the servers' `context` resources, once for a conversation.
-    pub(super) async fn read_context(&mut self) {
-        let mut servers = self.hub.servers();
-        servers.retain(|server| {
-            matches!(server.state(), crate::mcp::State::Ready) && !server.spec.definition.context.is_empty()
-        });
-        if self.conversation.history().context.is_some() || servers.is_empty() {
-            return;
-        }
-        let wanted = servers
-            .iter()
-            .flat_map(|server| server.spec.definition.context.iter().map(move |uri| (server, uri)));
-        let reads = wanted.map(async |(server, uri)| match server.read(uri).await {
-            Ok(result) => {
-                let text = text_of(&self.shelf().resource(&result));
-                if text.len() > MAX_CONTEXT {
-                    self.reporter
-                        .warn(format!("Only the first 48 KB of the context {uri} are given to the model."));
-                }
-                let about = format!("The resource {uri} from the MCP server \"{}\", as data", server.name());
-                quoted(&about, "resource", &shorten(&text, MAX_CONTEXT))
-            }
-            Err(failure) => {
-                self.reporter
-                    .warn(format!("Server {}: cannot read the context {uri}: {failure}", server.name()));
-                String::new()
-            }
-        });
-        let text = join_all(reads).await.concat();
-        self.conversation.append(Record::Context { text });
+/// A line for each tool, with the first sentence of its description.
+fn tools_in_brief(catalog: &Catalog, profile: &Profile) -> String {
+    let line = |tool: &CatalogTool| {
+        let sentence = first_line(tool.definition.description())
+            .split_inclusive(". ")
+            .next()
+            .unwrap_or_default();
+        format!("- {}: {}", tool.name, shorten(sentence.trim(), 120))
+    };
+    let usable = catalog
+        .tools
+        .iter()
+        .filter(|tool| !profile.withheld_tools.contains(&tool.name));
+    let lines: Vec<String> = usable.map(line).collect();
+    if lines.is_empty() {
+        "(none)".into()
+    } else {
+        lines.join("\n")
     }
 }
 
-/// Marks foreign text as such, in a tag that it cannot close.
-pub(super) fn quoted(about: &str, tag: &str, text: &str) -> String {
-    format!("\n\n{about}:\n<{tag}>\n{}\n</{tag}>", text.replace(&format!("</{tag}"), &format!("<\\/{tag}")))
+/// A line for each server, with a few of its tools.
+fn servers_in_brief(catalog: &Catalog) -> String {
+    let line = |tools: &[CatalogTool]| {
+        let examples: Vec<&str> = tools
+            .iter()
+            .take(3)
+            .map(|tool| tool.name.as_str())
+            .collect();
+        format!(
+            "- {}: {}, such as {}",
+            tools[0].server.name(),
+            count(tools.len(), "tool"),
+            examples.join(", ")
+        )
+    };
+    let lines: Vec<String> = catalog
+        .tools
+        .chunk_by(|a, b| a.server.name() == b.server.name())
+        .map(line)
+        .collect();
+    format!(
+        "{}\nUse find_tools to find the one you need.",
+        shorten(&lines.join("\n"), MAX_SERVER_SUMMARY)
+    )
+}
+
+/// Reads the `context` of each server that is ready, once for a conversation. A server that starts late has
+/// its turn at a later step.
+pub async fn read_contexts(
+    conversation: &mut Conversation,
+    hub: &Hub,
+    config: &Config,
+    reporter: &Reporter,
+) {
+    let mut servers = hub.servers();
+    servers.retain(|server| {
+        !server.spec.definition.context.is_empty()
+            && matches!(server.state(), State::Ready)
+            && !conversation.history().has_context_of(server.name())
+            && !config.options.policy.denies_server(server.name())
+    });
+    let files = FileStore(conversation.files_folder());
+    let texts = join_all(
+        servers
+            .iter()
+            .map(|server| read_context(server, &files, reporter)),
+    )
+    .await;
+    for (server, text) in servers.iter().zip(texts) {
+        if !text.is_empty() && !server.spec.is_public() {
+            conversation.add_local_data(Source::Server(server.name().into()));
+        }
+        conversation.append(Record::Context {
+            text,
+            server: Some(server.name().into()),
+        });
+    }
+}
+
+async fn read_context(server: &Server, files: &FileStore, reporter: &Reporter) -> String {
+    let uris = &server.spec.definition.context;
+    let results = join_all(uris.iter().map(|uri| server.read(uri))).await;
+    let mut sections = Vec::new();
+    for (uri, result) in uris.iter().zip(results) {
+        match result {
+            Ok(result) => {
+                let text = text_of(&files.resource(&result));
+                if text.len() > MAX_CONTEXT {
+                    reporter.warn(format!(
+                        "Only the first 48 KB of the context {uri} are given to the model."
+                    ));
+                }
+                let about = format!(
+                    "The resource {uri} from the MCP server \"{}\", as data",
+                    server.name()
+                );
+                sections.push(quoted(&about, "resource", &shorten(&text, MAX_CONTEXT)));
+            }
+            Err(failure) => reporter.warn(format!(
+                "Server {}: cannot read the context {uri}: {failure}",
+                server.name()
+            )),
+        }
+    }
+    sections.join("\n\n")
 }

@@ -1,176 +1,275 @@
-//! From the command line to an exit status.
+//! From the command line to an exit status. This is the only layer that sees the command line's types.
+//!
+//! Each command gets no more than it needs: some only the config, some the servers, and a chat the whole
+//! host. [`conversations`] and [`setup`] hold the commands that work on files.
 
 mod conversations;
 mod setup;
+mod status;
 
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use crate::config::Settings;
-use crate::config::cli::{Cli, Command, Options};
+use crate::config::Config;
+use crate::config::cli::{self, Cli, Command};
+use crate::config::options::Options;
 use crate::config::secrets::Secrets;
 use crate::config::variables::Variables;
-use crate::ui::console::Interrupted;
+use crate::host::{Environment, Host, Servers};
+use crate::ui::call::{self, Destination, TypedCall};
+use crate::ui::chat::{self, Verdict};
+use crate::ui::console::{Audience, Console};
+use crate::ui::lists::{self, List};
 use crate::ui::screen::{LogWriter, Screen, Stream};
-use crate::ui::session::{List, Misuse, Session};
+use crate::workbench::replay;
+use status::Status;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Status {
-    Done = 0,
-    Failed = 1,
-    Misused = 2,
-    ServerUnavailable = 3,
-    Interrupted = 130,
-}
+/// The moment that cancellations get to reach the servers before we leave.
+const CANCELLATION_GRACE: Duration = Duration::from_millis(50);
 
-impl Status {
-    fn of(error: &anyhow::Error) -> Self {
-        match error {
-            _ if error.is::<Interrupted>() => Self::Interrupted,
-            _ if error.is::<Misuse>() => Self::Misused,
-            _ => Self::Failed,
-        }
-    }
-}
-
+/// Runs the program.
 pub fn run() -> ExitCode {
-    let cli = Cli::parse();
-    // One thread is enough for work that only waits, and starts sooner than a pool.
-    let status =
-        tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Into::into).and_then(
-            |runtime| {
-                let status = runtime.block_on(dispatch(cli));
-                runtime.shutdown_background();
-                status
-            },
-        );
-    let status = status.unwrap_or_else(|error| {
+    let status = block_on(Cli::parse()).unwrap_or_else(|error| {
         plain_screen().error(&error);
         Status::of(&error)
     });
-    ExitCode::from(status as u8)
+    status.into()
 }
 
-fn plain_screen() -> Screen {
-    Screen::new(&Variables::from_process())
+/// One thread is enough for work that only waits, and starts sooner than a pool.
+fn block_on(cli: Cli) -> Result<Status> {
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
+    let status = runtime.block_on(dispatch(cli.command, cli.flags.into()));
+    runtime.shutdown_background();
+    status
 }
 
-async fn dispatch(Cli { command, options }: Cli) -> Result<Status> {
+async fn dispatch(command: Option<Command>, options: Options) -> Result<Status> {
     let Some(command) = command else {
-        let chat = async |session: &mut Session| {
-            Ok(if session.chat().await? { Status::Done } else { Status::Failed })
-        };
-        return in_session(options, false, chat).await;
+        return with_host(options, Audience::Chat, run_chat).await;
     };
     match command {
         Command::Ask { text } => {
-            let ask = async |session: &mut Session| {
-                session.ask(&text.join(" ")).await.map(|()| availability(session))
-            };
-            in_session(options, true, ask).await
+            with_host(options, Audience::OneAnswer, async |console, host| {
+                ask(console, host, &text.join(" ")).await
+            })
+            .await
         }
         Command::Servers => list(options, List::Servers).await,
         Command::Tools => list(options, List::Tools).await,
         Command::Resources => list(options, List::Resources).await,
-        Command::Prompts => list(options, List::Prompts).await,
-        Command::Call(call) => {
-            with_servers(options, async |session| session.call(call, true).await.map(done)).await
+        Command::Prompts => {
+            list(
+                options,
+                List::Prompts {
+                    taken: &chat::command_names(),
+                },
+            )
+            .await
+        }
+        Command::Call(cli::Call { tool, values, args }) => {
+            let typed = TypedCall {
+                tool,
+                values,
+                json: args.unwrap_or_default(),
+            };
+            with_servers(options, async |console, servers| {
+                console.drive(servers.start()).await?;
+                call::tool(console, servers, typed, Destination::Stdout)
+                    .await
+                    .map(Status::from)
+            })
+            .await
         }
         Command::Read { uri, server } => {
-            with_servers(options, async |session| session.read(&uri, server.as_deref(), true).await.map(done))
+            with_servers(options, async |console, servers| {
+                console.drive(servers.start()).await?;
+                call::resource(
+                    console,
+                    servers,
+                    &uri,
+                    server.as_deref(),
+                    Destination::Stdout,
+                )
                 .await
+                .map(Status::from)
+            })
+            .await
         }
         Command::Replay { file, ignore } => {
-            in_session(options, false, async |session| conversations::replay(session, &file, &ignore).await)
-                .await
+            with_servers(options, async |console, servers| {
+                let report = console.drive(replay::run(&file, &ignore, servers)).await?;
+                console.screen.print(&report.to_string());
+                Ok(if report.differences == 0 {
+                    Status::Done
+                } else {
+                    Status::Failed
+                })
+            })
+            .await
         }
         Command::Login { name } => {
-            in_session(options, false, async |session| session.login(&name).await.map(done)).await
+            with_servers(options, async |console, servers| {
+                setup::login(console, servers, &name)
+                    .await
+                    .map(Status::from)
+            })
+            .await
         }
         Command::Logout { name } => {
-            in_session(options, false, async |session| session.logout(&name).await.map(done)).await
+            with_servers(options, async |console, servers| {
+                setup::logout(console, servers, &name)
+                    .await
+                    .map(Status::from)
+            })
+            .await
         }
         Command::Import { file } => {
-            let import = async |session: &mut Session| {
-                setup::import(&session.settings(), &mut session.console, file).await.map(done)
-            };
-            in_session(options, false, import).await
-        }
-        Command::History { words, delete, delete_older_than } => {
-            on_files(options, |settings, screen| match (delete, delete_older_than) {
-                (Some(id), _) => conversations::delete(settings, screen, &id),
-                (None, Some(days)) => conversations::delete_older(settings, screen, days),
-                (None, None) => conversations::list(settings, screen, &words),
+            with_servers(options, async |console, servers| {
+                setup::import(&servers.config(), console, file)
+                    .await
+                    .map(Status::from)
             })
+            .await
         }
-        Command::Trace { id, format } => on_files(options, |settings, screen| {
-            conversations::trace(settings, screen, id.as_deref(), format)
+        Command::History {
+            words,
+            delete,
+            delete_older_than,
+        } => on_files(options, |config, screen| {
+            match (delete, delete_older_than) {
+                (Some(id), _) => conversations::delete(config, screen, &id),
+                (None, Some(days)) => conversations::delete_older(config, screen, days),
+                (None, None) => conversations::list(config, screen, &words),
+            }
         }),
-        Command::Init => setup::init(&mut plain_screen()).map(done),
-        Command::Add(server) => on_files(options, |settings, screen| setup::add(settings, screen, server)),
-        Command::Remove { name } => {
-            on_files(options, |settings, screen| setup::remove(settings, screen, &name))
+        Command::Trace { id, format } => on_files(options, |config, screen| {
+            conversations::trace(config, screen, id.as_deref(), format)
+        }),
+        Command::Init => on_files(options, setup::init),
+        Command::Add(server) => {
+            on_files(options, |config, screen| setup::add(config, screen, server))
         }
+        Command::Remove { name } => on_files(options, |config, screen| {
+            setup::remove(config, screen, &name)
+        }),
         Command::Trust => on_files(options, setup::trust),
-        Command::Approvals { revoke } => {
-            on_files(options, |settings, screen| setup::approvals(settings, screen, revoke.as_deref()))
-        }
+        Command::Approvals { revoke: None } => on_files(options, setup::list_approvals),
+        Command::Approvals { revoke: Some(tool) } => on_files(options, |config, screen| {
+            setup::revoke_approval(config, screen, &tool)
+        }),
         Command::Serve { server, http } => {
-            let settings = Settings::without_dotenv(options)?;
-            start_logging(&settings);
-            crate::servers::run(server, http.as_deref(), &settings, |url| plain_screen().print(url))
-                .await
-                .map(done)
+            let config = Config::without_dotenv(options, Variables::from_process())?;
+            start_logging(&config);
+            crate::servers::run(server, http.as_deref(), &config, |url| {
+                plain_screen().print(url)
+            })
+            .await
+            .map(Status::from)
         }
         Command::Completions { shell } => generated(|script| {
             clap_complete::generate(shell, &mut Cli::command(), "hobnob", script);
             Ok(())
         }),
         Command::Man => generated(|page| clap_mangen::Man::new(Cli::command()).render(page)),
-        Command::Watch => Ok(done(crate::platform::watcher::run().await?)),
+        Command::Watch => Ok(crate::platform::watcher::run().await?.into()),
     }
 }
 
-fn done((): ()) -> Status {
-    Status::Done
+async fn run_chat(console: &mut Console, host: &mut Host) -> Result<Status> {
+    Ok(match chat::run(console, host).await? {
+        Verdict::Sound => Status::Done,
+        Verdict::SomeLineFailed => Status::Failed,
+    })
 }
 
-async fn in_session(
-    options: Options,
-    is_ask: bool,
-    work: impl AsyncFnOnce(&mut Session) -> Result<Status>,
-) -> Result<Status> {
-    let settings = Settings::load(options, Secrets::default())?;
-    start_logging(&settings);
-    let mut session = Session::new(settings, is_ask)?;
-    let outcome = work(&mut session).await;
-    session.console.catch_up();
-    let status = outcome.unwrap_or_else(|error| {
-        session.console.report(&error);
-        Status::of(&error)
-    });
-    session.close(status == Status::Interrupted).await;
-    Ok(status)
+async fn ask(console: &mut Console, host: &mut Host, question: &str) -> Result<Status> {
+    let answer = chat::ask(console, host, question).await?;
+    Ok(if answer.incomplete.is_some() {
+        Status::Incomplete
+    } else {
+        availability(host.servers())
+    })
 }
 
-async fn with_servers(
-    options: Options,
-    work: impl AsyncFnOnce(&mut Session) -> Result<Status>,
-) -> Result<Status> {
-    in_session(options, false, async |session| {
-        session.start_servers().await?;
-        work(session).await
+async fn list(options: Options, list: List<'_>) -> Result<Status> {
+    with_servers(options, async |console, servers| {
+        console.drive(servers.start()).await?;
+        console.wait_for(servers.wait()).await?;
+        lists::show(&mut console.screen, servers, list);
+        Ok(availability(servers))
     })
     .await
 }
 
+fn availability(servers: &Servers) -> Status {
+    if servers.hub().has_unavailable() {
+        Status::ServerUnavailable
+    } else {
+        Status::Done
+    }
+}
+
+async fn with_host(
+    options: Options,
+    audience: Audience,
+    work: impl AsyncFnOnce(&mut Console, &mut Host) -> Result<Status>,
+) -> Result<Status> {
+    let (mut console, environment) = open_console(options, audience)?;
+    let mut host = Host::new(environment);
+    let outcome = work(&mut console, &mut host).await;
+    Ok(close(console, &host.finish(), outcome).await)
+}
+
+async fn with_servers(
+    options: Options,
+    work: impl AsyncFnOnce(&mut Console, &mut Servers) -> Result<Status>,
+) -> Result<Status> {
+    let (mut console, environment) = open_console(options, Audience::Chat)?;
+    let mut servers = Servers::new(environment);
+    let outcome = work(&mut console, &mut servers).await;
+    Ok(close(console, &servers, outcome).await)
+}
+
+fn open_console(options: Options, audience: Audience) -> Result<(Console, Environment)> {
+    let config = Config::load(options)?;
+    start_logging(&config);
+    let console = Console::new(&config, audience)?;
+    let environment = Environment::new(config, console.reporter.clone());
+    Ok((console, environment))
+}
+
+async fn close(mut console: Console, servers: &Servers, outcome: Result<Status>) -> Status {
+    console.catch_up();
+    let status = outcome.unwrap_or_else(|error| {
+        console.report(&error);
+        Status::of(&error)
+    });
+    if status == Status::Interrupted {
+        tokio::time::sleep(CANCELLATION_GRACE).await;
+    }
+    servers.close().await;
+    status
+}
+
 /// These listen for no signal, so that Ctrl-C ends even a long trace at once.
-fn on_files(options: Options, work: impl FnOnce(&Settings, &mut Screen) -> Result<()>) -> Result<Status> {
-    work(&Settings::load(options, Secrets::default())?, &mut plain_screen()).map(done)
+fn on_files(
+    options: Options,
+    work: impl FnOnce(&Config, &mut Screen) -> Result<()>,
+) -> Result<Status> {
+    let config = Config::load(options)?;
+    work(
+        &config,
+        &mut Screen::new(&config.variables, config.secrets.clone()),
+    )
+    .map(Status::from)
 }
 
 fn generated(write: impl FnOnce(&mut Vec<u8>) -> std::io::Result<()>) -> Result<Status> {
@@ -180,24 +279,23 @@ fn generated(write: impl FnOnce(&mut Vec<u8>) -> std::io::Result<()>) -> Result<
     Ok(Status::Done)
 }
 
-async fn list(options: Options, list: List) -> Result<Status> {
-    with_servers(options, async |session| session.list(list).await.map(|()| availability(session))).await
+/// A screen for when no config has been read.
+fn plain_screen() -> Screen {
+    Screen::new(&Variables::from_process(), Secrets::default())
 }
 
-fn availability(session: &Session) -> Status {
-    if session.agent.hub.has_unavailable() { Status::ServerUnavailable } else { Status::Done }
-}
-
-fn start_logging(settings: &Settings) {
-    let filter = settings
-        .variables
-        .get("RUST_LOG")
-        .ok()
-        .flatten()
-        .and_then(|filter| filter.value.parse::<Targets>().ok());
-    if let Some(filter) = filter {
-        let secrets = settings.secrets.clone();
-        let output = tracing_subscriber::fmt::layer().with_writer(move || LogWriter(secrets.clone()));
-        tracing_subscriber::registry().with(output).with(filter).init();
+/// A folder's `RUST_LOG` is meant for that project's own program.
+fn start_logging(config: &Config) {
+    let Ok(Some(filter)) = config.without_folder().variables.get("RUST_LOG") else {
+        return;
+    };
+    if let Ok(filter) = filter.value.parse::<Targets>() {
+        let secrets = config.secrets.clone();
+        let output =
+            tracing_subscriber::fmt::layer().with_writer(move || LogWriter(secrets.clone()));
+        tracing_subscriber::registry()
+            .with(output)
+            .with(filter)
+            .init();
     }
 }

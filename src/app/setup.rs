@@ -1,117 +1,145 @@
-//! The commands that change the user's files, trust and approvals.
+//! The commands that change the user's files, trust, approvals and logins.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use serde_json::json;
 
-use crate::agent::approval::Remembered;
 use crate::config::cli::Add;
 use crate::config::definition::Definition;
 use crate::config::edit::{self, ServerList};
-use crate::config::{Settings, server_file};
+use crate::config::server_file::{self, Entry};
+use crate::config::trust::Consent;
+use crate::config::{Config, SERVER_FILE, shipped};
+use crate::error::Misuse;
+use crate::foreign::{self, one_line};
+use crate::host::Servers;
 use crate::text::count;
+use crate::tools::remembered::Remembered;
 use crate::ui::console::Console;
 use crate::ui::lists::{self, Row};
 use crate::ui::screen::{Screen, Stream};
-use crate::ui::session::{Misuse, describe};
 
-/// What it writes equals the shipped entries, which need no consent.
-pub fn init(screen: &mut Screen) -> Result<()> {
-    for (name, is_new) in edit::write_starters()? {
+pub fn init(config: &Config, screen: &mut Screen) -> Result<()> {
+    for (name, is_new) in edit::write_starters(config)? {
         screen.say(&if is_new {
             format!("Wrote {name}.")
         } else {
             format!("Kept {name}, which is already there.")
         });
+        // The user has just asked for these entries.
+        if name == SERVER_FILE && is_new {
+            trust_entries(config, |name| {
+                shipped::entries().iter().any(|entry| entry.name == name)
+            })?;
+        }
     }
     Ok(())
 }
 
-pub fn add(
-    settings: &Settings,
-    screen: &mut Screen,
-    Add { name, env, header, mut target }: Add,
-) -> Result<()> {
-    let misuse = |message: &str| Err(Misuse(message.into()).into());
-    let (first, is_url) =
-        (target.remove(0), |word: &str| word.starts_with("http://") || word.starts_with("https://"));
-    let definition = match is_url(&first) {
-        true if !target.is_empty() || !env.is_empty() => {
-            return misuse("a URL takes only --header, given before it.");
-        }
-        true => {
-            Definition { url: Some(first), headers: header.into_iter().collect(), ..Definition::default() }
-        }
-        false if !header.is_empty() => return misuse("--header is for a server with a URL."),
-        false if first.contains(' ') && !first.contains(['/', '\\']) => {
-            return misuse("give the command and its arguments as separate words.");
-        }
-        false => Definition {
-            command: Some(first),
-            args: target,
-            env: env.into_iter().collect(),
-            ..Definition::default()
-        },
-    };
-    let mut list = ServerList::open(settings)?;
+/// Gives the consents of the chosen entries alone, since the rest of the file may be a stranger's.
+fn trust_entries(config: &Config, is_chosen: impl Fn(&str) -> bool) -> Result<()> {
+    let specs = config
+        .configured_servers()?
+        .into_iter()
+        .filter(|spec| is_chosen(&spec.name));
+    let consents: Vec<Consent> = specs.flat_map(|spec| spec.consents).collect();
+    if consents.is_empty() {
+        Ok(())
+    } else {
+        config.trust(&consents)
+    }
+}
+
+pub fn add(config: &Config, screen: &mut Screen, server: Add) -> Result<()> {
+    let name = server.name.clone();
+    let definition = definition_of(server)?;
+    let mut list = ServerList::open(config)?;
     list.add(&name, &definition)?;
     list.save()?;
     screen.say(&format!("Added {name} to {}.", list.path.display()));
-    // Just this entry: the rest of the file may be a stranger's.
-    let written = settings.configured_servers()?.into_iter().find(|spec| spec.name == name);
-    if let Some(fault) = written.as_ref().and_then(|spec| spec.launch.as_ref().err()) {
+    let written = config
+        .configured_servers()?
+        .into_iter()
+        .find(|spec| spec.name == name);
+    if let Some(Err(fault)) = written.map(|spec| spec.launch) {
         screen.hint(&format!("It cannot start yet: {fault}"));
     }
-    settings.trust(written.and_then(|spec| spec.consent).as_slice())
+    trust_entries(config, |other| other == name)
 }
 
-pub fn remove(settings: &Settings, screen: &mut Screen, name: &str) -> Result<()> {
-    let mut list = ServerList::open(settings)?;
+fn definition_of(
+    Add {
+        env,
+        header,
+        mut target,
+        ..
+    }: Add,
+) -> Result<Definition> {
+    let first = target.remove(0);
+    if first.starts_with("http://") || first.starts_with("https://") {
+        if !target.is_empty() || !env.is_empty() {
+            return Err(Misuse::error("a URL takes only --header, given before it."));
+        }
+        return Ok(Definition {
+            url: Some(first),
+            headers: header.into_iter().collect(),
+            ..Definition::default()
+        });
+    }
+    if !header.is_empty() {
+        return Err(Misuse::error("--header is for a server with a URL."));
+    }
+    if first.contains(' ') && !first.contains(['/', '\\']) {
+        return Err(Misuse::error(
+            "give the command and its arguments as separate words.",
+        ));
+    }
+    Ok(Definition {
+        command: Some(first),
+        args: target,
+        env: env.into_iter().collect(),
+        ..Definition::default()
+    })
+}
+
+pub fn remove(config: &Config, screen: &mut Screen, name: &str) -> Result<()> {
+    let mut list = ServerList::open(config)?;
     list.remove(name)?;
     list.save()?;
     screen.say(&format!("Removed {name} from {}.", list.path.display()));
     Ok(())
 }
 
-pub async fn import(settings: &Settings, console: &mut Console, file: Option<PathBuf>) -> Result<()> {
-    let mut sources = Vec::new();
-    for path in file.clone().map_or_else(|| edit::other_hosts_files(settings), |file| vec![file]) {
-        match server_file::read(&path) {
-            Ok(entries) => sources.extend((!entries.is_empty()).then_some((path, entries))),
-            Err(error) if file.is_none() => console.reporter.warn(format!("{error:#}")),
-            Err(error) => return Err(error),
-        }
-    }
-    if sources.is_empty() {
+/// Copies the servers of another host's file, or of each such file that is found.
+pub async fn import(config: &Config, console: &mut Console, file: Option<PathBuf>) -> Result<()> {
+    let sources = match file {
+        Some(path) => vec![(server_file::read(&path)?, path)],
+        None => chosen_sources(config, console).await?,
+    };
+    if sources.iter().all(|(entries, _)| entries.is_empty()) {
         bail!("no servers were found. Name the other host's file: hobnob import FILE");
     }
-    let mut list = ServerList::open(settings)?;
+    let mut list = ServerList::open(config)?;
     let mut imported = 0;
-    for (path, entries) in sources {
-        let names: Vec<&str> = entries.iter().map(|entry| &*entry.name).collect();
-        let question =
-            crate::foreign::one_line(&format!("Import {} from {}?", names.join(", "), path.display()));
-        // The user's own config needs no consent, so a folder's file must not slip into it unasked.
-        let needs_asking = console.reporter.attended || (path.is_relative() && list.path.is_absolute());
-        if file.is_none() && needs_asking && !console.confirm(&question).await? {
-            console.reporter.notice(format!("Passed over. `hobnob import {}` imports it.", path.display()));
-            continue;
-        }
+    for (entries, path) in sources {
         for entry in entries {
-            let adding = entry.definition.map_err(anyhow::Error::msg).and_then(|definition| {
-                list.add(&entry.name, &Definition { auto_approve: Vec::new(), ..definition })
-            });
-            match adding {
+            let definition = entry
+                .definition
+                .map_err(anyhow::Error::msg)
+                .map(Definition::without_approvals);
+            match definition.and_then(|definition| list.add(&entry.name, &definition)) {
                 Ok(()) => {
-                    console.screen.say(&crate::foreign::one_line(&format!(
+                    console.screen.say(&one_line(&format!(
                         "{} from {}",
                         entry.name,
                         path.display()
                     )));
                     imported += 1;
                 }
-                Err(error) => console.reporter.warn(format!("{} is passed over: {error}", entry.name)),
+                Err(error) => console
+                    .reporter
+                    .warn(format!("{} is passed over: {error}", entry.name)),
             }
         }
     }
@@ -127,38 +155,100 @@ pub async fn import(settings: &Settings, console: &mut Console, file: Option<Pat
     Ok(())
 }
 
-pub fn trust(settings: &Settings, screen: &mut Screen) -> Result<()> {
-    let servers = settings.configured_servers()?.into_iter().filter_map(|spec| spec.consent);
-    let consents: Vec<_> = servers.chain(settings.model_consents()?).collect();
-    if consents.is_empty() {
-        screen.say("Nothing in this folder needs your trust.");
-        return Ok(());
+/// The other hosts' files that have servers, less those that the user passes over.
+async fn chosen_sources(
+    config: &Config,
+    console: &mut Console,
+) -> Result<Vec<(Vec<Entry>, PathBuf)>> {
+    let reporter = console.reporter.clone();
+    let is_into_own_config = config
+        .server_file()?
+        .is_some_and(|(path, _)| path.is_absolute());
+    // The user's own config needs no consent, so a folder's file must not slip into it unasked.
+    let needs_asking =
+        |path: &Path| reporter.is_attended() || (path.is_relative() && is_into_own_config);
+    let mut chosen = Vec::new();
+    for path in edit::other_hosts_files(config) {
+        let entries = server_file::read(&path)
+            .inspect_err(|error| reporter.warn(format!("{error:#}")))
+            .unwrap_or_default();
+        let names: Vec<&str> = entries.iter().map(|entry| entry.name.as_str()).collect();
+        let question = format!("Import {} from {}?", names.join(", "), path.display());
+        if names.is_empty()
+            || !needs_asking(&path)
+            || console.wait_for(reporter.confirm(question)).await?
+        {
+            chosen.push((entries, path));
+        } else {
+            reporter.notice(format!(
+                "Passed over. `hobnob import {}` imports it.",
+                path.display()
+            ));
+        }
     }
-    settings.trust(&consents)?;
+    Ok(chosen)
+}
+
+pub fn trust(config: &Config, screen: &mut Screen) -> Result<()> {
+    let mut consents: Vec<Consent> = config
+        .configured_servers()?
+        .into_iter()
+        .flat_map(|spec| spec.consents)
+        .collect();
+    consents.extend(config.model_consents()?);
+    let folder = Consent::for_folder(&config.folders.working);
+    if !consents.contains(&folder) {
+        consents.push(folder);
+    }
+    config.trust(&consents)?;
     screen.say("Trusted, as it stands now:");
-    describe(screen, Stream::Out, &consents);
+    screen.queue(
+        Stream::Out,
+        consents
+            .iter()
+            .flat_map(|consent| foreign::outline(&consent.description)),
+    );
+    screen.paint(Vec::new());
     Ok(())
 }
 
-pub fn approvals(settings: &Settings, screen: &mut Screen, revoke: Option<&str>) -> Result<()> {
-    let Some(tool) = revoke else {
-        let row = |Remembered { server, name, .. }| Row {
-            json: json!({"name": name, "server": server}),
-            facts: format!("({server})"),
-            description: String::new(),
-            name,
-        };
-        lists::print(
-            screen,
-            Remembered::all(settings)?.into_iter().map(row).collect(),
-            "remembered approvals",
-            settings.options.json,
-        );
-        return Ok(());
+pub fn list_approvals(config: &Config, screen: &mut Screen) -> Result<()> {
+    let row = |Remembered { server, name, .. }| Row {
+        json: json!({"name": name, "server": server}),
+        facts: format!("({server})"),
+        description: String::new(),
+        name,
     };
-    if Remembered::revoke(settings, tool)?.is_empty() {
+    let rows = Remembered::all(config)?.into_iter().map(row).collect();
+    lists::print(
+        screen,
+        rows,
+        "remembered approvals",
+        config.options.output.form,
+    );
+    Ok(())
+}
+
+pub fn revoke_approval(config: &Config, screen: &mut Screen, tool: &str) -> Result<()> {
+    if Remembered::revoke(config, tool)?.is_empty() {
         bail!("no approval of {tool} is remembered. `hobnob approvals` lists them.");
     }
     screen.say(&format!("{tool} will be asked about again."));
+    Ok(())
+}
+
+pub async fn login(console: &mut Console, servers: &Servers, name: &str) -> Result<()> {
+    console.drive(servers.login(name)).await?;
+    console.screen.say(&format!("Logged in to {name}."));
+    Ok(())
+}
+
+pub async fn logout(console: &mut Console, servers: &Servers, name: &str) -> Result<()> {
+    let had_login = console.drive(servers.logout(name)).await?;
+    console.screen.say(&if had_login {
+        format!("Logged out of {name}.")
+    } else {
+        format!("There was no login to {name}.")
+    });
     Ok(())
 }

@@ -1,8 +1,16 @@
 //! The command line. Help, completions, the man page and docs/reference.md are all made from it.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum};
+
+use super::bundled::Bundled;
+use super::options::{
+    AnswerMode, Api, Detail, Form, ModelOptions, Options, Output, Policy, Saving, ServerSource,
+    Start, ToolCalls, Tuning, TurnOptions,
+};
+use super::pattern::Patterns;
 
 /// A terminal chatbot and MCP host that shows everything it sends.
 ///
@@ -13,16 +21,23 @@ pub struct Cli {
     #[command(subcommand)]
     pub command: Option<Command>,
     #[command(flatten)]
-    pub options: Options,
+    pub flags: Flags,
 }
 
 const EXIT_STATUS: &str = "Exit status: 0 done, 1 failed, 2 wrong usage, 3 done but a configured server was \
-    unavailable, 130 interrupted.";
+    unavailable, 4 answered but a call lacked approval or the answer was cut, 130 interrupted.";
 
+// The options that every command takes. One that was not given is `None`, and `Options` has its default.
 #[derive(Clone, Debug, Args)]
-pub struct Options {
+pub struct Flags {
     /// The model, such as anthropic:claude-sonnet-5-6 or local:FILE.gguf [env: HOBNOB_MODEL]
-    #[arg(short, long, global = true, value_name = "[PROVIDER:]NAME", help_heading = "Model")]
+    #[arg(
+        short,
+        long,
+        global = true,
+        value_name = "[PROVIDER:]NAME",
+        help_heading = "Model"
+    )]
     pub model: Option<String>,
     /// An OpenAI-compatible endpoint, up to and including /v1 [env: OPENAI_BASE_URL]
     #[arg(long, global = true, value_name = "URL", value_parser = crate::http::parse_url, help_heading = "Model")]
@@ -30,9 +45,9 @@ pub struct Options {
     /// The wire format, where it is not the provider's usual one [env: HOBNOB_API]
     #[arg(long, global = true, help_heading = "Model")]
     pub api: Option<Api>,
-    /// How tools are offered: in the API's own fields, as text in the prompt, or as the endpoint needs
-    #[arg(long, global = true, value_name = "HOW", default_value = "auto", help_heading = "Model")]
-    pub tool_calls: ToolCalls,
+    /// How tools are offered: in the API's own fields, as text in the prompt, or as the endpoint needs [default: auto]
+    #[arg(long, global = true, value_name = "HOW", help_heading = "Model")]
+    pub tool_calls: Option<ToolCalls>,
     /// Sampling temperature; sent only when set
     #[arg(long, global = true, value_name = "NUMBER", value_parser = temperature, help_heading = "Model")]
     pub temperature: Option<f64>,
@@ -45,37 +60,67 @@ pub struct Options {
     /// The model's window, where it cannot be learned; for local: models, 16384 unless set
     #[arg(long, global = true, value_name = "N", value_parser = positive, help_heading = "Model")]
     pub context_tokens: Option<usize>,
-    /// Give up on a reply after this much silence
-    #[arg(long, global = true, value_name = "SECONDS", default_value = "300", value_parser = positive, help_heading = "Model")]
-    pub stall_timeout: usize,
+    /// Give up on a reply after this much silence [default: 300]
+    #[arg(long, global = true, value_name = "SECONDS", value_parser = positive, help_heading = "Model")]
+    pub stall_timeout: Option<usize>,
 
     /// The list of servers [env: SERVER_CONFIG_FILE]
-    #[arg(long, global = true, value_name = "FILE", help_heading = "Servers and tools")]
+    #[arg(
+        long,
+        global = true,
+        value_name = "FILE",
+        help_heading = "Servers and tools"
+    )]
     pub config: Option<PathBuf>,
     /// Use a running server in place of the config's (repeatable)
     #[arg(long, global = true, value_name = "URL", value_parser = crate::http::parse_url, help_heading = "Servers and tools")]
     pub connect: Vec<url::Url>,
     /// Use no servers
-    #[arg(long, global = true, conflicts_with = "connect", help_heading = "Servers and tools")]
+    #[arg(
+        long,
+        global = true,
+        conflicts_with = "connect",
+        help_heading = "Servers and tools"
+    )]
     pub no_servers: bool,
-    /// Approve the tools whose name matches (repeatable)
-    #[arg(long, global = true, value_name = "GLOB", help_heading = "Servers and tools")]
-    pub allow: Vec<globset::Glob>,
-    /// Refuse the tools whose name matches, whatever else allows them (repeatable)
-    #[arg(long, global = true, value_name = "GLOB", help_heading = "Servers and tools")]
-    pub deny: Vec<globset::Glob>,
+    /// Approve the tools that match GLOB or SERVER:GLOB (repeatable, or with commas)
+    #[arg(
+        long,
+        global = true,
+        value_name = "PATTERN",
+        help_heading = "Servers and tools"
+    )]
+    pub allow: Vec<Patterns>,
+    /// Refuse the tools that match GLOB, SERVER:GLOB or SERVER, whatever else allows them (repeatable, or with commas)
+    #[arg(
+        long,
+        global = true,
+        value_name = "PATTERN",
+        help_heading = "Servers and tools"
+    )]
+    pub deny: Vec<Patterns>,
     /// Approve every tool call
     #[arg(long, global = true, help_heading = "Servers and tools")]
     pub yes: bool,
-    /// The most model requests in one turn
-    #[arg(long, global = true, value_name = "N", default_value = "50", value_parser = positive, help_heading = "Servers and tools")]
-    pub max_steps: usize,
-    /// Past this many tools, the model searches for them
-    #[arg(long, global = true, value_name = "N", default_value = "64", help_heading = "Servers and tools")]
-    pub max_tools: usize,
+    /// The most model requests in one turn [default: 50]
+    #[arg(long, global = true, value_name = "N", value_parser = positive, help_heading = "Servers and tools")]
+    pub max_steps: Option<usize>,
+    /// Past this many tools, the model searches for them [default: 64]
+    #[arg(
+        long,
+        global = true,
+        value_name = "N",
+        help_heading = "Servers and tools"
+    )]
+    pub max_tools: Option<usize>,
 
     /// The system prompt, in place of prompts/system.md
-    #[arg(long, global = true, value_name = "FILE", help_heading = "Conversation")]
+    #[arg(
+        long,
+        global = true,
+        value_name = "FILE",
+        help_heading = "Conversation"
+    )]
     pub system: Option<PathBuf>,
     /// Start from a history as /messages prints it
     #[arg(long, global = true, value_name = "FILE", conflicts_with_all = ["continue_latest", "resume"], help_heading = "Conversation")]
@@ -96,9 +141,9 @@ pub struct Options {
     #[arg(long, global = true, help_heading = "Conversation")]
     pub no_save: bool,
 
-    /// Show tool results and the answer, take the first results as the answer, or show only the answer
-    #[arg(long, global = true, default_value = "both", help_heading = "Output")]
-    pub answer: AnswerMode,
+    /// Show tool results and the answer, take the first results as the answer, or show only the answer [default: both]
+    #[arg(long, global = true, help_heading = "Output")]
+    pub answer: Option<AnswerMode>,
     /// Print JSON: events from ask, an array from a list, the whole result from call and read
     #[arg(long, global = true, help_heading = "Output")]
     pub json: bool,
@@ -106,8 +151,81 @@ pub struct Options {
     #[arg(short, long, global = true, action = ArgAction::Count, help_heading = "Output")]
     pub verbose: u8,
     /// Show only answers, warnings and errors
-    #[arg(short, long, global = true, conflicts_with = "verbose", help_heading = "Output")]
+    #[arg(
+        short,
+        long,
+        global = true,
+        conflicts_with = "verbose",
+        help_heading = "Output"
+    )]
     pub quiet: bool,
+}
+
+impl From<Flags> for Options {
+    fn from(flags: Flags) -> Self {
+        let usual = Self::default();
+        let tuning = Tuning {
+            temperature: flags.temperature,
+            max_tokens: flags.max_tokens,
+            reasoning: flags.reasoning,
+            stall_timeout: (flags.stall_timeout)
+                .map_or(usual.model.tuning.stall_timeout, |seconds| {
+                    Duration::from_secs(seconds as u64)
+                }),
+            tool_calls: flags.tool_calls.unwrap_or(usual.model.tuning.tool_calls),
+            context_tokens: flags.context_tokens,
+        };
+        let start = match (flags.messages, flags.resume) {
+            (Some(file), _) => Start::Messages(file),
+            (None, Some(id)) => Start::Saved { id },
+            (None, None) if flags.continue_latest => Start::Latest,
+            (None, None) => Start::New,
+        };
+        let detail = match flags.verbose {
+            0 if flags.quiet => Detail::Quiet,
+            0 => Detail::Usual,
+            1 => Detail::WholeResults,
+            _ => Detail::Frames,
+        };
+        let uses_config_file = !flags.no_servers && flags.connect.is_empty();
+        let flatten =
+            |values: Vec<Patterns>| values.into_iter().flat_map(|value| value.0).collect();
+        Self {
+            model: ModelOptions {
+                name: flags.model,
+                base_url: flags.base_url,
+                api: flags.api,
+                tuning,
+            },
+            servers: if uses_config_file {
+                ServerSource::ConfigFile
+            } else {
+                ServerSource::Urls(flags.connect)
+            },
+            server_file: flags.config,
+            policy: Policy {
+                allow: flatten(flags.allow),
+                deny: flatten(flags.deny),
+                allows_all: flags.yes,
+            },
+            turn: TurnOptions {
+                max_steps: flags.max_steps.unwrap_or(usual.turn.max_steps),
+                max_tools: flags.max_tools.unwrap_or(usual.turn.max_tools),
+                answer: flags.answer.unwrap_or(usual.turn.answer),
+            },
+            system_file: flags.system,
+            start,
+            saving: if flags.no_save {
+                Saving::Off
+            } else {
+                Saving::On
+            },
+            output: Output {
+                form: if flags.json { Form::Json } else { Form::Text },
+                detail,
+            },
+        }
+    }
 }
 
 #[derive(Debug, Subcommand)]
@@ -149,7 +267,7 @@ pub enum Command {
     },
     /// Show what was sent and received in a conversation
     Trace {
-        /// The conversation; the latest if left out
+        /// The conversation; this folder's latest if left out
         id: Option<String>,
         /// A report, one offline page, or a recording for replay
         #[arg(long, default_value = "markdown")]
@@ -182,7 +300,7 @@ pub enum Command {
         /// That host's file; the usual places are searched if left out
         file: Option<PathBuf>,
     },
-    /// Accept this folder's files as they are now
+    /// Accept this folder's files as they are now, and let your own servers start in it
     Trust,
     /// List the tools that are always approved
     Approvals {
@@ -202,7 +320,7 @@ pub enum Command {
     Watch,
 }
 
-#[derive(Debug, Parser)]
+#[derive(Debug, Args)]
 pub struct Call {
     /// The tool; a numbered list is offered if left out
     pub tool: Option<String>,
@@ -228,69 +346,7 @@ pub struct Add {
     pub target: Vec<String>,
 }
 
-#[derive(Debug, Subcommand)]
-pub enum Bundled {
-    /// The time in any zone
-    Time,
-    /// Queries on one SQLite database
-    Sqlite {
-        /// The database; a sample one if left out
-        #[arg(long, value_name = "FILE")]
-        db_path: Option<PathBuf>,
-        /// Offer no tool that changes the database
-        #[arg(long)]
-        read_only: bool,
-    },
-    /// Search and read Wikipedia
-    Wikipedia {
-        /// The api.php of any MediaWiki
-        #[arg(long, value_name = "URL", value_parser = crate::http::parse_url)]
-        api_url: Option<url::Url>,
-        /// Which Wikipedia, such as de or ja
-        #[arg(long, value_name = "CODE", default_value = "en", value_parser = language)]
-        language: String,
-    },
-    /// Search GitHub repositories and their READMEs [env: GITHUB_TOKEN]
-    Github {
-        /// The REST API, as of a GitHub Enterprise Server
-        #[arg(long, value_name = "URL", default_value = "https://api.github.com", value_parser = crate::http::parse_url)]
-        api_url: url::Url,
-    },
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub enum Api {
-    Chat,
-    Responses,
-    Messages,
-}
-
-impl Api {
-    /// As `--api` takes it, and as the log stores it.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Chat => "chat",
-            Self::Responses => "responses",
-            Self::Messages => "messages",
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
-pub enum ToolCalls {
-    #[default]
-    Auto,
-    Native,
-    Text,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub enum AnswerMode {
-    Both,
-    Tools,
-    Model,
-}
-
+/// The value of `trace --format`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum TraceFormat {
     #[value(alias = "md")]
@@ -300,7 +356,11 @@ pub enum TraceFormat {
 }
 
 fn positive(text: &str) -> Result<usize, &'static str> {
-    text.parse::<u32>().ok().filter(|n| *n > 0).map(|n| n as usize).ok_or("expected a whole number from 1 up")
+    text.parse::<u32>()
+        .ok()
+        .filter(|n| *n > 0)
+        .map(|n| n as usize)
+        .ok_or("expected a whole number from 1 up")
 }
 
 fn temperature(text: &str) -> Result<f64, &'static str> {
@@ -311,20 +371,18 @@ fn temperature(text: &str) -> Result<f64, &'static str> {
 }
 
 fn assignment(text: &str) -> Result<(String, String), &'static str> {
-    text.split_once('=').map(|(name, value)| (name.into(), value.into())).ok_or("expected NAME=VALUE")
+    text.split_once('=')
+        .map(|(name, value)| (name.into(), value.into()))
+        .ok_or("expected NAME=VALUE")
 }
 
 fn header(text: &str) -> Result<(String, String), &'static str> {
-    let (name, value) = text.split_once([':', '=']).ok_or("expected 'NAME: VALUE'")?;
+    let (name, value) = text
+        .split_once([':', '='])
+        .ok_or("expected 'NAME: VALUE'")?;
     Ok((name.trim().into(), value.trim().into()))
 }
 
 fn json_object(text: &str) -> serde_json::Result<serde_json::Map<String, serde_json::Value>> {
     serde_json::from_str(text)
-}
-
-/// The code becomes part of a host name.
-fn language(text: &str) -> Result<String, &'static str> {
-    let legal = !text.is_empty() && text.chars().all(|c| c.is_ascii_alphabetic() || c == '-');
-    legal.then(|| text.to_lowercase()).ok_or("expected a language code such as en, de or zh-yue")
 }

@@ -21,6 +21,7 @@ pub struct Definition {
     pub headers: BTreeMap<String, String>,
     pub disabled: bool,
     pub auto_approve: Vec<String>,
+    pub auto_approve_until_local_data: Vec<String>,
     pub include_tools: Option<Vec<String>>,
     pub exclude_tools: Vec<String>,
     pub startup_timeout: Option<f64>,
@@ -59,25 +60,31 @@ pub struct Fault {
 }
 
 const OUR_KEYS: &str = "command args env cwd url type headers disabled enabled autoApprove includeTools excludeTools \
-    disabledTools startupTimeout toolTimeout context protocol oauth sandbox";
+    autoApproveUntilLocalData disabledTools startupTimeout toolTimeout context protocol oauth sandbox";
 
 impl Definition {
     pub fn read(entry: &Map<String, Value>) -> Result<Self, Fault> {
         let mut definition = Self::default();
         for (key, value) in entry.iter().filter(|(_, value)| !value.is_null()) {
-            definition
-                .set(key, value)
-                .map_err(|cause| Fault { key: key.clone(), message: format!("\"{key}\" {cause}") })?;
+            definition.set(key, value).map_err(|cause| Fault {
+                key: key.clone(),
+                message: format!("\"{key}\" {cause}"),
+            })?;
         }
         let message = match (&definition.command, &definition.url) {
             (Some(_), Some(_)) => "it has both \"command\" and \"url\". Keep one.",
-            (None, None) if !definition.disabled => "it needs a \"command\" to start or a \"url\" to reach.",
+            (None, None) if !definition.disabled => {
+                "it needs a \"command\" to start or a \"url\" to reach."
+            }
             (None, Some(_)) if definition.sandbox.is_some() => {
                 "\"sandbox\" cannot confine a remote server. Remove it."
             }
             _ => return Ok(definition),
         };
-        Err(Fault { key: String::new(), message: message.into() })
+        Err(Fault {
+            key: String::new(),
+            message: message.into(),
+        })
     }
 
     fn set(&mut self, key: &str, value: &Value) -> Result<(), String> {
@@ -85,27 +92,40 @@ impl Definition {
             "command" => self.set_command(value)?,
             "args" => self.args.extend(list(value)?),
             "env" | "environment" => self.env.extend(table(value)?),
-            "env_vars" => {
-                self.env.extend(list(value)?.into_iter().map(|name| (name.clone(), format!("${{{name}:-}}"))))
-            }
+            "env_vars" => self.env.extend(
+                list(value)?
+                    .into_iter()
+                    .map(|name| (name.clone(), format!("${{{name}:-}}"))),
+            ),
             "cwd" => self.cwd = Some(scalar(value)?),
             "url" | "serverUrl" => self.url = Some(scalar(value)?),
             "httpUrl" => (self.url, self.http_kind) = (Some(scalar(value)?), Some(HttpKind::Http)),
             "type" | "transportType" => self.http_kind = http_kind(value)?,
             "headers" | "http_headers" => self.headers.extend(table(value)?),
             "env_http_headers" => {
-                self.headers
-                    .extend(table(value)?.into_iter().map(|(header, name)| (header, format!("${{{name}}}"))));
+                self.headers.extend(
+                    table(value)?
+                        .into_iter()
+                        .map(|(header, name)| (header, format!("${{{name}}}"))),
+                );
             }
             "bearer_token_env_var" => {
-                self.headers.insert("Authorization".into(), format!("Bearer ${{{}}}", scalar(value)?));
+                self.headers.insert(
+                    "Authorization".into(),
+                    format!("Bearer ${{{}}}", scalar(value)?),
+                );
             }
             "disabled" => self.disabled |= flag(value)?,
             "enabled" => self.disabled |= !flag(value)?,
             "autoApprove" => self.auto_approve = list(value)?,
+            "autoApproveUntilLocalData" => self.auto_approve_until_local_data = list(value)?,
             "includeTools" | "enabled_tools" => self.include_tools = Some(list(value)?),
-            "excludeTools" | "disabledTools" | "disabled_tools" => self.exclude_tools.extend(list(value)?),
-            "startupTimeout" | "startup_timeout_sec" => self.startup_timeout = Some(seconds(value)?),
+            "excludeTools" | "disabledTools" | "disabled_tools" => {
+                self.exclude_tools.extend(list(value)?)
+            }
+            "startupTimeout" | "startup_timeout_sec" => {
+                self.startup_timeout = Some(seconds(value)?)
+            }
             "toolTimeout" | "tool_timeout_sec" => self.tool_timeout = Some(seconds(value)?),
             "context" => self.context = list(value)?,
             "protocol" if value == "legacy" => self.protocol = Some("legacy".into()),
@@ -116,8 +136,9 @@ impl Definition {
             "sandbox" if *value == false => {}
             "sandbox" if *value == true => self.sandbox = Some(Sandbox::default()),
             "sandbox" => {
-                self.sandbox =
-                    Some(Sandbox::deserialize(value).map_err(|error| format!("is wrong: {error}."))?)
+                self.sandbox = Some(
+                    Sandbox::deserialize(value).map_err(|error| format!("is wrong: {error}."))?,
+                )
             }
             // Other hosts' files hold many keys that mean nothing here. `timeout` has no common unit, and
             // `trust` and `alwaysAllow` are approvals given to another program.
@@ -142,7 +163,10 @@ impl Definition {
                     self.set(if key == "path" { "command" } else { key }, value)?;
                 }
             }
-            _ => self.command = Some(scalar(value)?.trim().to_owned()).filter(|command| !command.is_empty()),
+            _ => {
+                self.command =
+                    Some(scalar(value)?.trim().to_owned()).filter(|command| !command.is_empty())
+            }
         }
         Ok(())
     }
@@ -157,14 +181,33 @@ impl Definition {
         entry
     }
 
+    /// An approval was given to another program, and does not carry over.
+    pub fn without_approvals(self) -> Self {
+        Self {
+            auto_approve: Vec::new(),
+            auto_approve_until_local_data: Vec::new(),
+            ..self
+        }
+    }
+
     /// The command line or the URL.
     pub fn target(&self) -> String {
         let quote = |word: &String| {
-            let is_plain =
-                !word.is_empty() && !word.contains(|c: char| c.is_whitespace() || "\"'".contains(c));
-            if is_plain { word.clone() } else { Value::from(word.as_str()).to_string() }
+            let is_plain = !word.is_empty()
+                && !word.contains(|c: char| c.is_whitespace() || "\"'".contains(c));
+            if is_plain {
+                word.clone()
+            } else {
+                Value::from(word.as_str()).to_string()
+            }
         };
-        self.command.iter().chain(&self.url).chain(&self.args).map(quote).collect::<Vec<_>>().join(" ")
+        self.command
+            .iter()
+            .chain(&self.url)
+            .chain(&self.args)
+            .map(quote)
+            .collect::<Vec<_>>()
+            .join(" ")
     }
 }
 
@@ -180,10 +223,14 @@ pub fn near_miss<'a>(key: &str, known: impl IntoIterator<Item = &'a str>) -> Opt
     {
         return None;
     }
-    let key = plain(if key == "arguments" { "args" } else { crate::text::prefix(key, 40) });
-    known
-        .into_iter()
-        .find(|known| strsim::damerau_levenshtein(&key, &plain(known)) <= if known.len() > 6 { 2 } else { 1 })
+    let key = plain(if key == "arguments" {
+        "args"
+    } else {
+        crate::text::prefix(key, 40)
+    });
+    known.into_iter().find(|known| {
+        strsim::damerau_levenshtein(&key, &plain(known)) <= if known.len() > 6 { 2 } else { 1 }
+    })
 }
 
 fn scalar(value: &Value) -> Result<String, String> {
@@ -195,11 +242,18 @@ fn scalar(value: &Value) -> Result<String, String> {
 }
 
 fn list(value: &Value) -> Result<Vec<String>, String> {
-    value.as_array().ok_or("should be a list, like [\"first\", \"second\"].")?.iter().map(scalar).collect()
+    value
+        .as_array()
+        .ok_or("should be a list, like [\"first\", \"second\"].")?
+        .iter()
+        .map(scalar)
+        .collect()
 }
 
 fn table(value: &Value) -> Result<Vec<(String, String)>, String> {
-    let fields = value.as_object().ok_or("should be an object, like {\"NAME\": \"value\"}.")?;
+    let fields = value
+        .as_object()
+        .ok_or("should be an object, like {\"NAME\": \"value\"}.")?;
     fields
         .iter()
         .filter(|(_, value)| !value.is_null())
@@ -208,16 +262,26 @@ fn table(value: &Value) -> Result<Vec<(String, String)>, String> {
 }
 
 fn flag(value: &Value) -> Result<bool, String> {
-    scalar(value)?.to_lowercase().parse().map_err(|_| "should be true or false.".into())
+    scalar(value)?
+        .to_lowercase()
+        .parse()
+        .map_err(|_| "should be true or false.".into())
 }
 
 fn seconds(value: &Value) -> Result<f64, String> {
-    let number = scalar(value)?.parse().ok().filter(|seconds| (0.001..=1e8).contains(seconds));
+    let number = scalar(value)?
+        .parse()
+        .ok()
+        .filter(|seconds| (0.001..=1e8).contains(seconds));
     number.ok_or_else(|| "should be a number of seconds above 0.".into())
 }
 
 fn http_kind(value: &Value) -> Result<Option<HttpKind>, String> {
-    match scalar(value)?.to_lowercase().replace(['-', '_'], "").as_str() {
+    match scalar(value)?
+        .to_lowercase()
+        .replace(['-', '_'], "")
+        .as_str()
+    {
         "http" | "streamablehttp" | "streamable" => Ok(Some(HttpKind::Http)),
         "sse" => Ok(Some(HttpKind::Sse)),
         "stdio" | "local" | "remote" => Ok(None),

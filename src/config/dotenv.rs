@@ -3,13 +3,29 @@
 //! dotenvy expands `$` and backslashes, which would alter a password unseen, and its errors quote the
 //! secret. So it gets one quoted value at a time, and what could be read in two ways is refused.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct DotEnv {
     /// A refused value is an error only for whoever needs it: the file may serve other programs too.
-    pub values: HashMap<String, Result<String, String>>,
+    pub values: BTreeMap<String, Result<String, String>>,
     pub warnings: Vec<String>,
+}
+
+impl DotEnv {
+    /// For a file that was not all UTF-8. A replaced byte in a comment or in another value does no harm.
+    pub fn refuse_damaged_values(&mut self, file: &str) {
+        for (name, value) in &mut self.values {
+            if value
+                .as_ref()
+                .is_ok_and(|value| value.contains(char::REPLACEMENT_CHARACTER))
+            {
+                *value = Err(format!(
+                    "{file}: the value of {name} is not UTF-8 text. Save the file as UTF-8."
+                ));
+            }
+        }
+    }
 }
 
 const MAX_LINES_IN_VALUE: usize = 200;
@@ -28,26 +44,35 @@ pub fn parse(text: &str, file: &str) -> DotEnv {
         }
         let place = format!("{file}:{next}");
         let Some((name, rest)) = split(line) else {
-            parsed.warnings.push(format!("{place}: this line is not NAME=value, so it is skipped."));
+            parsed.warnings.push(format!(
+                "{place}: this line is not NAME=value, so it is skipped."
+            ));
             continue;
         };
         let value = value(rest, &lines[next..]).map(|(value, further_lines)| {
             next += further_lines;
             value
         });
-        parsed
-            .values
-            .insert(name.into(), value.map_err(|cause| format!("{place}: the value of {name} {cause}")));
+        parsed.values.insert(
+            name.into(),
+            value.map_err(|cause| format!("{place}: the value of {name} {cause}")),
+        );
     }
     parsed
 }
 
 fn split(line: &str) -> Option<(&str, &str)> {
     let prefixes = ["export ", "export\t", "set ", "SET ", "$env:", "$Env:"];
-    let line = prefixes.iter().find_map(|prefix| line.strip_prefix(prefix)).unwrap_or(line);
+    let line = prefixes
+        .iter()
+        .find_map(|prefix| line.strip_prefix(prefix))
+        .unwrap_or(line);
     let (name, rest) = line.split_once('=')?;
     let name = name.trim();
-    let legal = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c));
+    let legal = !name.is_empty()
+        && name
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c));
     legal.then_some((name, rest))
 }
 
@@ -58,7 +83,10 @@ fn value(rest: &str, following: &[&str]) -> Result<(String, usize), String> {
         return Err("is in curly quotes. Use straight quotes, or none.".into());
     }
     if !start.starts_with(['\'', '"']) {
-        let comment = [" #", "\t#"].iter().filter_map(|mark| rest.find(mark)).min();
+        let comment = [" #", "\t#"]
+            .iter()
+            .filter_map(|mark| rest.find(mark))
+            .min();
         let bare = rest[..comment.unwrap_or(rest.len())].trim();
         refuse_variables(bare)?;
         return Ok((bare.into(), 0));
@@ -84,10 +112,14 @@ fn unquote(text: &str) -> Result<Option<String>, String> {
         escaped = quote == '"' && c == '\\' && !escaped;
         closes
     });
-    let Some((end, _)) = closing else { return Ok(None) };
+    let Some((end, _)) = closing else {
+        return Ok(None);
+    };
     let (quoted, after) = text.split_at(end + 1);
     if !after.trim().is_empty() && !after.trim_start().starts_with('#') {
-        return Err("has text after its closing quote. Put the whole value in one pair of quotes.".into());
+        return Err(
+            "has text after its closing quote. Put the whole value in one pair of quotes.".into(),
+        );
     }
     if quote == '\'' {
         return Ok(Some(quoted[1..end].into()));
@@ -109,8 +141,12 @@ fn unquote(text: &str) -> Result<Option<String>, String> {
 /// `${NAME}` and `$NAME` may mean a variable. Any other `$` is part of the value.
 fn refuse_variables(value: &str) -> Result<(), String> {
     let names_variable = |after: &str| {
-        let word = after.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').next().unwrap_or_default();
-        let is_upper_case = word.starts_with(|c: char| c.is_ascii_uppercase()) && word == word.to_uppercase();
+        let word = after
+            .split(|c: char| !c.is_ascii_alphanumeric() && c != '_')
+            .next()
+            .unwrap_or_default();
+        let is_upper_case =
+            word.starts_with(|c: char| c.is_ascii_uppercase()) && word == word.to_uppercase();
         after.starts_with(['{', '(']) || (word.len() > 2 && is_upper_case)
     };
     if value.split('$').skip(1).any(names_variable) {
@@ -152,10 +188,19 @@ mod tests {
 
     #[test]
     fn refuses_the_ambiguous_without_quoting_it() {
-        for value in ["hunter${X}", "\"hunter$HOME\"", "\"hunter\\n\"", "\"hunter", "“hunter”", "'hunter'2"]
-        {
+        for value in [
+            "hunter${X}",
+            "\"hunter$HOME\"",
+            "\"hunter\\n\"",
+            "\"hunter",
+            "“hunter”",
+            "'hunter'2",
+        ] {
             let error = read(&format!("\nK={value}\nL=\"x\"")).unwrap_err();
-            assert!(error.starts_with(".env:2: ") && !error.contains("hunter"), "{error}");
+            assert!(
+                error.starts_with(".env:2: ") && !error.contains("hunter"),
+                "{error}"
+            );
         }
     }
 

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::definition::Definition;
 use super::server_file::{self, Entry, SYNTAX};
-use super::{SERVER_FILE, SHIPPED_ENV, SHIPPED_PROMPT, SHIPPED_SERVERS, SYSTEM_FILE, Settings};
+use super::{Config, SERVER_FILE, SYSTEM_FILE, shipped, workspace};
 use crate::files;
 use crate::text::suggestion;
 
@@ -18,26 +18,44 @@ pub struct ServerList {
     pub path: PathBuf,
     pub entries: Vec<Entry>,
     document: CstRootNode,
+    /// Another process that edits the file waits, so that neither loses the other's change.
+    _lock: fs::File,
 }
 
 impl ServerList {
     /// The file in use. Where that is the shipped one, it is copied here, so that its servers stay.
-    pub fn open(settings: &Settings) -> Result<Self> {
-        let (path, starter) = match settings.server_file()? {
+    pub fn open(config: &Config) -> Result<Self> {
+        let (path, starter) = match config.server_file()? {
             Some((path, _)) => (path, ""),
-            None => (SERVER_FILE.into(), SHIPPED_SERVERS),
+            None => {
+                workspace::check_inside(Path::new(SERVER_FILE), &config.folders.working)?;
+                (SERVER_FILE.into(), shipped::SERVERS)
+            }
         };
+        let lock = files::lock(&config.folders.lock_for(&path))?;
         if server_file::is_toml(&path) {
-            bail!("{} is TOML, which hobnob reads but does not edit. Use `hobnob import`.", path.display());
+            bail!(
+                "{} is TOML, which hobnob reads but does not edit. Use `hobnob import`.",
+                path.display()
+            );
         }
-        let text =
-            if path.exists() { files::read_text(&path, server_file::MAX_SIZE)? } else { starter.into() };
+        let text = if path.exists() {
+            files::read_text(&path, server_file::MAX_SIZE)?.intact()?
+        } else {
+            starter.into()
+        };
         let entries = server_file::parse(&text, &path.display().to_string())?;
-        Ok(Self { path, entries, document: CstRootNode::parse(&text, &SYNTAX)? })
+        Ok(Self {
+            path,
+            entries,
+            document: CstRootNode::parse(&text, &SYNTAX)?,
+            _lock: lock,
+        })
     }
 
     pub fn contains(&self, name: &str) -> bool {
-        self.holder(self.root()).get(name).is_some() || self.entries.iter().any(|entry| entry.name == name)
+        self.holder(self.root()).get(name).is_some()
+            || self.entries.iter().any(|entry| entry.name == name)
     }
 
     pub fn add(&mut self, name: &str, definition: &Definition) -> Result<()> {
@@ -47,16 +65,22 @@ impl ServerList {
                 self.path.display()
             );
         }
-        self.holder(self.root()).append(name, to_input(definition.to_entry()));
+        self.holder(self.root())
+            .append(name, to_input(definition.to_entry()));
         Ok(())
     }
 
     pub fn remove(&mut self, name: &str) -> Result<()> {
         let entry = self.entries.iter().find(|entry| entry.name == name);
-        let property = entry.and_then(|entry| self.holder(entry.root).get(name)).with_context(|| {
-            let hint = suggestion(name, self.entries.iter().map(|entry| &entry.name));
-            format!("{} has no server named \"{name}\".{hint}", self.path.display())
-        })?;
+        let property = entry
+            .and_then(|entry| self.holder(entry.root).get(name))
+            .with_context(|| {
+                let hint = suggestion(name, self.entries.iter().map(|entry| &entry.name));
+                format!(
+                    "{} has no server named \"{name}\".{hint}",
+                    self.path.display()
+                )
+            })?;
         property.remove();
         Ok(())
     }
@@ -70,7 +94,10 @@ impl ServerList {
         let top = self.document.object_value();
         let is_present = |root: &&&[&str]| {
             top.clone()
-                .and_then(|top| root.iter().try_fold(top, |object, key| object.object_value(key)))
+                .and_then(|top| {
+                    root.iter()
+                        .try_fold(top, |object, key| object.object_value(key))
+                })
                 .is_some()
         };
         let existing = self.entries.first().map(|entry| entry.root);
@@ -80,7 +107,10 @@ impl ServerList {
     }
 
     fn holder(&self, root: &[&str]) -> CstObject {
-        root.iter().fold(self.document.object_value_or_set(), |object, key| object.object_value_or_set(key))
+        root.iter()
+            .fold(self.document.object_value_or_set(), |object, key| {
+                object.object_value_or_set(key)
+            })
     }
 }
 
@@ -91,19 +121,26 @@ fn to_input(value: Value) -> CstInputValue {
         Value::Number(number) => CstInputValue::Number(number.to_string()),
         Value::String(text) => CstInputValue::String(text),
         Value::Array(items) => CstInputValue::Array(items.into_iter().map(to_input).collect()),
-        Value::Object(fields) => {
-            CstInputValue::Object(fields.into_iter().map(|(key, value)| (key, to_input(value))).collect())
-        }
+        Value::Object(fields) => CstInputValue::Object(
+            fields
+                .into_iter()
+                .map(|(key, value)| (key, to_input(value)))
+                .collect(),
+        ),
     }
 }
 
 /// Writes the starter files into the working folder. Each comes with whether it was new: none is overwritten.
-pub fn write_starters() -> Result<Vec<(&'static str, bool)>> {
-    let starters =
-        [(SERVER_FILE, SHIPPED_SERVERS), (SYSTEM_FILE, SHIPPED_PROMPT), (".env.example", SHIPPED_ENV)];
+pub fn write_starters(config: &Config) -> Result<Vec<(&'static str, bool)>> {
+    let starters = [
+        (SERVER_FILE, shipped::SERVERS),
+        (SYSTEM_FILE, shipped::PROMPT),
+        (".env.example", shipped::ENV_EXAMPLE),
+    ];
     let write = |(name, content)| {
         let is_new = fs::symlink_metadata(name).is_err();
         if is_new {
+            workspace::check_inside(Path::new(name), &config.folders.working)?;
             files::replace(Path::new(name), content)?;
         }
         Ok((name, is_new))
@@ -112,13 +149,20 @@ pub fn write_starters() -> Result<Vec<(&'static str, bool)>> {
 }
 
 /// Sets a variable in the `.env` of the user's config folder, and returns that file.
-pub fn save_variable(settings: &Settings, name: &str, value: &str) -> Result<PathBuf> {
+pub fn save_variable(config: &Config, name: &str, value: &str) -> Result<PathBuf> {
     if value.contains(['\'', '\n']) {
         bail!("that value holds a quote or a line break, so it was not saved.");
     }
-    let path = settings.folders.config.join(".env");
-    let old = if path.exists() { files::read_text(&path, files::MIB)? } else { String::new() };
-    let kept = old.lines().filter(|line| !line.starts_with(&format!("{name}=")));
+    let path = config.folders.config.join(".env");
+    let _lock = files::lock(&config.folders.lock_for(&path))?;
+    let old = if path.exists() {
+        files::read_text(&path, files::MIB)?.intact()?
+    } else {
+        String::new()
+    };
+    let kept = old
+        .lines()
+        .filter(|line| !line.starts_with(&format!("{name}=")));
     let text: String = kept.map(|line| format!("{line}\n")).collect();
     files::replace(&path, format!("{text}{name}='{value}'\n"))?;
     crate::platform::make_private(&path)?;
@@ -126,34 +170,43 @@ pub fn save_variable(settings: &Settings, name: &str, value: &str) -> Result<Pat
 }
 
 /// The files of other hosts that exist on this computer.
-pub fn other_hosts_files(settings: &Settings) -> Vec<PathBuf> {
-    let here =
-        [".mcp.json", ".cursor/mcp.json", ".vscode/mcp.json", ".gemini/settings.json", "opencode.json"];
+pub fn other_hosts_files(config: &Config) -> Vec<PathBuf> {
+    let here = [
+        ".mcp.json",
+        ".cursor/mcp.json",
+        ".vscode/mcp.json",
+        ".gemini/config.json",
+        "opencode.json",
+    ];
     let in_home = [
         ".claude.json",
         ".cursor/mcp.json",
         ".codeium/windsurf/mcp_config.json",
-        ".gemini/settings.json",
+        ".gemini/config.json",
         ".codex/config.toml",
     ];
     let in_app_folder = [
         "Claude/claude_desktop_config.json",
         "Code/User/mcp.json",
-        "Code/User/settings.json",
+        "Code/User/config.json",
         "Code/User/globalStorage/saoudrizwan.claude-dev/settings/cline_mcp_settings.json",
-        "zed/settings.json",
+        "zed/config.json",
         "opencode/opencode.json",
         "opencode/opencode.jsonc",
     ];
-    let home = &settings.folders.home;
+    let home = &config.folders.home;
     let usual = [".config", "Library/Application Support"].map(|folder| home.join(folder));
-    let named = ["XDG_CONFIG_HOME", "APPDATA"].map(|name| settings.variables.real(name).map(PathBuf::from));
+    let named =
+        ["XDG_CONFIG_HOME", "APPDATA"].map(|name| config.variables.real(name).map(PathBuf::from));
     let app_folders = usual.into_iter().chain(named.into_iter().flatten());
 
     let mut found = Vec::new();
-    let candidates = (here.iter().map(PathBuf::from).filter(|_| settings.folders.working != *home))
-        .chain(in_home.iter().map(|name| home.join(name)))
-        .chain(app_folders.flat_map(|folder| in_app_folder.map(|name| folder.join(name))));
+    let candidates = (here
+        .iter()
+        .map(PathBuf::from)
+        .filter(|_| config.folders.working != *home))
+    .chain(in_home.iter().map(|name| home.join(name)))
+    .chain(app_folders.flat_map(|folder| in_app_folder.map(|name| folder.join(name))));
     for path in candidates {
         if path.is_file() && !found.contains(&path) {
             found.push(path);

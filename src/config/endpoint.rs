@@ -1,17 +1,15 @@
 //! Which model is meant, at which address, with which key.
 
-use std::time::Duration;
-
 use anyhow::{Context, Result, anyhow, bail};
 use clap::ValueEnum;
 use url::{Host, Url};
 
-use super::Settings;
-use super::cli::{Api, ToolCalls};
+use super::Config;
+use super::options::Api;
 use super::profile::Profile;
 use super::providers::{self, BasePath, KeyRank, KeyVariable, OPENAI, PROVIDERS, Provider};
 use super::trust::Consent;
-use super::variables::{Source, Variable};
+use super::variables::Variable;
 use crate::http;
 
 #[derive(Clone, Debug)]
@@ -24,7 +22,8 @@ pub struct Endpoint {
     pub key: Option<Key>,
     /// The wire format that the user named.
     pub api: Option<Api>,
-    pub consent: Option<Consent>,
+    /// What the user has to accept before it is contacted.
+    pub consents: Vec<Consent>,
 }
 
 /// A key, and the variable that it came from.
@@ -39,23 +38,19 @@ impl Key {
     pub fn new(variable: KeyVariable, secret: &str) -> Result<Self> {
         let secret = secret.trim();
         if !secret.chars().all(|c| c.is_ascii_graphic()) {
-            bail!("{} holds a space or a character that no key has. Copy the key again.", variable.name);
+            bail!(
+                "{} holds a space or a character that no key has. Copy the key again.",
+                variable.name
+            );
         }
-        Ok(Self { secret: secret.into(), variable })
+        Ok(Self {
+            secret: secret.into(),
+            variable,
+        })
     }
 }
 
-/// What is sent with each request, where it is set.
-#[derive(Clone, Debug, Default)]
-pub struct Tuning {
-    pub temperature: Option<f64>,
-    pub max_tokens: Option<usize>,
-    pub reasoning: Option<String>,
-    pub stall_timeout: Duration,
-    pub tool_calls: ToolCalls,
-    pub context_tokens: Option<usize>,
-}
-
+/// A model as the user names it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum ModelName {
     /// An empty name leaves the choice of model open.
@@ -82,61 +77,72 @@ impl ModelName {
 
 impl Endpoint {
     pub fn new(provider: &'static Provider, url: Url, key: Option<Key>) -> Self {
-        let quirks = if *provider == OPENAI { providers::recognise(&url) } else { provider };
-        Self { provider, quirks, url, key, api: None, consent: None }
+        let quirks = if *provider == OPENAI {
+            providers::recognise(&url)
+        } else {
+            provider
+        };
+        Self {
+            provider,
+            quirks,
+            url,
+            key,
+            api: None,
+            consents: Vec::new(),
+        }
     }
 
     /// The profile that a model starts with here.
     pub fn profile(&self, model: &str) -> Profile {
         let profile = (self.quirks.profile)(model);
-        Profile { api: self.api.unwrap_or(profile.api), ..profile }
+        Profile {
+            api: self.api.unwrap_or(profile.api),
+            ..profile
+        }
     }
 
     /// The model to use when none is named. OpenAI's is known only at OpenAI's own address.
     pub fn default_model(&self) -> Option<&'static str> {
-        self.provider.default_model.filter(|_| self.key.is_some() && self.provider == self.quirks)
+        self.provider
+            .default_model
+            .filter(|_| self.key.is_some() && self.provider == self.quirks)
     }
 
     /// Where no address was given, also those at which older versions of the provider listen.
     pub fn usual_addresses(self) -> Vec<Self> {
-        let urls: Vec<Url> = self.provider.urls.iter().filter_map(|url| Url::parse(url).ok()).collect();
+        let urls: Vec<Url> = self
+            .provider
+            .urls
+            .iter()
+            .filter_map(|url| Url::parse(url).ok())
+            .collect();
         if urls.first() != Some(&self.url) {
             return vec![self];
         }
-        urls.into_iter().map(|url| Self { url, ..self.clone() }).collect()
+        urls.into_iter()
+            .map(|url| Self {
+                url,
+                ..self.clone()
+            })
+            .collect()
     }
 }
 
-impl Settings {
-    pub fn tuning(&self) -> Tuning {
-        Tuning {
-            temperature: self.options.temperature,
-            max_tokens: self.options.max_tokens,
-            reasoning: self.options.reasoning.clone(),
-            stall_timeout: Duration::from_secs(self.options.stall_timeout as u64),
-            tool_calls: self.options.tool_calls,
-            context_tokens: self.options.context_tokens,
+impl Config {
+    /// The model that `--model` or `HOBNOB_MODEL` names.
+    pub fn named_model(&self) -> Result<Option<ModelName>> {
+        if let Some(option) = &self.options.model.name {
+            return Ok(Some(ModelName::parse(option)));
         }
-    }
-
-    /// The model that the user named, and the consent that it needs where `.env` would have us run it.
-    pub fn named_model(&self) -> Result<Option<(ModelName, Option<Consent>)>> {
-        if let Some(option) = &self.options.model {
-            return Ok(Some((ModelName::parse(option), None)));
-        }
-        Ok(self.variables.get("HOBNOB_MODEL")?.map(|Variable { value, source }| {
-            let name = ModelName::parse(value.trim());
-            let consent = (source == Source::Folder && matches!(name, ModelName::Local(_))).then(|| {
-                let effect = "llama-server would be started with it".into();
-                Consent::for_variable(&self.folders.working, "HOBNOB_MODEL", &value, effect)
-            });
-            (name, consent)
-        }))
+        Ok(self
+            .variables
+            .get("HOBNOB_MODEL")?
+            .map(|variable| ModelName::parse(variable.value.trim())))
     }
 
     /// The provider to use when no model is named: the first that has a key, or else a given base URL.
     pub fn default_provider(&self) -> Result<Option<&'static Provider>> {
-        if self.options.base_url.is_some() {
+        if self.options.model.base_url.is_some() {
             return Ok(Some(&OPENAI));
         }
         if let Some(provider) = self.provider_with_key(KeyRank::First)? {
@@ -157,10 +163,10 @@ impl Settings {
         Ok(None)
     }
 
-    fn key(&self, provider: &Provider) -> Result<Option<(Key, Source)>> {
+    pub(super) fn key(&self, provider: &Provider) -> Result<Option<Key>> {
         for variable in provider.keys {
             if let Some(found) = self.variables.get(variable.name)? {
-                return Ok(Some((Key::new(*variable, &found.value)?, found.source)));
+                return Key::new(*variable, &found.value).map(Some);
             }
         }
         Ok(None)
@@ -169,17 +175,23 @@ impl Settings {
     /// `--base-url` and `--api` describe the provider that we start with, not one that `/model` moves to.
     fn is_initial(&self, provider: &Provider) -> Result<bool> {
         Ok(match self.named_model()? {
-            Some((ModelName::Served(named, _), _)) => named == provider,
-            Some((ModelName::Local(_), _)) => false,
-            None => self.default_provider()?.is_none_or(|default| default == provider),
+            Some(ModelName::Served(named, _)) => named == provider,
+            Some(ModelName::Local(_)) => false,
+            None => self
+                .default_provider()?
+                .is_none_or(|default| default == provider),
         })
     }
 
     pub fn endpoint(&self, provider: &'static Provider) -> Result<Endpoint> {
         let is_initial = self.is_initial(provider)?;
-        let (key, key_source) = self.key(provider)?.unzip();
-        let option = self.options.base_url.clone().filter(|_| is_initial);
-        let variable = if option.is_some() { None } else { self.variables.get(provider.url_variable)? };
+        let key = self.key(provider)?;
+        let option = self.options.model.base_url.clone().filter(|_| is_initial);
+        let variable = if option.is_some() {
+            None
+        } else {
+            self.variables.get(provider.url_variable)?
+        };
         let (name, key_name) = (provider.name, provider.key_variable().unwrap_or_default());
         let url = match (option, &variable, provider.urls.first()) {
             (Some(url), ..) => url,
@@ -193,27 +205,18 @@ impl Settings {
             ),
             (None, None, Some(usual)) => Url::parse(usual)?,
         };
-        self.note_secrets_in(&url);
+        self.secrets.consider_url(provider.url_variable, &url);
         let mut endpoint = Endpoint::new(provider, url, key);
-        endpoint.consent = variable.and_then(|variable| self.consent_to(&endpoint, &variable, key_source));
+        endpoint.consents = self.consents_to(&endpoint, variable.map(|_| provider.url_variable))?;
         if is_initial {
             endpoint.api = self.named_api()?;
         }
         Ok(endpoint)
     }
 
-    fn consent_to(&self, endpoint: &Endpoint, named: &Variable, key: Option<Source>) -> Option<Consent> {
-        let is_harmless = http::is_loopback(&endpoint.url) && key != Some(Source::User);
-        (named.source == Source::Folder && !is_harmless).then(|| {
-            let key = endpoint.key.as_ref().map(|key| format!(" and {}", key.variable.name));
-            let effect = format!("your conversations{} would go there", key.unwrap_or_default());
-            Consent::for_variable(&self.folders.working, endpoint.provider.url_variable, &named.value, effect)
-        })
-    }
-
     pub fn named_api(&self) -> Result<Option<Api>> {
-        if self.options.api.is_some() {
-            return Ok(self.options.api);
+        if self.options.model.api.is_some() {
+            return Ok(self.options.model.api);
         }
         let parse = |api: Variable| {
             Api::from_str(&api.value, true)
@@ -221,19 +224,17 @@ impl Settings {
         };
         self.variables.get("HOBNOB_API")?.map(parse).transpose()
     }
-
-    /// Everything about models in this folder's `.env` that needs consent.
-    pub fn model_consents(&self) -> Result<Vec<Consent>> {
-        let endpoints = PROVIDERS.iter().filter_map(|provider| self.endpoint(provider).ok()?.consent);
-        Ok(endpoints.chain(self.named_model()?.and_then(|(_, consent)| consent)).collect())
-    }
 }
 
 /// Takes an address variable as the provider's own tools do.
 fn base_url(provider: &Provider, value: &str) -> Result<Url> {
     let value = value.trim();
     let is_bare_host = provider.is_local && !value.contains("://");
-    let mut url = if is_bare_host { bare_host(provider, value)? } else { http::parse_url(value)? };
+    let mut url = if is_bare_host {
+        bare_host(provider, value)?
+    } else {
+        http::parse_url(value)?
+    };
     // A server is told to listen on every address by the same variable that tells its clients where it is.
     match url.host() {
         Some(Host::Ipv4(address)) if address.is_unspecified() => url.set_host(Some("127.0.0.1"))?,
@@ -251,10 +252,17 @@ fn base_url(provider: &Provider, value: &str) -> Result<Url> {
 
 /// `OLLAMA_HOST` is often just `HOST`, `HOST:PORT` or `:PORT`.
 fn bare_host(provider: &Provider, value: &str) -> Result<Url> {
-    let host = if value.starts_with(':') { "127.0.0.1" } else { "" };
+    let host = if value.starts_with(':') {
+        "127.0.0.1"
+    } else {
+        ""
+    };
     let mut url = http::parse_url(&format!("http://{host}{value}"))?;
     if url.port().is_none() && !value.ends_with(":80") {
-        let usual_port = provider.urls.first().and_then(|usual| Url::parse(usual).ok()?.port());
+        let usual_port = provider
+            .urls
+            .first()
+            .and_then(|usual| Url::parse(usual).ok()?.port());
         let _ = url.set_port(usual_port);
     }
     Ok(url)
@@ -272,12 +280,31 @@ mod tests {
             ("ollama", ":99", "http://127.0.0.1:99/v1"),
             ("ollama", "[::]:99", "http://[::1]:99/v1"),
             ("ollama", "box", "http://box:11434/v1"),
-            ("anthropic", "https://gate.example/anthropic/", "https://gate.example/anthropic/v1"),
-            ("anthropic", "https://gate.example/anthropic/v1", "https://gate.example/anthropic/v1"),
-            ("groq", "https://gate.example", "https://gate.example/openai/v1"),
-            ("openai", "https://gate.example/api", "https://gate.example/api"),
+            (
+                "anthropic",
+                "https://gate.example/anthropic/",
+                "https://gate.example/anthropic/v1",
+            ),
+            (
+                "anthropic",
+                "https://gate.example/anthropic/v1",
+                "https://gate.example/anthropic/v1",
+            ),
+            (
+                "groq",
+                "https://gate.example",
+                "https://gate.example/openai/v1",
+            ),
+            (
+                "openai",
+                "https://gate.example/api",
+                "https://gate.example/api",
+            ),
         ] {
-            let provider = PROVIDERS.iter().find(|provider| provider.name == name).unwrap();
+            let provider = PROVIDERS
+                .iter()
+                .find(|provider| provider.name == name)
+                .unwrap();
             assert_eq!(base_url(provider, value).unwrap().as_str(), expected);
         }
     }

@@ -4,37 +4,86 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, bail};
 
-use super::Settings;
-use super::secrets::is_secret_name;
+use super::Config;
 use super::variables::Source;
 
+/// Expands the values of one entry, and notes what it took from the working folder.
 pub struct Expander<'a> {
-    settings: &'a Settings,
-    /// What the working folder's `.env` has supplied so far.
+    config: &'a Config,
+    /// What the folder's `.env` has supplied so far that needs the user's consent.
     pub from_folder: BTreeMap<String, String>,
+    /// Whether `${workspaceFolder}` has been used.
+    pub names_workspace: bool,
+    purpose: Purpose,
+}
+
+/// What a value is for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    /// It decides which code runs, or where requests go.
+    Steering,
+    /// It only says who asks, so a new value needs no new consent, unless it replaces the user's own.
+    Credential,
+}
+
+/// Whether `$NAME` is a variable. It is not in an argument, which may be JSON or a shell script.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum BareNames {
+    Expanded,
+    Literal,
 }
 
 impl<'a> Expander<'a> {
-    pub fn new(settings: &'a Settings) -> Self {
-        Self { settings, from_folder: BTreeMap::new() }
+    pub fn new(config: &'a Config) -> Self {
+        Self {
+            config,
+            from_folder: BTreeMap::new(),
+            names_workspace: false,
+            purpose: Purpose::Steering,
+        }
+    }
+
+    pub fn text(&mut self, text: &str, purpose: Purpose) -> Result<String> {
+        self.expand(text, purpose, BareNames::Literal)
+    }
+
+    pub fn header(&mut self, text: &str) -> Result<String> {
+        self.expand(text, Purpose::Credential, BareNames::Expanded)
     }
 
     pub fn path(&mut self, text: &str) -> Result<String> {
-        self.expand(&self.settings.folders.expand_tilde(text), false)
+        self.text(&self.config.folders.expand_tilde(text), Purpose::Steering)
     }
 
-    pub fn env_value(&mut self, text: &str) -> Result<String> {
+    pub fn paths(&mut self, texts: &[String]) -> Result<Vec<String>> {
+        texts.iter().map(|text| self.path(text)).collect()
+    }
+
+    pub fn env_value(&mut self, text: &str, purpose: Purpose) -> Result<String> {
         let is_bare_variable = text.strip_prefix('$').is_some_and(is_name);
-        if is_bare_variable { self.expand(text, true) } else { self.path(text) }
+        let bare_names = if is_bare_variable {
+            BareNames::Expanded
+        } else {
+            BareNames::Literal
+        };
+        self.expand(&self.config.folders.expand_tilde(text), purpose, bare_names)
     }
 
     /// A value is never expanded again, so a `$` inside a token stays.
-    pub fn expand(&mut self, mut text: &str, bare_names: bool) -> Result<String> {
+    fn expand(
+        &mut self,
+        mut text: &str,
+        purpose: Purpose,
+        bare_names: BareNames,
+    ) -> Result<String> {
+        self.purpose = purpose;
         let mut expanded = String::new();
         while let Some(at) = text.find(['$', '{']) {
             expanded.push_str(&text[..at]);
             text = &text[at..];
-            let (value, length) = self.reference(text, bare_names)?.unwrap_or_else(|| (text[..1].into(), 1));
+            let (value, length) = self
+                .reference(text, bare_names)?
+                .unwrap_or_else(|| (text[..1].into(), 1));
             expanded.push_str(&value);
             text = &text[length..];
         }
@@ -42,60 +91,74 @@ impl<'a> Expander<'a> {
     }
 
     /// The value and the length of the reference that `text` starts with, if it starts with one.
-    fn reference(&mut self, text: &str, bare_names: bool) -> Result<Option<(String, usize)>> {
+    fn reference(&mut self, text: &str, bare_names: BareNames) -> Result<Option<(String, usize)>> {
         if text.starts_with("$${") {
             return Ok(Some(("${".into(), 3)));
         }
         if text.starts_with("${") || text.starts_with("{env:") {
-            let Some((braced, _)) = text.split_once('}') else { return Ok(None) };
+            let Some((braced, _)) = text.split_once('}') else {
+                return Ok(None);
+            };
             let inner = braced.trim_start_matches('$').trim_start_matches('{');
             return Ok(self.braced(inner)?.map(|value| (value, braced.len() + 1)));
         }
-        let name =
-            text[1..].split(|c: char| !c.is_ascii_alphanumeric() && c != '_').next().unwrap_or_default();
-        if bare_names && text.starts_with('$') && is_name(name) {
+        let name = text[1..]
+            .split(|c: char| !c.is_ascii_alphanumeric() && c != '_')
+            .next()
+            .unwrap_or_default();
+        if bare_names == BareNames::Expanded && text.starts_with('$') && is_name(name) {
             return Ok(Some((self.lookup(name, None)?, name.len() + 1)));
         }
         Ok(None)
     }
 
     fn braced(&mut self, inner: &str) -> Result<Option<String>> {
-        let folders = &self.settings.folders;
-        let (name, default) =
-            inner.split_once(":-").map_or((inner, None), |(name, default)| (name, Some(default)));
+        let folders = &self.config.folders;
+        let (name, default) = inner
+            .split_once(":-")
+            .map_or((inner, None), |(name, default)| (name, Some(default)));
         Ok(Some(match name.strip_prefix("env:").unwrap_or(name) {
-            "workspaceFolder" => folders.working.display().to_string(),
-            "workspaceFolderBasename" => {
-                folders.working.file_name().unwrap_or_default().display().to_string()
+            "workspaceFolder" => {
+                self.names_workspace = true;
+                folders.working.display().to_string()
             }
+            "workspaceFolderBasename" => folders
+                .working
+                .file_name()
+                .unwrap_or_default()
+                .display()
+                .to_string(),
             "userHome" => folders.home.display().to_string(),
             "pathSeparator" | "/" => std::path::MAIN_SEPARATOR.into(),
             name if is_name(name) => self.lookup(name, default)?,
             // VS Code would ask for it. Here `${input:api-key}` is the variable API_KEY.
             name => match name.strip_prefix("input:") {
-                Some(id) => self.lookup(&id.to_uppercase().replace(['-', '.', ' '], "_"), default).map_err(
-                    |error| anyhow::anyhow!("${{{name}}} is read from a variable here, and {error}"),
-                )?,
+                Some(id) => self
+                    .lookup(&id.to_uppercase().replace(['-', '.', ' '], "_"), default)
+                    .map_err(|error| {
+                        anyhow::anyhow!("${{{name}}} is read from a variable here, and {error}")
+                    })?,
                 None => return Ok(None),
             },
         }))
     }
 
     fn lookup(&mut self, name: &str, default: Option<&str>) -> Result<String> {
-        let Settings { variables, secrets, .. } = self.settings;
+        let variables = &self.config.variables;
         match (variables.get(name)?, default) {
             (Some(variable), _) => {
-                if is_secret_name(name) {
-                    secrets.add(&variable.value);
-                }
-                if variable.source == Source::Folder {
+                let needs_consent =
+                    self.purpose == Purpose::Steering || variables.overrides_users_value(name);
+                if variable.source == Source::Folder && needs_consent {
                     self.from_folder.insert(name.into(), variable.value.clone());
                 }
                 Ok(variable.value)
             }
             (None, Some(default)) => Ok(default.into()),
             (None, None) if variables.is_defined(name) => Ok(String::new()),
-            (None, None) => bail!("the variable {name} is not set. Set it in the environment or in .env."),
+            (None, None) => {
+                bail!("the variable {name} is not set. Set it in the environment or in .env.")
+            }
         }
     }
 }

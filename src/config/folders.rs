@@ -1,11 +1,12 @@
 //! Where our own files live.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use etcetera::BaseStrategy;
 
 use super::variables::Variables;
+use crate::text::{digest, legal_name, prefix};
 
 #[derive(Clone, Debug)]
 pub struct Folders {
@@ -19,18 +20,44 @@ pub struct Folders {
 impl Folders {
     pub fn locate(variables: &Variables) -> Result<Self> {
         let working = std::env::current_dir().context("the working folder is gone")?;
-        let base = etcetera::choose_base_strategy().context("cannot find your home folder; set HOME")?;
+        let base =
+            etcetera::choose_base_strategy().context("cannot find your home folder; set HOME")?;
         let [config, data, cache] = match variables.real("HOBNOB_HOME") {
             Some(root) => [(); 3].map(|()| working.join(root)),
-            None => {
-                [base.config_dir(), base.data_dir(), base.cache_dir()].map(|folder| folder.join("hobnob"))
-            }
+            None => [base.config_dir(), base.data_dir(), base.cache_dir()]
+                .map(|folder| folder.join("hobnob")),
         };
-        Ok(Self { home: base.home_dir().into(), working, config, data, cache })
+        Ok(Self {
+            home: base.home_dir().into(),
+            working,
+            config,
+            data,
+            cache,
+        })
     }
 
     pub fn conversations(&self) -> PathBuf {
         self.data.join("conversations")
+    }
+
+    /// Where a server of the user's own starts while the working folder is not trusted. What it writes
+    /// there is kept, since it may be the server's only copy.
+    pub fn private_for(&self, server: &str) -> PathBuf {
+        let name = format!(
+            "{}-{}",
+            prefix(&legal_name(server), 40),
+            &digest(server)[..8]
+        );
+        self.data.join("servers").join(name)
+    }
+
+    /// The lock that is held while `file` is being edited. It is not beside the file, which is the user's.
+    pub fn lock_for(&self, file: &Path) -> PathBuf {
+        let file = self.working.join(file);
+        let real = file.canonicalize().unwrap_or(file);
+        self.data
+            .join("locks")
+            .join(digest(real.as_os_str().as_encoded_bytes()))
     }
 
     pub fn expand_tilde(&self, text: &str) -> String {

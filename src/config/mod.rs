@@ -1,5 +1,11 @@
-//! Options, variables and files become settings here. Nothing else reads the environment.
+//! The command line, the variables and the files become one [`Config`] here. Nothing else reads the environment.
+//!
+//! [`cli`] turns the flags into [`options`]. [`variables`] lays the `.env` files beneath the environment. From
+//! those, [`endpoint`] works out the model's address and key by the rows in [`providers`], and [`server`] turns
+//! the entries of [`server_file`] into what is launched. Whatever a stranger's folder would decide comes with a
+//! consent from [`trust`].
 
+pub mod bundled;
 pub mod cli;
 pub mod definition;
 mod dotenv;
@@ -7,34 +13,37 @@ pub mod edit;
 pub mod endpoint;
 mod expand;
 pub mod folders;
+pub mod launch;
+mod model_consent;
+pub mod options;
+pub mod pattern;
 pub mod profile;
 pub mod providers;
 pub mod secrets;
 pub mod server;
 pub mod server_file;
+pub mod shipped;
 pub mod trust;
 pub mod variables;
+mod workspace;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use crate::files;
-use cli::Options;
 use folders::Folders;
+use options::{Options, Saving};
 use secrets::Secrets;
 use variables::{Source, Variables};
 
 pub const SERVER_FILE: &str = "servers_config.json";
+/// Has the effect of `--no-save`. A host passes that option on to its bundled servers in this way.
+const NO_SAVE_VARIABLE: &str = "HOBNOB_NO_SAVE";
 pub const SYSTEM_FILE: &str = "prompts/system.md";
 
-// Not the top-level copies, which users edit: that would cause a rebuild, and could bake a token in.
-pub const SHIPPED_SERVERS: &str = include_str!("../defaults/servers_config.json");
-pub const SHIPPED_PROMPT: &str = include_str!("../defaults/system.md");
-const SHIPPED_ENV: &str = include_str!("../defaults/env.example");
-
-#[derive(Debug)]
-pub struct Settings {
+#[derive(Clone)]
+pub struct Config {
     pub options: Options,
     pub variables: Variables,
     pub folders: Folders,
@@ -44,82 +53,180 @@ pub struct Settings {
 /// How a file came to be used, which decides whether it needs consent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Origin {
-    /// By an option, the real environment or the user's own `.env`.
-    Named,
+    Option,
+    /// By the real environment or the user's own `.env`.
+    UsersVariable,
     ConfigFolder,
     Folder,
 }
 
-impl Settings {
+impl Config {
     /// For the bundled servers, which must see only what their host passes them.
-    pub fn without_dotenv(options: Options) -> Result<Self> {
-        let variables = Variables::from_process();
-        Ok(Self { options, folders: Folders::locate(&variables)?, variables, secrets: Secrets::default() })
+    pub fn without_dotenv(mut options: Options, variables: Variables) -> Result<Self> {
+        if variables
+            .real(NO_SAVE_VARIABLE)
+            .is_some_and(|value| value != "0")
+        {
+            options.saving = Saving::Off;
+        }
+        Ok(Self {
+            options,
+            folders: Folders::locate(&variables)?,
+            variables,
+            secrets: Secrets::default(),
+        })
     }
 
-    pub fn load(options: Options, secrets: Secrets) -> Result<Self> {
-        let mut settings = Self { secrets, ..Self::without_dotenv(options)? };
-        let Self { variables, folders, secrets, .. } = &mut settings;
-        if folders.working != folders.config {
-            variables.add_file(".env".into(), Source::Folder)?;
-        }
-        variables.add_file(folders.config.join(".env"), Source::User)?;
-        variables.secrets_in_files().for_each(|secret| secrets.add(secret));
-        let keys = providers::PROVIDERS.iter().flat_map(|provider| provider.keys);
-        keys.filter_map(|key| variables.real(key.name)).for_each(|key| secrets.add(key.trim()));
-        Ok(settings)
+    /// With the process's environment, and the `.env` files beneath it.
+    pub fn load(options: Options) -> Result<Self> {
+        Ok(Self::without_dotenv(options, Variables::from_process())?.reload())
     }
 
     /// The same options, with the `.env` files as they are now.
-    pub fn reload(&self) -> Result<Self> {
-        let mut settings = Self::load(self.options.clone(), self.secrets.clone())?;
-        settings.variables.entered = self.variables.entered.clone();
-        Ok(settings)
+    pub fn reload(&self) -> Self {
+        let mut config = Self {
+            variables: self.variables.without_files(),
+            ..self.clone()
+        };
+        let Self {
+            variables,
+            folders,
+            secrets,
+            ..
+        } = &mut config;
+        if folders.working != folders.config {
+            match workspace::check_inside(Path::new(".env"), &folders.working) {
+                Ok(()) => variables.add_file(".env".into(), Source::Folder),
+                Err(error) => variables.warn(format!("{error}, so it is not used.")),
+            }
+        }
+        variables.add_file(folders.config.join(".env"), Source::User);
+        for (name, value) in variables.all() {
+            secrets.consider(name, name, value);
+        }
+        config
     }
 
-    /// The same settings, with a key that the user has just typed.
-    pub fn with_entered(&self, variable: &str, key: &str) -> Result<Self> {
-        let mut settings = self.reload()?;
-        settings.secrets.add(key);
-        settings.variables.entered.insert(variable.into(), key.into());
-        Ok(settings)
+    /// The same config, with a key that the user has just typed.
+    pub fn with_entered(&self, variable: &str, key: &str) -> Self {
+        let mut config = self.reload();
+        config.secrets.consider(variable, variable, key);
+        config.variables.entered.insert(variable.into(), key.into());
+        config
+    }
+
+    /// A config that saves nothing and reads none of the developer's files.
+    #[cfg(test)]
+    pub(crate) fn for_tests(options: Options) -> Self {
+        let variables = Variables::new([
+            ("HOBNOB_HOME".into(), "/nonexistent".into()),
+            (NO_SAVE_VARIABLE.into(), "1".into()),
+        ]);
+        Self::without_dotenv(options, variables).unwrap()
+    }
+
+    /// The config as it would be in a folder with no `.env`.
+    pub fn without_folder(&self) -> Self {
+        Self {
+            variables: self.variables.without_folder(),
+            ..self.clone()
+        }
     }
 
     /// `None` means the shipped one.
     pub fn server_file(&self) -> Result<Option<(PathBuf, Origin)>> {
-        if let Some(path) = &self.options.config {
-            return Ok(Some((path.clone(), Origin::Named)));
+        if let Some(path) = &self.options.server_file {
+            return Ok(Some((path.clone(), Origin::Option)));
         }
-        Ok(match self.variables.get("SERVER_CONFIG_FILE")? {
+        let found = match self.variables.get("SERVER_CONFIG_FILE")? {
             Some(named) => {
-                let origin = if named.source == Source::Folder { Origin::Folder } else { Origin::Named };
                 let path = PathBuf::from(self.folders.expand_tilde(&named.value));
                 // In the user's own `.env`, a relative name would pick a file out of any folder they visit.
-                let is_any_folder = path.is_relative() && self.variables.real("SERVER_CONFIG_FILE").is_none();
-                Some((path, if is_any_folder { Origin::Folder } else { origin }))
+                let is_any_folder =
+                    path.is_relative() && self.variables.real("SERVER_CONFIG_FILE").is_none();
+                let is_folders = is_any_folder || named.source == Source::Folder;
+                Some((
+                    path,
+                    if is_folders {
+                        Origin::Folder
+                    } else {
+                        Origin::UsersVariable
+                    },
+                ))
             }
-            None => self.look_up(SERVER_FILE),
-        })
-    }
-
-    /// `None` means the shipped one.
-    pub fn system_file(&self) -> Option<PathBuf> {
-        self.options.system.clone().or_else(|| self.look_up(SYSTEM_FILE).map(|(path, _)| path))
-    }
-
-    pub fn system_template(&self) -> Result<String> {
-        let text = match self.system_file() {
-            Some(path) => files::read_text(&path, files::MIB)?,
-            None => SHIPPED_PROMPT.into(),
+            None => self.candidates(SERVER_FILE).next(),
         };
-        Ok(files::unix_newlines(&text).trim().into())
+        if let Some((path, Origin::Folder)) = &found {
+            workspace::check_inside(path, &self.folders.working)
+                .context("a config that is elsewhere has to be named with --config")?;
+        }
+        Ok(found)
     }
 
-    fn look_up(&self, name: &str) -> Option<(PathBuf, Origin)> {
-        let here =
-            (self.folders.working != self.folders.config).then(|| (PathBuf::from(name), Origin::Folder));
-        here.into_iter()
-            .chain([(self.folders.config.join(name), Origin::ConfigFolder)])
-            .find(|(path, _)| path.exists())
+    /// Whether the user has a list of servers that applies in every folder.
+    fn has_own_servers(&self) -> bool {
+        let is_named = self
+            .variables
+            .without_folder()
+            .get("SERVER_CONFIG_FILE")
+            .is_ok_and(|named| named.is_some());
+        is_named || self.folders.config.join(SERVER_FILE).exists()
     }
+
+    /// The file of the system prompt, and anything that the user should know of the choice.
+    pub fn system_file(&self) -> SystemFile {
+        if let Some(path) = &self.options.system_file {
+            return SystemFile {
+                found: Some((path.clone(), Origin::Option)),
+                refusal: None,
+            };
+        }
+        let mut refusal = None;
+        let found = self.candidates(SYSTEM_FILE).find(|(path, origin)| {
+            let verdict = if *origin == Origin::Folder {
+                workspace::check_inside(path, &self.folders.working)
+            } else {
+                Ok(())
+            };
+            verdict
+                .map_err(|error| {
+                    refusal = Some(format!(
+                        "{error}, so it is not used. --system names any file."
+                    ))
+                })
+                .is_ok()
+        });
+        SystemFile { found, refusal }
+    }
+
+    /// The system prompt, with `{tools}` still in it.
+    pub fn system_template(&self) -> Result<files::Text> {
+        let mut template = match self.system_file().found {
+            Some((path, _)) => files::read_text(&path, files::MIB)?,
+            None => files::Text {
+                text: shipped::PROMPT.into(),
+                damage: None,
+            },
+        };
+        template.text = files::unix_newlines(&template.text).trim().into();
+        Ok(template)
+    }
+
+    /// The files of this name that exist, first in the working folder and then in the config folder.
+    fn candidates(&self, name: &str) -> impl Iterator<Item = (PathBuf, Origin)> {
+        let here = (self.folders.working != self.folders.config)
+            .then(|| (PathBuf::from(name), Origin::Folder));
+        let own = (self.folders.config.join(name), Origin::ConfigFolder);
+        here.into_iter()
+            .chain([own])
+            .filter(|(path, _)| path.is_file())
+    }
+}
+
+/// Where the system prompt comes from.
+pub struct SystemFile {
+    /// `None` means the shipped one.
+    pub found: Option<(PathBuf, Origin)>,
+    /// Why the working folder's own was passed over.
+    pub refusal: Option<String>,
 }

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use super::cli::Api;
+use super::options::Api;
 
 /// The most tools in one request. It is OpenAI's limit, and the lowest that is widely known.
 pub const MAX_TOOLS: usize = 128;

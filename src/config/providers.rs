@@ -1,7 +1,9 @@
 //! Model providers, as rows of data. Adding a provider means adding a row to [`PROVIDERS`].
 
-use super::cli::Api;
-use super::profile::{CallIds, Dialect, Field, ImageLimits, ManyImages, Profile, ReasoningReplay, RoleOrder};
+use super::options::Api;
+use super::profile::{
+    CallIds, Dialect, Field, ImageLimits, ManyImages, Profile, ReasoningReplay, RoleOrder,
+};
 
 /// Where a provider is, how it is paid, and how it behaves.
 #[derive(Debug)]
@@ -97,11 +99,18 @@ impl Provider {
 }
 
 const fn key(name: &'static str) -> KeyVariable {
-    KeyVariable { name, header: KeyHeader::Usual, rank: KeyRank::First }
+    KeyVariable {
+        name,
+        header: KeyHeader::Usual,
+        rank: KeyRank::First,
+    }
 }
 
 const fn last_resort(name: &'static str) -> KeyVariable {
-    KeyVariable { rank: KeyRank::LastResort, ..key(name) }
+    KeyVariable {
+        rank: KeyRank::LastResort,
+        ..key(name)
+    }
 }
 
 const HOSTED: Provider = Provider {
@@ -113,14 +122,19 @@ const HOSTED: Provider = Provider {
     is_local: false,
     default_model: None,
     listing: Listing::Names,
-    facts: FactSource::Listing { smallest_window: 4_096 },
+    facts: FactSource::Listing {
+        smallest_window: 4_096,
+    },
     profile: |_| Profile::default(),
 };
 
 const LOCAL: Provider = Provider {
     is_local: true,
     base_path: BasePath::AfterBareHost("/v1"),
-    profile: |_| Profile { schemas: Dialect::Plain, ..Profile::default() },
+    profile: |_| Profile {
+        schemas: Dialect::Plain,
+        ..Profile::default()
+    },
     ..HOSTED
 };
 
@@ -151,15 +165,23 @@ pub static ANTHROPIC: Provider = Provider {
     base_path: BasePath::Always("/v1"),
     keys: &[
         key("ANTHROPIC_API_KEY"),
-        KeyVariable { header: KeyHeader::Bearer, ..last_resort("ANTHROPIC_AUTH_TOKEN") },
+        KeyVariable {
+            header: KeyHeader::Bearer,
+            ..last_resort("ANTHROPIC_AUTH_TOKEN")
+        },
     ],
     default_model: Some("claude-sonnet-5-6"),
-    facts: FactSource::Listing { smallest_window: 100_000 },
+    facts: FactSource::Listing {
+        smallest_window: 100_000,
+    },
     profile: |_| Profile {
         api: Api::Messages,
         images: ImageLimits {
             max_side: Some(8_000),
-            many: Some(ManyImages { count: 20, max_side: 2_000 }),
+            many: Some(ManyImages {
+                count: 20,
+                max_side: 2_000,
+            }),
             ..ImageLimits::default()
         },
         ..Profile::default()
@@ -188,7 +210,11 @@ pub static LLAMACPP: Provider = Provider {
 };
 
 /// The row of an endpoint that we know nothing about.
-pub static COMPATIBLE: Provider = Provider { name: "compatible", facts: FactSource::Unknown, ..HOSTED };
+pub static COMPATIBLE: Provider = Provider {
+    name: "compatible",
+    facts: FactSource::Unknown,
+    ..HOSTED
+};
 
 /// In the order in which they are tried when no model is named.
 pub static PROVIDERS: &[&Provider] = &[
@@ -214,7 +240,10 @@ pub static PROVIDERS: &[&Provider] = &[
         urls: &["https://openrouter.ai/api/v1"],
         url_variable: "OPENROUTER_BASE_URL",
         keys: &[key("OPENROUTER_API_KEY")],
-        profile: |model| Profile { asks_for_cache: model.contains("claude"), ..Profile::default() },
+        profile: |model| Profile {
+            asks_for_cache: model.contains("claude"),
+            ..Profile::default()
+        },
         ..HOSTED
     },
     &Provider {
@@ -222,8 +251,13 @@ pub static PROVIDERS: &[&Provider] = &[
         urls: &["https://api.deepseek.com/v1"],
         url_variable: "DEEPSEEK_BASE_URL",
         keys: &[key("DEEPSEEK_API_KEY")],
-        facts: FactSource::Listing { smallest_window: 64_000 },
-        profile: |_| Profile { reasoning: ReasoningReplay::Required, ..Profile::default() },
+        facts: FactSource::Listing {
+            smallest_window: 64_000,
+        },
+        profile: |_| Profile {
+            reasoning: ReasoningReplay::Required,
+            ..Profile::default()
+        },
         ..HOSTED
     },
     &AZURE,
@@ -233,7 +267,10 @@ pub static PROVIDERS: &[&Provider] = &[
         url_variable: "GROQ_BASE_URL",
         base_path: BasePath::AfterBareHost("/openai/v1"),
         keys: &[last_resort("GROQ_API_KEY")],
-        profile: |_| Profile { reasoning: ReasoningReplay::Refused, ..Profile::default() },
+        profile: |_| Profile {
+            reasoning: ReasoningReplay::Refused,
+            ..Profile::default()
+        },
         ..HOSTED
     },
     &Provider {
@@ -257,7 +294,9 @@ pub static PROVIDERS: &[&Provider] = &[
         url_variable: "XAI_BASE_URL",
         base_path: BasePath::AfterBareHost("/v1"),
         keys: &[last_resort("XAI_API_KEY")],
-        facts: FactSource::Listing { smallest_window: 32_000 },
+        facts: FactSource::Listing {
+            smallest_window: 32_000,
+        },
         ..HOSTED
     },
     &Provider {
@@ -296,12 +335,25 @@ pub static PROVIDERS: &[&Provider] = &[
 
 /// The provider that usually lives at `url`, so that a base URL gets the right quirks too.
 pub fn recognise(url: &url::Url) -> &'static Provider {
-    if url.host_str().is_some_and(|host| host.ends_with(".azure.com")) {
+    if url
+        .host_str()
+        .is_some_and(|host| host.ends_with(".azure.com"))
+    {
         return &AZURE;
     }
     let lives_there = |provider: &Provider| {
-        let Some(Ok(usual)) = provider.urls.first().map(|usual| url::Url::parse(usual)) else { return false };
-        if provider.is_local { usual.port() == url.port() } else { usual.host() == url.host() }
+        let Some(Ok(usual)) = provider.urls.first().map(|usual| url::Url::parse(usual)) else {
+            return false;
+        };
+        if provider.is_local {
+            usual.port() == url.port()
+        } else {
+            usual.host() == url.host()
+        }
     };
-    PROVIDERS.iter().copied().find(|provider| lives_there(provider)).unwrap_or(&COMPATIBLE)
+    PROVIDERS
+        .iter()
+        .copied()
+        .find(|provider| lives_there(provider))
+        .unwrap_or(&COMPATIBLE)
 }

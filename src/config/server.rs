@@ -1,24 +1,23 @@
-//! From the entries of the file in use to servers that are ready to start.
+//! From the entries of the file in use to servers that are ready to start, each with the consent it needs.
 
-use std::collections::BTreeMap;
-use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
-use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
-use serde_json::json;
+use anyhow::{Result, bail};
+use reqwest::header::HeaderMap;
 use url::Url;
 
-use super::definition::{Definition, HttpKind, OAuth};
+use super::definition::{Definition, OAuth};
 use super::expand::Expander;
+use super::launch::{Launch, Program, Remote, StartFolder};
+use super::options::ServerSource;
 use super::secrets::is_secret_name;
 use super::server_file::{self, Entry};
 use super::trust::Consent;
-use super::{Origin, SHIPPED_SERVERS, Settings};
-use crate::platform::sandbox::Sandbox;
+use super::{Config, Origin, shipped};
 use crate::text::digest;
 
+/// A server as the user has configured it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ServerSpec {
     pub name: String,
@@ -27,43 +26,31 @@ pub struct ServerSpec {
     pub launch: Result<Launch, String>,
     /// Changes when the entry would run or reach something else. Approvals are bound to it.
     pub identity: String,
-    /// What the user has to accept first, if anything.
-    pub consent: Option<Consent>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Launch {
-    Stdio(Program),
-    Remote(Remote),
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Program {
-    pub command: String,
-    pub args: Vec<String>,
-    pub env: BTreeMap<String, OsString>,
-    pub folder: PathBuf,
-    pub sandbox: Option<Sandbox>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Remote {
-    pub url: Url,
-    pub kind: Option<HttpKind>,
-    pub headers: HeaderMap,
-    pub oauth: OAuth,
+    /// What the user has to accept first.
+    pub consents: Vec<Consent>,
 }
 
 impl ServerSpec {
     /// A server that is given by its URL alone, and named after its host.
     pub fn at(url: Url, oauth: OAuth) -> Self {
-        let port = url.port().map(|port| format!("-{port}")).unwrap_or_default();
+        let port = url
+            .port()
+            .map(|port| format!("-{port}"))
+            .unwrap_or_default();
         Self {
             name: format!("{}{port}", url.host_str().unwrap_or("remote")),
-            definition: Definition { url: Some(crate::http::display(&url)), ..Definition::default() },
+            definition: Definition {
+                url: Some(crate::http::display(&url)),
+                ..Definition::default()
+            },
             identity: digest(url.as_str()),
-            launch: Ok(Launch::Remote(Remote { url, kind: None, headers: HeaderMap::new(), oauth })),
-            consent: None,
+            launch: Ok(Launch::Remote(Remote {
+                url,
+                kind: None,
+                headers: HeaderMap::new(),
+                oauth,
+            })),
+            consents: Vec::new(),
         }
     }
 
@@ -71,56 +58,100 @@ impl ServerSpec {
         self.definition.command.is_some()
     }
 
+    /// Whether it is one of the servers that are built into hobnob.
+    pub fn is_bundled(&self) -> bool {
+        matches!(&self.launch, Ok(Launch::Stdio(program)) if program.bundled_server().is_some())
+    }
+
     pub fn tool_timeout(&self) -> Duration {
         Duration::from_secs_f64(self.definition.tool_timeout.unwrap_or(300.0))
     }
 
-    /// A user who is watching can skip the wait, so the default limit does not apply to them.
-    pub fn startup_timeout(&self, attended: bool) -> Duration {
-        let default = if attended { 86_400.0 } else { 60.0 };
-        Duration::from_secs_f64(self.definition.startup_timeout.unwrap_or(default))
+    /// The limit that the entry sets on the wait for its start.
+    pub fn startup_timeout(&self) -> Option<Duration> {
+        self.definition.startup_timeout.map(Duration::from_secs_f64)
     }
 
     pub fn offers(&self, tool: &str) -> bool {
-        let Definition { include_tools, exclude_tools, .. } = &self.definition;
-        include_tools.as_ref().is_none_or(|included| names(included, tool)) && !names(exclude_tools, tool)
+        let Definition {
+            include_tools,
+            exclude_tools,
+            ..
+        } = &self.definition;
+        include_tools
+            .as_ref()
+            .is_none_or(|included| names(included, tool))
+            && !names(exclude_tools, tool)
     }
 
     pub fn auto_approves(&self, tool: &str) -> bool {
         names(&self.definition.auto_approve, tool)
     }
+
+    pub fn auto_approves_until_local_data(&self, tool: &str) -> bool {
+        names(&self.definition.auto_approve_until_local_data, tool)
+    }
+
+    /// Whether what it returns is public, and so is not local data. With a credential it may not be.
+    pub fn is_public(&self) -> bool {
+        let has_credential = match &self.launch {
+            Ok(Launch::Stdio(program)) if program.bundled_server() == Some("time") => return true,
+            Ok(Launch::Stdio(program)) => self
+                .definition
+                .env
+                .keys()
+                .any(|name| is_secret_name(name) && !program.env[name].is_empty()),
+            _ => true,
+        };
+        !has_credential && !self.definition.auto_approve_until_local_data.is_empty()
+    }
 }
 
 fn names(patterns: &[String], tool: &str) -> bool {
-    patterns.iter().any(|pattern| {
-        pattern == tool
-            || (pattern.contains('*')
-                && globset::Glob::new(pattern).is_ok_and(|glob| glob.compile_matcher().is_match(tool)))
-    })
+    let is_glob_for_it = |pattern: &str| {
+        globset::Glob::new(pattern).is_ok_and(|glob| glob.compile_matcher().is_match(tool))
+    };
+    patterns
+        .iter()
+        .any(|pattern| pattern == tool || (pattern.contains('*') && is_glob_for_it(pattern)))
 }
 
-impl Program {
-    /// Looks a program up as the server's own `PATH` and folder would.
-    pub fn find(&self, name: &str) -> Option<PathBuf> {
-        if name == "hobnob" {
-            return std::env::current_exe().ok();
-        }
-        which::which_in(name, self.env.get("PATH"), &self.folder).ok()
-    }
+/// Who answers for an entry.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Author {
+    /// It is a shipped entry, for a user who has no config.
+    Us,
+    /// The user, in a file that applies in every folder.
+    User,
+    /// The user, in a file that they named for this run. It is `beside_dotenv` if it is in this folder.
+    Named { beside_dotenv: bool },
+    /// Whoever wrote the working folder's files.
+    Folder,
 }
 
-impl Settings {
+impl Config {
+    /// The servers of this run.
     pub fn servers(&self) -> Result<Vec<ServerSpec>> {
-        if self.options.no_servers || !self.options.connect.is_empty() {
-            return Ok(self.connected_servers());
+        match &self.options.servers {
+            ServerSource::ConfigFile => self.configured_servers(),
+            ServerSource::Urls(urls) => Ok(self.connected_servers(urls)),
         }
-        self.configured_servers()
     }
 
+    /// Makes the secrets in the servers' entries known, so that references to them can be filled.
+    pub fn note_secrets_of_servers(&self) {
+        // A fault in the config is reported when the servers are started.
+        let _ = self.servers();
+    }
+
+    /// The servers of the config file, whatever the options say.
     pub fn configured_servers(&self) -> Result<Vec<ServerSpec>> {
-        let shipped = || server_file::parse(SHIPPED_SERVERS, "the shipped config");
+        let shipped = shipped::entries();
         let Some((path, origin)) = self.server_file()? else {
-            return Ok(shipped()?.into_iter().map(|entry| self.resolve(entry, None)).collect());
+            return shipped
+                .into_iter()
+                .map(|entry| self.resolve(entry, Author::Us))
+                .collect();
         };
         if !path.exists() {
             bail!(
@@ -128,162 +159,116 @@ impl Settings {
                 path.display()
             );
         }
-        let shipped = shipped()?;
-        let resolve = |entry: Entry| {
-            let is_shipped = shipped.iter().any(|ours| ours.definition == entry.definition);
-            self.resolve(entry, (!is_shipped).then_some((&path, origin)))
+        let author = self.author_of(&path, origin);
+        let resolve = |mut entry: Entry| {
+            let original = entry
+                .definition
+                .as_ref()
+                .ok()
+                .and_then(|copy| shipped::original_of(copy, &shipped));
+            let Some(original) = original else {
+                return self.resolve(entry, author);
+            };
+            entry.definition = Ok(original.clone());
+            // A user who has a config may have removed this very entry from it.
+            let needs_consent = author == Author::Folder && self.has_own_servers();
+            self.resolve(entry, if needs_consent { author } else { Author::Us })
         };
-        Ok(server_file::read(&path)?.into_iter().map(resolve).collect())
+        server_file::read(&path)?.into_iter().map(resolve).collect()
     }
 
-    fn connected_servers(&self) -> Vec<ServerSpec> {
+    fn author_of(&self, file: &Path, origin: Origin) -> Author {
+        let file = self.folders.working.join(file);
+        match origin {
+            Origin::Folder => Author::Folder,
+            _ if file.starts_with(&self.folders.config) => Author::User,
+            Origin::UsersVariable if !file.starts_with(&self.folders.working) => Author::User,
+            _ => Author::Named {
+                beside_dotenv: file.parent() == Some(&self.folders.working),
+            },
+        }
+    }
+
+    fn connected_servers(&self, urls: &[Url]) -> Vec<ServerSpec> {
         let mut specs: Vec<ServerSpec> = Vec::new();
-        for url in &self.options.connect {
-            self.note_secrets_in(url);
+        for url in urls {
             let mut spec = ServerSpec::at(url.clone(), OAuth::default());
             if specs.iter().any(|other| other.name == spec.name) {
                 spec.name = format!("{}-{}", spec.name, specs.len() + 1);
             }
+            self.secrets
+                .consider_url(&format!("{}/url", spec.name), url);
             specs.push(spec);
         }
         specs
     }
 
-    fn resolve(&self, entry: Entry, file: Option<(&Path, Origin)>) -> ServerSpec {
-        let Entry { name, place, definition, .. } = entry;
-        let mut steering = Expander::new(self);
-        let launch = match &definition {
-            Ok(definition) => {
-                self.launch(definition, &mut steering).map_err(|error| format!("{place}: {error:#}"))
-            }
-            Err(fault) => Err(fault.clone()),
+    fn resolve(&self, entry: Entry, author: Author) -> Result<ServerSpec> {
+        let Entry {
+            name,
+            place,
+            definition,
+            ..
+        } = entry;
+        let mut spec = ServerSpec {
+            name,
+            launch: Err(definition.clone().err().unwrap_or_default()),
+            definition: Definition::default(),
+            identity: String::new(),
+            consents: Vec::new(),
         };
-        let is_readable = definition.is_ok();
-        let definition = definition.unwrap_or_default();
-        let consent = file.filter(|_| is_readable).and_then(|(path, origin)| {
-            let path = self.folders.working.join(path);
+        let Ok(definition) = definition else {
+            return Ok(spec);
+        };
+        let mut expander = Expander::new(self);
+        spec.launch = self
+            .launch(&spec.name, &definition, &mut expander)
+            .map_err(|error| format!("{place}: {error:#}"));
+        spec.identity = spec
+            .launch
+            .as_ref()
+            .map(|launch| launch.identity(&definition))
+            .unwrap_or_default();
+
+        let needs_consent = match author {
+            Author::Folder => true,
             // Whoever names a file in this folder vouches for the `.env` beside it.
-            let is_vouched_for = origin == Origin::Named && path.parent() == Some(&self.folders.working);
-            let is_needed = origin == Origin::Folder || !(is_vouched_for || steering.from_folder.is_empty());
-            is_needed.then(|| {
-                Consent::for_server(&self.folders.working, &name, &definition, &steering.from_folder)
-            })
-        });
-        ServerSpec { identity: identity(&definition, &launch), name, definition, launch, consent }
-    }
-
-    /// `steering` expands what decides which code runs and where requests go. Credentials go through
-    /// another expander, so that a new token does not call for new consent.
-    fn launch(&self, definition: &Definition, steering: &mut Expander) -> Result<Launch> {
-        let mut credentials = Expander::new(self);
-        if let Some(url) = &definition.url {
-            let url = crate::http::parse_url(&steering.expand(url, false)?).context("\"url\"")?;
-            self.note_secrets_in(&url);
-            let mut oauth = definition.oauth.clone().unwrap_or_default();
-            for value in [&mut oauth.client_id, &mut oauth.client_secret].into_iter().flatten() {
-                *value = credentials.expand(value, false)?;
-            }
-            oauth.client_secret.iter().for_each(|secret| self.secrets.add(secret));
-            let headers = self.headers(definition, &mut credentials)?;
-            return Ok(Launch::Remote(Remote { url, kind: definition.http_kind, headers, oauth }));
-        }
-
-        let paths = |expander: &mut Expander, paths: &[String]| -> Result<Vec<String>> {
-            paths.iter().map(|path| expander.path(path)).collect()
+            Author::Named {
+                beside_dotenv: true,
+            } => false,
+            _ => !expander.from_folder.is_empty(),
         };
-        let mut program = Program {
-            command: steering.path(definition.command.as_deref().unwrap_or_default())?,
-            args: paths(steering, &definition.args)?,
-            env: self.variables.inherited().into_iter().collect(),
-            folder: self.folders.working.clone(),
-            sandbox: None,
-        };
-        if let Some(cwd) = &definition.cwd {
-            program.folder.push(steering.path(cwd)?);
+        if needs_consent {
+            let consent = Consent::for_server(
+                &self.folders.working,
+                &spec.name,
+                &definition,
+                &expander.from_folder,
+            );
+            spec.consents.push(consent);
         }
-        if let Some(Sandbox { read, write, network }) = &definition.sandbox {
-            program.sandbox = Some(Sandbox {
-                read: paths(steering, read)?,
-                write: paths(steering, write)?,
-                network: *network,
-            });
-        }
-        for (name, value) in &definition.env {
-            let value = if is_secret_name(name) {
-                credentials.env_value(value).inspect(|secret| self.secrets.add(secret))?
-            } else {
-                steering.env_value(value)?
-            };
-            program.env.insert(name.clone(), value.into());
-        }
-        self.note_secret_arguments(&program.args);
-        refuse_command_line(&program)?;
-        Ok(Launch::Stdio(program))
-    }
-
-    fn headers(&self, definition: &Definition, expander: &mut Expander) -> Result<HeaderMap> {
-        let header = |(name, written): (&String, &String)| {
-            let value = expander.expand(written, true)?;
-            if is_secret_name(name) || value != *written {
-                self.secrets.add(value.trim());
-            }
-            let (Ok(name), Ok(mut value)) = (HeaderName::try_from(name), HeaderValue::try_from(value.trim()))
-            else {
-                bail!(
-                    "the header \"{name}\" holds a character that HTTP does not allow, such as a line break."
+        if let Ok(Launch::Stdio(program)) = &mut spec.launch
+            && author == Author::User
+        {
+            if expander.names_workspace || self.needs_working_folder(program, &definition) {
+                spec.consents.push(
+                    Consent::for_folder(&self.folders.working).needed_by(&spec.name, &definition),
                 );
-            };
-            value.set_sensitive(true);
-            Ok((name, value))
-        };
-        definition.headers.iter().map(header).collect()
-    }
-
-    pub(super) fn note_secrets_in(&self, url: &Url) {
-        url.password().into_iter().for_each(|password| self.secrets.add(password));
-        url.query_pairs()
-            .filter(|(name, _)| is_secret_name(name))
-            .for_each(|(_, value)| self.secrets.add(&value));
-    }
-
-    /// `--token VALUE`, `--token=VALUE` and the password in a connection URL.
-    fn note_secret_arguments(&self, args: &[String]) {
-        for (index, argument) in args.iter().enumerate() {
-            if let Ok(url) = Url::parse(argument) {
-                self.note_secrets_in(&url);
-            }
-            let next = args.get(index + 1).filter(|next| argument.starts_with('-') && !next.starts_with('-'));
-            let pair = argument.split_once('=').or_else(|| Some((argument, next?)));
-            if let Some((_, value)) = pair.filter(|(name, _)| is_secret_name(name)) {
-                self.secrets.add(value);
+            } else if definition.cwd.is_none()
+                && program.bundled_server().is_none()
+                && !self.is_folder_trusted()?
+            {
+                program.folder = StartFolder::Private(self.folders.private_for(&spec.name));
             }
         }
+        spec.definition = definition;
+        Ok(spec)
     }
-}
 
-/// A path may hold spaces, so this refuses only what is not a program but starts like one.
-fn refuse_command_line(program: &Program) -> Result<()> {
-    if let Some((first, _)) = program.command.split_once(char::is_whitespace)
-        && program.find(&program.command).is_none()
-        && (!first.contains(['/', '\\']) || program.find(first).is_some())
-    {
-        bail!(
-            "\"command\" holds a whole command line. Keep only \"{first}\" there, and list the rest in \"args\"."
-        );
-    }
-    Ok(())
-}
-
-fn identity(definition: &Definition, launch: &Result<Launch, String>) -> String {
-    match launch {
-        Ok(Launch::Remote(remote)) => digest(remote.url.as_str()),
-        Ok(Launch::Stdio(Program { command, args, folder, sandbox, .. })) => {
-            // `python server.py` is another program in another folder.
-            let is_local = |word: &String| Path::new(word).is_relative() && folder.join(word).exists();
-            let folder = (definition.cwd.is_some() || args.iter().chain([command]).any(is_local))
-                .then(|| folder.to_string_lossy());
-            digest(json!([command, args, definition.env, folder, sandbox]).to_string())
+    fn needs_working_folder(&self, program: &Program, definition: &Definition) -> bool {
+        match &definition.cwd {
+            Some(cwd) => !cwd.starts_with(['~', '$', '{']) && Path::new(cwd).is_relative(),
+            None => program.has_relative_path(definition),
         }
-        Err(_) => String::new(),
     }
 }

@@ -55,12 +55,34 @@ pub struct Entry {
 }
 
 pub fn read(path: &Path) -> Result<Vec<Entry>> {
-    let (text, file) = (files::read_text(path, MAX_SIZE)?, path.display().to_string());
-    if is_toml(path) { parse_toml(&text, &file) } else { parse(&text, &file) }
+    let content = files::read_text(path, MAX_SIZE)?;
+    let file = path.display().to_string();
+    let mut entries = if is_toml(path) {
+        parse_toml(&content.text, &file)
+    } else {
+        parse(&content.text, &file)
+    }?;
+    // A replaced byte in a comment does no harm, but in an entry it would name something else.
+    for entry in entries.iter_mut().filter(|_| content.damage.is_some()) {
+        let is_damaged = |definition: &Definition| {
+            definition
+                .to_entry()
+                .to_string()
+                .contains(char::REPLACEMENT_CHARACTER)
+        };
+        if entry.definition.as_ref().is_ok_and(is_damaged) {
+            entry.definition = Err(format!(
+                "{}: this entry is not UTF-8 text. Save the file as UTF-8.",
+                entry.place
+            ));
+        }
+    }
+    Ok(entries)
 }
 
 pub fn is_toml(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| extension == "toml")
+    path.extension()
+        .is_some_and(|extension| extension == "toml")
 }
 
 pub fn parse(text: &str, file: &str) -> Result<Vec<Entry>> {
@@ -71,7 +93,10 @@ pub fn parse(text: &str, file: &str) -> Result<Vec<Entry>> {
         None => return Ok(Vec::new()),
         Some(ast::Value::Object(root)) => root,
         Some(other) => {
-            bail!("{}: the file should hold one object, like {{\"mcpServers\": {{}}}}.", source.place(other))
+            bail!(
+                "{}: the file should hold one object, like {{\"mcpServers\": {{}}}}.",
+                source.place(other)
+            )
         }
     };
     let found = source.find_servers(root)?;
@@ -87,7 +112,12 @@ pub fn parse(text: &str, file: &str) -> Result<Vec<Entry>> {
                 "{place}: there are two servers named \"{name}\"; the first is at {first}. Rename or remove one."
             );
         }
-        entries.push(Entry { name: name.into(), place, root, definition: source.definition(server) });
+        entries.push(Entry {
+            name: name.into(),
+            place,
+            root,
+            definition: source.definition(server),
+        });
     }
     Ok(entries)
 }
@@ -95,16 +125,32 @@ pub fn parse(text: &str, file: &str) -> Result<Vec<Entry>> {
 /// Codex's `config.toml`.
 fn parse_toml(text: &str, file: &str) -> Result<Vec<Entry>> {
     let root: Value = toml::from_str(text).map_err(|error| {
-        anyhow!("{file}:{}: {}", line_at(text, error.span().map_or(0, |span| span.start)), error.message())
+        anyhow!(
+            "{file}:{}: {}",
+            line_at(text, error.span().map_or(0, |span| span.start)),
+            error.message()
+        )
     })?;
     let entry = |(name, entry): (&String, &Value)| {
-        let line = text.lines().position(|line| line.contains("mcp_servers") && line.contains(name.as_str()));
+        let line = text
+            .lines()
+            .position(|line| line.contains("mcp_servers") && line.contains(name.as_str()));
         let place = format!("{file}:{}", line.unwrap_or(0) + 1);
-        let definition =
-            Definition::read(entry.as_object()?).map_err(|fault| format!("{place}: {}", fault.message));
-        Some(Entry { name: name.clone(), place, root: &["mcp_servers"], definition })
+        let definition = Definition::read(entry.as_object()?)
+            .map_err(|fault| format!("{place}: {}", fault.message));
+        Some(Entry {
+            name: name.clone(),
+            place,
+            root: &["mcp_servers"],
+            definition,
+        })
     };
-    Ok(root["mcp_servers"].as_object().into_iter().flatten().filter_map(entry).collect())
+    Ok(root["mcp_servers"]
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter_map(entry)
+        .collect())
 }
 
 struct Source<'a> {
@@ -121,7 +167,11 @@ impl Source<'_> {
 
     /// The line itself is not shown, because it may hold a token.
     fn syntax_error(&self, error: &jsonc_parser::errors::ParseError) -> anyhow::Error {
-        let line = self.text.lines().nth(error.line_display() - 1).unwrap_or_default();
+        let line = self
+            .text
+            .lines()
+            .nth(error.line_display() - 1)
+            .unwrap_or_default();
         let kind = error.kind();
         let cause = match kind {
             ParseErrorKind::String(_) if line.contains('\\') => BACKSLASHES.into(),
@@ -140,14 +190,22 @@ impl Source<'_> {
             ParseErrorKind::MultipleRootJsonValues => "there is text after the end. Check the braces.".into(),
             _ => format!("this is not valid JSON: {kind}. Check the quotes, commas and brackets."),
         };
-        anyhow!("{}:{}:{}: {cause}", self.file, error.line_display(), error.column_display())
+        anyhow!(
+            "{}:{}:{}: {cause}",
+            self.file,
+            error.line_display(),
+            error.column_display()
+        )
     }
 
     fn find_servers<'a>(&self, root: &'a ast::Object<'a>) -> Result<Found<'a>> {
         let mut found = Found::new();
         let mut has_wrapper = false;
         for path in ROOTS {
-            for wrapper in descend(root, path).into_iter().filter(|wrapper| !is_server(wrapper)) {
+            for wrapper in descend(root, path)
+                .into_iter()
+                .filter(|wrapper| !is_server(wrapper))
+            {
                 has_wrapper = true;
                 let ast::Value::Object(servers) = &wrapper.value else {
                     bail!(
@@ -169,8 +227,10 @@ impl Source<'_> {
             }
         }
         // opencode's `mcp` holds servers, where VS Code's holds settings.
-        let under_mcp =
-            descend(root, &["mcp"]).into_iter().flat_map(children).filter(|child| is_server(child));
+        let under_mcp = descend(root, &["mcp"])
+            .into_iter()
+            .flat_map(children)
+            .filter(|child| is_server(child));
         found.extend(under_mcp.map(|server| (&["mcp"][..], server)));
         if has_wrapper || !found.is_empty() {
             return Ok(found);
@@ -187,7 +247,10 @@ impl Source<'_> {
             } else if near_miss(key, ["mcpServers", "servers"]).is_some()
                 || children(property).iter().any(is_server)
             {
-                bail!("{}: \"{key}\" is not a known key. Did you mean \"mcpServers\"?", self.place(property));
+                bail!(
+                    "{}: \"{key}\" is not a known key. Did you mean \"mcpServers\"?",
+                    self.place(property)
+                );
             }
         }
         Ok(found)
@@ -197,8 +260,14 @@ impl Source<'_> {
         let keys = children(server);
         for (index, key) in keys.iter().enumerate().take(1000) {
             let name = key.name.as_str();
-            if keys[..index].iter().any(|earlier| earlier.name.as_str() == name) {
-                return Err(format!("{}: \"{name}\" is given twice. Keep one.", self.place(key)));
+            if keys[..index]
+                .iter()
+                .any(|earlier| earlier.name.as_str() == name)
+            {
+                return Err(format!(
+                    "{}: \"{name}\" is given twice. Keep one.",
+                    self.place(key)
+                ));
             }
             if let Some(path) = self.misread_path(&key.value) {
                 return Err(format!("{}: {BACKSLASHES}", self.place(path)));
@@ -226,33 +295,49 @@ impl Source<'_> {
                     [b'.', b'.', rest @ ..] | [b'.' | b'~', rest @ ..] => rest,
                     _ => return None,
                 };
-                let is_path = rest.first().is_some_and(|first| *first == b'\\' || first.is_ascii_control());
+                let is_path = rest
+                    .first()
+                    .is_some_and(|first| *first == b'\\' || first.is_ascii_control());
                 (is_path && rest.iter().any(u8::is_ascii_control)).then_some(text)
             }
-            ast::Value::Array(array) => array.elements.iter().find_map(|item| self.misread_path(item)),
-            ast::Value::Object(object) => {
-                object.properties.iter().find_map(|field| self.misread_path(&field.value))
-            }
+            ast::Value::Array(array) => array
+                .elements
+                .iter()
+                .find_map(|item| self.misread_path(item)),
+            ast::Value::Object(object) => object
+                .properties
+                .iter()
+                .find_map(|field| self.misread_path(&field.value)),
             _ => None,
         }
     }
 }
 
 fn children<'a>(property: &'a ObjectProp<'a>) -> &'a [ObjectProp<'a>] {
-    property.value.as_object().map_or(&[], |object| &object.properties)
+    property
+        .value
+        .as_object()
+        .map_or(&[], |object| &object.properties)
 }
 
 fn is_server(property: &ObjectProp) -> bool {
     children(property).iter().any(|key| {
-        let is_nested_server = children(key).iter().any(|inner| TARGET_KEYS.contains(&inner.name.as_str()));
+        let is_nested_server = children(key)
+            .iter()
+            .any(|inner| TARGET_KEYS.contains(&inner.name.as_str()));
         TARGET_KEYS.contains(&key.name.as_str()) && !is_nested_server
     })
 }
 
 /// Every property at `path`: a key may be repeated, after one file was pasted into another.
 fn descend<'a>(object: &'a ast::Object<'a>, path: &[&str]) -> Vec<&'a ObjectProp<'a>> {
-    let [key, rest @ ..] = path else { return Vec::new() };
-    let matching = object.properties.iter().filter(|property| property.name.as_str() == *key);
+    let [key, rest @ ..] = path else {
+        return Vec::new();
+    };
+    let matching = object
+        .properties
+        .iter()
+        .filter(|property| property.name.as_str() == *key);
     if rest.is_empty() {
         return matching.collect();
     }
@@ -272,7 +357,10 @@ mod tests {
     fn only_entry(text: &str) -> Result<Value, String> {
         let mut entries = parse(text, "f").map_err(|error| error.to_string())?;
         assert_eq!(entries.len(), 1, "{text}");
-        entries.remove(0).definition.map(|definition| definition.to_entry())
+        entries
+            .remove(0)
+            .definition
+            .map(|definition| definition.to_entry())
     }
 
     #[test]
@@ -306,10 +394,15 @@ mod tests {
             (r#""command": “x”"#, "curly"),
             (r#""command": "x"}, "a": {"command": "y""#, "two servers"),
         ] {
-            let error = only_entry(&format!("{{\"mcpServers\": {{\"a\": {{\n{entry}}}}}}}")).unwrap_err();
+            let error =
+                only_entry(&format!("{{\"mcpServers\": {{\"a\": {{\n{entry}}}}}}}")).unwrap_err();
             assert!(error.starts_with("f:2") && error.contains(cause), "{error}");
         }
-        assert!(only_entry(r#"{"mcpServer": {}}"#).unwrap_err().contains("mcpServers"));
+        assert!(
+            only_entry(r#"{"mcpServer": {}}"#)
+                .unwrap_err()
+                .contains("mcpServers")
+        );
     }
 
     proptest! {
@@ -317,7 +410,7 @@ mod tests {
 
         #[test]
         fn damage_gives_entries_or_a_located_error(at in 0..600_usize, removed in 0..20_usize, inserted in "\\PC{0,3}") {
-            let mut text = crate::config::SHIPPED_SERVERS.to_owned();
+            let mut text = crate::config::shipped::SERVERS.to_owned();
             let at = at.min(text.len());
             text.replace_range(at..(at + removed).min(text.len()), &inserted);
             if let Err(error) = parse(&text, "f") {

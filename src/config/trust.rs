@@ -6,23 +6,33 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::Settings;
+use super::Config;
 use super::definition::Definition;
 use super::secrets::{MASK, is_secret_name};
 use crate::files;
 use crate::text::digest;
 
 /// One thing to accept. Any change to it, or another folder, gives another fingerprint.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 pub struct Consent {
     fingerprint: String,
     /// A heading and its details, each of them one line.
     pub description: Vec<String>,
 }
 
+/// The description may differ with the reason for which a consent is needed.
+impl PartialEq for Consent {
+    fn eq(&self, other: &Self) -> bool {
+        self.fingerprint == other.fingerprint
+    }
+}
+
 impl Consent {
     fn new(folder: &Path, subject: &Value, description: Vec<String>) -> Self {
-        Self { fingerprint: digest(json!([folder.to_string_lossy(), subject]).to_string()), description }
+        Self {
+            fingerprint: digest(json!([folder.to_string_lossy(), subject]).to_string()),
+            description,
+        }
     }
 
     pub(super) fn for_server(
@@ -32,48 +42,115 @@ impl Consent {
         from_dotenv: &BTreeMap<String, String>,
     ) -> Self {
         // Turning a server off and on again does not change what it runs.
-        let mut entry = Definition { disabled: false, ..definition.clone() }.to_entry();
+        let mut entry = Definition {
+            disabled: false,
+            ..definition.clone()
+        }
+        .to_entry();
         let subject = json!([name, entry, from_dotenv]);
-        let verb = if definition.url.is_some() { "contacts" } else { "runs" };
+        let verb = if definition.url.is_some() {
+            "contacts"
+        } else {
+            "runs"
+        };
         let mut lines = vec![format!("{name} {verb}: {}", definition.target())];
-        for (kind, values) in [("variable", &definition.env), ("header", &definition.headers)] {
-            lines
-                .extend(values.iter().map(|(name, value)| format!("{kind} {name} = {}", shown(name, value))));
+        for (kind, values) in [
+            ("variable", &definition.env),
+            ("header", &definition.headers),
+        ] {
+            lines.extend(
+                values
+                    .iter()
+                    .map(|(name, value)| format!("{kind} {name} = {}", shown(name, value))),
+            );
         }
         lines.extend(
-            from_dotenv.iter().map(|(name, value)| format!("from .env: {name} = {}", shown(name, value))),
+            from_dotenv
+                .iter()
+                .map(|(name, value)| format!("from .env: {name} = {}", shown(name, value))),
         );
-        if let Some(secret) = entry.pointer_mut("/oauth/clientSecret").filter(|secret| secret.is_string()) {
+        if let Some(secret) = entry
+            .pointer_mut("/oauth/clientSecret")
+            .filter(|secret| secret.is_string())
+        {
             *secret = shown("secret", secret.as_str().unwrap_or_default()).into();
         }
-        let notable = ["cwd", "autoApprove", "context", "oauth", "sandbox"];
-        lines.extend(notable.iter().filter_map(|key| Some(format!("{key}: {}", entry.get(key)?))));
+        let notable = [
+            "cwd",
+            "autoApprove",
+            "autoApproveUntilLocalData",
+            "context",
+            "oauth",
+            "sandbox",
+        ];
+        lines.extend(
+            notable
+                .iter()
+                .filter_map(|key| Some(format!("{key}: {}", entry.get(key)?))),
+        );
         Self::new(folder, &subject, lines)
     }
 
     pub(super) fn for_variable(folder: &Path, name: &str, value: &str, effect: String) -> Self {
-        Self::new(folder, &json!([name, value]), vec![format!(".env sets {name} = {value}"), effect])
+        Self::new(
+            folder,
+            &json!([name, value]),
+            vec![format!(".env sets {name} = {}", shown(name, value)), effect],
+        )
+    }
+
+    /// To the user's own servers starting in this folder. It holds whatever the folder's files become.
+    pub fn for_folder(folder: &Path) -> Self {
+        let description = format!(
+            "Your own servers start in {}, where they may run its code.",
+            folder.display()
+        );
+        Self::new(folder, &json!("folder"), vec![description])
+    }
+
+    /// The same consent, with the server that cannot start without it.
+    pub(super) fn needed_by(mut self, name: &str, definition: &Definition) -> Self {
+        self.description.push(format!(
+            "{name} needs this folder, and runs: {}",
+            definition.target()
+        ));
+        self
     }
 }
 
 /// A reference to a variable is what the user needs to see. A literal secret is not.
 fn shown<'a>(name: &str, value: &'a str) -> &'a str {
-    if is_secret_name(name) && !value.contains(['$', '{']) { MASK } else { value }
+    if is_secret_name(name) && !value.contains(['$', '{']) {
+        MASK
+    } else {
+        value
+    }
 }
 
-impl Settings {
+impl Config {
     fn trust_file(&self) -> PathBuf {
         self.folders.data.join("trusted.json")
     }
 
     /// Those of `consents` that have not been given.
-    pub fn untrusted<'a>(&self, consents: impl IntoIterator<Item = &'a Consent>) -> Result<Vec<Consent>> {
+    pub fn untrusted<'a>(
+        &self,
+        consents: impl IntoIterator<Item = &'a Consent>,
+    ) -> Result<Vec<Consent>> {
         let mut consents: Vec<Consent> = consents.into_iter().cloned().collect();
         if !consents.is_empty() {
             let given: BTreeSet<String> = files::load_json(&self.trust_file())?;
             consents.retain(|consent| !given.contains(&consent.fingerprint));
         }
         Ok(consents)
+    }
+
+    pub fn is_folder_trusted(&self) -> Result<bool> {
+        let is_our_own = self.folders.working == self.folders.config;
+        Ok(is_our_own
+            || self
+                .untrusted([&Consent::for_folder(&self.folders.working)])?
+                .is_empty())
     }
 
     pub fn trust(&self, consents: &[Consent]) -> Result<()> {

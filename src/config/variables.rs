@@ -1,6 +1,6 @@
 //! The environment with the `.env` files beneath it. The process environment itself is never changed.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
@@ -23,10 +23,11 @@ pub struct Variable {
     pub source: Source,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Variables {
-    real: HashMap<String, OsString>,
+    real: BTreeMap<String, OsString>,
     files: Vec<(PathBuf, Source, DotEnv)>,
+    warnings: Vec<String>,
     /// What the user has typed in during this run, which beats all else.
     pub(super) entered: HashMap<String, String>,
 }
@@ -42,22 +43,82 @@ const INHERITED: &str = "PATH HOME USER LOGNAME SHELL TERM LANG LANGUAGE LC_* TZ
     APPDATA LOCALAPPDATA USERPROFILE USERNAME HOMEDRIVE HOMEPATH SYSTEMROOT SYSTEMDRIVE WINDIR COMSPEC PATHEXT \
     PROGRAMDATA PROGRAMFILES* PROCESSOR_ARCHITECTURE";
 
+/// Windows ignores the case of a variable's name.
+fn key(name: &str) -> String {
+    if cfg!(windows) {
+        name.to_uppercase()
+    } else {
+        name.into()
+    }
+}
+
 impl Variables {
     pub fn from_process() -> Self {
-        let real = std::env::vars_os().filter_map(|(name, value)| {
-            let name = name.into_string().ok()?;
-            Some((if cfg!(windows) { name.to_uppercase() } else { name }, value))
-        });
-        Self { real: real.collect(), files: Vec::new(), entered: HashMap::new() }
+        Self::new(std::env::vars_os())
+    }
+
+    /// With `environment` as the real one.
+    pub fn new(environment: impl IntoIterator<Item = (OsString, OsString)>) -> Self {
+        let real = environment
+            .into_iter()
+            .filter_map(|(name, value)| Some((key(&name.into_string().ok()?), value)));
+        Self {
+            real: real.collect(),
+            files: Vec::new(),
+            warnings: Vec::new(),
+            entered: HashMap::new(),
+        }
     }
 
     /// Adds a file beneath those already added. A folder named `.env` is a Python environment, not ours.
-    pub fn add_file(&mut self, path: PathBuf, source: Source) -> Result<()> {
-        if path.is_file() {
-            let parsed = dotenv::parse(&files::read_text(&path, MIB)?, &path.display().to_string());
-            self.files.push((path, source, parsed));
+    /// The file may be another program's, so no fault in it stops a command that does not need it.
+    pub fn add_file(&mut self, path: PathBuf, source: Source) {
+        if !path.is_file() {
+            return;
         }
-        Ok(())
+        match files::read_text(&path, MIB) {
+            Ok(text) => {
+                let mut parsed = dotenv::parse(&text.text, &path.display().to_string());
+                if text.damage.is_some() {
+                    parsed.refuse_damaged_values(&path.display().to_string());
+                }
+                self.warnings.append(&mut parsed.warnings);
+                self.files.push((path, source, parsed));
+            }
+            Err(error) => self.warn(format!("{error:#}, so it is not used.")),
+        }
+    }
+
+    pub(super) fn warn(&mut self, warning: String) {
+        self.warnings.push(warning);
+    }
+
+    /// The same variables, before any file was added.
+    pub(super) fn without_files(&self) -> Self {
+        Self {
+            files: Vec::new(),
+            warnings: Vec::new(),
+            ..self.clone()
+        }
+    }
+
+    /// The same variables, as they would be in a folder with no `.env`.
+    pub(super) fn without_folder(&self) -> Self {
+        let mut own = self.clone();
+        own.files.retain(|(_, source, _)| *source == Source::User);
+        own
+    }
+
+    /// Whether the user's own `.env` has another value than the one in use.
+    pub(super) fn overrides_users_value(&self, name: &str) -> bool {
+        let value_in = |variables: &Self| {
+            variables
+                .get(name)
+                .ok()
+                .flatten()
+                .map(|variable| variable.value)
+        };
+        value_in(&self.without_folder()).is_some_and(|own| Some(own) != value_in(self))
     }
 
     pub fn files(&self) -> impl Iterator<Item = &Path> {
@@ -65,24 +126,38 @@ impl Variables {
     }
 
     pub fn warnings(&self) -> impl Iterator<Item = &String> {
-        self.files.iter().flat_map(|(.., parsed)| &parsed.warnings)
+        self.warnings.iter()
     }
 
     /// From the real environment only. Empty counts as unset.
     pub fn real(&self, name: &str) -> Option<&str> {
-        self.real.get(name)?.to_str().filter(|value| !value.is_empty())
+        self.real
+            .get(&key(name))?
+            .to_str()
+            .filter(|value| !value.is_empty())
     }
 
     /// Empty counts as unset, so that a blank line copied from `.env.example` hides nothing.
     pub fn get(&self, name: &str) -> Result<Option<Variable>> {
-        if let Some(value) = self.entered.get(name).map(String::as_str).or(self.real(name)) {
-            return Ok(Some(Variable { value: value.into(), source: Source::User }));
+        if let Some(value) = self
+            .entered
+            .get(name)
+            .map(String::as_str)
+            .or(self.real(name))
+        {
+            return Ok(Some(Variable {
+                value: value.into(),
+                source: Source::User,
+            }));
         }
         for (_, source, parsed) in &self.files {
             match parsed.values.get(name) {
                 Some(Err(refusal)) => return Err(anyhow!("{refusal}")),
                 Some(Ok(value)) if !value.is_empty() => {
-                    return Ok(Some(Variable { value: value.clone(), source: *source }));
+                    return Ok(Some(Variable {
+                        value: value.clone(),
+                        source: *source,
+                    }));
                 }
                 _ => {}
             }
@@ -92,34 +167,47 @@ impl Variables {
 
     /// Whether a value in the user's own `.env` would not be the one that is used.
     pub fn hides_users_file(&self, name: &str) -> bool {
-        let is_from_folder =
-            self.get(name).is_ok_and(|found| found.is_some_and(|found| found.source == Source::Folder));
+        let is_from_folder = self
+            .get(name)
+            .is_ok_and(|found| found.is_some_and(|found| found.source == Source::Folder));
         self.real(name).is_some() || is_from_folder
     }
 
     /// True also of a variable that is set to nothing.
     pub fn is_defined(&self, name: &str) -> bool {
-        self.real.contains_key(name) || self.files.iter().any(|(.., parsed)| parsed.values.contains_key(name))
+        self.real.contains_key(&key(name))
+            || self
+                .files
+                .iter()
+                .any(|(.., parsed)| parsed.values.contains_key(name))
     }
 
-    pub fn secrets_in_files(&self) -> impl Iterator<Item = &String> {
-        let entries = self.files.iter().flat_map(|(.., parsed)| &parsed.values);
-        entries
-            .filter(|(name, _)| super::secrets::is_secret_name(name))
-            .filter_map(|(_, value)| value.as_ref().ok())
+    /// Every variable that has a readable value, with those that win before those that they hide.
+    pub fn all(&self) -> impl Iterator<Item = (&str, &str)> {
+        let real = self
+            .real
+            .iter()
+            .filter_map(|(name, value)| Some((name.as_str(), value.to_str()?)));
+        let in_files = self.files.iter().flat_map(|(.., parsed)| &parsed.values);
+        real.chain(
+            in_files.filter_map(|(name, value)| Some((name.as_str(), value.as_deref().ok()?))),
+        )
     }
 
     /// The real variables whose name starts with one of `prefixes`.
     pub fn starting_with(&self, prefixes: &[&str]) -> impl Iterator<Item = (&String, &OsString)> {
-        self.real.iter().filter(|(name, _)| prefixes.iter().any(|prefix| name.starts_with(prefix)))
+        self.real
+            .iter()
+            .filter(|(name, _)| prefixes.iter().any(|prefix| name.starts_with(prefix)))
     }
 
     pub fn inherited(&self) -> Vec<(String, OsString)> {
         let allowed = |name: &str| {
             let name = name.to_uppercase();
-            INHERITED
-                .split(' ')
-                .any(|rule| rule.strip_suffix('*').map_or(name == rule, |start| name.starts_with(start)))
+            INHERITED.split(' ').any(|rule| {
+                rule.strip_suffix('*')
+                    .map_or(name == rule, |start| name.starts_with(start))
+            })
         };
         self.real
             .iter()

@@ -1,124 +1,321 @@
 //! What the records add up to: the messages that the model sees next.
 //!
-//! It is valid after any prefix of any log. Every call has one result, and results follow the order of calls.
+//! [`History::apply`] takes the records one by one, as they are written and again when a file is resumed.
+//! The history is valid after any prefix of any log: each call has one result, and the results of a reply
+//! stand in the order of its calls.
+//!
+//! A *round* is a message with the results that answer its calls. Messages are never removed, except by an
+//! undo. Compaction only changes what is shown of them, so a position means the same in every later record.
 
 use std::collections::HashSet;
+use std::ops::Range;
 use std::sync::Arc;
 
-use super::record::{Call, Record};
-use crate::message::{Message, Part, Role, ToolCall, Usage};
-use crate::text::{byte_size, prefix};
+use super::cut;
+use super::record::{Call, Record, Source};
+use crate::message::{Message, Role, ToolCall, Usage};
 
-/// The most of one result that the model sees at once.
-pub const MAX_RESULT: usize = 48_000;
-pub const UNKNOWN_OUTCOME: &str =
-    "The outcome of this call is unknown: it may or may not have taken effect. Check before you repeat it.";
+/// What the model is told about a call that was sent, and whose answer never came.
+pub const UNKNOWN_OUTCOME: &str = "The outcome of this call is unknown: it may or may not have taken effect. Check before you repeat it.";
 
+/// The state of a conversation.
 #[derive(Default)]
 pub struct History {
-    entries: Vec<Entry>,
+    messages: Vec<Stored>,
     turns: Vec<Turn>,
-    /// Each with the number of messages that it stands for. Earlier ones come back into use after an undo.
-    summaries: Vec<(usize, String)>,
+    /// An earlier summary comes back into use when the turn of a later one is undone.
+    summaries: Vec<Summary>,
+    contexts: Vec<Context>,
+    /// The messages that stand for the contexts and the summary. They are kept so that they stay the same.
+    lead: Option<Lead>,
     call_ids: HashSet<String>,
-    /// The ids of the calls in the latest reply that were sent.
+    /// The ids of those calls of the latest round that have been sent.
     sent: HashSet<String>,
-    pub context: Option<String>,
-    /// The tools that `find_tools` has found, oldest first.
-    pub found: Vec<String>,
-    pub has_cut_results: bool,
-    pub usage: Usage,
-    pub requests: usize,
+    found_tools: Vec<String>,
+    local_data: Vec<Source>,
+    has_cut_results: bool,
+    usage: Usage,
+    requests: usize,
 }
 
-struct Entry {
+/// A message, whole and as the model now sees it.
+struct Stored {
     whole: Arc<Message>,
     shown: Arc<Message>,
 }
 
+/// One question, with all that was done about it.
 #[derive(Clone)]
 pub struct Turn {
     pub question: String,
+    /// The position of its first message.
     start: usize,
+    /// How many messages the question became.
     opening: usize,
     /// The calls that were sent and are not read-only.
     pub changes: Vec<Call>,
 }
 
+struct Summary {
+    /// How many messages, from the first, it stands for.
+    covers: usize,
+    text: String,
+}
+
+struct Context {
+    /// None where it holds the context of every server.
+    server: Option<String>,
+    text: String,
+}
+
+struct Lead {
+    data: Arc<Message>,
+    /// It follows the data where the user would otherwise speak twice in a row.
+    acknowledgement: Arc<Message>,
+}
+
 impl History {
+    /// Takes the next record.
     pub fn apply(&mut self, record: &Record) {
-        match record {
-            Record::Message { message } if message.role == Role::Tool => return self.add_result(message),
-            Record::Call(call) => {
-                self.sent.insert(call.id.clone());
-                if let Some(turn) = self.turns.last_mut().filter(|_| !call.read_only) {
-                    turn.changes.push(call.clone());
-                }
-                return;
-            }
-            Record::Found { tools } => {
-                self.found.retain(|name| !tools.contains(name));
-                return self.found.extend(tools.iter().cloned());
-            }
-            Record::Tools { .. } | Record::Result { .. } => return,
-            _ => self.close_calls(),
+        if ends_round(record) {
+            self.close_open_calls();
         }
         match record {
-            Record::Message { message } => {
-                self.sent.clear();
-                self.call_ids.extend(message.calls().map(|call| call.id.clone()));
-                self.entries.push(Entry { whole: message.clone(), shown: message.clone() });
-            }
             Record::Turn { question, opening } => {
+                let start = self.len();
                 self.turns.push(Turn {
                     question: question.clone(),
-                    start: self.len(),
+                    start,
                     opening: *opening,
                     changes: Vec::new(),
                 });
             }
-            Record::Context { text } => self.context = Some(text.clone()),
+            Record::Message { message } if message.role == Role::Tool => self.add_result(message),
+            Record::Message { message } => {
+                self.sent.clear();
+                self.call_ids
+                    .extend(message.calls().map(|call| call.id.clone()));
+                self.messages.push(Stored {
+                    whole: message.clone(),
+                    shown: message.clone(),
+                });
+            }
+            Record::Call(call) => self.note_sent(call),
+            Record::Found { tools } => {
+                self.found_tools.retain(|name| !tools.contains(name));
+                self.found_tools.extend(tools.iter().cloned());
+            }
+            Record::LocalData { source } => self.note_local_data(source),
+            Record::Context { text, server } => {
+                self.contexts.push(Context {
+                    server: server.clone(),
+                    text: text.clone(),
+                });
+                self.renew_lead();
+            }
             Record::Response { usage, .. } => {
                 self.usage += *usage;
                 self.requests += 1;
             }
-            Record::Shorten { messages, max_bytes } => self.shorten(*messages, *max_bytes),
+            Record::Shorten {
+                messages,
+                max_bytes,
+            } => self.shorten(*messages, *max_bytes),
             Record::Summary { messages, text } => {
-                self.summaries.push((self.boundary_at_or_before(*messages), text.clone()))
+                self.summaries.push(Summary {
+                    covers: self.start_of_round_at(*messages),
+                    text: text.clone(),
+                });
+                self.renew_lead();
             }
-            Record::DropReasoning => {
-                for entry in self.entries.iter_mut().filter(|entry| entry.shown.native.is_some()) {
-                    Arc::make_mut(&mut entry.shown).native = None;
-                }
-            }
-            Record::Undo => {
-                let start = self.turns.pop().map_or(self.len(), |turn| turn.start);
-                self.entries.truncate(start);
-                self.summaries.retain(|(messages, _)| *messages <= start);
-            }
-            _ => {}
+            Record::DropReasoning => self.drop_reasoning(),
+            Record::Undo => self.undo(),
+            Record::Conversation { .. }
+            | Record::Request { .. }
+            | Record::Failure { .. }
+            | Record::Tools { .. }
+            | Record::Result { .. }
+            | Record::End { .. } => {}
         }
     }
 
     /// Gives a result to each call that has none, as after a crash.
-    pub fn close_calls(&mut self) {
+    pub fn close_open_calls(&mut self) {
         for call in self.open_calls() {
-            self.add_result(&Arc::new(Message::failure(
-                &call.id,
-                format!("hobnob stopped before it had a result. {UNKNOWN_OUTCOME}"),
-            )));
+            let text = format!("hobnob stopped before it had a result. {UNKNOWN_OUTCOME}");
+            self.add_result(&Arc::new(Message::failure(&call.id, text)));
         }
     }
 
-    pub fn open_calls(&self) -> Vec<ToolCall> {
-        let Some((caller, results)) = self.entries[self.last_round()..].split_first() else {
-            return Vec::new();
-        };
-        let answered: HashSet<&str> =
-            results.iter().filter_map(|entry| entry.whole.call_id.as_deref()).collect();
-        caller.whole.calls().filter(|call| !answered.contains(&*call.id)).cloned().collect()
+    /// Data stays local even if its turn is undone, since a later message may repeat it.
+    pub fn note_local_data(&mut self, source: &Source) {
+        if !self.local_data.contains(source) {
+            self.local_data.push(source.clone());
+        }
     }
 
+    fn note_sent(&mut self, call: &Call) {
+        self.sent.insert(call.id.clone());
+        if let Some(turn) = self.turns.last_mut()
+            && !call.read_only
+        {
+            turn.changes.push(call.clone());
+        }
+    }
+
+    /// Results arrive in any order, and each is put at the place of its call. A stray or a second one is dropped.
+    fn add_result(&mut self, result: &Arc<Message>) {
+        let round = self.last_round();
+        let Some((caller, earlier_results)) = self.messages[round..].split_first() else {
+            return;
+        };
+        let order_of =
+            |result: &Message| caller.whole.calls().position(|call| result.answers(call));
+        let Some(order) = order_of(result) else {
+            return;
+        };
+        let Err(place) =
+            earlier_results.binary_search_by_key(&Some(order), |earlier| order_of(&earlier.whole))
+        else {
+            return;
+        };
+        let cut = cut::first_view(result).map(Arc::new);
+        self.has_cut_results |= cut.is_some();
+        let shown = cut.unwrap_or_else(|| result.clone());
+        self.messages.insert(
+            round + 1 + place,
+            Stored {
+                whole: result.clone(),
+                shown,
+            },
+        );
+    }
+
+    fn shorten(&mut self, messages: usize, max_bytes: usize) {
+        let summarised = self.summarised();
+        for stored in self.messages.iter_mut().take(messages).skip(summarised) {
+            if cut::is_worth_shortening(&stored.shown, max_bytes) {
+                stored.shown = cut::shortened(&stored.whole, max_bytes).into();
+                self.has_cut_results = true;
+            }
+        }
+    }
+
+    fn drop_reasoning(&mut self) {
+        for stored in self
+            .messages
+            .iter_mut()
+            .filter(|stored| stored.shown.native.is_some())
+        {
+            stored.shown = Message {
+                native: None,
+                ..Message::clone(&stored.shown)
+            }
+            .into();
+        }
+    }
+
+    fn undo(&mut self) {
+        let Some(turn) = self.turns.pop() else { return };
+        self.messages.truncate(turn.start);
+        self.summaries
+            .retain(|summary| summary.covers <= turn.start);
+        self.renew_lead();
+    }
+
+    fn renew_lead(&mut self) {
+        let contexts = self
+            .contexts
+            .iter()
+            .map(|context| context.text.trim().to_owned());
+        let summary = self
+            .summary()
+            .map(|summary| format!("A summary of our conversation so far:\n\n{summary}"));
+        let sections: Vec<String> = contexts
+            .chain(summary)
+            .filter(|section| !section.is_empty())
+            .collect();
+        self.lead = (!sections.is_empty()).then(|| Lead {
+            data: Message::from_text(Role::User, sections.join("\n\n")).into(),
+            acknowledgement: Message::from_text(Role::Assistant, "Understood.").into(),
+        });
+    }
+
+    /// What the model is sent next.
+    pub fn for_model(&self) -> Vec<Arc<Message>> {
+        let first_unsummarised = self.summarised();
+        // A question that is still being worked on stays word for word, though its first rounds are summarised.
+        let opening = if first_unsummarised < self.len() {
+            self.opening()
+        } else {
+            0..0
+        };
+        let summarised_opening = self.shown(opening.start..opening.end.min(first_unsummarised));
+        let mut rest = summarised_opening
+            .chain(self.shown(first_unsummarised..self.len()))
+            .peekable();
+
+        let mut messages = Vec::new();
+        if let Some(lead) = &self.lead {
+            messages.push(lead.data.clone());
+            if rest.peek().is_none_or(|next| next.role == Role::User) {
+                messages.push(lead.acknowledgement.clone());
+            }
+        }
+        messages.extend(rest.cloned());
+        messages
+    }
+
+    /// The number of messages, the summarised ones included.
+    pub fn len(&self) -> usize {
+        self.messages.len()
+    }
+
+    /// The messages at these positions, as the model sees them.
+    pub fn shown(&self, positions: Range<usize>) -> impl DoubleEndedIterator<Item = &Arc<Message>> {
+        self.messages
+            .get(positions)
+            .unwrap_or_default()
+            .iter()
+            .map(|stored| &stored.shown)
+    }
+
+    /// The position at which the latest round starts.
+    pub fn last_round(&self) -> usize {
+        self.start_of_round_at(self.len().saturating_sub(1))
+    }
+
+    /// The nearest place to cut, at or before `position`, that does not part a call from its result.
+    fn start_of_round_at(&self, position: usize) -> usize {
+        let is_start = |at: &usize| {
+            self.messages
+                .get(*at)
+                .is_none_or(|stored| stored.whole.role != Role::Tool)
+        };
+        (0..=position.min(self.len()))
+            .rev()
+            .find(is_start)
+            .unwrap_or(0)
+    }
+
+    /// The calls of the latest round that have no result yet.
+    pub fn open_calls(&self) -> Vec<ToolCall> {
+        let Some((caller, results)) = self.messages[self.last_round()..].split_first() else {
+            return Vec::new();
+        };
+        let answered: HashSet<&str> = results
+            .iter()
+            .filter_map(|result| result.whole.call_id.as_deref())
+            .collect();
+        caller
+            .whole
+            .calls()
+            .filter(|call| !answered.contains(call.id.as_str()))
+            .cloned()
+            .collect()
+    }
+
+    /// Whether a call of the latest round has gone to its server.
     pub fn was_sent(&self, call_id: &str) -> bool {
         self.sent.contains(call_id)
     }
@@ -127,134 +324,90 @@ impl History {
         self.call_ids.contains(call_id)
     }
 
-    fn add_result(&mut self, message: &Arc<Message>) {
-        let round = self.last_round();
-        let Some((caller, results)) = self.entries[round..].split_first() else { return };
-        let order = |result: &Message| {
-            caller.whole.calls().position(|call| Some(&call.id) == result.call_id.as_ref())
-        };
-        let position = order(message);
-        if let (Some(_), Err(at)) =
-            (position, results.binary_search_by_key(&position, |entry| order(&entry.whole)))
-        {
-            let shown = cut(message, MAX_RESULT, true);
-            self.has_cut_results |= shown.is_some();
-            self.entries.insert(
-                round + 1 + at,
-                Entry { whole: message.clone(), shown: shown.unwrap_or_else(|| message.clone()) },
-            );
-        }
+    /// The uncut result of a call.
+    pub fn whole_result(&self, call_id: &str) -> Option<&Arc<Message>> {
+        let mut latest_first = self.messages.iter().rev().map(|stored| &stored.whole);
+        latest_first.find(|message| message.call_id.as_deref() == Some(call_id))
     }
 
-    fn shorten(&mut self, messages: usize, max_bytes: usize) {
-        let start = self.summarised();
-        for entry in self
-            .entries
-            .iter_mut()
-            .take(messages)
-            .skip(start)
-            .filter(|entry| is_longer(&entry.shown, max_bytes))
-        {
-            entry.shown = cut(&entry.whole, max_bytes, false).unwrap_or_else(|| entry.shown.clone());
-            self.has_cut_results = true;
-        }
-    }
-
+    /// Whether a `Shorten` record with these values would gain anything.
     pub fn can_shorten(&self, messages: usize, max_bytes: usize) -> bool {
-        self.shown(self.summarised()..messages).any(|message| is_longer(message, max_bytes))
+        self.shown(self.summarised()..messages)
+            .any(|message| cut::is_worth_shortening(message, max_bytes))
     }
 
-    /// The number of messages, the summarised ones included.
-    pub fn len(&self) -> usize {
-        self.entries.len()
-    }
-
-    pub fn shown(&self, range: std::ops::Range<usize>) -> impl DoubleEndedIterator<Item = &Arc<Message>> {
-        self.entries.get(range).unwrap_or_default().iter().map(|entry| &entry.shown)
-    }
-
-    /// Where the latest message that is not a result stands.
-    pub fn last_round(&self) -> usize {
-        self.boundary_at_or_before(self.len().saturating_sub(1))
-    }
-
-    /// The nearest place to cut that does not part a call from its result.
-    fn boundary_at_or_before(&self, index: usize) -> usize {
-        let is_boundary =
-            |at: &usize| self.entries.get(*at).is_none_or(|entry| entry.whole.role != Role::Tool);
-        (0..=index.min(self.len())).rev().find(is_boundary).unwrap_or(0)
-    }
-
+    /// How many messages, from the first, the summary stands for.
     pub fn summarised(&self) -> usize {
-        self.summaries.last().map_or(0, |(messages, _)| *messages)
+        self.summaries.last().map_or(0, |summary| summary.covers)
     }
 
     pub fn summary(&self) -> Option<&str> {
-        self.summaries.last().map(|(_, text)| text.as_str())
+        self.summaries.last().map(|summary| summary.text.as_str())
     }
 
     pub fn turns(&self) -> &[Turn] {
         &self.turns
     }
 
-    /// Where the messages that opened the latest turn stand.
-    pub fn opening(&self) -> std::ops::Range<usize> {
-        self.turns
-            .last()
-            .map_or(0..0, |turn| turn.start..turn.start.saturating_add(turn.opening).min(self.len()))
+    /// The positions of the messages that opened the latest turn.
+    pub fn opening(&self) -> Range<usize> {
+        let Some(turn) = self.turns.last() else {
+            return 0..0;
+        };
+        turn.start..turn.start.saturating_add(turn.opening).min(self.len())
     }
 
-    pub fn whole_result(&self, call_id: &str) -> Option<&Arc<Message>> {
-        self.entries
+    /// Whether this server's `context` has been read.
+    pub fn has_context_of(&self, server: &str) -> bool {
+        self.contexts
             .iter()
-            .rev()
-            .map(|entry| &entry.whole)
-            .find(|message| message.call_id.as_deref() == Some(call_id))
+            .any(|context| context.server.as_ref().is_none_or(|name| name == server))
     }
 
-    pub fn messages(&self) -> Vec<Arc<Message>> {
-        let start = self.summarised();
-        // A question that is still being worked on stays word for word, though its first rounds are summarised.
-        let opening = if start < self.len() { self.opening() } else { 0..0 };
-        let rest = self.shown(opening.start..opening.end.min(start)).chain(self.shown(start..self.len()));
-        let mut rest = rest.cloned().peekable();
-        let mut messages = Vec::new();
-        if let Some(summary) = self.summary() {
-            messages.push(
-                Message::from_text(Role::User, format!("A summary of our conversation so far:\n\n{summary}"))
-                    .into(),
-            );
-            // Many chat templates insist that roles alternate.
-            if rest.peek().is_none_or(|next| next.role == Role::User) {
-                messages.push(Message::from_text(Role::Assistant, "Understood.").into());
-            }
-        }
-        messages.extend(rest);
-        messages
+    /// The tools that `find_tools` has found, oldest first.
+    pub fn found_tools(&self) -> &[String] {
+        &self.found_tools
+    }
+
+    /// Where the data that may be private came from, in the order in which it came.
+    pub fn local_data(&self) -> &[Source] {
+        &self.local_data
+    }
+
+    pub fn has_cut_results(&self) -> bool {
+        self.has_cut_results
+    }
+
+    /// The tokens of all requests so far.
+    pub fn usage(&self) -> Usage {
+        self.usage
+    }
+
+    /// The number of requests that were answered.
+    pub fn requests(&self) -> usize {
+        self.requests
     }
 }
 
-/// Whether cutting would gain more than the marker costs.
-fn is_longer(message: &Message, max_bytes: usize) -> bool {
-    const MARKER: usize = 250;
-    message.role == Role::Tool
-        && (message.text().len() > max_bytes.saturating_add(MARKER) || message.images().next().is_some())
-}
-
-fn cut(message: &Message, max_bytes: usize, keeps_images: bool) -> Option<Arc<Message>> {
-    let text = message.text();
-    if text.len() <= max_bytes {
-        return (!keeps_images).then(|| Message { parts: vec![Part::Text(text)], ..message.clone() }.into());
+/// Whether a record comes only after every call has its result. Finding one sooner means that there was a crash.
+fn ends_round(record: &Record) -> bool {
+    match record {
+        Record::Message { message } => message.role != Role::Tool,
+        Record::Turn { .. }
+        | Record::Request { .. }
+        | Record::End { .. }
+        | Record::Shorten { .. }
+        | Record::Summary { .. }
+        | Record::Undo => true,
+        Record::Conversation { .. }
+        | Record::Context { .. }
+        | Record::LocalData { .. }
+        | Record::Response { .. }
+        | Record::Failure { .. }
+        | Record::Tools { .. }
+        | Record::Call(_)
+        | Record::Result { .. }
+        | Record::Found { .. }
+        | Record::DropReasoning => false,
     }
-    let start = prefix(&text, max_bytes);
-    let start = start.rfind('\n').filter(|end| *end > max_bytes / 2).map_or(start, |end| &start[..=end]);
-    let id = message.call_id.as_deref().unwrap_or_default();
-    let marker = format!(
-        "\n[Cut: the whole is {}. Call read_result with id \"{id}\" and offset {} to read on, or with find to search it.]",
-        byte_size(text.len()),
-        start.len()
-    );
-    let images = message.images().filter(|_| keeps_images).cloned().map(Part::Image);
-    let parts = [Part::Text(start.to_owned() + &marker)].into_iter().chain(images).collect();
-    Some(Message::result(id, parts, message.is_error).into())
 }

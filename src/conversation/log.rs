@@ -1,103 +1,211 @@
-//! A conversation's file: appended to by one process at a time.
+//! A conversation's file: appended to by one process at a time, and never left short of what was said.
+//!
+//! Lines wait in memory until a write succeeds, so a full disk delays them and loses none. What is still
+//! waiting is written when the log is dropped, or by [`flush_all`] when the process is ended by a signal.
 
 use std::fs::{File, TryLockError};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use anyhow::{Context, Result, bail};
 
-use super::record::{self, Contents};
+use super::record::{self, Contents, References};
 use crate::platform;
 
-pub struct Log {
-    pub path: PathBuf,
+/// The logs that are being saved, for a way out that drops nothing.
+static OPEN_LOGS: Mutex<Vec<Weak<Mutex<Writer>>>> = Mutex::new(Vec::new());
+
+/// The stored lines of one conversation.
+pub struct Log(Arc<Mutex<Writer>>);
+
+struct Writer {
+    /// None for a log that is kept only in memory.
+    path: Option<PathBuf>,
     /// Opened by the first write, so that a chat with no question leaves nothing behind.
     file: Option<File>,
     length: u64,
-    /// What a full disk has kept out. It goes in with the next write that succeeds.
+    /// The lines that are not in the file yet.
     pending: Vec<u8>,
+    /// Whether the latest write failed.
+    is_behind: bool,
     is_name_synced: bool,
 }
 
+/// How far a write has to get.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Durability {
+    /// It survives a crash of hobnob.
+    Written,
+    /// It survives a loss of power too.
+    Synced,
+}
+
+fn lock_mutex<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Tries once more to write what a full disk has kept out of any log.
+pub fn flush_all() {
+    for writer in lock_mutex(&OPEN_LOGS).iter().filter_map(Weak::upgrade) {
+        let _ = lock_mutex(&writer).catch_up();
+    }
+}
+
 impl Log {
-    pub fn new(path: PathBuf) -> Self {
-        Self { path, file: None, length: 0, pending: Vec::new(), is_name_synced: false }
+    /// A log for a file that does not exist yet.
+    pub fn create(path: PathBuf) -> Self {
+        Self::over(Writer {
+            path: Some(path),
+            ..Writer::holding(Vec::new())
+        })
     }
 
-    pub fn open(path: &Path) -> Result<(Self, Contents)> {
+    /// A log that is never written, starting with these lines.
+    pub fn in_memory(lines: Vec<u8>) -> Self {
+        Self::over(Writer::holding(lines))
+    }
+
+    /// Locks and reads a file, and drops a torn last line from it.
+    pub fn open(path: &Path, references: References) -> Result<(Self, Contents)> {
         let name = path.display().to_string();
         let mut file = lock(path)?;
         let mut bytes = Vec::new();
-        file.read_to_end(&mut bytes).with_context(|| format!("cannot read {name}"))?;
-        let contents = record::parse(&bytes, &name)?;
+        file.read_to_end(&mut bytes)
+            .with_context(|| format!("cannot read {name}"))?;
+        let contents = record::parse(&bytes, &name, references)?;
         let intact = &bytes[..contents.intact_bytes];
         if intact.len() < bytes.len() {
             file.set_len(intact.len() as u64)?;
         }
-        let pending = if intact.is_empty() || intact.ends_with(b"\n") { Vec::new() } else { vec![b'\n'] };
-        Ok((
-            Self {
-                path: path.into(),
-                file: Some(file),
-                length: intact.len() as u64,
-                pending,
-                is_name_synced: true,
+        let lacks_line_break = !intact.is_empty() && !intact.ends_with(b"\n");
+        let writer = Writer {
+            path: Some(path.into()),
+            file: Some(file),
+            length: intact.len() as u64,
+            pending: if lacks_line_break {
+                vec![b'\n']
+            } else {
+                Vec::new()
             },
-            contents,
-        ))
-    }
-
-    pub fn push(&mut self, line: &str) {
-        self.pending.extend_from_slice(line.as_bytes());
-        self.pending.push(b'\n');
-    }
-
-    pub fn flush(&mut self) -> io::Result<()> {
-        let file = match &mut self.file {
-            Some(file) => file,
-            unopened => {
-                let file = platform::open_private(&self.path)?;
-                file.try_lock()?;
-                unopened.insert(file)
-            }
+            is_behind: false,
+            is_name_synced: true,
         };
-        file.seek(SeekFrom::Start(self.length))?;
-        file.write_all(&self.pending)?;
-        self.length += std::mem::take(&mut self.pending).len() as u64;
-        Ok(())
+        Ok((Self::over(writer), contents))
     }
 
-    pub fn sync(&mut self) -> io::Result<()> {
-        self.flush()?;
-        self.file.iter().try_for_each(File::sync_data)?;
-        if !std::mem::replace(&mut self.is_name_synced, true) {
-            self.path.parent().map_or(Ok(()), platform::sync_folder)?;
+    fn over(writer: Writer) -> Self {
+        let writer = Arc::new(Mutex::new(writer));
+        let mut open_logs = lock_mutex(&OPEN_LOGS);
+        open_logs.retain(|log| log.strong_count() > 0);
+        open_logs.push(Arc::downgrade(&writer));
+        Self(writer)
+    }
+
+    pub fn path(&self) -> Option<PathBuf> {
+        lock_mutex(&self.0).path.clone()
+    }
+
+    /// Whether the latest write failed, so that the file lacks some lines.
+    pub fn is_behind(&self) -> bool {
+        lock_mutex(&self.0).is_behind
+    }
+
+    /// Adds a line, which reaches the file with the next write.
+    pub fn push(&mut self, line: String) {
+        let pending = &mut lock_mutex(&self.0).pending;
+        if pending.is_empty() {
+            *pending = line.into_bytes();
+        } else {
+            pending.extend_from_slice(line.as_bytes());
         }
-        Ok(())
+        pending.push(b'\n');
+    }
+
+    pub fn write(&mut self, durability: Durability) -> io::Result<()> {
+        lock_mutex(&self.0).write(durability)
+    }
+
+    /// Writes what an earlier failure kept out, if anything.
+    pub fn catch_up(&mut self) -> io::Result<()> {
+        lock_mutex(&self.0).catch_up()
     }
 
     /// All that was pushed, read through our own handle: on Windows the lock keeps any other out.
-    pub fn read_back(&mut self) -> io::Result<Vec<u8>> {
+    pub fn read_back(&self) -> io::Result<Vec<u8>> {
+        let writer = lock_mutex(&self.0);
         let mut bytes = Vec::new();
-        if let Some(file) = &mut self.file {
+        if let Some(mut file) = writer.file.as_ref() {
             file.rewind()?;
-            file.take(self.length).read_to_end(&mut bytes)?;
+            file.take(writer.length).read_to_end(&mut bytes)?;
         }
-        bytes.extend_from_slice(&self.pending);
+        bytes.extend_from_slice(&writer.pending);
         Ok(bytes)
     }
 }
 
-pub fn lock(path: &Path) -> Result<File> {
-    let file = File::options()
-        .read(true)
-        .write(true)
-        .open(path)
-        .with_context(|| format!("cannot open {}", path.display()))?;
-    match file.try_lock() {
-        Err(TryLockError::WouldBlock) => {
-            bail!("{} is in use by another hobnob. Leave that one first.", path.display())
+impl Writer {
+    fn holding(pending: Vec<u8>) -> Self {
+        Self {
+            path: None,
+            file: None,
+            length: 0,
+            pending,
+            is_behind: false,
+            is_name_synced: false,
         }
+    }
+
+    fn catch_up(&mut self) -> io::Result<()> {
+        if self.is_behind {
+            self.write(Durability::Synced)
+        } else {
+            Ok(())
+        }
+    }
+
+    fn write(&mut self, durability: Durability) -> io::Result<()> {
+        let outcome = self.try_write(durability);
+        self.is_behind = outcome.is_err();
+        outcome
+    }
+
+    fn try_write(&mut self, durability: Durability) -> io::Result<()> {
+        let Some(path) = &self.path else {
+            return Ok(());
+        };
+        let file = match &mut self.file {
+            Some(file) => file,
+            unopened => {
+                let file = platform::open_private(path)?;
+                file.try_lock()?;
+                unopened.insert(file)
+            }
+        };
+        // A write that failed half-way is overwritten.
+        file.seek(SeekFrom::Start(self.length))?;
+        file.write_all(&self.pending)?;
+        self.length += std::mem::take(&mut self.pending).len() as u64;
+        if durability == Durability::Synced {
+            file.sync_data()?;
+            if let Some(folder) = path.parent().filter(|_| !self.is_name_synced) {
+                platform::sync_folder(folder)?;
+                self.is_name_synced = true;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Opens a conversation's file for this process alone.
+pub fn lock(path: &Path) -> Result<File> {
+    let file = File::options().read(true).write(true).open(path);
+    let file = file.with_context(|| format!("cannot open {}", path.display()))?;
+    match file.try_lock() {
+        Err(TryLockError::WouldBlock) => bail!(
+            "{} is in use by another hobnob. Leave that one first.",
+            path.display()
+        ),
         locked => locked.with_context(|| format!("cannot lock {}", path.display()))?,
     }
     Ok(file)

@@ -8,7 +8,8 @@ use std::collections::{BTreeMap, HashMap};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::body::{Body, Content, Piece};
+use crate::body::{Body, Content};
+use crate::json::RawJson;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Packed(pub Vec<Field>);
@@ -20,7 +21,7 @@ pub struct Field {
     pub pieces: Pieces,
     /// The number of the first new piece, and the new pieces.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub new: Option<(usize, Vec<Piece>)>,
+    pub new: Option<(usize, Vec<RawJson>)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -48,7 +49,7 @@ struct Numbering {
 /// The field as the latest request had it. The next usually only adds to it.
 #[derive(Default)]
 struct Packing {
-    pieces: Vec<Piece>,
+    pieces: Vec<RawJson>,
     ranges: Vec<(usize, usize)>,
     /// How often each hash stands among the pieces.
     occurrences: HashMap<[u8; 32], usize>,
@@ -61,15 +62,23 @@ impl Packer {
             let Some((first, pieces)) = new else { continue };
             let numbering = self.0.entry(name.clone()).or_default();
             for (number, piece) in (*first..).zip(pieces) {
-                numbering.numbers.entry(piece.hash()).or_default().push(number);
+                numbering
+                    .numbers
+                    .entry(piece.hash())
+                    .or_default()
+                    .push(number);
                 numbering.count = number + 1;
             }
         }
     }
 
     pub fn pack(&mut self, body: &Body) -> Packed {
-        let pack_field =
-            |(name, content): &(&str, Content)| self.0.entry((*name).into()).or_default().pack(name, content);
+        let pack_field = |(name, content): &(&str, Content)| {
+            self.0
+                .entry((*name).into())
+                .or_default()
+                .pack(name, content)
+        };
         Packed(body.fields().iter().map(pack_field).collect())
     }
 }
@@ -97,12 +106,16 @@ impl Numbering {
             Content::One(_) => Pieces::One(self.latest.ranges[0].0),
             Content::Array(_) => Pieces::Array(self.latest.ranges.clone()),
         };
-        Field { name: name.into(), pieces, new: (!new.is_empty()).then_some((first_new, new)) }
+        Field {
+            name: name.into(),
+            pieces,
+            new: (!new.is_empty()).then_some((first_new, new)),
+        }
     }
 }
 
 impl Packing {
-    fn add(&mut self, piece: &Piece, number: usize) {
+    fn add(&mut self, piece: &RawJson, number: usize) {
         self.pieces.push(piece.clone());
         match self.ranges.last_mut() {
             Some((_, end)) if *end == number => *end += 1,
@@ -113,13 +126,16 @@ impl Packing {
 
 /// Puts stored requests together again.
 #[derive(Default)]
-pub struct Unpacker<'a>(BTreeMap<(&'a str, usize), &'a Piece>);
+pub struct Unpacker<'a>(BTreeMap<(&'a str, usize), &'a RawJson>);
 
 impl<'a> Unpacker<'a> {
     pub fn add(&mut self, packed: &'a Packed) {
         for Field { name, new, .. } in &packed.0 {
-            let numbered = new.iter().flat_map(|(first, pieces)| (*first..).zip(pieces));
-            self.0.extend(numbered.map(|(number, piece)| ((name.as_str(), number), piece)));
+            let numbered = new
+                .iter()
+                .flat_map(|(first, pieces)| (*first..).zip(pieces));
+            self.0
+                .extend(numbered.map(|(number, piece)| ((name.as_str(), number), piece)));
         }
     }
 
@@ -127,11 +143,18 @@ impl<'a> Unpacker<'a> {
     pub fn unpack(&self, packed: &'a Packed) -> Value {
         let field = |Field { name, pieces, .. }: &'a Field| {
             let range = |start, end: usize| {
-                self.0.range((&**name, start)..(&**name, end.max(start))).map(|(_, piece)| piece.to_value())
+                self.0
+                    .range((&**name, start)..(&**name, end.max(start)))
+                    .map(|(_, piece)| piece.to_value())
             };
             let value = match pieces {
-                Pieces::One(number) => range(*number, number.saturating_add(1)).next().unwrap_or_default(),
-                Pieces::Array(ranges) => ranges.iter().flat_map(|&(start, end)| range(start, end)).collect(),
+                Pieces::One(number) => range(*number, number.saturating_add(1))
+                    .next()
+                    .unwrap_or_default(),
+                Pieces::Array(ranges) => ranges
+                    .iter()
+                    .flat_map(|&(start, end)| range(start, end))
+                    .collect(),
             };
             (name.clone(), value)
         };
@@ -151,7 +174,10 @@ mod tests {
         body.set("model", model);
         body.set_array(
             "messages",
-            messages.iter().map(|message| Piece::new(&message.as_ref().into())).collect(),
+            messages
+                .iter()
+                .map(|message| RawJson::new(&message.as_ref().into()))
+                .collect(),
         );
         body
     }
@@ -161,7 +187,9 @@ mod tests {
         let mut packer = Packer::default();
         let mut size = |turns: usize| {
             let messages = ["go", "ok"].repeat(turns);
-            json!(packer.pack(&body(&turns.to_string(), &messages))).to_string().len()
+            json!(packer.pack(&body(&turns.to_string(), &messages)))
+                .to_string()
+                .len()
         };
         let sizes: Vec<usize> = (1..300).map(&mut size).collect();
         assert!(sizes[298] < sizes[10] + 20, "{sizes:?}");

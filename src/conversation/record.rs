@@ -1,16 +1,26 @@
-//! The lines of a conversation's file. docs/conversations.md describes them; a change here is a change of format.
+//! The lines of a conversation's file, and reading and writing them.
+//!
+//! docs/conversations.md describes them. A change here is a change of format, and every file that an
+//! earlier release wrote must still open.
 
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use super::pieces::Packed;
+use crate::config::secrets::{MASK, Secrets, Unfilled};
+use crate::json::{self, RawJson};
 use crate::message::{Message, Usage};
 
-pub const FORMAT: u64 = 1;
+/// Version 2 stores secrets as references, and says where local data came in.
+pub const FORMAT: u64 = 2;
+/// How a line ends that holds references to secrets.
+const REFERENCES_MARK: &str = r#","secrets":true}"#;
 
+/// A record with its time.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Line {
     #[serde(flatten)]
@@ -19,17 +29,21 @@ pub struct Line {
     pub at: i64,
 }
 
+/// One thing that happened in a conversation.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Record {
+    /// The first line.
     Conversation {
         format: u64,
         id: String,
         folder: String,
     },
-    /// The servers' `context` resources, as they were at the start.
+    /// A server's `context` resources. In version 1 one record holds those of all servers, and names none.
     Context {
         text: String,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        server: Option<String>,
     },
     /// The next `opening` messages are what the user's input became.
     Turn {
@@ -38,6 +52,10 @@ pub enum Record {
     },
     Message {
         message: Arc<Message>,
+    },
+    /// From here on the conversation holds data from this source.
+    LocalData {
+        source: Source,
     },
     Request {
         model: String,
@@ -61,12 +79,13 @@ pub enum Record {
     /// What the server answered, whole. `error` is a JSON-RPC error.
     Result {
         id: String,
-        result: Value,
+        result: RawJson,
         error: Option<String>,
     },
     End {
         error: Option<String>,
     },
+    /// What `find_tools` has found.
     Found {
         tools: Vec<String>,
     },
@@ -99,48 +118,194 @@ pub struct Call {
     pub read_only: bool,
 }
 
+/// Where data that may be private came from.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Source {
+    Attachment,
+    PipedInput,
+    /// A history from `--messages`, or a recording that is being replayed.
+    Imported,
+    Server(String),
+}
+
+impl std::fmt::Display for Source {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Attachment => f.write_str("an attachment"),
+            Self::PipedInput => f.write_str("piped input"),
+            Self::Imported => f.write_str("an earlier history"),
+            Self::Server(name) => write!(f, "what the server {name} returned"),
+        }
+    }
+}
+
+/// What a file holds.
 #[derive(Debug, Default)]
 pub struct Contents {
+    pub format: u64,
     pub lines: Vec<Line>,
     /// The numbers of the lines that could not be read, other than a torn last one.
     pub damaged: Vec<usize>,
     /// Where a torn last line starts, or else the end.
     pub intact_bytes: usize,
+    pub unfilled: Unfilled,
+}
+
+/// What becomes of references to secrets when a file is read.
+#[derive(Clone, Copy)]
+pub enum References<'a> {
+    /// For showing the file.
+    Kept,
+    /// For going on with it.
+    FilledFrom(&'a Secrets),
 }
 
 impl Line {
     pub fn now(record: Record) -> Self {
-        Self { record, at: jiff::Timestamp::now().as_millisecond() }
+        Self {
+            record,
+            at: jiff::Timestamp::now().as_millisecond(),
+        }
+    }
+
+    /// The line as it is stored, without its line break.
+    pub fn to_stored(&self, secrets: &Secrets) -> String {
+        let line = serde_json::to_string(self).expect("records have only string keys");
+        if matches!(self.record, Record::Conversation { .. }) {
+            return line;
+        }
+        let Some(mut concealed) = json::map_strings(&line, |text| secrets.conceal(text)) else {
+            return line;
+        };
+        concealed.pop();
+        concealed + REFERENCES_MARK
+    }
+
+    fn from_stored(line: &str) -> serde_json::Result<Self> {
+        // serde would buffer the whole of a tagged enum, which for a large result takes many times its size.
+        #[derive(Deserialize)]
+        struct ResultLine<'a> {
+            id: String,
+            #[serde(borrow)]
+            result: &'a RawValue,
+            error: Option<String>,
+            at: i64,
+        }
+        if !line.starts_with(r#"{"type":"result","#) {
+            return serde_json::from_str(line);
+        }
+        let ResultLine {
+            id,
+            result,
+            error,
+            at,
+        } = serde_json::from_str(line)?;
+        Ok(Self {
+            record: Record::Result {
+                id,
+                result: RawJson::from_raw(result),
+                error,
+            },
+            at,
+        })
     }
 }
 
-pub fn parse(bytes: &[u8], name: &str) -> Result<Contents> {
-    let mut contents = Contents::default();
+/// Reads all of a file that can be read. `name` is for errors.
+pub fn parse(bytes: &[u8], name: &str, references: References) -> Result<Contents> {
+    let mut contents = Contents {
+        format: FORMAT,
+        ..Contents::default()
+    };
     for (index, line) in bytes.split_inclusive(|byte| *byte == b'\n').enumerate() {
         if index == 0 {
-            check_header(line, name)?;
+            contents.format = read_format(line, name)?;
         }
-        match serde_json::from_slice(line) {
-            Ok(parsed) => contents.lines.push(parsed),
-            Err(_) if !line.ends_with(b"\n") => break,
-            Err(_) if line.trim_ascii().is_empty() => {}
-            Err(_) => contents.damaged.push(index + 1),
+        match str::from_utf8(line)
+            .ok()
+            .and_then(|line| contents.read_line(line, references))
+        {
+            Some(parsed) => contents.lines.push(parsed),
+            None if !line.ends_with(b"\n") => break,
+            None if line.trim_ascii().is_empty() => {}
+            None => contents.damaged.push(index + 1),
         }
         contents.intact_bytes += line.len();
     }
     Ok(contents)
 }
 
-fn check_header(line: &[u8], name: &str) -> Result<()> {
-    let header: Value = serde_json::from_slice(line).unwrap_or_default();
-    match header["format"].as_u64() {
-        Some(FORMAT) => Ok(()),
-        Some(newer @ FORMAT..) => {
-            bail!(
-                "{name} has format version {newer}, from a newer hobnob; this one reads version {FORMAT}. Upgrade to open it."
-            )
+impl Contents {
+    fn read_line(&mut self, line: &str, references: References) -> Option<Line> {
+        let References::FilledFrom(secrets) = references else {
+            return Line::from_stored(line).ok();
+        };
+        if self.format == 1 && line.contains(MASK) {
+            self.unfilled.add(MASK);
         }
-        None if header.is_null() && !line.ends_with(b"\n") && line.starts_with(b"{") => Ok(()),
-        _ => bail!("{name} is not a hobnob conversation. `hobnob trace --format jsonl` writes one."),
+        let revealed = has_references(line)
+            .then(|| json::map_strings(line, |text| secrets.reveal(text, &mut self.unfilled)));
+        Line::from_stored(revealed.flatten().as_deref().unwrap_or(line)).ok()
+    }
+}
+
+fn has_references(line: &str) -> bool {
+    #[derive(Deserialize)]
+    struct Mark {
+        secrets: bool,
+    }
+    line.contains("[secret:") && serde_json::from_str(line).is_ok_and(|Mark { secrets }| secrets)
+}
+
+fn read_format(first_line: &[u8], name: &str) -> Result<u64> {
+    let header: Value = serde_json::from_slice(first_line).unwrap_or_default();
+    let is_torn = header.is_null() && first_line.starts_with(b"{") && !first_line.ends_with(b"\n");
+    match header["format"].as_u64() {
+        Some(format @ 1..=FORMAT) => Ok(format),
+        Some(newer) if newer > FORMAT => bail!(
+            "{name} has format version {newer}, from a newer hobnob; this one reads up to version {FORMAT}. Upgrade to open it."
+        ),
+        None if is_torn => Ok(FORMAT),
+        _ => {
+            bail!("{name} is not a hobnob conversation. `hobnob trace --format jsonl` writes one.")
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use serde_json::json;
+
+    use super::*;
+    use crate::message::Role;
+
+    proptest! {
+        #![proptest_config(crate::seeded_cases())]
+
+        #[test]
+        fn a_line_comes_back_exactly_and_holds_no_secret(
+            secret in "[a-z]{4}[0-9][\"\\\\\\[\\]:a-z]{4}",
+            pieces in prop::collection::vec(0..7_usize, 0..8),
+        ) {
+            let secrets = Secrets::default();
+            secrets.consider("MY_TOKEN", "MY_TOKEN", &secret);
+            let in_json = json!([secret]).to_string();
+            let choices = [&secret, &in_json, "[secret:", "MY_TOKEN]", "]", "[masked]", "\n"];
+            let text: String = pieces.iter().map(|piece| choices[*piece]).collect();
+            let header = Line::now(Record::Conversation { format: FORMAT, id: "i".into(), folder: "f".into() });
+            let lines = [
+                header,
+                Line::now(Record::Message { message: Message::from_text(Role::User, &text).into() }),
+                Line::now(Record::Result { id: "i".into(), result: RawJson::new(&json!([text])), error: None }),
+            ];
+            let stored: String = lines.iter().map(|line| line.to_stored(&secrets) + "\n").collect();
+            prop_assert!(!stored.contains(&secret[..5]));
+
+            let contents = parse(stored.as_bytes(), "f", References::FilledFrom(&secrets)).unwrap();
+            prop_assert_eq!(contents.lines, lines);
+            prop_assert_eq!(contents.unfilled, Unfilled::default());
+        }
     }
 }

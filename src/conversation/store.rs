@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::record::{self, Contents, Record};
+use super::record::{self, Contents, Record, References};
 use crate::text::Lenient;
 
 #[derive(Clone)]
@@ -27,10 +27,22 @@ pub struct Beginning {
 
 /// Newest first.
 pub fn list(folder: &Path) -> Vec<Saved> {
-    let saved = fs::read_dir(folder).into_iter().flatten().flatten().filter_map(|entry| {
-        let id = entry.file_name().to_str()?.strip_suffix(".jsonl")?.to_owned();
-        Some(Saved { id, path: entry.path(), modified: entry.metadata().ok()?.modified().ok()? })
-    });
+    let saved = fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter_map(|entry| {
+            let id = entry
+                .file_name()
+                .to_str()?
+                .strip_suffix(".jsonl")?
+                .to_owned();
+            Some(Saved {
+                id,
+                path: entry.path(),
+                modified: entry.metadata().ok()?.modified().ok()?,
+            })
+        });
     let mut saved: Vec<Saved> = saved.collect();
     saved.sort_by(|a, b| (b.modified, &b.id).cmp(&(a.modified, &a.id)));
     saved
@@ -43,16 +55,18 @@ pub fn find(folder: &Path, id: &str) -> Result<Saved> {
     match (matching.iter().find(|saved| saved.id == id), &matching[..]) {
         (Some(saved), _) | (None, [saved]) => Ok(saved.clone()),
         (None, []) => bail!("there is no conversation {id}. `hobnob history` lists them."),
-        (None, several) => bail!("{} conversations match {id}. Give more of the id.", several.len()),
+        (None, several) => bail!(
+            "{} conversations match {id}. Give more of the id.",
+            several.len()
+        ),
     }
 }
 
-pub fn latest_in(folder: &Path, working: &Path) -> Result<Saved> {
-    let is_ours = |saved: &Saved| saved.beginning().folder == working.to_string_lossy();
+/// The latest conversation that was started in the folder `working`.
+pub fn latest_in(folder: &Path, working: &Path) -> Option<Saved> {
     list(folder)
         .into_iter()
-        .find(is_ours)
-        .context("this folder has no conversation to continue. `hobnob history` lists all.")
+        .find(|saved| saved.beginning().folder == working.to_string_lossy())
 }
 
 /// Where the images and other files from a conversation's results are kept.
@@ -77,18 +91,34 @@ impl Saved {
         beginning
     }
 
-    pub fn read(&self) -> Result<Contents> {
+    /// The file's whole lines, each with its line break, and what they hold.
+    pub fn read_whole(&self, references: References) -> Result<(Vec<u8>, Contents)> {
         let name = self.path.display().to_string();
-        record::parse(&fs::read(&self.path).with_context(|| format!("cannot read {name}"))?, &name)
+        let mut bytes = fs::read(&self.path).with_context(|| format!("cannot read {name}"))?;
+        let contents = record::parse(&bytes, &name, references)?;
+        bytes.truncate(contents.intact_bytes);
+        if bytes.last().is_some_and(|last| *last != b'\n') {
+            bytes.push(b'\n');
+        }
+        Ok((bytes, contents))
     }
 
+    /// Whether each of the words stands in a question, a message or a call.
     pub fn mentions_all(&self, words: &[String]) -> bool {
-        let mut missing: Vec<String> =
-            words.iter().flat_map(|text| text.split_whitespace()).map(str::to_lowercase).collect();
+        let mut missing: Vec<String> = words
+            .iter()
+            .flat_map(|text| text.split_whitespace())
+            .map(str::to_lowercase)
+            .collect();
         if missing.is_empty() {
             return true;
         }
-        for line in self.read().unwrap_or_default().lines {
+        for line in self
+            .read_whole(References::Kept)
+            .unwrap_or_default()
+            .1
+            .lines
+        {
             let text = match line.record {
                 Record::Turn { question, .. } => question,
                 Record::Message { message } => message.text(),
@@ -107,6 +137,7 @@ impl Saved {
         if files.exists() {
             fs::remove_dir_all(files)?;
         }
-        fs::remove_file(&self.path).with_context(|| format!("cannot delete {}", self.path.display()))
+        fs::remove_file(&self.path)
+            .with_context(|| format!("cannot delete {}", self.path.display()))
     }
 }

@@ -7,7 +7,7 @@
 use std::sync::Arc;
 
 use super::text::prompt;
-use crate::config::cli::Api;
+use crate::config::options::Api;
 use crate::config::profile::{CallIds, CallStyle, Profile, RoleOrder};
 use crate::message::{Message, Part, Role};
 
@@ -18,7 +18,8 @@ const OPENING: &str = "Hello.";
 
 /// Splits a history into its exchanges.
 pub fn exchanges(messages: &[Arc<Message>]) -> impl Iterator<Item = &[Arc<Message>]> {
-    messages.chunk_by(|earlier, later| earlier.role == Role::Assistant || later.role != Role::Assistant)
+    messages
+        .chunk_by(|earlier, later| earlier.role == Role::Assistant || later.role != Role::Assistant)
 }
 
 /// All that decides an exchange's arrangement, besides its messages and the profile.
@@ -32,8 +33,15 @@ pub struct Placement {
     pub sent_images: Vec<bool>,
 }
 
-pub fn arrange(exchange: &[Arc<Message>], placement: &Placement, profile: &Profile) -> Vec<Message> {
-    let mut messages: Vec<Message> = exchange.iter().map(|message| Message::clone(message)).collect();
+pub fn arrange(
+    exchange: &[Arc<Message>],
+    placement: &Placement,
+    profile: &Profile,
+) -> Vec<Message> {
+    let mut messages: Vec<Message> = exchange
+        .iter()
+        .map(|message| Message::clone(message))
+        .collect();
     leave_out_images(&mut messages, &placement.sent_images);
     if placement.calls == CallStyle::Text {
         messages = prompt::calls_as_text(messages);
@@ -44,7 +52,11 @@ pub fn arrange(exchange: &[Arc<Message>], placement: &Placement, profile: &Profi
         fit_ids(&mut messages, profile.call_ids.max(CallIds::Portable));
     }
     // A template that has no place for tools is likely to be strict about roles too.
-    let roles = if placement.calls == CallStyle::Text { RoleOrder::Alternating } else { profile.roles };
+    let roles = if placement.calls == CallStyle::Text {
+        RoleOrder::Alternating
+    } else {
+        profile.roles
+    };
     if placement.is_first {
         open_with_user(&mut messages, placement.system.as_deref(), roles);
     }
@@ -79,7 +91,9 @@ fn fit_id(id: &mut String, form: CallIds) {
         CallIds::Portable if id.len() > 40 || !id.chars().all(is_portable) => {
             *id = format!("call_{}", crate::text::digest(&id));
         }
-        CallIds::NineCharacters if id.len() != 9 || !id.chars().all(|c| c.is_ascii_alphanumeric()) => {
+        CallIds::NineCharacters
+            if id.len() != 9 || !id.chars().all(|c| c.is_ascii_alphanumeric()) =>
+        {
             *id = crate::text::digest(&id)[..9].into();
         }
         _ => {}
@@ -88,10 +102,22 @@ fn fit_id(id: &mut String, form: CallIds) {
 
 /// In the chat format a tool message takes only text, and nothing may come between the results of one reply.
 fn move_images_out_of_results(messages: &mut Vec<Message>) {
-    let Some(last_result) = messages.iter().rposition(|message| message.role == Role::Tool) else { return };
+    let Some(last_result) = messages
+        .iter()
+        .rposition(|message| message.role == Role::Tool)
+    else {
+        return;
+    };
     let mut parts = vec![Part::Text(IMAGES_OF_RESULTS.into())];
-    for result in messages.iter_mut().filter(|message| message.role == Role::Tool) {
-        parts.extend(result.parts.extract_if(.., |part| matches!(part, Part::Image(_))));
+    for result in messages
+        .iter_mut()
+        .filter(|message| message.role == Role::Tool)
+    {
+        parts.extend(
+            result
+                .parts
+                .extract_if(.., |part| matches!(part, Part::Image(_))),
+        );
     }
     if parts.len() > 1 {
         messages.insert(last_result + 1, Message::new(Role::User, parts));
@@ -99,9 +125,13 @@ fn move_images_out_of_results(messages: &mut Vec<Message>) {
 }
 
 fn open_with_user(messages: &mut Vec<Message>, system: Option<&str>, roles: RoleOrder) {
-    let starts_with_user = messages.first().is_some_and(|first| first.role == Role::User);
+    let starts_with_user = messages
+        .first()
+        .is_some_and(|first| first.role == Role::User);
     match system {
-        Some(system) if starts_with_user => messages[0].parts.insert(0, Part::Text(format!("{system}\n"))),
+        Some(system) if starts_with_user => messages[0]
+            .parts
+            .insert(0, Part::Text(format!("{system}\n"))),
         Some(system) => messages.insert(0, Message::from_text(Role::User, system)),
         None if !starts_with_user && roles == RoleOrder::Alternating => {
             messages.insert(0, Message::from_text(Role::User, OPENING));
@@ -115,7 +145,8 @@ fn order_roles(messages: Vec<Message>, roles: RoleOrder) -> Vec<Message> {
     for message in messages {
         match ordered.last_mut() {
             Some(last)
-                if roles != RoleOrder::Any && (last.role, message.role) == (Role::Tool, Role::User) =>
+                if roles != RoleOrder::Any
+                    && (last.role, message.role) == (Role::Tool, Role::User) =>
             {
                 ordered.push(Message::from_text(Role::Assistant, RESULTS_RECEIVED));
                 ordered.push(message);

@@ -9,8 +9,8 @@ use serde_json::Value;
 use url::Url;
 
 use super::refusal::{Error, Kind};
-use crate::config::cli::Api;
 use crate::config::endpoint::Endpoint;
+use crate::config::options::Api;
 use crate::config::providers::{KeyHeader, Listing};
 use crate::files::MIB;
 use crate::http;
@@ -30,8 +30,14 @@ pub struct Client {
 impl Client {
     pub fn new(endpoint: Endpoint, stall_timeout: Duration) -> Result<Self> {
         let builder = http::client_for(&endpoint.url).read_timeout(stall_timeout);
-        let http = builder.build().map_err(|error| anyhow::anyhow!(http::root_cause(&error)))?;
-        Ok(Self { is_anthropic_api: endpoint.profile("").api == Api::Messages, endpoint, http })
+        let http = builder
+            .build()
+            .map_err(|error| anyhow::anyhow!(http::root_cause(&error)))?;
+        Ok(Self {
+            is_anthropic_api: endpoint.profile("").api == Api::Messages,
+            endpoint,
+            http,
+        })
     }
 
     /// The address of `path` beneath the base URL.
@@ -42,7 +48,13 @@ impl Client {
     /// The address of `path` in a local server's own API, which stands beside `/v1`.
     pub(super) fn native_url(&self, path: &str) -> Url {
         let mut root = self.endpoint.url.clone();
-        root.set_path(self.endpoint.url.path().trim_end_matches('/').trim_end_matches("/v1"));
+        root.set_path(
+            self.endpoint
+                .url
+                .path()
+                .trim_end_matches('/')
+                .trim_end_matches("/v1"),
+        );
         http::join(&root, path.split('/'))
     }
 
@@ -61,7 +73,12 @@ impl Client {
     }
 
     pub(super) async fn post(&self, url: Url, json: String) -> Result<Response, Error> {
-        self.send(self.request(Method::POST, url).header(CONTENT_TYPE, "application/json").body(json)).await
+        self.send(
+            self.request(Method::POST, url)
+                .header(CONTENT_TYPE, "application/json")
+                .body(json),
+        )
+        .await
     }
 
     pub(super) async fn json(&self, request: RequestBuilder) -> Result<Value> {
@@ -70,7 +87,10 @@ impl Client {
     }
 
     async fn send(&self, request: RequestBuilder) -> Result<Response, Error> {
-        let response = request.send().await.map_err(|error| self.connection_error(error))?;
+        let response = request
+            .send()
+            .await
+            .map_err(|error| self.connection_error(error))?;
         if response.status().is_success() {
             return Ok(response);
         }
@@ -82,7 +102,8 @@ impl Client {
             (Kind::Authentication, _) => Some(self.key_hint()),
             (Kind::Refused, 404 | 405) => Some(self.address_hint()),
             (_, 300..400) => Some(
-                "Redirects to another origin are not followed. Use the final URL as the base URL.".into(),
+                "Redirects to another origin are not followed. Use the final URL as the base URL."
+                    .into(),
             ),
             _ => None,
         };
@@ -100,7 +121,11 @@ impl Client {
             Error::fatal(format!("cannot reach {address}: {cause}."))
         } else if is_connect {
             let is_hosted = !provider.is_local && self.endpoint.url.scheme() == "https";
-            let suspect = if is_hosted { "your network" } else { "that it is running" };
+            let suspect = if is_hosted {
+                "your network"
+            } else {
+                "that it is running"
+            };
             let variable = provider.url_variable;
             Error::fatal(format!(
                 "cannot reach {address}: {cause}. Check {suspect}, and --base-url or {variable}."
@@ -129,7 +154,9 @@ impl Client {
             _ => address.strip_suffix("/chat/completions").map(String::from),
         };
         match likelier {
-            Some(likelier) => format!("The base URL is {address}. It should probably be {likelier}"),
+            Some(likelier) => {
+                format!("The base URL is {address}. It should probably be {likelier}")
+            }
             None => format!("Check the model's name, and that the base URL is right: {address}"),
         }
     }
@@ -139,26 +166,42 @@ impl Client {
         let prefix = match self.endpoint.quirks.listing {
             Listing::Names => "",
             Listing::Prefixed(prefix) => prefix,
-            Listing::Catalogue => bail!("{} does not list your deployments", self.endpoint.quirks.name),
+            Listing::Catalogue => bail!(
+                "{} does not list your deployments",
+                self.endpoint.quirks.name
+            ),
         };
-        let mut request = self.request(Method::GET, self.url("models")).timeout(LISTING_TIMEOUT);
+        let mut request = self
+            .request(Method::GET, self.url("models"))
+            .timeout(LISTING_TIMEOUT);
         if self.is_anthropic_api {
             request = request.query(&[("limit", 1000)]);
         }
         let listing = self.json(request).await?;
         // Together's listing is the bare array.
         let Some(entries) = listing["data"].as_array().or(listing.as_array()) else {
-            bail!("{} does not list its models", http::display(&self.endpoint.url));
+            bail!(
+                "{} does not list its models",
+                http::display(&self.endpoint.url)
+            );
         };
         let named = entries.iter().filter_map(|entry| {
             let id = entry["id"].nonempty()?;
-            Some((id.strip_prefix(prefix).unwrap_or(id).to_owned(), entry.clone()))
+            Some((
+                id.strip_prefix(prefix).unwrap_or(id).to_owned(),
+                entry.clone(),
+            ))
         });
         Ok(named.collect())
     }
 
     /// The names of the models that the endpoint lists.
     pub async fn models(&self) -> Result<Vec<String>> {
-        Ok(self.listing().await?.into_iter().map(|(name, _)| name).collect())
+        Ok(self
+            .listing()
+            .await?
+            .into_iter()
+            .map(|(name, _)| name)
+            .collect())
     }
 }

@@ -70,13 +70,19 @@ impl Discovery {
 
     /// The next inquiry that a request with this need calls for.
     pub fn due(&self, need: Need, window: Option<usize>) -> Option<Inquiry> {
-        let nears = |smallest_window: usize| window.is_none() && need.tokens > smallest_window * 3 / 4;
+        let nears =
+            |smallest_window: usize| window.is_none() && need.tokens > smallest_window * 3 / 4;
         let wanted: &[Inquiry] = match self.source {
             FactSource::LlamaCpp => &[Inquiry::LlamaCpp],
             FactSource::Ollama => &[Inquiry::Ollama],
             FactSource::LmStudio if nears(SMALLEST_WINDOW) => &[Inquiry::LmStudio],
-            FactSource::Listing { smallest_window } if nears(smallest_window) => &[Inquiry::Listing],
-            FactSource::Unknown => match (need.has_tools && self.is_self_hosted, nears(SMALLEST_WINDOW)) {
+            FactSource::Listing { smallest_window } if nears(smallest_window) => {
+                &[Inquiry::Listing]
+            }
+            FactSource::Unknown => match (
+                need.has_tools && self.is_self_hosted,
+                nears(SMALLEST_WINDOW),
+            ) {
                 (true, true) => &[Inquiry::LlamaCpp, Inquiry::Listing],
                 (true, false) => &[Inquiry::LlamaCpp],
                 (false, true) => &[Inquiry::Listing],
@@ -84,7 +90,10 @@ impl Discovery {
             },
             _ => &[],
         };
-        wanted.iter().copied().find(|inquiry| !self.asked.contains(inquiry))
+        wanted
+            .iter()
+            .copied()
+            .find(|inquiry| !self.asked.contains(inquiry))
     }
 
     pub fn mark_asked(&mut self, inquiry: Inquiry) {
@@ -97,7 +106,9 @@ impl Discovery {
             return;
         }
         let fingerprint = reply["system_fingerprint"].text();
-        let build = fingerprint.strip_prefix('b').and_then(|rest| rest.split_once('-'));
+        let build = fingerprint
+            .strip_prefix('b')
+            .and_then(|rest| rest.split_once('-'));
         if fingerprint == "fp_ollama" {
             self.source = FactSource::Ollama;
         } else if build.is_some_and(|(number, _)| number.parse::<u32>().is_ok()) {
@@ -115,27 +126,42 @@ impl Inquiry {
             Self::LmStudio => ask_lm_studio(client, model).await,
             Self::Listing => ask_listing(client, model).await,
         };
-        Facts { window, ..Facts::default() }
+        Facts {
+            window,
+            ..Facts::default()
+        }
     }
 }
 
 fn token_count(value: &Value) -> Option<usize> {
-    value.as_u64().filter(|tokens| *tokens > 0).map(|tokens| tokens as usize)
+    value
+        .as_u64()
+        .filter(|tokens| *tokens > 0)
+        .map(|tokens| tokens as usize)
 }
 
 async fn ask_listing(client: &Client, model: &str) -> Option<usize> {
     let listing = client.listing().await.ok()?;
     // OpenRouter lists `NAME`, and also takes `NAME:VARIANT`.
     let names = [Some(model), model.rsplit_once(':').map(|(name, _)| name)];
-    let (_, entry) =
-        names.into_iter().flatten().find_map(|wanted| listing.iter().find(|(name, _)| name == wanted))?;
-    WINDOW_POINTERS.iter().find_map(|pointer| token_count(entry.pointer(pointer)?))
+    let (_, entry) = names
+        .into_iter()
+        .flatten()
+        .find_map(|wanted| listing.iter().find(|(name, _)| name == wanted))?;
+    WINDOW_POINTERS
+        .iter()
+        .find_map(|pointer| token_count(entry.pointer(pointer)?))
 }
 
 async fn ask_llama_cpp(client: &Client, model: &str) -> Facts {
     // The name matters to a server that routes between several models.
-    let request = client.request(Method::GET, client.native_url("props")).query(&[("model", model)]);
-    let properties = client.json(request.timeout(PROPERTIES_TIMEOUT)).await.unwrap_or_default();
+    let request = client
+        .request(Method::GET, client.native_url("props"))
+        .query(&[("model", model)]);
+    let properties = client
+        .json(request.timeout(PROPERTIES_TIMEOUT))
+        .await
+        .unwrap_or_default();
     Facts {
         window: token_count(&properties["default_generation_settings"]["n_ctx"]),
         takes_no_tools: properties["chat_template_caps"]["supports_tools"] == false,
@@ -146,7 +172,10 @@ async fn ask_llama_cpp(client: &Client, model: &str) -> Facts {
 /// Only a loaded model has a window, which is often far less than the model's own.
 async fn ask_lm_studio(client: &Client, model: &str) -> Option<usize> {
     let request = client.request(Method::GET, client.native_url("api/v1/models"));
-    let listing = client.json(request.timeout(PROPERTIES_TIMEOUT)).await.ok()?;
+    let listing = client
+        .json(request.timeout(PROPERTIES_TIMEOUT))
+        .await
+        .ok()?;
     listing["models"].items().iter().find_map(|entry| {
         let is_ours = |instance: &&Value| entry["key"] == model || instance["id"] == model;
         let instance = entry["loaded_instances"].items().iter().find(is_ours)?;
@@ -156,11 +185,15 @@ async fn ask_lm_studio(client: &Client, model: &str) -> Option<usize> {
 
 async fn ask_ollama(client: &Client, model: &str) -> Facts {
     let post = async |path| {
-        let request = client.request(Method::POST, client.native_url(path)).json(&json!({"model": model}));
+        let request = client
+            .request(Method::POST, client.native_url(path))
+            .json(&json!({"model": model}));
         client.json(request).await.unwrap_or_default()
     };
     let shown = post("api/show").await;
-    let takes_no_tools = shown["capabilities"].as_array().is_some_and(|all| !all.contains(&"tools".into()));
+    let takes_no_tools = shown["capabilities"]
+        .as_array()
+        .is_some_and(|all| !all.contains(&"tools".into()));
     if shown["remote_host"].is_string() || model.ends_with("-cloud") || model.ends_with(":cloud") {
         // A cloud model is never loaded here, and runs at its full window.
         let mut details = shown["model_info"].as_object().into_iter().flatten();
@@ -174,8 +207,10 @@ async fn ask_ollama(client: &Client, model: &str) -> Facts {
 
     // Only a loaded model has a window. A request with no prompt loads it.
     post("api/generate").await;
-    let running =
-        client.json(client.request(Method::GET, client.native_url("api/ps"))).await.unwrap_or_default();
+    let running = client
+        .json(client.request(Method::GET, client.native_url("api/ps")))
+        .await
+        .unwrap_or_default();
     let is_ours = |entry: &&Value| {
         let name = entry["name"].text();
         name.eq_ignore_ascii_case(model) || name.eq_ignore_ascii_case(&format!("{model}:latest"))
@@ -186,10 +221,18 @@ async fn ask_ollama(client: &Client, model: &str) -> Facts {
         .find(is_ours)
         .and_then(|entry| token_count(&entry["context_length"]));
     let window = learned.unwrap_or(SMALLEST_WINDOW);
-    let verb = if learned.is_some() { "runs" } else { "is taken to run" };
+    let verb = if learned.is_some() {
+        "runs"
+    } else {
+        "is taken to run"
+    };
     let notice = format!(
         "Ollama {verb} {model} with a window of {window} tokens, and the conversation is compacted to fit. \
          OLLAMA_CONTEXT_LENGTH, set for the Ollama server, raises it."
     );
-    Facts { window: Some(window), takes_no_tools, notice: Some(notice) }
+    Facts {
+        window: Some(window),
+        takes_no_tools,
+        notice: Some(notice),
+    }
 }

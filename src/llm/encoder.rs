@@ -9,8 +9,9 @@ use super::arrange::{self, Placement};
 use super::images::{self, ImageFacts};
 use super::text::prompt;
 use super::wire::{Format, Request, Target, ToolSpec};
-use crate::body::{Body, Piece};
+use crate::body::Body;
 use crate::config::profile::{CallStyle, Field, SystemPrompt};
+use crate::json::RawJson;
 use crate::message::Message;
 
 /// A request that is ready to be sent.
@@ -33,15 +34,15 @@ struct Preamble {
     given_tools: Arc<[ToolSpec]>,
     /// With the tools described in it, where they are offered as text.
     system: String,
-    system_piece: Option<Piece>,
-    tools: Vec<Piece>,
+    system_piece: Option<RawJson>,
+    tools: Vec<RawJson>,
 }
 
 struct Exchange {
     messages: Vec<Arc<Message>>,
     images: Vec<ImageFacts>,
     /// The pieces, once they have been made, with the placement that they were made for.
-    encoded: Option<(Placement, Vec<Piece>)>,
+    encoded: Option<(Placement, Vec<RawJson>)>,
 }
 
 impl Encoder {
@@ -53,7 +54,12 @@ impl Encoder {
         self.follow(request.messages);
         let (messages, images) = self.encode_exchanges(&preamble, target, format);
 
-        let mut body = format.body(target, preamble.system_piece.clone(), preamble.tools.clone(), messages);
+        let mut body = format.body(
+            target,
+            preamble.system_piece.clone(),
+            preamble.tools.clone(),
+            messages,
+        );
         for field in &target.profile.refused_fields {
             body.remove(field.name());
         }
@@ -83,19 +89,26 @@ impl Encoder {
         preamble: &Preamble,
         target: &Target,
         format: &dyn Format,
-    ) -> (Vec<Piece>, Vec<ImageFacts>) {
+    ) -> (Vec<RawJson>, Vec<ImageFacts>) {
         let profile = target.profile;
-        let all_images: Vec<&ImageFacts> =
-            self.exchanges.iter().flat_map(|exchange| &exchange.images).collect();
+        let all_images: Vec<&ImageFacts> = self
+            .exchanges
+            .iter()
+            .flat_map(|exchange| &exchange.images)
+            .collect();
         let is_sent = images::choose(&all_images, &profile.images);
-        let sent = all_images.iter().zip(&is_sent).filter(|(_, is_sent)| **is_sent);
+        let sent = all_images
+            .iter()
+            .zip(&is_sent)
+            .filter(|(_, is_sent)| **is_sent);
         let sent_images = sent.map(|(image, _)| ImageFacts::clone(image)).collect();
 
         let calls = match profile.tool_calls {
             CallStyle::Native if preamble.tools.is_empty() => profile.calls_without_tools,
             style => style,
         };
-        let moves_system = profile.system == SystemPrompt::InFirstMessage && !preamble.system.is_empty();
+        let moves_system =
+            profile.system == SystemPrompt::InFirstMessage && !preamble.system.is_empty();
         let mut is_sent = is_sent.into_iter();
         let mut pieces = Vec::new();
         for (index, exchange) in self.exchanges.iter_mut().enumerate() {
@@ -115,16 +128,18 @@ impl Preamble {
     fn new(request: Request, target: &Target, format: &dyn Format) -> Self {
         let profile = target.profile;
         let system = prompt::system_as_sent(request.system, request.tools, profile);
-        let encode = |tool: &ToolSpec| Piece::new(&format.tool(&tool.fit(profile), target));
+        let encode = |tool: &ToolSpec| RawJson::new(&format.tool(&tool.fit(profile), target));
         let tools = match profile.tool_calls {
-            CallStyle::Native => ToolSpec::usable(request.tools, profile).map(encode).collect(),
+            CallStyle::Native => ToolSpec::usable(request.tools, profile)
+                .map(encode)
+                .collect(),
             CallStyle::Text => Vec::new(),
         };
         let has_own_role = target.profile.system == SystemPrompt::OwnRole && !system.is_empty();
         Self {
             given_system: request.system.into(),
             given_tools: request.tools.clone(),
-            system_piece: has_own_role.then(|| Piece::new(&format.system(&system))),
+            system_piece: has_own_role.then(|| RawJson::new(&format.system(&system))),
             system,
             tools,
         }
@@ -138,18 +153,29 @@ impl Preamble {
 impl Exchange {
     fn new(messages: &[Arc<Message>]) -> Self {
         let images = messages.iter().flat_map(|message| message.images());
-        Self { messages: messages.to_vec(), images: images.map(ImageFacts::of).collect(), encoded: None }
+        Self {
+            messages: messages.to_vec(),
+            images: images.map(ImageFacts::of).collect(),
+            encoded: None,
+        }
     }
 
     fn holds(&self, messages: &[Arc<Message>]) -> bool {
-        self.messages.iter().map(Arc::as_ptr).eq(messages.iter().map(Arc::as_ptr))
+        self.messages
+            .iter()
+            .map(Arc::as_ptr)
+            .eq(messages.iter().map(Arc::as_ptr))
     }
 
-    fn pieces(&mut self, placement: Placement, target: &Target, format: &dyn Format) -> &[Piece] {
+    fn pieces(&mut self, placement: Placement, target: &Target, format: &dyn Format) -> &[RawJson] {
         self.encoded.take_if(|(known, _)| *known != placement);
         let (_, pieces) = self.encoded.get_or_insert_with(|| {
             let arranged = arrange::arrange(&self.messages, &placement, target.profile);
-            let pieces = format.messages(&arranged, target).iter().map(Piece::new).collect();
+            let pieces = format
+                .messages(&arranged, target)
+                .iter()
+                .map(RawJson::new)
+                .collect();
             (placement, pieces)
         });
         pieces

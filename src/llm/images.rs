@@ -17,9 +17,15 @@ pub struct ImageFacts {
 
 impl ImageFacts {
     pub fn of(image: &Image) -> Self {
-        let bytes = base64::prelude::BASE64_STANDARD.decode(&image.base64).unwrap_or_default();
-        let longest_side = imagesize::blob_size(&bytes).map_or(0, |size| size.width.max(size.height));
-        Self { digest: crate::text::digest(bytes), longest_side }
+        let bytes = base64::prelude::BASE64_STANDARD
+            .decode(&image.base64)
+            .unwrap_or_default();
+        let longest_side =
+            imagesize::blob_size(&bytes).map_or(0, |size| size.width.max(size.height));
+        Self {
+            digest: crate::text::digest(bytes),
+            longest_side,
+        }
     }
 }
 
@@ -27,12 +33,22 @@ impl ImageFacts {
 pub fn choose(images: &[&ImageFacts], limits: &ImageLimits) -> Vec<bool> {
     let is_acceptable = |image: &ImageFacts| {
         !limits.refused.contains(&image.digest)
-            && limits.max_side.is_none_or(|side| image.longest_side <= side)
+            && limits
+                .max_side
+                .is_none_or(|side| image.longest_side <= side)
     };
     let acceptable = || images.iter().filter(|image| is_acceptable(image));
     let has_large = |side| acceptable().any(|image| image.longest_side > side);
-    let crowding_limit = limits.many.filter(|many| has_large(many.max_side)).map(|many| many.count);
-    let max_count = limits.max_count.into_iter().chain(crowding_limit).min().unwrap_or(usize::MAX);
+    let crowding_limit = limits
+        .many
+        .filter(|many| has_large(many.max_side))
+        .map(|many| many.count);
+    let max_count = limits
+        .max_count
+        .into_iter()
+        .chain(crowding_limit)
+        .min()
+        .unwrap_or(usize::MAX);
 
     let mut surplus = acceptable().count().saturating_sub(max_count);
     let mut is_sent = |image: &ImageFacts| {
@@ -60,12 +76,17 @@ impl Suspects {
     const MAX_TRIES: usize = 6;
 
     pub fn accept(&mut self, images: &[ImageFacts]) {
-        self.accepted.extend(images.iter().map(|image| image.digest.clone()));
+        self.accepted
+            .extend(images.iter().map(|image| image.digest.clone()));
         self.tried.clear();
     }
 
     /// Changes `refused` for the next try, after a request with the images `sent` was refused.
-    pub fn try_another(&mut self, sent: &[ImageFacts], refused: &mut BTreeSet<String>) -> Option<String> {
+    pub fn try_another(
+        &mut self,
+        sent: &[ImageFacts],
+        refused: &mut BTreeSet<String>,
+    ) -> Option<String> {
         let is_new = |image: &&ImageFacts| !self.accepted.contains(&image.digest);
         let mut new: Vec<&ImageFacts> = sent.iter().rev().filter(is_new).collect();
         // An image whose header cannot be read is the likeliest, and then the latest.
@@ -77,10 +98,18 @@ impl Suspects {
             }
             refused.insert(image.digest.clone());
             self.tried.push(image.digest.clone());
-            let which = if self.tried.len() == 1 { "One image" } else { "Another image instead" };
+            let which = if self.tried.len() == 1 {
+                "One image"
+            } else {
+                "Another image instead"
+            };
             return Some(format!("{which} is now only named"));
         }
-        let guilty = if new.is_empty() { sent.iter().collect() } else { new };
+        let guilty = if new.is_empty() {
+            sent.iter().collect()
+        } else {
+            new
+        };
         refused.extend(guilty.iter().map(|image| image.digest.clone()));
         self.tried.clear();
         Some("The images in this request are now only named".into())
@@ -93,15 +122,24 @@ mod tests {
     use crate::config::profile::ManyImages;
 
     fn images(sides: &[usize]) -> Vec<ImageFacts> {
-        let facts =
-            |(index, side): (usize, &usize)| ImageFacts { digest: index.to_string(), longest_side: *side };
+        let facts = |(index, side): (usize, &usize)| ImageFacts {
+            digest: index.to_string(),
+            longest_side: *side,
+        };
         sides.iter().enumerate().map(facts).collect()
     }
 
     #[test]
     fn a_large_image_limits_the_count_only_while_it_is_there() {
-        let many = Some(ManyImages { count: 2, max_side: 100 });
-        let limits = ImageLimits { max_side: Some(500), many, ..ImageLimits::default() };
+        let many = Some(ManyImages {
+            count: 2,
+            max_side: 100,
+        });
+        let limits = ImageLimits {
+            max_side: Some(500),
+            many,
+            ..ImageLimits::default()
+        };
         let chosen = |sides: &[usize]| choose(&images(sides).iter().collect::<Vec<_>>(), &limits);
         assert_eq!(chosen(&[10, 10, 900, 10]), [true, true, false, true]);
         assert_eq!(chosen(&[10, 10, 200, 10]), [false, false, true, true]);
@@ -114,8 +152,11 @@ mod tests {
             let mut suspects = Suspects::default();
             let mut refused = BTreeSet::new();
             while !refused.contains(&guilty.digest) {
-                let sent: Vec<_> =
-                    all.iter().filter(|image| !refused.contains(&image.digest)).cloned().collect();
+                let sent: Vec<_> = all
+                    .iter()
+                    .filter(|image| !refused.contains(&image.digest))
+                    .cloned()
+                    .collect();
                 suspects.try_another(&sent, &mut refused).unwrap();
             }
             assert_eq!(refused.len(), 1);

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail};
 use tokio::process::Command;
 use url::Url;
 
-use crate::config::Settings;
+use crate::config::Config;
 use crate::config::endpoint::{Endpoint, Key};
 use crate::config::providers::LLAMACPP;
 use crate::event::Reporter;
@@ -21,30 +21,50 @@ pub const DEFAULT_MODEL: &str = "unsloth/Qwen3-4B-Instruct-2507-GGUF:Q4_K_M";
 pub const DEFAULT_MODEL_SIZE: &str = "about 2.5 GB";
 /// Given no window, llama.cpp takes the model's own, and with it nearly all of the computer's memory.
 const DEFAULT_WINDOW: usize = 16_384;
-const DOWNLOAD_VARIABLES: [&str; 5] = ["HF_TOKEN", "HF_HOME", "HF_ENDPOINT", "MODEL_ENDPOINT", "LLAMA_CACHE"];
+const DOWNLOAD_VARIABLES: [&str; 5] = [
+    "HF_TOKEN",
+    "HF_HOME",
+    "HF_ENDPOINT",
+    "MODEL_ENDPOINT",
+    "LLAMA_CACHE",
+];
 
 /// Where the conda-forge installers are told to put it.
-fn own_prefix(settings: &Settings) -> PathBuf {
-    settings.folders.data.join("llama.cpp")
+fn own_prefix(config: &Config) -> PathBuf {
+    config.folders.data.join("llama.cpp")
 }
 
-pub fn find_server(settings: &Settings) -> Option<PathBuf> {
-    let prefix = own_prefix(settings);
-    let further = [prefix.join("bin"), prefix.join("Library/bin"), settings.folders.home.join(".pixi/bin")];
-    let on_path = std::env::split_paths(settings.variables.real("PATH").unwrap_or_default());
+pub fn find_server(config: &Config) -> Option<PathBuf> {
+    let prefix = own_prefix(config);
+    let further = [
+        prefix.join("bin"),
+        prefix.join("Library/bin"),
+        config.folders.home.join(".pixi/bin"),
+    ];
+    let on_path = std::env::split_paths(config.variables.real("PATH").unwrap_or_default());
     which::which_in(
         "llama-server",
         std::env::join_paths(on_path.chain(further)).ok(),
-        &settings.folders.working,
+        &config.folders.working,
     )
     .ok()
 }
 
 /// The install command of the first package manager that is present.
-pub fn install_command(settings: &Settings) -> Option<Vec<String>> {
-    let prefix = own_prefix(settings).display().to_string();
+pub fn install_command(config: &Config) -> Option<Vec<String>> {
+    let prefix = own_prefix(config).display().to_string();
     let conda = |tool| {
-        vec![tool, "create", "-y", "-p", &prefix, "--override-channels", "-c", "conda-forge", "llama.cpp"]
+        vec![
+            tool,
+            "create",
+            "-y",
+            "-p",
+            &prefix,
+            "--override-channels",
+            "-c",
+            "conda-forge",
+            "llama.cpp",
+        ]
     };
     let commands = [
         vec!["brew", "install", "llama.cpp"],
@@ -54,14 +74,18 @@ pub fn install_command(settings: &Settings) -> Option<Vec<String>> {
         conda("mamba"),
         conda("conda"),
     ];
-    let is_present =
-        |command: &Vec<&str>| which::which_in(command[0], settings.variables.real("PATH"), ".").is_ok();
-    commands.into_iter().find(is_present).map(|command| command.into_iter().map(String::from).collect())
+    let is_present = |command: &Vec<&str>| {
+        which::which_in(command[0], config.variables.real("PATH"), ".").is_ok()
+    };
+    commands
+        .into_iter()
+        .find(is_present)
+        .map(|command| command.into_iter().map(String::from).collect())
 }
 
 /// The options that name the model: a file, or a repository to download.
-pub fn model_arguments(model: &str, settings: &Settings) -> Result<[OsString; 2]> {
-    let path = PathBuf::from(settings.folders.expand_tilde(model));
+pub fn model_arguments(model: &str, config: &Config) -> Result<[OsString; 2]> {
+    let path = PathBuf::from(config.folders.expand_tilde(model));
     if path.is_file() {
         return Ok(["--model".into(), std::path::absolute(path)?.into()]);
     }
@@ -75,30 +99,52 @@ pub fn model_arguments(model: &str, settings: &Settings) -> Result<[OsString; 2]
 pub async fn start(
     program: &Path,
     model: &str,
-    settings: &Settings,
+    config: &Config,
     supervisor: &Supervisor,
     reporter: &Reporter,
 ) -> Result<(Endpoint, Child)> {
-    let port = std::net::TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
+    let port = std::net::TcpListener::bind("127.0.0.1:0")?
+        .local_addr()?
+        .port();
     let key = random_token();
-    settings.secrets.add(&key);
+    config.secrets.add_token(&key);
     let mut command = Command::new(program);
-    command.args(model_arguments(model, settings)?).args([
+    command.args(model_arguments(model, config)?).args([
         "--host",
         "127.0.0.1",
         "--jinja",
         "--port",
         &port.to_string(),
     ]);
-    let default_window = settings.variables.real("LLAMA_ARG_CTX_SIZE").is_none().then_some(DEFAULT_WINDOW);
-    if let Some(tokens) = settings.options.context_tokens.or(default_window) {
+    let default_window = config
+        .variables
+        .real("LLAMA_ARG_CTX_SIZE")
+        .is_none()
+        .then_some(DEFAULT_WINDOW);
+    if let Some(tokens) = config
+        .options
+        .model
+        .tuning
+        .context_tokens
+        .or(default_window)
+    {
         command.args(["--ctx-size", &tokens.to_string()]);
     }
     // In the environment, because other users can read a command line.
-    command.env_clear().envs(settings.variables.inherited()).env("LLAMA_API_KEY", &key);
-    command.envs(settings.variables.starting_with(&["LLAMA_ARG_", "GGML_", "CUDA_", "LD_LIBRARY_PATH"]));
-    command.envs(settings.variables.starting_with(&DOWNLOAD_VARIABLES));
-    let (child, _, stdout, stderr) = supervisor.spawn(command).context("cannot start llama-server")?;
+    command
+        .env_clear()
+        .envs(config.variables.inherited())
+        .env("LLAMA_API_KEY", &key);
+    command.envs(config.variables.starting_with(&[
+        "LLAMA_ARG_",
+        "GGML_",
+        "CUDA_",
+        "LD_LIBRARY_PATH",
+    ]));
+    command.envs(config.variables.starting_with(&DOWNLOAD_VARIABLES));
+    let (child, _, stdout, stderr) = supervisor
+        .spawn(command)
+        .context("cannot start llama-server")?;
     let output = Tail::default();
     output.follow(stdout);
     let errors = output.follow(stderr);
@@ -106,8 +152,13 @@ pub async fn start(
     let url = Url::parse(&format!("http://127.0.0.1:{port}/v1"))?;
     let (client, health) = (crate::http::client_for(&url).build()?, url.join("/health")?);
     let ready = async {
-        while !client.get(health.clone()).send().await.is_ok_and(|response| response.status().is_success()) {
-            reporter.status(format!("Loading {model}: {}", output.last(1).concat()));
+        while !client
+            .get(health.clone())
+            .send()
+            .await
+            .is_ok_and(|response| response.status().is_success())
+        {
+            reporter.detailed_status(format!("Loading {model}"), output.last(1).concat());
             tokio::time::sleep(Duration::from_millis(100)).await;
         }
     };

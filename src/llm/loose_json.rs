@@ -67,16 +67,24 @@ fn objects(text: &str, encodings: usize) -> Option<Vec<Object>> {
 }
 
 fn or_no_arguments(found: Vec<Object>) -> Vec<Object> {
-    if found.is_empty() { vec![Object::new()] } else { found }
+    if found.is_empty() {
+        vec![Object::new()]
+    } else {
+        found
+    }
 }
 
 /// Whether a chat template's token follows, such as `<|call|>` or `</tool_call>`.
 fn starts_with_token(text: &str) -> bool {
-    ["<|", "<｜", "</"].iter().any(|start| text.starts_with(start))
+    ["<|", "<｜", "</"]
+        .iter()
+        .any(|start| text.starts_with(start))
 }
 
 fn without_fence(text: &str) -> &str {
-    let inside = text.strip_prefix("```").and_then(|rest| rest.strip_suffix("```"));
+    let inside = text
+        .strip_prefix("```")
+        .and_then(|rest| rest.strip_suffix("```"));
     inside.map_or(text, |inside| inside.trim_start_matches("json").trim())
 }
 
@@ -104,7 +112,11 @@ fn value(text: &mut &str, depth: usize) -> Option<Value> {
 fn fields(text: &mut &str, separator: char, end: char, depth: usize) -> Option<Object> {
     let mut object = Object::new();
     while !skip(text, end) {
-        let key = if starts_string(text) { string(text)? } else { word(text)?.to_owned() };
+        let key = if starts_string(text) {
+            string(text)?
+        } else {
+            word(text)?.to_owned()
+        };
         if !skip(text, separator) {
             return None;
         }
@@ -134,14 +146,19 @@ fn skip(text: &mut &str, mark: char) -> bool {
 }
 
 fn word<'t>(text: &mut &'t str) -> Option<&'t str> {
-    let length = text.find(|c: char| !c.is_alphanumeric() && !"_-+.".contains(c)).unwrap_or(text.len());
+    let length = text
+        .find(|c: char| !c.is_alphanumeric() && !"_-+.".contains(c))
+        .unwrap_or(text.len());
     let (word, rest) = text.split_at(length);
     *text = rest;
     (!word.is_empty()).then_some(word)
 }
 
 fn starts_string(text: &str) -> bool {
-    RAW_QUOTES.iter().chain(&QUOTES).any(|quote| text.starts_with(quote))
+    RAW_QUOTES
+        .iter()
+        .chain(&QUOTES)
+        .any(|quote| text.starts_with(quote))
 }
 
 fn string(text: &mut &str) -> Option<String> {
@@ -206,7 +223,10 @@ mod tests {
     fn what_has_one_meaning_is_read() {
         for (written, expected) in [
             ("{\"a\": \"one\n\ttwo\"}", json!([{"a": "one\n\ttwo"}])),
-            (r#"{'a': 'say "it\'s"', b: [True, None,],}"#, json!([{"a": "say \"it's\"", "b": [true, null]}])),
+            (
+                r#"{'a': 'say "it\'s"', b: [True, None,],}"#,
+                json!([{"a": "say \"it's\"", "b": [true, null]}]),
+            ),
             (r#"{"a": "^\d+\.csv$"}"#, json!([{"a": r"^\d+\.csv$"}])),
             (r#""{\"a\": 1}""#, json!([{"a": 1}])),
             ("```json\n{\"a\": 1}\n```", json!([{"a": 1}])),
@@ -221,9 +241,14 @@ mod tests {
     #[test]
     fn what_has_two_meanings_or_none_is_refused() {
         let too_deep = format!("{{\"a\": {}{}}}", "[".repeat(200), "]".repeat(200));
-        for written in
-            [r#"{"a": "C:\bin\app"}"#, r#"{"a": 1 "b": 2}"#, r#"{"a": 1}{"a"#, "{a: yes}", "[1]", &too_deep]
-        {
+        for written in [
+            r#"{"a": "C:\bin\app"}"#,
+            r#"{"a": 1 "b": 2}"#,
+            r#"{"a": 1}{"a"#,
+            "{a: yes}",
+            "[1]",
+            &too_deep,
+        ] {
             assert!(arguments(written).is_err(), "{written}");
         }
     }

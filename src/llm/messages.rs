@@ -9,8 +9,9 @@ use super::wire::{
     Decoder, Format, Output, Progress, RawCall, RawReply, Stop, Target, ToolSpec, append_text,
     arguments_text, tokens, unless_empty, without_nulls,
 };
-use crate::body::{Body, Piece};
+use crate::body::Body;
 use crate::config::profile::Thinking;
+use crate::json::RawJson;
 use crate::message::{Message, Role, ToolCall, Usage};
 use crate::text::Lenient;
 
@@ -36,14 +37,30 @@ impl Format for Messages {
     fn messages(&self, messages: &[Message], target: &Target) -> Vec<Value> {
         let is_assistants = |message: &Message| message.role == Role::Assistant;
         let turn = |run: &[Message]| {
-            let role = if is_assistants(&run[0]) { "assistant" } else { "user" };
-            let content: Value = run.iter().flat_map(|message| blocks(message, target)).collect();
+            let role = if is_assistants(&run[0]) {
+                "assistant"
+            } else {
+                "user"
+            };
+            let content: Value = run
+                .iter()
+                .flat_map(|message| blocks(message, target))
+                .collect();
             json!({"role": role, "content": content})
         };
-        messages.chunk_by(|a, b| is_assistants(a) == is_assistants(b)).map(turn).collect()
+        messages
+            .chunk_by(|a, b| is_assistants(a) == is_assistants(b))
+            .map(turn)
+            .collect()
     }
 
-    fn body(&self, target: &Target, system: Option<Piece>, tools: Vec<Piece>, messages: Vec<Piece>) -> Body {
+    fn body(
+        &self,
+        target: &Target,
+        system: Option<RawJson>,
+        tools: Vec<RawJson>,
+        messages: Vec<RawJson>,
+    ) -> Body {
         let mut body = Body::default();
         body.set("model", target.name);
         body.set("stream", true);
@@ -53,12 +70,18 @@ impl Format for Messages {
             (None, _) => {}
             (Some("none"), _) => body.set("thinking", json!({"type": "disabled"})),
             (Some(effort), Thinking::Adaptive) => {
-                body.set("thinking", json!({"type": "adaptive", "display": "summarized"}));
+                body.set(
+                    "thinking",
+                    json!({"type": "adaptive", "display": "summarized"}),
+                );
                 body.set("output_config", json!({"effort": effort}));
             }
             (Some(effort), Thinking::Budget) => {
                 let budget = thinking_budget(effort, target.reply_limit().unwrap_or_default());
-                body.set("thinking", json!({"type": "enabled", "budget_tokens": budget}));
+                body.set(
+                    "thinking",
+                    json!({"type": "enabled", "budget_tokens": budget}),
+                );
             }
         }
         // At the top level the cache marker follows the conversation, and earlier messages never change.
@@ -99,9 +122,11 @@ fn blocks(message: &Message, target: &Target) -> Vec<Value> {
     let images = message.images().map(|image| {
         json!({"type": "image", "source": {"type": "base64", "media_type": image.media_type, "data": image.base64}})
     });
-    let content = (text.map(|text| json!({"type": "text", "text": text})).into_iter())
-        .chain(images)
-        .chain(calls.map(|call| tool_use(json!({}), call)));
+    let content = (text
+        .map(|text| json!({"type": "text", "text": text}))
+        .into_iter())
+    .chain(images)
+    .chain(calls.map(|call| tool_use(json!({}), call)));
     match &message.call_id {
         Some(id) => vec![without_nulls(json!({
             "type": "tool_result",
@@ -130,7 +155,11 @@ struct MessagesDecoder {
 
 impl Default for MessagesDecoder {
     fn default() -> Self {
-        Self { progress: Progress::Open, message: json!({"usage": {}}), blocks: BTreeMap::new() }
+        Self {
+            progress: Progress::Open,
+            message: json!({"usage": {}}),
+            blocks: BTreeMap::new(),
+        }
     }
 }
 
@@ -140,14 +169,18 @@ impl Decoder for MessagesDecoder {
         match event["type"].text() {
             "message_start" => self.update(&event["message"], &event["message"]["usage"]),
             "content_block_start" => {
-                let index = event["index"].as_u64().filter(|index| !self.blocks.contains_key(index));
+                let index = event["index"]
+                    .as_u64()
+                    .filter(|index| !self.blocks.contains_key(index));
                 self.start(
                     index.unwrap_or(latest.map_or(0, |last| last.saturating_add(1))),
                     &event["content_block"],
                     output,
                 );
             }
-            "content_block_delta" => self.extend(event["index"].as_u64().or(latest), &event["delta"], output),
+            "content_block_delta" => {
+                self.extend(event["index"].as_u64().or(latest), &event["delta"], output)
+            }
             "message_delta" => self.update(&event["delta"], &event["usage"]),
             "message_stop" => self.progress = Progress::Closed,
             "message" => {
@@ -174,7 +207,11 @@ impl Decoder for MessagesDecoder {
             if block["type"] == "text" {
                 reply.text.push_str(block["text"].text());
             } else if block["type"] == "tool_use" {
-                let arguments = if input.is_empty() { arguments_text(&block["input"]).into() } else { input };
+                let arguments = if input.is_empty() {
+                    arguments_text(&block["input"]).into()
+                } else {
+                    input
+                };
                 block["input"] =
                     serde_json::from_str(&arguments).unwrap_or_else(|_| arguments.as_str().into());
                 reply.calls.push(RawCall {
@@ -200,7 +237,10 @@ impl Decoder for MessagesDecoder {
         };
         reply.native = content.into();
         self.message["content"] = reply.native.clone();
-        RawReply { assembled: self.message, ..reply }
+        RawReply {
+            assembled: self.message,
+            ..reply
+        }
     }
 }
 
@@ -215,7 +255,9 @@ impl MessagesDecoder {
     }
 
     fn extend(&mut self, index: Option<u64>, delta: &Value, output: &mut Output) {
-        let Some((block, input)) = index.and_then(|index| self.blocks.get_mut(&index)) else { return };
+        let Some((block, input)) = index.and_then(|index| self.blocks.get_mut(&index)) else {
+            return;
+        };
         for field in ["text", "thinking", "signature"] {
             if let Some(more) = delta[field].as_str() {
                 append_text(&mut block[field], more);
@@ -230,7 +272,9 @@ impl MessagesDecoder {
     fn update(&mut self, fields: &Value, usage: &Value) {
         let present = |object: &Value| {
             let fields = object.as_object().cloned().unwrap_or_default();
-            fields.into_iter().filter(|(key, value)| !value.is_null() && key != "usage")
+            fields
+                .into_iter()
+                .filter(|(key, value)| !value.is_null() && key != "usage")
         };
         present(fields).for_each(|(key, value)| self.message[key] = value);
         present(usage).for_each(|(key, value)| self.message["usage"][key] = value);

@@ -7,15 +7,17 @@
 //! what no refusal would reveal.
 
 mod arrange;
-pub mod chat;
+mod chat;
 mod client;
 mod discovery;
 mod encoder;
+mod formats;
 mod images;
 pub mod local;
 mod loose_json;
 mod messages;
 mod model;
+pub mod portable;
 mod refusal;
 mod reply;
 mod responses;
@@ -31,19 +33,4 @@ pub use loose_json::parse as parse_loosely;
 pub use model::{Model, Step};
 pub use refusal::{Error, Kind};
 pub use reply::{Call, Reply};
-pub use wire::{Delta, Request, Stop, ToolSpec};
-
-use crate::config::cli::Api;
-
-fn format_of(api: Api) -> &'static dyn wire::Format {
-    match api {
-        Api::Chat => &chat::Chat,
-        Api::Responses => &responses::Responses,
-        Api::Messages => &messages::Messages,
-    }
-}
-
-/// The part of a window that is kept free for the reply: a fifth, or up to half where `max_tokens` asks.
-pub fn reply_reserve(window: usize, max_tokens: Option<usize>) -> usize {
-    max_tokens.unwrap_or(0).clamp(window / 5, window / 2)
-}
+pub use wire::{Delta, Request, Stop, ToolSpec, reply_reserve};

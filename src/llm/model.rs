@@ -11,18 +11,20 @@ use url::Url;
 use super::client::Client;
 use super::discovery::{Discovery, Need};
 use super::encoder::{Encoded, Encoder};
+use super::formats::format_of;
 use super::images::Suspects;
 use super::refusal::amend::Refusal;
 use super::refusal::{Error, Kind};
 use super::reply::{Outcome, Reader, Reply};
 use super::retry::Retries;
+use super::stream;
 use super::text::thinking::Opening;
 use super::text::{NOW_IN_TEXT, prompt};
 use super::wire::{Delta, Request, Target, ToolSpec};
-use super::{format_of, stream};
 use crate::body::Body;
-use crate::config::cli::ToolCalls;
-use crate::config::endpoint::{Endpoint, Tuning};
+use crate::config::endpoint::Endpoint;
+use crate::config::options::ToolCalls;
+use crate::config::options::Tuning;
 use crate::config::profile::{CallStyle, Profile};
 use crate::config::providers::OPENAI;
 use crate::event::Reporter;
@@ -80,13 +82,23 @@ pub enum Step<'a> {
 impl Model {
     pub fn new(endpoint: Endpoint, name: &str, tuning: Tuning) -> Result<Self> {
         let is_bare = *endpoint.provider == OPENAI && *endpoint.quirks != OPENAI;
-        let label = if is_bare { name.into() } else { format!("{}:{name}", endpoint.provider.name) };
+        let label = if is_bare {
+            name.into()
+        } else {
+            format!("{}:{name}", endpoint.provider.name)
+        };
         Self::labelled(label, endpoint, name, tuning, None)
     }
 
     /// A model that our own llama-server runs.
     pub fn local(endpoint: Endpoint, name: &str, tuning: Tuning, server: Child) -> Result<Self> {
-        Self::labelled(format!("local:{name}"), endpoint, name, tuning, Some(server))
+        Self::labelled(
+            format!("local:{name}"),
+            endpoint,
+            name,
+            tuning,
+            Some(server),
+        )
     }
 
     fn labelled(
@@ -108,7 +120,14 @@ impl Model {
             discovery: Discovery::new(&client),
             suspects: Suspects::default(),
         });
-        Ok(Self(Arc::new(Shared { name: name.into(), label, client, tuning, server, learned })))
+        Ok(Self(Arc::new(Shared {
+            name: name.into(),
+            label,
+            client,
+            tuning,
+            server,
+            learned,
+        })))
     }
 
     /// The name that the endpoint knows it by.
@@ -136,7 +155,11 @@ impl Model {
 
     /// Tells this model's own JSON from that of every other model and format. It is stored in the log.
     pub fn identity(&self) -> String {
-        format!("{} {}", self.label().to_lowercase(), self.profile().api.name())
+        format!(
+            "{} {}",
+            self.label().to_lowercase(),
+            self.profile().api.name()
+        )
     }
 
     /// The system prompt as it goes out, which is with the tools' definitions where they are offered as text.
@@ -145,7 +168,10 @@ impl Model {
     }
 
     fn learned(&self) -> MutexGuard<'_, Learned> {
-        self.0.learned.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0
+            .learned
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Asks the endpoint for the facts that a request with this need depends on, unless it has been asked.
@@ -162,13 +188,17 @@ impl Model {
                 profile.window = profile.window.into_iter().chain(facts.window).min();
                 profile.drops_tools |= facts.takes_no_tools;
             });
-            facts.notice.into_iter().for_each(|notice| reporter.notice(notice));
+            facts
+                .notice
+                .into_iter()
+                .for_each(|notice| reporter.notice(notice));
         }
         let profile = self.profile();
         let would_lose_tools =
             need.has_tools && profile.drops_tools && profile.tool_calls == CallStyle::Native;
         if would_lose_tools && self.0.tuning.tool_calls == ToolCalls::Auto {
-            self.learned().change_profile(|profile| profile.tool_calls = CallStyle::Text);
+            self.learned()
+                .change_profile(|profile| profile.tool_calls = CallStyle::Text);
             reporter.notice(format!(
                 "{NOW_IN_TEXT}, because the chat template of {} has no place for them.",
                 self.label()
@@ -185,26 +215,59 @@ impl Model {
         let mut corrected: Vec<Arc<Message>> = Vec::new();
         let mut corrections = 0;
         loop {
-            let messages = if corrected.is_empty() { request.messages } else { &corrected };
-            let correction = match self.send(Request { messages, ..request }, &mut observe).await {
+            let messages = if corrected.is_empty() {
+                request.messages
+            } else {
+                &corrected
+            };
+            let correction = match self
+                .send(
+                    Request {
+                        messages,
+                        ..request
+                    },
+                    &mut observe,
+                )
+                .await
+            {
                 Ok(Outcome::Usable(reply)) => return Ok(reply),
                 Ok(Outcome::Unusable(correction)) => correction,
-                Err(error) if error.kind == Kind::BadCall => super::reply::Correction::refused_call(&error),
+                Err(error) if error.kind == Kind::BadCall => {
+                    super::reply::Correction::refused_call(&error)
+                }
                 Err(error) => return Err(error),
             };
             corrections += 1;
             if corrections > MAX_CORRECTIONS {
                 return Err(Error::fatal(correction.cause));
             }
-            observe(Step::Again { warning: format!("Asking again, because {}", correction.cause) });
+            observe(Step::Again {
+                warning: format!("Asking again, because {}", correction.cause),
+            });
             // The advice is for this reply alone, so it does not enter the history.
             corrected = request.messages.to_vec();
             corrected.push(Message::from_text(Role::User, correction.advice).into());
         }
     }
 
+    /// As [`Self::complete`], but a reply that cannot be used is an error, and is not asked for again.
+    pub async fn complete_once(
+        &self,
+        request: Request<'_>,
+        mut observe: impl FnMut(Step),
+    ) -> Result<Reply, Error> {
+        match self.send(request, &mut observe).await? {
+            Outcome::Usable(reply) => Ok(reply),
+            Outcome::Unusable(correction) => Err(Error::fatal(correction.cause)),
+        }
+    }
+
     /// Sends a request until the endpoint accepts it.
-    async fn send(&self, request: Request<'_>, observe: &mut impl FnMut(Step)) -> Result<Outcome, Error> {
+    async fn send(
+        &self,
+        request: Request<'_>,
+        observe: &mut impl FnMut(Step),
+    ) -> Result<Outcome, Error> {
         let mut retries = Retries::new(self.0.tuning.stall_timeout);
         let mut amendments = 0;
         loop {
@@ -217,7 +280,10 @@ impl Model {
                 max_tokens: request.max_tokens,
                 is_api_named: self.client().endpoint.api.is_some(),
             };
-            let sent = self.learned().encoder.encode(request, &target, format_of(profile.api));
+            let sent = self
+                .learned()
+                .encoder
+                .encode(request, &target, format_of(profile.api));
             let mut reader = Reader::new(request.tools, &target);
             let mut error = match self.attempt(&sent, &profile, &mut reader, observe).await {
                 Ok(outcome) => return Ok(outcome),
@@ -228,18 +294,29 @@ impl Model {
             if reader.has_spoken() {
                 return Err(error);
             }
-            let refusal = Refusal { error: &error, request, sent: &sent, target: &target };
-            let change = (amendments < MAX_AMENDMENTS).then(|| self.learned().amend(&refusal)).flatten();
+            let refusal = Refusal {
+                error: &error,
+                request,
+                sent: &sent,
+                target: &target,
+            };
+            let change = (amendments < MAX_AMENDMENTS)
+                .then(|| self.learned().amend(&refusal))
+                .flatten();
             if let Some(change) = change {
                 amendments += 1;
-                observe(Step::Again { warning: format!("{change}, because {}", error.message) });
+                observe(Step::Again {
+                    warning: format!("{change}, because {}", error.message),
+                });
                 if ToolSpec::usable(request.tools, &profile).count() > self.profile().max_tools {
                     error.kind = Kind::TooManyTools;
                     return Err(error);
                 }
                 continue;
             }
-            let Some(wait) = retries.wait_after(&mut error) else { return Err(error) };
+            let Some(wait) = retries.wait_after(&mut error) else {
+                return Err(error);
+            };
             observe(step_before(wait, &error));
             tokio::time::sleep(wait).await;
         }
@@ -253,17 +330,22 @@ impl Model {
         observe: &mut impl FnMut(Step),
     ) -> Result<Outcome, Error> {
         let url = self.client().url(format_of(profile.api).path());
-        observe(Step::Sending { url: &url, body: &sent.body });
+        observe(Step::Sending {
+            url: &url,
+            body: &sent.body,
+        });
         let response = self.client().post(url, sent.body.to_json()).await?;
         let events = crate::sse::body(response).boxed();
         let decoder = format_of(profile.api).decoder();
         let show = |delta| reader.take(delta, &mut |delta| observe(Step::Delta(delta)));
-        let mut raw = stream::read(events, decoder, show).await.map_err(|mut error| {
-            if error.is_unknown_path() {
-                error.hint = Some(self.client().address_hint());
-            }
-            error
-        })?;
+        let mut raw = stream::read(events, decoder, show)
+            .await
+            .map_err(|mut error| {
+                if error.is_unknown_path() {
+                    error.hint = Some(self.client().address_hint());
+                }
+                error
+            })?;
 
         let body = raw.assembled.take();
         let usage = raw.usage;
@@ -278,7 +360,9 @@ fn step_before(wait: Duration, error: &Error) -> Step<'static> {
     if error.kind == Kind::Loading {
         return Step::Loading;
     }
-    Step::Again { warning: format!("Retrying in {:.1} s: {}", wait.as_secs_f64(), error.message) }
+    Step::Again {
+        warning: format!("Retrying in {:.1} s: {}", wait.as_secs_f64(), error.message),
+    }
 }
 
 impl Learned {
@@ -295,7 +379,11 @@ impl Learned {
     fn amend(&mut self, refusal: &Refusal) -> Option<String> {
         let mut suspects = std::mem::take(&mut self.suspects);
         let change = self.change_profile(|profile| {
-            if let Kind::Overflow { window: Some(window), .. } = refusal.error.kind {
+            if let Kind::Overflow {
+                window: Some(window),
+                ..
+            } = refusal.error.kind
+            {
                 profile.window = Some(window);
             }
             refusal.amend(profile, &mut suspects)

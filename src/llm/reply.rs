@@ -11,7 +11,7 @@ use super::text::calls::{CallFilter, Written};
 use super::text::names;
 use super::text::thinking::{Opening, ThinkingFilter};
 use super::wire::{Delta, RawCall, RawReply, Stop, Target, ToolSpec};
-use crate::config::cli::Api;
+use crate::config::options::Api;
 use crate::message::{Native, Usage};
 use crate::text::{Lenient, shorten};
 
@@ -50,7 +50,10 @@ pub struct Correction {
 impl Correction {
     pub fn refused_call(error: &Error) -> Self {
         Self {
-            cause: format!("the model wrote a call that the provider refused: {}", error.message),
+            cause: format!(
+                "the model wrote a call that the provider refused: {}",
+                error.message
+            ),
             advice: format!(
                 "Your last tool call was not run, because {}\nCall a tool again with valid arguments, or answer in \
                  plain words.",
@@ -90,7 +93,11 @@ pub struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     pub fn new(tools: &'a [ToolSpec], target: &'a Target<'a>) -> Self {
-        let opening = if target.profile.starts_in_thought { Opening::InThought } else { Opening::Plain };
+        let opening = if target.profile.starts_in_thought {
+            Opening::InThought
+        } else {
+            Opening::Plain
+        };
         Self {
             tools,
             target,
@@ -170,12 +177,26 @@ impl<'a> Reader<'a> {
             }
             Written::Nothing => {}
         }
-        let calls: Vec<Call> = raw.calls.into_iter().flat_map(|call| repair(call, self.tools)).collect();
+        let calls: Vec<Call> = raw
+            .calls
+            .into_iter()
+            .flat_map(|call| repair(call, self.tools))
+            .collect();
         // Outside the chat format the provider's JSON is the whole message, so it must still say the same.
         let is_unchanged = text == raw.text && calls.len() == native_calls;
-        let is_replayable = !raw.native.is_null() && (self.target.profile.api == Api::Chat || is_unchanged);
-        let native = is_replayable.then(|| Native { model: self.target.identity.into(), data: raw.native });
-        Outcome::Usable(Reply { text, calls, native, stop: raw.stop, usage: raw.usage })
+        let is_replayable =
+            !raw.native.is_null() && (self.target.profile.api == Api::Chat || is_unchanged);
+        let native = is_replayable.then(|| Native {
+            model: self.target.identity.into(),
+            data: raw.native,
+        });
+        Outcome::Usable(Reply {
+            text,
+            calls,
+            native,
+            stop: raw.stop,
+            usage: raw.usage,
+        })
     }
 
     /// A model that forgets to close its thinking ends it with the call.
@@ -191,19 +212,33 @@ fn repair(call: RawCall, tools: &[ToolSpec]) -> Vec<Call> {
     let name = names::resolve(&call.name, tools);
     let objects = match loose_json::arguments(&call.arguments) {
         Ok(objects) => objects,
-        Err(fault) => return vec![Call { id: call.id, name, arguments: Err(fault) }],
+        Err(fault) => {
+            return vec![Call {
+                id: call.id,
+                name,
+                arguments: Err(fault),
+            }];
+        }
     };
     let mut calls = Vec::new();
     for mut arguments in objects {
         // OpenAI's models sometimes write out the wrapper that their server uses for parallel calls.
         let is_wrapper = call.name == "multi_tool_use.parallel";
-        match arguments.get_mut("tool_uses").filter(|_| is_wrapper).map(Value::take) {
+        match arguments
+            .get_mut("tool_uses")
+            .filter(|_| is_wrapper)
+            .map(Value::take)
+        {
             Some(uses) => calls.extend(uses.items().iter().map(|inner| Call {
                 id: call.id.clone(),
                 name: names::resolve(inner["recipient_name"].text(), tools),
                 arguments: Ok(inner["parameters"].as_object().cloned().unwrap_or_default()),
             })),
-            None => calls.push(Call { id: call.id.clone(), name: name.clone(), arguments: Ok(arguments) }),
+            None => calls.push(Call {
+                id: call.id.clone(),
+                name: name.clone(),
+                arguments: Ok(arguments),
+            }),
         }
     }
     calls

@@ -4,11 +4,12 @@ use serde_json::{Value, json};
 
 use super::refusal::Error;
 use super::wire::{
-    Decoder, Format, Output, Progress, RawCall, RawReply, Stop, Target, ToolSpec, arguments_text, tokens,
-    without_nulls,
+    Decoder, Format, Output, Progress, RawCall, RawReply, Stop, Target, ToolSpec, arguments_text,
+    tokens, without_nulls,
 };
-use crate::body::{Body, Piece};
+use crate::body::Body;
 use crate::config::profile::Field;
+use crate::json::RawJson;
 use crate::message::{Message, Role, ToolCall, Usage};
 use crate::text::Lenient;
 
@@ -35,10 +36,19 @@ impl Format for Responses {
     }
 
     fn messages(&self, messages: &[Message], target: &Target) -> Vec<Value> {
-        messages.iter().flat_map(|message| items(message, target)).collect()
+        messages
+            .iter()
+            .flat_map(|message| items(message, target))
+            .collect()
     }
 
-    fn body(&self, target: &Target, system: Option<Piece>, tools: Vec<Piece>, messages: Vec<Piece>) -> Body {
+    fn body(
+        &self,
+        target: &Target,
+        system: Option<RawJson>,
+        tools: Vec<RawJson>,
+        messages: Vec<RawJson>,
+    ) -> Body {
         let reasoning = target.tuning.reasoning.as_deref().map(|effort| {
             let wants_summary = effort != "none" && target.profile.takes(Field::Summary);
             without_nulls(json!({"effort": effort, "summary": wants_summary.then_some("auto")}))
@@ -74,8 +84,12 @@ fn items(message: &Message, target: &Target) -> Vec<Value> {
             let mut calls = message.calls();
             let Some(native) = message.native_for(target.identity) else {
                 let text = Some(message.text()).filter(|text| !text.is_empty());
-                let said = text.map(|text| json!({"type": "message", "role": "assistant", "content": text}));
-                return said.into_iter().chain(calls.map(|call| call_item(json!({}), call))).collect();
+                let said = text
+                    .map(|text| json!({"type": "message", "role": "assistant", "content": text}));
+                return said
+                    .into_iter()
+                    .chain(calls.map(|call| call_item(json!({}), call)))
+                    .collect();
             };
             // Our record of a call has the mended id and arguments.
             let replay = |item: &Value| match item["type"].text() {
@@ -99,10 +113,13 @@ fn content(message: &Message) -> Value {
     if message.images().next().is_none() {
         return message.text().into();
     }
-    let images = message
-        .images()
-        .map(|image| json!({"type": "input_image", "image_url": image.data_url(), "detail": "auto"}));
-    [json!({"type": "input_text", "text": message.text()})].into_iter().chain(images).collect()
+    let images = message.images().map(
+        |image| json!({"type": "input_image", "image_url": image.data_url(), "detail": "auto"}),
+    );
+    [json!({"type": "input_text", "text": message.text()})]
+        .into_iter()
+        .chain(images)
+        .collect()
 }
 
 #[derive(Default)]
@@ -142,7 +159,11 @@ impl Decoder for ResponsesDecoder {
     }
 
     fn progress(&self) -> Progress {
-        if self.response.is_some() { Progress::Closed } else { Progress::Open }
+        if self.response.is_some() {
+            Progress::Closed
+        } else {
+            Progress::Open
+        }
     }
 
     fn finish(self: Box<Self>, output: &mut Output) -> RawReply {
@@ -153,8 +174,9 @@ impl Decoder for ResponsesDecoder {
         }
         let of_type = |kind: &'static str| items.iter().filter(move |item| item["type"] == kind);
         let parts = || of_type("message").flat_map(|item| item["content"].items());
-        let mut text: String =
-            parts().flat_map(|part| [part["text"].text(), part["refusal"].text()]).collect();
+        let mut text: String = parts()
+            .flat_map(|part| [part["text"].text(), part["refusal"].text()])
+            .collect();
         let is_replayable = !text.is_empty() || self.streamed_text.is_empty();
         if self.streamed_text.is_empty() {
             output.text(&text);
@@ -183,8 +205,19 @@ impl Decoder for ResponsesDecoder {
             fields.retain(|key, _| key != "tools" && key != "instructions");
             fields.insert("output".into(), items.clone().into());
         }
-        let native = if is_replayable { items.into() } else { Value::Null };
-        RawReply { text, calls, native, stop, usage, assembled: response }
+        let native = if is_replayable {
+            items.into()
+        } else {
+            Value::Null
+        };
+        RawReply {
+            text,
+            calls,
+            native,
+            stop,
+            usage,
+            assembled: response,
+        }
     }
 }
 

@@ -20,15 +20,24 @@ pub struct Retries {
 
 impl Retries {
     pub fn new(loading_time: Duration) -> Self {
-        let backoff = ExponentialBuilder::new().with_min_delay(FIRST_WAIT).with_max_times(RETRIES).build();
-        Self { backoff, loading_time }
+        let backoff = ExponentialBuilder::new()
+            .with_min_delay(FIRST_WAIT)
+            .with_max_times(RETRIES)
+            .build();
+        Self {
+            backoff,
+            loading_time,
+        }
     }
 
     /// The wait before the next try, or `None` to give up. A wait that is too long becomes the error's hint.
     pub fn wait_after(&mut self, error: &mut Error) -> Option<Duration> {
         match error.kind {
             Kind::Transient { wait: Some(wait) } if wait > LONGEST_WAIT => {
-                error.hint = Some(format!("It asks for a wait of {} s. Try again then.", wait.as_secs()));
+                error.hint = Some(format!(
+                    "It asks for a wait of {} s. Try again then.",
+                    wait.as_secs()
+                ));
                 None
             }
             Kind::Transient { wait } => self.backoff.next().map(|usual| wait.unwrap_or(usual)),

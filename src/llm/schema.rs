@@ -13,7 +13,9 @@ const DEPTHS: [usize; 6] = [24, 12, 6, 3, 2, 1];
 /// How often a recursive type is unfolded along one path.
 const MAX_UNFOLDINGS: usize = 2;
 const COMBINATORS: [&str; 2] = ["anyOf", "oneOf"];
-const TYPES: [&str; 7] = ["object", "array", "string", "number", "integer", "boolean", "null"];
+const TYPES: [&str; 7] = [
+    "object", "array", "string", "number", "integer", "boolean", "null",
+];
 const CONSTRAINTS: &str = "default format pattern minimum maximum exclusiveMinimum exclusiveMaximum multipleOf \
     minLength maxLength minItems maxItems uniqueItems";
 
@@ -21,17 +23,32 @@ type Schema = Map<String, Value>;
 
 pub fn adapt(schema: &Value, dialect: Dialect) -> Value {
     let within_bounds = |max_depth| {
-        let mut adapter =
-            Adapter { root: schema, dialect, max_depth, path: Vec::new(), budget: MAX_BYTES * 4 };
+        let mut adapter = Adapter {
+            root: schema,
+            dialect,
+            max_depth,
+            path: Vec::new(),
+            budget: MAX_BYTES * 4,
+        };
         let adapted = Value::Object(flatten_root(adapter.node(schema, 0)));
         (adapter.budget > 0 && adapted.to_string().len() <= MAX_BYTES).then_some(adapted)
     };
-    DEPTHS.into_iter().find_map(within_bounds).unwrap_or_else(|| {
-        let names: Vec<&str> =
-            schema["properties"].as_object().into_iter().flatten().map(|(name, _)| &**name).collect();
-        let about = format!("Too large to show. Its parameters: {}", shorten(&names.join(", "), 8000));
-        json!({"type": "object", "properties": {}, "description": about})
-    })
+    DEPTHS
+        .into_iter()
+        .find_map(within_bounds)
+        .unwrap_or_else(|| {
+            let names: Vec<&str> = schema["properties"]
+                .as_object()
+                .into_iter()
+                .flatten()
+                .map(|(name, _)| &**name)
+                .collect();
+            let about = format!(
+                "Too large to show. Its parameters: {}",
+                shorten(&names.join(", "), 8000)
+            );
+            json!({"type": "object", "properties": {}, "description": about})
+        })
 }
 
 struct Adapter<'a> {
@@ -47,9 +64,14 @@ struct Adapter<'a> {
 impl<'a> Adapter<'a> {
     fn node(&mut self, schema: &'a Value, depth: usize) -> Schema {
         let mut adapted = self.keywords(schema, depth);
-        if !adapted.contains_key("type") && !COMBINATORS.iter().any(|key| adapted.contains_key(*key)) {
+        if !adapted.contains_key("type")
+            && !COMBINATORS.iter().any(|key| adapted.contains_key(*key))
+        {
             let implied = [("properties", "object"), ("items", "array")];
-            if let Some((_, kind)) = implied.into_iter().find(|(key, _)| adapted.contains_key(*key)) {
+            if let Some((_, kind)) = implied
+                .into_iter()
+                .find(|(key, _)| adapted.contains_key(*key))
+            {
                 adapted.insert("type".into(), kind.into());
             }
         }
@@ -58,13 +80,19 @@ impl<'a> Adapter<'a> {
             adapted.entry("items").or_insert(json!({}));
         }
         keep_known_required(&mut adapted, depth == 0);
-        if self.dialect == Dialect::Plain { simplify(adapted) } else { adapted }
+        if self.dialect == Dialect::Plain {
+            simplify(adapted)
+        } else {
+            adapted
+        }
     }
 
     fn keywords(&mut self, schema: &'a Value, depth: usize) -> Schema {
         let mut adapted = Schema::new();
         self.budget = self.budget.saturating_sub(16);
-        let Some(fields) = schema.as_object().filter(|_| self.budget > 0) else { return adapted };
+        let Some(fields) = schema.as_object().filter(|_| self.budget > 0) else {
+            return adapted;
+        };
         let can_descend = depth < self.max_depth;
         for (key, value) in fields {
             let value = match (key.as_str(), value) {
@@ -82,26 +110,46 @@ impl<'a> Adapter<'a> {
                     Some(self.node(value, depth + 1).into())
                 }
                 ("additionalProperties", Value::Bool(_)) => Some(value.clone()),
-                ("anyOf" | "oneOf", Value::Array(branches)) if can_descend && !branches.is_empty() => {
-                    Some(branches.iter().map(|branch| self.branch(branch, depth)).collect())
+                ("anyOf" | "oneOf", Value::Array(branches))
+                    if can_descend && !branches.is_empty() =>
+                {
+                    Some(
+                        branches
+                            .iter()
+                            .map(|branch| self.branch(branch, depth))
+                            .collect(),
+                    )
                 }
-                ("required", Value::Array(names)) => {
-                    Some(names.iter().filter(|name| name.is_string()).cloned().collect())
-                }
+                ("required", Value::Array(names)) => Some(
+                    names
+                        .iter()
+                        .filter(|name| name.is_string())
+                        .cloned()
+                        .collect(),
+                ),
                 ("enum", Value::Array(values)) if !values.is_empty() => self.spend_on(value),
                 ("const", _) => self.spend_on(value),
                 // The boolean form is from draft 4, which APIs refuse.
                 ("exclusiveMinimum" | "exclusiveMaximum", Value::Bool(_)) => None,
-                (key, _) if CONSTRAINTS.split(' ').any(|known| known == key) => self.spend_on(value),
+                (key, _) if CONSTRAINTS.split(' ').any(|known| known == key) => {
+                    self.spend_on(value)
+                }
                 _ => None,
             };
-            self.budget = self.budget.saturating_sub(value.as_ref().map_or(0, |value| value.text().len()));
+            self.budget = self
+                .budget
+                .saturating_sub(value.as_ref().map_or(0, |value| value.text().len()));
             adapted.extend(value.map(|value| (key.clone(), value)));
         }
-        let tuple =
-            [&schema["prefixItems"], &schema["items"]].into_iter().find(|tuple| !tuple.items().is_empty());
+        let tuple = [&schema["prefixItems"], &schema["items"]]
+            .into_iter()
+            .find(|tuple| !tuple.items().is_empty());
         if let Some(tuple) = tuple.filter(|_| can_descend) {
-            let branches: Value = tuple.items().iter().map(|item| self.node(item, depth + 1)).collect();
+            let branches: Value = tuple
+                .items()
+                .iter()
+                .map(|item| self.node(item, depth + 1))
+                .collect();
             adapted.insert("items".into(), json!({"anyOf": branches}));
         }
         for part in schema["allOf"].items() {
@@ -110,7 +158,10 @@ impl<'a> Adapter<'a> {
         if let Some(reference) = schema["$ref"].as_str() {
             match self.resolve(reference) {
                 Some(target) => merge(&mut adapted, self.inline(reference, target, depth)),
-                None => note(&mut adapted, &format!("as defined at {}", shorten(reference, 200))),
+                None => note(
+                    &mut adapted,
+                    &format!("as defined at {}", shorten(reference, 200)),
+                ),
             }
         }
         adapted
@@ -118,13 +169,24 @@ impl<'a> Adapter<'a> {
 
     /// A branch at the root may require a property that the root defines.
     fn branch(&mut self, branch: &'a Value, depth: usize) -> Schema {
-        if depth == 0 { self.inline("allOf", branch, 0) } else { self.node(branch, depth + 1) }
+        if depth == 0 {
+            self.inline("allOf", branch, 0)
+        } else {
+            self.node(branch, depth + 1)
+        }
     }
 
     fn inline(&mut self, reference: &'a str, target: &'a Value, depth: usize) -> Schema {
-        let unfoldings = self.path.iter().filter(|seen| **seen == reference && reference != "allOf").count();
+        let unfoldings = self
+            .path
+            .iter()
+            .filter(|seen| **seen == reference && reference != "allOf")
+            .count();
         if unfoldings >= MAX_UNFOLDINGS || self.path.len() >= 64 {
-            return known_types(&target["type"]).map(|kind| ("type".to_owned(), kind)).into_iter().collect();
+            return known_types(&target["type"])
+                .map(|kind| ("type".to_owned(), kind))
+                .into_iter()
+                .collect();
         }
         self.path.push(reference);
         let inlined = self.keywords(target, depth);
@@ -134,9 +196,13 @@ impl<'a> Adapter<'a> {
 
     /// Only within the document: a reference to a URL or a file is never fetched.
     fn resolve(&self, reference: &str) -> Option<&'a Value> {
-        let fragment =
-            percent_encoding::percent_decode_str(reference.strip_prefix('#')?).decode_utf8().ok()?;
-        let mut definitions = self.root["$defs"].as_object().into_iter().flat_map(Map::values);
+        let fragment = percent_encoding::percent_decode_str(reference.strip_prefix('#')?)
+            .decode_utf8()
+            .ok()?;
+        let mut definitions = self.root["$defs"]
+            .as_object()
+            .into_iter()
+            .flat_map(Map::values);
         self.root
             .pointer(&fragment)
             .or_else(|| definitions.find(|definition| definition["$anchor"] == *fragment))
@@ -153,9 +219,22 @@ impl<'a> Adapter<'a> {
 }
 
 fn known_types(kind: &Value) -> Option<Value> {
-    let known = |kind: &Value| TYPES.into_iter().find(|known| kind.text().eq_ignore_ascii_case(known));
-    let mut kinds: Vec<&str> = kind.items().iter().chain([kind]).filter_map(known).collect();
-    if kinds.len() > 1 { Some(kinds.into()) } else { kinds.pop().map(Value::from) }
+    let known = |kind: &Value| {
+        TYPES
+            .into_iter()
+            .find(|known| kind.text().eq_ignore_ascii_case(known))
+    };
+    let mut kinds: Vec<&str> = kind
+        .items()
+        .iter()
+        .chain([kind])
+        .filter_map(known)
+        .collect();
+    if kinds.len() > 1 {
+        Some(kinds.into())
+    } else {
+        kinds.pop().map(Value::from)
+    }
 }
 
 fn merge(into: &mut Schema, other: Schema) {
@@ -166,7 +245,9 @@ fn merge(into: &mut Schema, other: Schema) {
                     ours.entry(name).or_insert(property);
                 }
             }
-            (Some(Value::Array(ours)), Value::Array(theirs)) if key == "required" => ours.extend(theirs),
+            (Some(Value::Array(ours)), Value::Array(theirs)) if key == "required" => {
+                ours.extend(theirs)
+            }
             (Some(_), _) => {}
             (None, value) => drop(into.insert(key, value)),
         }
@@ -175,7 +256,10 @@ fn merge(into: &mut Schema, other: Schema) {
 
 fn note(schema: &mut Schema, remark: &str) {
     let description = schema.get("description").map_or("", Lenient::text);
-    schema.insert("description".into(), format!("{description} ({remark})").trim_start().into());
+    schema.insert(
+        "description".into(),
+        format!("{description} ({remark})").trim_start().into(),
+    );
 }
 
 /// Gemini refuses a required name that is not a property, and everyone refuses one that is repeated.
@@ -183,11 +267,17 @@ fn keep_known_required(schema: &mut Schema, wait_for_branches: bool) {
     let properties = schema.get("properties").and_then(Value::as_object);
     let mut seen = std::collections::HashSet::new();
     let is_kept = |name: &&Value| {
-        (wait_for_branches || properties.is_some_and(|properties| properties.contains_key(name.text())))
+        (wait_for_branches
+            || properties.is_some_and(|properties| properties.contains_key(name.text())))
             && seen.insert(name.text().to_owned())
     };
-    let required: Vec<Value> =
-        schema.get("required").map_or(&[][..], Lenient::items).iter().filter(is_kept).cloned().collect();
+    let required: Vec<Value> = schema
+        .get("required")
+        .map_or(&[][..], Lenient::items)
+        .iter()
+        .filter(is_kept)
+        .cloned()
+        .collect();
     if required.is_empty() {
         schema.shift_remove("required");
     } else {
@@ -197,22 +287,32 @@ fn keep_known_required(schema: &mut Schema, wait_for_branches: bool) {
 
 /// The root must be a plain object. Its alternatives become optional properties, and a remark.
 fn flatten_root(mut root: Schema) -> Schema {
-    let mut properties =
-        root.shift_remove("properties").and_then(|p| p.as_object().cloned()).unwrap_or_default();
+    let mut properties = root
+        .shift_remove("properties")
+        .and_then(|p| p.as_object().cloned())
+        .unwrap_or_default();
     for key in COMBINATORS {
         let branches = root.shift_remove(key).unwrap_or_default();
         let mut choices = Vec::new();
         for branch in branches.items().iter().filter_map(Value::as_object) {
-            let names: Vec<&str> =
-                branch.get("required").map_or(&[][..], Lenient::items).iter().map(Lenient::text).collect();
+            let names: Vec<&str> = branch
+                .get("required")
+                .map_or(&[][..], Lenient::items)
+                .iter()
+                .map(Lenient::text)
+                .collect();
             choices.extend((!names.is_empty()).then(|| names.join(" and ")));
-            for (name, property) in
-                flatten_root(branch.clone())["properties"].as_object().into_iter().flatten()
+            for (name, property) in flatten_root(branch.clone())["properties"]
+                .as_object()
+                .into_iter()
+                .flatten()
             {
                 let known = properties.entry(name).or_insert_with(|| property.clone());
                 if known != property && !known["anyOf"].items().contains(property) {
-                    let mut alternatives =
-                        known["anyOf"].as_array().cloned().unwrap_or_else(|| vec![known.clone()]);
+                    let mut alternatives = known["anyOf"]
+                        .as_array()
+                        .cloned()
+                        .unwrap_or_else(|| vec![known.clone()]);
                     alternatives.push(property.clone());
                     *known = json!({"anyOf": alternatives});
                 }
@@ -222,9 +322,13 @@ fn flatten_root(mut root: Schema) -> Schema {
             note(&mut root, &format!("give {}", choices.join(", or ")));
         }
     }
-    root.retain(|key, _| ["description", "required", "additionalProperties"].contains(&key.as_str()));
-    let mut flat =
-        Schema::from_iter([("type".into(), "object".into()), ("properties".into(), properties.into())]);
+    root.retain(|key, _| {
+        ["description", "required", "additionalProperties"].contains(&key.as_str())
+    });
+    let mut flat = Schema::from_iter([
+        ("type".into(), "object".into()),
+        ("properties".into(), properties.into()),
+    ]);
     flat.extend(root);
     keep_known_required(&mut flat, false);
     flat
@@ -239,8 +343,16 @@ fn simplify(mut schema: Schema) -> Schema {
         schema.insert("enum".into(), json!([only]));
     }
     if let Some(Value::Array(kinds)) = schema.get("type") {
-        let kind = kinds.iter().find(|kind| *kind != "null").cloned().unwrap_or_else(|| "string".into());
-        let others: Vec<&str> = kinds.iter().filter(|other| **other != kind).map(Lenient::text).collect();
+        let kind = kinds
+            .iter()
+            .find(|kind| *kind != "null")
+            .cloned()
+            .unwrap_or_else(|| "string".into());
+        let others: Vec<&str> = kinds
+            .iter()
+            .filter(|other| **other != kind)
+            .map(Lenient::text)
+            .collect();
         let remark = format!("or {}", others.join(", "));
         note(&mut schema, &remark);
         schema.insert("type".into(), kind);
@@ -248,20 +360,26 @@ fn simplify(mut schema: Schema) -> Schema {
     if let Some(Value::Array(branches)) = schema.get_mut("anyOf") {
         branches.retain(|branch| branch["type"] != "null");
         if branches.len() < 2 {
-            let only = branches.pop().and_then(|branch| branch.as_object().cloned()).unwrap_or_default();
+            let only = branches
+                .pop()
+                .and_then(|branch| branch.as_object().cloned())
+                .unwrap_or_default();
             schema.shift_remove("anyOf");
             merge(&mut schema, only);
         }
     }
-    let is_text_enum = schema.get("enum").is_some_and(|values| values.items().iter().all(Value::is_string));
+    let is_text_enum = schema
+        .get("enum")
+        .is_some_and(|values| values.items().iter().all(Value::is_string));
     if is_text_enum {
         schema.insert("type".into(), "string".into());
     }
     let mut remarks = Vec::new();
     schema.retain(|key, value| {
-        let is_kept =
-            matches!(&**key, "type" | "description" | "properties" | "required" | "items" | "anyOf")
-                || (key == "enum" && is_text_enum);
+        let is_kept = matches!(
+            &**key,
+            "type" | "description" | "properties" | "required" | "items" | "anyOf"
+        ) || (key == "enum" && is_text_enum);
         if !is_kept && key != "additionalProperties" && !value.is_null() {
             remarks.push(format!("{key}: {value}"));
         }
@@ -295,8 +413,7 @@ mod tests {
 
     #[test]
     fn the_plain_dialect_keeps_constraints_as_remarks() {
-        let pattern =
-            json!({"anyOf": [{"type": "string", "pattern": "\\d+"}, {"type": "null"}], "default": null});
+        let pattern = json!({"anyOf": [{"type": "string", "pattern": "\\d+"}, {"type": "null"}], "default": null});
         let schema = json!({"properties": {"pattern": pattern, "n": {"type": ["integer", "null"], "enum": [1]}}, "required": ["gone"]});
         let expected = json!({"type": "object", "properties": {
             "pattern": {"type": "string", "description": "(pattern: \"\\\\d+\")"},
@@ -309,19 +426,36 @@ mod tests {
     fn references_that_explode_stay_bounded() {
         let level = |n: usize| {
             (0..10)
-                .map(|i| (format!("p{i}"), json!({"$ref": format!("#/$defs/{}", n + 1)})))
+                .map(|i| {
+                    (
+                        format!("p{i}"),
+                        json!({"$ref": format!("#/$defs/{}", n + 1)}),
+                    )
+                })
                 .collect::<Value>()
         };
-        let definitions: Value =
-            (0..40).map(|n| (n.to_string(), json!({"type": "object", "properties": level(n)}))).collect();
-        let adapted = adapt(&json!({"$ref": "#/$defs/0", "$defs": definitions}), Dialect::Full);
+        let definitions: Value = (0..40)
+            .map(|n| {
+                (
+                    n.to_string(),
+                    json!({"type": "object", "properties": level(n)}),
+                )
+            })
+            .collect();
+        let adapted = adapt(
+            &json!({"$ref": "#/$defs/0", "$defs": definitions}),
+            Dialect::Full,
+        );
         assert!(adapted.to_string().len() <= MAX_BYTES);
-        assert_eq!(adapted["properties"]["p9"]["properties"]["p9"]["type"], "object");
+        assert_eq!(
+            adapted["properties"]["p9"]["properties"]["p9"]["type"],
+            "object"
+        );
     }
 
     fn any_schema() -> impl Strategy<Value = Value> {
-        let leaves =
-            ["#", "#/properties/a", "https://example.org/s", "#/nowhere"].map(|to| json!({"$ref": to}));
+        let leaves = ["#", "#/properties/a", "https://example.org/s", "#/nowhere"]
+            .map(|to| json!({"$ref": to}));
         let odd = [
             json!(true),
             json!(null),
@@ -343,15 +477,23 @@ mod tests {
                 let shaped = |a: Value, b: Value, shape| {
                     [json!([a, b]), json!({"a": a, "b": b}), a][shape as usize].clone()
                 };
-                fields.into_iter().map(|(key, a, b, shape)| (key, shaped(a, b, shape))).collect()
+                fields
+                    .into_iter()
+                    .map(|(key, a, b, shape)| (key, shaped(a, b, shape)))
+                    .collect()
             })
         })
     }
 
     fn is_acceptable(node: &Value) -> bool {
-        let properties = node["properties"].as_object().into_iter().flat_map(Map::values);
-        let mut children =
-            properties.chain(node.get("items")).chain(node["anyOf"].items()).chain(node["oneOf"].items());
+        let properties = node["properties"]
+            .as_object()
+            .into_iter()
+            .flat_map(Map::values);
+        let mut children = properties
+            .chain(node.get("items"))
+            .chain(node["anyOf"].items())
+            .chain(node["oneOf"].items());
         node.is_object()
             && node.get("$ref").is_none()
             && (node["type"] != "array" || node["items"].is_object())

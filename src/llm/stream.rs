@@ -30,7 +30,9 @@ pub async fn read(
     while decoder.progress() != Progress::Closed {
         let payload = if decoder.progress() == Progress::Complete {
             let deadline = *deadline.get_or_insert_with(|| Instant::now() + LINGER);
-            let Ok(Some(Ok(payload))) = timeout_at(deadline, payloads.next()).await else { break };
+            let Ok(Some(Ok(payload))) = timeout_at(deadline, payloads.next()).await else {
+                break;
+            };
             payload
         } else {
             let payload = payloads.try_next().await.map_err(failure)?;
@@ -40,9 +42,9 @@ pub async fn read(
             "" => {}
             "[DONE]" => decoder.done(),
             text => match serde_json::from_str(text) {
-                Ok(Value::Array(events)) => {
-                    events.iter().try_for_each(|event| decoder.feed(event, &mut output))?
-                }
+                Ok(Value::Array(events)) => events
+                    .iter()
+                    .try_for_each(|event| decoder.feed(event, &mut output))?,
                 Ok(event) => decoder.feed(&event, &mut output)?,
                 Err(error) if error.is_eof() => {
                     return Err(Error::transient("the reply was cut off before its end"));
@@ -75,22 +77,30 @@ async fn payloads(mut body: Body) -> io::Result<BoxStream<'static, io::Result<St
         let Some(chunk) = body.try_next().await? else {
             return Ok(stream::iter([Ok(String::from_utf8_lossy(&start).into_owned())]).boxed());
         };
-        start.extend_from_slice(if start.is_empty() { chunk.trim_ascii_start() } else { &chunk });
+        start.extend_from_slice(if start.is_empty() {
+            chunk.trim_ascii_start()
+        } else {
+            &chunk
+        });
         if start.len() > MAX_REPLY {
             return Err(ErrorKind::FileTooLarge.into());
         }
     }
     let events = sse::events(stream::iter([Ok(start.into())]).chain(body));
-    Ok(events.map_ok(|event| event.data.unwrap_or_default()).boxed())
+    Ok(events
+        .map_ok(|event| event.data.unwrap_or_default())
+        .boxed())
 }
 
 fn failure(error: io::Error) -> Error {
     match error.kind() {
-        ErrorKind::TimedOut => Error::fatal("the reply stalled. --stall-timeout sets how long to wait."),
-        ErrorKind::FileTooLarge => Error::fatal("the reply is larger than the limit of 16 MiB"),
-        ErrorKind::InvalidData => {
-            Error::fatal(format!("the response is neither JSON nor an event stream ({error})"))
+        ErrorKind::TimedOut => {
+            Error::fatal("the reply stalled. --stall-timeout sets how long to wait.")
         }
+        ErrorKind::FileTooLarge => Error::fatal("the reply is larger than the limit of 16 MiB"),
+        ErrorKind::InvalidData => Error::fatal(format!(
+            "the response is neither JSON nor an event stream ({error})"
+        )),
         _ => Error::transient(format!("the reply was cut off before its end ({error})")),
     }
 }
@@ -100,19 +110,35 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::config::cli::Api;
+    use crate::config::options::Api;
 
     const STREAMS: [(Api, &str); 3] = [
         (Api::Chat, include_str!("../../tests/fixtures/chat.sse")),
-        (Api::Responses, include_str!("../../tests/fixtures/responses.sse")),
-        (Api::Messages, include_str!("../../tests/fixtures/messages.sse")),
+        (
+            Api::Responses,
+            include_str!("../../tests/fixtures/responses.sse"),
+        ),
+        (
+            Api::Messages,
+            include_str!("../../tests/fixtures/messages.sse"),
+        ),
     ];
 
     fn decode(api: Api, pieces: Vec<Bytes>) -> (Result<RawReply, Error>, Vec<Delta>) {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_time()
+            .build()
+            .unwrap();
         let mut shown = Vec::new();
         let body = stream::iter(pieces).map(Ok).boxed();
-        (runtime.block_on(read(body, crate::llm::format_of(api).decoder(), |delta| shown.push(delta))), shown)
+        (
+            runtime.block_on(read(
+                body,
+                crate::llm::formats::format_of(api).decoder(),
+                |delta| shown.push(delta),
+            )),
+            shown,
+        )
     }
 
     #[test]
@@ -121,9 +147,16 @@ mod tests {
             let (reply, shown) = decode(api, vec![text.into()]);
             let reply = reply.unwrap();
             assert!(reply.text.ends_with("Café ☕"), "{api:?}");
-            assert_eq!((&*reply.calls[0].name, &*reply.calls[0].arguments), ("echo", r#"{"text":"é"}"#));
             assert_eq!(
-                (reply.usage.input_tokens, reply.usage.cached_tokens, reply.usage.output_tokens),
+                (&*reply.calls[0].name, &*reply.calls[0].arguments),
+                ("echo", r#"{"text":"é"}"#)
+            );
+            assert_eq!(
+                (
+                    reply.usage.input_tokens,
+                    reply.usage.cached_tokens,
+                    reply.usage.output_tokens
+                ),
                 (10, 4, 5)
             );
             // The chat stream has its thinking in tags, which a later step takes out.
@@ -134,11 +167,15 @@ mod tests {
     #[test]
     fn a_stream_cut_before_its_end_is_an_error() {
         for ((api, text), end) in
-            STREAMS.into_iter().zip(["\"tool_calls\"}", "response.completed", "\"stop_reason\""])
+            STREAMS
+                .into_iter()
+                .zip(["\"tool_calls\"}", "response.completed", "\"stop_reason\""])
         {
             for cut in 0..text.find(end).unwrap() {
                 assert!(
-                    decode(api, vec![Bytes::from(&text.as_bytes()[..cut])]).0.is_err(),
+                    decode(api, vec![Bytes::from(&text.as_bytes()[..cut])])
+                        .0
+                        .is_err(),
                     "{api:?} at {cut}"
                 );
             }

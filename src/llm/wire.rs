@@ -10,10 +10,11 @@ use serde_json::Value;
 
 use super::refusal::Error;
 use super::schema;
-use crate::body::{Body, Piece};
-use crate::config::cli::Api;
-use crate::config::endpoint::Tuning;
+use crate::body::Body;
+use crate::config::options::Api;
+use crate::config::options::Tuning;
 use crate::config::profile::{Dialect, Profile};
+use crate::json::RawJson;
 use crate::message::{Message, Usage};
 use crate::text::shorten;
 
@@ -35,7 +36,7 @@ pub struct Request<'a> {
     pub system: &'a str,
     pub messages: &'a [Arc<Message>],
     pub tools: &'a Arc<[ToolSpec]>,
-    /// A limit on this reply alone, beneath any that the user has set.
+    /// A limit on this reply alone, in place of any that the user has set.
     pub max_tokens: Option<usize>,
 }
 
@@ -56,17 +57,20 @@ impl Target<'_> {
     /// The most tokens that the reply is asked to have, if a limit is sent at all.
     pub fn reply_limit(&self) -> Option<usize> {
         let required = (self.profile.api == Api::Messages).then_some(DEFAULT_MAX_TOKENS);
-        [self.tuning.max_tokens.or(required), self.max_tokens, self.profile.max_reply]
-            .into_iter()
-            .flatten()
-            .min()
+        let wanted = self.max_tokens.or(self.tuning.max_tokens).or(required);
+        wanted.into_iter().chain(self.profile.max_reply).min()
     }
 }
 
 impl ToolSpec {
     /// Those of `tools` that the endpoint has not refused.
-    pub(super) fn usable<'t>(tools: &'t [Self], profile: &Profile) -> impl Iterator<Item = &'t Self> {
-        tools.iter().filter(|tool| !profile.withheld_tools.contains(&tool.name))
+    pub(super) fn usable<'t>(
+        tools: &'t [Self],
+        profile: &Profile,
+    ) -> impl Iterator<Item = &'t Self> {
+        tools
+            .iter()
+            .filter(|tool| !profile.withheld_tools.contains(&tool.name))
     }
 
     /// The tool within the endpoint's limits.
@@ -81,7 +85,11 @@ impl ToolSpec {
             Dialect::Full => self.schema.clone(),
             Dialect::Plain => schema::adapt(&self.schema, Dialect::Plain),
         };
-        Self { name: self.name.clone(), description: description.into(), schema }
+        Self {
+            name: self.name.clone(),
+            description: description.into(),
+            schema,
+        }
     }
 }
 
@@ -94,7 +102,13 @@ pub trait Format {
     /// Encodes the messages of one exchange.
     fn messages(&self, messages: &[Message], target: &Target) -> Vec<Value>;
     /// Puts the messages last, so that each request starts with the bytes of the one before.
-    fn body(&self, target: &Target, system: Option<Piece>, tools: Vec<Piece>, messages: Vec<Piece>) -> Body;
+    fn body(
+        &self,
+        target: &Target,
+        system: Option<RawJson>,
+        tools: Vec<RawJson>,
+        messages: Vec<RawJson>,
+    ) -> Body;
     fn decoder(&self) -> Box<dyn Decoder>;
 }
 
@@ -154,7 +168,9 @@ impl Output {
     }
 
     pub fn keep(&mut self, value: &Value) {
-        self.kept_bytes += value.as_str().map_or_else(|| value.to_string().len(), str::len);
+        self.kept_bytes += value
+            .as_str()
+            .map_or_else(|| value.to_string().len(), str::len);
     }
 
     fn push(&mut self, text: &str, delta: fn(String) -> Delta) {
@@ -213,5 +229,12 @@ pub fn without_nulls(mut object: Value) -> Value {
 
 /// APIs refuse an empty list of tools.
 pub fn unless_empty(items: impl Iterator<Item = Value>) -> Value {
-    Some(items.collect::<Vec<_>>()).filter(|items| !items.is_empty()).into()
+    Some(items.collect::<Vec<_>>())
+        .filter(|items| !items.is_empty())
+        .into()
+}
+
+/// The part of a window that is kept free for the reply: a fifth, or up to half where `max_tokens` asks.
+pub fn reply_reserve(window: usize, max_tokens: Option<usize>) -> usize {
+    max_tokens.unwrap_or(0).clamp(window / 5, window / 2)
 }

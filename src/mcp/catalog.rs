@@ -6,72 +6,101 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
-use super::offer::{Offer, Prompt, Resource, Tool};
+use super::diagnostic::Diagnostic;
+use super::failure::Failure;
+use super::offer::{Offer, Prompt, Resource, ToolDefinition};
+use super::results::{Capability, ToolResult};
 use super::server::Server;
-use super::session::Failure;
-use crate::text::{digest, prefix, suggestion};
+use crate::config::pattern::ToolNames;
+use crate::text::{digest, legal_name, prefix, suggestion};
 
-/// The host's own tools keep these names.
-pub const RESERVED: [&str; 3] = ["read_resource", "read_result", "find_tools"];
-const MAX_NAME: usize = 64;
+/// The longest name that every model API takes.
+pub const MAX_NAME: usize = 64;
 
+/// What all the servers offer at one moment.
 #[derive(Default)]
 pub struct Catalog {
     pub offers: Vec<(Arc<Server>, Arc<Offer>)>,
-    pub tools: Vec<Entry>,
+    pub tools: Vec<CatalogTool>,
 }
 
+/// A server's tool, with the name that it is offered under.
 #[derive(Clone)]
-pub struct Entry {
+pub struct CatalogTool {
     /// What the model and the user call it.
     pub name: String,
     pub server: Arc<Server>,
-    pub tool: Arc<Tool>,
+    pub definition: Arc<ToolDefinition>,
 }
 
-impl Entry {
-    pub fn qualified_name(&self) -> String {
-        format!("{}__{}", self.server.name(), self.tool.name)
+impl CatalogTool {
+    pub fn names(&self) -> ToolNames<'_> {
+        ToolNames {
+            server: Some(self.server.name()),
+            own: &self.definition.name,
+            offered: &self.name,
+        }
     }
 
-    pub async fn call(&self, arguments: &Value) -> Result<Value, Failure> {
-        let result = self
-            .server
-            .request("tools/call", json!({"name": self.tool.name, "arguments": arguments}))
-            .await?;
-        if let Some(structured) = result.get("structuredContent").filter(|_| result["isError"] != true)
-            && let Err(fault) = self.tool.check_output(structured)
+    fn qualified_name(&self) -> String {
+        format!("{}__{}", self.server.name(), self.definition.name)
+    }
+
+    /// Calls the tool with no check and no approval. Its progress is reported under `call_id`.
+    pub async fn call(
+        &self,
+        arguments: &Value,
+        call_id: Option<&str>,
+    ) -> Result<ToolResult, Failure> {
+        let params = json!({"name": self.definition.name, "arguments": arguments});
+        let result = ToolResult(self.server.request("tools/call", &params, call_id).await?);
+        if self.definition.json.get("outputSchema").is_some()
+            && !result.is_error()
+            && let Some(structured) = result.structured().and_then(crate::json::parse_if_small)
+            && let Err(fault) = self.definition.check_output(&structured)
         {
-            self.server
-                .wire
-                .reporter
-                .warn(format!("The result of {} does not match its outputSchema: {fault}", self.name));
+            self.server.wire.note(Diagnostic::OutputMismatch {
+                tool: self.name.clone(),
+                fault,
+            });
         }
         Ok(result)
     }
 }
 
 impl Catalog {
-    pub fn new(offers: Vec<(Arc<Server>, Arc<Offer>)>) -> Self {
-        let all =
-            || offers.iter().flat_map(|(server, offer)| offer.tools.iter().map(move |tool| (server, tool)));
-        let mut uses: HashMap<&str, usize> = RESERVED.into_iter().map(|name| (name, 1)).collect();
+    /// A tool keeps its own name unless that is illegal, another server's too, or one of `reserved`.
+    pub fn new(offers: Vec<(Arc<Server>, Arc<Offer>)>, reserved: &[&'static str]) -> Self {
+        let all = || {
+            offers
+                .iter()
+                .flat_map(|(server, offer)| offer.tools.iter().map(move |tool| (server, tool)))
+        };
+        let mut uses: HashMap<&str, usize> = reserved.iter().map(|name| (*name, 1)).collect();
         all().for_each(|(_, tool)| *uses.entry(&tool.name).or_default() += 1);
-        let prefixes: Vec<String> =
-            offers.iter().map(|(server, _)| legal(&format!("{}__", server.name()))).collect();
+        let prefixes: Vec<String> = offers
+            .iter()
+            .map(|(server, _)| legal_name(&format!("{}__", server.name())))
+            .collect();
         // A name that looks like another server's would pass for it under `--allow SERVER__*`.
         let keeps_name = |name: &str| {
             uses[name] == 1
                 && name.len() <= MAX_NAME
-                && legal(name) == name
+                && legal_name(name) == name
                 && !prefixes.iter().any(|p| name.starts_with(p))
         };
-        let mut taken: HashSet<String> =
-            all().map(|(_, tool)| tool.name.clone()).filter(|name| keeps_name(name)).collect();
-        let entry = |(server, tool): (&Arc<Server>, &Arc<Tool>)| {
-            let mut entry = Entry { name: tool.name.clone(), server: server.clone(), tool: tool.clone() };
+        let mut taken: HashSet<String> = all()
+            .map(|(_, tool)| tool.name.clone())
+            .filter(|name| keeps_name(name))
+            .collect();
+        let entry = |(server, tool): (&Arc<Server>, &Arc<ToolDefinition>)| {
+            let mut entry = CatalogTool {
+                name: tool.name.clone(),
+                server: server.clone(),
+                definition: tool.clone(),
+            };
             if !keeps_name(&tool.name) {
-                entry.name = legal(&entry.qualified_name());
+                entry.name = legal_name(&entry.qualified_name());
                 if entry.name.len() > MAX_NAME || !taken.insert(entry.name.clone()) {
                     let mark = digest(json!([server.name(), tool.name]).to_string());
                     entry.name = format!("{}_{}", prefix(&entry.name, MAX_NAME - 9), &mark[..8]);
@@ -79,18 +108,21 @@ impl Catalog {
             }
             entry
         };
-        Self { tools: all().map(entry).collect(), offers }
+        Self {
+            tools: all().map(entry).collect(),
+            offers,
+        }
     }
 
     /// By the name that it is offered under, as `SERVER__TOOL` or `SERVER:TOOL`, or by an own name that is unique.
-    pub fn tool(&self, name: &str) -> Result<&Entry> {
+    pub fn tool(&self, name: &str) -> Result<&CatalogTool> {
         if let Some(entry) = self.tools.iter().find(|entry| entry.name == name) {
             return Ok(entry);
         }
-        let is_meant = |entry: &&Entry| {
-            entry.tool.name == name
+        let is_meant = |entry: &&CatalogTool| {
+            entry.definition.name == name
                 || entry.qualified_name() == name
-                || name.split_once(':') == Some((entry.server.name(), &entry.tool.name))
+                || name.split_once(':') == Some((entry.server.name(), &entry.definition.name))
         };
         match self.tools.iter().filter(is_meant).collect::<Vec<_>>()[..] {
             [only] => Ok(only),
@@ -100,26 +132,44 @@ impl Catalog {
             ),
             ref several => {
                 let names: Vec<&str> = several.iter().map(|entry| &*entry.name).collect();
-                anyhow::bail!("several servers have a tool named {name}. Use {}.", names.join(" or "))
+                anyhow::bail!(
+                    "several servers have a tool named {name}. Use {}.",
+                    names.join(" or ")
+                )
             }
         }
     }
 
-    pub fn resources(&self) -> impl Iterator<Item = (&Arc<Server>, &Resource)> {
-        self.offers
+    /// A tool by the names that its server has for itself and for it.
+    pub fn tool_of(&self, server: &str, own_name: &str) -> Option<&CatalogTool> {
+        self.tools
             .iter()
-            .flat_map(|(server, offer)| offer.resources.iter().map(move |resource| (server, resource)))
+            .find(|tool| tool.definition.name == own_name && tool.server.name() == server)
+    }
+
+    pub fn resources(&self) -> impl Iterator<Item = (&Arc<Server>, &Resource)> {
+        self.offers.iter().flat_map(|(server, offer)| {
+            offer
+                .resources
+                .iter()
+                .map(move |resource| (server, resource))
+        })
     }
 
     /// The server that lists `uri`, or has a template for it, or at least has resources of its scheme.
     pub fn resource_server(&self, uri: &str) -> Option<&Arc<Server>> {
         let scheme = |uri: &str| uri.split_once(':').map(|(scheme, _)| scheme.to_owned());
-        let matching = self.resources().filter(|(_, resource)| resource.matches(uri));
+        let matching = self
+            .resources()
+            .filter(|(_, resource)| resource.matches(uri));
         let is_kin = |(_, resource): &(_, &Resource)| {
-            scheme(uri).is_some_and(|ours| !ours.starts_with("http") && Some(ours) == scheme(&resource.uri))
+            scheme(uri).is_some_and(|ours| {
+                !ours.starts_with("http") && Some(ours) == scheme(&resource.uri)
+            })
         };
         let best = matching.min_by_key(|(_, resource)| resource.is_template);
-        best.or_else(|| self.resources().find(is_kin)).map(|(server, _)| server)
+        best.or_else(|| self.resources().find(is_kin))
+            .map(|(server, _)| server)
     }
 
     /// As [`Self::resource_server`], unless one is named. A link in a result need not be listed, so where
@@ -131,8 +181,11 @@ impl Catalog {
                 .map(|(server, _)| server)
                 .with_context(|| format!("there is no server named {name}."));
         }
-        let mut readers =
-            self.offers.iter().map(|(server, _)| server).filter(|server| server.offer().has_resources);
+        let mut readers = self
+            .offers
+            .iter()
+            .map(|(server, _)| server)
+            .filter(|server| server.offer().info.has(Capability::Resources));
         let only = readers.next().filter(|_| readers.next().is_none());
         self.resource_server(uri).or(only).with_context(|| {
             format!(
@@ -142,28 +195,50 @@ impl Catalog {
         })
     }
 
-    /// Each prompt with its command: `NAME`, or `SERVER:NAME` where that is taken.
-    pub fn prompts(&self, is_taken: impl Fn(&str) -> bool) -> Vec<(String, &Arc<Server>, &Prompt)> {
+    /// All the prompts. None has a command that is in `taken`.
+    pub fn prompts(&self, taken: &[&str]) -> Vec<CatalogPrompt<'_>> {
         let all = || {
-            self.offers
-                .iter()
-                .flat_map(|(server, offer)| offer.prompts.iter().map(move |prompt| (server, prompt)))
+            self.offers.iter().flat_map(|(server, offer)| {
+                offer.prompts.iter().map(move |prompt| (server, prompt))
+            })
         };
-        let mut uses: HashMap<&str, usize> = HashMap::new();
-        all().for_each(|(_, prompt)| *uses.entry(&prompt.name).or_default() += 1);
-        let named = all().map(|(server, prompt)| {
-            let clashes = uses[&*prompt.name] > 1 || is_taken(&prompt.name);
-            (
-                if clashes { format!("{}:{}", server.name(), prompt.name) } else { prompt.name.clone() },
+        let mut uses: HashMap<&str, usize> = taken.iter().map(|name| (*name, 1)).collect();
+        for (_, prompt) in all() {
+            *uses.entry(&prompt.name).or_default() += 1;
+        }
+        let listed = all().map(|(server, prompt)| {
+            let clashes = uses[prompt.name.as_str()] > 1;
+            let command = if clashes {
+                format!("{}:{}", server.name(), prompt.name)
+            } else {
+                prompt.name.clone()
+            };
+            CatalogPrompt {
+                command,
                 server,
                 prompt,
-            )
+            }
         });
-        named.collect()
+        listed.collect()
+    }
+
+    /// The prompt that has this command, or that `SERVER:NAME` names.
+    pub fn prompt(&self, name: &str, taken: &[&str]) -> Option<(&Arc<Server>, &Prompt)> {
+        let is_named = |listed: &CatalogPrompt| {
+            listed.command == name
+                || name.split_once(':') == Some((listed.server.name(), &listed.prompt.name))
+        };
+        self.prompts(taken)
+            .into_iter()
+            .find(is_named)
+            .map(|listed| (listed.server, listed.prompt))
     }
 }
 
-pub fn legal(name: &str) -> String {
-    let name = name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '_' && c != '-', "_");
-    if name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_') { name } else { format!("_{name}") }
+/// A server's prompt, with the command that calls for it.
+pub struct CatalogPrompt<'a> {
+    /// `NAME`, or `SERVER:NAME` where that is taken.
+    pub command: String,
+    pub server: &'a Arc<Server>,
+    pub prompt: &'a Prompt,
 }

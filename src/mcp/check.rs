@@ -27,30 +27,58 @@ impl Checker {
     }
 
     fn verdict(&self, schema: &Value, value: &Value, checks_formats: bool) -> Verdict {
-        Work { steps_left: MAX_STEPS }.apply(schema, schema, value, 0)?;
-        let compile = || jsonschema::options().should_validate_formats(checks_formats).build(schema).ok();
-        let validator = self.0.get_or_init(|| (links(schema) <= MAX_LINKS).then(compile)?).as_ref()?;
+        Work {
+            steps_left: MAX_STEPS,
+        }
+        .apply(schema, schema, value, 0)?;
+        let compile = || {
+            jsonschema::options()
+                .should_validate_formats(checks_formats)
+                .build(schema)
+                .ok()
+        };
+        let validator = self
+            .0
+            .get_or_init(|| (links(schema) <= MAX_LINKS).then(compile)?)
+            .as_ref()?;
         let faults = validator.iter_errors(value).take(5).map(|error| {
             let (path, message) = (error.instance_path().to_string(), error.to_string());
             let message = shorten(&message, 400);
-            if path.is_empty() { message.into() } else { format!("{}: {message}", &path[1..]) }
+            if path.is_empty() {
+                message.into()
+            } else {
+                format!("{}: {message}", &path[1..])
+            }
         });
         let faults: Vec<String> = faults.collect();
-        Some(if faults.is_empty() { Ok(()) } else { Err(faults.join("; ")) })
+        Some(if faults.is_empty() {
+            Ok(())
+        } else {
+            Err(faults.join("; "))
+        })
     }
 }
 
 /// Checks a value that the user typed, formats included.
 pub fn check_value(schema: &Value, value: &Value) -> Result<(), String> {
-    Checker::default().verdict(schema, value, true).unwrap_or(Ok(()))
+    Checker::default()
+        .verdict(schema, value, true)
+        .unwrap_or(Ok(()))
 }
 
 pub fn depth(value: &Value) -> usize {
-    children(value).map(|child| depth(child) + 1).max().unwrap_or(0)
+    children(value)
+        .map(|child| depth(child) + 1)
+        .max()
+        .unwrap_or(0)
 }
 
 fn children(value: &Value) -> impl Iterator<Item = &Value> {
-    value.as_object().into_iter().flat_map(Map::values).chain(value.items())
+    value
+        .as_object()
+        .into_iter()
+        .flat_map(Map::values)
+        .chain(value.items())
 }
 
 fn links(schema: &Value) -> usize {
@@ -66,18 +94,32 @@ struct Work {
 impl Work {
     /// `schema` may also be a list of them.
     fn apply(&mut self, root: &Value, schema: &Value, value: &Value, nesting: usize) -> Option<()> {
-        self.steps_left = self.steps_left.checked_sub(1).filter(|_| nesting < MAX_NESTING)?;
-        let root = if schema["$id"].is_string() { schema } else { root };
-        let mut apply = |schema: &Value, value: &Value| self.apply(root, schema, value, nesting + 1);
-        schema.items().iter().try_for_each(|one| apply(one, value))?;
+        self.steps_left = self
+            .steps_left
+            .checked_sub(1)
+            .filter(|_| nesting < MAX_NESTING)?;
+        let root = if schema["$id"].is_string() {
+            schema
+        } else {
+            root
+        };
+        let mut apply =
+            |schema: &Value, value: &Value| self.apply(root, schema, value, nesting + 1);
+        schema
+            .items()
+            .iter()
+            .try_for_each(|one| apply(one, value))?;
         for (keyword, inner) in schema.as_object().into_iter().flatten() {
             match keyword.as_str() {
                 "$ref" => {
-                    let pointer = percent_encoding::percent_decode_str(inner.text().strip_prefix('#')?);
+                    let pointer =
+                        percent_encoding::percent_decode_str(inner.text().strip_prefix('#')?);
                     apply(root.pointer(&pointer.decode_utf8_lossy())?, value)?
                 }
                 "$dynamicRef" | "$recursiveRef" => return None,
-                "allOf" | "anyOf" | "oneOf" | "not" | "if" | "then" | "else" => apply(inner, value)?,
+                "allOf" | "anyOf" | "oneOf" | "not" | "if" | "then" | "else" => {
+                    apply(inner, value)?
+                }
                 "dependentSchemas" | "dependencies" => {
                     children(inner).try_for_each(|one| apply(one, value))?
                 }
@@ -109,7 +151,12 @@ mod tests {
     use super::*;
 
     fn chain(length: usize, link: impl Fn(Value) -> Value) -> Value {
-        let definition = |n: usize| (n.to_string(), link(json!({"$ref": format!("#/$defs/{}", n + 1)})));
+        let definition = |n: usize| {
+            (
+                n.to_string(),
+                link(json!({"$ref": format!("#/$defs/{}", n + 1)})),
+            )
+        };
         let last = (length.to_string(), json!({"type": "string"}));
         json!({"$ref": "#/$defs/0", "$defs": (0..length).map(definition).chain([last]).collect::<Value>()})
     }
@@ -118,16 +165,26 @@ mod tests {
     fn a_recursive_type_is_checked_to_its_leaves() {
         let tree = json!({"type": "object", "properties": {"kids": {"items": {"$ref": "#"}}}});
         let value = (0..20).fold(json!(1), |leaf, _| json!({"kids": [leaf]}));
-        assert!(Checker::default().check(&tree, &value).unwrap().unwrap_err().contains("not of type"));
+        assert!(
+            Checker::default()
+                .check(&tree, &value)
+                .unwrap()
+                .unwrap_err()
+                .contains("not of type")
+        );
     }
 
     #[test]
     fn a_schema_that_asks_for_too_much_is_not_used() {
-        let doubling = json!({"anyOf": [{"items": {"$ref": "#"}, "maxItems": 0}, {"items": {"$ref": "#"}}]});
+        let doubling =
+            json!({"anyOf": [{"items": {"$ref": "#"}, "maxItems": 0}, {"items": {"$ref": "#"}}]});
         for (schema, value) in [
             (json!({"$ref": "#"}), json!(1)),
             (chain(20_000, |next| next), json!(1)),
-            (chain(20_000, |next| json!({"properties": {"a": next}})), json!(1)),
+            (
+                chain(20_000, |next| json!({"properties": {"a": next}})),
+                json!(1),
+            ),
             (chain(40, |next| json!({"allOf": [next, next]})), json!(1)),
             (doubling, (0..60).fold(json!(1), |inner, _| json!([inner]))),
         ] {

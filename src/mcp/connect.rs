@@ -1,4 +1,7 @@
-//! Finding out which revision and transport a server speaks, and remembering it where that was slow.
+//! Opening a connection, which means finding out which revision and transport a server speaks.
+//!
+//! There are four [`Approach`]es, tried in turn. Most servers take the first. Where it was slow or failed,
+//! the one that worked is remembered in the cache, and is tried first the next time.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -9,170 +12,250 @@ use rmcp::model::{ErrorCode, ProtocolVersion};
 use rmcp::service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt};
 use serde::{Deserialize, Serialize};
 
-use super::Host;
 use super::elicitation::Handler;
-use super::remote::{self, Challenge, Dialer};
+use super::failure::Failure;
+use super::remote::{self, Dialer};
 use super::session::Session;
+use super::shared::Shared;
+use super::tap::Tap;
 use super::wire::Wire;
+use super::{oauth, stdio};
 use crate::config::definition::HttpKind;
-use crate::config::server::{Launch, Program, ServerSpec};
+use crate::config::launch::{Launch, Program};
+use crate::config::server::ServerSpec;
 use crate::files;
+use crate::platform::Child;
 
+/// A handshake that takes longer has waited for an answer to the probe that never came.
+const SLOW_PROBE: Duration = Duration::from_secs(5);
+
+/// One way to start a conversation with a server.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Approach {
-    /// `server/discover`, then `initialize` on the same connection.
+    /// Probe with `server/discover`, and fall back to `initialize` on the same connection.
     Negotiate,
+    /// Only `server/discover`, for a server that was too slow for the probe and then refused `initialize`.
     Discover,
+    /// Only `initialize`, for an old server that the probe breaks.
     Initialize,
+    /// `initialize` over the older HTTP+SSE transport.
     Sse,
 }
 
+/// Where a server is.
 enum Route<'a> {
     Stdio(&'a Program),
     Remote(Box<Dialer>),
 }
 
-enum Failure {
+/// Why an approach did not work.
+enum Setback {
     /// Another approach would fail alike.
     Final(anyhow::Error),
-    Refused {
-        reason: String,
-        wants_modern: bool,
-    },
+    /// The server speaks only a newer revision than the one that was tried.
+    WantsModern(String),
+    Other(String),
 }
 
-pub async fn connect(spec: &ServerSpec, host: &Host, wire: &Arc<Wire>) -> Result<Session> {
+pub async fn connect(spec: &ServerSpec, shared: &Shared, wire: &Arc<Wire>) -> Result<Session> {
+    let tap = Tap::new(wire.clone());
     let route = match spec.launch.as_ref().map_err(|fault| anyhow!("{fault}"))? {
         Launch::Stdio(program) => Route::Stdio(program),
         Launch::Remote(remote) => {
-            Route::Remote(Dialer::new(remote, super::oauth::restore(remote, host).await?)?.into())
+            let login = oauth::restore(remote, shared).await?;
+            Route::Remote(Dialer::new(remote, login, tap.clone())?.into())
         }
     };
-    let memory = memory_file(spec, host);
-    let remembered: Option<Approach> = files::load_json(&memory).unwrap_or_default();
-    let mut approaches = approaches(spec);
-    approaches.sort_by_key(|approach| Some(*approach) != remembered);
-
-    let mut reasons = Vec::new();
-    let mut needs_discover = remembered == Some(Approach::Discover);
-    for approach in approaches {
-        if approach == Approach::Discover && !needs_discover {
+    let memory = Memory::read(spec, shared);
+    let mut may_be_modern_only = memory.approach == Some(Approach::Discover);
+    let mut reason = None;
+    for approach in memory.order(approaches(spec)) {
+        if approach == Approach::Discover && !may_be_modern_only {
             continue;
         }
         let started = Instant::now();
-        match attempt(approach, &route, host, wire).await {
+        let words = match attempt(approach, &route, shared, &tap).await {
             Ok(session) => {
-                let sat_out_the_probe = session.is_legacy() && started.elapsed() > Duration::from_secs(5);
-                let approach = if approach == Approach::Negotiate && sat_out_the_probe {
+                let sat_out_probe = approach == Approach::Negotiate
+                    && session.info.is_legacy()
+                    && started.elapsed() > SLOW_PROBE;
+                memory.note_success(if sat_out_probe {
                     Approach::Initialize
                 } else {
                     approach
-                };
-                // A server that declines the probe politely is asked each time, so that its upgrade is noticed.
-                if remembered != Some(approach) && (remembered.is_some() || approach != Approach::Negotiate) {
-                    let _ = files::replace(&memory, serde_json::to_vec(&approach)?);
-                }
+                });
                 return Ok(session);
             }
-            Err(Failure::Final(error)) => return Err(error),
-            Err(Failure::Refused { reason, wants_modern }) => {
-                needs_discover |= wants_modern;
-                reasons.push((approach, reason));
+            Err(Setback::Final(error)) => return Err(error),
+            Err(Setback::WantsModern(words)) => {
+                may_be_modern_only = true;
+                words
             }
+            Err(Setback::Other(words)) => words,
+        };
+        // Every server is meant to understand `initialize` or say why not, so that reason is the telling one.
+        if reason.is_none() || approach == Approach::Initialize {
+            reason = Some(words);
         }
     }
-    // Every server is meant to understand `initialize` or say why not, so that reason is the telling one.
-    let telling = reasons.into_iter().min_by_key(|(approach, _)| *approach != Approach::Initialize);
-    Err(anyhow!(telling.map(|(_, reason)| reason).unwrap_or_default()))
+    Err(anyhow!(reason.unwrap_or_default()))
 }
 
-pub fn forget(spec: &ServerSpec, host: &Host) {
-    let _ = std::fs::remove_file(memory_file(spec, host));
+/// Forgets which approach worked, so that the next connection probes again.
+pub fn forget(spec: &ServerSpec, shared: &Shared) {
+    let _ = std::fs::remove_file(Memory::file(spec, shared));
 }
 
-fn memory_file(spec: &ServerSpec, host: &Host) -> PathBuf {
-    host.folders.cache.join("protocols").join(&spec.identity)
+/// The approach that worked the last time. It is only a cache, so no failure to read or write it matters.
+struct Memory {
+    file: PathBuf,
+    approach: Option<Approach>,
 }
 
+impl Memory {
+    fn file(spec: &ServerSpec, shared: &Shared) -> PathBuf {
+        shared.folders.cache.join("protocols").join(&spec.identity)
+    }
+
+    fn read(spec: &ServerSpec, shared: &Shared) -> Self {
+        let file = Self::file(spec, shared);
+        Self {
+            approach: files::load_json(&file).unwrap_or_default(),
+            file,
+        }
+    }
+
+    fn order(&self, mut approaches: Vec<Approach>) -> Vec<Approach> {
+        approaches.sort_by_key(|approach| Some(*approach) != self.approach);
+        approaches
+    }
+
+    /// A server that declines the probe politely is probed each time, so that its upgrade is noticed.
+    fn note_success(&self, approach: Approach) {
+        if approach != self.approach.unwrap_or(Approach::Negotiate) {
+            let _ = files::replace(&self.file, serde_json::json!(approach).to_string());
+        }
+    }
+}
+
+/// The approaches that the server's entry allows.
 fn approaches(spec: &ServerSpec) -> Vec<Approach> {
-    let kind = spec.definition.http_kind.filter(|_| !spec.is_stdio());
-    let is_useful = |approach: &Approach| match approach {
-        Approach::Sse => !spec.is_stdio() && kind != Some(HttpKind::Http),
-        _ if kind == Some(HttpKind::Sse) => false,
-        Approach::Initialize => true,
-        Approach::Negotiate | Approach::Discover => spec.definition.protocol.is_none(),
+    let mut approaches = match spec.definition.protocol {
+        None => vec![
+            Approach::Negotiate,
+            Approach::Discover,
+            Approach::Initialize,
+        ],
+        Some(_) => vec![Approach::Initialize],
     };
-    [Approach::Negotiate, Approach::Discover, Approach::Initialize, Approach::Sse]
-        .into_iter()
-        .filter(is_useful)
-        .collect()
+    match spec.definition.http_kind {
+        _ if spec.is_stdio() => {}
+        None => approaches.push(Approach::Sse),
+        Some(HttpKind::Http) => {}
+        Some(HttpKind::Sse) => approaches = vec![Approach::Sse],
+    }
+    approaches
 }
 
 /// Each attempt needs a fresh process or connection: the probe breaks some old servers for good.
 async fn attempt(
     approach: Approach,
     route: &Route<'_>,
-    host: &Host,
-    wire: &Arc<Wire>,
-) -> Result<Session, Failure> {
+    shared: &Shared,
+    tap: &Tap,
+) -> Result<Session, Setback> {
     let preferred_versions = vec![ProtocolVersion::V_2026_07_28];
     let mode = match approach {
-        Approach::Negotiate => ClientLifecycleMode::Auto { preferred_versions, legacy_version: None },
+        Approach::Negotiate => ClientLifecycleMode::Auto {
+            preferred_versions,
+            legacy_version: None,
+        },
         Approach::Discover => ClientLifecycleMode::Discover { preferred_versions },
         Approach::Initialize | Approach::Sse => ClientLifecycleMode::Initialize,
     };
-    let handler = Handler(wire.clone());
-    wire.set_fault(None);
+    let handler = Handler(tap.wire.clone());
+    tap.wire.set_hang_up(None);
     let mut child = None;
-    let served = match route {
+    let handshake = match route {
         Route::Stdio(program) => {
-            wire.stderr.clear();
+            tap.wire.stderr.clear();
             let (transport, process) =
-                super::stdio::spawn(program, &host.supervisor, wire).map_err(Failure::Final)?;
+                stdio::spawn(program, &shared.supervisor, tap).map_err(Setback::Final)?;
             child = Some(process);
             handler.serve_with_lifecycle(transport, mode).await
         }
-        Route::Remote(dialer) if approach == Approach::Sse => match dialer.sse(wire).await {
-            Ok(transport) => handler.serve_with_lifecycle(transport, mode).await,
-            Err(error) if error.is::<Challenge>() => return Err(Failure::Final(error)),
-            Err(error) => return Err(Failure::Refused { reason: format!("{error:#}"), wants_modern: false }),
-        },
-        Route::Remote(dialer) => match &dialer.auth {
-            Some(auth) => handler.serve_with_lifecycle(dialer.streamable(auth.clone(), wire), mode).await,
-            None => handler.serve_with_lifecycle(dialer.streamable(dialer.http.clone(), wire), mode).await,
-        },
-    };
-    let error = match served {
-        Ok(service) => return Ok(Session::new(service, child, wire.clone())),
-        Err(ClientInitializeError::LegacyFallbackFailed { fallback, .. }) => *fallback,
-        Err(error) => error,
-    };
-    let mut reason = match &error {
-        ClientInitializeError::TransportError { error, .. } => {
-            if let Some(challenge) = remote::challenge_in(&*error.error) {
-                return Err(Failure::Final(challenge.into()));
-            }
-            let reason = remote::explain(&*error.error);
-            if remote::is_unreachable(&*error.error) {
-                return Err(Failure::Final(anyhow!(
-                    "cannot reach it: {reason}. Check its \"url\", and that it is running."
-                )));
-            }
-            reason
+        Route::Remote(dialer) if approach == Approach::Sse => {
+            let transport =
+                dialer
+                    .sse()
+                    .await
+                    .map_err(|error| match error.downcast::<Failure>() {
+                        Ok(failure) => Setback::from(failure),
+                        Err(error) => Setback::Other(format!("{error:#}")),
+                    })?;
+            handler.serve_with_lifecycle(transport, mode).await
         }
-        other => format!("the handshake failed: {}", crate::text::shorten(&other.to_string(), 400)),
+        Route::Remote(dialer) => match &dialer.auth {
+            Some(auth) => {
+                handler
+                    .serve_with_lifecycle(dialer.streamable(auth.clone()), mode)
+                    .await
+            }
+            None => {
+                handler
+                    .serve_with_lifecycle(dialer.streamable(dialer.client.clone()), mode)
+                    .await
+            }
+        },
     };
-    if let Some(fault) = wire.fault() {
-        return Err(Failure::Final(anyhow!(fault)));
+    match handshake {
+        Ok(service) => Ok(Session::new(service, child, tap.clone())),
+        Err(ClientInitializeError::LegacyFallbackFailed { fallback, .. }) => {
+            Err(explain(*fallback, child, &tap.wire).await)
+        }
+        Err(error) => Err(explain(error, child, &tap.wire).await),
     }
-    let is_hang_up = matches!(
+}
+
+async fn explain(error: ClientInitializeError, child: Option<Child>, wire: &Wire) -> Setback {
+    if let Some(cause) = wire.hang_up() {
+        return Setback::Final(cause.into());
+    }
+    let has_hung_up = matches!(
         error,
         ClientInitializeError::ConnectionClosed(_) | ClientInitializeError::TransportError { .. }
     );
-    if let Some(child) = child.filter(|_| is_hang_up) {
-        reason = super::stdio::last_words(&child, wire).await.unwrap_or(reason);
+    if let Some(child) = child.filter(|_| has_hung_up)
+        && let Some(last_words) = stdio::last_words(&child, wire).await
+    {
+        return Setback::Other(last_words);
     }
-    let wants_modern = matches!(&error, ClientInitializeError::JsonRpcError(error) if error.code == ErrorCode::UNSUPPORTED_PROTOCOL_VERSION);
-    Err(Failure::Refused { reason, wants_modern })
+    let words = format!(
+        "the handshake failed: {}",
+        crate::text::shorten(&error.to_string(), 400)
+    );
+    match error {
+        ClientInitializeError::TransportError { error, .. } => {
+            remote::failure_of(&*error.error).into()
+        }
+        ClientInitializeError::JsonRpcError(error)
+            if error.code == ErrorCode::UNSUPPORTED_PROTOCOL_VERSION =>
+        {
+            Setback::WantsModern(words)
+        }
+        _ => Setback::Other(words),
+    }
+}
+
+impl From<Failure> for Setback {
+    fn from(failure: Failure) -> Self {
+        match failure {
+            Failure::Unauthorized(challenge) => Self::Final(challenge.into()),
+            Failure::NotSent(cause) => Self::Final(anyhow!(
+                "cannot reach it: {cause}. Check its \"url\", and that it is running."
+            )),
+            other => Self::Other(other.to_string()),
+        }
+    }
 }

@@ -6,6 +6,8 @@ use base64::Engine;
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 use serde_json::Value;
 
+use super::results::{PromptResult, ResourceResult, ToolResult};
+use crate::json::{self, RawJson};
 use crate::message::{Image, Message, Part, Role};
 use crate::text::{Lenient, byte_size, digest, shorten};
 
@@ -13,49 +15,47 @@ use crate::text::{Lenient, byte_size, digest, shorten};
 pub const MAX_IMAGE: usize = 3_750_000;
 
 /// Where binary content is saved, so that it can be named in place of being spelled out. `None` saves nothing.
-pub struct Shelf(pub Option<PathBuf>);
+#[derive(Clone)]
+pub struct FileStore(pub Option<PathBuf>);
 
-impl Shelf {
-    pub fn tool_result(&self, result: &Value) -> Vec<Part> {
-        let mut parts: Vec<Part> =
-            result["content"].items().iter().flat_map(|block| self.block(block)).collect();
-        if let Some(structured) = result.get("structuredContent").filter(|structured| !structured.is_null()) {
-            // Servers usually repeat it as text, a plain value under the name `result`.
-            let is_repeated = result["content"].items().iter().any(|block| {
-                let text = &block["text"];
-                let parsed = serde_json::from_str::<Value>(text.text()).ok();
-                let wrapped = structured
-                    .as_object()
-                    .filter(|fields| fields.len() == 1)
-                    .and_then(|fields| fields.values().next());
-                [Some(structured), wrapped]
-                    .into_iter()
-                    .flatten()
-                    .any(|value| value == text || Some(value) == parsed.as_ref())
-            });
-            if !is_repeated {
-                parts.push(Part::Text(structured.to_string()));
-            }
+impl FileStore {
+    pub fn tool_result(&self, result: &ToolResult) -> Vec<Part> {
+        let structured = result.structured().map(Structured::new);
+        let mut is_repeated = false;
+        let mut parts = Vec::new();
+        for block in result.blocks() {
+            is_repeated |= structured
+                .as_ref()
+                .is_some_and(|structured| structured.is_repeated_by(block["text"].text()));
+            append(&mut parts, self.block(&block));
+        }
+        if let Some(structured) = structured.filter(|_| !is_repeated) {
+            append(&mut parts, vec![Part::Text(structured.into_text())]);
         }
         or_else_say(parts, "(The tool returned nothing.)")
     }
 
-    pub fn resource(&self, result: &Value) -> Vec<Part> {
-        or_else_say(
-            result["contents"].items().iter().flat_map(|contents| self.contents(contents)).collect(),
-            "(empty)",
-        )
+    pub fn resource(&self, result: &ResourceResult) -> Vec<Part> {
+        let mut parts = Vec::new();
+        result
+            .contents()
+            .for_each(|contents| append(&mut parts, self.contents(&contents)));
+        or_else_say(parts, "(empty)")
     }
 
-    pub fn prompt(&self, result: &Value) -> Vec<Message> {
-        let message = |entry: &Value| {
-            let role = if entry["role"] == "assistant" { Role::Assistant } else { Role::User };
+    pub fn prompt(&self, result: &PromptResult) -> Vec<Message> {
+        let message = |entry: Value| {
+            let role = if entry["role"] == "assistant" {
+                Role::Assistant
+            } else {
+                Role::User
+            };
             let mut parts = self.block(&entry["content"]);
             // No API takes an image from the assistant.
             parts.retain(|part| role == Role::User || matches!(part, Part::Text(_)));
             Message::new(role, or_else_say(parts, "(empty)"))
         };
-        result["messages"].items().iter().map(message).collect()
+        result.messages().map(message).collect()
     }
 
     fn block(&self, block: &Value) -> Vec<Part> {
@@ -64,18 +64,25 @@ impl Shelf {
             "image" | "audio" => return self.binary(&block["data"], &block["mimeType"]),
             "resource" => {
                 let label = Part::Text(format!("[Resource {}]", block["resource"]["uri"].text()));
-                return [label].into_iter().chain(self.contents(&block["resource"])).collect();
+                return [label]
+                    .into_iter()
+                    .chain(self.contents(&block["resource"]))
+                    .collect();
             }
             "resource_link" => {
-                let about =
-                    ["name", "mimeType", "description"].iter().filter_map(|key| block[key].nonempty());
+                let about = ["name", "mimeType", "description"]
+                    .iter()
+                    .filter_map(|key| block[key].nonempty());
                 format!(
                     "[Link to the resource {} ({})]",
                     block["uri"].text(),
                     about.collect::<Vec<_>>().join(", ")
                 )
             }
-            other => format!("[Content of the unknown type \"{}\" was left out.]", shorten(other, 60)),
+            other => format!(
+                "[Content of the unknown type \"{}\" was left out.]",
+                shorten(other, 60)
+            ),
         };
         vec![Part::Text(text)]
     }
@@ -99,17 +106,38 @@ impl Shelf {
         {
             return vec![Part::Text(text.into())];
         }
-        let note = format!("[{media_type}, {}, {}]", byte_size(bytes.len()), self.save(&bytes, media_type));
-        let image = (bytes.len() <= MAX_IMAGE).then(|| Image::from_bytes(&bytes)).flatten();
-        [Part::Text(note)].into_iter().chain(image.map(Part::Image)).collect()
+        let note = format!(
+            "[{media_type}, {}, {}]",
+            byte_size(bytes.len()),
+            self.save(&bytes, media_type)
+        );
+        let image = (bytes.len() <= MAX_IMAGE)
+            .then(|| Image::from_bytes(&bytes))
+            .flatten();
+        [Part::Text(note)]
+            .into_iter()
+            .chain(image.map(Part::Image))
+            .collect()
     }
 
     fn save(&self, bytes: &[u8], media_type: &str) -> String {
-        let Some(folder) = &self.0 else { return "not saved".into() };
-        let subtype = media_type.rsplit('/').next().unwrap_or_default().split(['+', ';']).next();
-        let extension = subtype
-            .filter(|name| (1..=5).contains(&name.len()) && name.chars().all(|c| c.is_ascii_alphanumeric()));
-        let path = folder.join(format!("{}.{}", &digest(bytes)[..16], extension.unwrap_or("bin")));
+        let Some(folder) = &self.0 else {
+            return "not saved".into();
+        };
+        let subtype = media_type
+            .rsplit('/')
+            .next()
+            .unwrap_or_default()
+            .split(['+', ';'])
+            .next();
+        let extension = subtype.filter(|name| {
+            (1..=5).contains(&name.len()) && name.chars().all(|c| c.is_ascii_alphanumeric())
+        });
+        let path = folder.join(format!(
+            "{}.{}",
+            &digest(bytes)[..16],
+            extension.unwrap_or("bin")
+        ));
         match crate::files::replace(&path, bytes) {
             Ok(()) => format!("saved as {}", path.display()),
             Err(error) => format!("not saved: {error:#}"),
@@ -117,14 +145,71 @@ impl Shelf {
     }
 }
 
+/// A result's `structuredContent`, which is parsed only if it is small.
+struct Structured<'a> {
+    json: &'a str,
+    value: Option<Value>,
+}
+
+impl<'a> Structured<'a> {
+    fn new(json: &'a str) -> Self {
+        Self {
+            json,
+            value: json::parse_if_small(json),
+        }
+    }
+
+    /// Servers usually repeat it as text, and wrap a plain value in an object with the one key `result`.
+    fn is_repeated_by(&self, text: &str) -> bool {
+        let Some(value) = &self.value else {
+            let compact = serde_json::from_str(text).map(RawJson::from_raw);
+            return compact.is_ok_and(|compact| compact.text() == self.json);
+        };
+        let parsed = json::parse_if_small(text);
+        let wrapped = value
+            .as_object()
+            .filter(|fields| fields.len() == 1)
+            .and_then(|fields| fields.values().next());
+        [Some(value), wrapped]
+            .into_iter()
+            .flatten()
+            .any(|value| value == text || Some(value) == parsed.as_ref())
+    }
+
+    /// Parsing has turned escapes into the characters, which a model reads with fewer tokens.
+    fn into_text(self) -> String {
+        self.value
+            .map_or_else(|| self.json.into(), |value| value.to_string())
+    }
+}
+
+/// Joins text to the text before it, so that a result of very many blocks is still a few parts.
+fn append(parts: &mut Vec<Part>, more: Vec<Part>) {
+    for part in more {
+        match (parts.last_mut(), part) {
+            (Some(Part::Text(earlier)), Part::Text(text)) => earlier.extend(["\n", &text]),
+            (_, part) => parts.push(part),
+        }
+    }
+}
+
 pub fn decode_base64(data: &Value) -> Option<Vec<u8>> {
-    let any_padding = GeneralPurposeConfig::new().with_decode_padding_mode(DecodePaddingMode::Indifferent);
+    let any_padding =
+        GeneralPurposeConfig::new().with_decode_padding_mode(DecodePaddingMode::Indifferent);
     let unwrapped: String = data.as_str()?.split_ascii_whitespace().collect();
-    GeneralPurpose::new(&base64::alphabet::STANDARD, any_padding).decode(unwrapped).ok()
+    GeneralPurpose::new(&base64::alphabet::STANDARD, any_padding)
+        .decode(unwrapped)
+        .ok()
 }
 
 /// APIs refuse an empty message.
 fn or_else_say(parts: Vec<Part>, words: &str) -> Vec<Part> {
-    let is_blank = parts.iter().all(|part| matches!(part, Part::Text(text) if text.trim().is_empty()));
-    if is_blank { vec![Part::Text(words.into())] } else { parts }
+    let is_blank = parts
+        .iter()
+        .all(|part| matches!(part, Part::Text(text) if text.trim().is_empty()));
+    if is_blank {
+        vec![Part::Text(words.into())]
+    } else {
+        parts
+    }
 }

@@ -7,9 +7,9 @@ use rmcp::transport::{AuthError, CredentialRefreshGuard, CredentialStore, Stored
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::Host;
+use super::shared::Shared;
+use crate::config::launch::Remote;
 use crate::config::secrets::Secrets;
-use crate::config::server::Remote;
 use crate::files;
 use crate::text::{Lenient, digest};
 
@@ -36,9 +36,17 @@ pub struct Vault {
 }
 
 impl Vault {
-    pub fn new(remote: &Remote, host: &Host) -> Self {
-        let path = host.folders.data.join("logins").join(format!("{}.json", digest(remote.url.as_str())));
-        Self { path, secrets: host.secrets.clone(), client_secret: None }
+    pub fn new(remote: &Remote, shared: &Shared) -> Self {
+        let path = shared
+            .folders
+            .data
+            .join("logins")
+            .join(format!("{}.json", digest(remote.url.as_str())));
+        Self {
+            path,
+            secrets: shared.secrets.clone(),
+            client_secret: None,
+        }
     }
 
     /// Named after the file, so that each `HOBNOB_HOME` has its own.
@@ -59,8 +67,12 @@ impl Vault {
             None => None,
             Some(Stored::Here(login)) => Some(*login),
             Some(Stored::InKeyring) => {
-                let secret = self.blocking(|vault| Ok(vault.keyring_entry()?.get_password()?)).await;
-                secret.ok().and_then(|secret| serde_json::from_str(&secret).ok())
+                let secret = self
+                    .blocking(|vault| Ok(vault.keyring_entry()?.get_password()?))
+                    .await;
+                secret
+                    .ok()
+                    .and_then(|secret| serde_json::from_str(&secret).ok())
             }
         };
         Ok(login.inspect(|login| self.note_secrets(login)))
@@ -70,8 +82,15 @@ impl Vault {
         self.note_secrets(&login);
         self.blocking(move |vault| {
             let secret = serde_json::to_string(&login)?;
-            let in_keyring = vault.keyring_entry().and_then(|entry| entry.set_password(&secret)).is_ok();
-            let stored = if in_keyring { Stored::InKeyring } else { Stored::Here(login.into()) };
+            let in_keyring = vault
+                .keyring_entry()
+                .and_then(|entry| entry.set_password(&secret))
+                .is_ok();
+            let stored = if in_keyring {
+                Stored::InKeyring
+            } else {
+                Stored::Here(login.into())
+            };
             files::replace(&vault.path, serde_json::to_vec(&stored)?)
         })
         .await
@@ -92,10 +111,16 @@ impl Vault {
 
     fn note_secrets(&self, login: &Login) {
         let tokens = json!(login.credentials.token_response);
-        for secret in [tokens["access_token"].text(), tokens["refresh_token"].text()] {
-            self.secrets.add(secret);
+        for secret in [
+            tokens["access_token"].text(),
+            tokens["refresh_token"].text(),
+        ] {
+            self.secrets.add_token(secret);
         }
-        login.client_secret.iter().for_each(|secret| self.secrets.add(secret));
+        login
+            .client_secret
+            .iter()
+            .for_each(|secret| self.secrets.add_token(secret));
     }
 }
 
@@ -106,13 +131,20 @@ fn store_error(error: anyhow::Error) -> AuthError {
 #[async_trait::async_trait]
 impl CredentialStore for Vault {
     async fn load(&self) -> Result<Option<StoredCredentials>, AuthError> {
-        Ok(self.read().await.map_err(store_error)?.map(|login| login.credentials))
+        Ok(self
+            .read()
+            .await
+            .map_err(store_error)?
+            .map(|login| login.credentials))
     }
 
     async fn save(&self, credentials: StoredCredentials) -> Result<(), AuthError> {
-        self.write(Login { credentials, client_secret: self.client_secret.clone() })
-            .await
-            .map_err(store_error)
+        self.write(Login {
+            credentials,
+            client_secret: self.client_secret.clone(),
+        })
+        .await
+        .map_err(store_error)
     }
 
     async fn clear(&self) -> Result<(), AuthError> {
@@ -121,11 +153,9 @@ impl CredentialStore for Vault {
 
     /// A refresh token may work only once, so two processes must not both spend it.
     async fn acquire_refresh_guard(&self) -> Result<Option<CredentialRefreshGuard>, AuthError> {
-        let locked = self.blocking(|vault| {
-            let file = crate::platform::open_private(&vault.path.with_extension("lock"))?;
-            file.lock()?;
-            Ok(file)
-        });
-        Ok(Some(CredentialRefreshGuard::new(locked.await.map_err(store_error)?)))
+        let locked = self.blocking(|vault| files::lock(&vault.path.with_extension("lock")));
+        Ok(Some(CredentialRefreshGuard::new(
+            locked.await.map_err(store_error)?,
+        )))
     }
 }

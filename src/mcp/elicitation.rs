@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use rmcp::model::{
-    ClientConfig, ElicitRequestParams, ElicitResult, ElicitationCapability, Implementation, ProtocolVersion,
+    ClientConfig, ElicitRequestParams, ElicitResult, ElicitationCapability, Implementation,
+    ProtocolVersion,
 };
 use rmcp::service::RequestContext;
 use rmcp::{ClientHandler, ErrorData, RoleClient};
@@ -20,8 +21,11 @@ impl ClientHandler for Handler {
         let mut config = ClientConfig::default();
         config.protocol_version = ProtocolVersion::LATEST_WITH_INITIALIZE;
         config.client_info = Implementation::new("hobnob", env!("CARGO_PKG_VERSION"));
-        config.capabilities.elicitation =
-            Some(ElicitationCapability::new().with_form(Default::default()).with_url(Default::default()));
+        config.capabilities.elicitation = Some(
+            ElicitationCapability::new()
+                .with_form(Default::default())
+                .with_url(Default::default()),
+        );
         config
     }
 
@@ -30,7 +34,10 @@ impl ClientHandler for Handler {
         request: ElicitRequestParams,
         context: RequestContext<RoleClient>,
     ) -> Result<ElicitResult, ErrorData> {
-        let answer = context.ct.run_until_cancelled(elicit(&self.0, &json!(request))).await;
+        let answer = context
+            .ct
+            .run_until_cancelled(elicit(&self.0, &json!(request)))
+            .await;
         let answer = answer.unwrap_or_else(|| json!({"action": "cancel"}));
         serde_json::from_str(&answer.to_string())
             .map_err(|error| ErrorData::internal_error(error.to_string(), None))
@@ -39,20 +46,39 @@ impl ClientHandler for Handler {
 
 /// Takes the parameters of `elicitation/create`, and returns its result.
 pub async fn elicit(wire: &Wire, request: &Value) -> Value {
-    let (server, message, reporter) =
-        (wire.server.clone(), request["message"].text().to_owned(), &wire.reporter);
-    let answer = if !reporter.attended {
+    let (server, message, reporter) = (
+        wire.server.clone(),
+        request["message"].text().to_owned(),
+        &wire.reporter,
+    );
+    let answer = if !reporter.is_attended() {
         reporter.warn(format!(
             "{server} asked for input, which was declined because there is no terminal: {message}"
         ));
         Some(FormAnswer::Decline)
     } else if request["mode"] != "url" {
         let schema = request["requestedSchema"].clone();
-        reporter.ask(|reply| Question::Form { server, message, schema, reply }).await
+        reporter
+            .ask(|reply| Question::Form {
+                server,
+                message,
+                schema,
+                reply,
+            })
+            .await
     } else if let Ok(url) = crate::http::parse_url(request["url"].text()) {
-        reporter.ask(|reply| Question::OpenUrl { server, message, url, reply }).await
+        reporter
+            .ask(|reply| Question::OpenUrl {
+                server,
+                message,
+                url,
+                reply,
+            })
+            .await
     } else {
-        reporter.warn(format!("{server} asked to open what is not a web address, which was declined."));
+        reporter.warn(format!(
+            "{server} asked to open what is not a web address, which was declined."
+        ));
         Some(FormAnswer::Decline)
     };
     match answer {

@@ -11,10 +11,10 @@ use rmcp::transport::{
 use tokio::net::TcpListener;
 use url::Url;
 
-use super::Host;
 use super::credentials::Vault;
-use super::remote::Challenge;
-use crate::config::server::Remote;
+use super::failure::Challenge;
+use super::shared::Shared;
+use crate::config::launch::Remote;
 use crate::event::{Question, Reporter};
 
 const PATIENCE: Duration = Duration::from_secs(600);
@@ -28,13 +28,19 @@ async fn manager(remote: &Remote) -> Result<AuthorizationManager> {
 }
 
 /// The stored login, if there is one and the server still names the issuer that gave it.
-pub async fn restore(remote: &Remote, host: &Host) -> Result<Option<AuthorizationManager>> {
-    let mut vault = Vault::new(remote, host);
-    let Some(login) = vault.read().await? else { return Ok(None) };
+pub async fn restore(remote: &Remote, shared: &Shared) -> Result<Option<AuthorizationManager>> {
+    let mut vault = Vault::new(remote, shared);
+    let Some(login) = vault.read().await? else {
+        return Ok(None);
+    };
     vault.client_secret.clone_from(&login.client_secret);
     let mut manager = manager(remote).await?;
     manager.set_credential_store(vault);
-    if !manager.initialize_from_store().await.context("cannot use the stored login")? {
+    if !manager
+        .initialize_from_store()
+        .await
+        .context("cannot use the stored login")?
+    {
         return Ok(None);
     }
     if let Some(secret) = remote.oauth.client_secret.clone().or(login.client_secret) {
@@ -44,28 +50,43 @@ pub async fn restore(remote: &Remote, host: &Host) -> Result<Option<Authorizatio
     Ok(Some(manager))
 }
 
-pub async fn login(remote: &Remote, challenge: Option<&Challenge>, host: &Host) -> Result<()> {
+pub async fn login(remote: &Remote, challenge: Option<&Challenge>, shared: &Shared) -> Result<()> {
+    if !shared.reporter.is_attended() {
+        bail!(
+            "a login needs a terminal, to show its address and to take the answer. Run `hobnob login` in one."
+        );
+    }
     let port = remote.oauth.callback_port.unwrap_or(0);
     let listener = TcpListener::bind(("127.0.0.1", port))
         .await
         .with_context(|| format!("cannot listen on port {port}"))?;
     let redirect = format!("http://{}/callback", listener.local_addr()?);
 
-    let challenge = challenge.map(|challenge| challenge.0.as_str()).filter(|header| !header.is_empty());
+    let challenge = challenge
+        .map(|challenge| challenge.0.as_str())
+        .filter(|header| !header.is_empty());
     let mut manager = manager(remote).await?;
-    let metadata = manager.resolve_metadata_from_challenge(challenge).await?.metadata;
+    let metadata = manager
+        .resolve_metadata_from_challenge(challenge)
+        .await?
+        .metadata;
     if metadata.code_challenge_methods_supported.is_none() {
         bail!("its authorization server does not declare PKCE support, which MCP requires");
     }
-    crate::http::parse_url(&metadata.authorization_endpoint).context("its authorization endpoint")?;
+    crate::http::parse_url(&metadata.authorization_endpoint)
+        .context("its authorization endpoint")?;
     manager.set_metadata(metadata.clone());
 
-    let mut vault = Vault::new(remote, host);
+    let mut vault = Vault::new(remote, shared);
     let mut request = AuthorizationRequest::new(&redirect).with_client_name("hobnob");
     request.scopes = scopes(remote, challenge, &manager, &vault).await?;
     request.client_id.clone_from(&remote.oauth.client_id);
-    request.client_secret.clone_from(&remote.oauth.client_secret);
-    request.client_metadata_url.clone_from(&remote.oauth.client_metadata_url);
+    request
+        .client_secret
+        .clone_from(&remote.oauth.client_secret);
+    request
+        .client_metadata_url
+        .clone_from(&remote.oauth.client_metadata_url);
     if needs_registration(&request, &metadata) {
         let scopes: Vec<&str> = request.scopes.iter().map(String::as_str).collect();
         let client = manager.register_client("hobnob", &redirect, &scopes).await.context(
@@ -76,9 +97,14 @@ pub async fn login(remote: &Remote, challenge: Option<&Challenge>, host: &Host) 
     }
     manager.set_credential_store(vault);
 
-    let session = AuthorizationSession::new(manager, request).await.map_err(|(_, error)| error)?;
-    let returned =
-        tokio::time::timeout(PATIENCE, await_redirect(listener, &session.auth_url, &host.reporter)).await;
+    let session = AuthorizationSession::new(manager, request)
+        .await
+        .map_err(|(_, error)| error)?;
+    let returned = tokio::time::timeout(
+        PATIENCE,
+        await_redirect(listener, &session.auth_url, &shared.reporter),
+    )
+    .await;
     let returned = returned.context("nobody logged in within 10 minutes")??;
     if let Some(refusal) =
         query_value(&returned, "error_description").or_else(|| query_value(&returned, "error"))
@@ -90,8 +116,10 @@ pub async fn login(remote: &Remote, challenge: Option<&Challenge>, host: &Host) 
 }
 
 fn needs_registration(request: &AuthorizationRequest, metadata: &AuthorizationMetadata) -> bool {
-    let takes_documents =
-        metadata.additional_fields.get("client_id_metadata_document_supported") == Some(&true.into());
+    let takes_documents = metadata
+        .additional_fields
+        .get("client_id_metadata_document_supported")
+        == Some(&true.into());
     request.client_id.is_none() && !(takes_documents && request.client_metadata_url.is_some())
 }
 
@@ -105,8 +133,20 @@ async fn scopes(
     let demand = challenge.map(|header| WWWAuthenticateParams::parse(header, &remote.url));
     let mut scopes = remote.oauth.scopes.clone();
     if let Some(demand) = demand.filter(WWWAuthenticateParams::is_insufficient_scope) {
-        scopes.extend(vault.read().await?.into_iter().flat_map(|login| login.credentials.granted_scopes));
-        scopes.extend(demand.scope.unwrap_or_default().split_whitespace().map(String::from));
+        scopes.extend(
+            vault
+                .read()
+                .await?
+                .into_iter()
+                .flat_map(|login| login.credentials.granted_scopes),
+        );
+        scopes.extend(
+            demand
+                .scope
+                .unwrap_or_default()
+                .split_whitespace()
+                .map(String::from),
+        );
     }
     if scopes.is_empty() {
         scopes = manager.select_initial_scopes(&[]).await;
@@ -129,7 +169,10 @@ async fn await_redirect(listener: TcpListener, url: &str, reporter: &Reporter) -
         let _ = found.try_send(redirect);
         "You can close this tab and return to hobnob."
     };
-    let serving = axum::serve(listener, axum::Router::new().route("/callback", axum::routing::get(callback)));
+    let serving = axum::serve(
+        listener,
+        axum::Router::new().route("/callback", axum::routing::get(callback)),
+    );
     tokio::select! {
         Some(redirect) = redirects.recv() => Ok(redirect),
         Some(pasted) = reporter.ask(|reply| Question::Authorize { url: url.into(), reply }) => Ok(pasted),
@@ -138,5 +181,9 @@ async fn await_redirect(listener: TcpListener, url: &str, reporter: &Reporter) -
 }
 
 fn query_value(url: &str, name: &str) -> Option<String> {
-    Url::parse(url).ok()?.query_pairs().find(|(key, _)| key == name).map(|(_, value)| value.into())
+    Url::parse(url)
+        .ok()?
+        .query_pairs()
+        .find(|(key, _)| key == name)
+        .map(|(_, value)| value.into())
 }

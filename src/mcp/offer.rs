@@ -6,26 +6,27 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC};
 use serde_json::Value;
 
 use super::check::{Checker, depth};
-use crate::text::{Lenient, shorten};
+use super::diagnostic::ToolFault;
+use super::results::ServerInfo;
+use crate::text::Lenient;
 
-const MAX_SCHEMA_DEPTH: usize = 64;
+pub const MAX_SCHEMA_DEPTH: usize = 64;
 
 #[derive(Clone, Default)]
 pub struct Offer {
-    pub revision: String,
-    pub instructions: String,
-    pub tools: Vec<Arc<Tool>>,
-    /// It may have some that it does not list.
-    pub has_resources: bool,
+    /// Each reading of the lists has a number of its own. Zero means that there has been none.
+    pub version: u64,
+    pub info: ServerInfo,
+    pub tools: Vec<Arc<ToolDefinition>>,
     /// Templates too.
     pub resources: Vec<Resource>,
     pub prompts: Vec<Prompt>,
 }
 
-pub struct Tool {
+pub struct ToolDefinition {
     pub name: String,
     /// As the server sent it.
-    pub definition: Value,
+    pub json: Value,
     input_checker: Checker,
     output_checker: Checker,
 }
@@ -53,56 +54,74 @@ pub struct PromptArgument {
     pub required: bool,
 }
 
-impl Tool {
-    pub fn read(definition: Value) -> Result<Self, String> {
-        let name = definition["name"].nonempty().ok_or("a tool has no name")?.to_owned();
+impl ToolDefinition {
+    pub fn read(definition: Value) -> Result<Self, ToolFault> {
+        let name = definition["name"]
+            .nonempty()
+            .ok_or(ToolFault::NoName)?
+            .to_owned();
         if !definition["inputSchema"].is_object() {
-            return Err(format!("the tool {} has no inputSchema object", shorten(&name, 100)));
+            return Err(ToolFault::NoSchema(name));
         }
         if depth(&definition) > MAX_SCHEMA_DEPTH {
-            return Err(format!(
-                "the schema of {} is deeper than the limit of {MAX_SCHEMA_DEPTH}",
-                shorten(&name, 100)
-            ));
+            return Err(ToolFault::TooDeep {
+                name,
+                limit: MAX_SCHEMA_DEPTH,
+            });
         }
-        Ok(Self { name, definition, input_checker: Checker::default(), output_checker: Checker::default() })
+        Ok(Self {
+            name,
+            json: definition,
+            input_checker: Checker::default(),
+            output_checker: Checker::default(),
+        })
     }
 
     pub fn description(&self) -> &str {
-        self.definition["description"].nonempty().unwrap_or(self.definition["title"].text())
+        self.json["description"]
+            .nonempty()
+            .unwrap_or(self.json["title"].text())
     }
 
     pub fn schema(&self) -> &Value {
-        &self.definition["inputSchema"]
+        &self.json["inputSchema"]
     }
 
     pub fn is_read_only(&self) -> bool {
-        self.definition["annotations"]["readOnlyHint"] == true
+        self.json["annotations"]["readOnlyHint"] == true
     }
 
+    /// Whether it may reach beyond this computer. By the specification it may, unless it says otherwise.
     pub fn is_open_world(&self) -> bool {
-        self.definition["annotations"]["openWorldHint"] == true
+        self.json["annotations"]["openWorldHint"] != false
     }
 
-    /// A schema that cannot be used, as with a remote `$ref`, is replaced by what `fallback` makes of it.
+    /// A schema that cannot be used, as with a remote `$ref`, is replaced by the one from `fallback`.
     pub fn check_arguments(
         &self,
         arguments: &Value,
-        fallback: impl FnOnce(&Value) -> Value,
+        fallback: impl FnOnce() -> Value,
     ) -> Result<(), String> {
-        let by_fallback = || Checker::default().check(&fallback(self.schema()), arguments);
-        self.input_checker.check(self.schema(), arguments).or_else(by_fallback).unwrap_or(Ok(()))
+        let by_fallback = || Checker::default().check(&fallback(), arguments);
+        self.input_checker
+            .check(self.schema(), arguments)
+            .or_else(by_fallback)
+            .unwrap_or(Ok(()))
     }
 
     pub fn check_output(&self, structured: &Value) -> Result<(), String> {
-        let schema = self.definition.get("outputSchema");
-        schema.and_then(|schema| self.output_checker.check(schema, structured)).unwrap_or(Ok(()))
+        let schema = self.json.get("outputSchema");
+        schema
+            .and_then(|schema| self.output_checker.check(schema, structured))
+            .unwrap_or(Ok(()))
     }
 }
 
 impl Resource {
     pub fn read(listed: &Value) -> Option<Self> {
-        let uri = listed["uri"].nonempty().or(listed["uriTemplate"].nonempty())?;
+        let uri = listed["uri"]
+            .nonempty()
+            .or(listed["uriTemplate"].nonempty())?;
         Some(Self {
             uri: uri.into(),
             name: listed["name"].nonempty().unwrap_or(uri).into(),
@@ -119,8 +138,9 @@ impl Resource {
         let mut literals = self.uri.split(['{', '}']).step_by(2);
         let rest = uri.strip_prefix(literals.next().unwrap_or_default());
         let last = self.uri.rsplit_once('}').map_or("", |(_, last)| last);
-        let found =
-            rest.and_then(|rest| literals.try_fold(rest, |rest, literal| Some(rest.split_once(literal)?.1)));
+        let found = rest.and_then(|rest| {
+            literals.try_fold(rest, |rest, literal| Some(rest.split_once(literal)?.1))
+        });
         found.is_some() && uri.ends_with(last)
     }
 
@@ -130,7 +150,9 @@ impl Resource {
         let mut rest = typed.strip_prefix(pieces.next()?)?;
         let mut earlier = Vec::new();
         loop {
-            let name = pieces.next()?.trim_matches(|c: char| !c.is_alphanumeric() && c != '_');
+            let name = pieces
+                .next()?
+                .trim_matches(|c: char| !c.is_alphanumeric() && c != '_');
             match pieces
                 .next()
                 .filter(|literal| !literal.is_empty())
@@ -140,7 +162,13 @@ impl Resource {
                     earlier.push((name.into(), value.into()));
                     rest = after;
                 }
-                None => return Some(OpenVariable { name, value: rest, earlier }),
+                None => {
+                    return Some(OpenVariable {
+                        name,
+                        value: rest,
+                        earlier,
+                    });
+                }
             }
         }
     }
@@ -154,7 +182,11 @@ pub struct OpenVariable<'a> {
 
 /// A value as it stands in a URI.
 pub fn escape_variable(value: &str) -> String {
-    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
+        .remove(b'-')
+        .remove(b'_')
+        .remove(b'.')
+        .remove(b'~');
     percent_encoding::utf8_percent_encode(value, RESERVED).to_string()
 }
 
@@ -170,7 +202,11 @@ impl Prompt {
         Some(Self {
             name: listed["name"].nonempty()?.into(),
             description: listed["description"].text().into(),
-            arguments: listed["arguments"].items().iter().filter_map(argument).collect(),
+            arguments: listed["arguments"]
+                .items()
+                .iter()
+                .filter_map(argument)
+                .collect(),
         })
     }
 }

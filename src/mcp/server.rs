@@ -5,19 +5,28 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
+use reqwest::StatusCode;
 use reqwest::header::AUTHORIZATION;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
+use super::diagnostic::Diagnostic;
+use super::failure::{Challenge, Failure, RpcError};
+use super::listing::read_offer;
 use super::offer::Offer;
-use super::remote::Challenge;
-use super::session::{Failure, Session};
+use super::results::{Capability, PromptResult, ResourceResult};
+use super::session::Session;
+use super::shared::Shared;
 use super::wire::Wire;
-use super::{Host, connect, oauth, stdio};
-use crate::config::server::{Launch, Remote, ServerSpec};
+use super::{connect, oauth, stdio};
+use crate::config::launch::{Launch, Program, Remote, StartFolder};
+use crate::config::server::ServerSpec;
+use crate::json::RawJson;
 
 /// Restarts in a row with no answered request between them.
 const MAX_RESTARTS: usize = 3;
+const STARTUP_TIMEOUT: Duration = Duration::from_secs(60);
+const REFRESH_TIMEOUT: Duration = Duration::from_secs(10);
 /// A server that keeps asking for more scopes must not keep the user logging in.
 const MAX_LOGINS: usize = 2;
 
@@ -41,24 +50,31 @@ struct Status {
 pub struct Server {
     pub spec: ServerSpec,
     pub wire: Arc<Wire>,
-    host: Arc<Host>,
+    shared: Arc<Shared>,
     status: watch::Sender<Status>,
     reconnecting: tokio::sync::Mutex<()>,
     restarts: AtomicUsize,
     /// Whether the user has been told of the present failure.
     reported: AtomicBool,
+    /// Whether its lists have changed and could not be read again.
+    is_stale: AtomicBool,
 }
 
 impl Server {
-    pub fn new(spec: ServerSpec, host: Arc<Host>) -> Arc<Self> {
+    pub fn new(spec: ServerSpec, shared: Arc<Shared>) -> Arc<Self> {
         Arc::new(Self {
-            wire: Wire::new(&spec.name, host.reporter.clone(), host.shows_frames),
-            status: watch::Sender::new(Status { state: State::Off, session: None, offer: Arc::default() }),
+            wire: Wire::new(&spec.name, shared.reporter.clone(), shared.frame_display),
+            status: watch::Sender::new(Status {
+                state: State::Off,
+                session: None,
+                offer: Arc::default(),
+            }),
             reconnecting: tokio::sync::Mutex::default(),
             restarts: AtomicUsize::new(0),
             reported: AtomicBool::new(false),
+            is_stale: AtomicBool::new(false),
             spec,
-            host,
+            shared,
         })
     }
 
@@ -91,12 +107,17 @@ impl Server {
 
     fn set(&self, state: State) {
         self.reported.store(false, Relaxed);
-        self.status.send_replace(Status { state, session: None, offer: Arc::default() });
+        self.status.send_replace(Status {
+            state,
+            session: None,
+            offer: Arc::default(),
+        });
     }
 
     /// Returns at once. A server that is running is started afresh.
     pub fn start(self: &Arc<Self>) {
         self.restarts.store(0, Relaxed);
+        self.wire.forget_diagnostics();
         self.set(State::Starting);
         let (server, mut changes) = (self.clone(), self.status.subscribe());
         tokio::spawn(async move {
@@ -110,7 +131,7 @@ impl Server {
 
     /// Also asks again which revision it speaks, since its author may just have changed that.
     pub fn restart(self: &Arc<Self>) {
-        connect::forget(&self.spec, &self.host);
+        connect::forget(&self.spec, &self.shared);
         self.start();
     }
 
@@ -127,14 +148,24 @@ impl Server {
     }
 
     pub async fn started(&self) {
-        let _ = self.status.subscribe().wait_for(|status| !matches!(status.state, State::Starting)).await;
+        let _ = self
+            .status
+            .subscribe()
+            .wait_for(|status| !matches!(status.state, State::Starting))
+            .await;
     }
 
     async fn open(&self) -> Result<Arc<Session>> {
-        let limit = self.spec.startup_timeout(self.host.reporter.attended);
+        // A user who is watching can skip the wait, so the default limit does not apply to them.
+        let default = if self.shared.reporter.is_attended() {
+            Duration::from_hours(24)
+        } else {
+            STARTUP_TIMEOUT
+        };
+        let limit = self.spec.startup_timeout().unwrap_or(default);
         let opening = async {
-            let session = connect::connect(&self.spec, &self.host, &self.wire).await?;
-            match session.offer(|tool| self.spec.offers(tool)).await {
+            let session = connect::connect(&self.spec, &self.shared, &self.wire).await?;
+            match read_offer(&session, |tool| self.spec.offers(tool)).await {
                 Ok(offer) => Ok((Arc::new(session), offer)),
                 Err(Failure::Unauthorized(challenge)) => Err(challenge.into()),
                 Err(failure) => Err(anyhow!("tools/list failed: {failure}")),
@@ -154,17 +185,33 @@ impl Server {
 
     async fn connect(&self) {
         if let Err(error) = self.open().await {
-            self.set(
-                error.downcast().map_or_else(|error| State::Failed(format!("{error:#}")), State::NeedsLogin),
-            );
+            self.set(error.downcast().map_or_else(
+                |error| State::Failed(format!("{error:#}{}", self.folder_hint())),
+                State::NeedsLogin,
+            ));
+        }
+    }
+
+    /// A server may fail because it expected to start in the working folder.
+    fn folder_hint(&self) -> &'static str {
+        match &self.spec.launch {
+            Ok(Launch::Stdio(Program {
+                folder: StartFolder::Private(_),
+                ..
+            })) => {
+                "\nIt started in a private folder, because this one is not trusted. `hobnob trust` lets it start here."
+            }
+            _ => "",
         }
     }
 
     /// Brings it up to date before it is used: offers a login, reports a failure once, follows changed lists.
-    pub async fn attend(&self) {
+    pub async fn refresh(&self) {
         if !self.reported.load(Relaxed) {
             for _ in 0..MAX_LOGINS {
-                let State::NeedsLogin(challenge) = self.state() else { break };
+                let State::NeedsLogin(challenge) = self.state() else {
+                    break;
+                };
                 if !self.offer_login(&challenge).await {
                     break;
                 }
@@ -172,24 +219,52 @@ impl Server {
             }
             if let Some(problem) = self.problem() {
                 self.reported.store(true, Relaxed);
-                self.host.reporter.warn(format!("Server {} is unavailable: {problem}", self.name()));
+                self.shared
+                    .reporter
+                    .warn(format!("Server {} is unavailable: {problem}", self.name()));
             }
         }
-        if let Some(session) = self.live_session().filter(|_| self.wire.lists_changed.load(Relaxed)) {
-            let listing = session.offer(|tool| self.spec.offers(tool));
-            if let Ok(Ok(offer)) = tokio::time::timeout(Duration::from_secs(10), listing).await {
-                self.status.send_modify(|status| status.offer = offer.into());
+        if let Some(session) = self
+            .live_session()
+            .filter(|_| self.wire.lists_changed.load(Relaxed))
+        {
+            let listing = read_offer(&session, |tool| self.spec.offers(tool));
+            let outcome = tokio::time::timeout(REFRESH_TIMEOUT, listing).await;
+            match outcome.unwrap_or_else(|_| Err(Failure::Lost("no answer came".into()))) {
+                Ok(offer) => self
+                    .status
+                    .send_modify(|status| status.offer = offer.into()),
+                Err(failure) => {
+                    self.is_stale.store(true, Relaxed);
+                    self.wire
+                        .note(Diagnostic::RefreshFailed(failure.to_string()));
+                }
             }
         }
+    }
+
+    /// Has the next refresh try once more to read lists that could not be read.
+    pub fn retry_stale_lists(&self) {
+        self.wire
+            .lists_changed
+            .fetch_or(self.is_stale.swap(false, Relaxed), Relaxed);
     }
 
     fn live_session(&self) -> Option<Arc<Session>> {
-        self.status.borrow().session.clone().filter(|session| !session.is_closed())
+        self.status
+            .borrow()
+            .session
+            .clone()
+            .filter(|session| !session.is_closed())
     }
 
     fn disconnect(&self, session: &Arc<Session>) {
-        self.status
-            .send_if_modified(|status| status.session.take_if(|ours| Arc::ptr_eq(ours, session)).is_some());
+        self.status.send_if_modified(|status| {
+            status
+                .session
+                .take_if(|ours| Arc::ptr_eq(ours, session))
+                .is_some()
+        });
     }
 
     async fn session(&self) -> Result<Arc<Session>, Failure> {
@@ -198,27 +273,48 @@ impl Server {
             return Ok(session);
         }
         if !matches!(self.state(), State::Ready) {
-            return Err(Failure::NotSent(self.problem().unwrap_or_else(|| "it is turned off.".into())));
+            return Err(Failure::NotSent(
+                self.problem().unwrap_or_else(|| "it is turned off.".into()),
+            ));
         }
         if self.spec.is_stdio() && self.restarts.fetch_add(1, Relaxed) >= MAX_RESTARTS {
-            let reason = format!("it keeps crashing. `/reload {}` starts it again.", self.name());
+            let reason = format!(
+                "it keeps crashing. `/reload {}` starts it again.",
+                self.name()
+            );
             self.set(State::Failed(reason.clone()));
             return Err(Failure::NotSent(reason));
         }
-        let verb = if self.spec.is_stdio() { "Restarting" } else { "Reconnecting to" };
-        self.host.reporter.notice(format!("{verb} {}.", self.name()));
+        let verb = if self.spec.is_stdio() {
+            "Restarting"
+        } else {
+            "Reconnecting to"
+        };
+        self.shared
+            .reporter
+            .notice(format!("{verb} {}.", self.name()));
         let failure = |error: anyhow::Error| Failure::NotSent(format!("{error:#}"));
-        self.open().await.map_err(|error| error.downcast().map_or_else(failure, Failure::Unauthorized))
+        self.open()
+            .await
+            .map_err(|error| error.downcast().map_or_else(failure, Failure::Unauthorized))
     }
 
     /// A request is sent again only where the server certainly did not act on it.
-    pub async fn request(&self, method: &str, params: Value) -> Result<Value, Failure> {
+    pub async fn request(
+        &self,
+        method: &str,
+        params: &Value,
+        call_id: Option<&str>,
+    ) -> Result<RawJson, Failure> {
         let (mut logins, mut may_reconnect) = (0, !self.spec.is_stdio());
         loop {
             let failure = match self.session().await {
-                Ok(session) => match self.timed_request(&session, method, &params).await {
+                Ok(session) => match self
+                    .within_time(session.request(method, params, call_id))
+                    .await
+                {
                     Ok(result) => return Ok(result),
-                    Err(failure) if may_reconnect && was_forgotten(&session, &failure).await => {
+                    Err(failure) if may_reconnect && has_lost_session(&session, &failure).await => {
                         may_reconnect = false;
                         self.disconnect(&session);
                         continue;
@@ -227,7 +323,9 @@ impl Server {
                 },
                 Err(failure) => failure,
             };
-            let Failure::Unauthorized(challenge) = failure else { return Err(failure) };
+            let Failure::Unauthorized(challenge) = failure else {
+                return Err(failure);
+            };
             logins += 1;
             if logins > MAX_LOGINS || !self.offer_login(&challenge).await {
                 return Err(Failure::NotSent(self.login_remedy()));
@@ -236,18 +334,37 @@ impl Server {
         }
     }
 
-    pub async fn read(&self, uri: &str) -> Result<Value, Failure> {
-        self.request("resources/read", json!({"uri": uri})).await
+    pub async fn read(&self, uri: &str) -> Result<ResourceResult, Failure> {
+        self.request("resources/read", &json!({"uri": uri}), None)
+            .await
+            .map(ResourceResult)
     }
 
-    async fn timed_request(&self, session: &Session, method: &str, params: &Value) -> Result<Value, Failure> {
+    pub async fn prompt(
+        &self,
+        name: &str,
+        arguments: Vec<(String, String)>,
+    ) -> Result<PromptResult, Failure> {
+        let params = json!({"name": name, "arguments": Value::from_iter(arguments)});
+        self.request("prompts/get", &params, None)
+            .await
+            .map(PromptResult)
+    }
+
+    async fn within_time(
+        &self,
+        request: impl Future<Output = Result<RawJson, Failure>>,
+    ) -> Result<RawJson, Failure> {
         let limit = self.spec.tool_timeout();
-        let outcome = self.host.reporter.timeout(limit, session.request(method, params.clone())).await;
-        if matches!(outcome, Some(Ok(_) | Err(Failure::Refused { .. }))) {
+        let outcome = self.shared.reporter.timeout(limit, request).await;
+        if matches!(outcome, Some(Ok(_) | Err(Failure::Refused(_)))) {
             self.restarts.store(0, Relaxed);
         }
         outcome.unwrap_or_else(|| {
-            Err(Failure::Lost(format!("it timed out after {} s, the \"toolTimeout\"", limit.as_secs_f64())))
+            Err(Failure::Lost(format!(
+                "it timed out after {} s, the \"toolTimeout\"",
+                limit.as_secs_f64()
+            )))
         })
     }
 
@@ -259,17 +376,25 @@ impl Server {
         typed: &str,
         known: Vec<(String, String)>,
     ) -> Vec<String> {
-        let Some(session) =
-            self.live_session().filter(|session| session.can("completions") || session.is_legacy())
-        else {
+        let Some(session) = self.live_session().filter(|session| {
+            session.info.has(Capability::Completions) || session.info.is_legacy()
+        }) else {
             return Vec::new();
         };
         let known: Value = known.into_iter().collect();
         let params = json!({"ref": reference, "argument": {"name": name, "value": typed}, "context": {"arguments": known}});
-        let asked =
-            tokio::time::timeout(Duration::from_secs(2), session.send("completion/complete", &params)).await;
-        let values = asked.ok().and_then(Result::ok).map(|result| result["completion"]["values"].clone());
-        values.and_then(|values| serde_json::from_value(values).ok()).unwrap_or_default()
+        let asked = tokio::time::timeout(
+            Duration::from_secs(2),
+            session.send("completion/complete", &params, None),
+        )
+        .await;
+        let values = asked
+            .ok()
+            .and_then(Result::ok)
+            .map(|reply| reply.result.to_value()["completion"]["values"].take());
+        values
+            .and_then(|values| serde_json::from_value(values).ok())
+            .unwrap_or_default()
     }
 
     /// A server whose entry carries its own credentials is not offered OAuth.
@@ -277,9 +402,14 @@ impl Server {
         match &self.spec.launch {
             Ok(Launch::Remote(remote)) if !remote.headers.contains_key(AUTHORIZATION) => Ok(remote),
             Ok(Launch::Remote(_)) => {
-                bail!("{} has an Authorization header. Remove it to use OAuth.", self.name())
+                bail!(
+                    "{} has an Authorization header. Remove it to use OAuth.",
+                    self.name()
+                )
             }
-            Ok(Launch::Stdio(_)) => bail!("{} runs on this computer, and needs no login.", self.name()),
+            Ok(Launch::Stdio(_)) => {
+                bail!("{} runs on this computer, and needs no login.", self.name())
+            }
             Err(fault) => bail!("{fault}"),
         }
     }
@@ -292,44 +422,69 @@ impl Server {
     }
 
     async fn offer_login(&self, challenge: &Challenge) -> bool {
-        let Ok(remote) = self.oauth_remote() else { return false };
-        let wish = if challenge.0.contains("insufficient_scope") { "more permissions" } else { "a login" };
-        let reporter = &self.host.reporter;
-        if !reporter.confirm(format!("Server {} asks for {wish}. Log in now?", self.name())).await {
+        let Ok(remote) = self.oauth_remote() else {
+            return false;
+        };
+        let wish = if challenge.0.contains("insufficient_scope") {
+            "more permissions"
+        } else {
+            "a login"
+        };
+        let reporter = &self.shared.reporter;
+        if !reporter
+            .confirm(format!(
+                "Server {} asks for {wish}. Log in now?",
+                self.name()
+            ))
+            .await
+        {
             return false;
         }
-        let outcome = oauth::login(remote, Some(challenge), &self.host).await;
+        let outcome = oauth::login(remote, Some(challenge), &self.shared).await;
         outcome
-            .inspect_err(|error| reporter.warn(format!("The login to {} failed: {error:#}", self.name())))
+            .inspect_err(|error| {
+                reporter.warn(format!("The login to {} failed: {error:#}", self.name()))
+            })
             .is_ok()
     }
 
     pub async fn login(&self) -> Result<()> {
         let remote = self.oauth_remote()?;
         self.connect().await;
-        let challenge = if let State::NeedsLogin(challenge) = self.state() { Some(challenge) } else { None };
-        oauth::login(remote, challenge.as_ref(), &self.host).await
+        let challenge = if let State::NeedsLogin(challenge) = self.state() {
+            Some(challenge)
+        } else {
+            None
+        };
+        oauth::login(remote, challenge.as_ref(), &self.shared).await
     }
 
     /// Returns whether there was a login to forget.
     pub async fn logout(&self) -> Result<bool> {
-        super::credentials::Vault::new(self.oauth_remote()?, &self.host).forget().await
+        super::credentials::Vault::new(self.oauth_remote()?, &self.shared)
+            .forget()
+            .await
     }
 }
 
-/// Whether a remote server has restarted and no longer knows our session. Some answer 400 for that, where
-/// the specification says 404. The ping tells it from a tool's own complaint about some other session.
-async fn was_forgotten(session: &Session, failure: &Failure) -> bool {
-    let words = failure.to_string().to_lowercase();
-    let blames_session = match failure {
+/// Whether a remote server has restarted and no longer knows our session.
+///
+/// The specification has it answer 404, but servers also answer 400 or a JSON-RPC error of their own. A ping
+/// that fails in the very same way shows that the session is at fault, and not the request.
+async fn has_lost_session(session: &Session, failure: &Failure) -> bool {
+    const PING_TIMEOUT: Duration = Duration::from_secs(5);
+    let may_blame_session = match failure {
         Failure::NotSent(_) => return true,
-        Failure::Refused { .. } => words.contains("session") || words.contains("not initialized"),
-        Failure::Lost(_) => words.contains("http 400") || words.contains("answered 404"),
-        Failure::Unauthorized(_) => false,
+        Failure::Refused(error) => error.code != Some(RpcError::METHOD_NOT_FOUND),
+        Failure::Status(answer) => matches!(
+            answer.status,
+            StatusCode::BAD_REQUEST | StatusCode::NOT_FOUND
+        ),
+        Failure::Lost(_) | Failure::Unauthorized(_) => false,
     };
-    blames_session
-        && session.is_legacy()
-        && tokio::time::timeout(Duration::from_secs(5), session.send("ping", &json!({})))
-            .await
-            .is_ok_and(|pong| pong.is_err_and(|again| again.to_string() == failure.to_string()))
+    if !may_blame_session || !session.info.is_legacy() {
+        return false;
+    }
+    let pong = tokio::time::timeout(PING_TIMEOUT, session.send("ping", &json!({}), None)).await;
+    matches!(pong, Ok(Err(again)) if again == *failure)
 }

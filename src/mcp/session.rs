@@ -1,287 +1,259 @@
 //! Requests on one live connection. Results stay JSON, so that nothing a server sends is lost to typing.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use rmcp::model::{ClientRequest, ServerResult, SubscriptionFilter};
+use rmcp::model::{ClientRequest, RequestId, ServerResult, SubscriptionFilter};
 use rmcp::service::{PeerRequestOptions, RequestHandle, RunningService};
 use rmcp::{Peer, RoleClient, ServiceError};
 use serde_json::{Value, json};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::elicitation::{Handler, elicit};
-use super::offer::{Offer, Prompt, Resource, Tool};
-use super::remote::{self, Challenge};
-use super::wire::Wire;
+use super::failure::{Failure, RpcError};
+use super::remote;
+use super::results::{Capability, Fields, ServerInfo};
+use super::tap::Tap;
+use super::wire::{Watched, Wire};
+use crate::json::RawJson;
 use crate::platform::Child;
-use crate::text::{Lenient, shorten};
+use crate::text::Lenient;
 
 const MAX_INPUT_ROUNDS: u32 = 10;
-const MAX_PAGES: usize = 2_000;
-const MAX_ITEMS: usize = 50_000;
-const METHOD_NOT_FOUND: i32 = -32601;
-const URL_ELICITATION_REQUIRED: i32 = -32042;
 
-#[derive(Debug)]
-pub enum Failure {
-    /// The server answered with a JSON-RPC error.
-    Refused {
-        code: i32,
-        message: String,
-        data: Value,
-    },
-    /// The request never reached the server.
-    NotSent(String),
-    /// No answer came, so the server may or may not have acted.
-    Lost(String),
-    Unauthorized(Challenge),
-}
-
-impl std::fmt::Display for Failure {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::Refused { code, message, data: Value::Null } => write!(f, "error {code}: {message}"),
-            Self::Refused { code, message, data } => {
-                write!(f, "error {code}: {message} {}", shorten(&data.to_string(), 1000))
-            }
-            Self::NotSent(reason) | Self::Lost(reason) => f.write_str(reason),
-            Self::Unauthorized(challenge) => challenge.fmt(f),
-        }
-    }
-}
-
-impl std::error::Error for Failure {}
-
+/// One connection to a server, from its handshake until it closes.
 pub struct Session {
+    pub info: ServerInfo,
     service: RunningService<RoleClient, Handler>,
     child: Option<Child>,
-    wire: Arc<Wire>,
-    /// The outcome of the handshake.
-    info: Value,
+    tap: Tap,
     _listening: DropGuard,
 }
 
+/// A server's answer to one request.
+pub struct Reply {
+    pub result: RawJson,
+    /// For a list of tools over HTTP: those whose arguments can be put in headers as their schemas ask.
+    pub sendable_tools: Option<Vec<String>>,
+}
+
 impl Session {
-    pub fn new(service: RunningService<RoleClient, Handler>, child: Option<Child>, wire: Arc<Wire>) -> Self {
-        let info = service.peer_info().map_or(Value::Null, |info| {
-            json!({"revision": info.protocol_version, "capabilities": info.capabilities, "instructions": info.instructions})
-        });
-        let ended = CancellationToken::new();
-        let session = Self { service, child, wire, info, _listening: ended.clone().drop_guard() };
+    pub fn new(
+        service: RunningService<RoleClient, Handler>,
+        child: Option<Child>,
+        tap: Tap,
+    ) -> Self {
+        let info = service
+            .peer_info()
+            .map_or_else(ServerInfo::default, |info| {
+                ServerInfo::new(
+                    &json!(info.protocol_version),
+                    json!(info.capabilities),
+                    info.instructions.as_deref(),
+                )
+            });
         let mut filter = SubscriptionFilter::new();
-        let announces =
-            |list: &str| (session.info["capabilities"][list]["listChanged"] == true).then_some(true);
-        filter.tools_list_changed = announces("tools");
-        filter.prompts_list_changed = announces("prompts");
-        filter.resources_list_changed = announces("resources");
-        if !session.is_legacy() && filter != SubscriptionFilter::new() {
-            let listening = listen(session.service.peer().clone(), filter, session.wire.clone());
-            tokio::spawn(ended.run_until_cancelled_owned(listening));
+        filter.tools_list_changed = info.announces_changes(Capability::Tools).then_some(true);
+        filter.prompts_list_changed = info.announces_changes(Capability::Prompts).then_some(true);
+        filter.resources_list_changed = info
+            .announces_changes(Capability::Resources)
+            .then_some(true);
+        let ended = CancellationToken::new();
+        if !info.is_legacy() && filter != SubscriptionFilter::new() {
+            let listening = listen(service.peer().clone(), filter, tap.wire.clone());
+            tokio::spawn(ended.clone().run_until_cancelled_owned(listening));
         }
-        session
+        Self {
+            info,
+            service,
+            child,
+            tap,
+            _listening: ended.drop_guard(),
+        }
     }
 
-    pub fn is_legacy(&self) -> bool {
-        self.info["revision"].text() < "2026-07-28"
+    pub fn wire(&self) -> &Wire {
+        &self.tap.wire
     }
 
     pub fn is_closed(&self) -> bool {
         // After we hang up, rmcp goes on for a while with the answers that it still owes.
-        self.wire.fault().is_some()
+        self.wire().hang_up().is_some()
             || self.service.is_transport_closed()
             || self.child.as_ref().is_some_and(Child::has_exited)
-    }
-
-    pub fn can(&self, capability: &str) -> bool {
-        !self.info["capabilities"][capability].is_null()
     }
 
     /// Ends the session at a remote server. A child is ended by being dropped.
     pub async fn close(mut self) {
         if self.child.is_none() {
-            let _ = self.service.close_with_timeout(Duration::from_millis(500)).await;
+            let _ = self
+                .service
+                .close_with_timeout(Duration::from_millis(500))
+                .await;
         }
     }
 
     /// A request, repeated for as long as the server answers it by asking the user for input.
-    pub async fn request(&self, method: &str, mut params: Value) -> Result<Value, Failure> {
-        let original = params.clone();
+    pub async fn request(
+        &self,
+        method: &str,
+        original: &Value,
+        call_id: Option<&str>,
+    ) -> Result<RawJson, Failure> {
+        let mut params = original.clone();
         for round in 0..MAX_INPUT_ROUNDS {
-            let result = match self.send(method, &params).await {
-                Err(Failure::Refused { code: URL_ELICITATION_REQUIRED, data, .. })
-                    if self.visit(&data).await =>
-                {
+            let result = match self.send(method, &params, call_id).await {
+                Err(Failure::Refused(RpcError {
+                    code: Some(RpcError::URL_ELICITATION_REQUIRED),
+                    data,
+                    ..
+                })) if self.visit(&data).await => {
                     continue;
                 }
-                outcome => outcome?,
+                outcome => outcome?.result,
             };
-            if result["resultType"] != "input_required" {
+            if Fields::of(&result).result_type != "input_required" {
                 return Ok(result);
             }
-            params = original.clone();
-            if let Some(state) = result.get("requestState").filter(|state| !state.is_null()) {
-                params["requestState"] = state.clone();
-            }
-            for (key, input) in result["inputRequests"].as_object().into_iter().flatten() {
-                if input["method"] != "elicitation/create" {
-                    return Err(Failure::Lost(format!(
-                        "it asked for {}, which hobnob does not offer",
-                        input["method"]
-                    )));
-                }
-                params["inputResponses"][key] = elicit(&self.wire, &input["params"]).await;
-            }
+            params = self
+                .with_answers(original.clone(), &result.to_value())
+                .await?;
             if params.get("inputResponses").is_none() {
                 tokio::time::sleep(Duration::from_millis(50) * round).await;
             }
         }
-        Err(Failure::Lost(format!("it still wanted input after {MAX_INPUT_ROUNDS} rounds")))
+        Err(Failure::Lost(format!(
+            "it still wanted input after {MAX_INPUT_ROUNDS} rounds"
+        )))
+    }
+
+    /// `params` with the user's answers to what the server has asked.
+    async fn with_answers(&self, mut params: Value, asked: &Value) -> Result<Value, Failure> {
+        if let Some(state) = asked.get("requestState").filter(|state| !state.is_null()) {
+            params["requestState"] = state.clone();
+        }
+        for (key, input) in asked["inputRequests"].as_object().into_iter().flatten() {
+            if input["method"] != "elicitation/create" {
+                return Err(Failure::Lost(format!(
+                    "it asked for {}, which hobnob does not offer",
+                    input["method"]
+                )));
+            }
+            params["inputResponses"][key] = elicit(self.wire(), &input["params"]).await;
+        }
+        Ok(params)
     }
 
     /// Whether the user went to every page that a legacy server wants visited before it will act.
     async fn visit(&self, data: &Value) -> bool {
         for request in data["elicitations"].items() {
-            if elicit(&self.wire, request).await["action"] != "accept" {
+            if elicit(self.wire(), request).await["action"] != "accept" {
                 return false;
             }
         }
-        let question = format!("Have you finished there, so that {} can be asked again?", self.wire.server);
-        !data["elicitations"].items().is_empty() && self.wire.reporter.confirm(question).await
+        let question = format!(
+            "Have you finished there, so that {} can be asked again?",
+            self.wire().server
+        );
+        !data["elicitations"].items().is_empty() && self.wire().reporter.confirm(question).await
     }
 
-    pub async fn send(&self, method: &str, params: &Value) -> Result<Value, Failure> {
+    /// Sends one request, once. Its progress is reported under `call_id`.
+    pub async fn send(
+        &self,
+        method: &str,
+        params: &Value,
+        call_id: Option<&str>,
+    ) -> Result<Reply, Failure> {
         // Through text, because serde cannot buffer an integer of over 64 bits out of a `Value`.
         let request: ClientRequest =
             serde_json::from_str(&json!({"method": method, "params": params}).to_string())
                 .map_err(|error| Failure::NotSent(error.to_string()))?;
-        let handle = self.service.send_cancellable_request(request, PeerRequestOptions::no_options()).await;
+        let handle = self
+            .service
+            .send_cancellable_request(request, PeerRequestOptions::no_options())
+            .await;
         let handle = handle.map_err(|_| Failure::NotSent("the connection is closed".into()))?;
-        let token = json!(handle.progress_token).to_string();
-        self.wire.watch_progress(&token, params["name"].nonempty().unwrap_or(&self.wire.server));
-        let mut pending = Pending { handle: Some(handle), token, wire: &self.wire };
-        match pending.outcome().await {
-            Ok(ServerResult::CustomResult(result)) => Ok(result.0),
-            Ok(typed) => Ok(json!(typed)),
-            Err(error) => Err(self.failure(error).await),
+        let name = params["name"]
+            .nonempty()
+            .unwrap_or(&self.wire().server)
+            .into();
+        let mut pending = Pending::new(
+            handle,
+            &self.tap,
+            Watched {
+                call_id: call_id.map(String::from),
+                name,
+            },
+        );
+
+        let outcome = pending.outcome().await;
+        match (self.tap.take_reply(&pending.id), outcome) {
+            (Some(reply), outcome) => {
+                let sendable_tools = match outcome {
+                    Ok(ServerResult::ListToolsResult(list)) => Some(
+                        list.tools
+                            .into_iter()
+                            .map(|tool| tool.name.into())
+                            .collect(),
+                    ),
+                    _ => None,
+                };
+                Ok(Reply {
+                    result: reply?,
+                    sendable_tools,
+                })
+            }
+            (None, Ok(_)) => Err(Failure::Lost("its reply was lost".into())),
+            (None, Err(error)) => Err(self.failure(error).await),
         }
     }
 
+    /// Why a request ended with no reply.
     async fn failure(&self, error: ServiceError) -> Failure {
         let reason = match error {
-            ServiceError::McpError(error) => {
-                return Failure::Refused {
-                    code: error.code.0,
-                    message: error.message.into(),
-                    data: error.data.into(),
-                };
-            }
-            ServiceError::TransportSend(error) => match remote::challenge_in(&*error.error) {
-                Some(challenge) => return Failure::Unauthorized(challenge),
-                None if remote::is_unreachable(&*error.error) => {
-                    return Failure::NotSent(remote::explain(&*error.error));
-                }
-                None => remote::explain(&*error.error),
+            ServiceError::TransportSend(error) => match remote::failure_of(&*error.error) {
+                Failure::Lost(reason) => reason,
+                failure => return failure,
             },
             ServiceError::TransportClosed => "the connection closed".into(),
             other => other.to_string(),
         };
-        let last_words = match (self.wire.fault(), &self.child) {
-            (None, Some(child)) => super::stdio::last_words(child, &self.wire).await,
-            (fault, _) => fault,
+        let last_words = match (self.wire().hang_up(), &self.child) {
+            (Some(cause), _) => Some(cause.to_string()),
+            (None, Some(child)) => super::stdio::last_words(child, self.wire()).await,
+            (None, None) => None,
         };
         Failure::Lost(last_words.unwrap_or(reason))
     }
-
-    /// `is_wanted` filters the tools by name.
-    pub async fn offer(&self, is_wanted: impl Fn(&str) -> bool) -> Result<Offer, Failure> {
-        self.wire.lists_changed.store(false, Relaxed);
-        // Some servers have tools and forget to say so.
-        let declares_nothing =
-            !["tools", "resources", "prompts"].iter().any(|capability| self.can(capability));
-        let (listed, resources, templates, prompts) = tokio::join!(
-            self.list(self.can("tools") || declares_nothing, "tools/list", "tools"),
-            self.list_or_warn("resources", "resources/list", "resources"),
-            self.list_or_warn("resources", "resources/templates/list", "resourceTemplates"),
-            self.list_or_warn("prompts", "prompts/list", "prompts"),
-        );
-        let mut names = HashSet::new();
-        let mut tools = Vec::new();
-        for definition in listed?.into_iter().filter(|tool| is_wanted(tool["name"].text())) {
-            match Tool::read(definition) {
-                Ok(tool) if names.insert(tool.name.clone()) => tools.push(Arc::new(tool)),
-                Ok(tool) => {
-                    self.warn(format!("two tools are named {}, so the second is left out.", tool.name))
-                }
-                Err(fault) => self.warn(format!("{fault}, so it is left out.")),
-            }
-        }
-        Ok(Offer {
-            revision: self.info["revision"].text().into(),
-            instructions: self.info["instructions"].text().trim().into(),
-            tools,
-            has_resources: self.can("resources"),
-            resources: resources.iter().chain(&templates).filter_map(Resource::read).collect(),
-            prompts: prompts.iter().filter_map(Prompt::read).collect(),
-        })
-    }
-
-    async fn list_or_warn(&self, capability: &str, method: &str, key: &str) -> Vec<Value> {
-        self.list(self.can(capability), method, key).await.unwrap_or_else(|failure| {
-            if matches!(failure, Failure::Refused { .. }) {
-                self.warn(format!("{method} failed: {failure}"));
-            }
-            Vec::new()
-        })
-    }
-
-    async fn list(&self, is_offered: bool, method: &str, key: &str) -> Result<Vec<Value>, Failure> {
-        let (mut items, mut seen, mut cursors) = (Vec::new(), HashSet::new(), HashSet::new());
-        let mut params = json!({});
-        while is_offered && cursors.insert(params.to_string()) {
-            let page = match self.send(method, &params).await {
-                Err(Failure::Refused { code: METHOD_NOT_FOUND, .. }) => break,
-                page => page?,
-            };
-            let before = items.len();
-            items.extend(
-                page[key]
-                    .items()
-                    .iter()
-                    .filter(|item| seen.insert(crate::text::digest(item.to_string())))
-                    .cloned(),
-            );
-            let only_repeats = items.len() == before && !page[key].items().is_empty();
-            let Some(cursor) = page["nextCursor"].as_str().filter(|_| !only_repeats) else { break };
-            if cursors.len() >= MAX_PAGES || items.len() >= MAX_ITEMS {
-                self.warn(format!(
-                    "{method} does not end, so only its first {} items are used.",
-                    items.len()
-                ));
-                break;
-            }
-            params = json!({"cursor": cursor});
-        }
-        Ok(items)
-    }
-
-    fn warn(&self, text: String) {
-        self.wire.reporter.warn(format!("Server {}: {text}", self.wire.server));
-    }
 }
 
-/// Tells the server when a request is abandoned, by a timeout or by Ctrl-C.
+/// A request that has no reply yet. Dropping it, by a timeout or by Ctrl-C, tells the server.
 struct Pending<'a> {
+    id: RequestId,
     handle: Option<RequestHandle<RoleClient>>,
-    token: String,
-    wire: &'a Wire,
+    progress_token: String,
+    tap: &'a Tap,
 }
 
-impl Pending<'_> {
+impl<'a> Pending<'a> {
+    fn new(handle: RequestHandle<RoleClient>, tap: &'a Tap, watched: Watched) -> Self {
+        let progress_token = json!(handle.progress_token).to_string();
+        tap.wire.watch_progress(&progress_token, watched);
+        Self {
+            id: handle.id.clone(),
+            handle: Some(handle),
+            progress_token,
+            tap,
+        }
+    }
+
     async fn outcome(&mut self) -> Result<ServerResult, ServiceError> {
         let handle = self.handle.as_mut().ok_or(ServiceError::TransportClosed)?;
-        let outcome = (&mut handle.rx).await.unwrap_or(Err(ServiceError::TransportClosed));
+        let outcome = (&mut handle.rx)
+            .await
+            .unwrap_or(Err(ServiceError::TransportClosed));
         self.handle = None;
         outcome
     }
@@ -289,7 +261,8 @@ impl Pending<'_> {
 
 impl Drop for Pending<'_> {
     fn drop(&mut self) {
-        self.wire.unwatch_progress(&self.token);
+        self.tap.wire.unwatch_progress(&self.progress_token);
+        self.tap.take_reply(&self.id);
         if let Some(handle) = self.handle.take() {
             tokio::spawn(handle.cancel(Some("cancelled by the host".into())));
         }

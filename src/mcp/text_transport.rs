@@ -1,6 +1,6 @@
 //! A transport over anything that carries one JSON text at a time: stdio, and HTTP+SSE.
 //!
-//! rmcp's own would fail a whole list for one malformed tool, and lose a reply that follows stray output.
+//! rmcp's own would lose a reply that follows stray output, and gives no access to the frames' text.
 
 use std::io;
 use std::sync::Arc;
@@ -9,30 +9,50 @@ use futures::StreamExt;
 use futures::future::BoxFuture;
 use futures::stream::BoxStream;
 use rmcp::RoleClient;
-use rmcp::model::{ClientJsonRpcMessage, CustomResult, ServerJsonRpcMessage, ServerResult};
+use rmcp::model::{ClientJsonRpcMessage, ServerJsonRpcMessage};
 use rmcp::transport::Transport;
-use serde::Deserialize;
-use serde_json::Value;
 
-use super::wire::Wire;
+use super::diagnostic::{Diagnostic, HangUp};
+use super::tap::{Carrier, Tap};
 
 /// A server that sends requests and reads none of our answers would fill our memory with them.
 const MAX_UNSENT: usize = 10_000;
+/// How many opening braces of a line are tried as the start of its frame.
+const MAX_STARTS: usize = 8;
 
-type Send = Box<dyn Fn(String) -> BoxFuture<'static, io::Result<()>> + std::marker::Send>;
+type Sender = Box<dyn Fn(String) -> BoxFuture<'static, io::Result<()>> + Send>;
 
 pub struct TextTransport {
-    wire: Arc<Wire>,
+    tap: Tap,
     incoming: BoxStream<'static, io::Result<String>>,
     /// Dropping it ends the server's input.
-    send: Option<Send>,
+    send: Option<Sender>,
     /// Each message holds a clone until it is written.
     unsent: Arc<()>,
 }
 
 impl TextTransport {
-    pub fn new(wire: Arc<Wire>, incoming: BoxStream<'static, io::Result<String>>, send: Send) -> Self {
-        Self { wire, incoming, send: Some(send), unsent: Arc::default() }
+    pub fn new(tap: Tap, incoming: BoxStream<'static, io::Result<String>>, send: Sender) -> Self {
+        Self {
+            tap,
+            incoming,
+            send: Some(send),
+            unsent: Arc::default(),
+        }
+    }
+
+    /// What rmcp should see of a line. Whatever is printed without a newline ends up in front of a frame.
+    fn read(&self, line: &str) -> Option<String> {
+        let mut starts = line.match_indices('{').map(|(at, _)| at).take(MAX_STARTS);
+        let found = starts.find_map(|at| Some((at, self.tap.receive(&line[at..], None)?)));
+        let found = found.or_else(|| Some((0, self.tap.receive_broken(line, None)?)));
+        let stray = line[..found.as_ref().map_or(line.len(), |(at, _)| *at)].trim();
+        if !stray.is_empty() {
+            self.tap.wire.note(Diagnostic::StrayOutput(
+                crate::text::shorten(stray, 8_000).into(),
+            ));
+        }
+        found.map(|(_, frame)| frame)
     }
 }
 
@@ -42,13 +62,15 @@ impl Transport<RoleClient> for TextTransport {
     fn send(
         &mut self,
         message: ClientJsonRpcMessage,
-    ) -> impl Future<Output = io::Result<()>> + std::marker::Send + 'static {
-        let sending = serde_json::to_string(&message).map_err(io::Error::from).and_then(|text| {
-            self.wire.log('→', &text);
-            Ok(self.send.as_ref().ok_or(io::ErrorKind::BrokenPipe)?(text))
-        });
+    ) -> impl Future<Output = io::Result<()>> + Send + 'static {
+        let text = self.tap.send(&message, Carrier::Text);
+        let sending = self.send.as_ref().map(|send| send(text));
         let unsent = self.unsent.clone();
-        async move { sending?.await.inspect(|()| drop(unsent)) }
+        async move {
+            sending.ok_or(io::ErrorKind::BrokenPipe)?.await?;
+            drop(unsent);
+            Ok(())
+        }
     }
 
     async fn receive(&mut self) -> Option<ServerJsonRpcMessage> {
@@ -56,29 +78,23 @@ impl Transport<RoleClient> for TextTransport {
             // A server that floods us must not starve everything else.
             tokio::task::consume_budget().await;
             if Arc::strong_count(&self.unsent) > MAX_UNSENT {
-                self.wire.set_fault(Some(format!("it has left {MAX_UNSENT} of our messages unread")));
+                self.tap.wire.set_hang_up(Some(HangUp::ReadsNothing));
                 return None;
             }
             let line = match self.incoming.next().await? {
                 Ok(line) => line,
                 Err(error) => {
                     let is_too_large = error.kind() == io::ErrorKind::FileTooLarge;
-                    self.wire.set_fault(
-                        is_too_large.then(|| "it sent a message larger than the limit of 16 MiB".into()),
-                    );
+                    self.tap
+                        .wire
+                        .set_hang_up(is_too_large.then_some(HangUp::MessageTooLarge));
                     return None;
                 }
             };
-            // What is printed without a newline ends up in front of the next message.
-            let starts = line.match_indices('{').map(|(at, _)| at).take(8);
-            let found = starts.into_iter().find_map(|at| Some((at, decode(&line[at..])?)));
-            let junk = line[..found.as_ref().map_or(line.len(), |(at, _)| *at)].trim();
-            if !junk.is_empty() {
-                self.wire.stderr.push(&format!("[not JSON-RPC, on stdout] {junk}"));
-            }
-            if let Some((at, message)) = found {
-                self.wire.log('←', line[at..].trim_end());
-                self.wire.observe(&message);
+            if let Some(message) = self
+                .read(&line)
+                .and_then(|frame| serde_json::from_str(&frame).ok())
+            {
                 return Some(message);
             }
         }
@@ -88,58 +104,4 @@ impl Transport<RoleClient> for TextTransport {
         self.send = None;
         Ok(())
     }
-}
-
-#[derive(Deserialize)]
-struct Response {
-    id: rmcp::model::RequestId,
-    result: Value,
-}
-
-/// A result stays raw JSON, except in the handshake, where rmcp reads it.
-fn decode(text: &str) -> Option<ServerJsonRpcMessage> {
-    match serde_json::from_str(text) {
-        Ok(Response { id, result })
-            if ["protocolVersion", "supportedVersions"].iter().all(|key| result.get(key).is_none()) =>
-        {
-            Some(ServerJsonRpcMessage::response(ServerResult::CustomResult(CustomResult(result)), id))
-        }
-        Err(error) if error.to_string().starts_with("recursion limit") => decode_too_deep(text),
-        _ => serde_json::from_str(text).ok(),
-    }
-}
-
-/// A result that nests past the parser's limit still has to answer its request. In a list of tools it
-/// costs only the tools at fault, which keep their name and get a schema that the depth check refuses.
-fn decode_too_deep(text: &str) -> Option<ServerJsonRpcMessage> {
-    use serde_json::value::RawValue;
-    #[derive(Deserialize)]
-    struct Shallow<T> {
-        id: rmcp::model::RequestId,
-        result: T,
-    }
-    #[derive(Deserialize)]
-    #[serde(rename_all = "camelCase")]
-    struct Page {
-        tools: Vec<Box<RawValue>>,
-        next_cursor: Option<String>,
-    }
-    #[derive(Deserialize)]
-    struct Named {
-        name: String,
-    }
-    let Ok(Shallow::<Page> { id, result }) = serde_json::from_str(text) else {
-        let id = serde_json::from_str::<Shallow<serde::de::IgnoredAny>>(text).ok()?.id;
-        let error = rmcp::ErrorData::parse_error("the result is nested deeper than the limit of 128", None);
-        return Some(ServerJsonRpcMessage::error(error, Some(id)));
-    };
-    let tools = result.tools.iter().filter_map(|tool| {
-        serde_json::from_str(tool.get()).ok().or_else(|| {
-            let name = serde_json::from_str::<Named>(tool.get()).ok()?.name;
-            let too_deep = (0..100).fold(Value::Null, |inner, _| serde_json::json!({"items": inner}));
-            Some(serde_json::json!({"name": name, "inputSchema": too_deep}))
-        })
-    });
-    let page = serde_json::json!({"tools": tools.collect::<Value>(), "nextCursor": result.next_cursor});
-    Some(ServerJsonRpcMessage::response(ServerResult::CustomResult(CustomResult(page)), id))
 }

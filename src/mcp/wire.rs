@@ -1,18 +1,20 @@
-//! Everything that passes between us and one server goes by here: it is logged, and its notifications take
-//! effect in the order in which they arrived, before the reply that follows them.
+//! What is remembered of all that passes between us and one server, across its connections: its frames,
+//! its stderr and its faults. Notifications take effect here, in the order in which they arrived, and so
+//! before the reply that follows them.
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use rmcp::RoleClient;
-use rmcp::model::{ClientJsonRpcMessage, JsonRpcMessage, ServerJsonRpcMessage};
-use rmcp::transport::Transport;
-use serde_json::json;
+use serde_json::Value;
 
+use super::diagnostic::{Diagnostic, HangUp};
 use crate::event::{Event, Reporter};
 use crate::tail::Tail;
 use crate::text::{Lenient, shorten};
+
+/// A server that has more faults than this has shown enough.
+const MAX_DIAGNOSTICS: usize = 1_000;
 
 pub struct Wire {
     pub server: String,
@@ -20,11 +22,32 @@ pub struct Wire {
     pub stderr: Tail,
     pub frames: Tail,
     pub lists_changed: AtomicBool,
-    shows_frames: bool,
-    /// Progress tokens, with the name of what they belong to.
-    watched: Mutex<HashMap<String, String>>,
-    /// Why we hung up, where we did.
-    fault: Mutex<Option<String>>,
+    frame_display: FrameDisplay,
+    /// By progress token.
+    watched: Mutex<HashMap<String, Watched>>,
+    diagnostics: Mutex<Vec<Diagnostic>>,
+    hang_up: Mutex<Option<HangUp>>,
+}
+
+/// Whether frames are shown as they pass, besides being kept for `/logs`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum FrameDisplay {
+    Hidden,
+    Shown,
+}
+
+#[derive(Clone, Copy)]
+pub enum Direction {
+    Sent,
+    Received,
+}
+
+/// What a request's progress is shown as.
+#[derive(Clone)]
+pub struct Watched {
+    /// The call that made the request, if one did.
+    pub call_id: Option<String>,
+    pub name: String,
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -32,84 +55,103 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Wire {
-    pub fn new(server: &str, reporter: Reporter, shows_frames: bool) -> Arc<Self> {
+    pub fn new(server: &str, reporter: Reporter, frame_display: FrameDisplay) -> Arc<Self> {
         Arc::new(Self {
             server: server.into(),
             reporter,
             stderr: Tail::default(),
             frames: Tail::default(),
             lists_changed: AtomicBool::new(false),
-            shows_frames,
+            frame_display,
             watched: Mutex::default(),
-            fault: Mutex::default(),
+            diagnostics: Mutex::default(),
+            hang_up: Mutex::default(),
         })
     }
 
-    pub fn log(&self, arrow: char, frame: &str) {
-        self.frames.push(&format!("{arrow} {}", shorten(frame, 10_000)));
-        if self.shows_frames {
-            self.reporter
-                .emit(Event::Frame { server: self.server.clone(), text: format!("{arrow} {frame}") });
-        }
-    }
-
-    pub fn observe(&self, message: &ServerJsonRpcMessage) {
-        let JsonRpcMessage::Notification(notification) = message else { return };
-        let notification = json!(notification);
-        let (method, params) = (notification["method"].text(), &notification["params"]);
-        if method.ends_with("/list_changed") {
-            self.lists_changed.store(true, Relaxed);
-        } else if method == "notifications/progress"
-            && let Some(tool) = lock(&self.watched).get(&params["progressToken"].to_string())
-        {
-            self.reporter.emit(Event::Progress {
-                tool: tool.clone(),
-                progress: params["progress"].as_f64().unwrap_or_default(),
-                total: params["total"].as_f64(),
-                message: params["message"].nonempty().map(|message| shorten(message, 200).into()),
+    pub fn log(&self, direction: Direction, frame: &str) {
+        let arrow = match direction {
+            Direction::Sent => '→',
+            Direction::Received => '←',
+        };
+        self.frames
+            .push(&format!("{arrow} {}", shorten(frame, 10_000)));
+        if self.frame_display == FrameDisplay::Shown {
+            self.reporter.emit(Event::Frame {
+                server: self.server.clone(),
+                text: format!("{arrow} {frame}"),
             });
         }
     }
 
-    pub fn watch_progress(&self, token: &str, name: &str) {
-        lock(&self.watched).insert(token.into(), name.into());
+    /// Acts on a notification.
+    pub fn observe(&self, method: &str, frame: &str) {
+        if method.ends_with("/list_changed") {
+            self.lists_changed.store(true, Relaxed);
+        } else if method == "notifications/progress" {
+            let notification: Value = serde_json::from_str(frame).unwrap_or_default();
+            self.report_progress(&notification["params"]);
+        }
+    }
+
+    fn report_progress(&self, params: &Value) {
+        let Some(watched) = lock(&self.watched)
+            .get(&params["progressToken"].to_string())
+            .cloned()
+        else {
+            return;
+        };
+        self.reporter.emit(Event::Progress {
+            id: watched.call_id,
+            tool: watched.name,
+            progress: params["progress"].as_f64().unwrap_or_default(),
+            total: params["total"].as_f64(),
+            message: params["message"]
+                .nonempty()
+                .map(|message| shorten(message, 200).into()),
+        });
+    }
+
+    pub fn watch_progress(&self, token: &str, watched: Watched) {
+        lock(&self.watched).insert(token.into(), watched);
     }
 
     pub fn unwatch_progress(&self, token: &str) {
         lock(&self.watched).remove(token);
     }
 
-    pub fn set_fault(&self, fault: Option<String>) {
-        *lock(&self.fault) = fault;
+    /// Keeps a fault, and tells the user the first time. Stray output is common, and goes to the log instead.
+    pub fn note(&self, diagnostic: Diagnostic) {
+        let mut known = lock(&self.diagnostics);
+        let is_new = known.len() < MAX_DIAGNOSTICS && !known.contains(&diagnostic);
+        match &diagnostic {
+            Diagnostic::StrayOutput(_) => self.stderr.push(&diagnostic.to_string()),
+            Diagnostic::RefreshFailed(_) | Diagnostic::OutputMismatch { .. } => {
+                self.warn(&diagnostic)
+            }
+            _ if is_new => self.warn(&diagnostic),
+            _ => {}
+        }
+        if is_new {
+            known.push(diagnostic);
+        }
     }
 
-    pub fn fault(&self) -> Option<String> {
-        lock(&self.fault).clone()
-    }
-}
-
-/// Puts one of rmcp's own transports on the wire.
-pub struct Tapped<T>(pub T, pub Arc<Wire>);
-
-impl<T: Transport<RoleClient>> Transport<RoleClient> for Tapped<T> {
-    type Error = T::Error;
-
-    fn send(
-        &mut self,
-        message: ClientJsonRpcMessage,
-    ) -> impl Future<Output = Result<(), T::Error>> + Send + 'static {
-        self.1.log('→', &json!(message).to_string());
-        self.0.send(message)
+    fn warn(&self, diagnostic: &Diagnostic) {
+        self.reporter
+            .warn(format!("Server {}: {diagnostic}", self.server));
     }
 
-    async fn receive(&mut self) -> Option<ServerJsonRpcMessage> {
-        let message = self.0.receive().await?;
-        self.1.log('←', &json!(message).to_string());
-        self.1.observe(&message);
-        Some(message)
+    /// Forgets the faults so far, for a server that starts afresh.
+    pub fn forget_diagnostics(&self) {
+        lock(&self.diagnostics).clear();
     }
 
-    async fn close(&mut self) -> Result<(), T::Error> {
-        self.0.close().await
+    pub fn set_hang_up(&self, cause: Option<HangUp>) {
+        *lock(&self.hang_up) = cause;
+    }
+
+    pub fn hang_up(&self) -> Option<HangUp> {
+        *lock(&self.hang_up)
     }
 }

@@ -8,8 +8,9 @@ use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio::sync::watch;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use super::family::Family;
 use super::os;
-use super::watcher::{self, Family, Order};
+use super::watcher::{self, Order};
 
 /// The host's end of the pipe to the watcher, which starts with the first child.
 #[derive(Clone, Default)]
@@ -22,16 +23,25 @@ pub struct Child {
 }
 
 impl Supervisor {
-    pub fn spawn(&self, mut command: Command) -> io::Result<(Child, ChildStdin, ChildStdout, ChildStderr)> {
+    pub fn spawn(
+        &self,
+        mut command: Command,
+    ) -> io::Result<(Child, ChildStdin, ChildStdout, ChildStderr)> {
         self.start_watcher()?;
         let tag = crate::text::random_token();
         os::detach(&mut command);
         command.env(Family::TAG_VARIABLE, &tag);
-        let mut process =
-            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
-        let (Some(leader), Some(stdin), Some(stdout), Some(stderr)) =
-            (process.id(), process.stdin.take(), process.stdout.take(), process.stderr.take())
-        else {
+        let mut process = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()?;
+        let (Some(leader), Some(stdin), Some(stdout), Some(stderr)) = (
+            process.id(),
+            process.stdin.take(),
+            process.stdout.take(),
+            process.stderr.take(),
+        ) else {
             return Err(io::ErrorKind::BrokenPipe.into());
         };
         let family = Family { leader, tag };
@@ -39,7 +49,10 @@ impl Supervisor {
 
         let (report, status) = watch::channel(None);
         let dropped = CancellationToken::new();
-        let child = Child { status, _stop: dropped.clone().drop_guard() };
+        let child = Child {
+            status,
+            _stop: dropped.clone().drop_guard(),
+        };
         let supervisor = self.clone();
         tokio::spawn(async move {
             dropped.run_until_cancelled(process.wait()).await;

@@ -1,6 +1,10 @@
 //! Everything that differs between operating systems.
+//!
+//! `unix.rs` and `windows.rs` have the same items, and one of them is the module `os`. [`child`] starts a
+//! server, perhaps inside a [`sandbox`], and tells the [`watcher`] of its [`family`], so that none outlives us.
 
 mod child;
+mod family;
 pub mod sandbox;
 pub mod watcher;
 
@@ -14,7 +18,8 @@ use std::path::Path;
 
 pub use child::{Child, Supervisor};
 pub use os::{
-    Interrupts, Terminal, create_private_folder, has_desktop, make_private, sync_folder, termination,
+    Interrupts, Terminal, create_private_folder, has_desktop, make_private, sync_folder,
+    termination,
 };
 
 pub const DEFAULT_EDITOR: &str = if cfg!(windows) { "notepad" } else { "vi" };
@@ -22,5 +27,9 @@ pub const DEFAULT_EDITOR: &str = if cfg!(windows) { "notepad" } else { "vi" };
 /// Opens for reading and writing. The file and its folders are created for the user alone.
 pub fn open_private(path: &Path) -> io::Result<File> {
     create_private_folder(path.parent().ok_or(io::ErrorKind::InvalidInput)?)?;
-    os::private_options().read(true).write(true).create(true).open(path)
+    os::private_options()
+        .read(true)
+        .write(true)
+        .create(true)
+        .open(path)
 }

@@ -11,7 +11,7 @@ use rustix::process::{Pid, Signal, kill_process, kill_process_group, test_kill_p
 use rustix::termios::{self, LocalModes, OptionalActions, QueueSelector, Termios};
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::watcher::{Family, Force};
+use super::family::{Family, Force};
 
 pub fn private_options() -> OpenOptions {
     let mut options = OpenOptions::new();
@@ -36,7 +36,9 @@ pub fn sync_folder(path: &Path) -> io::Result<()> {
 pub fn has_desktop(is_set: impl Fn(&str) -> bool) -> bool {
     !is_set("SSH_CONNECTION")
         && (cfg!(target_os = "macos")
-            || ["DISPLAY", "WAYLAND_DISPLAY", "WSL_DISTRO_NAME"].into_iter().any(is_set))
+            || ["DISPLAY", "WAYLAND_DISPLAY", "WSL_DISTRO_NAME"]
+                .into_iter()
+                .any(is_set))
 }
 
 /// Keeps the terminal's Ctrl-C from the child, and lets its descendants be signalled together.
@@ -50,12 +52,17 @@ pub fn is_alive(family: &Family) -> bool {
 }
 
 pub fn end(family: &Family, force: Force) {
-    let signal = if force == Force::Kill { Signal::KILL } else { Signal::TERM };
+    let signal = if force == Force::Kill {
+        Signal::KILL
+    } else {
+        Signal::TERM
+    };
     let group = pid(family.leader);
     if let Some(group) = group {
         let _ = kill_process_group(group, signal);
     }
-    for stray in strays(family).filter(|stray| rustix::process::getpgid(Some(*stray)).ok() != group) {
+    for stray in strays(family).filter(|stray| rustix::process::getpgid(Some(*stray)).ok() != group)
+    {
         let _ = kill_process(stray, signal);
     }
 }
@@ -67,12 +74,19 @@ fn pid(number: u32) -> Option<Pid> {
 /// Descendants that left the process group still carry the family's tag in their environment.
 /// Only Linux shows it.
 fn strays(family: &Family) -> impl Iterator<Item = Pid> {
-    std::fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(|entry| {
-        let process = pid(entry.file_name().to_str()?.parse().ok()?)?;
-        let environment = std::fs::read(entry.path().join("environ")).ok()?;
-        let tag = format!("{}={}", Family::TAG_VARIABLE, family.tag);
-        environment.split(|byte| *byte == 0).any(|variable| variable == tag.as_bytes()).then_some(process)
-    })
+    std::fs::read_dir("/proc")
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter_map(|entry| {
+            let process = pid(entry.file_name().to_str()?.parse().ok()?)?;
+            let environment = std::fs::read(entry.path().join("environ")).ok()?;
+            let tag = format!("{}={}", Family::TAG_VARIABLE, family.tag);
+            environment
+                .split(|byte| *byte == 0)
+                .any(|variable| variable == tag.as_bytes())
+                .then_some(process)
+        })
 }
 
 pub struct Interrupts(tokio::signal::unix::Signal);
@@ -89,7 +103,10 @@ impl Interrupts {
 
 /// Listens from now on, and resolves to the exit status that the signal calls for.
 pub fn termination() -> io::Result<impl Future<Output = i32>> {
-    let (mut terminate, mut hangup) = (signal(SignalKind::terminate())?, signal(SignalKind::hangup())?);
+    let (mut terminate, mut hangup) = (
+        signal(SignalKind::terminate())?,
+        signal(SignalKind::hangup())?,
+    );
     Ok(async move {
         tokio::select! {
             _ = terminate.recv() => 143,
@@ -112,7 +129,10 @@ impl Terminal {
         let device = [name.as_c_str(), c"/dev/tty"]
             .into_iter()
             .find_map(|path| rustix::fs::open(path, flags, Mode::empty()).ok())?;
-        Some(Self { original: termios::tcgetattr(&device).ok()?, device: device.into() })
+        Some(Self {
+            original: termios::tcgetattr(&device).ok()?,
+            device: device.into(),
+        })
     }
 
     /// Keys echoed during a turn would push the repainted lines out of place.
@@ -128,7 +148,10 @@ impl Terminal {
 
     /// A background job that changed the modes would be stopped.
     fn set(&self, modes: &Termios) {
-        if termios::tcgetpgrp(&self.device).ok().is_none_or(|group| group == rustix::process::getpgrp()) {
+        if termios::tcgetpgrp(&self.device)
+            .ok()
+            .is_none_or(|group| group == rustix::process::getpgrp())
+        {
             let _ = termios::tcsetattr(&self.device, OptionalActions::Now, modes);
         }
     }
@@ -147,7 +170,10 @@ impl Terminal {
                 Ok(0) => return None,
                 Ok(length) => line.extend_from_slice(&buffer[..length]),
                 Err(error)
-                    if matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted) =>
+                    if matches!(
+                        error.kind(),
+                        io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted
+                    ) =>
                 {
                     tokio::time::sleep(Duration::from_millis(20)).await;
                 }

@@ -11,33 +11,17 @@ use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
+use super::family::{Family, Force};
 use super::os;
 
 /// The hidden command that runs [`run`].
 pub const COMMAND: &str = "__watch";
 const GRACE: Duration = Duration::from_secs(1);
 
-/// A child and its descendants.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct Family {
-    pub leader: u32,
-    pub tag: String,
-}
-
-impl Family {
-    pub const TAG_VARIABLE: &str = "HOBNOB_CHILD";
-}
-
 #[derive(Serialize, Deserialize)]
 pub enum Order {
     Watch(Family),
     Stop(Family),
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Force {
-    Ask,
-    Kill,
 }
 
 pub async fn run() -> io::Result<()> {

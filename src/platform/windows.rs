@@ -10,7 +10,7 @@ use std::time::Duration;
 use crossterm::event::{self, Event, KeyCode, KeyEventKind};
 use tokio::signal::windows;
 
-use super::watcher::{Family, Force};
+use super::family::{Family, Force};
 
 /// The user's profile folder is already private.
 pub fn private_options() -> OpenOptions {
@@ -42,9 +42,12 @@ pub fn detach(command: &mut tokio::process::Command) {
 
 pub fn is_alive(family: &Family) -> bool {
     let leader = family.leader;
-    let listing =
-        Command::new("tasklist").args(["/NH", "/FO", "CSV", "/FI", &format!("PID eq {leader}")]).output();
-    listing.is_ok_and(|listing| String::from_utf8_lossy(&listing.stdout).contains(&format!("\"{leader}\"")))
+    let listing = Command::new("tasklist")
+        .args(["/NH", "/FO", "CSV", "/FI", &format!("PID eq {leader}")])
+        .output();
+    listing.is_ok_and(|listing| {
+        String::from_utf8_lossy(&listing.stdout).contains(&format!("\"{leader}\""))
+    })
 }
 
 pub fn end(family: &Family, force: Force) {
@@ -85,7 +88,9 @@ impl Terminal {
     pub fn open() -> Option<Self> {
         io::stderr().is_terminal().then(|| {
             crossterm::ansi_support::supports_ansi();
-            Self { is_muted: AtomicBool::new(false) }
+            Self {
+                is_muted: AtomicBool::new(false),
+            }
         })
     }
 
@@ -110,7 +115,9 @@ impl Terminal {
                 tokio::time::sleep(Duration::from_millis(20)).await;
                 continue;
             }
-            let Event::Key(key) = event::read().ok()? else { continue };
+            let Event::Key(key) = event::read().ok()? else {
+                continue;
+            };
             let echo = match key.code {
                 _ if key.kind == KeyEventKind::Release => continue,
                 KeyCode::Enter => "\n".into(),

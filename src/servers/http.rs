@@ -41,9 +41,12 @@ pub async fn serve(
             .ok()
             .and_then(|found| found.min_by_key(SocketAddr::is_ipv6)),
     };
-    let address =
-        address.with_context(|| format!("--http takes PORT or HOST:PORT, not {}", binding.address))?;
-    let guard = Guard { is_loopback: address.ip().is_loopback(), token_digest: binding.token.map(digest) };
+    let address = address
+        .with_context(|| format!("--http takes PORT or HOST:PORT, not {}", binding.address))?;
+    let guard = Guard {
+        is_loopback: address.ip().is_loopback(),
+        token_digest: binding.token.map(digest),
+    };
     if !guard.is_loopback && guard.token_digest.is_none() {
         bail!(
             "other computers could reach {address}, so it needs a bearer token. Set {TOKEN_VARIABLE} to a long random one."
@@ -70,23 +73,36 @@ pub async fn serve(
 /// A web page can reach a loopback port, directly or by pointing its own name at it. `Origin` gives away
 /// the first and `Host` the second. Beyond loopback we have any number of names, and the token does that job.
 fn refusal(guard: &Guard, headers: &HeaderMap) -> Option<Response> {
-    let header = |name| headers.get(name).map(|value| value.to_str().unwrap_or_default());
+    let header = |name| {
+        headers
+            .get(name)
+            .map(|value| value.to_str().unwrap_or_default())
+    };
     let host = header(header::HOST).and_then(|host| Url::parse(&format!("http://{host}")).ok());
-    let is_our_host = host.as_ref().is_some_and(|host| !guard.is_loopback || crate::http::is_loopback(host));
+    let is_our_host = host
+        .as_ref()
+        .is_some_and(|host| !guard.is_loopback || crate::http::is_loopback(host));
     let is_our_origin = header(header::ORIGIN).is_none_or(|origin| {
         Url::parse(origin).is_ok_and(|origin| {
-            crate::http::is_loopback(&origin) || Some(origin.origin()) == host.map(|host| host.origin())
+            crate::http::is_loopback(&origin)
+                || Some(origin.origin()) == host.map(|host| host.origin())
         })
     });
     if !is_our_host || !is_our_origin {
-        return Some((StatusCode::FORBIDDEN, "This Origin or Host is not allowed.").into_response());
+        return Some(
+            (StatusCode::FORBIDDEN, "This Origin or Host is not allowed.").into_response(),
+        );
     }
     let token = header(header::AUTHORIZATION)
         .and_then(|value| value.split_once(' '))
         .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
     if guard.token_digest.is_some() && token.map(|(_, token)| digest(token)) != guard.token_digest {
         return Some(
-            (StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, "Bearer")], "A bearer token is required.")
+            (
+                StatusCode::UNAUTHORIZED,
+                [(header::WWW_AUTHENTICATE, "Bearer")],
+                "A bearer token is required.",
+            )
                 .into_response(),
         );
     }

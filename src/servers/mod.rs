@@ -1,5 +1,6 @@
 //! The bundled servers. They are ordinary child processes, which the host treats like any other.
 
+mod common;
 mod github;
 mod http;
 mod readme;
@@ -9,30 +10,44 @@ mod web;
 mod wikipedia;
 
 use anyhow::Result;
-use rmcp::model::{CallToolResult, ContentBlock, Implementation, ServerCapabilities, ServerConfig};
 use rmcp::{ServerHandler, ServiceExt};
 
-use crate::config::Settings;
-use crate::config::cli::Bundled;
+use crate::config::Config;
+use crate::config::bundled::Bundled;
 
 /// Serves on stdio, or over HTTP at `address`, whose URL is given to `announce`.
 pub async fn run(
     server: Bundled,
     address: Option<&str>,
-    settings: &Settings,
+    config: &Config,
     announce: impl FnOnce(&str),
 ) -> Result<()> {
-    let http = address
-        .map(|address| http::Binding { address, token: settings.variables.real(http::TOKEN_VARIABLE) });
+    let token = config.variables.real(http::TOKEN_VARIABLE);
+    let http = address.map(|address| http::Binding { address, token });
     match server {
         Bundled::Time => serve(time::Time, http, announce).await,
         Bundled::Sqlite { db_path, read_only } => {
-            serve(sqlite::Sqlite::new(db_path, read_only, settings), http, announce).await
+            let mode = if read_only {
+                sqlite::Mode::ReadOnly
+            } else {
+                sqlite::Mode::ReadWrite
+            };
+            let server = sqlite::Sqlite::new(db_path, mode, config)?;
+            serve(server, http, announce).await
         }
-        Bundled::Wikipedia { api_url, language } => {
-            serve(wikipedia::Wikipedia::new(api_url, &language, settings)?, http, announce).await
+        Bundled::SqliteWorker { db_path } => sqlite::worker::run(&db_path),
+        Bundled::Wikipedia {
+            api_url,
+            language,
+            contact,
+        } => {
+            let server = wikipedia::Wikipedia::new(api_url, &language, contact, config)?;
+            serve(server, http, announce).await
         }
-        Bundled::Github { api_url } => serve(github::Github::new(api_url, settings)?, http, announce).await,
+        Bundled::Github { api_url } => {
+            let server = github::Github::new(api_url, config)?;
+            serve(server, http, announce).await
+        }
     }
 }
 
@@ -50,21 +65,4 @@ async fn serve(
         Err(error) => return Err(error.into()),
     }
     Ok(())
-}
-
-fn describe(name: &str, capabilities: ServerCapabilities) -> ServerConfig {
-    ServerConfig::new(capabilities)
-        .with_server_info(Implementation::new(format!("hobnob-{name}"), env!("CARGO_PKG_VERSION")))
-}
-
-/// A failure is a tool error, which the model reads, and not a protocol error.
-fn answer(outcome: Result<impl ToString>) -> CallToolResult {
-    match outcome {
-        Ok(text) => CallToolResult::success(vec![ContentBlock::text(text.to_string())]),
-        Err(error) => CallToolResult::error(vec![ContentBlock::text(format!("{error:#}"))]),
-    }
-}
-
-fn default_limit() -> usize {
-    5
 }

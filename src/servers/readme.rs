@@ -18,7 +18,10 @@ pub fn relevant(readme: &str, query: &str) -> Result<String, String> {
     let sections = sections(readme);
     // A section's own heading says most about it.
     let document = |Section { heading, body }: &Section| {
-        format!("{heading} {0} {0} {body}", heading.rsplit(" > ").next().unwrap_or_default())
+        format!(
+            "{heading} {0} {0} {body}",
+            heading.rsplit(" > ").next().unwrap_or_default()
+        )
     };
     let ranked = crate::search::rank(sections.iter().map(document).collect(), query, MAX_SECTIONS);
     if ranked.is_empty() {
@@ -29,23 +32,34 @@ pub fn relevant(readme: &str, query: &str) -> Result<String, String> {
         ));
     }
     let shown = ranked.iter().map(|index| {
-        format!("## {}\n\n{}", sections[*index].heading, shorten(sections[*index].body, MAX_SECTION))
+        format!(
+            "## {}\n\n{}",
+            sections[*index].heading,
+            shorten(sections[*index].body, MAX_SECTION)
+        )
     });
     Ok(shown.collect::<Vec<_>>().join("\n\n"))
 }
 
 fn sections(readme: &str) -> Vec<Section<'_>> {
     let (mut sections, mut trail, mut start) = (Vec::new(), Vec::<(_, &str)>::new(), 0);
-    let headings = Parser::new(readme).into_offset_iter().filter_map(|(event, range)| match event {
-        Event::Start(Tag::Heading { level, .. }) => Some((Some(level), range)),
-        _ => None,
-    });
+    let headings =
+        Parser::new(readme)
+            .into_offset_iter()
+            .filter_map(|(event, range)| match event {
+                Event::Start(Tag::Heading { level, .. }) => Some((Some(level), range)),
+                _ => None,
+            });
     for (level, range) in headings.chain([(None, readme.len()..readme.len())]) {
         let body = readme[start..range.start.max(start)].trim();
         if !body.is_empty() {
             let titles: Vec<&str> = trail.iter().map(|(_, title)| *title).collect();
             sections.push(Section {
-                heading: if titles.is_empty() { "Introduction".into() } else { titles.join(" > ") },
+                heading: if titles.is_empty() {
+                    "Introduction".into()
+                } else {
+                    titles.join(" > ")
+                },
                 body,
             });
         }
@@ -69,7 +83,10 @@ mod tests {
     #[test]
     fn the_matching_section_comes_with_its_headings() {
         let found = super::relevant(README, "How do I install it?").unwrap();
-        assert_eq!(found, "## Tool > Installing\n\n```sh\n# not a heading\nmake\n```");
+        assert_eq!(
+            found,
+            "## Tool > Installing\n\n```sh\n# not a heading\nmake\n```"
+        );
         assert!(
             super::relevant(README, "zebra")
                 .unwrap_err()

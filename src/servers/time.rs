@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{answer, describe};
+use super::common::{answer, describe};
 
 #[derive(Clone)]
 pub struct Time;
@@ -58,18 +58,34 @@ fn zone(given: &str) -> Result<TimeZone> {
     if name.eq_ignore_ascii_case("local") {
         return Ok(TimeZone::system());
     }
-    TimeZone::get(&name).ok().filter(|zone| !zone.is_unknown()).ok_or_else(|| {
-        let city =
-            |name: &str| crate::text::prefix(name.rsplit('/').next().unwrap_or_default(), 60).to_lowercase();
-        let wanted = city(&name);
-        let mut known: Vec<_> = jiff::tz::db()
-            .available()
-            .map(|known| (strsim::jaro_winkler(&wanted, &city(known.as_str())), known.to_string()))
-            .collect();
-        known.sort_by(|a, b| b.0.total_cmp(&a.0));
-        let near: Vec<&str> = known.iter().take(3).map(|(_, name)| name.as_str()).collect();
-        anyhow!("Unknown timezone '{given}'. Use an IANA name; the nearest are {}.", near.join(", "))
-    })
+    TimeZone::get(&name)
+        .ok()
+        .filter(|zone| !zone.is_unknown())
+        .ok_or_else(|| {
+            let city = |name: &str| {
+                crate::text::prefix(name.rsplit('/').next().unwrap_or_default(), 60).to_lowercase()
+            };
+            let wanted = city(&name);
+            let mut known: Vec<_> = jiff::tz::db()
+                .available()
+                .map(|known| {
+                    (
+                        strsim::jaro_winkler(&wanted, &city(known.as_str())),
+                        known.to_string(),
+                    )
+                })
+                .collect();
+            known.sort_by(|a, b| b.0.total_cmp(&a.0));
+            let near: Vec<&str> = known
+                .iter()
+                .take(3)
+                .map(|(_, name)| name.as_str())
+                .collect();
+            anyhow!(
+                "Unknown timezone '{given}'. Use an IANA name; the nearest are {}.",
+                near.join(", ")
+            )
+        })
 }
 
 fn report(time: &ZonedDateTime) -> Value {
@@ -81,11 +97,18 @@ fn report(time: &ZonedDateTime) -> Value {
     })
 }
 
-fn convert(Conversion { source_timezone, time, target_timezone }: &Conversion) -> Result<Value> {
+fn convert(
+    Conversion {
+        source_timezone,
+        time,
+        target_timezone,
+    }: &Conversion,
+) -> Result<Value> {
     let (source, target, time) = (zone(source_timezone)?, zone(target_timezone)?, time.trim());
     let today = Timestamp::now().to_zoned_datetime(source.clone()).date();
-    let of_day =
-        ["%H:%M", "%H:%M:%S", "%I:%M %p"].iter().find_map(|format| civil::Time::strptime(format, time).ok());
+    let of_day = ["%H:%M", "%H:%M:%S", "%I:%M %p"]
+        .iter()
+        .find_map(|format| civil::Time::strptime(format, time).ok());
     // Strict formats, because the general parser would drop an offset without a word.
     let dated = || {
         ["%F %H:%M", "%F %T"]
@@ -93,8 +116,9 @@ fn convert(Conversion { source_timezone, time, target_timezone }: &Conversion) -
             .find_map(|format| civil::DateTime::strptime(format, time.replace('T', " ")).ok())
     };
     let local = of_day.map(|time| today.to_datetime(time)).or_else(dated);
-    let local = local
-        .with_context(|| format!("'{time}' is not a time. Use HH:MM (24 hours), or YYYY-MM-DD HH:MM."))?;
+    let local = local.with_context(|| {
+        format!("'{time}' is not a time. Use HH:MM (24 hours), or YYYY-MM-DD HH:MM.")
+    })?;
 
     let candidates = source.to_ambiguous_zoned_datetime(local);
     let offset = candidates.offset();
@@ -104,10 +128,10 @@ fn convert(Conversion { source_timezone, time, target_timezone }: &Conversion) -
     let from = candidates.earlier()?;
     let to = from.with_time_zone(target);
     let hours = f64::from(to.offset().seconds() - from.offset().seconds()) / 3600.0;
-    let mut result =
-        json!({"source": report(&from), "target": report(&to), "time_difference": format!("{hours:+}h")});
+    let mut result = json!({"source": report(&from), "target": report(&to), "time_difference": format!("{hours:+}h")});
     if matches!(offset, AmbiguousOffset::Fold { .. }) {
-        result["note"] = "This time occurs twice, because the clocks go back. This is the first.".into();
+        result["note"] =
+            "This time occurs twice, because the clocks go back. This is the first.".into();
     }
     Ok(result)
 }

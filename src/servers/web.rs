@@ -9,9 +9,14 @@ use url::Url;
 
 use crate::http;
 
+/// Wikimedia and GitHub both refuse requests that do not say what is calling.
+const PURPOSE: &str = "an MCP server that looks things up for one person's chat";
+
 #[derive(Clone)]
 pub struct Api {
     pub url: Url,
+    /// How the API's operator can reach the user. It goes in the User-Agent.
+    pub contact: Option<String>,
     /// Made at the first call, so that starting the server loads no certificates.
     client: Arc<OnceLock<reqwest::Client>>,
 }
@@ -24,36 +29,65 @@ pub struct Response {
 
 impl Api {
     pub fn new(url: Url) -> Self {
-        Self { url, client: Arc::default() }
+        Self {
+            url,
+            contact: None,
+            client: Arc::default(),
+        }
     }
 
-    pub async fn get(&self, path: &[&str], query: &[(&str, &str)], headers: HeaderMap) -> Result<Response> {
+    pub async fn get(
+        &self,
+        path: &[&str],
+        query: &[(&str, &str)],
+        headers: HeaderMap,
+    ) -> Result<Response> {
         let client = match self.client.get() {
             Some(client) => client,
             None => {
-                // Wikimedia refuses requests that do not say what is calling.
-                let agent = format!(
-                    "{} (an MCP server that looks things up for one person's chat) reqwest",
-                    http::USER_AGENT
-                );
-                let client =
-                    http::client_for(&self.url).user_agent(agent).timeout(Duration::from_secs(30)).build()?;
+                let comment = self.contact.as_deref().unwrap_or(PURPOSE);
+                let agent = format!("{} ({comment}) reqwest", http::USER_AGENT);
+                let client = http::client_for(&self.url)
+                    .user_agent(agent)
+                    .timeout(Duration::from_secs(30))
+                    .build()?;
                 self.client.get_or_init(|| client)
             }
         };
-        let url =
-            if path.is_empty() { self.url.clone() } else { http::join(&self.url, path.iter().copied()) };
-        let response = client.get(url).query(query).headers(headers).send().await.map_err(|error| {
-            anyhow!("Cannot reach {}: {}", http::display(&self.url), http::root_cause(&error.without_url()))
-        })?;
+        let url = if path.is_empty() {
+            self.url.clone()
+        } else {
+            http::join(&self.url, path.iter().copied())
+        };
+        let response = client
+            .get(url)
+            .query(query)
+            .headers(headers)
+            .send()
+            .await
+            .map_err(|error| {
+                anyhow!(
+                    "Cannot reach {}: {}",
+                    http::display(&self.url),
+                    http::root_cause(&error.without_url())
+                )
+            })?;
         let (status, headers) = (response.status().as_u16(), response.headers().clone());
-        Ok(Response { status, headers, body: http::read_body(response, 8 * crate::files::MIB).await? })
+        Ok(Response {
+            status,
+            headers,
+            body: http::read_body(response, 8 * crate::files::MIB).await?,
+        })
     }
 }
 
 impl Response {
     pub fn header(&self, name: &str) -> Option<&str> {
         self.headers.get(name)?.to_str().ok()
+    }
+
+    pub fn retry_after(&self) -> Option<Duration> {
+        crate::http::retry_after(&self.headers)
     }
 
     /// Null where the body is not JSON.

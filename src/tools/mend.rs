@@ -28,11 +28,13 @@ pub fn fill_defaults(object: &mut Map<String, Value>, schema: &Value) {
 /// Some models put the arguments inside one more object, named as in the form of a call.
 fn unwrap_arguments(arguments: &mut Map<String, Value>, schema: &Value) {
     let is_parameter = |name: &str| schema["properties"].get(name).is_some();
-    let Some((name, Value::Object(inner))) = arguments.iter().next().filter(|_| arguments.len() == 1) else {
+    let Some((name, Value::Object(inner))) =
+        arguments.iter().next().filter(|_| arguments.len() == 1)
+    else {
         return;
     };
-    let is_wrapper =
-        ["arguments", "parameters", "properties", "input"].contains(&name.as_str()) && !is_parameter(name);
+    let is_wrapper = ["arguments", "parameters", "properties", "input"].contains(&name.as_str())
+        && !is_parameter(name);
     if is_wrapper && !inner.is_empty() && inner.keys().all(|name| is_parameter(name)) {
         *arguments = inner.clone();
     }
@@ -45,8 +47,12 @@ fn mend_object(object: &mut Map<String, Value>, schema: &Value) {
             return true;
         };
         mend(value, property);
-        let means_nothing = value.is_null() || value.as_str().is_some_and(|text| NOTHING.contains(&text));
-        let is_required = schema["required"].items().iter().any(|required| required == name);
+        let means_nothing =
+            value.is_null() || value.as_str().is_some_and(|text| NOTHING.contains(&text));
+        let is_required = schema["required"]
+            .items()
+            .iter()
+            .any(|required| required == name);
         let may_be_absent = !is_required || property.get("default").is_some();
         !(means_nothing && may_be_absent && !allows(property, value))
     });
@@ -60,11 +66,17 @@ fn mend(value: &mut Value, schema: &Value) {
         *value = meant;
     }
     // With two branches of one type, there is no telling whose parts to follow.
-    let mut fitting = branches(schema).into_iter().filter(|branch| branch_allows(branch, value));
-    let (Some(branch), None) = (fitting.next(), fitting.next()) else { return };
+    let mut fitting = branches(schema)
+        .into_iter()
+        .filter(|branch| branch_allows(branch, value));
+    let (Some(branch), None) = (fitting.next(), fitting.next()) else {
+        return;
+    };
     match value {
         Value::Object(object) => mend_object(object, branch),
-        Value::Array(items) => items.iter_mut().for_each(|item| mend(item, &branch["items"])),
+        Value::Array(items) => items
+            .iter_mut()
+            .for_each(|item| mend(item, &branch["items"])),
         _ => {}
     }
 }
@@ -72,7 +84,13 @@ fn mend(value: &mut Value, schema: &Value) {
 /// The value inside a string, or the text of a number or a truth value.
 fn other_reading(value: &Value) -> Option<Value> {
     match value {
-        Value::String(text) => parse_loosely(text).filter(|inner| !inner.is_string()),
+        Value::String(text) => {
+            // A server in a typed language refuses 3.0 for an integer.
+            let whole = text
+                .strip_suffix(".0")
+                .filter(|digits| digits.parse::<i64>().is_ok());
+            parse_loosely(whole.unwrap_or(text)).filter(|inner| !inner.is_string())
+        }
         Value::Number(_) | Value::Bool(_) => Some(value.to_string().into()),
         _ => None,
     }
@@ -80,14 +98,23 @@ fn other_reading(value: &Value) -> Option<Value> {
 
 /// The alternatives of a schema, which is its own only one if it has none.
 fn branches(schema: &Value) -> Vec<&Value> {
-    let listed = schema["anyOf"].items().iter().chain(schema["oneOf"].items());
+    let listed = schema["anyOf"]
+        .items()
+        .iter()
+        .chain(schema["oneOf"].items());
     let nested: Vec<&Value> = listed.flat_map(branches).collect();
-    if nested.is_empty() || schema.get("type").is_some() { vec![schema] } else { nested }
+    if nested.is_empty() || schema.get("type").is_some() {
+        vec![schema]
+    } else {
+        nested
+    }
 }
 
 /// Whether the schema allows a value of this type.
 fn allows(schema: &Value, value: &Value) -> bool {
-    branches(schema).into_iter().any(|branch| branch_allows(branch, value))
+    branches(schema)
+        .into_iter()
+        .any(|branch| branch_allows(branch, value))
 }
 
 fn branch_allows(branch: &Value, value: &Value) -> bool {
@@ -95,7 +122,11 @@ fn branch_allows(branch: &Value, value: &Value) -> bool {
         "integer" => value.as_number().is_some_and(is_whole),
         name => name == type_name(value),
     };
-    let mut choices = branch["enum"].items().iter().chain(branch.get("const")).peekable();
+    let mut choices = branch["enum"]
+        .items()
+        .iter()
+        .chain(branch.get("const"))
+        .peekable();
     match &branch["type"] {
         Value::Array(names) => names.iter().any(is_named),
         Value::Null if choices.peek().is_some() => {
@@ -134,16 +165,24 @@ mod tests {
     }
 
     fn mended_value(property: &Value, value: &Value) -> Value {
-        mended(json!({"properties": {"a": property}, "required": ["a"]}), json!({"a": value}))["a"].take()
+        mended(
+            json!({"properties": {"a": property}, "required": ["a"]}),
+            json!({"a": value}),
+        )["a"]
+            .take()
     }
 
     #[test]
     fn a_value_with_one_meaning_gets_its_type() {
-        let rows =
-            json!({"type": "array", "items": {"type": "object", "properties": {"n": {"type": "number"}}}});
+        let rows = json!({"type": "array", "items": {"type": "object", "properties": {"n": {"type": "number"}}}});
         for (property, written, meant) in [
             (json!({"type": "integer"}), json!("12"), json!(12)),
-            (json!({"anyOf": [{"type": "boolean"}, {"type": "null"}]}), json!("True"), json!(true)),
+            (json!({"type": "integer"}), json!("3.0"), json!(3)),
+            (
+                json!({"anyOf": [{"type": "boolean"}, {"type": "null"}]}),
+                json!("True"),
+                json!(true),
+            ),
             (json!({"enum": [1, 2]}), json!("2"), json!(2)),
             (json!({"type": "string"}), json!(90210), json!("90210")),
             (rows, json!(r#"[{"n": "1.5"}]"#), json!([{"n": 1.5}])),
@@ -180,13 +219,28 @@ mod tests {
         });
         let written = json!({"text": null, "count": "", "parent": null, "note": "", "scale": null});
         let meant = json!({"parent": null, "note": "", "scale": "css"});
-        assert_eq!(mended(json!({"properties": properties, "required": ["scale"]}), written), meant);
+        assert_eq!(
+            mended(
+                json!({"properties": properties, "required": ["scale"]}),
+                written
+            ),
+            meant
+        );
     }
 
     #[test]
     fn a_wrapper_is_removed_unless_it_is_a_parameter() {
         let written = json!({"arguments": {"a": 1}});
-        assert_eq!(mended(json!({"properties": {"a": {}}}), written.clone()), json!({"a": 1}));
-        assert_eq!(mended(json!({"properties": {"a": {}, "arguments": {}}}), written.clone()), written);
+        assert_eq!(
+            mended(json!({"properties": {"a": {}}}), written.clone()),
+            json!({"a": 1})
+        );
+        assert_eq!(
+            mended(
+                json!({"properties": {"a": {}, "arguments": {}}}),
+                written.clone()
+            ),
+            written
+        );
     }
 }

@@ -1,3 +1,22 @@
-//! What stands between a call as it was asked for and the tool that runs it.
+//! The one way to call a tool.
+//!
+//! A [`Tool`] is anything that a model can call: a server's tool, or one of the host's own in [`builtin`].
+//! The [`Toolset`] finds one by name. The [`Executor`] takes a call through every step: [`mend`] its
+//! arguments, check them, get [`approval`], record the call, and make it. The model, `call` and `replay` all
+//! go through it, so no rule can hold for one of them and be forgotten for another.
 
+pub mod approval;
+pub mod builtin;
+mod executor;
 pub mod mend;
+mod outcome;
+pub mod remembered;
+mod server_tool;
+mod tool;
+mod toolset;
+
+pub use executor::{Executor, Listener};
+pub use outcome::{Outcome, Output, Refusal};
+pub use server_tool::ServerTool;
+pub use tool::{Effect, Tool};
+pub use toolset::Toolset;

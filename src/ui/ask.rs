@@ -3,27 +3,50 @@
 use std::sync::Arc;
 
 use anstyle::Style;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
-use super::form;
+use super::form::{self, Field};
 use super::screen::{BOLD, DIM, ERROR, PLAIN, Screen, Stream};
-use crate::event::{Approval, FormAnswer, Question, Reply};
+use crate::event::{Approval, ApprovalRequest, FormAnswer, Question, Responder};
 use crate::foreign;
 use crate::platform::Terminal;
 
+/// Holds the terminal for one dialogue.
 pub struct Asker<'a> {
     screen: &'a mut Screen,
     terminal: Arc<Terminal>,
-    has_desktop: bool,
+    desktop: Desktop,
     is_mid_line: bool,
 }
 
+/// Whether opening an address would show it to this user.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Desktop {
+    Present,
+    Absent,
+}
+
+/// Leaves the terminal as it was, wherever the question was abandoned.
+impl Drop for Asker<'_> {
+    fn drop(&mut self) {
+        self.terminal.restore();
+        if self.is_mid_line {
+            self.screen.write(Stream::Err, b"\n");
+        }
+    }
+}
+
 impl<'a> Asker<'a> {
-    pub fn new(screen: &'a mut Screen, has_desktop: bool) -> Option<Self> {
+    pub fn new(screen: &'a mut Screen, desktop: Desktop) -> Option<Self> {
         let terminal = screen.terminal.clone()?;
         terminal.restore();
         terminal.discard_typed_ahead();
-        Some(Self { screen, terminal, has_desktop, is_mid_line: false })
+        Some(Self {
+            screen,
+            terminal,
+            desktop,
+            is_mid_line: false,
+        })
     }
 
     pub fn tell(&mut self, style: Style, lead: &str, text: &str) {
@@ -32,14 +55,21 @@ impl<'a> Asker<'a> {
 
     /// Neither masked nor wrapped: what the user decides on must be shown as it is.
     fn quote(&mut self, text: &str) {
-        let lines: String = foreign::escape(text).lines().map(|line| format!("  {line}\n")).collect();
+        let lines: String = foreign::escape(text)
+            .lines()
+            .map(|line| format!("  {line}\n"))
+            .collect();
         self.screen.write(Stream::Err, lines.as_bytes());
     }
 
     /// `None` on Ctrl-D.
     pub async fn line(&mut self, prompt: &str) -> Option<String> {
-        let prompt = self.screen.layout(Stream::Err).style(BOLD, &foreign::one_line(prompt));
-        self.screen.write(Stream::Err, format!("{prompt} ").as_bytes());
+        let prompt = self
+            .screen
+            .layout(Stream::Err)
+            .style(BOLD, &foreign::one_line(prompt));
+        self.screen
+            .write(Stream::Err, format!("{prompt} ").as_bytes());
         self.is_mid_line = true;
         let line = self.terminal.read_line().await?;
         self.is_mid_line = false;
@@ -53,24 +83,21 @@ impl<'a> Asker<'a> {
         line
     }
 
-    /// Leaves the terminal as it was, wherever the question was abandoned.
-    pub fn end_line(&mut self) {
-        self.terminal.restore();
-        if std::mem::take(&mut self.is_mid_line) {
-            self.screen.write(Stream::Err, b"\n");
-        }
-    }
-
     /// Each choice comes with the words that pick it, or their first letters. Enter picks the last.
     pub async fn choose<T: Copy>(&mut self, prompt: &str, choices: &[(&str, T)]) -> Option<T> {
         loop {
             self.terminal.discard_typed_ahead();
             let answer = self.line(prompt).await?.to_lowercase();
-            let is_picked =
-                |(words, _): &&(&str, T)| words.split(' ').any(|word| answer == word || answer == word[..1]);
-            if let Some((_, choice)) =
-                if answer.is_empty() { choices.last() } else { choices.iter().find(is_picked) }
-            {
+            let is_picked = |(words, _): &&(&str, T)| {
+                words
+                    .split(' ')
+                    .any(|word| answer == word || answer == word[..1])
+            };
+            if let Some((_, choice)) = if answer.is_empty() {
+                choices.last()
+            } else {
+                choices.iter().find(is_picked)
+            } {
                 return Some(*choice);
             }
         }
@@ -78,74 +105,159 @@ impl<'a> Asker<'a> {
 
     pub async fn confirm(&mut self, question: &str) -> Option<bool> {
         self.tell(PLAIN, "", question);
-        self.choose("[y]es or [N]o:", &[("yes", true), ("no", false)]).await
+        self.choose("[y]es or [N]o:", &[("yes", true), ("no", false)])
+            .await
     }
 
     /// Offers a numbered list. A label's first word picks it too, and Enter picks nothing.
     pub async fn pick(&mut self, prompt: &str, labels: &[String]) -> Option<usize> {
         let layout = self.screen.layout(Stream::Err);
-        let lines = labels
-            .iter()
-            .enumerate()
-            .map(|(index, label)| layout.fit(&format!("{:>3}. {}", index + 1, foreign::one_line(label))));
+        let lines = labels.iter().enumerate().map(|(index, label)| {
+            layout.fit(&format!("{:>3}. {}", index + 1, foreign::one_line(label)))
+        });
         self.screen.queue(Stream::Err, lines);
         loop {
-            let answer = self.line(prompt).await.filter(|answer| !answer.is_empty())?;
+            let answer = self
+                .line(prompt)
+                .await
+                .filter(|answer| !answer.is_empty())?;
             let by_number = answer
                 .parse::<usize>()
                 .ok()
                 .filter(|number| (1..=labels.len()).contains(number))
                 .map(|number| number - 1);
-            match by_number
-                .or_else(|| labels.iter().position(|label| label.split(' ').next() == Some(&answer)))
-            {
+            match by_number.or_else(|| {
+                labels
+                    .iter()
+                    .position(|label| label.split(' ').next() == Some(&answer))
+            }) {
                 Some(index) => return Some(index),
-                None => self.tell(ERROR, "", &format!("Give a number from 1 to {}.", labels.len())),
+                None => self.tell(
+                    ERROR,
+                    "",
+                    &format!("Give a number from 1 to {}.", labels.len()),
+                ),
             }
         }
     }
 
-    pub async fn answer(&mut self, question: Question) {
+    /// Puts one of the core's questions. `None` for those that the console handles itself.
+    pub async fn answer(&mut self, question: Question) -> Option<()> {
         match question {
-            Question::Approve { server, tool, arguments, can_remember, reply } => {
-                respond(reply, self.approve(&server, &tool, &arguments, can_remember)).await;
-            }
+            Question::Approve { request, reply } => respond(reply, self.approve(&request)).await,
             Question::Confirm { text, reply } => {
                 respond(reply, self.confirm(&foreign::one_line(&text))).await
             }
-            Question::Form { server, message, schema, reply } => {
-                respond(reply, self.form(&server, &message, &schema)).await
+            Question::Trust { items, reply } => respond(reply, self.trust(&items)).await,
+            Question::Choose {
+                prompt,
+                labels,
+                reply,
             }
-            Question::OpenUrl { server, message, url, reply } => {
-                respond(reply, self.open_url(&server, &message, &url)).await
+            | Question::Search {
+                prompt,
+                labels,
+                reply,
+            } => {
+                respond(reply, self.pick(&prompt, &labels)).await;
             }
+            Question::Secret { prompt, reply } => respond(reply, self.secret(&prompt)).await,
+            Question::Form {
+                server,
+                message,
+                schema,
+                reply,
+            } => respond(reply, self.form(&server, &message, &schema)).await,
+            Question::OpenUrl {
+                server,
+                message,
+                url,
+                reply,
+            } => respond(reply, self.open_url(&server, &message, &url)).await,
             Question::Authorize { url, reply } => respond(reply, self.authorize(&url)).await,
+            Question::Run { .. } | Question::Skip { .. } => return None,
         }
+        Some(())
     }
 
-    async fn approve(
-        &mut self,
-        server: &str,
-        tool: &str,
-        arguments: &Value,
-        can_remember: bool,
-    ) -> Option<Approval> {
-        let heading = foreign::one_line(&format!("Run {tool} on the server {server}?"));
+    async fn trust(&mut self, items: &[Vec<String>]) -> Option<bool> {
+        self.tell(BOLD, "", "This folder's files ask for this:");
+        self.screen.queue(
+            Stream::Err,
+            items.iter().flat_map(|item| foreign::outline(item)),
+        );
+        self.confirm("Do you trust them?").await
+    }
+
+    async fn approve(&mut self, request: &ApprovalRequest) -> Option<Approval> {
+        /// Longer arguments may push the heading off the screen.
+        const LONG_ARGUMENTS: usize = 1_000;
+        let ApprovalRequest {
+            server,
+            call,
+            reason,
+            can_remember,
+        } = request;
+        let heading = foreign::one_line(&format!("Run {} on the server {server}?", call.name));
         self.tell(BOLD, "", &heading);
-        self.quote(&foreign::pretty_json(arguments));
-        if arguments.to_string().len() > 1000 {
-            self.tell(BOLD, "", &format!("{heading} Scroll up for the start of its arguments."));
+        self.quote(&foreign::pretty_json(&call.arguments));
+        if call.arguments.to_string().len() > LONG_ARGUMENTS {
+            self.tell(
+                BOLD,
+                "",
+                &format!("{heading} Scroll up for the start of its arguments."),
+            );
         }
-        let (once, no) = (("yes once", Approval::Once), ("no", Approval::No));
-        if can_remember {
-            self.choose("[y]es once, [a]lways or [N]o:", &[once, ("always", Approval::Always), no]).await
+        if let Some(reason) = reason {
+            self.tell(PLAIN, "", reason);
+        }
+        let once = ("yes once", Approval::Once);
+        let no = ("no", Approval::No);
+        if *can_remember {
+            self.choose(
+                "[y]es once, [a]lways or [N]o:",
+                &[once, ("always", Approval::Always), no],
+            )
+            .await
         } else {
             self.choose("[y]es once or [N]o:", &[once, no]).await
         }
     }
 
+    /// Asks for each wanted field of an object's schema.
+    pub async fn fill(
+        &mut self,
+        schema: &Value,
+        is_wanted: impl Fn(&Field) -> bool,
+    ) -> Option<Map<String, Value>> {
+        let mut values = Map::new();
+        for field in form::fields(schema).filter(is_wanted) {
+            if let Some(value) = self.field(&field).await? {
+                values.insert(field.name.into(), value);
+            }
+        }
+        Some(values)
+    }
+
+    /// Asks until the answer fits. The inner `None` is an optional field that is left out.
+    async fn field(&mut self, field: &Field<'_>) -> Option<Option<Value>> {
+        for line in field.help() {
+            self.tell(DIM, "  ", &line);
+        }
+        loop {
+            match field.read(&self.line(&field.prompt()).await?) {
+                Ok(value) => return Some(value),
+                Err(fault) => self.tell(ERROR, "  ", &fault),
+            }
+        }
+    }
+
     fn introduce(&mut self, server: &str, wish: &str, message: &str) {
-        self.tell(BOLD, "", &format!("The server {} {wish}:", foreign::one_line(server)));
+        self.tell(
+            BOLD,
+            "",
+            &format!("The server {} {wish}:", foreign::one_line(server)),
+        );
         self.tell(PLAIN, "  ", message);
     }
 
@@ -159,37 +271,61 @@ impl<'a> Asker<'a> {
         }
         let refusals = [("decline no", Step::Decline), ("cancel", Step::Cancel)];
         self.introduce(server, "asks", message);
-        let first = if form::fields(schema).next().is_some() { Step::Edit } else { Step::Accept };
+        let first = if form::fields(schema).next().is_some() {
+            Step::Edit
+        } else {
+            Step::Accept
+        };
         let mut step = self
             .choose(
                 "[a]nswer, [d]ecline or [C]ancel:",
                 &[&[("answer accept yes", first)][..], &refusals].concat(),
             )
             .await?;
-        let mut content = serde_json::Map::new();
+        let mut content = Map::new();
         loop {
             match step {
                 Step::Accept => return Some(FormAnswer::Accept(Some(content.into()))),
                 Step::Decline => return Some(FormAnswer::Decline),
                 Step::Cancel => return Some(FormAnswer::Cancel),
-                Step::Edit => content = form::fill(self, schema, |_| true).await?,
+                Step::Edit => content = self.fill(schema, |_| true).await?,
             }
             self.quote(&foreign::pretty_json(&content));
-            let choices =
-                [&[("send yes accept", Step::Accept), ("edit", Step::Edit)][..], &refusals].concat();
-            step = self.choose("[s]end, [e]dit, [d]ecline or [C]ancel:", &choices).await?;
+            let choices = [
+                &[("send yes accept", Step::Accept), ("edit", Step::Edit)][..],
+                &refusals,
+            ]
+            .concat();
+            step = self
+                .choose("[s]end, [e]dit, [d]ecline or [C]ancel:", &choices)
+                .await?;
         }
     }
 
-    async fn open_url(&mut self, server: &str, message: &str, url: &url::Url) -> Option<FormAnswer> {
+    async fn open_url(
+        &mut self,
+        server: &str,
+        message: &str,
+        url: &url::Url,
+    ) -> Option<FormAnswer> {
         self.introduce(
             server,
-            &format!("asks you to open a page on {}", url.host_str().unwrap_or_default()),
+            &format!(
+                "asks you to open a page on {}",
+                url.host_str().unwrap_or_default()
+            ),
             message,
         );
         self.quote(url.as_str());
-        let choices = [("open yes", Some(true)), ("decline no", Some(false)), ("cancel", None)];
-        if !self.choose("[o]pen, [d]ecline or [C]ancel:", &choices).await?? {
+        let choices = [
+            ("open yes", Some(true)),
+            ("decline no", Some(false)),
+            ("cancel", None),
+        ];
+        if !self
+            .choose("[o]pen, [d]ecline or [C]ancel:", &choices)
+            .await??
+        {
             return Some(FormAnswer::Decline);
         }
         self.browse(url.as_str());
@@ -214,14 +350,14 @@ impl<'a> Asker<'a> {
     }
 
     fn browse(&mut self, url: &str) {
-        if !self.has_desktop || open::that_detached(url).is_err() {
+        if self.desktop == Desktop::Absent || open::that_detached(url).is_err() {
             self.tell(DIM, "", "Open that address in your browser.");
         }
     }
 }
 
 /// A question ends as soon as nobody waits for its answer.
-async fn respond<T>(mut reply: Reply<T>, dialogue: impl Future<Output = Option<T>>) {
+async fn respond<T>(mut reply: Responder<T>, dialogue: impl Future<Output = Option<T>>) {
     tokio::select! {
         biased;
         () = reply.closed() => {}

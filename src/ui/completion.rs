@@ -1,31 +1,35 @@
 //! What Tab offers at the prompt.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::json;
 use tokio::runtime::Handle;
 
+use super::commands::{self, Argument, COMMANDS};
 use super::editor::{Hint, Suggest};
-use super::form;
-use super::session::commands::{self, COMMANDS};
-use super::session::find_prompt;
+use super::prompts::ArgumentValues;
+use super::{form, lists, words};
 use crate::config::folders::Folders;
 use crate::config::providers::PROVIDERS;
 use crate::conversation::store;
+use crate::host::Host;
 use crate::llm::Client;
+use crate::mcp::Hub;
 use crate::mcp::catalog::Catalog;
 use crate::mcp::offer::escape_variable;
-use crate::mcp::{Hub, Server};
+
+/// How many saved conversations are offered.
+const RECENT: usize = 30;
 
 /// It runs on the editor's thread, and waits there for what servers suggest.
 pub struct Completions {
-    pub hub: Hub,
-    pub client: Option<Client>,
-    pub folders: Folders,
-    pub runtime: Handle,
+    hub: Hub,
+    client: Option<Client>,
+    folders: Folders,
+    runtime: Handle,
 }
 
+/// Tab may wait for a server, and the hint that follows each key may not.
 #[derive(Clone, Copy, PartialEq)]
 enum Effort {
     KnownOnly,
@@ -48,16 +52,29 @@ impl Suggest for Completions {
         }
         let name = typed.strip_prefix('/')?.trim_end();
         let catalog = self.hub.catalog();
-        let usage = match (COMMANDS.iter().find(|command| command.name == name), name.strip_prefix("call ")) {
+        let usage = match (commands::find(name), name.strip_prefix("call ")) {
             (Some(command), _) => command.usage.into(),
-            (None, Some(tool)) => super::lists::parameters(&catalog.tool(tool).ok()?.tool),
-            (None, None) => super::lists::arguments(find_prompt(&catalog, name)?.1),
+            (None, Some(tool)) => lists::parameters(&catalog.tool(tool).ok()?.definition),
+            (None, None) => lists::arguments(catalog.prompt(name, &commands::names())?.1),
         };
-        Some(Hint::Usage(if typed.ends_with(' ') { usage } else { format!(" {usage}") }))
+        Some(Hint::Usage(if typed.ends_with(' ') {
+            usage
+        } else {
+            format!(" {usage}")
+        }))
     }
 }
 
 impl Completions {
+    pub fn new(host: &Host) -> Self {
+        Self {
+            hub: host.servers().hub().clone(),
+            client: host.model().map(|model| model.client().clone()),
+            folders: host.config().folders.clone(),
+            runtime: Handle::current(),
+        }
+    }
+
     fn candidates(&self, typed: &str, effort: Effort) -> (usize, Vec<String>) {
         let is_command = typed.starts_with('/') && !typed.starts_with("//");
         let start = last_word(typed, is_command);
@@ -65,11 +82,14 @@ impl Completions {
         let catalog = self.hub.catalog();
         let mut candidates = match (
             word.strip_prefix('@'),
-            super::words::split(before).ok().filter(|words| !words.is_empty()),
+            words::split(before).ok().filter(|words| !words.is_empty()),
         ) {
             (Some(name), _) if !is_command => self.mentions(name, &catalog, effort),
             _ if is_command && start == 0 => {
-                let prompts = catalog.prompts(commands::is_built_in).into_iter().map(|(name, ..)| name);
+                let prompts = catalog
+                    .prompts(&commands::names())
+                    .into_iter()
+                    .map(|listed| listed.command);
                 COMMANDS
                     .iter()
                     .map(|command| command.name.to_owned())
@@ -97,84 +117,111 @@ impl Completions {
         catalog: &Catalog,
         effort: Effort,
     ) -> Vec<String> {
-        let spaced = |names: Vec<String>| names.iter().map(|name| quote(name) + " ").collect();
-        let servers = || spaced(self.hub.servers().iter().map(|server| server.name().into()).collect());
-        let is_unused = |name: &String| !earlier.iter().any(|given| given.starts_with(name));
-        match (command, earlier) {
-            ("call", []) => spaced(catalog.tools.iter().map(|entry| entry.name.clone()).collect()),
-            ("call", [tool, ..]) => {
-                let fields =
-                    catalog.tool(tool).into_iter().flat_map(|entry| form::fields(entry.tool.schema()));
-                let forms = fields.flat_map(|field| {
-                    let is_chosen = word.starts_with(&format!("{}=", field.name));
-                    let values = form::choices(field.schema)
-                        .into_iter()
-                        .map(|(value, _)| quote(&form::plain(value)) + " ");
-                    let values: Vec<String> = if is_chosen { values.collect() } else { vec![String::new()] };
-                    values.into_iter().map(move |value| format!("{}={value}", field.name))
-                });
-                forms.filter(is_unused).collect()
+        let Some(command) = commands::find(command) else {
+            return self.prompt_arguments(command, earlier, word, catalog, effort);
+        };
+        if let ([Argument::ToolCall], [tool, given @ ..]) = (command.arguments, earlier) {
+            return parameters(tool, given, word, catalog);
+        }
+        let whole_word = |name: &str| quote(name) + " ";
+        match command.arguments.get(earlier.len()) {
+            None => Vec::new(),
+            Some(Argument::OneOf(choices)) => {
+                choices.iter().map(|choice| whole_word(choice)).collect()
             }
-            ("logs" | "reload" | "login", []) | ("servers", [_]) => servers(),
-            ("logs", [_]) => vec!["--frames".into()],
-            ("servers", []) => vec!["on ".into(), "off ".into()],
-            ("system", []) => vec!["edit".into()],
-            ("resources", []) => self.uris(word, catalog, effort),
-            ("resume", []) => store::list(&self.folders.conversations())
+            Some(Argument::Server) => self
+                .hub
+                .servers()
+                .iter()
+                .map(|server| whole_word(server.name()))
+                .collect(),
+            Some(Argument::ToolCall) => catalog
+                .tools
+                .iter()
+                .map(|tool| whole_word(&tool.name))
+                .collect(),
+            Some(Argument::Resource) => self.uris(word, catalog, effort),
+            Some(Argument::Model) => self.models(effort),
+            Some(Argument::Conversation) => store::list(&self.folders.conversations())
                 .into_iter()
-                .take(30)
+                .take(RECENT)
                 .map(|saved| saved.id)
                 .collect(),
-            ("model", []) => self.models(effort),
-            _ => {
-                let Some((server, prompt)) = find_prompt(catalog, command) else {
-                    return Vec::new();
-                };
-                let Some((name, value)) = word.split_once('=').filter(|_| effort == Effort::AskServers)
-                else {
-                    return prompt
-                        .arguments
-                        .iter()
-                        .map(|argument| format!("{}=", argument.name))
-                        .filter(is_unused)
-                        .collect();
-                };
-                let known = earlier
-                    .iter()
-                    .filter_map(|given| given.split_once('='))
-                    .map(|(name, value)| (name.into(), value.into()));
-                let argument =
-                    PromptArgument::new(server, &prompt.name, name, known.collect(), &self.runtime);
-                argument
-                    .complete(value.trim_start_matches(['"', '\'']))
-                    .1
-                    .iter()
-                    .map(|value| format!("{name}={} ", quote(value)))
-                    .collect()
-            }
         }
     }
 
-    fn models(&self, effort: Effort) -> Vec<String> {
-        let listed = self.client.as_ref().filter(|_| effort == Effort::AskServers).and_then(|client| {
-            self.runtime
-                .block_on(async { tokio::time::timeout(Duration::from_secs(3), client.models()).await })
-                .ok()?
-                .ok()
-        });
-        let providers = PROVIDERS
+    /// The names of a prompt's arguments or, after `NAME=`, the values that its server suggests.
+    fn prompt_arguments(
+        &self,
+        command: &str,
+        earlier: &[String],
+        word: &str,
+        catalog: &Catalog,
+        effort: Effort,
+    ) -> Vec<String> {
+        let Some((server, prompt)) = catalog.prompt(command, &commands::names()) else {
+            return Vec::new();
+        };
+        let Some((name, typed)) = word
+            .split_once('=')
+            .filter(|_| effort == Effort::AskServers)
+        else {
+            let names = prompt
+                .arguments
+                .iter()
+                .map(|argument| format!("{}=", argument.name));
+            return names.filter(|name| is_unused(name, earlier)).collect();
+        };
+        let known = earlier
             .iter()
-            .map(|provider| format!("{}:{}", provider.name, provider.default_model.unwrap_or_default()));
-        listed.into_iter().flatten().chain(providers).chain(["local:".into()]).collect()
+            .filter_map(|given| given.split_once('='))
+            .map(|(name, value)| (name.into(), value.into()));
+        let suggest =
+            ArgumentValues::new(server, prompt, name, known.collect(), self.runtime.clone());
+        let (_, values) = suggest.complete(typed.trim_start_matches(['"', '\'']));
+        values
+            .iter()
+            .map(|value| format!("{name}={} ", quote(value)))
+            .collect()
+    }
+
+    fn models(&self, effort: Effort) -> Vec<String> {
+        let listed = self
+            .client
+            .as_ref()
+            .filter(|_| effort == Effort::AskServers)
+            .and_then(|client| {
+                self.runtime
+                    .block_on(async {
+                        tokio::time::timeout(Duration::from_secs(3), client.models()).await
+                    })
+                    .ok()?
+                    .ok()
+            });
+        let providers = PROVIDERS.iter().map(|provider| {
+            format!(
+                "{}:{}",
+                provider.name,
+                provider.default_model.unwrap_or_default()
+            )
+        });
+        listed
+            .into_iter()
+            .flatten()
+            .chain(providers)
+            .chain(["local:".into()])
+            .collect()
     }
 
     fn mentions(&self, name: &str, catalog: &Catalog, effort: Effort) -> Vec<String> {
         let name = name.trim_start_matches('"');
-        let (folder, start) = name.split_at(name.rfind(std::path::is_separator).map_or(0, |end| end + 1));
-        let entries = std::fs::read_dir(self.folders.working.join(self.folders.expand_tilde(folder)))
-            .into_iter()
-            .flatten()
-            .flatten();
+        let (folder, start) =
+            name.split_at(name.rfind(std::path::is_separator).map_or(0, |end| end + 1));
+        let entries =
+            std::fs::read_dir(self.folders.working.join(self.folders.expand_tilde(folder)))
+                .into_iter()
+                .flatten()
+                .flatten();
         let paths = entries.take(5_000).filter_map(|entry| {
             let file = entry
                 .file_name()
@@ -189,20 +236,36 @@ impl Completions {
                 (false, false) => path,
             })
         });
-        self.uris(name, catalog, effort).into_iter().chain(paths).map(|name| format!("@{name}")).collect()
+        self.uris(name, catalog, effort)
+            .into_iter()
+            .chain(paths)
+            .map(|name| format!("@{name}"))
+            .collect()
     }
 
     fn uris(&self, typed: &str, catalog: &Catalog, effort: Effort) -> Vec<String> {
         let mut uris = Vec::new();
         for (server, resource) in catalog.resources() {
-            match resource.open_variable(typed).filter(|_| resource.is_template) {
+            match resource
+                .open_variable(typed)
+                .filter(|_| resource.is_template)
+            {
                 Some(open) if effort == Effort::AskServers => {
-                    let value = percent_encoding::percent_decode_str(open.value).decode_utf8_lossy();
+                    let value =
+                        percent_encoding::percent_decode_str(open.value).decode_utf8_lossy();
                     let reference = json!({"type": "ref/resource", "uri": resource.uri});
-                    let values =
-                        self.runtime.block_on(server.complete(reference, open.name, &value, open.earlier));
+                    let values = self.runtime.block_on(server.complete(
+                        reference,
+                        open.name,
+                        &value,
+                        open.earlier,
+                    ));
                     let head = &typed[..typed.len() - open.value.len()];
-                    uris.extend(values.iter().map(|value| format!("{head}{}", escape_variable(value))));
+                    uris.extend(
+                        values
+                            .iter()
+                            .map(|value| format!("{head}{}", escape_variable(value))),
+                    );
                 }
                 Some(_) => {}
                 None => uris.extend(resource.uri.split('{').next().map(String::from)),
@@ -212,38 +275,28 @@ impl Completions {
     }
 }
 
-/// The value of one argument of a prompt, as its server suggests it.
-pub struct PromptArgument {
-    server: Arc<Server>,
-    prompt: String,
-    name: String,
-    known: Vec<(String, String)>,
-    runtime: Handle,
-}
-
-impl PromptArgument {
-    pub fn new(
-        server: &Arc<Server>,
-        prompt: &str,
-        name: &str,
-        known: Vec<(String, String)>,
-        runtime: &Handle,
-    ) -> Self {
-        Self {
-            server: server.clone(),
-            prompt: prompt.into(),
-            name: name.into(),
-            known,
-            runtime: runtime.clone(),
+/// The names of a tool's parameters or, after `NAME=`, that parameter's choices.
+fn parameters(tool: &str, given: &[String], word: &str, catalog: &Catalog) -> Vec<String> {
+    let Ok(tool) = catalog.tool(tool) else {
+        return Vec::new();
+    };
+    let mut candidates = Vec::new();
+    for field in form::fields(tool.definition.schema()) {
+        let name = format!("{}=", field.name);
+        if word.starts_with(&name) {
+            let choices = form::choices(field.schema).into_iter();
+            candidates
+                .extend(choices.map(|(value, _)| format!("{name}{} ", quote(&form::plain(value)))));
+        } else if is_unused(&name, given) {
+            candidates.push(name);
         }
     }
+    candidates
 }
 
-impl Suggest for PromptArgument {
-    fn complete(&self, typed: &str) -> (usize, Vec<String>) {
-        let reference = json!({"type": "ref/prompt", "name": self.prompt});
-        (0, self.runtime.block_on(self.server.complete(reference, &self.name, typed, self.known.clone())))
-    }
+/// `name` ends with its `=`.
+fn is_unused(name: &str, given: &[String]) -> bool {
+    !given.iter().any(|word| word.starts_with(name))
 }
 
 fn quote(word: &str) -> String {
@@ -260,7 +313,9 @@ fn last_word(typed: &str, is_command: bool) -> usize {
     for (at, c) in typed.char_indices() {
         match quote {
             Some(open) => quote = quote.filter(|_| c != open),
-            None if matches!(c, '"' | '\'') && (is_command || &typed[start..at] == "@") => quote = Some(c),
+            None if matches!(c, '"' | '\'') && (is_command || &typed[start..at] == "@") => {
+                quote = Some(c)
+            }
             None if c.is_whitespace() => start = at + c.len_utf8(),
             None => {}
         }

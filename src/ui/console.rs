@@ -1,151 +1,302 @@
-//! Running the core's work while showing its events, asking its questions and listening for Ctrl-C.
+//! Running the host's work while showing its events, asking its questions and listening for Ctrl-C.
 
+use std::collections::VecDeque;
 use std::ffi::OsStr;
 use std::pin::pin;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use futures::FutureExt;
+use futures::future::LocalBoxFuture;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::{Instant, sleep_until};
 
-use super::ask::Asker;
-use super::screen::{self, Screen, Stream};
+use super::ask::{Asker, Desktop};
+use super::editor::{Editor, Suggest};
+use super::screen::{Screen, Stream};
+pub use super::view::Audience;
 use super::view::View;
-use crate::config::Settings;
-use crate::event::{Event, Reporter, Update};
-use crate::platform::{self, Interrupts};
+use super::{exit, json};
+use crate::config::Config;
+use crate::config::options::Form;
+use crate::error::Cancelled;
+use crate::event::{Attendance, Event, Question, Reporter, Responder, Update};
+use crate::platform::{self, Interrupts, Terminal};
 
 /// Deltas that arrive within this are painted together.
 const FRAME: Duration = Duration::from_millis(16);
 const SPINNER_STEP: Duration = Duration::from_millis(100);
+const BRACKETED_PASTE_OFF: &str = "\x1b[?2004l";
 
-#[derive(Debug)]
-pub struct Interrupted;
+type Work<'a, T> = LocalBoxFuture<'a, Result<T>>;
 
-impl std::fmt::Display for Interrupted {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("cancelled")
-    }
-}
-
-impl std::error::Error for Interrupted {}
-
+/// The front end of one run.
 pub struct Console {
     pub screen: Screen,
     pub reporter: Reporter,
-    pub interrupts: Interrupts,
+    editor: Editor,
+    interrupts: Interrupts,
     view: View,
+    /// The form in which events are written.
+    events: Form,
     updates: UnboundedReceiver<Update>,
-    has_desktop: bool,
+    /// Set while a wait may be skipped with Enter.
+    skip: Option<Responder<()>>,
+    /// The lines that were typed during such a wait, which the prompt takes next.
+    typed_ahead: VecDeque<String>,
+    desktop: Desktop,
 }
 
 impl Console {
     /// Must come before the editor's first read, which saves the signal handler that it finds and puts it back.
-    pub fn new(settings: &Settings, is_ask: bool) -> Result<Self> {
-        let mut screen = Screen::new(&settings.variables);
-        screen.secrets = settings.secrets.clone();
-        let (terminal, is_rich) = (screen.terminal.clone(), screen.is_rich(Stream::Err));
-        let release = move || screen::release(terminal.as_deref(), is_rich);
-        let (termination, on_panic, report_panic) =
-            (platform::termination()?, release.clone(), std::panic::take_hook());
-        tokio::spawn(async move {
-            let status = termination.await;
-            release();
-            std::process::exit(status);
-        });
-        std::panic::set_hook(Box::new(move |panic| {
-            on_panic();
-            report_panic(panic);
-        }));
-
-        let (reporter, updates) = Reporter::channel(screen.terminal.is_some());
+    pub fn new(config: &Config, audience: Audience) -> Result<Self> {
+        let screen = Screen::new(&config.variables, config.secrets.clone());
+        exit::install(
+            screen.terminal.clone(),
+            if screen.is_rich(Stream::Err) {
+                BRACKETED_PASTE_OFF
+            } else {
+                ""
+            },
+        )?;
+        let attendance = if screen.terminal.is_some() {
+            Attendance::Attended
+        } else {
+            Attendance::Unattended
+        };
+        let (reporter, updates) = Reporter::channel(attendance);
+        let has_desktop = platform::has_desktop(|name| config.variables.real(name).is_some());
         Ok(Self {
-            view: View::new(&settings.options, is_ask, &screen),
+            editor: Editor::new(config, screen.layout(Stream::Err)),
             interrupts: Interrupts::listen()?,
-            has_desktop: platform::has_desktop(|name| settings.variables.real(name).is_some()),
+            view: View::new(&config.options, audience, &screen),
+            events: if audience == Audience::OneAnswer {
+                config.options.output.form
+            } else {
+                Form::Text
+            },
+            desktop: if has_desktop {
+                Desktop::Present
+            } else {
+                Desktop::Absent
+            },
             screen,
             reporter,
             updates,
+            skip: None,
+            typed_ahead: VecDeque::new(),
         })
     }
 
-    /// Ctrl-C drops `work`, and gives the error [`Interrupted`].
-    pub async fn drive<T>(&mut self, work: impl Future<Output = Result<T>>) -> Result<T> {
-        // With stdout in a pipe, the terminal's modes may belong to a pager.
-        let terminal = self.screen.terminal.clone().filter(|_| self.screen.is_rich(Stream::Out));
-        terminal.iter().for_each(|terminal| terminal.mute_echo());
-        let mut work = pin!(work);
-        let (mut painted, mut is_stale) = (Instant::now(), false);
-        let outcome = loop {
+    /// Polls `work` to its end. Ctrl-C drops it, and gives the error [`Cancelled`].
+    pub fn drive<'a, T: 'a>(
+        &'a mut self,
+        work: impl Future<Output = Result<T>> + 'a,
+    ) -> impl Future<Output = Result<T>> {
+        // Boxed at once: a caller's future would otherwise hold all of the host's, and overflow the stack.
+        self.drive_and_restore(Box::pin(work))
+    }
+
+    async fn drive_and_restore<T>(&mut self, work: Work<'_, T>) -> Result<T> {
+        let outcome = self.drive_muted(work).await;
+        self.catch_up();
+        if let Some(terminal) = self.owned_terminal() {
+            terminal.restore();
+        }
+        outcome
+    }
+
+    /// As [`Self::drive`], for work that cannot fail.
+    pub fn wait_for<'a, T: 'a>(
+        &'a mut self,
+        work: impl Future<Output = T> + 'a,
+    ) -> impl Future<Output = Result<T>> {
+        self.drive(work.map(Ok))
+    }
+
+    async fn drive_muted<T>(&mut self, mut work: Work<'_, T>) -> Result<T> {
+        let mut painted = Instant::now();
+        let mut next_paint = painted + SPINNER_STEP;
+        self.mute_echo();
+        loop {
+            self.skip.take_if(|skip| skip.is_closed());
+            let keys = self.screen.terminal.clone().filter(|_| self.skip.is_some());
             tokio::select! {
                 biased;
-                () = self.interrupts.next() => break Err(Interrupted.into()),
-                () = sleep_until(painted + if is_stale { FRAME } else { SPINNER_STEP }) => {
+                () = self.interrupts.next() => return Err(Cancelled.into()),
+                () = sleep_until(next_paint) => {
                     self.view.paint(&mut self.screen);
-                    (painted, is_stale) = (Instant::now(), false);
+                    painted = Instant::now();
+                    next_paint = painted + SPINNER_STEP;
                 }
                 Some(update) = self.updates.recv() => match update {
                     Update::Event(event) => {
-                        self.view.show(event, &mut self.screen);
-                        is_stale = true;
+                        self.show(event);
+                        next_paint = painted + FRAME;
                     }
                     Update::Question(question) => {
-                        self.view.pause(&mut self.screen);
-                        let Some(mut asker) = Asker::new(&mut self.screen, self.has_desktop) else { continue };
+                        // The work goes on meanwhile: other calls run, and it may end without the answer.
                         let ended = tokio::select! {
-                            () = asker.answer(question) => None,
-                            () = self.interrupts.next() => Some(Err(Interrupted.into())),
+                            answered = self.answer(question) => answered.err().map(Err),
                             outcome = &mut work => Some(outcome),
                         };
-                        asker.end_line();
-                        terminal.iter().for_each(|terminal| terminal.mute_echo());
                         if let Some(outcome) = ended {
-                            break outcome;
+                            return outcome;
                         }
+                        self.mute_echo();
                     }
                 },
-                outcome = &mut work => break outcome,
+                outcome = &mut work => return outcome,
+                Some(line) = async { keys.as_ref()?.read_line().await } => self.take_line_during_wait(line),
             }
-        };
-        self.catch_up();
-        terminal.iter().for_each(|terminal| terminal.restore());
-        outcome
+        }
+    }
+
+    /// With stdout in a pipe, the terminal's modes may belong to a pager.
+    fn owned_terminal(&self) -> Option<Arc<Terminal>> {
+        self.screen
+            .terminal
+            .clone()
+            .filter(|_| self.screen.is_rich(Stream::Out))
+    }
+
+    fn mute_echo(&self) {
+        if let Some(terminal) = self.owned_terminal() {
+            terminal.mute_echo();
+        }
+    }
+
+    fn take_line_during_wait(&mut self, line: String) {
+        match self.skip.take_if(|_| line.is_empty()) {
+            Some(skip) => drop(skip.send(())),
+            None => self.typed_ahead.push_back(line),
+        }
+    }
+
+    fn show(&mut self, event: Event) {
+        if self.events == Form::Json {
+            json::write_event(&event, &mut self.screen);
+        }
+        // Beside a JSON stream, a person still needs to see the warnings and the wait.
+        if self.events == Form::Text
+            || matches!(event, Event::Warning { .. } | Event::Status { .. })
+        {
+            self.view.show(event, &mut self.screen);
+        }
+    }
+
+    async fn answer(&mut self, question: Question) -> Result<()> {
+        if let Question::Skip { reply } = question {
+            self.skip = Some(reply);
+            return Ok(());
+        }
+        self.view.pause(&mut self.screen);
+        match question {
+            Question::Run { command, reply } => drop(reply.send(self.hand_over(&command).await)),
+            Question::Search {
+                prompt,
+                labels,
+                reply,
+            } if self.screen.is_rich(Stream::Err) => {
+                self.screen
+                    .terminal
+                    .iter()
+                    .for_each(|terminal| terminal.restore());
+                if let Some(index) = self.editor.pick(&prompt, &labels).await? {
+                    let _ = reply.send(index);
+                }
+            }
+            question => {
+                self.converse(async |asker| asker.answer(question).await)
+                    .await?;
+            }
+        }
+        Ok(())
     }
 
     /// Shows the events that are waiting. A question that is still waiting has lost its occasion.
     pub fn catch_up(&mut self) {
         while let Ok(update) = self.updates.try_recv() {
             if let Update::Event(event) = update {
-                self.view.show(event, &mut self.screen);
+                self.show(event);
             }
         }
         self.view.finish(&mut self.screen);
     }
 
-    /// Asks the user something of our own. `None` where there is no terminal.
-    pub async fn ask<T>(&mut self, dialogue: impl AsyncFnOnce(&mut Asker) -> Option<T>) -> Result<Option<T>> {
+    /// Asks the user something of the front end's own. `None` where there is no terminal, or no answer.
+    pub(super) async fn ask<T>(
+        &mut self,
+        dialogue: impl AsyncFnOnce(&mut Asker) -> Option<T>,
+    ) -> Result<Option<T>> {
         self.catch_up();
-        let Some(mut asker) = Asker::new(&mut self.screen, self.has_desktop) else { return Ok(None) };
-        let outcome = tokio::select! {
-            answer = dialogue(&mut asker) => Ok(answer),
-            () = self.interrupts.next() => Err(Interrupted.into()),
-        };
-        asker.end_line();
-        outcome
+        self.converse(dialogue).await
     }
 
-    pub async fn confirm(&mut self, question: &str) -> Result<bool> {
-        Ok(self.ask(async |asker| asker.confirm(question).await).await? == Some(true))
+    async fn converse<T>(
+        &mut self,
+        dialogue: impl AsyncFnOnce(&mut Asker) -> Option<T>,
+    ) -> Result<Option<T>> {
+        let Some(mut asker) = Asker::new(&mut self.screen, self.desktop) else {
+            return Ok(None);
+        };
+        tokio::select! {
+            answer = dialogue(&mut asker) => Ok(answer),
+            () = self.interrupts.next() => Err(Cancelled.into()),
+        }
+    }
+
+    /// Reads a message at the `You:` prompt. `None` on Ctrl-D.
+    pub(super) async fn read_message(
+        &mut self,
+        suggest: impl Suggest + 'static,
+    ) -> Result<Option<String>> {
+        const PROMPT: &str = "You: ";
+        self.catch_up();
+        if let Some(line) = self.typed_ahead.pop_front() {
+            self.screen.say(&format!("{PROMPT}{line}"));
+            return Ok(Some(line));
+        }
+        let mut reading = pin!(self.editor.read_message(PROMPT, suggest));
+        loop {
+            tokio::select! {
+                line = &mut reading => return line,
+                // A dumb terminal raises the signal and clears the line by itself. It must not cancel the next turn.
+                () = self.interrupts.next() => {}
+            }
+        }
+    }
+
+    /// Reads one value with the line editor. It is not added to the input history.
+    pub(super) async fn read_value(
+        &mut self,
+        prompt: &str,
+        suggest: impl Suggest + 'static,
+    ) -> Result<Option<String>> {
+        self.editor.read_value(prompt, suggest).await
+    }
+
+    /// Waits for `input` with nothing to show meanwhile. Ctrl-C gives the error [`Cancelled`].
+    pub(super) async fn idle<T>(&mut self, input: impl Future<Output = T>) -> Result<T> {
+        self.catch_up();
+        tokio::select! {
+            input = input => Ok(input),
+            () = self.interrupts.next() => Err(Cancelled.into()),
+        }
     }
 
     /// Lends the terminal to another program, such as an editor. Ctrl-C is then that program's to handle.
-    pub async fn hand_over(&mut self, words: &[impl AsRef<OsStr>]) -> Result<()> {
+    pub(super) async fn hand_over(&mut self, words: &[impl AsRef<OsStr>]) -> Result<()> {
         self.catch_up();
+        self.screen
+            .terminal
+            .iter()
+            .for_each(|terminal| terminal.restore());
         let (program, arguments) = words.split_first().context("the command is empty")?;
         let name = program.as_ref().display();
-        let mut command = tokio::process::Command::new(
-            which::which(program).with_context(|| format!("cannot run {name}"))?,
-        );
+        let path = which::which(program).with_context(|| format!("cannot run {name}"))?;
+        let mut command = tokio::process::Command::new(path);
         let mut running = pin!(command.args(arguments).status());
         let status = loop {
             tokio::select! {
@@ -158,9 +309,16 @@ impl Console {
         Ok(())
     }
 
+    /// Shows an error, which is also the last event of a JSON stream.
     pub fn report(&mut self, error: &anyhow::Error) {
-        self.reporter.emit(Event::Error { message: format!("{error:#}") });
+        self.reporter.emit(Event::Error {
+            message: format!("{error:#}"),
+        });
         self.catch_up();
-        if error.is::<Interrupted>() { self.screen.hint("Cancelled.") } else { self.screen.error(error) }
+        if error.is::<Cancelled>() {
+            self.screen.hint("Cancelled.")
+        } else {
+            self.screen.error(error)
+        }
     }
 }

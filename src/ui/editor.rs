@@ -1,26 +1,28 @@
-//! Reading the user's lines, from rustyline or from a pipe.
+//! Reading the user's lines with rustyline.
 //!
-//! Each runs on an ordinary thread: a read that is blocked there does not hold up the exit.
+//! It runs on an ordinary thread, which starts with the first read: one that is blocked there does not hold
+//! up the exit.
 
 use std::borrow::Cow;
-use std::io::{self, BufRead, Read};
+use std::io;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use rustyline::error::ReadlineError;
-use rustyline::history::FileHistory;
+use rustyline::history::{FileHistory, History};
 use rustyline::{
-    Behavior, Cmd, ColorMode, CompletionType, ConditionalEventHandler, Config, EventContext, EventHandler,
+    Behavior, Cmd, ColorMode, CompletionType, ConditionalEventHandler, EventContext, EventHandler,
     KeyCode, KeyEvent, Modifiers, Movement,
 };
 use tokio::sync::oneshot;
 
-use super::console::Interrupted;
 use super::picker::Picker;
 use super::screen::{BOLD, DIM, Layout};
-use crate::agent::input::MAX_ATTACHMENT;
-use crate::config::secrets::Secrets;
+use crate::config::Config;
+use crate::config::options::Saving;
+use crate::config::secrets::{MASK, Secrets, Unfilled};
+use crate::error::Cancelled;
 
 /// What Tab and the grey hint offer for the text before the cursor.
 pub trait Suggest: Send {
@@ -42,13 +44,39 @@ pub enum Hint {
 struct Request {
     prompt: String,
     suggest: Box<dyn Suggest>,
-    is_remembered: bool,
+    kind: LineKind,
     reply: oneshot::Sender<rustyline::Result<String>>,
 }
 
+/// Whether a line belongs in the input history.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum LineKind {
+    Message,
+    Value,
+}
+
+/// The line editor.
 pub struct Editor {
     requests: mpsc::Sender<Request>,
+    /// What the thread needs, until it is started.
+    unstarted: Option<Worker>,
     picking: Picking,
+}
+
+/// The editor's thread.
+struct Worker {
+    requests: mpsc::Receiver<Request>,
+    history: InputHistory,
+    layout: Layout,
+    picking: Picking,
+}
+
+/// The file of earlier input, in which secrets are stored as references.
+struct InputHistory {
+    /// None if nothing is saved.
+    file: Option<PathBuf>,
+    secrets: Secrets,
+    stored: FileHistory,
 }
 
 /// The list that is being picked from, if any. The editor's key bindings and its hint share it.
@@ -89,77 +117,81 @@ impl ConditionalEventHandler for Picking {
 }
 
 impl Editor {
-    pub fn start(history_file: Option<PathBuf>, secrets: Secrets, layout: Layout) -> Result<Self> {
-        let config = Config::builder()
-            .behavior(Behavior::PreferTerm)
-            .completion_type(CompletionType::List)
-            .completion_show_all_if_ambiguous(true)
-            // rustyline shows no hints with colour off, so the helper leaves the colour out by itself.
-            .color_mode(ColorMode::Forced)
-            .max_history_size(2000)?
-            .build();
-        let (requests, receiver) = mpsc::channel::<Request>();
+    pub fn new(config: &Config, layout: Layout) -> Self {
+        let (requests, receiver) = mpsc::channel();
+        let history = InputHistory {
+            file: (config.options.saving == Saving::On)
+                .then(|| config.folders.data.join("input_history")),
+            secrets: config.secrets.clone(),
+            stored: FileHistory::with_config(&editor_config()),
+        };
         let picking = Picking::default();
-        let shared = picking.clone();
-        std::thread::spawn(move || -> rustyline::Result<()> {
-            let mut editor = rustyline::Editor::<Helper, FileHistory>::with_config(config)?;
-            editor.bind_sequence(KeyEvent(KeyCode::Enter, Modifiers::ALT), Cmd::Newline);
-            editor.bind_sequence(KeyEvent::ctrl('C'), EventHandler::Conditional(Box::new(ClearLine)));
-            for key in [KeyCode::Up, KeyCode::Down, KeyCode::Enter] {
-                editor.bind_sequence(
-                    KeyEvent(key, Modifiers::NONE),
-                    EventHandler::Conditional(Box::new(shared.clone())),
-                );
-            }
-            history_file.iter().for_each(|file| drop(editor.load_history(file)));
-            for Request { prompt, suggest, is_remembered, reply } in receiver {
-                editor.set_helper(Some(Helper { suggest, layout, picking: shared.clone() }));
-                let line = editor.readline(&prompt);
-                if let Some(line) = line.as_ref().ok().filter(|line| is_remembered && !line.trim().is_empty())
-                {
-                    editor.add_history_entry(secrets.mask(line))?;
-                    let file = history_file.iter().filter(|file| {
-                        file.parent()
-                            .is_some_and(|folder| crate::platform::create_private_folder(folder).is_ok())
-                    });
-                    file.for_each(|file| drop(editor.append_history(file)));
-                }
-                let _ = reply.send(line);
-            }
-            Ok(())
-        });
-        Ok(Self { requests, picking })
+        let worker = Worker {
+            requests: receiver,
+            history,
+            layout,
+            picking: picking.clone(),
+        };
+        Self {
+            requests,
+            unstarted: Some(worker),
+            picking,
+        }
+    }
+
+    /// Reads a line that the up arrow brings back later.
+    pub async fn read_message(
+        &mut self,
+        prompt: &str,
+        suggest: impl Suggest + 'static,
+    ) -> Result<Option<String>> {
+        self.read(prompt, Box::new(suggest), LineKind::Message)
+            .await
+    }
+
+    pub async fn read_value(
+        &mut self,
+        prompt: &str,
+        suggest: impl Suggest + 'static,
+    ) -> Result<Option<String>> {
+        self.read(prompt, Box::new(suggest), LineKind::Value).await
     }
 
     /// The index of the label that the user picks. `None` on Ctrl-D.
-    pub async fn pick(&self, prompt: &str, labels: &[String]) -> Result<Option<usize>> {
+    pub async fn pick(&mut self, prompt: &str, labels: &[String]) -> Result<Option<usize>> {
         *self.picking.picker() = Some(Picker::new(labels));
-        let typed = self.read(&format!("{prompt} "), self.picking.clone(), false).await;
+        let typed = self
+            .read_value(&format!("{prompt} "), self.picking.clone())
+            .await;
         let picker = self.picking.picker().take();
-        Ok(typed?.zip(picker).and_then(|(typed, mut picker)| {
-            picker.narrow(&typed);
-            picker.choice()
-        }))
+        let Some((typed, mut picker)) = typed?.zip(picker) else {
+            return Ok(None);
+        };
+        picker.narrow(&typed);
+        Ok(picker.choice())
     }
 
-    /// `None` on Ctrl-D, and the error [`Interrupted`] for Ctrl-C on an empty line.
-    pub async fn read(
-        &self,
+    /// `None` on Ctrl-D, and the error [`Cancelled`] for Ctrl-C on an empty line.
+    async fn read(
+        &mut self,
         prompt: &str,
-        suggest: impl Suggest + 'static,
-        is_remembered: bool,
+        suggest: Box<dyn Suggest>,
+        kind: LineKind,
     ) -> Result<Option<String>> {
+        if let Some(worker) = self.unstarted.take() {
+            std::thread::spawn(|| worker.serve());
+        }
         let (reply, line) = oneshot::channel();
         let _ = self.requests.send(Request {
             prompt: prompt.into(),
-            suggest: Box::new(suggest),
-            is_remembered,
+            suggest,
+            kind,
             reply,
         });
         match line.await.context("cannot read from the terminal")? {
             Ok(line) => Ok(Some(line)),
             Err(ReadlineError::Eof) => Ok(None),
-            Err(ReadlineError::Interrupted) => Err(Interrupted.into()),
+            Err(ReadlineError::Interrupted) => Err(Cancelled.into()),
             Err(ReadlineError::Io(error)) if error.kind() == io::ErrorKind::InvalidData => {
                 Ok(Some(String::new()))
             }
@@ -168,6 +200,95 @@ impl Editor {
     }
 }
 
+fn editor_config() -> rustyline::Config {
+    const HISTORY_LINES: usize = 2_000;
+    let builder = rustyline::Config::builder()
+        .behavior(Behavior::PreferTerm)
+        .completion_type(CompletionType::List)
+        .completion_show_all_if_ambiguous(true)
+        // rustyline shows no hints with colour off, so the helper leaves the colour out by itself.
+        .color_mode(ColorMode::Forced);
+    builder
+        .max_history_size(HISTORY_LINES)
+        .expect("the size is not zero")
+        .build()
+}
+
+impl Worker {
+    fn serve(mut self) -> rustyline::Result<()> {
+        let mut editor = rustyline::Editor::<Helper, FileHistory>::with_config(editor_config())?;
+        editor.bind_sequence(KeyEvent(KeyCode::Enter, Modifiers::ALT), Cmd::Newline);
+        editor.bind_sequence(
+            KeyEvent::ctrl('C'),
+            EventHandler::Conditional(Box::new(ClearLine)),
+        );
+        for key in [KeyCode::Up, KeyCode::Down, KeyCode::Enter] {
+            let handler = EventHandler::Conditional(Box::new(self.picking.clone()));
+            editor.bind_sequence(KeyEvent(key, Modifiers::NONE), handler);
+        }
+        for line in self.history.load() {
+            editor.add_history_entry(line)?;
+        }
+        for Request {
+            prompt,
+            suggest,
+            kind,
+            reply,
+        } in self.requests
+        {
+            editor.set_helper(Some(Helper {
+                suggest,
+                layout: self.layout,
+                picking: self.picking.clone(),
+            }));
+            let outcome = editor.readline(&prompt);
+            if let Ok(line) = &outcome
+                && kind == LineKind::Message
+                && !line.trim().is_empty()
+            {
+                editor.add_history_entry(line)?;
+                self.history.save(line);
+            }
+            let _ = reply.send(outcome);
+        }
+        Ok(())
+    }
+}
+
+/// The history is a convenience, so no failure to read or write it is an error.
+impl InputHistory {
+    /// The lines as they were typed. One whose secret is not known now is left out, so that its placeholder
+    /// cannot be sent by mistake.
+    fn load(&mut self) -> Vec<String> {
+        if let Some(file) = &self.file {
+            let _ = self.stored.load(file);
+        }
+        let as_typed = |stored: &String| {
+            let mut unfilled = Unfilled::default();
+            let line = self
+                .secrets
+                .reveal(stored, &mut unfilled)
+                .unwrap_or_else(|| stored.clone());
+            (unfilled.iter().next().is_none() && !line.contains(MASK)).then_some(line)
+        };
+        self.stored.iter().filter_map(as_typed).collect()
+    }
+
+    fn save(&mut self, line: &str) {
+        let Some(file) = &self.file else { return };
+        if file
+            .parent()
+            .is_some_and(|folder| crate::platform::create_private_folder(folder).is_ok())
+        {
+            let _ = self
+                .stored
+                .add(self.secrets.conceal(line).as_deref().unwrap_or(line));
+            let _ = self.stored.append(file);
+        }
+    }
+}
+
+/// Ctrl-C clears a line that has text, and interrupts only on an empty one.
 struct ClearLine;
 
 impl ConditionalEventHandler for ClearLine {
@@ -233,7 +354,11 @@ impl rustyline::hint::Hint for Hint {
     }
 
     fn completion(&self) -> Option<&str> {
-        if let Self::Completion(text) = self { Some(text) } else { None }
+        if let Self::Completion(text) = self {
+            Some(text)
+        } else {
+            None
+        }
     }
 }
 
@@ -244,38 +369,5 @@ impl rustyline::highlight::Highlighter for Helper {
 
     fn highlight_hint<'h>(&self, hint: &'h str) -> Cow<'h, str> {
         self.layout.style(DIM, hint).into()
-    }
-}
-
-pub fn piped_lines() -> tokio::sync::mpsc::Receiver<Result<String>> {
-    let (lines, receiver) = tokio::sync::mpsc::channel(1);
-    std::thread::spawn(move || {
-        let mut stdin = encoding_rs_io::DecodeReaderBytesBuilder::new()
-            .utf8_passthru(true)
-            .strip_bom(true)
-            .build(io::stdin());
-        let mut stdin = io::BufReader::new(&mut stdin);
-        while let Some(line) = read_line(&mut stdin).transpose() {
-            let is_fatal = line.is_err();
-            if lines.blocking_send(line).is_err() || is_fatal {
-                break;
-            }
-        }
-    });
-    receiver
-}
-
-fn read_line(input: &mut impl BufRead) -> Result<Option<String>> {
-    let mut line = Vec::new();
-    match input
-        .take(MAX_ATTACHMENT as u64 + 1)
-        .read_until(b'\n', &mut line)
-        .context("cannot read standard input")?
-    {
-        0 => Ok(None),
-        length if length > MAX_ATTACHMENT => {
-            bail!("a line of standard input is longer than the limit of 8 MiB")
-        }
-        _ => String::from_utf8(line).map(Some).ok().context("standard input is not UTF-8 text"),
     }
 }

@@ -4,41 +4,95 @@ use serde_json::{Value, json};
 
 use super::form;
 use super::screen::{BOLD, DIM, PLAIN, Screen, Stream};
-use super::session::commands;
-use crate::agent::approval::{Gate, Standing};
+use crate::config::options::Form;
 use crate::conversation::store::Saved;
 use crate::foreign::one_line;
-use crate::mcp::catalog::Catalog;
-use crate::mcp::offer::{Prompt, Tool};
+use crate::host::Servers;
+use crate::mcp::catalog::{Catalog, CatalogPrompt};
+use crate::mcp::offer::{Prompt, ToolDefinition};
 use crate::mcp::{Hub, State};
 use crate::text::{count, shorten};
+use crate::tools::approval::Permission;
 
+/// One item of a list.
 pub struct Row {
     pub name: String,
+    /// What stands beside the name.
     pub facts: String,
     pub description: String,
     pub json: Value,
 }
 
-pub fn print(screen: &mut Screen, rows: Vec<Row>, what: &str, as_json: bool) {
-    if as_json {
-        return screen.json(&screen.secrets.mask_value(rows.into_iter().map(|row| row.json).collect()));
+/// A list of the servers, or of what they offer.
+#[derive(Clone, Copy)]
+pub enum List<'a> {
+    Servers,
+    /// Only the server of this name.
+    Server(&'a str),
+    Tools,
+    Resources,
+    /// `taken` are the names that no prompt can have as a command.
+    Prompts {
+        taken: &'a [&'a str],
+    },
+}
+
+/// Prints a list as it stands now.
+pub fn show(screen: &mut Screen, servers: &Servers, list: List) {
+    let catalog = servers.hub().catalog();
+    let (rows, what) = match list {
+        List::Servers => (server_rows(servers.hub()), "servers"),
+        List::Server(name) => (
+            server_rows(servers.hub())
+                .into_iter()
+                .filter(|row| row.name == name)
+                .collect(),
+            "servers",
+        ),
+        List::Tools => (tool_rows(&catalog, servers), "tools"),
+        List::Resources => (resource_rows(&catalog), "resources"),
+        List::Prompts { taken } => (prompt_rows(&catalog, taken), "prompts"),
+    };
+    print(screen, rows, what, servers.config().options.output.form);
+}
+
+/// Prints rows. `what` they are is said if there are none.
+pub fn print(screen: &mut Screen, rows: Vec<Row>, what: &str, form: Form) {
+    if form == Form::Json {
+        let array: Value = rows.into_iter().map(|row| row.json).collect();
+        return screen.json_text(&screen.secrets.mask_json(format!("{array:#}")));
     }
     if rows.is_empty() {
         return screen.hint(&format!("There are no {what}."));
     }
     let layout = screen.layout(Stream::Out);
-    for Row { name, facts, description, .. } in rows {
+    for Row {
+        name,
+        facts,
+        description,
+        ..
+    } in rows
+    {
         let words = |style, text: &str| {
-            one_line(text).split(' ').map(|word| layout.style(style, word)).collect::<Vec<_>>().join(" ")
+            one_line(text)
+                .split(' ')
+                .map(|word| layout.style(style, word))
+                .collect::<Vec<_>>()
+                .join(" ")
         };
-        let heading =
-            layout.wrap(&format!("{} {}", words(BOLD, &name), words(DIM, &facts)), 4).join("\n    ");
+        let heading = layout
+            .wrap(&format!("{} {}", words(BOLD, &name), words(DIM, &facts)), 4)
+            .join("\n    ");
         screen.queue(Stream::Out, [heading]);
         if !description.trim().is_empty() {
             screen.queue(
                 Stream::Out,
-                screen.format(Stream::Out, PLAIN, "  ", &shorten(&one_line(&description), 400)),
+                screen.format(
+                    Stream::Out,
+                    PLAIN,
+                    "  ",
+                    &shorten(&one_line(&description), 400),
+                ),
             );
         }
     }
@@ -46,20 +100,34 @@ pub fn print(screen: &mut Screen, rows: Vec<Row>, what: &str, as_json: bool) {
 }
 
 fn signature<'a>(parameters: impl Iterator<Item = (&'a str, bool)>) -> String {
-    let shown = parameters
-        .map(|(name, is_required)| if is_required { format!("{name}=") } else { format!("[{name}=]") });
+    let shown = parameters.map(|(name, is_required)| {
+        if is_required {
+            format!("{name}=")
+        } else {
+            format!("[{name}=]")
+        }
+    });
     shown.collect::<Vec<_>>().join(" ")
 }
 
-pub fn parameters(tool: &Tool) -> String {
-    signature(form::fields(tool.schema()).take(50).map(|field| (field.name, field.is_required)))
+pub fn parameters(tool: &ToolDefinition) -> String {
+    signature(
+        form::fields(tool.schema())
+            .take(50)
+            .map(|field| (field.name, field.is_required)),
+    )
 }
 
 pub fn arguments(prompt: &Prompt) -> String {
-    signature(prompt.arguments.iter().map(|argument| (&*argument.name, argument.required)))
+    signature(
+        prompt
+            .arguments
+            .iter()
+            .map(|argument| (&*argument.name, argument.required)),
+    )
 }
 
-pub fn servers(hub: &Hub) -> Vec<Row> {
+fn server_rows(hub: &Hub) -> Vec<Row> {
     let row = |server: &std::sync::Arc<crate::mcp::Server>| {
         let (offer, target) = (server.offer(), server.spec.definition.target());
         let state = match server.state() {
@@ -70,8 +138,12 @@ pub fn servers(hub: &Hub) -> Vec<Row> {
             State::NeedsLogin(_) => "needs login",
             State::Failed(_) => "failed",
         };
-        let revision = Some(&offer.revision).filter(|revision| !revision.is_empty());
-        let (tools, resources, prompts) = (offer.tools.len(), offer.resources.len(), offer.prompts.len());
+        let revision = Some(&offer.info.revision).filter(|revision| !revision.is_empty());
+        let (tools, resources, prompts) = (
+            offer.tools.len(),
+            offer.resources.len(),
+            offer.prompts.len(),
+        );
         let counts = || {
             format!(
                 "{}, {}, {}",
@@ -82,7 +154,9 @@ pub fn servers(hub: &Hub) -> Vec<Row> {
         };
         Row {
             name: server.name().into(),
-            facts: revision.map_or(state.into(), |revision| format!("{state}, MCP {revision}, {}", counts())),
+            facts: revision.map_or(state.into(), |revision| {
+                format!("{state}, MCP {revision}, {}", counts())
+            }),
             json: json!({
                 "name": server.name(), "state": state, "revision": revision, "target": target, "error": server.problem(),
                 "tools": tools, "resources": resources, "prompts": prompts,
@@ -93,27 +167,38 @@ pub fn servers(hub: &Hub) -> Vec<Row> {
     hub.servers().iter().map(row).collect()
 }
 
-pub fn tools(catalog: &Catalog, gate: &Gate) -> Vec<Row> {
+fn tool_rows(catalog: &Catalog, servers: &Servers) -> Vec<Row> {
     let rows = catalog.tools.iter().map(|entry| {
-        let standing = gate.standing(entry);
-        let approval = match standing {
-            Standing::Denied => "denied",
-            Standing::Allowed => "allowed",
-            Standing::ReadOnly => "read-only",
-            Standing::AutoApproved => "autoApprove",
-            Standing::Remembered => "always approved",
-            Standing::Asks => "asks first",
+        let permission = servers.permission(entry);
+        let approval = match permission {
+            Permission::Denied => "denied",
+            Permission::Allowed => "allowed",
+            Permission::ReadOnly => "read-only",
+            Permission::AutoApproved => "autoApprove",
+            Permission::Remembered => "always approved",
+            Permission::Asks => "asks first",
         };
-        let mut json = entry.tool.definition.clone();
-        (json["name"], json["tool"]) = (json!(entry.name), json!(entry.tool.name));
-        (json["server"], json["approval"]) = (json!(entry.server.name()), json!(standing));
-        let facts = format!("{} ({}, {approval})", parameters(&entry.tool), entry.server.name());
-        Row { name: entry.name.clone(), facts, description: entry.tool.description().into(), json }
+        let mut json = entry.definition.json.clone();
+        json["name"] = json!(entry.name);
+        json["tool"] = json!(entry.definition.name);
+        json["server"] = json!(entry.server.name());
+        json["approval"] = json!(permission);
+        let facts = format!(
+            "{} ({}, {approval})",
+            parameters(&entry.definition),
+            entry.server.name()
+        );
+        Row {
+            name: entry.name.clone(),
+            facts,
+            description: entry.definition.description().into(),
+            json,
+        }
     });
     rows.collect()
 }
 
-pub fn resources(catalog: &Catalog) -> Vec<Row> {
+fn resource_rows(catalog: &Catalog) -> Vec<Row> {
     let rows = catalog.resources().map(|(server, resource)| {
         let key = if resource.is_template { "uriTemplate" } else { "uri" };
         Row {
@@ -126,8 +211,8 @@ pub fn resources(catalog: &Catalog) -> Vec<Row> {
     rows.collect()
 }
 
-pub fn prompts(catalog: &Catalog) -> Vec<Row> {
-    let rows = catalog.prompts(commands::is_built_in).into_iter().map(|(name, server, prompt)| Row {
+fn prompt_rows(catalog: &Catalog, taken: &[&str]) -> Vec<Row> {
+    let rows = catalog.prompts(taken).into_iter().map(|CatalogPrompt { command: name, server, prompt }| Row {
         facts: format!("{} ({})", arguments(prompt), server.name()),
         description: prompt.description.clone(),
         json: json!({"name": name, "description": prompt.description, "arguments": prompt.arguments, "server": server.name()}),
@@ -137,8 +222,10 @@ pub fn prompts(catalog: &Catalog) -> Vec<Row> {
 }
 
 pub fn conversation(saved: &Saved) -> Row {
-    let (beginning, modified) =
-        (saved.beginning(), jiff::ZonedDateTime::try_from(saved.modified).unwrap_or_default());
+    let (beginning, modified) = (
+        saved.beginning(),
+        jiff::ZonedDateTime::try_from(saved.modified).unwrap_or_default(),
+    );
     Row {
         name: saved.id.clone(),
         facts: format!("{} {}", modified.strftime("%F %H:%M"), beginning.folder),

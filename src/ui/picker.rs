@@ -19,7 +19,10 @@ pub struct Picker {
 impl Picker {
     pub fn new(labels: &[String]) -> Self {
         Self {
-            labels: labels.iter().map(|label| foreign::one_line(label)).collect(),
+            labels: labels
+                .iter()
+                .map(|label| foreign::one_line(label))
+                .collect(),
             filter: String::new(),
             matches: (0..labels.len()).collect(),
             selected: 0,
@@ -33,16 +36,23 @@ impl Picker {
             return;
         }
         let lower_case = |index: &usize| self.labels[*index].to_lowercase();
-        let has_all_words =
-            |index: &usize| filter.split_whitespace().all(|word| lower_case(index).contains(word));
+        let has_all_words = |index: &usize| {
+            filter
+                .split_whitespace()
+                .all(|word| lower_case(index).contains(word))
+        };
         self.matches = (0..self.labels.len()).filter(has_all_words).collect();
-        self.matches.sort_by_key(|index| lower_case(index) != filter);
+        self.matches
+            .sort_by_key(|index| lower_case(index) != filter);
         self.filter = filter;
         self.selected = 0;
     }
 
     pub fn move_by(&mut self, rows: isize) {
-        self.selected = self.selected.saturating_add_signed(rows).min(self.matches.len().saturating_sub(1));
+        self.selected = self
+            .selected
+            .saturating_add_signed(rows)
+            .min(self.matches.len().saturating_sub(1));
     }
 
     /// The index of the selected label, unless nothing matches.
@@ -57,9 +67,20 @@ impl Picker {
             let mark = if position == self.selected { '>' } else { ' ' };
             format!("{mark} {}", self.labels[*index])
         };
-        let rows = self.matches.iter().enumerate().skip(first).take(ROWS).map(row);
-        let footer =
-            format!("  ({} of {}; type to filter, ↑↓ and Enter)", self.matches.len(), self.labels.len());
-        rows.chain([footer]).map(|row| format!("\n{}", layout.fit(&row))).collect()
+        let rows = self
+            .matches
+            .iter()
+            .enumerate()
+            .skip(first)
+            .take(ROWS)
+            .map(row);
+        let footer = format!(
+            "  ({} of {}; type to filter, ↑↓ and Enter)",
+            self.matches.len(),
+            self.labels.len()
+        );
+        rows.chain([footer])
+            .map(|row| format!("\n{}", layout.fit(&row)))
+            .collect()
     }
 }

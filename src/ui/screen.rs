@@ -9,6 +9,7 @@ use std::sync::Arc;
 use anstyle::{AnsiColor, Style};
 use textwrap::core::display_width;
 
+use super::exit;
 use crate::config::secrets::Secrets;
 use crate::config::variables::Variables;
 use crate::foreign;
@@ -46,10 +47,15 @@ impl Layout {
     }
 
     pub fn wrap(self, text: &str, indent: usize) -> Vec<String> {
-        let Some(width) = self.width else { return text.lines().map(String::from).collect() };
+        let Some(width) = self.width else {
+            return text.lines().map(String::from).collect();
+        };
         let options = textwrap::Options::new(width.saturating_sub(indent).max(8))
             .word_splitter(textwrap::WordSplitter::NoHyphenation);
-        textwrap::wrap(&text.replace('\t', "    "), options).into_iter().map(String::from).collect()
+        textwrap::wrap(&text.replace('\t', "    "), options)
+            .into_iter()
+            .map(String::from)
+            .collect()
     }
 
     /// Cuts a line to one row.
@@ -66,22 +72,38 @@ impl Layout {
     }
 }
 
+/// Both streams, and the terminal behind them if there is one.
 pub struct Screen {
     pub terminal: Option<Arc<Terminal>>,
     pub secrets: Secrets,
-    is_terminal: [bool; 2],
+    out: Device,
+    err: Device,
     is_dumb: bool,
     wants_colour: bool,
+    /// Finished lines that wait for the next paint.
     queued: String,
     live: Vec<String>,
 }
 
+/// Where one stream goes.
+struct Device {
+    writer: Box<dyn Write>,
+    is_terminal: bool,
+}
+
 impl Screen {
-    pub fn new(variables: &Variables) -> Self {
+    pub fn new(variables: &Variables, secrets: Secrets) -> Self {
         Self {
             terminal: Terminal::open().map(Arc::new),
-            secrets: Secrets::default(),
-            is_terminal: [io::stdout().is_terminal(), io::stderr().is_terminal()],
+            secrets,
+            out: Device {
+                writer: Box::new(io::stdout()),
+                is_terminal: io::stdout().is_terminal(),
+            },
+            err: Device {
+                writer: Box::new(io::stderr()),
+                is_terminal: io::stderr().is_terminal(),
+            },
             is_dumb: variables.real("TERM") == Some("dumb"),
             wants_colour: variables.real("NO_COLOR").is_none(),
             queued: String::new(),
@@ -89,8 +111,26 @@ impl Screen {
         }
     }
 
+    /// A screen whose streams are two files, as when both are redirected.
+    #[cfg(test)]
+    pub fn into_files(out: std::fs::File, err: std::fs::File) -> Self {
+        let device = |file| Device {
+            writer: Box::new(file),
+            is_terminal: false,
+        };
+        Self {
+            terminal: None,
+            out: device(out),
+            err: device(err),
+            ..Self::new(&Variables::from_process(), Secrets::default())
+        }
+    }
+
     pub fn is_terminal(&self, stream: Stream) -> bool {
-        self.is_terminal[stream as usize]
+        match stream {
+            Stream::Out => self.out.is_terminal,
+            Stream::Err => self.err.is_terminal,
+        }
     }
 
     /// Whether the cursor can be moved there.
@@ -99,7 +139,9 @@ impl Screen {
     }
 
     fn size(&self) -> (usize, usize) {
-        terminal_size::terminal_size().map_or((80, 24), |(width, height)| (width.0.into(), height.0.into()))
+        terminal_size::terminal_size().map_or((80, 24), |(width, height)| {
+            (width.0.into(), height.0.into())
+        })
     }
 
     pub fn layout(&self, stream: Stream) -> Layout {
@@ -120,7 +162,10 @@ impl Screen {
     }
 
     pub fn paint(&mut self, mut live: Vec<String>) {
-        let Some(stream) = [Stream::Out, Stream::Err].into_iter().find(|stream| self.is_rich(*stream)) else {
+        let Some(stream) = [Stream::Out, Stream::Err]
+            .into_iter()
+            .find(|stream| self.is_rich(*stream))
+        else {
             return;
         };
         if self.queued.is_empty() && live == self.live {
@@ -130,12 +175,18 @@ impl Screen {
         let (width, height) = self.size();
         let rows = |line: &String| display_width(line).div_ceil(width).max(1);
         let mut room = height.saturating_sub(1);
-        let fitting =
-            live.iter().rev().map_while(|line| room.checked_sub(rows(line)).map(|left| room = left)).count();
+        let fitting = live
+            .iter()
+            .rev()
+            .map_while(|line| room.checked_sub(rows(line)).map(|left| room = left))
+            .count();
         live.drain(..live.len() - fitting);
 
         let unchanged = if self.queued.is_empty() {
-            live.iter().zip(&self.live).take_while(|(new, old)| new == old).count()
+            live.iter()
+                .zip(&self.live)
+                .take_while(|(new, old)| new == old)
+                .count()
         } else {
             0
         };
@@ -156,34 +207,36 @@ impl Screen {
         self.send(stream, bytes);
     }
 
-    fn send(&self, stream: Stream, bytes: &[u8]) {
-        if stream == Stream::Err {
-            let _ = io::stderr().write_all(bytes);
+    fn send(&mut self, stream: Stream, bytes: &[u8]) {
+        let writer = match stream {
+            Stream::Out => &mut self.out.writer,
+            Stream::Err => &mut self.err.writer,
+        };
+        let outcome =
+            exit::blocking_write(|| writer.write_all(bytes).and_then(|()| writer.flush()));
+        // Nobody can be told that stderr has failed.
+        let (Err(error), Stream::Out) = (outcome, stream) else {
             return;
+        };
+        if error.kind() == io::ErrorKind::BrokenPipe {
+            exit::leave(0, self.terminal.as_deref());
         }
-        let mut out = io::stdout().lock();
-        match out.write_all(bytes).and_then(|()| out.flush()) {
-            Ok(()) => {}
-            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => self.exit(0),
-            Err(error) => {
-                let _ = writeln!(io::stderr(), "error: cannot write the output: {error}");
-                self.exit(1);
-            }
-        }
-    }
-
-    /// The watcher ends the servers, and the log is already written, so nothing else needs tidying.
-    fn exit(&self, status: i32) -> ! {
-        self.terminal.iter().for_each(|terminal| terminal.restore());
-        std::process::exit(status)
+        let _ = writeln!(self.err.writer, "error: cannot write the output: {error}");
+        exit::leave(1, self.terminal.as_deref());
     }
 
     /// Foreign text as safe lines: masked, cleaned, wrapped, and indented after the first.
     pub fn format(&self, stream: Stream, style: Style, lead: &str, text: &str) -> Vec<String> {
         let (layout, indent) = (self.layout(stream), display_width(lead));
-        let lines = layout.wrap(&foreign::clean(&self.secrets.mask(text)), indent).into_iter().enumerate();
+        let lines = layout
+            .wrap(&foreign::clean(&self.secrets.mask(text)), indent)
+            .into_iter()
+            .enumerate();
         let line = |(index, line)| {
-            layout.style(style, format!("{:indent$}{line}", if index == 0 { lead } else { "" }).trim_end())
+            layout.style(
+                style,
+                format!("{:indent$}{line}", if index == 0 { lead } else { "" }).trim_end(),
+            )
         };
         lines.map(line).collect()
     }
@@ -202,14 +255,31 @@ impl Screen {
         self.show(Stream::Err, DIM, "", text);
     }
 
+    pub fn warn(&mut self, text: &str) {
+        self.show(Stream::Err, WARNING, "! ", text);
+    }
+
     pub fn error(&mut self, error: &anyhow::Error) {
-        self.show(Stream::Err, ERROR, "", &format!("error: {error:#}").replace('\n', "\n  "));
+        self.show(
+            Stream::Err,
+            ERROR,
+            "",
+            &format!("error: {error:#}").replace('\n', "\n  "),
+        );
     }
 
     /// Foreign text on stdout with its lines left whole, for copying.
     pub fn print(&mut self, text: &str) {
         let text = foreign::clean(text);
-        self.write(Stream::Out, if text.ends_with('\n') { text } else { text + "\n" }.as_bytes());
+        self.write(
+            Stream::Out,
+            if text.ends_with('\n') {
+                text
+            } else {
+                text + "\n"
+            }
+            .as_bytes(),
+        );
     }
 
     /// Data that was asked for. It stays exact unless it is going to the terminal.
@@ -224,16 +294,12 @@ impl Screen {
     }
 
     pub fn json(&mut self, value: &impl serde::Serialize) {
-        self.write(Stream::Out, (foreign::pretty_json(value) + "\n").as_bytes());
+        self.json_text(&serde_json::to_string_pretty(value).unwrap_or_default());
     }
-}
 
-/// For a way out on which the editor may still hold the terminal.
-pub fn release(terminal: Option<&Terminal>, is_rich: bool) {
-    if let Some(terminal) = terminal {
-        terminal.restore();
-        let bracketed_paste_off = if is_rich { "\x1b[?2004l" } else { "" };
-        let _ = writeln!(io::stderr(), "{bracketed_paste_off}");
+    /// JSON that is already serialised. Escaping keeps its meaning, and makes it safe to show.
+    pub fn json_text(&mut self, json: &str) {
+        self.write(Stream::Out, (foreign::escape(json) + "\n").as_bytes());
     }
 }
 
@@ -242,7 +308,8 @@ pub struct LogWriter(pub Secrets);
 
 impl Write for LogWriter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        io::stderr().write_all(foreign::clean(&self.0.mask(&String::from_utf8_lossy(bytes))).as_bytes())?;
+        io::stderr()
+            .write_all(foreign::clean(&self.0.mask(&String::from_utf8_lossy(bytes))).as_bytes())?;
         Ok(bytes.len())
     }
 

@@ -1,308 +1,567 @@
-//! How the core's events look.
+//! How the core's events look at a terminal, or in a log of its two streams.
+//!
+//! The answer goes to stdout, and all else to stderr. Text that is still arriving is a [`Flow`]. Beneath it,
+//! or in its place, stand the live lines: a spinner for what is being waited for, and each call's progress.
 
 use std::time::Instant;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::markdown::MarkdownStream;
 use super::screen::{ACCENT, DIM, ERROR, Layout, Screen, Stream, WARNING};
-use crate::config::cli::{AnswerMode, Options};
-use crate::event::Event;
+use crate::config::options::{AnswerMode, Detail, Options};
+use crate::event::{Answer, AnswerSource, Event};
 use crate::foreign::{self, Cleaner};
-use crate::text::{byte_size, count, shorten};
+use crate::text::{byte_size, count, prefix, shorten};
 
 const SPINNER: [char; 10] = ['⠋', '⠙', '⠹', '⠸', '⠼', '⠴', '⠦', '⠧', '⠇', '⠏'];
 const RESULT_LINES: usize = 8;
 const RESULT_BYTES: usize = 800;
+const PROGRESS_CELLS: usize = 12;
+const REASONING_MARGIN: &str = "┆ ";
 
+/// What stdout is for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Audience {
+    Chat,
+    /// A script may read it, and wants the answer alone.
+    OneAnswer,
+}
+
+/// Shows events as they come.
 pub struct View {
-    is_json: bool,
-    /// For `ask` into a pipe. Only a reply's end tells an answer from a remark before a call.
+    /// Whether text waits for the end of its reply, which alone tells an answer from a remark before a call.
     holds_text: bool,
     answer_mode: AnswerMode,
-    shows_activity: bool,
-    shows_whole: bool,
+    detail: Detail,
     flow: Option<Flow>,
-    status: Option<(String, Instant)>,
-    /// For each tool that is running.
-    progress: Vec<(String, String)>,
-    /// The call that was shown last, whose result needs no name.
-    last_call: Option<String>,
+    wait: Option<Wait>,
+    progress: Vec<ProgressLine>,
+    /// The id of the call on the line above, if that line is a call. Its result needs no name.
+    call_above: Option<String>,
+}
+
+/// What is being waited for.
+struct Wait {
+    text: String,
+    detail: Option<String>,
+    since: Instant,
+}
+
+struct ProgressLine {
+    call_id: Option<String>,
+    text: String,
 }
 
 /// Text that is still arriving.
 struct Flow {
-    is_reasoning: bool,
+    voice: Voice,
     cleaner: Cleaner,
     /// What has not been rendered, or for a pipe, written.
     unseen: String,
     markdown: MarkdownStream,
-    ends_line: bool,
+    is_mid_line: bool,
+    /// Whether any of it is beyond repainting.
     has_printed: bool,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Voice {
+    Reply,
+    Reasoning,
+}
+
 impl View {
-    pub fn new(options: &Options, is_ask: bool, screen: &Screen) -> Self {
+    pub fn new(options: &Options, audience: Audience, screen: &Screen) -> Self {
+        let answer_mode = options.turn.answer;
+        let wants_answer_alone = audience == Audience::OneAnswer || answer_mode != AnswerMode::Both;
         Self {
-            is_json: is_ask && options.json,
-            holds_text: (is_ask && !screen.is_terminal(Stream::Out))
-                || options.answer != AnswerMode::Both && !screen.is_terminal(Stream::Out),
-            answer_mode: options.answer,
-            shows_activity: !options.quiet && options.answer != AnswerMode::Model,
-            shows_whole: options.verbose > 0,
+            holds_text: wants_answer_alone && !screen.is_terminal(Stream::Out),
+            answer_mode,
+            detail: if answer_mode == AnswerMode::Model {
+                Detail::Quiet
+            } else {
+                options.output.detail
+            },
             flow: None,
-            status: None,
+            wait: None,
             progress: Vec::new(),
-            last_call: None,
+            call_above: None,
         }
     }
 
     pub fn show(&mut self, event: Event, screen: &mut Screen) {
-        if let Event::Status { text } = event {
-            // The clock goes on while only the detail after the colon changes.
-            let same = self.status.take().filter(|(old, _)| old.split(':').next() == text.split(':').next());
-            self.status = Some((text, same.map_or_else(Instant::now, |(_, since)| since)));
-            return;
-        }
-        if self.is_json {
-            let is_ours = matches!(
-                event,
-                Event::Notice { .. } | Event::Warning { .. } | Event::Error { .. } | Event::Frame { .. }
-            );
-            let line = if is_ours { screen.secrets.mask_value(json!(event)) } else { json!(event) };
-            screen.write(Stream::Out, (foreign::escape(&line.to_string()) + "\n").as_bytes());
-            if !matches!(event, Event::Warning { .. }) {
-                return;
-            }
-        }
         match event {
-            Event::Text { text } => self.extend(false, &text, screen),
-            Event::Reasoning { text } if self.shows_activity => self.extend(true, &text, screen),
+            Event::Status { text, detail } => {
+                let same = self.wait.take().filter(|wait| wait.text == text);
+                self.wait = Some(Wait {
+                    text,
+                    detail,
+                    since: same.map_or_else(Instant::now, |wait| wait.since),
+                });
+            }
+            Event::Text { text } => self.extend(Voice::Reply, &text, screen),
             Event::Retract { text } => self.retract(&text, screen),
-            Event::Reply { tool_calls: 0, .. }
-                if self.holds_text && self.flow.as_ref().is_some_and(|flow| !flow.is_reasoning) =>
-            {
-                self.flow = None
-            }
             Event::Reply { tool_calls, .. } => {
+                // Held text that is the answer comes again as that.
+                self.flow.take_if(|flow| {
+                    self.holds_text && flow.voice == Voice::Reply && tool_calls == 0
+                });
                 self.end_flow(screen);
-                self.last_call = (tool_calls > 0).then(String::new);
             }
-            Event::Answer { text, .. } => {
+            Event::Answer(Answer { text, source, .. }) => {
                 self.end_flow(screen);
-                let is_from_tools = self.answer_mode == AnswerMode::Tools && self.last_call.is_some();
-                if self.holds_text || is_from_tools {
+                if self.holds_text || source == AnswerSource::Tools {
                     screen.print(&text);
                 }
             }
-            Event::Progress { tool, progress, total, message } if self.shows_activity => {
-                self.progress(tool, progress, total, message, screen)
-            }
-            other => self.activity(other, screen),
-        }
-    }
-
-    fn activity(&mut self, event: Event, screen: &mut Screen) {
-        let (style, lead, text) = match event {
-            Event::Warning { text } => (WARNING, "! ", text),
-            Event::Frame { server, text } => (DIM, "", foreign::escape(&format!("{server} {text}"))),
-            _ if !self.shows_activity => return,
-            Event::Notice { text } => (DIM, "", text),
+            Event::Warning { text } => self.line(WARNING, "! ", &text, screen),
+            Event::Frame { server, text } => self.line(
+                DIM,
+                "",
+                &foreign::escape(&format!("{server} {text}")),
+                screen,
+            ),
+            // The console shows an error, once the work has ended.
+            Event::Error { .. } => {}
+            _ if self.detail == Detail::Quiet => {}
+            Event::Reasoning { text } => self.extend(Voice::Reasoning, &text, screen),
+            Event::Notice { text } => self.line(DIM, "", &text, screen),
             Event::Attached { name, bytes } => {
-                (DIM, "+ ", format!("attached {} ({})", foreign::one_line(&name), byte_size(bytes)))
+                self.line(
+                    DIM,
+                    "+ ",
+                    &format!(
+                        "attached {} ({})",
+                        foreign::one_line(&name),
+                        byte_size(bytes)
+                    ),
+                    screen,
+                );
             }
-            Event::ToolCall { id, name, arguments, auto_approved, .. } => {
-                self.last_call = Some(id);
-                (
+            Event::ToolCall {
+                id,
+                name,
+                arguments,
+                auto_approved,
+                ..
+            } => {
+                let mark = if auto_approved { " (autoApprove)" } else { "" };
+                self.line(
                     ACCENT,
                     "→ ",
-                    format!(
-                        "{name} {}{}",
-                        self.arguments(&arguments),
-                        if auto_approved { " (autoApprove)" } else { "" }
-                    ),
-                )
+                    &format!("{name} {}{mark}", self.arguments(&arguments)),
+                    screen,
+                );
+                self.call_above = Some(id);
             }
-            Event::ToolResult { id, name, text, is_error } => {
-                self.progress.retain(|(tool, _)| !name.ends_with(tool));
-                if self.answer_mode == AnswerMode::Tools && !is_error {
-                    return;
-                }
-                let name = if self.last_call.replace(String::new()) == Some(id) {
+            Event::Progress {
+                id,
+                tool,
+                progress,
+                total,
+                message,
+            } => {
+                let text = format!(
+                    "{} {tool} {}",
+                    amount(progress, total),
+                    message.unwrap_or_default()
+                );
+                self.update_progress(
+                    ProgressLine {
+                        call_id: id,
+                        text: foreign::one_line(&text),
+                    },
+                    screen,
+                );
+            }
+            Event::ToolResult {
+                id,
+                name,
+                text,
+                is_error,
+            } => {
+                self.progress
+                    .retain(|line| line.call_id.as_ref() != Some(&id));
+                let name = if self.call_above.take() == Some(id) {
                     String::new()
                 } else {
                     format!("{name}: ")
                 };
-                let (style, lead) = if is_error { (ERROR, "✗ ") } else { (DIM, "← ") };
-                (style, lead, name + &self.excerpt(&screen.secrets.mask(&text)))
+                let excerpt = name + &self.excerpt(&screen.secrets.mask(&text));
+                if is_error {
+                    self.line(ERROR, "✗ ", &excerpt, screen);
+                } else if self.answer_mode != AnswerMode::Tools {
+                    self.line(DIM, "← ", &excerpt, screen);
+                }
             }
-            _ => return,
-        };
+        }
+    }
+
+    fn line(&mut self, style: anstyle::Style, lead: &str, text: &str, screen: &mut Screen) {
         self.end_flow(screen);
-        screen.queue(Stream::Err, screen.format(Stream::Err, style, lead, &text));
+        screen.queue(Stream::Err, screen.format(Stream::Err, style, lead, text));
     }
 
     fn arguments(&self, arguments: &Value) -> String {
-        foreign::escape(&shorten(
-            &arguments.to_string(),
-            if self.shows_whole { usize::MAX } else { RESULT_BYTES },
-        ))
+        let limit = if self.detail >= Detail::WholeResults {
+            usize::MAX
+        } else {
+            RESULT_BYTES
+        };
+        foreign::escape(&shorten(&arguments.to_string(), limit))
     }
 
     fn excerpt(&self, text: &str) -> String {
-        let start = crate::text::prefix(text, RESULT_BYTES)
+        let start: String = prefix(text, RESULT_BYTES)
             .split_inclusive('\n')
             .take(RESULT_LINES)
-            .collect::<String>();
-        if self.shows_whole || start.len() >= text.trim_end().len() {
+            .collect();
+        if self.detail >= Detail::WholeResults || start.len() >= text.trim_end().len() {
             return text.trim_end().into();
         }
+        let lines = count(text.lines().count(), "line");
         format!(
-            "{}…\n({}, {} in all; -v shows them)",
+            "{}…\n({lines}, {} in all; -v shows them)",
             start.trim_end(),
-            count(text.lines().count(), "line"),
             byte_size(text.len())
         )
     }
 
-    fn progress(
-        &mut self,
-        tool: String,
-        done: f64,
-        total: Option<f64>,
-        message: Option<String>,
-        screen: &mut Screen,
-    ) {
-        const CELLS: usize = 12;
-        let amount = match total.filter(|total| *total > 0.0) {
-            Some(total) => {
-                let filled = ((done / total).clamp(0.0, 1.0) * CELLS as f64) as usize;
-                format!("[{}{}] {done}/{total}", "█".repeat(filled), "░".repeat(CELLS - filled))
-            }
-            None => done.to_string(),
-        };
-        let line = foreign::one_line(&format!("{amount} {tool} {}", message.unwrap_or_default()));
-        let known = self.progress.iter().position(|(name, _)| *name == tool);
+    fn update_progress(&mut self, line: ProgressLine, screen: &mut Screen) {
+        let known = self
+            .progress
+            .iter_mut()
+            .find(|known| known.call_id == line.call_id);
         // In a log, a line is worth printing only where the bar or the message has moved.
-        let without_digits = |line: &str| line.replace(|c: char| c.is_ascii_digit() || c == '.', "");
-        if !screen.is_rich(Stream::Err)
-            && known.is_none_or(|at| without_digits(&self.progress[at].1) != without_digits(&line))
-        {
-            screen.queue(Stream::Err, [format!("  {line}")]);
+        let without_digits = |line: &ProgressLine| {
+            line.text
+                .replace(|c: char| c.is_ascii_digit() || c == '.', "")
+        };
+        let has_moved = known
+            .as_ref()
+            .is_none_or(|known| without_digits(known) != without_digits(&line));
+        if has_moved && !screen.is_rich(Stream::Err) {
+            screen.queue(Stream::Err, [format!("  {}", line.text)]);
         }
         match known {
-            Some(at) => self.progress[at].1 = line,
-            None => self.progress.push((tool, line)),
+            Some(known) => *known = line,
+            None => self.progress.push(line),
         }
     }
 
-    fn extend(&mut self, is_reasoning: bool, text: &str, screen: &mut Screen) {
-        if self.flow.as_ref().is_some_and(|flow| flow.is_reasoning != is_reasoning) {
+    fn extend(&mut self, voice: Voice, text: &str, screen: &mut Screen) {
+        if self.flow.as_ref().is_some_and(|flow| flow.voice != voice) {
             self.end_flow(screen);
         }
-        let flow = self.flow.get_or_insert_with(|| Flow {
-            is_reasoning,
-            cleaner: Cleaner::default(),
-            unseen: String::new(),
-            markdown: MarkdownStream::default(),
-            ends_line: true,
-            has_printed: false,
-        });
+        let flow = self.flow.get_or_insert_with(|| Flow::new(voice));
         flow.unseen += &flow.cleaner.clean(text);
     }
 
     /// What is already in the scrollback cannot be taken back, so it is labelled instead.
     fn retract(&mut self, reasoning: &str, screen: &mut Screen) {
-        if self.flow.as_ref().is_some_and(|flow| !flow.is_reasoning && flow.has_printed) {
-            self.end_flow(screen);
-            let label =
-                screen.format(Stream::Err, DIM, "", "(That was the model's thinking. Its answer follows.)");
-            return screen.queue(Stream::Err, label);
+        if self
+            .flow
+            .as_ref()
+            .is_some_and(|flow| flow.voice == Voice::Reply && flow.has_printed)
+        {
+            return self.line(
+                DIM,
+                "",
+                "(That was the model's thinking. Its answer follows.)",
+                screen,
+            );
         }
-        self.flow.take_if(|flow| !flow.is_reasoning);
-        if self.shows_activity {
-            self.extend(true, reasoning, screen);
-        }
+        self.flow.take_if(|flow| flow.voice == Voice::Reply);
+        self.show(
+            Event::Reasoning {
+                text: reasoning.into(),
+            },
+            screen,
+        );
     }
 
-    /// Passes on what has arrived, and returns the lines that may still change.
-    fn advance(&mut self, screen: &mut Screen) -> Vec<String> {
-        let Some(flow) = self.flow.as_mut().filter(|flow| flow.is_reasoning || !self.holds_text) else {
-            return Vec::new();
-        };
-        let stream = if flow.is_reasoning { Stream::Err } else { Stream::Out };
-        let (layout, text) = (screen.layout(stream), std::mem::take(&mut flow.unseen));
-        if !screen.is_rich(stream) {
-            if !text.is_empty() {
-                flow.ends_line = text.ends_with('\n');
-                flow.has_printed = true;
-                screen.write(stream, text.as_bytes());
-            }
-            return Vec::new();
-        }
-        let layout = Layout {
-            has_colour: layout.has_colour && !flow.is_reasoning,
-            width: layout.width.map(|width| width - usize::from(flow.is_reasoning).min(width / 4) * 2),
-        };
-        let (finished, tail) = (flow.markdown.push(&text, layout), flow.markdown.tail(layout));
-        flow.has_printed |= !finished.is_empty();
-        screen.queue(stream, flow.decorate(finished, screen));
-        flow.decorate(tail, screen)
+    /// The flow, unless its text is being held.
+    fn visible_flow(&mut self) -> Option<&mut Flow> {
+        self.flow
+            .as_mut()
+            .filter(|flow| flow.voice == Voice::Reasoning || !self.holds_text)
     }
 
     fn end_flow(&mut self, screen: &mut Screen) {
-        let tail = self.advance(screen);
-        let Some(mut flow) = self.flow.take() else { return };
-        let stream = if flow.is_reasoning { Stream::Err } else { Stream::Out };
-        if flow.is_reasoning && screen.is_rich(stream) {
-            screen.queue(stream, tail);
-        } else if !flow.is_reasoning && self.holds_text {
-            if self.shows_activity {
-                screen.queue(Stream::Err, screen.format(Stream::Err, DIM, "", &flow.unseen));
-            }
-        } else if screen.is_rich(stream) {
-            screen.queue(stream, std::mem::take(&mut flow.markdown).finish(screen.layout(stream)));
-        } else if !flow.ends_line {
-            screen.write(stream, b"\n");
+        let is_held = self.visible_flow().is_none();
+        let Some(flow) = self.flow.take() else { return };
+        if !is_held {
+            flow.finish(screen);
+        } else if self.detail != Detail::Quiet {
+            // Held text that is not the answer was a remark.
+            screen.queue(
+                Stream::Err,
+                screen.format(Stream::Err, DIM, "", &flow.unseen),
+            );
         }
     }
 
+    /// Brings the screen up to date.
     pub fn paint(&mut self, screen: &mut Screen) {
-        let mut live = self.advance(screen);
-        let is_writing = self.flow.as_ref().is_some_and(|flow| flow.is_reasoning || !self.holds_text);
-        if let Some((text, since)) =
-            self.status.as_ref().filter(|_| screen.is_rich(Stream::Err) && !is_writing)
-        {
-            let (layout, waited) = (screen.layout(Stream::Err), since.elapsed());
-            let spinner = SPINNER[(waited.as_millis() / 100) as usize % SPINNER.len()];
-            let seconds =
-                if waited.as_secs() < 2 { String::new() } else { format!("{} s ", waited.as_secs()) };
-            let status = format!("{spinner} {seconds}{}", foreign::one_line(&screen.secrets.mask(text)));
-            let lines = [status].into_iter().chain(self.progress.iter().map(|(_, line)| format!("  {line}")));
-            live.extend(lines.map(|line| layout.style(DIM, &layout.fit(&line))));
-        }
+        let live = match self.visible_flow() {
+            Some(flow) => flow.advance(screen),
+            None => self.waiting_lines(screen),
+        };
         screen.paint(live);
     }
 
-    /// Leaves nothing live, before a question or the prompt.
+    fn waiting_lines(&self, screen: &Screen) -> Vec<String> {
+        let Some(wait) = self.wait.as_ref().filter(|_| screen.is_rich(Stream::Err)) else {
+            return Vec::new();
+        };
+        let waited = wait.since.elapsed();
+        let spinner = SPINNER[(waited.as_millis() / 100) as usize % SPINNER.len()];
+        let seconds = if waited.as_secs() < 2 {
+            String::new()
+        } else {
+            format!("{} s ", waited.as_secs())
+        };
+        let detail = wait
+            .detail
+            .as_ref()
+            .map(|detail| format!(": {detail}"))
+            .unwrap_or_default();
+        let words = foreign::one_line(&screen.secrets.mask(&format!("{}{detail}", wait.text)));
+        let progress = self.progress.iter().map(|line| format!("  {}", line.text));
+        let layout = screen.layout(Stream::Err);
+        [format!("{spinner} {seconds}{words}")]
+            .into_iter()
+            .chain(progress)
+            .map(|line| layout.style(DIM, &layout.fit(&line)))
+            .collect()
+    }
+
+    /// Leaves nothing live, before a question.
     pub fn pause(&mut self, screen: &mut Screen) {
         self.end_flow(screen);
         screen.paint(Vec::new());
     }
 
+    /// Leaves nothing live, and nothing that is waited for.
     pub fn finish(&mut self, screen: &mut Screen) {
         self.pause(screen);
-        self.status = None;
+        self.wait = None;
         self.progress.clear();
     }
 }
 
+/// A bar where the total is known, and otherwise the bare number.
+fn amount(done: f64, total: Option<f64>) -> String {
+    let Some(total) = total.filter(|total| *total > 0.0) else {
+        return done.to_string();
+    };
+    let filled = ((done / total).clamp(0.0, 1.0) * PROGRESS_CELLS as f64) as usize;
+    format!(
+        "[{}{}] {done}/{total}",
+        "█".repeat(filled),
+        "░".repeat(PROGRESS_CELLS - filled)
+    )
+}
+
 impl Flow {
-    fn decorate(&self, lines: Vec<String>, screen: &Screen) -> Vec<String> {
-        if !self.is_reasoning {
+    fn new(voice: Voice) -> Self {
+        Self {
+            voice,
+            cleaner: Cleaner::default(),
+            unseen: String::new(),
+            markdown: MarkdownStream::default(),
+            is_mid_line: false,
+            has_printed: false,
+        }
+    }
+
+    fn stream(&self) -> Stream {
+        match self.voice {
+            Voice::Reply => Stream::Out,
+            Voice::Reasoning => Stream::Err,
+        }
+    }
+
+    /// Reasoning has a margin, and no colour of its own.
+    fn layout(&self, screen: &Screen) -> Layout {
+        let layout = screen.layout(self.stream());
+        match self.voice {
+            Voice::Reply => layout,
+            Voice::Reasoning => {
+                let width = layout.width.map(|width| {
+                    width
+                        .saturating_sub(REASONING_MARGIN.chars().count())
+                        .max(1)
+                });
+                Layout {
+                    has_colour: false,
+                    width,
+                }
+            }
+        }
+    }
+
+    /// Passes on what has arrived, and returns the lines that may still change.
+    fn advance(&mut self, screen: &mut Screen) -> Vec<String> {
+        let text = std::mem::take(&mut self.unseen);
+        if !screen.is_rich(self.stream()) {
+            if !text.is_empty() {
+                self.is_mid_line = !text.ends_with('\n');
+                self.has_printed = true;
+                screen.write(self.stream(), text.as_bytes());
+            }
+            return Vec::new();
+        }
+        let layout = self.layout(screen);
+        let finished = self.markdown.push(&text, layout);
+        self.has_printed |= !finished.is_empty();
+        screen.queue(self.stream(), self.with_margin(finished, screen));
+        let tail = self.markdown.tail(layout);
+        self.with_margin(tail, screen)
+    }
+
+    fn finish(mut self, screen: &mut Screen) {
+        self.advance(screen);
+        if screen.is_rich(self.stream()) {
+            let rest = std::mem::take(&mut self.markdown).finish(self.layout(screen));
+            screen.queue(self.stream(), self.with_margin(rest, screen));
+        } else if self.is_mid_line {
+            screen.write(self.stream(), b"\n");
+        }
+    }
+
+    fn with_margin(&self, lines: Vec<String>, screen: &Screen) -> Vec<String> {
+        if self.voice == Voice::Reply {
             return lines;
         }
         let layout = screen.layout(Stream::Err);
-        lines.iter().map(|line| layout.style(DIM, &format!("┆ {line}"))).collect()
+        lines
+            .iter()
+            .map(|line| layout.style(DIM, &format!("{REASONING_MARGIN}{line}")))
+            .collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::message::Usage;
+
+    /// What stdout and stderr get, with a paint after each event.
+    fn shown(audience: Audience, events: Vec<Event>) -> [String; 2] {
+        let files = [(); 2].map(|()| tempfile::NamedTempFile::new().unwrap());
+        let mut screen = Screen::into_files(files[0].reopen().unwrap(), files[1].reopen().unwrap());
+        let mut view = View::new(&Options::default(), audience, &screen);
+        for event in events {
+            view.show(event, &mut screen);
+            view.paint(&mut screen);
+        }
+        view.finish(&mut screen);
+        files.map(|file| std::fs::read_to_string(file).unwrap())
+    }
+
+    fn text(text: &str) -> Event {
+        Event::Text { text: text.into() }
+    }
+
+    fn reply(tool_calls: usize) -> Event {
+        Event::Reply {
+            tool_calls,
+            usage: Usage::default(),
+        }
+    }
+
+    fn answer(text: &str) -> Event {
+        Event::Answer(Answer {
+            text: text.into(),
+            usage: Usage::default(),
+            incomplete: None,
+            source: AnswerSource::Model,
+        })
+    }
+
+    fn call(id: &str) -> Event {
+        Event::ToolCall {
+            id: id.into(),
+            name: "look".into(),
+            server: None,
+            arguments: json!({}),
+            auto_approved: false,
+        }
+    }
+
+    fn result(id: &str) -> Event {
+        Event::ToolResult {
+            id: id.into(),
+            name: "look".into(),
+            text: format!("seen {id}"),
+            is_error: false,
+        }
+    }
+
+    #[test]
+    fn a_remark_before_a_call_is_kept_out_of_a_scripts_answer() {
+        let events = vec![
+            text("Let me see."),
+            reply(1),
+            text("Done."),
+            reply(0),
+            answer("Done."),
+        ];
+        assert_eq!(
+            shown(Audience::OneAnswer, events.clone()),
+            ["Done.\n", "Let me see.\n"]
+        );
+        assert_eq!(shown(Audience::Chat, events), ["Let me see.\nDone.\n", ""]);
+    }
+
+    #[test]
+    fn a_result_is_named_unless_its_call_is_on_the_line_above() {
+        let [_, err] = shown(
+            Audience::Chat,
+            vec![call("a"), call("b"), result("b"), result("a")],
+        );
+        assert_eq!(err, "→ look {}\n→ look {}\n← seen b\n← look: seen a\n");
+    }
+
+    #[test]
+    fn two_calls_of_one_tool_each_have_their_own_progress() {
+        let progress = |id: &str| Event::Progress {
+            id: Some(id.into()),
+            tool: "look".into(),
+            progress: 1.0,
+            total: None,
+            message: None,
+        };
+        let [_, err] = shown(
+            Audience::Chat,
+            vec![progress("a"), progress("b"), progress("a")],
+        );
+        assert_eq!(err, "  1 look\n  1 look\n");
+    }
+
+    #[test]
+    fn text_that_was_thinking_is_withdrawn_or_else_labelled() {
+        let events = vec![
+            text("Hm."),
+            Event::Retract { text: "Hm.".into() },
+            text("Teal."),
+            reply(0),
+            answer("Teal."),
+        ];
+        assert_eq!(
+            shown(Audience::OneAnswer, events.clone()),
+            ["Teal.\n", "Hm.\n"]
+        );
+        assert_eq!(
+            shown(Audience::Chat, events),
+            [
+                "Hm.\nTeal.\n",
+                "(That was the model's thinking. Its answer follows.)\n"
+            ]
+        );
     }
 }

@@ -1,5 +1,7 @@
 //! The time and SQLite servers, and serving over HTTP.
 
+mod sqlite;
+
 use crate::support::*;
 
 fn desk_with(args: &[&str]) -> Desk {
@@ -33,7 +35,13 @@ fn times_convert_across_daylight_saving() {
     has(&convert("2026-03-08 02:30").exits(1).out, "does not exist");
     has(&convert("2026-11-01 01:30").exits(0).out, "occurs twice");
     has(&convert("25:00").exits(1).out, "HH:MM");
-    has(&desk.run(&["call", "get_current_time", "timezone=New Yrok"]).exits(1).out, "America/New_York");
+    has(
+        &desk
+            .run(&["call", "get_current_time", "timezone=New Yrok"])
+            .exits(1)
+            .out,
+        "America/New_York",
+    );
 }
 
 #[test]
@@ -56,44 +64,69 @@ fn sqlite_itself_refuses_what_a_tool_may_not_do() {
         query(&desk, "read_query", sql).exits(1);
         query(&desk, "create_table", sql).exits(1);
     }
-    other_files.iter().for_each(|sql| drop(query(&desk, "write_query", sql).exits(1)));
+    other_files
+        .iter()
+        .for_each(|sql| drop(query(&desk, "write_query", sql).exits(1)));
     assert!(!desk.folder.join("other.db").exists());
     assert_eq!(
-        query(&desk, "read_query", "WITH m AS (SELECT * FROM memes) SELECT count(*) n FROM m;").out,
+        query(
+            &desk,
+            "read_query",
+            "WITH m AS (SELECT * FROM memes) SELECT count(*) n FROM m;"
+        )
+        .out,
         "[{\"n\":3}]\n"
     );
-    has(&desk.ok(&["call", "describe_table", "table_name=students"]), "enrollment_date");
-    desk.run(&["call", "describe_table", "table_name=x'); DROP TABLE memes; --"]).exits(1);
-}
-
-#[test]
-fn sqlite_bounds_rows_and_time() {
-    let desk = desk_with(&["sqlite"]);
-    let endless = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT";
     has(
-        &query(&desk, "read_query", &format!("{endless} i, i FROM n")).exits(0).out,
-        "cut to its first 1000 rows. Use LIMIT and OFFSET, or a narrower query.\n[{\"i\":1,\"i:2\":1}",
+        &desk.ok(&["call", "describe_table", "table_name=students"]),
+        "enrollment_date",
     );
-    has(&query(&desk, "read_query", &format!("{endless} max(i) FROM n")).exits(1).out, "time limit");
+    desk.run(&[
+        "call",
+        "describe_table",
+        "table_name=x'); DROP TABLE memes; --",
+    ])
+    .exits(1);
 }
 
 #[test]
 fn a_missing_database_is_made_only_by_a_write() {
     let desk = desk_with(&["sqlite", "--db-path", "new.db"]);
     query(&desk, "write_query", "INSERT INTO t VALUES (1)").exits(1);
-    has(&desk.run(&["call", "list_tables"]).exits(1).out, "is missing");
-    query(&desk, "create_table", "CREATE TABLE t (id INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT UNIQUE)")
-        .exits(0);
-    has(&query(&desk, "write_query", "INSERT INTO t (name) VALUES ('a'), ('b')").out, "2 rows changed");
+    has(
+        &desk.run(&["call", "list_tables"]).exits(1).out,
+        "is missing",
+    );
+    query(
+        &desk,
+        "create_table",
+        "CREATE TABLE t (id INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT UNIQUE)",
+    )
+    .exits(0);
+    has(
+        &query(
+            &desk,
+            "write_query",
+            "INSERT INTO t (name) VALUES ('a'), ('b')",
+        )
+        .out,
+        "2 rows changed",
+    );
     assert_eq!(desk.ok(&["call", "list_tables"]), "[{\"name\":\"t\"}]\n");
     has(
         &desk
-            .pipe(&[], "/call append_insight insight='Tea sells'\n/resources memo://insights\n")
+            .pipe(
+                &[],
+                "/call append_insight insight='Tea sells'\n/resources memo://insights\n",
+            )
             .exits(0)
             .out,
         "- Tea sells",
     );
-    lacks(&desk_with(&["sqlite", "--read-only"]).ok(&["tools"]), "write_query");
+    lacks(
+        &desk_with(&["sqlite", "--read-only"]).ok(&["tools"]),
+        "write_query",
+    );
 }
 
 #[test]
@@ -104,8 +137,9 @@ fn twenty_clients_share_one_server() {
         for client in 0..20 {
             let (desk, url) = (&desk, &url);
             scope.spawn(move || {
-                let insert =
-                    format!("query=INSERT INTO students (name) VALUES ('client {client}') RETURNING name");
+                let insert = format!(
+                    "query=INSERT INTO students (name) VALUES ('client {client}') RETURNING name"
+                );
                 assert_eq!(
                     parse(&desk.ok(&["--connect", url, "call", "write_query", &insert])),
                     json!([{"name": format!("client {client}")}])
@@ -113,14 +147,27 @@ fn twenty_clients_share_one_server() {
             });
         }
     });
-    has(&desk.ok(&["--connect", &url, "call", "read_query", "query=SELECT count(*) FROM students"]), ":24}");
+    has(
+        &desk.ok(&[
+            "--connect",
+            &url,
+            "call",
+            "read_query",
+            "query=SELECT count(*) FROM students",
+        ]),
+        ":24}",
+    );
 }
 
 #[test]
 fn http_refuses_foreign_pages_and_missing_tokens() {
     let mut desk = Desk::new();
-    desk.run(&["serve", "time", "--http", "0.0.0.0:0"]).exits(1).says("HOBNOB_HTTP_TOKEN");
-    let (_server, url) = desk.set("HOBNOB_HTTP_TOKEN", "open-sesame").serve(&["time"], "0");
+    desk.run(&["serve", "time", "--http", "0.0.0.0:0"])
+        .exits(1)
+        .says("HOBNOB_HTTP_TOKEN");
+    let (_server, url) = desk
+        .set("HOBNOB_HTTP_TOKEN", "open-sesame")
+        .serve(&["time"], "0");
     assert!(url.starts_with("http://127.0.0.1:"));
     for (header, status) in [
         (("origin", "https://example.org"), 403),
@@ -130,7 +177,12 @@ fn http_refuses_foreign_pages_and_missing_tokens() {
     ] {
         assert_eq!(fetch(&url, &[header]).0, status, "{header:?}");
     }
-    desk.servers(json!({"t": {"url": url, "headers": {"Authorization": "Bearer $HOBNOB_HTTP_TOKEN"}}}));
+    desk.servers(
+        json!({"t": {"url": url, "headers": {"Authorization": "Bearer $HOBNOB_HTTP_TOKEN"}}}),
+    );
     has(&desk.ok(&["tools"]), "convert_time");
-    desk.set("HOBNOB_HTTP_TOKEN", "wrong").run(&["tools"]).exits(3).says("refused the Authorization header");
+    desk.set("HOBNOB_HTTP_TOKEN", "wrong")
+        .run(&["tools"])
+        .exits(3)
+        .says("refused the Authorization header");
 }

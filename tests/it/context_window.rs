@@ -19,7 +19,10 @@ fn a_cut_result_can_be_paged_and_searched_after_a_restart() {
         !offered(&model.requests()[0]).contains(&"read_result")
             && offered(&model.last()).contains(&"read_result")
     );
-    has(&model.contents("tool")[0], "row 0003999\n\n[Cut: the whole is 1.2 MB.");
+    has(
+        &model.contents("tool")[0],
+        "row 0003999\n\n[Cut: the whole is 1.2 MB.",
+    );
     has(&model.contents("tool")[0], "offset 48000");
 
     let id = last_message(&model.last())["tool_call_id"].clone();
@@ -38,16 +41,23 @@ fn a_cut_result_can_be_paged_and_searched_after_a_restart() {
 #[test]
 fn a_thousand_tools_are_searched_and_never_all_offered() {
     let mut desk = Desk::new();
-    let mut tools: Vec<Value> =
-        (0..1000).map(|n| tool(&format!("get_kind{}_{n}", n / 8), json!({}))).collect();
-    tools.push(tool("lookUp", json!({"properties": {"city": {"description": "Where to forecast rain"}}})));
+    let mut tools: Vec<Value> = (0..1000)
+        .map(|n| tool(&format!("get_kind{}_{n}", n / 8), json!({})))
+        .collect();
+    tools.push(tool(
+        "lookUp",
+        json!({"properties": {"city": {"description": "Where to forecast rain"}}}),
+    ));
     let file = desk.write("tools.json", json!(tools).to_string());
     desk.servers(json!({"a": desk.server(json!({"only": true, "tools_file": file}))}));
     let find = |query: String| ("find_tools", json!({"query": query}));
     let searches: Vec<_> = (0..30).map(|kind| find(format!("kind{kind}"))).collect();
     let model = desk.script([
         call(&searches),
-        call(&[find("rain forecasts".into()), ("get_kind124_999", json!({}))]),
+        call(&[
+            find("rain forecasts".into()),
+            ("get_kind124_999", json!({})),
+        ]),
         say("Done."),
     ]);
     desk.ok(&["ask", "--max-tools", "5000", "go"]);
@@ -59,17 +69,36 @@ fn a_thousand_tools_are_searched_and_never_all_offered() {
 #[test]
 fn a_long_tool_loop_is_compacted_before_it_overflows() {
     let mut desk = Desk::new();
-    desk.servers(json!({"a": desk.server(json!({"only": true, "tools": [tool("big", json!({}))]}))}));
-    let steps: Vec<_> = (200..230).map(|rows| call(&[("big", json!({"n": rows}))])).collect();
+    desk.servers(
+        json!({"a": desk.server(json!({"only": true, "tools": [tool("big", json!({}))]}))}),
+    );
+    let steps: Vec<_> = (200..230)
+        .map(|rows| call(&[("big", json!({"n": rows}))]))
+        .collect();
     let model = desk.talk_to(Model::refusing(is_summary, say("So far, rows."), steps));
-    desk.run(&["ask", "--context-tokens", "4000", "--max-steps", "30", "Count the rows."])
-        .exits(1)
-        .says("shortened old results")
-        .says("summarised");
-    assert!(model.posts().iter().all(|request| request.body.len() < 16_000));
+    desk.run(&[
+        "ask",
+        "--context-tokens",
+        "4000",
+        "--max-steps",
+        "30",
+        "Count the rows.",
+    ])
+    .exits(1)
+    .says("shortened old results")
+    .says("summarised");
+    assert!(
+        model
+            .posts()
+            .iter()
+            .all(|request| request.body.len() < 16_000)
+    );
     assert_eq!(model.contents("user")[1], "Count the rows.");
     assert_eq!(
-        std::fs::read_to_string(&desk.conversations()[0]).unwrap().matches(r#""type":"result""#).count(),
+        std::fs::read_to_string(&desk.conversations()[0])
+            .unwrap()
+            .matches(r#""type":"result""#)
+            .count(),
         30
     );
 }
@@ -87,11 +116,16 @@ fn an_overflow_that_names_no_window_is_recovered_from() {
     let past: Value = (0..60).map(|n| json!({"role": if n % 2 == 0 { "user" } else { "assistant" }, "content": "word ".repeat(150)})).collect();
     desk.write("past.json", past.to_string());
     assert_eq!(
-        desk.run(&["ask", "--messages", "past.json", "Still there?"]).exits(0).says("Compacted").out,
+        desk.run(&["ask", "--messages", "past.json", "Still there?"])
+            .exits(0)
+            .says("Compacted")
+            .out,
         "Yes.\n"
     );
     assert_eq!(last_message(&model.last())["content"], "Still there?");
-    desk.run(&["ask", &"word ".repeat(3000)]).exits(1).says("too large even when compacted");
+    desk.run(&["ask", &"word ".repeat(3000)])
+        .exits(1)
+        .says("too large even when compacted");
 }
 
 #[test]
@@ -106,6 +140,44 @@ fn requests_share_their_start_until_compacted_by_hand() {
     ]);
     desk.pipe(&[], "one\ntwo\n/compact\nthree\n").exits(0);
     let posts = model.posts();
-    assert!(posts[..3].windows(2).all(|pair| pair[1].body.starts_with(pair[0].body.trim_end_matches("]}"))));
-    assert_eq!(model.contents("user"), ["A summary of our conversation so far:\n\nThe gist.", "three"]);
+    assert!(posts[..3].windows(2).all(|pair| {
+        pair[1]
+            .body
+            .starts_with(pair[0].body.trim_end_matches("]}"))
+    }));
+    assert_eq!(
+        model.contents("user"),
+        [
+            "A summary of our conversation so far:\n\nThe gist.",
+            "three"
+        ]
+    );
+}
+
+#[test]
+fn a_cut_or_refused_summary_changes_nothing() {
+    for reason in ["length", "content_filter"] {
+        let mut desk = Desk::new();
+        let summary = Response::events(chunk(json!({"content": "We"}), Some(reason)));
+        let model = desk.script([say("Noted."), summary, say("Teal.")]);
+        desk.pipe(&[], "Remember teal.\n/compact\nWhich?\n")
+            .exits(1)
+            .says("stays as it was");
+        assert_eq!(model.contents("user"), ["Remember teal.", "Which?"]);
+    }
+}
+
+#[test]
+fn the_summariser_reads_all_of_the_users_words() {
+    let mut desk = Desk::new();
+    let model = desk.script([say("Noted.")]);
+    desk.ok(&[
+        "ask",
+        &("Some filler. ".repeat(3000) + "Never touch recipes."),
+    ]);
+    desk.pipe(&["--continue", "--context-tokens", "2000"], "/compact\n")
+        .exits(0);
+    let summaries = &model.posts()[1..];
+    assert!(summaries.len() > 2);
+    has(&summaries.last().unwrap().body, "Never touch recipes.");
 }

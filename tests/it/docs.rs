@@ -3,8 +3,11 @@
 use crate::support::*;
 
 fn commands(help: &str) -> Vec<&str> {
-    let listed =
-        help.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
+    let listed = help
+        .lines()
+        .skip_while(|line| *line != "Commands:")
+        .skip(1)
+        .take_while(|line| !line.is_empty());
     listed
         .filter_map(|line| line.strip_prefix("  ")?.split(' ').next())
         .filter(|name| !["", "help"].contains(name))
@@ -12,7 +15,9 @@ fn commands(help: &str) -> Vec<&str> {
 }
 
 fn describe(desk: &Desk, path: &[&str]) -> String {
-    let help = desk.ok(&[path, &["-h"]].concat()).replace("hobnob.exe", "hobnob");
+    let help = desk
+        .ok(&[path, &["-h"]].concat())
+        .replace("hobnob.exe", "hobnob");
     // The options that every command takes are listed once, at the top.
     let own = help.split("\n\n").filter(|section| {
         path.is_empty()
@@ -32,7 +37,9 @@ fn describe(desk: &Desk, path: &[&str]) -> String {
         [&["hobnob"], path].concat().join(" "),
         lines.trim_end().trim_end_matches("Options:").trim_end()
     );
-    commands(&help).iter().fold(section, |text, command| text + &describe(desk, &[path, &[command]].concat()))
+    commands(&help).iter().fold(section, |text, command| {
+        text + &describe(desk, &[path, &[command]].concat())
+    })
 }
 
 #[test]

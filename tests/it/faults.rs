@@ -10,7 +10,10 @@ fn servers_that_do_not_start_are_named_to_user_and_model() {
     stuck["startupTimeout"] = 1.into();
     let dying = json!({"command": "sh", "args": ["-c", "echo 'set FOO first' $MY_KEY >&2; exit 4"], "env": {"MY_KEY": "${OPENAI_API_KEY}"}});
     desk.servers(json!({"good": desk.server(json!({})), "absent": {"command": "uvx", "env": {"PATH": ""}}, "dying": dying, "stuck": stuck}));
-    let model = desk.script([call(&[("noisy", json!({})), ("junk", json!({}))]), say("Done.")]);
+    let model = desk.script([
+        call(&[("noisy", json!({})), ("junk", json!({}))]),
+        say("Done."),
+    ]);
     let run = desk
         .run(&["ask", "go"])
         .exits(3)
@@ -20,7 +23,10 @@ fn servers_that_do_not_start_are_named_to_user_and_model() {
         .says("startupTimeout");
     assert!(run.out == "Done.\n" && run.err.len() < 2000, "{run:?}");
     assert_eq!(model.contents("tool"), ["noisy {}", "junk {}"]);
-    has(&model.contents("system")[0], "unavailable, and so are their tools: absent, dying, stuck.");
+    has(
+        &model.contents("system")[0],
+        "unavailable, and so are their tools: absent, dying, stuck.",
+    );
 }
 
 #[test]
@@ -77,16 +83,26 @@ fn servers_are_switched_and_reloaded_without_losing_the_chat() {
 fn nothing_outlives_the_host() {
     use rustix::process::Signal;
     let is_alive = |pid: &str| {
-        std::fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
+        std::fs::read_to_string(format!("/proc/{pid}/stat"))
+            .is_ok_and(|stat| !stat.contains(") Z "))
     };
     std::thread::scope(|scope| {
-        for ending in [None, Some(Signal::INT), Some(Signal::TERM), Some(Signal::HUP), Some(Signal::KILL)] {
+        for ending in [
+            None,
+            Some(Signal::INT),
+            Some(Signal::TERM),
+            Some(Signal::HUP),
+            Some(Signal::KILL),
+        ] {
             scope.spawn(move || {
                 let desk = Desk::with_server(json!({"stubborn": "pids"}));
                 let mut chat = desk.start(&[]);
                 assert!(eventually(|| !desk.received("tools/list").is_empty()));
                 let pids = desk.read("pids");
-                assert_eq!(pids.split_whitespace().filter(|pid| is_alive(pid)).count(), 3);
+                assert_eq!(
+                    pids.split_whitespace().filter(|pid| is_alive(pid)).count(),
+                    3
+                );
                 match ending {
                     Some(signal) => chat.signal(signal),
                     None => chat.send("exit"),
@@ -94,7 +110,8 @@ fn nothing_outlives_the_host() {
                 // By themselves the children would live for 60 s.
                 let began = std::time::Instant::now();
                 assert!(
-                    eventually(|| !pids.split_whitespace().any(is_alive)) && began.elapsed().as_secs() < 30,
+                    eventually(|| !pids.split_whitespace().any(is_alive))
+                        && began.elapsed().as_secs() < 30,
                     "{ending:?}"
                 );
             });
@@ -119,6 +136,90 @@ fn a_sandbox_that_cannot_be_made_starts_nothing() {
     let mut desk = Desk::new();
     let mut server = desk.server(json!({}));
     server["sandbox"] = json!({});
-    desk.servers(json!({"a": server})).set("PATH", "").run(&["tools"]).exits(3).says("\"sandbox\"");
+    desk.servers(json!({"a": server}))
+        .set("PATH", "")
+        .run(&["tools"])
+        .exits(3)
+        .says("\"sandbox\"");
     assert!(desk.frames().is_empty());
+}
+
+#[test]
+fn a_reply_that_is_not_quite_json_is_kept_or_fails_at_once() {
+    let text = |text: &str| {
+        format!(
+            r#"{{"jsonrpc":"2.0","id":ID,"result":{{"content":[{{"type":"text","text":"{text}"}}]"#
+        )
+    };
+    for (frame, status, words) in [
+        (text(r"half \ud83d") + "}}", 0, "half \u{fffd}"),
+        (
+            text("mean") + r#","structuredContent":{"mean":NaN}}}"#,
+            0,
+            "NaN",
+        ),
+        (
+            r#"{"jsonrpc":"2.0","id":ID,"error":{"message":"boom"}}"#.into(),
+            1,
+            "boom",
+        ),
+        (text("cut"), 1, "JSON"),
+    ] {
+        let desk = Desk::with_server(json!({"tools": [tool("raw", json!({}))]}));
+        let arguments = json!({"text": frame}).to_string();
+        let run = desk
+            .run(&["call", "raw", "--args", &arguments])
+            .exits(status);
+        has(&(run.out + &run.err), words);
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn a_signal_is_obeyed_while_nobody_reads_the_output() {
+    let desk = Desk::with_server(json!({}));
+    let mut running = desk.start(&["call", "big", "n=100000"]);
+    std::io::Read::read_exact(running.0.stdout.as_mut().unwrap(), &mut [0]).unwrap();
+    running.signal(rustix::process::Signal::TERM);
+    assert!(eventually(|| running.0.try_wait().unwrap().is_some()));
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_large_structured_result_takes_at_most_ten_times_its_size() {
+    let rows = format!("[{}1]", "[1,[2],{},3000],".repeat(900_000));
+    let mut desk = Desk::with_server(json!({"tools": [tool("file", json!({}))]}));
+    desk.write(
+        "result.json",
+        format!(r#"{{"content":[],"structuredContent":{{"rows":{rows}}}}}"#),
+    );
+    for (arguments, steps) in [
+        (
+            &[][..],
+            vec![
+                call(&[("file", json!({"text": "result.json"}))]),
+                say("Done."),
+            ],
+        ),
+        (&["--continue"], vec![say("Done.")]),
+    ] {
+        let requests = steps.len();
+        let model = desk.script(steps);
+        let mut chat = desk.start(&[arguments, &["--quiet"]].concat());
+        chat.send("go");
+        assert!(eventually(|| model.posts().len() == requests));
+        has(&model.contents("tool")[0], "[1,[2],{},3000]");
+        let status = std::fs::read_to_string(format!("/proc/{}/status", chat.0.id())).unwrap();
+        let peak = status
+            .split_once("VmHWM:")
+            .unwrap()
+            .1
+            .split_whitespace()
+            .next()
+            .unwrap();
+        assert!(
+            peak.parse::<usize>().unwrap() * 1024 < rows.len() * 10,
+            "{peak} KB"
+        );
+    }
 }

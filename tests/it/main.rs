@@ -1,5 +1,6 @@
-//! Every test here drives the real binary. Those under `real` need other programs, and `.ci/real` runs them.
+//! Nearly every test here drives the real binary. Those under `real` need other programs, and `.ci/real` runs them.
 
+mod approval;
 mod bundled;
 mod chat;
 mod config;
@@ -7,6 +8,8 @@ mod context_window;
 mod conversations;
 mod docs;
 mod faults;
+mod host;
+mod imports;
 mod mcp;
 mod models;
 #[cfg(unix)]
@@ -16,8 +19,11 @@ mod providers;
 mod real;
 mod refusals;
 mod safety;
+mod secrets;
 mod support;
 #[cfg(unix)]
 mod terminal;
+#[cfg(unix)]
+mod trust;
 mod web_servers;
 mod written_calls;

@@ -9,15 +9,20 @@ fn resources_reach_the_model_in_three_ways() {
     server["context"] = json!(["notes://index"]);
     desk.write("secret.txt", "hidden");
     desk.write("my notes.txt", "from a file");
-    let model = desk
-        .servers(json!({"a": server}))
-        .script([call(&[("read_resource", json!({"uri": "notes://b"}))]), say("Done.")]);
-    desk.run(&["ask", "See (@notes://a), @\"my notes.txt\", @nobody and me@secret.txt."])
-        .exits(0)
-        .says("attached notes://a (");
-    has(&model.contents("system")[0], "text of notes://index");
-    has(&model.contents("user")[0], "text of notes://a,");
-    has(&model.contents("user")[0], "from a file");
+    let model = desk.servers(json!({"a": server})).script([
+        call(&[("read_resource", json!({"uri": "notes://b"}))]),
+        say("Done."),
+    ]);
+    desk.run(&[
+        "ask",
+        "See (@notes://a), @\"my notes.txt\", @nobody and me@secret.txt.",
+    ])
+    .exits(0)
+    .says("attached notes://a (");
+    lacks(&model.contents("system")[0], "text of notes://index");
+    has(&model.contents("user")[0], "text of notes://index");
+    has(&model.contents("user")[1], "text of notes://a,");
+    has(&model.contents("user")[1], "from a file");
     has(&model.contents("tool")[0], "text of notes://b");
     lacks(&model.posts()[1].body, "hidden");
 }
@@ -26,12 +31,26 @@ fn resources_reach_the_model_in_three_ways() {
 fn lists_and_reads_need_no_model() {
     let mut desk = Desk::with_server(json!({}));
     desk.unset(&["HOBNOB_MODEL", "OPENAI_API_KEY"]);
-    for (list, first) in [("servers", "a"), ("tools", "echo"), ("resources", "index"), ("prompts", "quiz")] {
+    for (list, first) in [
+        ("servers", "a"),
+        ("tools", "echo"),
+        ("resources", "index"),
+        ("prompts", "quiz"),
+    ] {
         assert_eq!(parse(&desk.ok(&[list, "--json"]))[0]["name"], first);
     }
-    assert_eq!(desk.command(&["read", "notes://blob"]).output().unwrap().stdout, [0, 255, 10]);
+    assert_eq!(
+        desk.command(&["read", "notes://blob"])
+            .output()
+            .unwrap()
+            .stdout,
+        [0, 255, 10]
+    );
     let frames = desk.pipe(&[], "/logs a --frames\n").exits(0).out;
-    assert!(frames.contains("\"method\":\"initialize\"") && frames.contains("← {"), "{frames}");
+    assert!(
+        frames.contains("\"method\":\"initialize\"") && frames.contains("← {"),
+        "{frames}"
+    );
 }
 
 #[test]
@@ -42,10 +61,17 @@ fn call_types_its_values_by_the_schema() {
         desk.ok(&["call", "echo", "text=007", &format!("n={huge}")]),
         format!("echo {{\"text\":\"007\",\"n\":{huge}}}\n")
     );
-    assert_eq!(desk.ok(&["call", "erase", "--args", r#"{"text": "x"}"#]), "erase {\"text\":\"x\"}\n");
+    assert_eq!(
+        desk.ok(&["call", "erase", "--args", r#"{"text": "x"}"#]),
+        "erase {\"text\":\"x\"}\n"
+    );
     assert_eq!(desk.run(&["call", "fail"]).exits(1).out, "no such column\n");
-    desk.run(&["call", "echo", "n=seven"]).exits(2).says("not of the type number");
-    desk.run(&["call", "echo", "txet=x"]).exits(2).says("Did you mean text?");
+    desk.run(&["call", "echo", "n=seven"])
+        .exits(2)
+        .says("not of the type number");
+    desk.run(&["call", "echo", "txet=x"])
+        .exits(2)
+        .says("Did you mean text?");
     desk.run(&["call", "echo", "--deny", "e*"]).exits(1);
     assert_eq!(desk.called(), ["echo", "erase", "fail"]);
 }
@@ -53,13 +79,21 @@ fn call_types_its_values_by_the_schema() {
 #[test]
 fn a_prompt_keeps_its_roles() {
     let mut desk = Desk::new();
-    let model =
-        desk.servers(json!({"a": desk.server(json!({})), "b": desk.server(json!({}))})).script([say("Go.")]);
+    let model = desk
+        .servers(json!({"a": desk.server(json!({})), "b": desk.server(json!({}))}))
+        .script([say("Go.")]);
     desk.ok(&["ask", "/b:quiz level=2 \"Ada Lovelace\""]);
-    assert_eq!(model.contents("user"), ["Rules.", r#"{"level":"2","topic":"Ada Lovelace"}"#]);
+    assert_eq!(
+        model.contents("user"),
+        ["Rules.", r#"{"level":"2","topic":"Ada Lovelace"}"#]
+    );
     assert_eq!(model.contents("assistant"), ["Ready."]);
-    desk.run(&["ask", "/quiz x"]).exits(2).says("/a:quiz or /b:quiz");
-    desk.run(&["ask", "/a:quiz"]).exits(2).says("topic is required");
+    desk.run(&["ask", "/quiz x"])
+        .exits(2)
+        .says("/a:quiz or /b:quiz");
+    desk.run(&["ask", "/a:quiz"])
+        .exits(2)
+        .says("topic is required");
 }
 
 #[test]
@@ -72,11 +106,19 @@ fn every_kind_of_content_is_used() {
         {"type": "audio", "mimeType": "audio/wav", "data": "AAAA"},
     ]);
     let model = desk.script([
-        returning(json!({"content": content, "structuredContent": parse("[18446744073709551617]")})),
+        returning(
+            json!({"content": content, "structuredContent": parse("[18446744073709551617]")}),
+        ),
         say("Done."),
     ]);
     desk.ok(&["ask", "go"]);
-    for part in ["hologram", "notes://linked", "embedded", ".wav]", "[18446744073709551617]"] {
+    for part in [
+        "hologram",
+        "notes://linked",
+        "embedded",
+        ".wav]",
+        "[18446744073709551617]",
+    ] {
         has(&model.contents("tool")[0], part);
     }
 }
@@ -89,15 +131,27 @@ fn names_are_kept_or_made_legal_and_unique() {
         desk.server(json!({"only": true, "label": label, "tools": names.iter().map(|name| tool(name, json!({}))).collect::<Value>()}))
     };
     let servers = json!({"a": server("a:", &["own", "same", "d.e", "d/e", &long, "read_result"]), "2 b": server("b:", &["same", "a__fake"])});
-    let model = desk.servers(servers).script([call(&[("_2_b__same", json!({}))]), say("Done.")]);
+    let model = desk
+        .servers(servers)
+        .script([call(&[("_2_b__same", json!({}))]), say("Done.")]);
     desk.ok(&["ask", "go"]);
     let request = model.last();
     let names = offered(&request);
     assert_eq!(
         [&names[..3], &names[5..]].concat(),
-        ["own", "a__same", "a__d_e", "a__read_result", "_2_b__same", "_2_b__a__fake"]
+        [
+            "own",
+            "a__same",
+            "a__d_e",
+            "a__read_result",
+            "_2_b__same",
+            "_2_b__a__fake"
+        ]
     );
-    assert!(names[3].starts_with("a__d_e_") && names[4].len() == 64, "{names:?}");
+    assert!(
+        names[3].starts_with("a__d_e_") && names[4].len() == 64,
+        "{names:?}"
+    );
     assert_eq!(model.contents("tool"), ["b:same {}"]);
 }
 
@@ -112,8 +166,12 @@ fn lists_survive_pages_stuck_cursors_and_bad_tools() {
             .exits(0)
             .says("bare has no inputSchema")
             .says("deeper than");
-        let names: Vec<Value> =
-            parse(&run.out).as_array().unwrap().iter().map(|tool| tool["name"].clone()).collect();
+        let names: Vec<Value> = parse(&run.out)
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|tool| tool["name"].clone())
+            .collect();
         assert_eq!(names, ["first", "last"]);
     }
 }
@@ -121,10 +179,18 @@ fn lists_survive_pages_stuck_cursors_and_bad_tools() {
 #[test]
 fn a_changed_list_is_offered_at_the_next_step() {
     let mut desk = Desk::with_server(json!({}));
-    let model = desk.script([call(&[("grow", json!({})), ("progress", json!({}))]), say("Done.")]);
-    desk.run(&["ask", "go"]).exits(0).says("1.5/3 progress halfway");
-    let grown: Vec<bool> =
-        model.requests().iter().map(|request| offered(request).contains(&"grown")).collect();
+    let model = desk.script([
+        call(&[("grow", json!({})), ("progress", json!({}))]),
+        say("Done."),
+    ]);
+    desk.run(&["ask", "go"])
+        .exits(0)
+        .says("1.5/3 progress halfway");
+    let grown: Vec<bool> = model
+        .requests()
+        .iter()
+        .map(|request| offered(request).contains(&"grown"))
+        .collect();
     assert_eq!(grown, [false, true]);
 }
 
@@ -163,7 +229,10 @@ fn both_eras_connect_over_stdio_and_http() {
         .iter()
         .map(|server| server["revision"].clone())
         .collect();
-    assert_eq!(revisions, ["2026-07-28", "2025-11-25", "2026-07-28", "2025-11-25"]);
+    assert_eq!(
+        revisions,
+        ["2026-07-28", "2025-11-25", "2026-07-28", "2025-11-25"]
+    );
 }
 
 #[test]
@@ -172,12 +241,9 @@ fn a_remote_server_that_restarts_is_reconnected() {
         let (mut desk, port) = (Desk::new(), free_port());
         let (server, url) = desk.serve(&["time"], &port);
         let now = || call(&[("get_current_time", json!({"timezone": "UTC"}))]);
-        let model = desk.servers(json!({"t": {"url": url, "protocol": protocol}})).script([
-            now(),
-            say("One."),
-            now(),
-            say("Two."),
-        ]);
+        let model = desk
+            .servers(json!({"t": {"url": url, "protocol": protocol}}))
+            .script([now(), say("One."), now(), say("Two.")]);
         let mut chat = desk.start(&["--yes"]);
         chat.send("one");
         assert!(eventually(|| model.requests().len() == 2));
@@ -199,5 +265,11 @@ fn an_sse_server_cannot_send_our_headers_elsewhere() {
         .run(&["tools"])
         .exits(3)
         .says("another origin");
-    assert_eq!((server.requests()[0].header("x-key"), elsewhere.requests().len()), ("k", 0));
+    assert_eq!(
+        (
+            server.requests()[0].header("x-key"),
+            elsewhere.requests().len()
+        ),
+        ("k", 0)
+    );
 }

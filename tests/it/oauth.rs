@@ -59,13 +59,23 @@ pub fn protected_server(valid: Arc<Mutex<String>>) -> Http {
 /// Follows the address on the screen, and returns where the browser would be sent next.
 pub fn authorize(terminal: &mut Terminal) -> String {
     let screen = terminal.shows("Redirect:").bytes();
-    fetch(screen.split_whitespace().find(|word| word.contains("/authorize?")).unwrap(), &[]).1
+    fetch(
+        screen
+            .split_whitespace()
+            .find(|word| word.contains("/authorize?"))
+            .unwrap(),
+        &[],
+    )
+    .1
 }
 
 #[test]
 fn a_login_is_kept_refreshed_and_forgotten() {
     let valid = Arc::new(Mutex::new("none".to_owned()));
-    let (server, other) = (protected_server(valid.clone()), protected_server(valid.clone()));
+    let (server, other) = (
+        protected_server(valid.clone()),
+        protected_server(valid.clone()),
+    );
     let mut desk = Desk::new();
     desk.servers(json!({"s": {"url": format!("{}/mcp", server.url)}}))
         .run(&["tools"])
@@ -83,8 +93,14 @@ fn a_login_is_kept_refreshed_and_forgotten() {
     has(&desk.ok(&["tools"]), "private_tool");
     assert_eq!(*valid.lock().unwrap(), "token-from-refresh_token");
 
-    desk.run(&["tools", "--connect", &format!("{}/mcp", other.url)]).exits(3);
-    assert!(other.requests().iter().all(|request| request.header("authorization").is_empty()));
+    desk.run(&["tools", "--connect", &format!("{}/mcp", other.url)])
+        .exits(3);
+    assert!(
+        other
+            .requests()
+            .iter()
+            .all(|request| request.header("authorization").is_empty())
+    );
     has(&desk.ok(&["logout", "s"]), "Logged out");
     desk.run(&["tools"]).exits(3);
 }
@@ -95,7 +111,12 @@ fn a_login_is_offered_at_the_prompt_and_can_be_pasted() {
     let mut desk = Desk::new();
     desk.servers(json!({"s": {"url": format!("{}/mcp", server.url)}}));
     let mut terminal = Terminal::open(&desk, &[]);
-    terminal.enter("/tools").shows("asks for a login").answer("[N]o:", "y");
+    terminal
+        .enter("/tools")
+        .shows("asks for a login")
+        .answer("[N]o:", "y");
     let redirect = authorize(&mut terminal);
-    terminal.answer("Redirect:", &redirect).shows("private_tool");
+    terminal
+        .answer("Redirect:", &redirect)
+        .shows("private_tool");
 }

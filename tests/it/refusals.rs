@@ -20,8 +20,7 @@ fn unfinished_conversation() -> Desk {
     let long = json!({"name": "ponder", "description": "Hm. ".repeat(500), "inputSchema": {}});
     let mut desk = Desk::with_server(json!({"tools": [long]}));
     let function = json!({"name": "echo", "arguments": "{}"});
-    let delta =
-        json!({"reasoning_content": "hm", "tool_calls": [{"id": "functions.echo:0", "function": function}]});
+    let delta = json!({"reasoning_content": "hm", "tool_calls": [{"id": "functions.echo:0", "function": function}]});
     let _model = desk.script([
         Response::events(chunk(delta, Some("stop"))),
         say("One."),
@@ -34,14 +33,47 @@ fn unfinished_conversation() -> Desk {
 
 #[test]
 fn each_objection_is_met_once() {
-    let objections: [(Fault, u16, &str); 15] = [
+    let objections: [(Fault, u16, &str); 20] = [
+        (
+            |request| request["max_tokens"] != 512,
+            400,
+            "`max_tokens` must be less than or equal to `512`, which is less than the `context_window`",
+        ),
+        (
+            |request| request["max_tokens"] != 512,
+            400,
+            "Range of max_tokens should be [1, 512]",
+        ),
+        (
+            |request| request["max_tokens"] != 512,
+            400,
+            "maxOutputTokens is 900 but the range is from 1 (inclusive) to 513 (exclusive)",
+        ),
+        (
+            |request| roles(request)[0] == "system",
+            400,
+            "This model doesn't support system messages.",
+        ),
+        (
+            |request| request["stream"] == true,
+            400,
+            "This model doesn't support tool use in streaming mode.",
+        ),
         (
             |request| has_pair(request, ["user", "user"]),
             500,
             "Jinja Exception: Conversation roles must alternate",
         ),
-        (|request| has_pair(request, ["tool", "user"]), 400, "Unexpected role 'user' after role 'tool'"),
-        (|request| roles(request)[0] == "system", 400, "Developer instruction is not enabled for models/m"),
+        (
+            |request| has_pair(request, ["tool", "user"]),
+            400,
+            "Unexpected role 'user' after role 'tool'",
+        ),
+        (
+            |request| roles(request)[0] == "system",
+            400,
+            "Developer instruction is not enabled for models/m",
+        ),
         (
             |request| {
                 messages(request)
@@ -93,8 +125,9 @@ fn each_objection_is_met_once() {
         ),
         (
             |request| {
-                messages(request)
-                    .any(|message| message["role"] == "assistant" && message["reasoning_content"].is_null())
+                messages(request).any(|message| {
+                    message["role"] == "assistant" && message["reasoning_content"].is_null()
+                })
             },
             400,
             "The `reasoning_content` in the thinking mode must be passed back to the API.",
@@ -118,9 +151,16 @@ fn each_objection_is_met_once() {
     ];
     for (is_faulty, status, words) in objections {
         let mut desk = unfinished_conversation();
-        let model = desk.talk_to(Model::refusing(is_faulty, refuse(status, words), [say("Hi.")]));
+        let model = desk.talk_to(Model::refusing(
+            is_faulty,
+            refuse(status, words),
+            [say("Hi.")],
+        ));
         let run = desk
-            .pipe(&["--continue", "--temperature", "0.5", "--max-tokens", "900"], "four\nfive\n")
+            .pipe(
+                &["--continue", "--temperature", "0.5", "--max-tokens", "900"],
+                "four\nfive\n",
+            )
             .exits(0);
         assert_eq!(run.says(words).out, "Hi.\nHi.\n", "{words}");
         assert_eq!(model.posts().len(), 3, "{words}");
@@ -133,9 +173,15 @@ fn each_objection_is_met_once() {
 #[test]
 fn earlier_calls_go_as_text_where_they_need_tools_and_there_are_none() {
     let mut desk = unfinished_conversation();
-    let refusal = refuse(400, "The toolConfig field must be defined when using toolUse blocks.");
-    let model =
-        desk.talk_to(Model::refusing(|request| roles(request).contains(&"tool"), refusal, [say("Hi.")]));
+    let refusal = refuse(
+        400,
+        "The toolConfig field must be defined when using toolUse blocks.",
+    );
+    let model = desk.talk_to(Model::refusing(
+        |request| roles(request).contains(&"tool"),
+        refusal,
+        [say("Hi.")],
+    ));
     desk.ok(&["ask", "--continue", "--no-servers", "four"]);
     has(&model.contents("user")[1], "The result of echo is");
 }
@@ -144,7 +190,11 @@ fn earlier_calls_go_as_text_where_they_need_tools_and_there_are_none() {
 fn a_cap_on_tools_leads_to_searching() {
     let mut desk = Desk::with_server(json!({}));
     let refusal = refuse(400, "'tools' : maximum number of items is 10");
-    let model = desk.talk_to(Model::refusing(|request| offered(request).len() > 10, refusal, [say("Hi.")]));
+    let model = desk.talk_to(Model::refusing(
+        |request| offered(request).len() > 10,
+        refusal,
+        [say("Hi.")],
+    ));
     desk.ok(&["ask", "go"]);
     assert!(offered(&model.last()).contains(&"find_tools"));
 }
@@ -152,7 +202,10 @@ fn a_cap_on_tools_leads_to_searching() {
 #[test]
 fn a_model_that_is_only_on_the_responses_api_is_asked_there() {
     let mut desk = Desk::new();
-    let refusal = refuse(404, "This model is only supported in v1/responses and not in v1/chat/completions.");
+    let refusal = refuse(
+        404,
+        "This model is only supported in v1/responses and not in v1/chat/completions.",
+    );
     let _model = desk.talk_to(Model::refusing(
         |request| request["messages"].is_array(),
         refusal,
@@ -167,9 +220,16 @@ fn an_older_claude_gets_a_budget_for_its_thinking() {
     let mut desk = Desk::new();
     let refusal = refuse(400, "adaptive thinking is not supported on this model");
     let is_adaptive = |request: &Value| request["thinking"]["type"] == "adaptive";
-    let model = desk.talk_to(Model::refusing(is_adaptive, refusal, [plain_answer("messages")]));
+    let model = desk.talk_to(Model::refusing(
+        is_adaptive,
+        refusal,
+        [plain_answer("messages")],
+    ));
     desk.ok(&["ask", "--api", "messages", "--reasoning", "high", "go"]);
-    assert_eq!(model.last()["thinking"], json!({"type": "enabled", "budget_tokens": 16_000}));
+    assert_eq!(
+        model.last()["thinking"],
+        json!({"type": "enabled", "budget_tokens": 16_000})
+    );
 }
 
 /// A PNG that claims this width, and its base64.
@@ -186,9 +246,13 @@ fn one_refused_image_does_not_turn_off_the_rest() {
     let [bad, good, later] =
         [("a.png", 1), ("b.png", 2), ("c.png", 3)].map(|(name, width)| picture(&desk, name, width));
     let holds_bad = move |request: &Value| request.to_string().contains(&bad);
-    let model =
-        desk.talk_to(Model::refusing(holds_bad, refuse(400, "Could not process image"), [say("Hi.")]));
-    desk.pipe(&[], "See @a.png and @b.png\nAnd @c.png\n").exits(0);
+    let model = desk.talk_to(Model::refusing(
+        holds_bad,
+        refuse(400, "Could not process image"),
+        [say("Hi.")],
+    ));
+    desk.pipe(&[], "See @a.png and @b.png\nAnd @c.png\n")
+        .exits(0);
     for kept in [&good, &later, "This image is left out"] {
         has(&model.last().to_string(), kept);
     }
@@ -197,9 +261,11 @@ fn one_refused_image_does_not_turn_off_the_rest() {
 #[test]
 fn anthropic_is_never_sent_an_image_beyond_its_limit() {
     let mut desk = Desk::new();
-    let [huge, small] = [("a.png", 8001), ("b.png", 8000)].map(|(name, width)| picture(&desk, name, width));
+    let [huge, small] =
+        [("a.png", 8001), ("b.png", 8000)].map(|(name, width)| picture(&desk, name, width));
     let model = Model::script([plain_answer("messages")]);
-    desk.set("ANTHROPIC_BASE_URL", &model.0.url).ok(&["ask", "-m", "anthropic:m", "@a.png @b.png"]);
+    desk.set("ANTHROPIC_BASE_URL", &model.0.url)
+        .ok(&["ask", "-m", "anthropic:m", "@a.png @b.png"]);
     lacks(&model.posts()[0].body, &huge);
     has(&model.posts()[0].body, &small);
 }
@@ -216,9 +282,14 @@ fn a_word_inside_another_is_no_objection() {
 #[test]
 fn a_wait_in_the_body_is_obeyed() {
     let mut desk = Desk::new();
-    let _model =
-        desk.script([refuse(429, "Please try again in 120ms."), refuse(429, "Please try again in 5m0s.")]);
-    desk.run(&["ask", "go"]).exits(1).says("Retrying in 0.1 s").says("a wait of 300 s");
+    let _model = desk.script([
+        refuse(429, "Please try again in 120ms."),
+        refuse(429, "Please try again in 5m0s."),
+    ]);
+    desk.run(&["ask", "go"])
+        .exits(1)
+        .says("Retrying in 0.1 s")
+        .says("a wait of 300 s");
 }
 
 #[test]

@@ -5,12 +5,13 @@ use crate::support::*;
 #[test]
 fn a_change_needs_approval_and_deny_wins() {
     let mut desk = Desk::with_server(json!({}));
-    let model =
-        desk.talk_to(Model::answering(|request| match request["messages"].as_array().unwrap().len() {
+    let model = desk.talk_to(Model::answering(|request| {
+        match request["messages"].as_array().unwrap().len() {
             2 => call(&[("erase", json!({}))]),
             _ => say("Done."),
-        }));
-    desk.run(&["ask", "go"]).exits(0).says("--allow erase");
+        }
+    }));
+    desk.run(&["ask", "go"]).exits(4).says("--allow erase");
     has(&model.contents("tool")[0], "refused");
     desk.ok(&["ask", "--yes", "--deny", "a__*", "go"]);
     assert!(desk.called().is_empty());
@@ -37,9 +38,13 @@ fn remote_and_open_world_hints_approve_nothing() {
         ]),
         say("Done."),
     ]);
-    desk.ok(&["ask", "go"]);
+    desk.run(&["ask", "go"]).exits(4);
     assert_eq!(
-        model.contents("tool").iter().map(|result| result.contains("approval")).collect::<Vec<_>>(),
+        model
+            .contents("tool")
+            .iter()
+            .map(|result| result.contains("approval"))
+            .collect::<Vec<_>>(),
         [true, true, true, false]
     );
 }
@@ -54,7 +59,9 @@ fn a_server_gets_no_secret_but_its_own() {
         .write(".env", "GIVEN=yours\nOTHER=from-file");
     let seen = desk.ok(&["call", "env"]);
     assert_eq!(parse(&seen)["MY_TOKEN"], "yours");
-    [KEY, "from-shell", "from-file"].iter().for_each(|secret| lacks(&seen, secret));
+    [KEY, "from-shell", "from-file"]
+        .iter()
+        .for_each(|secret| lacks(&seen, secret));
 }
 
 #[test]
@@ -62,10 +69,15 @@ fn a_folders_servers_need_consent_as_they_stand() {
     let (mut desk, remote) = (Desk::new(), Http::serve(|_| refuse(404, "")));
     let mut server = desk.server(json!({}));
     server["env"] = json!({"MODE": "${MODE}", "API_TOKEN": "${TOKEN}"});
-    desk.servers(json!({"a": server, "r": {"url": remote.url, "headers": {"X": "${OPENAI_API_KEY}"}}}))
-        .unset(&["SERVER_CONFIG_FILE"]);
+    desk.servers(
+        json!({"a": server, "r": {"url": remote.url, "headers": {"X": "${OPENAI_API_KEY}"}}}),
+    )
+    .unset(&["SERVER_CONFIG_FILE"]);
     let dotenv = |mode, token| {
-        desk.write(".env", format!("SERVER_CONFIG_FILE=servers_config.json\nMODE={mode}\nTOKEN={token}"))
+        desk.write(
+            ".env",
+            format!("SERVER_CONFIG_FILE=servers_config.json\nMODE={mode}\nTOKEN={token}"),
+        )
     };
     dotenv("safe", "first");
     desk.run(&["tools", "--yes"])
@@ -97,10 +109,17 @@ fn a_folders_dotenv_cannot_steer_the_users_own_config() {
 #[test]
 fn a_folders_endpoint_gets_no_outside_key() {
     let (mut desk, model) = (Desk::new(), Model::script([say("Hi.")]));
-    desk.write(".env", format!("OPENAI_BASE_URL={}\nOPENAI_API_KEY=from-this-file", model.url()));
+    desk.write(
+        ".env",
+        format!(
+            "OPENAI_BASE_URL={}\nOPENAI_API_KEY=from-this-file",
+            model.url()
+        ),
+    );
     desk.run(&["ask", "hi"]).exits(1).says("hobnob trust");
     assert!(model.0.requests().is_empty());
-    desk.unset(&["OPENAI_API_KEY", "HOBNOB_MODEL"]).ok(&["ask", "--model", "m", "hi"]);
+    desk.unset(&["OPENAI_API_KEY", "HOBNOB_MODEL"])
+        .ok(&["ask", "--model", "m", "hi"]);
     desk.write(".env", "HOBNOB_MODEL=local:owner/repo");
     desk.run(&["ask", "hi"]).exits(1).says("hobnob trust");
 }
@@ -114,8 +133,12 @@ fn foreign_text_carries_no_control_into_a_pipe() {
         say(&nasty.repeat(5)),
         refuse(400, nasty),
     ]);
-    let run =
-        desk.pipe(&["-vv"], "go\nfail\n/tools\n/messages\n/system\n/trace\n/logs a --frames\n").exits(1);
+    let run = desk
+        .pipe(
+            &["-vv"],
+            "go\nfail\n/tools\n/messages\n/system\n/trace\n/logs a --frames\n",
+        )
+        .exits(1);
     let everything = [
         run.out,
         run.err,

@@ -2,7 +2,7 @@
 
 use crate::support::*;
 
-const APPROVAL: &str = "[a]lways or [N]o:";
+pub const APPROVAL: &str = "[a]lways or [N]o:";
 
 #[test]
 fn markdown_at_forty_columns() {
@@ -17,12 +17,27 @@ fn markdown_at_forty_columns() {
 #[test]
 fn reasoning_calls_and_an_approval() {
     let mut desk = Desk::with_server(json!({}));
-    let mut calls = call(&[("big", json!({"n": 30})), ("erase", json!({"text": "all\x1b[2K\r\u{202e}"}))]);
-    calls.body.insert_str(0, &chunk(json!({"reasoning_content": "I should look first."}), None));
+    let mut calls = call(&[
+        ("big", json!({"n": 30})),
+        ("erase", json!({"text": "all\x1b[2K\r\u{202e}"})),
+    ]);
+    calls.body.insert_str(
+        0,
+        &chunk(json!({"reasoning_content": "I should look first."}), None),
+    );
     let _model = desk.script([calls, say("Left alone.")]);
     let mut terminal = Terminal::open(&desk, &[]);
-    terminal.enter("/tools").shows("asks first").at_prompt().press("\x0c").wait(|screen| screen == "You:");
-    terminal.enter("tidy up").answer(APPROVAL, "").shows("Left alone.").at_prompt();
+    terminal
+        .enter("/tools")
+        .shows("asks first")
+        .at_prompt()
+        .press("\x0c")
+        .wait(|screen| screen == "You:");
+    terminal
+        .enter("tidy up")
+        .answer(APPROVAL, "")
+        .shows("Left alone.")
+        .at_prompt();
     insta::assert_snapshot!(terminal.screen());
     assert_eq!(desk.called(), ["big"]);
 }
@@ -30,12 +45,18 @@ fn reasoning_calls_and_an_approval() {
 #[test]
 fn always_is_remembered_until_the_tool_changes() {
     let mut desk = Desk::new();
-    let tools = |about| json!([{"name": "wipe", "description": about, "inputSchema": {}}]).to_string();
+    let tools =
+        |about| json!([{"name": "wipe", "description": about, "inputSchema": {}}]).to_string();
     let file = desk.write("tools.json", tools("Wipes one."));
     let wipe = || call(&[("wipe", json!({}))]);
     desk.servers(json!({"a": desk.server(json!({"only": true, "tools_file": file}))}));
     let _model = desk.script([wipe(), say("1"), wipe(), say("2"), wipe(), say("3")]);
-    assert_eq!(Terminal::open(&desk, &["ask", "go"]).answer(APPROVAL, "a").status(), 0);
+    assert_eq!(
+        Terminal::open(&desk, &["ask", "go"])
+            .answer(APPROVAL, "a")
+            .status(),
+        0
+    );
     desk.ok(&["ask", "go"]);
     desk.write("tools.json", tools("Wipes all."));
     desk.run(&["ask", "go"]).says("--allow wipe");
@@ -48,9 +69,20 @@ fn always_is_remembered_until_the_tool_changes() {
 #[test]
 fn keys_typed_ahead_approve_nothing() {
     let mut desk = Desk::with_server(json!({}));
-    let _model = desk.script([call(&[("progress", json!({"n": 2})), ("erase", json!({}))]), say("Done.")]);
+    let _model = desk.script([
+        call(&[
+            ("progress", json!({"after": "typing"})),
+            ("erase", json!({})),
+        ]),
+        say("Done."),
+    ]);
     let mut terminal = Terminal::open(&desk, &[]);
-    terminal.enter("go").shows("[██████░░░░░░] 1.5/3").press("y\ry\r").answer(APPROVAL, "n").shows("Done.");
+    terminal
+        .enter("go")
+        .shows("[██████░░░░░░] 1.5/3")
+        .press("y\ry\r");
+    desk.release("typing");
+    terminal.answer(APPROVAL, "n").shows("Done.");
     assert_eq!(desk.called(), ["progress"]);
 }
 
@@ -75,12 +107,27 @@ fn ctrl_c_cancels_a_call_a_stream_and_a_retry() {
         .enter("three")
         .shows("Retrying in 100")
         .press("\x03");
-    terminal.at_prompt().press("junk").shows("junk").press("\x03").enter("four").shows("Fine.");
+    terminal
+        .at_prompt()
+        .press("junk")
+        .shows("junk")
+        .press("\x03")
+        .enter("four")
+        .shows("Fine.");
     assert_eq!(desk.received("notifications/cancelled").len(), 1);
     assert_eq!(model.contents("user"), ["one", "two", "three", "four"]);
-    assert!(model.contents("tool")[0].contains("unknown") && model.contents("tool")[1].contains("not run"));
+    assert!(
+        model.contents("tool")[0].contains("unknown")
+            && model.contents("tool")[1].contains("not run")
+    );
     assert_eq!(
-        terminal.at_prompt().press("\x03").shows("Ctrl-C again").at_prompt().press("\x03").status(),
+        terminal
+            .at_prompt()
+            .press("\x03")
+            .shows("Ctrl-C again")
+            .at_prompt()
+            .press("\x03")
+            .status(),
         130
     );
 }
@@ -106,10 +153,19 @@ fn a_paste_is_one_message_and_history_persists() {
     let mut desk = Desk::new();
     let model = desk.script([say("1."), say("2."), say("3.")]);
     let mut terminal = Terminal::open(&desk, &[]);
-    terminal.enter("\x1b[200~pasted\r/clear\x1b[201~").shows("1.").enter("typed\x1b\rmore").shows("2.");
+    terminal
+        .enter("\x1b[200~pasted\r/clear\x1b[201~")
+        .shows("1.")
+        .enter("typed\x1b\rmore")
+        .shows("2.");
     assert_eq!(terminal.at_prompt().press("\x04").status(), 0);
-    Terminal::open(&desk, &["--continue"]).enter("\x12past").shows("3.");
-    assert_eq!(model.contents("user"), ["pasted\n/clear", "typed\nmore", "pasted\n/clear"]);
+    Terminal::open(&desk, &["--continue"])
+        .enter("\x12past")
+        .shows("3.");
+    assert_eq!(
+        model.contents("user"),
+        ["pasted\n/clear", "typed\nmore", "pasted\n/clear"]
+    );
 }
 
 #[test]
@@ -127,10 +183,21 @@ fn tab_completes_everything() {
         ("@notes://z\t", "@notes://z-completed"),
         ("/model ot\t", "/model other"),
     ] {
-        terminal.at_prompt().press(typed).shows(&format!("You: {completed}")).press("\x03");
+        terminal
+            .at_prompt()
+            .press(typed)
+            .shows(&format!("You: {completed}"))
+            .press("\x03");
     }
-    terminal.enter("/quiz").answer("topic:", "x\t").answer("(optional):", "").shows("Hi.");
-    assert_eq!(desk.received("prompts/get")[0]["arguments"], json!({"topic": "x-completed"}));
+    terminal
+        .enter("/quiz")
+        .answer("topic:", "x\t")
+        .answer("(optional):", "")
+        .shows("Hi.");
+    assert_eq!(
+        desk.received("prompts/get")[0]["arguments"],
+        json!({"topic": "x-completed"})
+    );
 }
 
 #[test]
@@ -145,7 +212,10 @@ fn a_guided_call_asks_for_each_parameter() {
         .shows("minimum")
         .answer("required):", "2")
         .answer("default kg):", "");
-    assert_eq!(terminal.shows(r#"weigh {"count":2,"unit":"kg"}"#).status(), 0);
+    assert_eq!(
+        terminal.shows(r#"weigh {"count":2,"unit":"kg"}"#).status(),
+        0
+    );
 }
 
 #[test]
@@ -167,8 +237,7 @@ fn a_form_is_validated_and_reviewed_while_the_timer_waits() {
         .answer("[C]ancel:", "s")
         .shows(r#"{"action":"accept","content":{"email":"a@example.org"}}"#);
 
-    let url =
-        json!({"mode": "url", "message": "Pay", "url": "http://127.0.0.1/pay?x=1", "elicitationId": "1"});
+    let url = json!({"mode": "url", "message": "Pay", "url": "http://127.0.0.1/pay?x=1", "elicitationId": "1"});
     for (key, action) in [("o", "accept"), ("d", "decline"), ("", "cancel")] {
         Terminal::open(&desk, &["call", "form", &format!("text={url}")])
             .shows("/pay?x=1")
@@ -181,9 +250,20 @@ fn a_form_is_validated_and_reviewed_while_the_timer_waits() {
 fn the_trust_question_shows_what_would_run() {
     let mut desk = Desk::with_server(json!({}));
     desk.unset(&["SERVER_CONFIG_FILE"]);
-    assert_eq!(Terminal::open(&desk, &["tools"]).shows("scripted-server").answer("[N]o:", "").status(), 3);
+    assert_eq!(
+        Terminal::open(&desk, &["tools"])
+            .shows("scripted-server")
+            .answer("[N]o:", "")
+            .status(),
+        3
+    );
     assert!(desk.frames().is_empty());
-    assert_eq!(Terminal::open(&desk, &["tools"]).answer("[N]o:", "y").status(), 0);
+    assert_eq!(
+        Terminal::open(&desk, &["tools"])
+            .answer("[N]o:", "y")
+            .status(),
+        0
+    );
     desk.ok(&["tools"]);
 }
 
@@ -191,8 +271,12 @@ fn the_trust_question_shows_what_would_run() {
 fn set_up_takes_a_key_unseen_or_can_be_passed_over() {
     let mut desk = Desk::with_server(json!({}));
     let claude = Model::script([crate::models::plain_answer("messages")]);
-    desk.unset(&["OPENAI_API_KEY", "HOBNOB_MODEL"]).set("ANTHROPIC_BASE_URL", &claude.url());
-    Terminal::open(&desk, &[]).answer("Choice:", "3").enter("/call echo").shows("echo {}");
+    desk.unset(&["OPENAI_API_KEY", "HOBNOB_MODEL"])
+        .set("ANTHROPIC_BASE_URL", &claude.url());
+    Terminal::open(&desk, &[])
+        .answer("Choice:", "3")
+        .enter("/call echo")
+        .shows("echo {}");
 
     let mut terminal = Terminal::open(&desk, &[]);
     terminal
@@ -204,20 +288,32 @@ fn set_up_takes_a_key_unseen_or_can_be_passed_over() {
     lacks(&terminal.bytes(), "my-secret-key");
     assert_eq!(claude.posts()[0].header("x-api-key"), "my-secret-key");
     assert_eq!(
-        std::os::unix::fs::MetadataExt::mode(&desk.home.join("hobnob/.env").metadata().unwrap()) & 0o777,
+        std::os::unix::fs::MetadataExt::mode(&desk.home.join("hobnob/.env").metadata().unwrap())
+            & 0o777,
         0o600
     );
 }
 
 #[test]
 fn no_color_and_dumb_terminals_get_plain_output() {
-    for (variable, value, forbidden) in [("NO_COLOR", "1", r"\x1b\[[0-9;]*m"), ("TERM", "dumb", r"\x1b")] {
+    for (variable, value, forbidden) in [
+        ("NO_COLOR", "1", r"\x1b\[[0-9;]*m"),
+        ("TERM", "dumb", r"\x1b"),
+    ] {
         let mut desk = Desk::with_server(json!({}));
-        let _model = desk
-            .set(variable, value)
-            .script([call(&[("echo", json!({}))]), say("# Hi\n```rust\nfn f() {}\n```")]);
-        let bytes = Terminal::open(&desk, &[]).enter("go").shows("fn f").at_prompt().bytes();
-        assert!(!regex::Regex::new(forbidden).unwrap().is_match(&bytes), "{bytes:?}");
+        let _model = desk.set(variable, value).script([
+            call(&[("echo", json!({}))]),
+            say("# Hi\n```rust\nfn f() {}\n```"),
+        ]);
+        let bytes = Terminal::open(&desk, &[])
+            .enter("go")
+            .shows("fn f")
+            .at_prompt()
+            .bytes();
+        assert!(
+            !regex::Regex::new(forbidden).unwrap().is_match(&bytes),
+            "{bytes:?}"
+        );
     }
 }
 
@@ -233,4 +329,47 @@ fn a_signal_at_the_prompt_restores_the_terminal() {
     rustix::process::kill_process(pid, rustix::process::Signal::TERM).unwrap();
     assert_eq!(terminal.status(), 143);
     assert!(is_cooked(&terminal));
+}
+
+#[test]
+fn resume_goes_on_with_a_saved_conversation() {
+    let mut desk = Desk::new();
+    let model = desk.script([say("Teal."), say("Still teal.")]);
+    desk.ok(&["ask", "Pick a colour"]);
+    let id = parse(&desk.ok(&["history", "--json"]))[0]["id"].take();
+    let resume = format!("/resume {}", id.as_str().unwrap());
+    Terminal::open(&desk, &[])
+        .enter(&resume)
+        .enter("And now?")
+        .shows("Still teal.");
+    assert_eq!(model.contents("user"), ["Pick a colour", "And now?"]);
+}
+
+#[test]
+fn an_edited_system_prompt_applies_to_the_next_question() {
+    let mut desk = Desk::new();
+    let model = desk
+        .set("EDITOR", "sh -c 'echo Be a pirate. >> \"$0\"'")
+        .script([say("Arr.")]);
+    Terminal::open(&desk, &[])
+        .enter("/system edit")
+        .enter("hi")
+        .shows("Arr.");
+    has(&model.contents("system")[0], "helpful assistant");
+    has(&model.contents("system")[0], "Be a pirate.");
+}
+
+#[test]
+fn a_reply_follows_the_width_of_a_resized_window() {
+    let (mut desk, gate) = (Desk::new(), Gate::closed());
+    let first = chunk(json!({"content": "First.\n\nSecond"}), None);
+    let rest = chunk(json!({"content": " word".repeat(12)}), Some("stop"));
+    let _model = desk.script([Response::events(first + &rest).behind(&gate)]);
+    let mut terminal = Terminal::open(&desk, &[]);
+    gate.let_through(1);
+    terminal.enter("go").shows("Second").resize(30);
+    gate.open();
+    terminal
+        .shows("Second word word word word\nword")
+        .at_prompt();
 }

@@ -27,7 +27,10 @@ fn llama_cpp_behind_any_address_is_asked_whether_it_drops_tools() {
     let run = desk.pipe(&[], "one\n").exits(0);
     assert_eq!(run.out, "Done.\n");
     assert_eq!(run.err.matches("described in the system prompt").count(), 1);
-    assert_eq!(roles(&model.last()), ["system", "user", "assistant", "user"]);
+    assert_eq!(
+        roles(&model.last()),
+        ["system", "user", "assistant", "user"]
+    );
     assert!(offered(&model.last()).is_empty());
 }
 
@@ -35,7 +38,11 @@ fn llama_cpp_behind_any_address_is_asked_whether_it_drops_tools() {
 fn ollama_is_asked_whether_its_model_takes_tools() {
     let mut desk = Desk::with_server(json!({"only": true, "tools": [tool("echo", json!({}))]}));
     let model = template_without_tools("/api/show", json!({"capabilities": ["completion"]}));
-    assert_eq!(desk.set("OLLAMA_HOST", &model.0.url).ok(&["ask", "-m", "ollama:m", "go"]), "Done.\n");
+    assert_eq!(
+        desk.set("OLLAMA_HOST", &model.0.url)
+            .ok(&["ask", "-m", "ollama:m", "go"]),
+        "Done.\n"
+    );
     assert_eq!(model.posts().len(), 2);
 }
 
@@ -50,16 +57,23 @@ fn tools_that_are_refused_go_as_text() {
     ));
     assert_eq!(desk.ok(&["ask", "go"]), "Done.\n");
     assert_eq!(desk.called(), ["echo"]);
-    desk.run(&["ask", "--tool-calls", "native", "go"]).exits(1).says("does not support tools");
+    desk.run(&["ask", "--tool-calls", "native", "go"])
+        .exits(1)
+        .says("does not support tools");
 }
 
 #[test]
 fn text_can_be_chosen_in_every_format() {
     for format in ["chat", "responses", "messages"] {
         let mut desk = Desk::with_server(json!({}));
-        let model =
-            desk.script([crate::models::plain_text(format, WRITTEN), crate::models::plain_answer(format)]);
-        assert_eq!(desk.ok(&["ask", "--api", format, "--tool-calls", "text", "go"]), "Done.\n");
+        let model = desk.script([
+            crate::models::plain_text(format, WRITTEN),
+            crate::models::plain_answer(format),
+        ]);
+        assert_eq!(
+            desk.ok(&["ask", "--api", format, "--tool-calls", "text", "go"]),
+            "Done.\n"
+        );
         assert!(model.last().get("tools").is_none());
         has(&model.posts()[1].body, "The result of echo is");
     }
@@ -80,7 +94,10 @@ fn a_written_call_that_is_cut_off_neither_runs_nor_shows() {
     let mut desk = Desk::with_server(json!({}));
     for cut in [&WRITTEN[..50], WRITTEN] {
         let _model = desk.script([ending(cut, "length")]);
-        assert_eq!(desk.run(&["ask", "go"]).exits(1).says("were not run").out, "");
+        assert_eq!(
+            desk.run(&["ask", "go"]).exits(1).says("were not run").out,
+            ""
+        );
     }
     assert!(desk.called().is_empty());
 }
@@ -91,10 +108,21 @@ fn an_unusable_reply_is_asked_for_again_and_leaves_no_trace_in_the_history() {
         400,
         json!({"error": {"code": "tool_use_failed", "message": "no match for the schema"}}),
     );
-    for unusable in [say(""), say("<tool_call>[]</tool_call>"), ending(&WRITTEN[..50], "stop"), slip] {
+    for unusable in [
+        say(""),
+        say("<tool_call>[]</tool_call>"),
+        ending(&WRITTEN[..50], "stop"),
+        slip,
+    ] {
         let mut desk = Desk::with_server(json!({}));
         let model = desk.script([unusable, say("Hi.")]);
-        assert_eq!(desk.pipe(&[], "one\ntwo\n").exits(0).says("Asking again").out, "Hi.\nHi.\n");
+        assert_eq!(
+            desk.pipe(&[], "one\ntwo\n")
+                .exits(0)
+                .says("Asking again")
+                .out,
+            "Hi.\nHi.\n"
+        );
         assert_eq!(roles(&model.requests()[1]), ["system", "user", "user"]);
         assert_eq!(model.contents("user"), ["one", "two"]);
     }
@@ -113,7 +141,13 @@ fn a_call_at_the_end_of_unclosed_thinking_runs() {
 fn thinking_before_a_lone_closing_tag_is_neither_the_answer_nor_sent_back() {
     let mut desk = Desk::new();
     let model = desk.script([say("They want a colour.\n</think>\n\nTeal.")]);
-    assert_eq!(desk.run(&["ask", "one"]).exits(0).says("They want a colour.").out, "Teal.\n");
+    assert_eq!(
+        desk.run(&["ask", "one"])
+            .exits(0)
+            .says("They want a colour.")
+            .out,
+        "Teal.\n"
+    );
     desk.ok(&["ask", "--continue", "two"]);
     assert_eq!(model.contents("assistant"), ["Teal."]);
 }
@@ -122,11 +156,19 @@ fn thinking_before_a_lone_closing_tag_is_neither_the_answer_nor_sent_back() {
 fn the_user_sees_a_call_as_it_is_mended() {
     let mut desk = Desk::with_server(json!({}));
     let _model = desk.script([
-        call(&[("functions.Echo<|channel|>", json!("{\"n\": \"12\", \"text\": \"a\nb\"}"))]),
+        call(&[(
+            "functions.Echo<|channel|>",
+            json!("{\"n\": \"12\", \"text\": \"a\nb\"}"),
+        )]),
         say("Done."),
     ]);
-    desk.run(&["ask", "go"]).exits(0).says(r#"→ echo {"n":12,"text":"a\nb"}"#);
-    assert_eq!(desk.received("tools/call")[0]["arguments"], json!({"n": 12, "text": "a\nb"}));
+    desk.run(&["ask", "go"])
+        .exits(0)
+        .says(r#"→ echo {"n":12,"text":"a\nb"}"#);
+    assert_eq!(
+        desk.received("tools/call")[0]["arguments"],
+        json!({"n": 12, "text": "a\nb"})
+    );
 }
 
 #[test]
@@ -134,19 +176,24 @@ fn one_call_may_stand_for_two() {
     let wrapped = |n| json!({"recipient_name": "functions.echo", "parameters": {"n": n}});
     for written in [
         ("echo", json!(r#"{"n":1}{"n":2}"#)),
-        ("multi_tool_use.parallel", json!({"tool_uses": [wrapped(1), wrapped(2)]})),
+        (
+            "multi_tool_use.parallel",
+            json!({"tool_uses": [wrapped(1), wrapped(2)]}),
+        ),
     ] {
         let mut desk = Desk::with_server(json!({}));
         let model = desk.script([call(&[written]), say("Done.")]);
         desk.ok(&["ask", "go"]);
-        assert_eq!(model.contents("tool"), [r#"echo {"n":1}"#, r#"echo {"n":2}"#]);
+        assert_eq!(
+            model.contents("tool"),
+            [r#"echo {"n":1}"#, r#"echo {"n":2}"#]
+        );
     }
 }
 
 #[test]
 fn call_fills_in_a_required_argument_that_has_a_default() {
-    let schema =
-        json!({"properties": {"scale": {"type": "string", "default": "css"}}, "required": ["scale"]});
+    let schema = json!({"properties": {"scale": {"type": "string", "default": "css"}}, "required": ["scale"]});
     let desk = Desk::with_server(json!({"only": true, "tools": [tool("shoot", schema)]}));
     has(&desk.ok(&["call", "shoot"]), r#"{"scale":"css"}"#);
 }
@@ -156,8 +203,11 @@ fn a_model_that_repeats_itself_is_told_and_then_stopped() {
     let mut desk = Desk::with_server(json!({}));
     let model = desk.script([call(&[("echo", json!({}))])]);
     desk.run(&["ask", "go"]).exits(1).says("8 times in a row");
-    let is_told: Vec<bool> =
-        model.contents("tool").iter().map(|result| result.contains("same call")).collect();
+    let is_told: Vec<bool> = model
+        .contents("tool")
+        .iter()
+        .map(|result| result.contains("same call"))
+        .collect();
     assert_eq!(is_told, [false, false, true, true, true, true, true]);
     assert_eq!(desk.called().len(), 8);
 }

@@ -26,6 +26,10 @@ impl ServerHandler for Words {}
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
-    Words.serve(rmcp::transport::stdio()).await?.waiting().await?;
+    Words
+        .serve(rmcp::transport::stdio())
+        .await?
+        .waiting()
+        .await?;
     Ok(())
 }

@@ -4,8 +4,8 @@ use std::fmt::Write;
 
 use unicode_width::UnicodeWidthStr;
 
-use super::html::escape;
 use super::{Kind, Outcome, Turn};
+use crate::foreign::escape_html;
 use crate::foreign::one_line;
 use crate::text::shorten;
 
@@ -27,26 +27,47 @@ struct Arrow {
 
 fn label(text: &str, max_bytes: usize) -> String {
     let line = one_line(crate::text::prefix(text, 1000));
-    if line.is_empty() { "(empty)".into() } else { shorten(&line, max_bytes).into() }
+    if line.is_empty() {
+        "(empty)".into()
+    } else {
+        shorten(&line, max_bytes).into()
+    }
 }
 
 impl Diagram {
     pub fn new(turn: &Turn) -> Self {
-        let mut diagram =
-            Self { participants: ["User", "Host", "Model"].map(String::from).into(), arrows: Vec::new() };
+        let mut diagram = Self {
+            participants: ["User", "Host", "Model"].map(String::from).into(),
+            arrows: Vec::new(),
+        };
         diagram.arrow(USER, HOST, turn.question, false);
         let mut servers = Vec::new();
         for step in &turn.steps {
             match &step.kind {
-                Kind::Request { model, is_summary, outcome, calls, .. } => {
+                Kind::Request {
+                    model,
+                    is_summary,
+                    outcome,
+                    calls,
+                    ..
+                } => {
                     diagram.arrow(
                         HOST,
                         MODEL,
-                        &format!("{} to {model}", if *is_summary { "summary request" } else { "request" }),
+                        &format!(
+                            "{} to {model}",
+                            if *is_summary {
+                                "summary request"
+                            } else {
+                                "request"
+                            }
+                        ),
                         false,
                     );
                     match outcome {
-                        Outcome::Response(..) if calls.is_empty() => diagram.arrow(MODEL, HOST, "text", true),
+                        Outcome::Response(..) if calls.is_empty() => {
+                            diagram.arrow(MODEL, HOST, "text", true)
+                        }
                         Outcome::Response(..) => {
                             diagram.arrow(MODEL, HOST, &format!("call {}", calls.join(", ")), true)
                         }
@@ -62,7 +83,12 @@ impl Diagram {
                         }
                         MODEL + 1 + servers.iter().take_while(|other| **other != name).count()
                     });
-                    diagram.arrow(HOST, server, &format!("{} {}", call.name, call.arguments), false);
+                    diagram.arrow(
+                        HOST,
+                        server,
+                        &format!("{} {}", call.name, call.arguments),
+                        false,
+                    );
                     if let Some(result) = result.filter(|_| server != HOST) {
                         diagram.arrow(server, HOST, &result.text(), true);
                     }
@@ -75,31 +101,58 @@ impl Diagram {
     }
 
     fn arrow(&mut self, from: usize, to: usize, text: &str, is_reply: bool) {
-        self.arrows.push(Arrow { from, to, label: label(text, 60), is_reply });
+        self.arrows.push(Arrow {
+            from,
+            to,
+            label: label(text, 60),
+            is_reply,
+        });
     }
 
     pub fn mermaid(&self) -> String {
         // Mermaid gives meaning to most punctuation, so nearly all of it is written as an entity code.
-        let escape = |text: &str| -> String {
+        let escape_html = |text: &str| -> String {
             let is_plain = |c: char| c.is_alphanumeric() || " .,_?…".contains(c);
-            text.chars().map(|c| if is_plain(c) { c.into() } else { format!("#{};", u32::from(c)) }).collect()
+            text.chars()
+                .map(|c| {
+                    if is_plain(c) {
+                        c.into()
+                    } else {
+                        format!("#{};", u32::from(c))
+                    }
+                })
+                .collect()
         };
         let id = |index: usize| {
-            if index <= MODEL { self.participants[index].clone() } else { format!("Server{}", index - MODEL) }
+            if index <= MODEL {
+                self.participants[index].clone()
+            } else {
+                format!("Server{}", index - MODEL)
+            }
         };
         let mut text = String::from("sequenceDiagram");
         for (index, name) in self.participants.iter().enumerate() {
-            let alias = if index <= MODEL { String::new() } else { format!(" as {}", escape(name)) };
+            let alias = if index <= MODEL {
+                String::new()
+            } else {
+                format!(" as {}", escape_html(name))
+            };
             let _ = write!(text, "\n    participant {}{alias}", id(index));
         }
-        for Arrow { from, to, label, is_reply } in &self.arrows {
+        for Arrow {
+            from,
+            to,
+            label,
+            is_reply,
+        } in &self.arrows
+        {
             let _ = write!(
                 text,
                 "\n    {}{}{}: {}",
                 id(*from),
                 if *is_reply { "-->>" } else { "->>" },
                 id(*to),
-                escape(label)
+                escape_html(label)
             );
         }
         text
@@ -110,7 +163,10 @@ impl Diagram {
         const ROW: usize = 36;
         const GLYPH: usize = 7;
         let x = |participant: usize| 85 + participant * COLUMN;
-        let (width, height) = (x(self.participants.len() - 1) + 85, (self.arrows.len() + 2) * ROW);
+        let (width, height) = (
+            x(self.participants.len() - 1) + 85,
+            (self.arrows.len() + 2) * ROW,
+        );
         let mut svg = format!(
             r#"<svg role="img" aria-label="Sequence diagram" viewBox="0 0 {width} {height}" width="{width}">"#
         );
@@ -120,27 +176,46 @@ impl Diagram {
                 svg,
                 r#"<path class="life" d="M{x} 30V{height}"/><rect x="{}" y="1" width="160" height="29" rx="5"/><text x="{x}" y="20">{}</text>"#,
                 x - 80,
-                escape(name)
+                escape_html(name)
             );
         }
-        for (row, Arrow { from, to, label, is_reply }) in self.arrows.iter().enumerate() {
+        for (
+            row,
+            Arrow {
+                from,
+                to,
+                label,
+                is_reply,
+            },
+        ) in self.arrows.iter().enumerate()
+        {
             let (start, end, y) = (x(*from), x(*to), (row + 2) * ROW - 6);
             let room = (start.abs_diff(end).max(COLUMN) - 14) / GLYPH;
-            let fitting =
-                (0..=label.len()).rev().map(|bytes| shorten(label, bytes)).find(|text| text.width() <= room);
+            let fitting = (0..=label.len())
+                .rev()
+                .map(|bytes| shorten(label, bytes))
+                .find(|text| text.width() <= room);
             let (line, tip, middle) = if from == to {
-                (format!("M{start} {}h14v8H{end}", y - 2), y + 6, start + COLUMN / 2)
+                (
+                    format!("M{start} {}h14v8H{end}", y - 2),
+                    y + 6,
+                    start + COLUMN / 2,
+                )
             } else {
                 (format!("M{start} {y}H{end}"), y, start.midpoint(end))
             };
-            let head = if end > start { "m-8 -4l8 4l-8 4" } else { "m8 -4l-8 4l8 4" };
+            let head = if end > start {
+                "m-8 -4l8 4l-8 4"
+            } else {
+                "m8 -4l-8 4l8 4"
+            };
             let _ = write!(
                 svg,
                 r#"<path class="{}" d="{line}"/><path d="M{end} {tip}{head}"/><text x="{middle}" y="{}"><title>{}</title>{}</text>"#,
                 if *is_reply { "reply" } else { "sent" },
                 y - 7,
-                escape(label),
-                escape(&fitting.unwrap_or_default())
+                escape_html(label),
+                escape_html(&fitting.unwrap_or_default())
             );
         }
         svg + "</svg>"

@@ -12,7 +12,11 @@ pub fn write(trace: &Trace, mut out: impl FnMut(&str)) {
         out(&format!("\n## Turn {}\n\n{}\n", index + 1, turn.facts()));
         out(&fenced("Question", "text", &foreign::escape(turn.question)));
         out(&fenced(outcome, "text", &foreign::escape(text)));
-        out(&fenced("Sequence", "mermaid", &Diagram::new(turn).mermaid()));
+        out(&fenced(
+            "Sequence",
+            "mermaid",
+            &Diagram::new(turn).mermaid(),
+        ));
         for (number, step) in (1..).zip(&turn.steps) {
             out(&format!("\n### {number}. {}\n", inline(&step.heading())));
             for body in trace.bodies(step) {
@@ -31,7 +35,10 @@ fn fenced(title: &str, language: &str, text: &str) -> String {
 fn inline(text: &str) -> String {
     let characters: Vec<char> = foreign::one_line(text).chars().collect();
     let is_inside_word = |at: usize| {
-        at > 0 && [at - 1, at + 1].iter().all(|at| characters.get(*at).is_some_and(|c| c.is_alphanumeric()))
+        at > 0
+            && [at - 1, at + 1]
+                .iter()
+                .all(|at| characters.get(*at).is_some_and(|c| c.is_alphanumeric()))
     };
     let escaped = characters.iter().enumerate().map(|(at, &c)| match c {
         '<' => "&lt;".into(),

@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::pieces::{Packed, Unpacker};
 use super::record::{Call, Line, Record};
 use crate::foreign::{one_line, pretty_json};
+use crate::json::RawJson;
 use crate::message::{Message, Role, Usage};
 use crate::text::{count, shorten};
 
@@ -48,7 +49,7 @@ enum Kind<'a> {
     },
     Call {
         call: &'a Call,
-        raw: Option<&'a Value>,
+        raw: Option<&'a RawJson>,
         result: Option<&'a Message>,
     },
     Note(String),
@@ -73,9 +74,11 @@ impl<'a> Trace<'a> {
         for Line { record, at } in lines {
             match record {
                 Record::Conversation { id, .. } => trace.id = id,
-                Record::Turn { question, .. } => {
-                    trace.turns.push(Turn { question, started: *at, ..Turn::default() })
-                }
+                Record::Turn { question, .. } => trace.turns.push(Turn {
+                    question,
+                    started: *at,
+                    ..Turn::default()
+                }),
                 Record::Undo => trace
                     .turns
                     .iter_mut()
@@ -86,7 +89,11 @@ impl<'a> Trace<'a> {
                     if let Record::Request { body, .. } = record {
                         trace.pieces.add(body);
                     }
-                    trace.turns.last_mut().into_iter().for_each(|turn| turn.add(record, *at));
+                    trace
+                        .turns
+                        .last_mut()
+                        .into_iter()
+                        .for_each(|turn| turn.add(record, *at));
                 }
             }
         }
@@ -97,7 +104,11 @@ impl<'a> Trace<'a> {
     pub fn timeline(&self) -> Vec<String> {
         let mut lines = Vec::new();
         for (index, turn) in self.turns.iter().enumerate() {
-            lines.push(format!("Turn {}: {}", index + 1, shorten(&one_line(turn.question), 200)));
+            lines.push(format!(
+                "Turn {}: {}",
+                index + 1,
+                shorten(&one_line(turn.question), 200)
+            ));
             for step in &turn.steps {
                 lines.push(format!(
                     "{:>9}  {}",
@@ -111,25 +122,45 @@ impl<'a> Trace<'a> {
     }
 
     fn bodies(&self, step: &Step<'a>) -> Vec<Body> {
-        let json = |title, value: &Value| Body { title, language: "json", text: pretty_json(value) };
-        let text = |title, text: &str| Body { title, language: "text", text: crate::foreign::escape(text) };
+        let json = |title, value: &Value| Body {
+            title,
+            language: "json",
+            text: pretty_json(value),
+        };
+        let text = |title, text: &str| Body {
+            title,
+            language: "text",
+            text: crate::foreign::escape(text),
+        };
         match &step.kind {
-            Kind::Request { url, body, outcome, .. } => {
+            Kind::Request {
+                url, body, outcome, ..
+            } => {
                 let outcome = match outcome {
                     Outcome::Response(body, _) => Some(json("Response", body)),
                     Outcome::Failure(error) => Some(text("Error", error)),
                     Outcome::None => None,
                 };
-                [text("Sent to", url), json("Request", &self.pieces.unpack(body))]
-                    .into_iter()
-                    .chain(outcome)
-                    .collect()
+                [
+                    text("Sent to", url),
+                    json("Request", &self.pieces.unpack(body)),
+                ]
+                .into_iter()
+                .chain(outcome)
+                .collect()
             }
             Kind::Call { call, raw, result } => {
                 let result = raw
-                    .map(|raw| json("Result", raw))
+                    .map(|raw| Body {
+                        title: "Result",
+                        language: "json",
+                        text: crate::foreign::escape(&raw.pretty()),
+                    })
                     .or_else(|| result.map(|result| text("Result", &result.text())));
-                [json("Arguments", &call.arguments)].into_iter().chain(result).collect()
+                [json("Arguments", &call.arguments)]
+                    .into_iter()
+                    .chain(result)
+                    .collect()
             }
             Kind::Note(_) => Vec::new(),
         }
@@ -139,7 +170,12 @@ impl<'a> Trace<'a> {
 impl<'a> Turn<'a> {
     fn add(&mut self, record: &'a Record, at: i64) {
         let kind = match record {
-            Record::Request { model, url, is_summary, body } => Kind::Request {
+            Record::Request {
+                model,
+                url,
+                is_summary,
+                body,
+            } => Kind::Request {
                 model,
                 url,
                 is_summary: *is_summary,
@@ -147,15 +183,24 @@ impl<'a> Turn<'a> {
                 outcome: Outcome::None,
                 calls: Vec::new(),
             },
-            Record::Call(call) => Kind::Call { call, raw: None, result: None },
+            Record::Call(call) => Kind::Call {
+                call,
+                raw: None,
+                result: None,
+            },
             Record::Shorten { .. } => Kind::Note("results were shortened for the model".into()),
-            Record::Summary { messages, .. } => {
-                Kind::Note(format!("a summary replaced {}", count(*messages, "message")))
-            }
+            Record::Summary { messages, .. } => Kind::Note(format!(
+                "a summary replaced {}",
+                count(*messages, "message")
+            )),
             Record::DropReasoning => Kind::Note("earlier reasoning was dropped".into()),
             Record::Message { message } if message.role == Role::Tool => {
                 match self.call(message.call_id.as_deref()) {
-                    Some(Step { kind: Kind::Call { result, .. }, ended, .. }) => {
+                    Some(Step {
+                        kind: Kind::Call { result, .. },
+                        ended,
+                        ..
+                    }) => {
                         return (*result, *ended) = (Some(&**message), Some(at));
                     }
                     _ => Kind::Note(format!("a call was not run: {}", message.text())),
@@ -163,7 +208,11 @@ impl<'a> Turn<'a> {
             }
             _ => return self.complete(record, at),
         };
-        self.steps.push(Step { kind, started: at, ended: None });
+        self.steps.push(Step {
+            kind,
+            started: at,
+            ended: None,
+        });
     }
 
     /// Takes a record that finishes a step, or the turn.
@@ -171,20 +220,52 @@ impl<'a> Turn<'a> {
         match (record, self.steps.last_mut()) {
             (
                 Record::Response { body, usage },
-                Some(Step { kind: Kind::Request { outcome, .. }, ended, .. }),
+                Some(Step {
+                    kind: Kind::Request { outcome, .. },
+                    ended,
+                    ..
+                }),
             ) => {
                 (*outcome, *ended) = (Outcome::Response(body, *usage), Some(at));
                 self.usage += *usage;
             }
-            (Record::Failure { error }, Some(Step { kind: Kind::Request { outcome, .. }, ended, .. })) => {
+            (
+                Record::Failure { error },
+                Some(Step {
+                    kind: Kind::Request { outcome, .. },
+                    ended,
+                    ..
+                }),
+            ) => {
                 (*outcome, *ended) = (Outcome::Failure(error), Some(at));
             }
-            (Record::Message { message }, Some(Step { kind: Kind::Request { calls, .. }, .. })) => {
+            (
+                Record::Message { message },
+                Some(Step {
+                    kind: Kind::Request { calls, .. },
+                    ..
+                }),
+            ) => {
                 calls.extend(message.calls().map(|call| call.name.as_str()));
-                self.answer = if calls.is_empty() { message.text() } else { String::new() };
+                self.answer = if calls.is_empty() {
+                    message.text()
+                } else {
+                    String::new()
+                };
             }
-            (Record::Result { id, result, error: None }, _) => {
-                if let Some(Step { kind: Kind::Call { raw, .. }, .. }) = self.call(Some(id)) {
+            (
+                Record::Result {
+                    id,
+                    result,
+                    error: None,
+                },
+                _,
+            ) => {
+                if let Some(Step {
+                    kind: Kind::Call { raw, .. },
+                    ..
+                }) = self.call(Some(id))
+                {
                     *raw = Some(result);
                 }
             }
@@ -200,10 +281,18 @@ impl<'a> Turn<'a> {
     }
 
     fn facts(&self) -> String {
-        let started =
-            jiff::Timestamp::from_millisecond(self.started).unwrap_or_default().strftime("%F %T UTC");
-        let took = self.ended.map_or_else(|| "not finished".into(), |ended| duration(ended - self.started));
-        format!("{started}, {took}, {}{}", self.usage, if self.is_undone { ", undone" } else { "" })
+        let started = jiff::Timestamp::from_millisecond(self.started)
+            .unwrap_or_default()
+            .strftime("%F %T UTC");
+        let took = self.ended.map_or_else(
+            || "not finished".into(),
+            |ended| duration(ended - self.started),
+        );
+        format!(
+            "{started}, {took}, {}{}",
+            self.usage,
+            if self.is_undone { ", undone" } else { "" }
+        )
     }
 
     /// A heading and a text.
@@ -218,10 +307,22 @@ impl<'a> Turn<'a> {
 
 impl Step<'_> {
     fn heading(&self) -> String {
-        let took = self.ended.map_or_else(|| "no answer".into(), |ended| duration(ended - self.started));
+        let took = self.ended.map_or_else(
+            || "no answer".into(),
+            |ended| duration(ended - self.started),
+        );
         let heading = match &self.kind {
-            Kind::Request { model, is_summary, outcome, .. } => {
-                let what = if *is_summary { "Summary request" } else { "Request" };
+            Kind::Request {
+                model,
+                is_summary,
+                outcome,
+                ..
+            } => {
+                let what = if *is_summary {
+                    "Summary request"
+                } else {
+                    "Request"
+                };
                 match outcome {
                     Outcome::Response(_, usage) => format!("{what} to {model}: {took}, {usage}"),
                     Outcome::Failure(_) => format!("{what} to {model}: {took}, failed"),
@@ -229,7 +330,11 @@ impl Step<'_> {
                 }
             }
             Kind::Call { call, result, .. } => {
-                let failed = if result.is_some_and(|result| result.is_error) { ", error" } else { "" };
+                let failed = if result.is_some_and(|result| result.is_error) {
+                    ", error"
+                } else {
+                    ""
+                };
                 format!(
                     "Call {} on {}: {took}{failed}",
                     call.name,

@@ -69,15 +69,24 @@ impl Drafts {
 
     /// The drafts that hold anything.
     pub fn finish(mut self) -> Vec<Draft> {
-        self.0.retain(|draft| !draft.call.name.is_empty() || !draft.call.arguments.is_empty());
+        self.0
+            .retain(|draft| !draft.call.name.is_empty() || !draft.call.arguments.is_empty());
         self.0
     }
 
     /// The draft to add a fragment to, which may be a new one.
     fn draft_for(&mut self, fragment: &Fragment) -> &mut Draft {
-        let at_index = |draft: &Draft| fragment.index.zip(draft.index).is_none_or(|(its, ours)| its == ours);
+        let at_index = |draft: &Draft| {
+            fragment
+                .index
+                .zip(draft.index)
+                .is_none_or(|(its, ours)| its == ours)
+        };
         let has_id = |draft: &Draft| !fragment.id.is_empty() && draft.call.id == fragment.id;
-        let by_id = self.0.iter().rposition(|draft| at_index(draft) && has_id(draft));
+        let by_id = self
+            .0
+            .iter()
+            .rposition(|draft| at_index(draft) && has_id(draft));
         let Some(likeliest) = by_id.or_else(|| self.0.iter().rposition(at_index)) else {
             return self.start(fragment, String::new());
         };
@@ -93,8 +102,15 @@ impl Drafts {
     }
 
     fn start(&mut self, fragment: &Fragment, name: String) -> &mut Draft {
-        let call = RawCall { name, ..RawCall::default() };
-        self.0.push_mut(Draft { index: fragment.index, call, extra_content: Value::Null })
+        let call = RawCall {
+            name,
+            ..RawCall::default()
+        };
+        self.0.push_mut(Draft {
+            index: fragment.index,
+            call,
+            extra_content: Value::Null,
+        })
     }
 }
 
@@ -108,17 +124,25 @@ impl Draft {
                 && fragment.index.is_some()
                 && !call.id.is_empty()
                 && call.arguments.is_empty();
-            return if is_rest_of_name { Relation::Continues } else { Relation::Unrelated };
+            return if is_rest_of_name {
+                Relation::Continues
+            } else {
+                Relation::Unrelated
+            };
         }
-        let may_start_again =
-            fragment.arguments.trim_start().starts_with('{') && call.arguments.trim_end().ends_with('}');
+        let may_start_again = fragment.arguments.trim_start().starts_with('{')
+            && call.arguments.trim_end().ends_with('}');
         let Some(whole) = may_start_again.then(|| parse(&call.arguments)).flatten() else {
             return Relation::Continues;
         };
         let is_placeholder = call.arguments.trim() == "{}";
         // Taking a repeat for a second call would run the tool twice.
         let is_repeat = !has_other_id && parse(fragment.arguments) == Some(whole);
-        if is_placeholder || is_repeat { Relation::Restates } else { Relation::CallsAgain }
+        if is_placeholder || is_repeat {
+            Relation::Restates
+        } else {
+            Relation::CallsAgain
+        }
     }
 }
 
@@ -140,35 +164,75 @@ mod tests {
         let cases: &[(&str, &[Fragment], &[&str])] = &[
             (
                 "interleaved",
-                &[(Some(0), "a", "f", "{\"x\""), (Some(1), "b", "g", y), (Some(0), "", "", ":1}")],
+                &[
+                    (Some(0), "a", "f", "{\"x\""),
+                    (Some(1), "b", "g", y),
+                    (Some(0), "", "", ":1}"),
+                ],
                 &["f", x, "g", y],
             ),
             (
                 "no index",
-                &[(None, "a", "f", "{\"x\""), (None, "", "", ":1}"), (None, "b", "f", y)],
+                &[
+                    (None, "a", "f", "{\"x\""),
+                    (None, "", "", ":1}"),
+                    (None, "b", "f", y),
+                ],
                 &["f", x, "f", y],
             ),
-            ("one index", &[(Some(0), "a", "f", ""), (Some(0), "b", "f", y)], &["f", "", "f", y]),
+            (
+                "one index",
+                &[(Some(0), "a", "f", ""), (Some(0), "b", "f", y)],
+                &["f", "", "f", y],
+            ),
             (
                 "no index or id",
                 &[(None, "", "f", x), (None, "", "f", y), (None, "", "g", "")],
                 &["f", x, "f", y, "g", ""],
             ),
-            ("one id", &[(Some(0), "a", "f", x), (Some(1), "a", "f", x)], &["f", x, "f", x]),
+            (
+                "one id",
+                &[(Some(0), "a", "f", x), (Some(1), "a", "f", x)],
+                &["f", x, "f", x],
+            ),
             (
                 "head repeated",
-                &[(Some(0), "a", "f", "{\"x\""), (Some(0), "a", "f", ":1}"), (Some(0), "a", "f", "")],
+                &[
+                    (Some(0), "a", "f", "{\"x\""),
+                    (Some(0), "a", "f", ":1}"),
+                    (Some(0), "a", "f", ""),
+                ],
                 &["f", x],
             ),
-            ("fresh ids", &[(Some(0), "a", "f", "{\"x\""), (Some(0), "b", "", ":1}")], &["f", x]),
-            ("sent again", &[(Some(0), "a", "f", x), (Some(0), "a", "f", x)], &["f", x]),
+            (
+                "fresh ids",
+                &[(Some(0), "a", "f", "{\"x\""), (Some(0), "b", "", ":1}")],
+                &["f", x],
+            ),
+            (
+                "sent again",
+                &[(Some(0), "a", "f", x), (Some(0), "a", "f", x)],
+                &["f", x],
+            ),
             (
                 "pieces, then all",
-                &[(Some(0), "a", "f", "{\"x\": "), (Some(0), "", "", "1}"), (Some(0), "", "", x)],
+                &[
+                    (Some(0), "a", "f", "{\"x\": "),
+                    (Some(0), "", "", "1}"),
+                    (Some(0), "", "", x),
+                ],
                 &["f", x],
             ),
-            ("placeholder", &[(Some(0), "a", "f", "{}"), (Some(0), "", "", x)], &["f", x]),
-            ("name in pieces", &[(Some(0), "a", "f", ""), (Some(0), "", "g", x)], &["fg", x]),
+            (
+                "placeholder",
+                &[(Some(0), "a", "f", "{}"), (Some(0), "", "", x)],
+                &["f", x],
+            ),
+            (
+                "name in pieces",
+                &[(Some(0), "a", "f", ""), (Some(0), "", "g", x)],
+                &["fg", x],
+            ),
         ];
         for (case, fragments, expected) in cases {
             let mut drafts = Drafts::default();
@@ -178,8 +242,10 @@ mod tests {
                 );
             }
             let drafts = drafts.finish();
-            let found: Vec<&str> =
-                drafts.iter().flat_map(|draft| [&*draft.call.name, &*draft.call.arguments]).collect();
+            let found: Vec<&str> = drafts
+                .iter()
+                .flat_map(|draft| [&*draft.call.name, &*draft.call.arguments])
+                .collect();
             assert_eq!(found, *expected, "{case}");
         }
     }

@@ -30,7 +30,10 @@ pub struct ChatDecoder {
 impl Decoder for ChatDecoder {
     fn feed(&mut self, event: &Value, output: &mut Output) -> Result<(), Error> {
         let choice = &event["choices"][0];
-        if let Some(failed) = [event, choice].into_iter().find(|holder| !holder["error"].is_null()) {
+        if let Some(failed) = [event, choice]
+            .into_iter()
+            .find(|holder| !holder["error"].is_null())
+        {
             return Err(Error::in_stream(failed));
         }
         for key in ["id", "model", "system_fingerprint", "usage"] {
@@ -39,10 +42,13 @@ impl Decoder for ChatDecoder {
             }
         }
         // Moonshot and Groq put the usage elsewhere.
-        if let Some(usage) =
-            [&choice["usage"], &event["x_groq"]["usage"]].into_iter().find(|usage| usage.is_object())
+        if let Some(usage) = [&choice["usage"], &event["x_groq"]["usage"]]
+            .into_iter()
+            .find(|usage| usage.is_object())
         {
-            self.envelope.entry("usage").or_insert_with(|| usage.clone());
+            self.envelope
+                .entry("usage")
+                .or_insert_with(|| usage.clone());
         }
         // Some streams end by repeating everything as `message`.
         let is_blank = self.content.is_empty() && self.drafts.count() == 0;
@@ -53,7 +59,9 @@ impl Decoder for ChatDecoder {
             self.progress = Progress::Complete;
         }
         if self.drafts.count() > MAX_CALLS {
-            return Err(Error::fatal(format!("the reply has more than the limit of {MAX_CALLS} tool calls")));
+            return Err(Error::fatal(format!(
+                "the reply has more than the limit of {MAX_CALLS} tool calls"
+            )));
         }
         let reason = choice["finish_reason"].text().to_lowercase();
         match reason.as_str() {
@@ -62,7 +70,10 @@ impl Decoder for ChatDecoder {
                 return Err(Error::transient("the provider broke off the reply"));
             }
             _ if reason.contains("malformed_function_call") => {
-                return Err(Error::new(Kind::BadCall, "the provider could not read the model's call"));
+                return Err(Error::new(
+                    Kind::BadCall,
+                    "the provider could not read the model's call",
+                ));
             }
             _ => {
                 self.finish_reason = reason;
@@ -82,7 +93,9 @@ impl Decoder for ChatDecoder {
 
     fn finish(self: Box<Self>, _: &mut Output) -> RawReply {
         let drafts = self.drafts.finish();
-        let extras = drafts.iter().map(|draft| without_nulls(json!({"extra_content": draft.extra_content})));
+        let extras = drafts
+            .iter()
+            .map(|draft| without_nulls(json!({"extra_content": draft.extra_content})));
         let is_signed = drafts.iter().any(|draft| !draft.extra_content.is_null());
         // Where the same thought comes under several names, `reasoning` is the copy that is only for show.
         let is_copy = !self.reasoning_content.is_null() || !self.reasoning_details.is_empty();
@@ -116,8 +129,12 @@ impl Decoder for ChatDecoder {
                 "length" | "max_tokens" | "model_length" | "model_context_window_exceeded" => {
                     Stop::TokenLimit
                 }
-                "safety" | "sensitive" | "recitation" | "refusal" | "prohibited_content" => Stop::Refused,
-                reason if reason.starts_with("content_filter") || !self.refusal.is_null() => Stop::Refused,
+                "safety" | "sensitive" | "recitation" | "refusal" | "prohibited_content" => {
+                    Stop::Refused
+                }
+                reason if reason.starts_with("content_filter") || !self.refusal.is_null() => {
+                    Stop::Refused
+                }
                 _ => Stop::Finished,
             },
             usage: Usage {
@@ -125,7 +142,11 @@ impl Decoder for ChatDecoder {
                 cached_tokens: cached.max(tokens(&usage["prompt_cache_hit_tokens"])),
                 output_tokens: tokens(&usage["completion_tokens"]),
             },
-            native: if native == json!({}) { Value::Null } else { native },
+            native: if native == json!({}) {
+                Value::Null
+            } else {
+                native
+            },
             assembled,
         }
     }
@@ -135,10 +156,16 @@ impl ChatDecoder {
     fn absorb(&mut self, delta: &Value, output: &mut Output) {
         let details = delta["reasoning_details"].items();
         // Providers that send the same thought under several names would show it twice.
-        let in_details = details.iter().flat_map(|detail| [&detail["text"], &detail["summary"]]);
-        let mut thoughts = [&delta["reasoning_content"], &delta["reasoning"], &delta["reasoning_text"]]
-            .into_iter()
-            .chain(in_details);
+        let in_details = details
+            .iter()
+            .flat_map(|detail| [&detail["text"], &detail["summary"]]);
+        let mut thoughts = [
+            &delta["reasoning_content"],
+            &delta["reasoning"],
+            &delta["reasoning_text"],
+        ]
+        .into_iter()
+        .chain(in_details);
         output.reasoning(thoughts.find_map(Lenient::nonempty).unwrap_or_default());
         if let Some(more) = delta["reasoning_content"].as_str() {
             append_text(&mut self.reasoning_content, more);
@@ -156,10 +183,18 @@ impl ChatDecoder {
         let content = &delta["content"];
         for part in content.items() {
             // Mistral's thinking is a part that has parts of its own.
-            part["thinking"].items().iter().for_each(|thought| output.reasoning(thought["text"].text()));
+            part["thinking"]
+                .items()
+                .iter()
+                .for_each(|thought| output.reasoning(thought["text"].text()));
             output.reasoning(part["thinking"].text());
         }
-        for text in content.items().iter().map(|part| part["text"].text()).chain([content.text()]) {
+        for text in content
+            .items()
+            .iter()
+            .map(|part| part["text"].text())
+            .chain([content.text()])
+        {
             self.content.push_str(text);
             output.text(text);
         }
@@ -168,9 +203,15 @@ impl ChatDecoder {
             output.text(more);
         }
         // The form from before there could be several calls.
-        let only_call =
-            delta["function_call"].is_object().then(|| json!({"function": delta["function_call"]}));
-        for fragment in delta["tool_calls"].items().iter().chain(&only_call).take(MAX_CALLS + 1) {
+        let only_call = delta["function_call"]
+            .is_object()
+            .then(|| json!({"function": delta["function_call"]}));
+        for fragment in delta["tool_calls"]
+            .items()
+            .iter()
+            .chain(&only_call)
+            .take(MAX_CALLS + 1)
+        {
             for kept in [
                 &fragment["function"]["arguments"],
                 &fragment["function"]["name"],
@@ -185,8 +226,10 @@ impl ChatDecoder {
     /// A signed thought streams as pieces under one index, and its signature holds only for the whole.
     fn absorb_detail(&mut self, detail: &Value, output: &mut Output) {
         let continues = |last: &&mut Value| {
-            matches!(detail["type"].text(), "reasoning.text" | "reasoning.summary")
-                && (&last["type"], &last["index"]) == (&detail["type"], &detail["index"])
+            matches!(
+                detail["type"].text(),
+                "reasoning.text" | "reasoning.summary"
+            ) && (&last["type"], &last["index"]) == (&detail["type"], &detail["index"])
                 && last["signature"].nonempty().is_none()
                 && (detail["id"].is_null() || detail["id"] == last["id"])
         };
@@ -194,7 +237,12 @@ impl ChatDecoder {
             output.keep(detail);
             return self.reasoning_details.push(detail.clone());
         };
-        for (key, value) in detail.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null()) {
+        for (key, value) in detail
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(_, value)| !value.is_null())
+        {
             if key == "text" || key == "summary" {
                 append_text(&mut last[key], value.text());
             } else {

@@ -5,15 +5,14 @@
 
 mod calls;
 mod decode;
-mod history;
 
 use serde_json::{Value, json};
 
 use super::wire::{Decoder, Format, Target, ToolSpec, unless_empty, without_nulls};
-use crate::body::{Body, Piece};
+use crate::body::Body;
 use crate::config::profile::{EmptyContent, Field, ReasoningReplay};
+use crate::json::RawJson;
 use crate::message::{Message, Role};
-pub use history::{dump, load};
 
 /// What Gemini takes in place of a signature, for a call that another model made.
 const NO_SIGNATURE: &str = "skip_thought_signature_validator";
@@ -30,7 +29,8 @@ impl Format for Chat {
     }
 
     fn tool(&self, tool: &ToolSpec, _: &Target) -> Value {
-        let function = json!({"name": tool.name, "description": tool.description, "parameters": tool.schema});
+        let function =
+            json!({"name": tool.name, "description": tool.description, "parameters": tool.schema});
         json!({"type": "function", "function": function})
     }
 
@@ -43,12 +43,25 @@ impl Format for Chat {
         messages.iter().map(encode).collect()
     }
 
-    fn body(&self, target: &Target, system: Option<Piece>, tools: Vec<Piece>, messages: Vec<Piece>) -> Body {
+    fn body(
+        &self,
+        target: &Target,
+        system: Option<RawJson>,
+        tools: Vec<RawJson>,
+        messages: Vec<RawJson>,
+    ) -> Body {
         let profile = target.profile;
-        let limit_field =
-            if profile.takes(Field::MaxTokens) { Field::MaxTokens } else { Field::MaxCompletionTokens };
+        let limit_field = if profile.takes(Field::MaxTokens) {
+            Field::MaxTokens
+        } else {
+            Field::MaxCompletionTokens
+        };
         let forbids_reasoning = profile.tools_need_no_reasoning && !tools.is_empty();
-        let effort = if forbids_reasoning { Some("none") } else { target.tuning.reasoning.as_deref() };
+        let effort = if forbids_reasoning {
+            Some("none")
+        } else {
+            target.tuning.reasoning.as_deref()
+        };
         let mut body = Body::default();
         body.set("model", target.name);
         body.set("stream", true);
@@ -56,7 +69,10 @@ impl Format for Chat {
         body.set("temperature", target.tuning.temperature);
         body.set(limit_field.name(), target.reply_limit());
         body.set("reasoning_effort", effort);
-        body.set("cache_control", profile.asks_for_cache.then(|| json!({"type": "ephemeral"})));
+        body.set(
+            "cache_control",
+            profile.asks_for_cache.then(|| json!({"type": "ephemeral"})),
+        );
         body.set_array("tools", tools);
         body.set_array("messages", system.into_iter().chain(messages).collect());
         body
@@ -72,16 +88,21 @@ fn user(message: &Message) -> Value {
         return json!({"role": "user", "content": message.text()});
     }
     let text = json!({"type": "text", "text": message.text()});
-    let images =
-        message.images().map(|image| json!({"type": "image_url", "image_url": {"url": image.data_url()}}));
+    let images = message
+        .images()
+        .map(|image| json!({"type": "image_url", "image_url": {"url": image.data_url()}}));
     let content: Value = [text].into_iter().chain(images).collect();
     json!({"role": "user", "content": content})
 }
 
 fn result(message: &Message, exchange: &[Message], target: &Target) -> Value {
-    let mut encoded = json!({"role": "tool", "tool_call_id": message.call_id, "content": message.text()});
+    let mut encoded =
+        json!({"role": "tool", "tool_call_id": message.call_id, "content": message.text()});
     if target.profile.names_results
-        && let Some(call) = exchange.iter().flat_map(Message::calls).find(|call| message.answers(call))
+        && let Some(call) = exchange
+            .iter()
+            .flat_map(Message::calls)
+            .find(|call| message.answers(call))
     {
         encoded["name"] = call.name.as_str().into();
     }
@@ -90,8 +111,9 @@ fn result(message: &Message, exchange: &[Message], target: &Target) -> Value {
 
 fn assistant(message: &Message, target: &Target) -> Value {
     let profile = target.profile;
-    let native =
-        message.native_for(target.identity).filter(|_| profile.reasoning != ReasoningReplay::Refused);
+    let native = message
+        .native_for(target.identity)
+        .filter(|_| profile.reasoning != ReasoningReplay::Refused);
     let native = native.unwrap_or(&Value::Null);
     let is_unsigned = profile.needs_thought_signatures && native["tool_calls"].is_null();
     let calls = message.calls().enumerate().map(|(index, call)| {
@@ -121,7 +143,9 @@ fn assistant(message: &Message, target: &Target) -> Value {
             EmptyContent::Placeholder => "I will use a tool.".into(),
         };
     }
-    let lacks_reasoning = encoded["reasoning_content"].as_str().is_none_or(str::is_empty);
+    let lacks_reasoning = encoded["reasoning_content"]
+        .as_str()
+        .is_none_or(str::is_empty);
     if profile.reasoning == ReasoningReplay::Required && lacks_reasoning {
         // An empty string counts as missing.
         encoded["reasoning_content"] = " ".into();

@@ -26,7 +26,10 @@ impl Wording {
             Value::String(text) => self.add_text(crate::text::prefix(text, MAX_BYTES)),
             Value::Array(items) => items.iter().for_each(|item| self.add_value(item)),
             Value::Object(fields) => {
-                for (_, field) in fields.iter().filter(|(key, _)| !ECHOES.contains(&key.as_str())) {
+                for (_, field) in fields
+                    .iter()
+                    .filter(|(key, _)| !ECHOES.contains(&key.as_str()))
+                {
                     self.add_value(field);
                 }
             }
@@ -39,6 +42,7 @@ impl Wording {
     }
 
     fn add_text(&mut self, text: &str) {
+        let text = text.replace("n't", " not");
         let mut previous = ' ';
         for (at, character) in text.char_indices() {
             let groups_digits =
@@ -83,10 +87,17 @@ impl Wording {
         })
     }
 
-    /// The number that stands before `phrase`.
+    /// The numbers that stand before `phrase`.
+    pub fn numbers_before(&self, phrase: &str) -> Vec<usize> {
+        let phrase = padded(phrase);
+        let befores = self.0.match_indices(&phrase).map(|(at, _)| &self.0[..at]);
+        befores
+            .filter_map(|before| before.rsplit(' ').next()?.parse().ok())
+            .collect()
+    }
+
     pub fn number_before(&self, phrase: &str) -> Option<usize> {
-        let (before, _) = self.0.split_once(&padded(phrase))?;
-        before.rsplit(' ').next()?.parse().ok()
+        self.numbers_before(phrase).first().copied()
     }
 
     pub fn numbers(&self) -> impl Iterator<Item = usize> {
@@ -111,14 +122,17 @@ mod tests {
 
     #[test]
     fn only_whole_words_are_found() {
-        let wording = Wording::of(&json!({"message": "Provisioned reasoningEffort", "input": "vision"}));
+        let wording =
+            Wording::of(&json!({"message": "Provisioned reasoningEffort", "input": "vision"}));
         assert!(wording.has("reasoning_effort"));
         assert!(!wording.has("vision"));
     }
 
     #[test]
     fn numbers_are_read_with_their_separators() {
-        let wording = Wording::of(&json!("The limit is unclear. Its limit is 32,768 tokens, in [1, 8192]."));
+        let wording = Wording::of(&json!(
+            "The limit is unclear. Its limit is 32,768 tokens, in [1, 8192]."
+        ));
         assert_eq!(wording.number_after(&["limit is"]), Some(32_768));
         assert_eq!(wording.numbers().collect::<Vec<_>>(), [32_768, 1, 8192]);
     }

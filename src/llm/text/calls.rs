@@ -56,7 +56,11 @@ impl<'a> CallFilter<'a> {
     /// Takes more text, and returns what can now be shown.
     pub fn push(&mut self, more: &str) -> &str {
         self.text.push_str(more);
-        let safe = if self.tools.is_empty() { self.text.len() } else { self.search() };
+        let safe = if self.tools.is_empty() {
+            self.text.len()
+        } else {
+            self.search()
+        };
         let start = self.released;
         self.released = safe.max(start);
         &self.text[start..self.released]
@@ -64,7 +68,10 @@ impl<'a> CallFilter<'a> {
 
     /// Returns the text without its calls, the end of that text that is not yet shown, and the calls.
     pub fn finish(&mut self) -> (String, String, Written) {
-        let found = self.starts.iter().find_map(|start| Some((*start, self.read_at(*start)?)));
+        let found = self
+            .starts
+            .iter()
+            .find_map(|start| Some((*start, self.read_at(*start)?)));
         let (end, written) = found.unwrap_or((self.text.len(), Written::Nothing));
         let mut text = std::mem::take(&mut self.text);
         text.truncate(end.max(self.released));
@@ -127,8 +134,13 @@ impl<'a> CallFilter<'a> {
         if is_object {
             rest = rest[1..].trim_start().trim_start_matches(['"', '\'']);
         }
-        let (word, after) = rest.split_at(rest.find(|c: char| !c.is_alphanumeric() && !"_-.".contains(c))?);
-        Some(if is_object { CALL_KEYS.contains(&word) } else { after.starts_with('(') && self.offers(word) })
+        let (word, after) =
+            rest.split_at(rest.find(|c: char| !c.is_alphanumeric() && !"_-.".contains(c))?);
+        Some(if is_object {
+            CALL_KEYS.contains(&word)
+        } else {
+            after.starts_with('(') && self.offers(word)
+        })
     }
 
     fn offers(&self, name: &str) -> bool {
@@ -139,7 +151,9 @@ impl<'a> CallFilter<'a> {
         let written = self.text[start..].trim();
         let is_tagged = TAGS.iter().any(|tag| written.starts_with(tag));
         let Some(Parsed { calls, rest }) = forms::parse(written) else {
-            return self.is_broken_call(written).then(|| Written::Unreadable(written.into()));
+            return self
+                .is_broken_call(written)
+                .then(|| Written::Unreadable(written.into()));
         };
         if self.is_broken_call(rest.trim()) {
             return Some(Written::Unreadable(written.into()));
@@ -156,22 +170,29 @@ impl<'a> CallFilter<'a> {
         if calls.is_empty() {
             return is_tagged.then(|| Written::Unreadable(written.into()));
         }
-        (was_asked_for || calls.iter().any(|call| self.offers(&call.name))).then_some(Written::Calls(calls))
+        (was_asked_for || calls.iter().any(|call| self.offers(&call.name)))
+            .then_some(Written::Calls(calls))
     }
 
     /// Whether text that does not parse is a call that was cut off or malformed, with nothing after it.
     fn is_broken_call(&self, written: &str) -> bool {
         let head = prefix(written, HEAD);
-        let names_tool =
-            head.split(|c: char| !c.is_alphanumeric() && !"_-".contains(c)).any(|word| self.offers(word));
+        let names_tool = head
+            .split(|c: char| !c.is_alphanumeric() && !"_-".contains(c))
+            .any(|word| self.offers(word));
         if TAGS.iter().any(|tag| written.starts_with(tag)) {
             let has_text_after =
                 written.contains("</") && !written.ends_with('>') && forms::is_closed(written);
-            let is_only_tag = !written.contains([' ', '\n']) || written.len() < 40 && written.contains('{');
+            let is_only_tag =
+                !written.contains([' ', '\n']) || written.len() < 40 && written.contains('{');
             return (names_tool || is_only_tag) && !has_text_after;
         }
-        let is_json = written.trim_start_matches(['[', ' ', '\n']).starts_with('{');
-        let has_arguments = ["\"arguments\"", "\"parameters\""].iter().any(|key| head.contains(key));
+        let is_json = written
+            .trim_start_matches(['[', ' ', '\n'])
+            .starts_with('{');
+        let has_arguments = ["\"arguments\"", "\"parameters\""]
+            .iter()
+            .any(|key| head.contains(key));
         is_json
             && names_tool
             && has_arguments
@@ -198,7 +219,7 @@ mod tests {
     use super::*;
 
     /// Each calls `echo` with the text `a b`.
-    const CALLS: [&str; 22] = [
+    const CALLS: [&str; 28] = [
         r#"<tool_call>{"name": "echo", "arguments": {"text": "a b"}}</tool_call>"#,
         r#" <tool_call>[{"name": "echo", "arguments": {"text": "a b"}}]</tool_call>"#,
         r#"<tool_call>{"arguments": "{\"text\": \"a b\"}", "name": "echo"}"#,
@@ -220,6 +241,12 @@ mod tests {
         r#"<|tool_call>call:echo{text:<|"|>a b<|"|>}<tool_call|>"#,
         r#"functools[{"name": "echo", "arguments": {"text": "a b"}}]"#,
         "[echo(text='a b')]",
+        r#"<tool_call>{"name": "echo", "arguments": {"text": "a b"}}}</tool_call>"#,
+        r#"<|python_start|>[echo(text="a b")]<|python_end|>"#,
+        r#"<|python_tag|>echo.call(text="a b")"#,
+        r#"<|action_start|><|plugin|>{"name": "echo", "parameters": {"text": "a b"}}<|action_end|>"#,
+        r#"<|START_ACTION|>[{"tool_call_id": "0", "tool_name": "echo", "parameters": {"text": "a b"}}]<|END_ACTION|>"#,
+        r#"<|start|>assistant to=functions.echo<|channel|>commentary json<|message|>{"text": "a b"}<|call|>"#,
         "```tool_code\nprint(default_api.echo(text=\"a b\"))\n```",
     ];
     const TEXTS: [&str; 11] = [
@@ -237,7 +264,11 @@ mod tests {
     ];
 
     fn read(text: &str, piece_length: usize) -> (String, Written) {
-        let tools = [ToolSpec { name: "echo".into(), description: String::new(), schema: Value::Null }];
+        let tools = [ToolSpec {
+            name: "echo".into(),
+            description: String::new(),
+            schema: Value::Null,
+        }];
         let mut filter = CallFilter::new(&tools, CallStyle::Native);
         let characters: Vec<char> = text.chars().collect();
         let shown: String = characters
@@ -251,7 +282,10 @@ mod tests {
 
     #[test]
     fn every_form_is_a_call_and_none_of_it_is_shown() {
-        for (text, piece_length) in CALLS.into_iter().flat_map(|text| [(text, 1), (text, 7), (text, 500)]) {
+        for (text, piece_length) in CALLS
+            .into_iter()
+            .flat_map(|text| [(text, 1), (text, 7), (text, 500)])
+        {
             let (shown, Written::Calls(calls)) = read(text, piece_length) else {
                 panic!("no call in {text}")
             };
@@ -276,6 +310,17 @@ mod tests {
         let (shown, written) = read(&format!("Let me look.\n{}\n{}", CALLS[0], CALLS[7]), 3);
         assert_eq!(shown, "Let me look.\n");
         assert!(matches!(written, Written::Calls(calls) if calls.len() == 2));
+    }
+
+    #[test]
+    fn words_between_two_calls_lose_neither() {
+        for words in [" and ", "\nAnd then:\n"] {
+            let (_, written) = read(&[CALLS[0], words, CALLS[0]].concat(), 3);
+            let Written::Calls(calls) = written else {
+                panic!("{written:?}")
+            };
+            assert!(calls.iter().map(|call| &call.name).eq(["echo", "echo"]));
+        }
     }
 
     proptest! {

@@ -23,7 +23,10 @@ impl CodeTracker {
                 self.span = None;
                 continue;
             }
-            let length = before[at..].chars().take_while(|next| *next == mark).count();
+            let length = before[at..]
+                .chars()
+                .take_while(|next| *next == mark)
+                .count();
             let starts_line = before[self.line_start..at].trim_start().is_empty();
             self.note_run(mark, length, starts_line);
             self.read = at + length;
@@ -34,7 +37,9 @@ impl CodeTracker {
 
     fn note_run(&mut self, mark: char, length: usize, starts_line: bool) {
         match (self.fence, self.span) {
-            (Some((opener, opened_with)), _) if starts_line && mark == opener && length >= opened_with => {
+            (Some((opener, opened_with)), _)
+                if starts_line && mark == opener && length >= opened_with =>
+            {
                 self.fence = None;
             }
             (None, None) if starts_line && length >= 3 => self.fence = Some((mark, length)),
@@ -55,9 +60,9 @@ pub enum Found {
     NoneBefore(usize),
 }
 
-/// Searches `text` from `from` on. Every tag starts with `<` or `[`.
+/// Searches `text` from `from` on. Every tag starts with one of three characters.
 pub fn find_tag(text: &str, from: usize, tags: &[&'static str]) -> Found {
-    for (offset, _) in text[from..].match_indices(['<', '[']) {
+    for (offset, _) in text[from..].match_indices(['<', '[', '◁']) {
         let at = from + offset;
         if let Some(tag) = tags.iter().find(|tag| text[at..].starts_with(**tag)) {
             return Found::Tag { at, tag };

@@ -27,6 +27,9 @@ pub const TAGS: &[&str] = &[
     "<start_function_call>",
     "<|tool_call",
     "<|python_tag|>",
+    "<|python_start|>",
+    "<|action_start|>",
+    "<|START_ACTION|>",
     "<|channel|>commentary",
     "<|start|>assistant",
     "<｜tool",
@@ -37,7 +40,7 @@ pub const TAGS: &[&str] = &[
 /// A reply that is one block of code in another language is an answer.
 pub const FENCE_LANGUAGES: [&str; 6] = ["", "json", "xml", "tool_call", "tool_code", "tool"];
 /// All the keys that a call in JSON may have. An object with any other, such as `description`, is not one.
-pub const CALL_KEYS: [&str; 13] = [
+pub const CALL_KEYS: [&str; 14] = [
     "name",
     "tool",
     "tool_name",
@@ -48,6 +51,7 @@ pub const CALL_KEYS: [&str; 13] = [
     "input",
     "params",
     "id",
+    "tool_call_id",
     "type",
     "tool_calls",
     "tool_call",
@@ -67,14 +71,15 @@ static MARKUP: LazyLock<Regex> = LazyLock::new(|| {
         "</?(?:[a-z]+:)?(?:tool_calls?|tool_use|tools|TOOLCALL|(?:start_|end_)?function_calls?)>",
         "</(?:function|invoke|｜DSML｜[ a-z_]+)>",
         r"\[(?:TOOL_CALLS|TOOL_REQUEST|END_TOOL_REQUEST|ARGS)\]|\[CALL_ID\][a-zA-Z0-9]+",
-        "```[a-z_]*|functools|print\\(|call:|to=|[,;]",
+        "```[a-z_]*|functools|print\\(|call:|to=|[,;}]",
         // The words of Harmony's headers and of DeepSeek's.
-        &format!("(?:assistant|commentary|json|function|code) ?(?:{token}|to=)"),
+        &format!("(?:assistant|commentary(?: json| code)?|json|function|code) ?(?:{token}|to=)"),
     ];
     pattern(&format!("^(?:[ \t\r\n]*(?:{}))*", alternatives.join("|")))
 });
-static XML_CALL: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r#"^<(?:｜DSML｜ ?)?(?:function=|(?:invoke|function) name=)"?([^<>"]+)"?>"#));
+static XML_CALL: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r#"^<(?:｜DSML｜ ?)?(?:function=|(?:invoke|function) name=)"?([^<>"]+)"?>"#)
+});
 static XML_PARAMETER: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r#"^(?:<(?:｜DSML｜ ?)?parameter(?:=| name=)"?([^<>"]+)"?[^<>]*>|<arg_key>([^<>]+)</arg_key>[ \r\n]*<arg_value>)"#,
@@ -99,17 +104,40 @@ pub fn parse(text: &str) -> Option<Parsed<'_>> {
     loop {
         rest = rest.strip_prefix(')').unwrap_or(rest);
         let mut next = after_markup(rest);
-        match read_body(&mut next, is_tagged) {
+        // Without a tag of its own, a word after a call is prose, and not the name of another.
+        let markup = &rest[..rest.len() - next.len()];
+        let is_prose = next.trim_start().starts_with(char::is_alphabetic)
+            && !TAGS.iter().any(|tag| markup.contains(tag));
+        match read_body(&mut next, is_tagged && !is_prose) {
             Some(more) => calls.extend(more),
-            None => return Some(Parsed { calls, rest: after_closing_markup(rest) }),
+            None => {
+                let rest = after_closing_markup(rest);
+                next = after_markup(after_remark(rest).filter(|_| is_tagged).unwrap_or_default());
+                match read_body(&mut next, is_tagged) {
+                    Some(more) => calls.extend(more),
+                    None => return Some(Parsed { calls, rest }),
+                }
+            }
         }
         rest = next;
     }
 }
 
+/// The tagged call that follows a few plain words. Code or markup before it may be a result that the model
+/// has made up, and a call that builds on that must not run.
+fn after_remark(text: &str) -> Option<&str> {
+    const LONGEST_REMARK: usize = 200;
+    let at = text
+        .find(['<', '[', '{', '`'])
+        .filter(|at| *at <= LONGEST_REMARK)?;
+    Some(&text[at..]).filter(|call| TAGS.iter().any(|tag| call.starts_with(tag)))
+}
+
 /// Whether a tagged call has its closing tag.
 pub fn is_closed(text: &str) -> bool {
-    ["</tool_call", "</function", "</invoke"].iter().any(|tag| text.contains(tag))
+    ["</tool_call", "</function", "</invoke"]
+        .iter()
+        .any(|tag| text.contains(tag))
 }
 
 fn after_markup(text: &str) -> &str {
@@ -120,7 +148,11 @@ fn after_markup(text: &str) -> &str {
 fn after_closing_markup(text: &str) -> &str {
     let rest = after_markup(text);
     let markup = &text[..text.len() - rest.len()];
-    let opens_another = |tag: &&str| markup.rfind(tag).filter(|at| !markup[*at..].contains("end"));
+    let opens_another = |tag: &&str| {
+        markup
+            .rfind(tag)
+            .filter(|at| !markup[*at..].contains("end"))
+    };
     match TAGS.iter().filter_map(opens_another).max() {
         Some(at) if !rest.trim().is_empty() => &text[at..],
         _ => rest,
@@ -144,33 +176,52 @@ fn read_body(text: &mut &str, is_tagged: bool) -> Option<Vec<RawCall>> {
 }
 
 fn call(name: &str, arguments: &Value) -> RawCall {
-    RawCall { id: String::new(), name: name.trim().into(), arguments: arguments_text(arguments).into() }
+    RawCall {
+        id: String::new(),
+        name: name.trim().into(),
+        arguments: arguments_text(arguments).into(),
+    }
 }
 
 /// Only within a tag may a call leave out its arguments: `{"name": "time"}` alone is just JSON.
 fn json_calls(value: &Value, is_tagged: bool) -> Option<Vec<RawCall>> {
     if let Some(items) = value.as_array() {
-        let nested: Option<Vec<_>> = items.iter().map(|item| json_calls(item, is_tagged)).collect();
+        let nested: Option<Vec<_>> = items
+            .iter()
+            .map(|item| json_calls(item, is_tagged))
+            .collect();
         return Some(nested?.into_iter().flatten().collect());
     }
-    if !value.as_object()?.keys().all(|key| CALL_KEYS.contains(&key.as_str())) {
+    if !value
+        .as_object()?
+        .keys()
+        .all(|key| CALL_KEYS.contains(&key.as_str()))
+    {
         return None;
     }
-    let mut wrapped = ["tool_calls", "tool_call", "function"].into_iter().map(|key| &value[key]);
+    let mut wrapped = ["tool_calls", "tool_call", "function"]
+        .into_iter()
+        .map(|key| &value[key]);
     if let Some(inner) = wrapped.find(|inner| inner.is_object() || inner.is_array()) {
         return json_calls(inner, is_tagged);
     }
     let name = NAME_KEYS.iter().find_map(|key| value[key].nonempty())?;
     let arguments = ARGUMENT_KEYS.iter().find_map(|key| value.get(key));
-    Some(vec![call(name, arguments.or(is_tagged.then_some(&Value::Null))?)])
+    Some(vec![call(
+        name,
+        arguments.or(is_tagged.then_some(&Value::Null))?,
+    )])
 }
 
 fn read_xml_call(text: &mut &str) -> Option<RawCall> {
     let head = XML_CALL.captures(text)?;
     let name = head.get(1)?.as_str();
     *text = text[head.get(0)?.end()..].trim_start();
-    let arguments =
-        if text.starts_with('{') { loose_json::read_value(text)? } else { read_xml_parameters(text)? };
+    let arguments = if text.starts_with('{') {
+        loose_json::read_value(text)?
+    } else {
+        read_xml_parameters(text)?
+    };
     Some(call(name, &arguments))
 }
 
@@ -183,7 +234,9 @@ fn read_xml_parameters(text: &mut &str) -> Option<Value> {
         let end = XML_VALUE_END.captures(after_head)?.get(1)?;
         // Qwen puts a line break on each side of the value.
         let value = &after_head[..end.start()];
-        let value = value.strip_prefix('\n').map_or(value, |inner| inner.strip_suffix('\n').unwrap_or(inner));
+        let value = value
+            .strip_prefix('\n')
+            .map_or(value, |inner| inner.strip_suffix('\n').unwrap_or(inner));
         arguments.insert(name.trim().into(), value.into());
         *text = after_head[end.end()..].trim_start();
     }

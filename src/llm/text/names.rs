@@ -3,8 +3,14 @@
 use crate::llm::wire::ToolSpec;
 
 /// The namespaces in which models were shown tools during their training.
-const PREFIXES: [&str; 6] =
-    ["functions.", "functions:", "function.", "tools.", "default_api.", "default_api:"];
+const PREFIXES: [&str; 6] = [
+    "functions.",
+    "functions:",
+    "function.",
+    "tools.",
+    "default_api.",
+    "default_api:",
+];
 
 /// The offered tool that `written` can only mean, if there is one.
 pub fn offered<'t>(written: &str, tools: &'t [ToolSpec]) -> Option<&'t str> {
@@ -20,17 +26,31 @@ pub fn offered<'t>(written: &str, tools: &'t [ToolSpec]) -> Option<&'t str> {
 
 /// As [`offered`], but any other name is kept, since a tool can be called without being on offer.
 pub fn resolve(written: &str, tools: &[ToolSpec]) -> String {
-    offered(written, tools).unwrap_or_else(|| bare(written)).into()
+    offered(written, tools)
+        .unwrap_or_else(|| bare(written))
+        .into()
 }
 
 /// The name without the template's tokens, its namespace, or the number that Kimi puts after it.
 fn bare(written: &str) -> &str {
     let mut name = written.trim().trim_start_matches("[TOOL_CALLS]");
-    while let Some((_, after_token)) = name.strip_prefix('<').and_then(|token| token.split_once('>')) {
+    while let Some((_, after_token)) = name
+        .strip_prefix('<')
+        .and_then(|token| token.split_once('>'))
+    {
         name = after_token.trim_start();
     }
-    name = name.split(['<', '[', '(', '\n']).next().unwrap_or(name).trim_matches([' ', '"', '\'', '`']);
-    name = PREFIXES.iter().find_map(|prefix| name.strip_prefix(prefix)).unwrap_or(name);
+    name = name
+        .split(['<', '[', '(', '\n'])
+        .next()
+        .unwrap_or(name)
+        .trim_matches([' ', '"', '\'', '`']);
+    name = PREFIXES
+        .iter()
+        .find_map(|prefix| name.strip_prefix(prefix))
+        .unwrap_or(name);
+    // Llama 3.1 calls its built-in tools so.
+    name = name.strip_suffix(".call").unwrap_or(name);
     match name.rsplit_once(':') {
         Some((name, number)) if number.parse::<u32>().is_ok() => name,
         _ => name,

@@ -28,9 +28,14 @@ pub fn system_as_sent(system: &str, tools: &[ToolSpec], profile: &Profile) -> St
         )
     };
     let definitions: String = ToolSpec::usable(tools, profile).map(definition).collect();
-    let section =
-        format!("You have access to the following tools:\n<tools>\n{definitions}</tools>\n\n{HOW_TO_CALL}");
-    if system.is_empty() { section } else { format!("{system}\n\n{section}") }
+    let section = format!(
+        "You have access to the following tools:\n<tools>\n{definitions}</tools>\n\n{HOW_TO_CALL}"
+    );
+    if system.is_empty() {
+        section
+    } else {
+        format!("{system}\n\n{section}")
+    }
 }
 
 /// Rewrites one exchange so that its calls are in the assistant's text, and its results are the user's.
@@ -40,9 +45,10 @@ pub fn calls_as_text(exchange: Vec<Message>) -> Vec<Message> {
     let ends_with_results = exchange.last().is_some_and(|last| last.role == Role::Tool);
     let rewrite = |message: Message| match calls.iter().find(|call| message.answers(call)) {
         Some(call) => result_as_text(&message, &call.name),
-        None if message.calls().next().is_some() => {
-            Message::new(Role::Assistant, message.parts.into_iter().map(call_as_text).collect())
-        }
+        None if message.calls().next().is_some() => Message::new(
+            Role::Assistant,
+            message.parts.into_iter().map(call_as_text).collect(),
+        ),
         None => message,
     };
     let mut rewritten: Vec<Message> = exchange.into_iter().map(rewrite).collect();

@@ -6,12 +6,13 @@
 use super::code::{CodeTracker, Found, find_tag};
 use crate::llm::wire::{Delta, Stop};
 
-const PAIRS: [(&str, &str); 9] = [
+const PAIRS: [(&str, &str); 10] = [
     (OPEN, CLOSE),
     ("<thinking>", "</thinking>"),
     ("<thought>", "</thought>"),
     ("<seed:think>", "</seed:think>"),
     ("[THINK]", "[/THINK]"),
+    ("◁think▷", "◁/think▷"),
     ("<|START_THINKING|>", "<|END_THINKING|>"),
     ("<|channel>thought", "<channel|>"),
     ("<|channel|>analysis<|message|>", "<|end|>"),
@@ -20,6 +21,8 @@ const PAIRS: [(&str, &str); 9] = [
 ];
 const OPEN: &str = "<think>";
 const CLOSE: &str = "</think>";
+/// What gpt-oss writes after its answer.
+const END_OF_ANSWER: &str = "<|return|>";
 
 /// How a model's replies begin.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,7 +71,11 @@ impl ThinkingFilter {
 
     /// How this reply began, which is what to expect of the next.
     pub fn opening(&self) -> Opening {
-        if self.has_thought && !self.has_opening_tag { Opening::InThought } else { Opening::Plain }
+        if self.has_thought && !self.has_opening_tag {
+            Opening::InThought
+        } else {
+            Opening::Plain
+        }
     }
 
     /// Takes more text, and returns all that is now certain.
@@ -81,7 +88,7 @@ impl ThinkingFilter {
                 Phase::Undecided => self.decide(),
                 Phase::Thinking { close } => self.think(close, &mut deltas),
                 Phase::Watching => self.watch(&mut deltas),
-                Phase::Answering => self.release(self.text.len(), Delta::Text, &mut deltas),
+                Phase::Answering => self.answer(&mut deltas),
             }
             if (self.phase, self.released) == before {
                 return deltas;
@@ -97,7 +104,11 @@ impl ThinkingFilter {
         if was_wrongly_expected {
             self.released = 0;
         }
-        let kind = if is_thinking && !was_wrongly_expected { Delta::Reasoning } else { Delta::Text };
+        let kind = if is_thinking && !was_wrongly_expected {
+            Delta::Reasoning
+        } else {
+            Delta::Text
+        };
         self.release(self.text.len(), kind, &mut deltas);
         deltas
     }
@@ -127,6 +138,9 @@ impl ThinkingFilter {
     fn think(&mut self, close: &'static str, deltas: &mut Vec<Delta>) {
         match find_tag(&self.text, self.released, &[close]) {
             Found::NoneBefore(end) => self.release(end, Delta::Reasoning, deltas),
+            Found::Tag { at, .. } if self.text[..at].ends_with(" `") => {
+                self.release(at + close.len(), Delta::Reasoning, deltas);
+            }
             Found::Tag { at, .. } => {
                 self.release(at, Delta::Reasoning, deltas);
                 self.end_thought(at + close.len());
@@ -137,9 +151,13 @@ impl ThinkingFilter {
     fn watch(&mut self, deltas: &mut Vec<Delta>) {
         match find_tag(&self.text, self.released, &[OPEN, CLOSE]) {
             Found::NoneBefore(end) => self.release(end, Delta::Text, deltas),
-            Found::Tag { at, tag } if self.is_quoted(at) => self.release(at + tag.len(), Delta::Text, deltas),
             // After an opening tag, a closing one is not alone.
-            Found::Tag { tag: OPEN, .. } => self.phase = Phase::Answering,
+            Found::Tag { at, tag: OPEN } if !self.code.is_in_code(&self.text[..at]) => {
+                self.phase = Phase::Answering
+            }
+            Found::Tag { at, tag } if self.is_quoted(at) => {
+                self.release(at + tag.len(), Delta::Text, deltas)
+            }
             Found::Tag { at, .. } => {
                 deltas.push(Delta::Retract(self.text[..at].into()));
                 self.end_thought(at + CLOSE.len());
@@ -147,14 +165,34 @@ impl ThinkingFilter {
         }
     }
 
-    /// Whether the tag at `at` is in code or in quotes, or is a word in the middle of a sentence.
+    fn answer(&mut self, deltas: &mut Vec<Delta>) {
+        let ends: &[&str] = if self.has_opening_tag {
+            &[END_OF_ANSWER]
+        } else {
+            &[]
+        };
+        match find_tag(&self.text, self.released, ends) {
+            Found::NoneBefore(end) => self.release(end, Delta::Text, deltas),
+            Found::Tag { at, tag } if self.is_quoted(at) => {
+                self.release(at + tag.len(), Delta::Text, deltas)
+            }
+            Found::Tag { at, tag } => {
+                self.release(at, Delta::Text, deltas);
+                self.released = at + tag.len();
+            }
+        }
+    }
+
+    /// Whether the tag at `at` is in code, in quotes or in an argument, or is a word in the middle of a sentence.
     fn is_quoted(&mut self, at: usize) -> bool {
         let before = &self.text[..at];
-        let follows_word = before.strip_suffix(' ').is_some_and(|word| word.ends_with(char::is_alphanumeric));
+        let follows_word = before
+            .strip_suffix(' ')
+            .is_some_and(|word| word.ends_with(char::is_alphanumeric));
         let opens_quote = before
             .strip_suffix(['"', '\'', '“', '('])
             .is_some_and(|rest| rest.is_empty() || rest.ends_with(' '));
-        follows_word || opens_quote || self.code.is_in_code(before)
+        follows_word || opens_quote || is_in_argument(before) || self.code.is_in_code(before)
     }
 
     fn end_thought(&mut self, end: usize) {
@@ -171,6 +209,16 @@ impl ThinkingFilter {
     }
 }
 
+/// Whether the end of `before` is inside the value of an argument, in JSON, in Python or in XML.
+fn is_in_argument(before: &str) -> bool {
+    let line = before.rsplit('\n').next().unwrap_or(before);
+    let quotes = line.matches('"').count() - line.matches("\\\"").count();
+    let is_in_string =
+        quotes % 2 == 1 && ["\":", "=\""].iter().any(|key_end| line.contains(key_end));
+    let is_open = |tag: &str| before.rfind(&format!("<{tag}")) > before.rfind(&format!("</{tag}"));
+    is_in_string || is_open("parameter") || is_open("arg_value")
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
@@ -178,16 +226,46 @@ mod tests {
     use super::*;
 
     /// Each text with its reasoning and its answer.
-    const CASES: [(&str, &str, &str); 9] = [
+    const CASES: [(&str, &str, &str); 15] = [
+        ("◁think▷Hm.◁/think▷Teal.", "Hm.", "Teal."),
+        (
+            "<think>Is it `</think>`?</think>Yes.",
+            "Is it `</think>`?",
+            "Yes.",
+        ),
+        ("Use <think>a.</think> so.", "", "Use <think>a.</think> so."),
+        (
+            r#"{"text": "a.</think>b"}"#,
+            "",
+            r#"{"text": "a.</think>b"}"#,
+        ),
+        (
+            "<parameter=a>\n</think>\n</parameter>",
+            "",
+            "<parameter=a>\n</think>\n</parameter>",
+        ),
+        (
+            "<|channel|>analysis<|message|>Hm.<|end|>Teal.<|return|>",
+            "Hm.",
+            "Teal.",
+        ),
         ("<think>Hm.</think>\n\nTeal.", "Hm.", "Teal."),
         (" <|channel>thought\nHm.<channel|>Teal.", "\nHm.", "Teal."),
         ("Hm.\n</think>\n\nTeal.", "Hm.\n", "Teal."),
         ("</think>Teal.", "", "Teal."),
         ("<think>Cut sh", "Cut sh", ""),
         ("Close it with `</think>`.", "", "Close it with `</think>`."),
-        ("So:\n```\n</think>\n```\nDone.", "", "So:\n```\n</think>\n```\nDone."),
+        (
+            "So:\n```\n</think>\n```\nDone.",
+            "",
+            "So:\n```\n</think>\n```\nDone.",
+        ),
         ("The tag </think> ends it.", "", "The tag </think> ends it."),
-        ("So:\n<think>a</think>\nb <th", "", "So:\n<think>a</think>\nb <th"),
+        (
+            "So:\n<think>a</think>\nb <th",
+            "",
+            "So:\n<think>a</think>\nb <th",
+        ),
     ];
 
     fn sort(text: &str, piece_length: usize, expected: Opening) -> (String, String) {
@@ -216,7 +294,10 @@ mod tests {
     #[test]
     fn a_reply_that_was_expected_to_think_and_does_not_is_still_the_answer() {
         assert_eq!(sort("Teal.", 2, Opening::InThought).1, "Teal.");
-        assert_eq!(sort("Hm.</think>Teal.", 2, Opening::InThought), ("Hm.".into(), "Teal.".into()));
+        assert_eq!(
+            sort("Hm.</think>Teal.", 2, Opening::InThought),
+            ("Hm.".into(), "Teal.".into())
+        );
     }
 
     proptest! {

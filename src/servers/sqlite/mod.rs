@@ -1,16 +1,28 @@
-//! `hobnob serve sqlite`.
+//! `hobnob serve sqlite`: the tools, and the memo of insights.
+//!
+//! A call goes to the [`database`], which starts a [`worker`] process for it. There, [`statement`] has the SQL
+//! checked by [`plan`] against the [`schema`], runs it, and makes the reply from its [`rows`] and [`changes`].
 
+mod changes;
+mod commit_gate;
 mod database;
+mod math;
+mod plan;
+mod rows;
+mod schema;
+mod statement;
+pub mod worker;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow};
 use rmcp::handler::server::router::tool::ToolRouter;
 use rmcp::handler::server::wrapper::Parameters;
 use rmcp::model::{
     CallToolResult, ListResourcesResult, PaginatedRequestParams, ReadResourceRequestParams,
-    ReadResourceResponse, ReadResourceResult, Resource, ResourceContents, ServerCapabilities, ServerConfig,
+    ReadResourceResponse, ReadResourceResult, Resource, ResourceContents, ServerCapabilities,
+    ServerConfig,
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, tool, tool_handler, tool_router};
@@ -19,15 +31,27 @@ use serde::Deserialize;
 use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use super::{answer, describe};
-use crate::config::Settings;
-use database::{Access, Database};
+use super::common::{answer, describe};
+use crate::config::Config;
+use database::Database;
+use plan::Access;
+use statement::{Reply, Request};
 
 const MEMO: &str = "memo://insights";
+/// In a tool's description, this stands for the file's name, by which a model tells two servers apart.
+const NAME_PLACEHOLDER: &str = "{file}";
 
+/// Which tools a server offers.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Mode {
+    ReadOnly,
+    ReadWrite,
+}
+
+/// The server.
 #[derive(Clone)]
 pub struct Sqlite {
-    database: Database,
+    database: Arc<Database>,
     insights: Arc<Mutex<Vec<String>>>,
     tools: ToolRouter<Self>,
 }
@@ -50,76 +74,98 @@ struct Insight {
 
 #[tool_router]
 impl Sqlite {
-    pub fn new(path: Option<PathBuf>, is_read_only: bool, settings: &Settings) -> Self {
-        let is_sample = path.is_none();
-        let path =
-            settings.folders.working.join(path.unwrap_or_else(|| settings.folders.data.join("sample.db")));
+    /// A server for the database at `path`, or else for the sample.
+    pub fn new(path: Option<PathBuf>, mode: Mode, config: &Config) -> Result<Self> {
+        let database = Database::new(path, config)?;
         let mut tools = Self::tool_router();
-        if is_read_only {
+        if mode == Mode::ReadOnly {
             tools.remove_route("write_query");
             tools.remove_route("create_table");
         }
-        Self { database: Database { path, is_sample }, insights: Arc::default(), tools }
+        for route in tools.map.values_mut() {
+            if let Some(description) = &mut route.attr.description {
+                *description = description.replace(NAME_PLACEHOLDER, &database.name).into();
+            }
+        }
+        Ok(Self {
+            database: Arc::new(database),
+            insights: Arc::default(),
+            tools,
+        })
     }
 
-    /// Run a SELECT on the SQLite database.
+    /// Run a SELECT on the SQLite database {file}.
     #[tool(annotations(read_only_hint = true, open_world_hint = false))]
     async fn read_query(
         &self,
         Parameters(Query { query }): Parameters<Query>,
         cancelled: CancellationToken,
     ) -> CallToolResult {
-        answer(self.run(Access::Read, query, None, cancelled).await)
+        self.run(Access::Read, query, cancelled).await
     }
 
-    /// Run an INSERT, UPDATE, DELETE or other change on the SQLite database.
-    #[tool(annotations(read_only_hint = false, destructive_hint = true, open_world_hint = false))]
+    /// Run an INSERT, UPDATE, DELETE or other change on the SQLite database {file}.
+    #[tool(annotations(
+        read_only_hint = false,
+        destructive_hint = true,
+        open_world_hint = false
+    ))]
     async fn write_query(
         &self,
         Parameters(Query { query }): Parameters<Query>,
         cancelled: CancellationToken,
     ) -> CallToolResult {
-        answer(self.run(Access::Write, query, None, cancelled).await)
+        self.run(Access::Write, query, cancelled).await
     }
 
-    /// Run a CREATE TABLE on the SQLite database.
-    #[tool(annotations(read_only_hint = false, destructive_hint = false, open_world_hint = false))]
+    /// Run a CREATE TABLE on the SQLite database {file}.
+    #[tool(annotations(
+        read_only_hint = false,
+        destructive_hint = false,
+        open_world_hint = false
+    ))]
     async fn create_table(
         &self,
         Parameters(Query { query }): Parameters<Query>,
         cancelled: CancellationToken,
     ) -> CallToolResult {
-        answer(self.run(Access::CreateTable, query, None, cancelled).await)
+        self.run(Access::CreateTable, query, cancelled).await
     }
 
-    /// List the tables and views in the SQLite database.
+    /// List the tables and views in the SQLite database {file}.
     #[tool(annotations(read_only_hint = true, open_world_hint = false))]
     async fn list_tables(&self, cancelled: CancellationToken) -> CallToolResult {
         let query = "SELECT name FROM sqlite_master WHERE type IN ('table', 'view') AND name NOT GLOB 'sqlite_*' ORDER BY name";
-        answer(self.run(Access::Read, query.into(), None, cancelled).await)
+        self.run(Access::Read, query.into(), cancelled).await
     }
 
-    /// List the columns of a table.
+    /// List the columns of a table in {file}.
     #[tool(annotations(read_only_hint = true, open_world_hint = false))]
     async fn describe_table(
         &self,
         Parameters(Table { table_name }): Parameters<Table>,
         cancelled: CancellationToken,
     ) -> CallToolResult {
-        let query =
-            r#"SELECT name, type, "notnull", dflt_value, pk FROM pragma_table_xinfo(?) WHERE hidden <> 1"#;
-        answer(self.run(Access::Read, query.into(), Some(table_name.clone()), cancelled).await.and_then(
-            |columns| {
-                if columns == "[]" {
-                    bail!("There is no table named {table_name}. list_tables names them.");
-                }
-                Ok(columns)
-            },
-        ))
+        let query = r#"SELECT name, type, "notnull", dflt_value, pk FROM pragma_table_xinfo(?) WHERE hidden <> 1"#;
+        let request = Request {
+            access: Access::Read,
+            sql: query.into(),
+            parameters: vec![table_name.clone()],
+        };
+        match self.database.run(request, cancelled).await {
+            Ok(Reply::Complete(columns)) if columns == "[]" => tool_result(Err(anyhow!(
+                "There is no table named {table_name}. list_tables names them."
+            ))),
+            outcome => tool_result(outcome),
+        }
     }
 
-    /// Add a finding to the memo at memo://insights, which lasts while the server runs.
-    #[tool(annotations(read_only_hint = false, destructive_hint = false, open_world_hint = false))]
+    /// Add a finding about {file} to the memo at memo://insights, which lasts while the server runs.
+    #[tool(annotations(
+        read_only_hint = false,
+        destructive_hint = false,
+        open_world_hint = false
+    ))]
     async fn append_insight(&self, Parameters(Insight { insight }): Parameters<Insight>) -> String {
         self.insights.lock().await.push(insight);
         format!("Added to {MEMO}.")
@@ -129,21 +175,34 @@ impl Sqlite {
         &self,
         access: Access,
         sql: String,
-        parameter: Option<String>,
         cancelled: CancellationToken,
-    ) -> Result<String> {
-        let database = self.database.clone();
-        tokio::task::spawn_blocking(move || {
-            database.run(access, &sql, parameter.as_deref().as_slice(), cancelled)
-        })
-        .await?
+    ) -> CallToolResult {
+        let request = Request {
+            access,
+            sql,
+            parameters: Vec::new(),
+        };
+        tool_result(self.database.run(request, cancelled).await)
     }
+}
+
+fn tool_result(outcome: Result<Reply>) -> CallToolResult {
+    answer(outcome.and_then(|reply| match reply {
+        Reply::Complete(text) => Ok(text),
+        Reply::Partial(text) => Err(anyhow!(text)),
+    }))
 }
 
 #[tool_handler(router = self.tools)]
 impl ServerHandler for Sqlite {
     fn get_info(&self) -> ServerConfig {
-        describe("sqlite", ServerCapabilities::builder().enable_tools().enable_resources().build())
+        describe(
+            "sqlite",
+            ServerCapabilities::builder()
+                .enable_tools()
+                .enable_resources()
+                .build(),
+        )
     }
 
     async fn list_resources(
@@ -163,11 +222,23 @@ impl ServerHandler for Sqlite {
         _: RequestContext<RoleServer>,
     ) -> Result<ReadResourceResponse, ErrorData> {
         if request.uri != MEMO {
-            return Err(ErrorData::resource_not_found(format!("The only resource is {MEMO}."), None));
+            return Err(ErrorData::resource_not_found(
+                format!("The only resource is {MEMO}."),
+                None,
+            ));
         }
-        let lines: Vec<String> =
-            self.insights.lock().await.iter().map(|insight| format!("- {insight}")).collect();
-        let text = if lines.is_empty() { "No insights yet.".into() } else { lines.join("\n") };
+        let lines: Vec<String> = self
+            .insights
+            .lock()
+            .await
+            .iter()
+            .map(|insight| format!("- {insight}"))
+            .collect();
+        let text = if lines.is_empty() {
+            "No insights yet.".into()
+        } else {
+            lines.join("\n")
+        };
         Ok(ReadResourceResult::new(vec![ResourceContents::text(text, MEMO)]).into())
     }
 }

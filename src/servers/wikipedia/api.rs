@@ -1,14 +1,30 @@
-//! MediaWiki's Action API.
+//! MediaWiki's Action API, used as Wikimedia's access policy asks.
+
+use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use tokio::sync::Semaphore;
+use url::Url;
 
-use crate::servers::web::Api;
-use crate::text::Lenient;
+use crate::servers::web::{Api, Response};
+use crate::text::{Lenient, count};
 
+/// Holds the contact where `--contact` is not given.
+pub const CONTACT_VARIABLE: &str = "WIKIPEDIA_CONTACT";
+/// Wikimedia allows one client no more.
+const MAX_REQUESTS_AT_ONCE: usize = 3;
+/// Wikimedia counts requests by the minute. A longer wait is reported, since someone is waiting for the answer.
+const MAX_RETRY_WAIT: Duration = Duration::from_secs(60);
+
+/// One wiki. Its clones share the limit on requests at once.
 #[derive(Clone)]
-pub struct Wiki(pub Api);
+pub struct Wiki {
+    api: Api,
+    requests: Arc<Semaphore>,
+}
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Hit {
@@ -31,26 +47,75 @@ pub enum Extent {
 }
 
 impl Wiki {
-    async fn query(&self, parameters: &[(&str, &str)]) -> Result<Value> {
-        let query = [&[("action", "query"), ("format", "json"), ("formatversion", "2")], parameters].concat();
-        let response = self.0.get(&[], &query, Default::default()).await?;
-        let mut body = response.json();
-        if response.status == 429 || matches!(body["error"]["code"].text(), "ratelimited" | "maxlag") {
-            let wait = response.header("retry-after").map_or("in a minute".into(), |wait| {
-                match wait.parse::<u64>() {
-                    Ok(seconds) => format!("in {seconds} seconds"),
-                    Err(_) => format!("after {wait}"),
-                }
-            });
-            bail!("The wiki's rate limit is reached. Try again {wait}.");
+    /// The wiki whose api.php is at `url`, which is told how to reach the user if there is a `contact`.
+    pub fn new(url: Url, contact: Option<&str>) -> Result<Self> {
+        let contact = contact.map(str::trim).filter(|contact| !contact.is_empty());
+        if contact.is_some_and(|contact| contact.contains(char::is_control)) {
+            bail!(
+                "The contact (--contact or {CONTACT_VARIABLE}) must be one line: an email address or a URL."
+            );
         }
+        let mut api = Api::new(url);
+        api.contact = contact.map(String::from);
+        Ok(Self {
+            api,
+            requests: Arc::new(Semaphore::new(MAX_REQUESTS_AT_ONCE)),
+        })
+    }
+
+    /// Sends a request, and sends it once more if the wiki names a short enough wait.
+    async fn get(&self, query: &[(&str, &str)]) -> Result<Response> {
+        // The place is kept through the wait, so that no queued request takes it to ask a wiki that said to wait.
+        let _place = self.requests.acquire().await?;
+        let response = self.api.get(&[], query, Default::default()).await?;
+        match response.retry_after() {
+            Some(wait)
+                if wait <= MAX_RETRY_WAIT
+                    && (is_rate_limited(&response) || response.status == 503) =>
+            {
+                tokio::time::sleep(wait).await;
+                self.api.get(&[], query, Default::default()).await
+            }
+            _ => Ok(response),
+        }
+    }
+
+    fn describe_rate_limit(&self, response: &Response) -> String {
+        let wait = match response.retry_after() {
+            Some(wait) => count(wait.as_secs() as usize, "second"),
+            None => "a minute".into(),
+        };
+        let mut message = format!("The wiki's rate limit is reached. Try again in {wait}.");
+        if self.api.contact.is_none() {
+            message += &format!(
+                " Wikipedia allows more to a user who sets {CONTACT_VARIABLE} to their email address or URL."
+            );
+        }
+        message
+    }
+
+    async fn query(&self, parameters: &[(&str, &str)]) -> Result<Value> {
+        let query = [
+            &[
+                ("action", "query"),
+                ("format", "json"),
+                ("formatversion", "2"),
+            ],
+            parameters,
+        ]
+        .concat();
+        let response = self.get(&query).await?;
+        if is_rate_limited(&response) {
+            bail!(self.describe_rate_limit(&response));
+        }
+        let mut body = response.json();
         if let Some(refusal) = body["error"]["info"].nonempty() {
             bail!("The wiki refused the request: {refusal}");
         }
         if response.status != 200 || !body.is_object() {
             bail!(
                 "{} answered {}, and not as MediaWiki's api.php does.",
-                crate::http::display(&self.0.url),
+                crate::http::display(&self.api.url),
                 response.status
             );
         }
@@ -60,7 +125,12 @@ impl Wiki {
     pub async fn search(&self, topic: &str, limit: usize) -> Result<Vec<Hit>> {
         let limit = limit.to_string();
         let found = self
-            .query(&[("list", "search"), ("srsearch", topic), ("srlimit", &limit), ("srwhat", "text")])
+            .query(&[
+                ("list", "search"),
+                ("srsearch", topic),
+                ("srlimit", &limit),
+                ("srwhat", "text"),
+            ])
             .await?;
         let hit = |hit: &Value| Hit {
             title: hit["title"].text().into(),
@@ -74,7 +144,11 @@ impl Wiki {
         if title.trim().is_empty() || title.contains(['|', '\u{1f}']) {
             bail!("'{title}' cannot be the title of a page.");
         }
-        let mut parameters = vec![("titles", title), ("redirects", "1"), ("converttitles", "1")];
+        let mut parameters = vec![
+            ("titles", title),
+            ("redirects", "1"),
+            ("converttitles", "1"),
+        ];
         parameters.extend([
             ("prop", "extracts|info|pageprops|coordinates"),
             ("inprop", "url"),
@@ -87,8 +161,13 @@ impl Wiki {
             bail!("'{title}' cannot be the title of a page: {reason}");
         }
         if page["pageid"].is_null() {
-            let near: Vec<String> =
-                self.search(title, 5).await.unwrap_or_default().into_iter().map(|hit| hit.title).collect();
+            let near: Vec<String> = self
+                .search(title, 5)
+                .await
+                .unwrap_or_default()
+                .into_iter()
+                .map(|hit| hit.title)
+                .collect();
             let near = if near.is_empty() {
                 String::new()
             } else {
@@ -99,11 +178,22 @@ impl Wiki {
         let title = page["title"].text();
         if page["pageprops"].get("disambiguation").is_some() {
             let links = self
-                .query(&[("titles", title), ("prop", "links"), ("plnamespace", "0"), ("pllimit", "60")])
+                .query(&[
+                    ("titles", title),
+                    ("prop", "links"),
+                    ("plnamespace", "0"),
+                    ("pllimit", "60"),
+                ])
                 .await?;
-            let meanings: Vec<&str> =
-                links["pages"][0]["links"].items().iter().map(|link| link["title"].text()).collect();
-            bail!("'{title}' is a disambiguation page. Ask again for one of: {}.", meanings.join("; "));
+            let meanings: Vec<&str> = links["pages"][0]["links"]
+                .items()
+                .iter()
+                .map(|link| link["title"].text())
+                .collect();
+            bail!(
+                "'{title}' is a disambiguation page. Ask again for one of: {}.",
+                meanings.join("; ")
+            );
         }
         let Some(text) = page["extract"].as_str() else {
             bail!("This wiki gives no plain text: it lacks the TextExtracts extension.")
@@ -119,16 +209,26 @@ impl Wiki {
     }
 }
 
+fn is_rate_limited(response: &Response) -> bool {
+    response.status == 429
+        || matches!(
+            response.json()["error"]["code"].text(),
+            "ratelimited" | "maxlag"
+        )
+}
+
 /// A snippet is escaped text, with a span around each match.
 fn without_markup(snippet: &str) -> String {
     let text: String = snippet
         .split('<')
         .enumerate()
-        .map(
-            |(index, piece)| {
-                if index == 0 { piece } else { piece.split_once('>').map_or("", |(_, after)| after) }
-            },
-        )
+        .map(|(index, piece)| {
+            if index == 0 {
+                piece
+            } else {
+                piece.split_once('>').map_or("", |(_, after)| after)
+            }
+        })
         .collect();
     let entities = [
         ("&quot;", "\""),
@@ -139,7 +239,7 @@ fn without_markup(snippet: &str) -> String {
         ("&gt;", ">"),
         ("&amp;", "&"),
     ];
-    crate::foreign::one_line(
-        &entities.iter().fold(text, |text, (entity, character)| text.replace(entity, character)),
-    )
+    crate::foreign::one_line(&entities.iter().fold(text, |text, (entity, character)| {
+        text.replace(entity, character)
+    }))
 }

@@ -1,18 +1,30 @@
 //! Search results on disk, one file a topic. A file is named by a digest, so no topic can become a path.
+//!
+//! While saving is off, earlier searches are still read, and new ones are kept in memory.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::api::Hit;
+use crate::config::options::Saving;
 use crate::files;
 use crate::text::digest;
 
+/// The searches made on one wiki.
 #[derive(Clone)]
-pub struct Cache(pub PathBuf);
+pub struct Cache {
+    folder: PathBuf,
+    saving: Saving,
+    /// By normalised topic.
+    unsaved: Arc<Mutex<BTreeMap<String, Topic>>>,
+}
 
-#[derive(Serialize, Deserialize)]
+/// One search, and what it found.
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Topic {
     pub topic: String,
     pub articles: Vec<Hit>,
@@ -20,27 +32,66 @@ pub struct Topic {
 
 /// `Ada Lovelace` and `ada_lovelace` are one topic.
 pub fn normalise(topic: &str) -> String {
-    topic.to_lowercase().replace('_', " ").split_whitespace().collect::<Vec<_>>().join(" ")
+    topic
+        .to_lowercase()
+        .replace('_', " ")
+        .split_whitespace()
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 impl Cache {
-    fn path(&self, topic: &str) -> PathBuf {
-        self.0.join(format!("{}.json", digest(normalise(topic))))
+    /// The folder is made when the first search is saved.
+    pub fn new(folder: PathBuf, saving: Saving) -> Self {
+        Self {
+            folder,
+            saving,
+            unsaved: Arc::default(),
+        }
     }
 
+    /// Replaces any earlier search for the topic.
     pub fn store(&self, topic: &Topic) -> Result<()> {
-        files::replace(&self.path(&topic.topic), serde_json::to_vec(topic)?)
+        match self.saving {
+            Saving::On => files::replace(&self.path(&topic.topic), serde_json::to_vec(topic)?),
+            Saving::Off => {
+                self.unsaved()
+                    .insert(normalise(&topic.topic), topic.clone());
+                Ok(())
+            }
+        }
     }
 
+    /// The latest search for `topic`, in any spelling.
     pub fn load(&self, topic: &str) -> Option<Topic> {
-        files::load_json(&self.path(topic)).ok()?
+        let unsaved = self.unsaved().get(&normalise(topic)).cloned();
+        unsaved.or_else(|| files::load_json(&self.path(topic)).ok()?)
     }
 
+    /// Every topic once, sorted.
     pub fn topics(&self) -> Vec<String> {
-        let paths = std::fs::read_dir(&self.0).into_iter().flatten().flatten().map(|entry| entry.path());
-        let stored = paths.filter_map(|path| files::load_json::<Option<Topic>>(&path).ok()?);
-        let mut topics: Vec<String> = stored.map(|stored| stored.topic).collect();
+        let unsaved = self.unsaved();
+        let paths = std::fs::read_dir(&self.folder)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.path());
+        let mut topics: Vec<String> = paths
+            .filter_map(|path| files::load_json::<Option<Topic>>(&path).ok()?)
+            .map(|saved| saved.topic)
+            .filter(|topic| !unsaved.contains_key(&normalise(topic)))
+            .collect();
+        topics.extend(unsaved.values().map(|search| search.topic.clone()));
         topics.sort();
         topics
+    }
+
+    fn path(&self, topic: &str) -> PathBuf {
+        self.folder
+            .join(format!("{}.json", digest(normalise(topic))))
+    }
+
+    fn unsaved(&self) -> MutexGuard<'_, BTreeMap<String, Topic>> {
+        self.unsaved.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

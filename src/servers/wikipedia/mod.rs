@@ -8,9 +8,10 @@ use anyhow::{Result, bail};
 use rmcp::handler::server::wrapper::Parameters;
 use rmcp::model::{
     CallToolResult, CompleteRequestParams, CompleteResult, CompletionInfo, GetPromptRequestParams,
-    GetPromptResponse, GetPromptResult, ListPromptsResult, ListResourceTemplatesResult, ListResourcesResult,
-    PaginatedRequestParams, PromptMessage, ReadResourceRequestParams, ReadResourceResponse,
-    ReadResourceResult, Resource, ResourceContents, ResourceTemplate, Role, ServerCapabilities, ServerConfig,
+    GetPromptResponse, GetPromptResult, ListPromptsResult, ListResourceTemplatesResult,
+    ListResourcesResult, PaginatedRequestParams, PromptMessage, ReadResourceRequestParams,
+    ReadResourceResponse, ReadResourceResult, Resource, ResourceContents, ResourceTemplate, Role,
+    ServerCapabilities, ServerConfig,
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, tool, tool_handler, tool_router};
@@ -19,9 +20,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use url::Url;
 
-use super::web::Api;
-use super::{answer, describe};
-use crate::config::Settings;
+use super::common::{answer, describe};
+use crate::config::Config;
 use crate::mcp::offer::escape_variable;
 use api::{Extent, Page, Wiki};
 use cache::{Cache, Topic};
@@ -41,7 +41,7 @@ pub struct Wikipedia {
 #[derive(Deserialize, JsonSchema)]
 struct Search {
     topic: String,
-    #[serde(default = "super::default_limit")]
+    #[serde(default = "super::common::default_limit")]
     #[schemars(range(min = 1, max = 50))]
     max_results: usize,
 }
@@ -58,11 +58,29 @@ struct Named {
 
 #[tool_router]
 impl Wikipedia {
-    pub fn new(api_url: Option<Url>, language: &str, settings: &Settings) -> Result<Self> {
-        let url =
-            api_url.map_or_else(|| Url::parse(&format!("https://{language}.wikipedia.org/w/api.php")), Ok)?;
-        let cache = Cache(settings.folders.cache.join("wikipedia").join(crate::text::digest(url.as_str())));
-        Ok(Self { wiki: Wiki(Api::new(url)), cache })
+    /// A server for the wiki at `api_url`, or else for the Wikipedia in `language`.
+    pub fn new(
+        api_url: Option<Url>,
+        language: &str,
+        contact: Option<String>,
+        config: &Config,
+    ) -> Result<Self> {
+        let url = api_url.map_or_else(
+            || Url::parse(&format!("https://{language}.wikipedia.org/w/api.php")),
+            Ok,
+        )?;
+        let folder = config
+            .folders
+            .cache
+            .join("wikipedia")
+            .join(crate::text::digest(url.as_str()));
+        let contact = contact
+            .as_deref()
+            .or(config.variables.real(api::CONTACT_VARIABLE));
+        Ok(Self {
+            wiki: Wiki::new(url, contact)?,
+            cache: Cache::new(folder, config.options.saving),
+        })
     }
 
     /// Search Wikipedia for articles on a topic.
@@ -71,7 +89,10 @@ impl Wikipedia {
         &self,
         Parameters(Search { topic, max_results }): Parameters<Search>,
     ) -> CallToolResult {
-        answer(self.search(crate::foreign::one_line(&topic), max_results.clamp(1, 50)).await)
+        answer(
+            self.search(crate::foreign::one_line(&topic), max_results.clamp(1, 50))
+                .await,
+        )
     }
 
     /// Get the whole text of a Wikipedia article.
@@ -80,40 +101,71 @@ impl Wikipedia {
         &self,
         Parameters(Article { article_title }): Parameters<Article>,
     ) -> CallToolResult {
-        answer(self.wiki.page(&article_title, Extent::Whole).await.map(|page| {
-            let redirect =
-                page.redirected_from.map(|from| format!(" (redirected from {from})")).unwrap_or_default();
-            format!("# {}{redirect}\n{}\n\n{}", page.title, page.url, page.text)
-        }))
+        answer(
+            self.wiki
+                .page(&article_title, Extent::Whole)
+                .await
+                .map(|page| {
+                    let redirect = page
+                        .redirected_from
+                        .map(|from| format!(" (redirected from {from})"))
+                        .unwrap_or_default();
+                    format!("# {}{redirect}\n{}\n\n{}", page.title, page.url, page.text)
+                }),
+        )
     }
 
     /// Get Wikipedia's summary of a person or a fictional character, with its link.
-    #[tool(name = "characterDetails", annotations(read_only_hint = true, open_world_hint = true))]
-    async fn character_details(&self, Parameters(Named { name }): Parameters<Named>) -> CallToolResult {
-        answer(self.wiki.page(&name, Extent::Introduction).await.map(|page| summary(&page)))
+    #[tool(
+        name = "characterDetails",
+        annotations(read_only_hint = true, open_world_hint = true)
+    )]
+    async fn character_details(
+        &self,
+        Parameters(Named { name }): Parameters<Named>,
+    ) -> CallToolResult {
+        answer(
+            self.wiki
+                .page(&name, Extent::Introduction)
+                .await
+                .map(|page| summary(&page)),
+        )
     }
 
     /// Get Wikipedia's summary of a place, with its link and coordinates.
     #[tool(annotations(read_only_hint = true, open_world_hint = true))]
     async fn place(&self, Parameters(Named { name }): Parameters<Named>) -> CallToolResult {
-        answer(self.wiki.page(&name, Extent::Introduction).await.map(|page| {
-            let mut summary = summary(&page);
-            if let Some((latitude, longitude)) = page.coordinates {
-                summary["coordinates"] = json!({"latitude": latitude, "longitude": longitude});
-            }
-            summary
-        }))
+        answer(
+            self.wiki
+                .page(&name, Extent::Introduction)
+                .await
+                .map(|page| {
+                    let mut summary = summary(&page);
+                    if let Some((latitude, longitude)) = page.coordinates {
+                        summary["coordinates"] =
+                            json!({"latitude": latitude, "longitude": longitude});
+                    }
+                    summary
+                }),
+        )
     }
 
     async fn search(&self, topic: String, limit: usize) -> Result<String> {
         if topic.is_empty() {
             bail!("The topic is empty.");
         }
-        let found = Topic { articles: self.wiki.search(&topic, limit).await?, topic };
+        let found = Topic {
+            articles: self.wiki.search(&topic, limit).await?,
+            topic,
+        };
         if found.articles.is_empty() {
             return Ok(format!("No articles were found for '{}'.", found.topic));
         }
-        let unsaved = self.cache.store(&found).err().map(|error| format!("\n(Not cached: {error:#})"));
+        let unsaved = self
+            .cache
+            .store(&found)
+            .err()
+            .map(|error| format!("\n(Not cached: {error:#})"));
         Ok(listing(&found) + &unsaved.unwrap_or_default())
     }
 
@@ -124,14 +176,24 @@ impl Wikipedia {
         }
         // A topic that is itself called "topics" is reached by another spelling.
         let uri = |topic: &str| {
-            format!("wiki://{}", if topic == "topics" { "Topics".into() } else { escape_variable(topic) })
+            format!(
+                "wiki://{}",
+                if topic == "topics" {
+                    "Topics".into()
+                } else {
+                    escape_variable(topic)
+                }
+            )
         };
         let lines: String = topics
             .iter()
             .take(MAX_LISTED_TOPICS)
             .map(|topic| format!("\n- {topic}: {}", uri(topic)))
             .collect();
-        format!("{} searched so far:{lines}", crate::text::count(topics.len(), "topic"))
+        format!(
+            "{} searched so far:{lines}",
+            crate::text::count(topics.len(), "topic")
+        )
     }
 }
 
@@ -144,7 +206,10 @@ fn summary(page: &Page) -> Value {
 }
 
 fn listing(Topic { topic, articles }: &Topic) -> String {
-    let lines: String = articles.iter().map(|hit| format!("\n- {}: {}", hit.title, hit.snippet)).collect();
+    let lines: String = articles
+        .iter()
+        .map(|hit| format!("\n- {}: {}", hit.title, hit.snippet))
+        .collect();
     format!("Articles on {topic}:{lines}")
 }
 
@@ -168,7 +233,9 @@ impl ServerHandler for Wikipedia {
         _: Context,
     ) -> Result<ListResourcesResult, ErrorData> {
         let topics = Resource::new(TOPICS, "topics").with_description("The topics searched so far");
-        Ok(ListResourcesResult::with_all_items(vec![topics.with_mime_type("text/plain")]))
+        Ok(ListResourcesResult::with_all_items(vec![
+            topics.with_mime_type("text/plain"),
+        ]))
     }
 
     async fn list_resource_templates(
@@ -178,7 +245,9 @@ impl ServerHandler for Wikipedia {
     ) -> Result<ListResourceTemplatesResult, ErrorData> {
         let topic = ResourceTemplate::new("wiki://{topic}", "topic")
             .with_description("The articles found for a searched topic");
-        Ok(ListResourceTemplatesResult::with_all_items(vec![topic.with_mime_type("text/plain")]))
+        Ok(ListResourceTemplatesResult::with_all_items(vec![
+            topic.with_mime_type("text/plain"),
+        ]))
     }
 
     async fn read_resource(
@@ -190,18 +259,28 @@ impl ServerHandler for Wikipedia {
             Some("topics") => Some(self.topic_list()),
             Some(topic) => {
                 let decoded = percent_encoding::percent_decode_str(topic).decode_utf8_lossy();
-                self.cache.load(&decoded).or_else(|| self.cache.load(topic)).as_ref().map(listing)
+                self.cache
+                    .load(&decoded)
+                    .or_else(|| self.cache.load(topic))
+                    .as_ref()
+                    .map(listing)
             }
             None => None,
         };
         let missing = || {
             ErrorData::resource_not_found(
-                format!("{} has not been searched yet. Use search_articles first.", request.uri),
+                format!(
+                    "{} has not been searched yet. Use search_articles first.",
+                    request.uri
+                ),
                 None,
             )
         };
-        Ok(ReadResourceResult::new(vec![ResourceContents::text(text.ok_or_else(missing)?, &request.uri)])
-            .into())
+        Ok(ReadResourceResult::new(vec![ResourceContents::text(
+            text.ok_or_else(missing)?,
+            &request.uri,
+        )])
+        .into())
     }
 
     async fn list_prompts(
@@ -217,7 +296,11 @@ impl ServerHandler for Wikipedia {
         request: GetPromptRequestParams,
         _: Context,
     ) -> Result<GetPromptResponse, ErrorData> {
-        Ok(GetPromptResult::new(vec![PromptMessage::new_text(Role::User, prompts::text(&request)?)]).into())
+        Ok(GetPromptResult::new(vec![PromptMessage::new_text(
+            Role::User,
+            prompts::text(&request)?,
+        )])
+        .into())
     }
 
     async fn complete(

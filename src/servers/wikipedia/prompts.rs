@@ -9,7 +9,9 @@ pub const DIFFICULTIES: [&str; 3] = ["easy", "medium", "hard"];
 
 pub fn list() -> Vec<Prompt> {
     let argument = |name, about, is_required| {
-        PromptArgument::new(name).with_description(about).with_required(is_required)
+        PromptArgument::new(name)
+            .with_description(about)
+            .with_required(is_required)
     };
     let game = vec![
         argument("topic", "What the game is about", true),
@@ -20,27 +22,51 @@ pub fn list() -> Vec<Prompt> {
         argument("second", "Another article's title", true),
     ];
     vec![
-        Prompt::new(GAME, Some("Play a hidden-word game about a topic"), Some(game)),
-        Prompt::new(COMPARISON, Some("Compare two Wikipedia articles"), Some(comparison)),
+        Prompt::new(
+            GAME,
+            Some("Play a hidden-word game about a topic"),
+            Some(game),
+        ),
+        Prompt::new(
+            COMPARISON,
+            Some("Compare two Wikipedia articles"),
+            Some(comparison),
+        ),
     ]
 }
 
 pub fn text(request: &GetPromptRequestParams) -> Result<String, ErrorData> {
     let invalid = |message: String| ErrorData::invalid_params(message, None);
     let given = |name: &str| {
-        request.arguments.as_ref()?.get(name)?.as_str().map(str::trim).filter(|value| !value.is_empty())
+        request
+            .arguments
+            .as_ref()?
+            .get(name)?
+            .as_str()
+            .map(str::trim)
+            .filter(|value| !value.is_empty())
     };
-    let required =
-        |name: &str| given(name).ok_or_else(|| invalid(format!("The argument {name} is required.")));
+    let required = |name: &str| {
+        given(name).ok_or_else(|| invalid(format!("The argument {name} is required.")))
+    };
     match request.name.as_str() {
         GAME => {
-            let (topic, difficulty) =
-                (required("topic")?, given("difficulty").unwrap_or("medium").to_lowercase());
+            let (topic, difficulty) = (
+                required("topic")?,
+                given("difficulty").unwrap_or("medium").to_lowercase(),
+            );
             let (word, guesses) = match difficulty.as_str() {
                 "easy" => ("a word that anyone would link to the topic", 8),
                 "medium" => ("a word that a curious reader would know", 6),
-                "hard" => ("a word that only a close reader of the article would know", 4),
-                _ => return Err(invalid("The difficulty should be easy, medium or hard.".into())),
+                "hard" => (
+                    "a word that only a close reader of the article would know",
+                    4,
+                ),
+                _ => {
+                    return Err(invalid(
+                        "The difficulty should be easy, medium or hard.".into(),
+                    ));
+                }
             };
             Ok(format!(
                 "Let's play a hidden-word game about {topic}, at {difficulty} difficulty.\n\n\

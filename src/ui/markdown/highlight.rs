@@ -12,8 +12,11 @@ use crate::ui::screen::Layout;
 
 // Loaded by the first code block, so that starting costs nothing.
 static SYNTAXES: LazyLock<SyntaxSet> = LazyLock::new(two_face::syntax::extra_no_newlines);
-static THEME: LazyLock<Theme> =
-    LazyLock::new(|| two_face::theme::extra().get(EmbeddedThemeName::Ansi).clone());
+static THEME: LazyLock<Theme> = LazyLock::new(|| {
+    two_face::theme::extra()
+        .get(EmbeddedThemeName::Ansi)
+        .clone()
+});
 
 /// The grammars take quadratic time on a longer one.
 const MAX_LINE: usize = 1_000;
@@ -23,8 +26,11 @@ pub struct Highlighter(Option<HighlightLines<'static>>);
 impl Highlighter {
     /// `info` is what follows the opening fence.
     pub fn new(info: &str, layout: Layout) -> Self {
-        let language =
-            info.trim().split([' ', ',']).next().filter(|language| layout.has_colour && !language.is_empty());
+        let language = info
+            .trim()
+            .split([' ', ','])
+            .next()
+            .filter(|language| layout.has_colour && !language.is_empty());
         let syntax = language.and_then(|language| SYNTAXES.find_syntax_by_token(language));
         Self(syntax.map(|syntax| HighlightLines::new(syntax, &THEME)))
     }
@@ -39,8 +45,9 @@ impl Highlighter {
         let Some(spans) = spans else { return line };
         let coloured = spans.into_iter().map(|(style, text)| {
             // This theme marks an entry of the terminal's palette by an alpha of 0, with its number as red.
-            let colour =
-                (style.foreground.a == 0).then(|| Ansi256Color(style.foreground.r).into_ansi()).flatten();
+            let colour = (style.foreground.a == 0)
+                .then(|| Ansi256Color(style.foreground.r).into_ansi())
+                .flatten();
             layout.style(Style::new().fg_color(colour.map(Into::into)), text)
         });
         coloured.collect()

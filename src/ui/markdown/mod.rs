@@ -60,11 +60,19 @@ impl MarkdownStream {
             Some(_) => vec![self.pending.replace('\t', "    ")],
             None => render(&self.pending, layout, self.next_number),
         };
-        (self.needs_gap && !lines.is_empty()).then(String::new).into_iter().chain(lines).collect()
+        (self.needs_gap && !lines.is_empty())
+            .then(String::new)
+            .into_iter()
+            .chain(lines)
+            .collect()
     }
 
     pub fn finish(mut self, layout: Layout) -> Vec<String> {
-        let mut lines = if self.pending.is_empty() { Vec::new() } else { self.push("\n", layout) };
+        let mut lines = if self.pending.is_empty() {
+            Vec::new()
+        } else {
+            self.push("\n", layout)
+        };
         lines.extend(self.tail(layout));
         lines
     }
@@ -78,21 +86,45 @@ impl MarkdownStream {
         let whole_lines = self.pending.rfind('\n').map_or(0, |end| end + 1);
         let outline = outline(&self.pending[..whole_lines]);
         match outline {
-            Outline { first_fence: Some(0), .. } => self.open_fence(layout),
-            Outline { first_fence: Some(end), .. } | Outline { last_block: end @ 1.., .. } => {
-                self.release(end, true, layout, lines)
+            Outline {
+                first_fence: Some(0),
+                ..
+            } => self.open_fence(layout),
+            Outline {
+                first_fence: Some(end),
+                ..
             }
-            Outline { list: Some((first, items)), .. } if items.len() > 1 => {
+            | Outline {
+                last_block: end @ 1..,
+                ..
+            } => self.release(end, true, layout, lines),
+            Outline {
+                list: Some((first, items)),
+                ..
+            } if items.len() > 1 => {
                 let (finished, end) = (items.len() - 1, items[items.len() - 1]);
-                let next_number = first.map(|first| self.next_number.unwrap_or(first) + finished as u64);
+                let next_number =
+                    first.map(|first| self.next_number.unwrap_or(first) + finished as u64);
                 self.release(end, self.pending[..end].ends_with("\n\n"), layout, lines);
                 self.next_number = next_number;
             }
             _ if self.pending.len() > MAX_PENDING => {
                 let heading: String = self.pending.split_inclusive('\n').take(2).collect();
                 let is_table = outline.ends_in_table && heading.len() < whole_lines.min(SLICE);
-                let last_space = self.pending.rfind(' ').map_or(self.pending.len(), |space| space + 1);
-                self.release(if whole_lines > 0 { whole_lines } else { last_space }, false, layout, lines);
+                let last_space = self
+                    .pending
+                    .rfind(' ')
+                    .map_or(self.pending.len(), |space| space + 1);
+                self.release(
+                    if whole_lines > 0 {
+                        whole_lines
+                    } else {
+                        last_space
+                    },
+                    false,
+                    layout,
+                    lines,
+                );
                 if is_table {
                     self.pending.insert_str(0, &heading);
                 }
@@ -112,7 +144,10 @@ impl MarkdownStream {
     }
 
     fn open_fence(&mut self, layout: Layout) {
-        let line: String = self.pending.drain(..self.pending.find('\n').map_or(0, |end| end + 1)).collect();
+        let line: String = self
+            .pending
+            .drain(..self.pending.find('\n').map_or(0, |end| end + 1))
+            .collect();
         let opening = line.trim_start();
         let info = opening.trim_start_matches(if opening.starts_with('`') { '`' } else { '~' });
         let marker = opening[..opening.len() - info.len()].into();
@@ -126,19 +161,26 @@ impl MarkdownStream {
     /// Code is neither wrapped nor indented, so that it can be copied.
     fn settle_code(&mut self, layout: Layout, lines: &mut Vec<String>) -> bool {
         let too_long = (self.pending.len() > MAX_PENDING).then_some(self.pending.len());
-        let (Some(fence), Some(end)) =
-            (&mut self.fence, self.pending.find('\n').map(|end| end + 1).or(too_long))
-        else {
+        let (Some(fence), Some(end)) = (
+            &mut self.fence,
+            self.pending.find('\n').map(|end| end + 1).or(too_long),
+        ) else {
             return false;
         };
         let line: String = self.pending.drain(..end).collect();
         let spaces = line.len() - line.trim_start_matches(' ').len();
         let after_marker = line.trim().strip_prefix(&fence.marker);
-        if spaces < 4 && after_marker.is_some_and(|rest| rest.chars().all(|c| fence.marker.starts_with(c))) {
+        if spaces < 4
+            && after_marker.is_some_and(|rest| rest.chars().all(|c| fence.marker.starts_with(c)))
+        {
             (self.fence, self.needs_gap) = (None, true);
         } else {
             lines.extend(std::mem::take(&mut self.needs_gap).then(String::new));
-            lines.push(fence.highlighter.line(line[spaces.min(fence.indent)..].trim_end(), layout));
+            lines.push(
+                fence
+                    .highlighter
+                    .line(line[spaces.min(fence.indent)..].trim_end(), layout),
+            );
         }
         true
     }
@@ -150,7 +192,10 @@ fn outline(markdown: &str) -> Outline {
         let line_start = || markdown[..range.start].rfind('\n').map_or(0, |end| end + 1);
         match (&event, depth, &mut outline.list) {
             (Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(_))), 0, _) => {
-                return Outline { first_fence: Some(line_start()), ..outline };
+                return Outline {
+                    first_fence: Some(line_start()),
+                    ..outline
+                };
             }
             (Event::Start(Tag::List(first)), 0, _) => {
                 outline = Outline {
@@ -161,14 +206,21 @@ fn outline(markdown: &str) -> Outline {
             }
             (event, 0, _) => {
                 let ends_in_table = matches!(event, Event::Start(Tag::Table(_)));
-                outline = Outline { last_block: line_start(), ends_in_table, ..Outline::default() };
+                outline = Outline {
+                    last_block: line_start(),
+                    ends_in_table,
+                    ..Outline::default()
+                };
             }
-            (Event::Start(Tag::Item), 1, Some((_, items))) if items.last() != Some(&line_start()) => {
+            (Event::Start(Tag::Item), 1, Some((_, items)))
+                if items.last() != Some(&line_start()) =>
+            {
                 items.push(line_start())
             }
             _ => {}
         }
-        depth += i32::from(matches!(event, Event::Start(_))) - i32::from(matches!(event, Event::End(_)));
+        depth +=
+            i32::from(matches!(event, Event::Start(_))) - i32::from(matches!(event, Event::End(_)));
     }
     outline
 }
@@ -179,18 +231,26 @@ mod tests {
 
     use super::*;
 
-    const LAYOUT: Layout = Layout { width: Some(40), has_colour: true };
+    const LAYOUT: Layout = Layout {
+        width: Some(40),
+        has_colour: true,
+    };
 
     fn streamed(pieces: impl Iterator<Item = String>) -> Vec<String> {
         let mut stream = MarkdownStream::default();
-        let mut lines: Vec<String> = pieces.flat_map(|piece| stream.push(&piece, LAYOUT)).collect();
+        let mut lines: Vec<String> = pieces
+            .flat_map(|piece| stream.push(&piece, LAYOUT))
+            .collect();
         lines.extend(stream.finish(LAYOUT));
         lines
     }
 
     #[test]
     fn an_entity_cannot_become_an_escape() {
-        assert_eq!(streamed(["a&#27;b&#x202e;c".to_owned()].into_iter()), ["abc"]);
+        assert_eq!(
+            streamed(["a&#27;b&#x202e;c".to_owned()].into_iter()),
+            ["abc"]
+        );
     }
 
     #[test]
@@ -204,7 +264,10 @@ mod tests {
             ("", "> quote\n"),
         ] {
             let mut stream = MarkdownStream::default();
-            stream.push(&(start.to_owned() + &unit.repeat(4 * MAX_PENDING / unit.len())), LAYOUT);
+            stream.push(
+                &(start.to_owned() + &unit.repeat(4 * MAX_PENDING / unit.len())),
+                LAYOUT,
+            );
             assert!(stream.pending.len() <= MAX_PENDING, "{unit}");
         }
     }

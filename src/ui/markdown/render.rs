@@ -8,8 +8,9 @@ use textwrap::core::display_width;
 use super::highlight::Highlighter;
 use crate::ui::screen::{ACCENT, DIM, Layout, PLAIN};
 
-pub const DIALECT: Options =
-    Options::ENABLE_TABLES.union(Options::ENABLE_STRIKETHROUGH).union(Options::ENABLE_TASKLISTS);
+pub const DIALECT: Options = Options::ENABLE_TABLES
+    .union(Options::ENABLE_STRIKETHROUGH)
+    .union(Options::ENABLE_TASKLISTS);
 
 /// `first_number` continues a numbered list whose earlier items are already printed.
 pub fn render(markdown: &str, layout: Layout, first_number: Option<u64>) -> Vec<String> {
@@ -36,7 +37,9 @@ pub fn render(markdown: &str, layout: Layout, first_number: Option<u64>) -> Vec<
     parser.for_each(|event| renderer.event(event));
     if !definitions.is_empty() {
         renderer.gap();
-        definitions.iter().for_each(|(_, definition)| renderer.styled(DIM, definition));
+        definitions
+            .iter()
+            .for_each(|(_, definition)| renderer.styled(DIM, definition));
     }
     renderer.flush();
     renderer.lines
@@ -76,7 +79,9 @@ impl Renderer {
             }
             Event::Code(code) => self.styled(PLAIN, &format!("`{code}`")),
             Event::SoftBreak | Event::HardBreak => self.text.push('\n'),
-            Event::TaskListMarker(is_done) => self.text.push_str(if is_done { "[x] " } else { "[ ] " }),
+            Event::TaskListMarker(is_done) => {
+                self.text.push_str(if is_done { "[x] " } else { "[ ] " })
+            }
             Event::Rule => {
                 self.gap();
                 self.push(&self.layout.style(DIM, &"─".repeat(self.room().min(40))));
@@ -101,11 +106,18 @@ impl Renderer {
             }
             Tag::BlockQuote(_) => {
                 self.gap();
-                self.margins.push(Margin { first: None, rest: self.layout.style(DIM, "│ ") });
+                self.margins.push(Margin {
+                    first: None,
+                    rest: self.layout.style(DIM, "│ "),
+                });
             }
             Tag::CodeBlock(kind) => {
                 self.gap();
-                let info = if let CodeBlockKind::Fenced(info) = &kind { info } else { "" };
+                let info = if let CodeBlockKind::Fenced(info) = &kind {
+                    info
+                } else {
+                    ""
+                };
                 self.code = Some(Highlighter::new(info, self.layout));
             }
             Tag::List(first) => {
@@ -114,7 +126,8 @@ impl Renderer {
                 } else {
                     self.flush()
                 }
-                self.numbers.push(first.map(|first| self.first_number.take().unwrap_or(first)));
+                self.numbers
+                    .push(first.map(|first| self.first_number.take().unwrap_or(first)));
             }
             Tag::Item => {
                 let number = self
@@ -123,15 +136,19 @@ impl Renderer {
                     .and_then(Option::as_mut)
                     .map(|next| std::mem::replace(next, *next + 1));
                 let marker = number.map_or("• ".into(), |number| format!("{number}. "));
-                self.margins.push(Margin { rest: " ".repeat(display_width(&marker)), first: Some(marker) });
+                self.margins.push(Margin {
+                    rest: " ".repeat(display_width(&marker)),
+                    first: Some(marker),
+                });
             }
             Tag::Table(alignments) => {
                 self.gap();
                 self.table = Some((alignments, Vec::new()));
             }
-            Tag::TableHead | Tag::TableRow => {
-                self.table.iter_mut().for_each(|(_, rows)| rows.push(Vec::new()))
-            }
+            Tag::TableHead | Tag::TableRow => self
+                .table
+                .iter_mut()
+                .for_each(|(_, rows)| rows.push(Vec::new())),
             Tag::Emphasis => self.emphasise(Effects::ITALIC),
             Tag::Strong => self.emphasise(Effects::BOLD),
             Tag::Strikethrough => self.emphasise(Effects::STRIKETHROUGH),
@@ -149,7 +166,11 @@ impl Renderer {
             }
             TagEnd::Item | TagEnd::BlockQuote(_) => {
                 self.flush();
-                if self.margins.last().is_some_and(|margin| margin.first.is_some()) {
+                if self
+                    .margins
+                    .last()
+                    .is_some_and(|margin| margin.first.is_some())
+                {
                     self.push("");
                 }
                 self.margins.pop();
@@ -157,7 +178,9 @@ impl Renderer {
             TagEnd::List(_) => self.numbers.truncate(self.numbers.len().saturating_sub(1)),
             TagEnd::Link | TagEnd::Image => {
                 let shown = crate::foreign::clean(
-                    &self.text[self.text.floor_char_boundary(self.text.len().saturating_sub(4096))..],
+                    &self.text[self
+                        .text
+                        .floor_char_boundary(self.text.len().saturating_sub(4096))..],
                 );
                 if let Some(url) = self.links.pop().filter(|url| !shown.ends_with(url)) {
                     self.styled(DIM, &format!(" ({url})"));
@@ -172,14 +195,19 @@ impl Renderer {
             }
             TagEnd::Table => self.finish_table(),
             TagEnd::CodeBlock => {
-                let Some(mut highlighter) = self.code.take() else { return };
+                let Some(mut highlighter) = self.code.take() else {
+                    return;
+                };
                 for line in std::mem::take(&mut self.text).lines() {
                     self.push(&highlighter.line(line, self.layout));
                 }
             }
             _ => {}
         }
-        if matches!(tag, TagEnd::Paragraph | TagEnd::Heading(_) | TagEnd::HtmlBlock) {
+        if matches!(
+            tag,
+            TagEnd::Paragraph | TagEnd::Heading(_) | TagEnd::HtmlBlock
+        ) {
             self.flush();
         }
     }
@@ -200,16 +228,24 @@ impl Renderer {
         }
         for piece in text.split_inclusive([' ', '\n']) {
             let word = piece.trim_end_matches([' ', '\n']);
-            self.text.extend([&self.layout.style(style, word), &piece[word.len()..]]);
+            self.text
+                .extend([&self.layout.style(style, word), &piece[word.len()..]]);
         }
     }
 
     fn indent(&self) -> usize {
-        self.margins.iter().map(|margin| display_width(&margin.rest)).sum()
+        self.margins
+            .iter()
+            .map(|margin| display_width(&margin.rest))
+            .sum()
     }
 
     fn room(&self) -> usize {
-        self.layout.width.unwrap_or(80).saturating_sub(self.indent()).max(8)
+        self.layout
+            .width
+            .unwrap_or(80)
+            .saturating_sub(self.indent())
+            .max(8)
     }
 
     fn push(&mut self, line: &str) {
@@ -226,25 +262,44 @@ impl Renderer {
     fn flush(&mut self) {
         let text = std::mem::take(&mut self.text);
         if !text.is_empty() {
-            self.layout.wrap(text.trim_end(), self.indent()).iter().for_each(|line| self.push(line));
+            self.layout
+                .wrap(text.trim_end(), self.indent())
+                .iter()
+                .for_each(|line| self.push(line));
         }
     }
 
     /// A blank line between blocks, but not before the first, nor after an item's marker.
     fn gap(&mut self) {
         self.flush();
-        let open = self.margins.iter().take_while(|margin| margin.first.is_none()).take(12);
-        let blank = open.map(|margin| margin.rest.as_str()).collect::<String>().trim_end().to_owned();
-        if self.lines.last().is_some_and(|last| !last.is_empty() && *last != blank) {
+        let open = self
+            .margins
+            .iter()
+            .take_while(|margin| margin.first.is_none())
+            .take(12);
+        let blank = open
+            .map(|margin| margin.rest.as_str())
+            .collect::<String>()
+            .trim_end()
+            .to_owned();
+        if self
+            .lines
+            .last()
+            .is_some_and(|last| !last.is_empty() && *last != blank)
+        {
             self.lines.push(blank);
         }
     }
 
     fn finish_table(&mut self) {
-        let Some((alignments, rows)) = self.table.take() else { return };
+        let Some((alignments, rows)) = self.table.take() else {
+            return;
+        };
         let mut rows = rows.into_iter();
         let mut table = Table::new();
-        table.load_style(presets::UTF8_FULL_CONDENSED).set_content_arrangement(ContentArrangement::Dynamic);
+        table
+            .load_style(presets::UTF8_FULL_CONDENSED)
+            .set_content_arrangement(ContentArrangement::Dynamic);
         table
             .set_width(self.room().try_into().unwrap_or(u16::MAX))
             .set_header(rows.next().unwrap_or_default())

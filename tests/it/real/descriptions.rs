@@ -10,18 +10,40 @@ fn every_request_field_is_known_to_the_providers_package() {
         let mut desk = Desk::with_server(json!({}));
         desk.write("dot.png", pixel());
         let image = json!({"type": "image", "data": base64::Engine::encode(&base64::prelude::BASE64_STANDARD, pixel())});
-        let _earlier_model =
-            desk.script([returning(json!({"content": [image], "isError": true})), say("Seen.")]);
+        let _earlier_model = desk.script([
+            returning(json!({"content": [image], "isError": true})),
+            say("Seen."),
+        ]);
         desk.ok(&["ask", "--model", "other", "See @dot.png"]);
         let model = desk.script([recorded(format), plain_answer(format)]);
         // Anthropic's package has no `temperature` any more. It is sent only when the user sets it.
-        let temperature = if format == "messages" { &[][..] } else { &["--temperature", "1"] };
+        let temperature = if format == "messages" {
+            &[][..]
+        } else {
+            &["--temperature", "1"]
+        };
         desk.ok(&[
-            &["ask", "--continue", "--api", format, "--max-tokens", "99", "--reasoning", "low", "go"],
+            &[
+                "ask",
+                "--continue",
+                "--api",
+                format,
+                "--max-tokens",
+                "99",
+                "--reasoning",
+                "low",
+                "go",
+            ],
             temperature,
         ]
         .concat());
-        assert_eq!(output(python("sdk_fields.py").arg(format), &json!(model.requests()).to_string()), "2\n");
+        assert_eq!(
+            output(
+                python("sdk_fields.py").arg(format),
+                &json!(model.requests()).to_string()
+            ),
+            "2\n"
+        );
     }
 }
 
@@ -42,12 +64,18 @@ fn the_github_stand_in_follows_githubs_description() {
         ("not_found", "/repos/{owner}/{repo}/readme", "404"),
     ] {
         let response = resolve(&api, &api["paths"][path]["get"]["responses"][status]);
-        assert_described(&api, &response["content"]["application/json"]["schema"], &replies[reply]);
+        assert_described(
+            &api,
+            &response["content"]["application/json"]["schema"],
+            &replies[reply],
+        );
     }
 }
 
 fn resolve<'a>(api: &'a Value, node: &'a Value) -> &'a Value {
-    node["$ref"].as_str().map_or(node, |reference| api.pointer(&reference[1..]).unwrap())
+    node["$ref"]
+        .as_str()
+        .map_or(node, |reference| api.pointer(&reference[1..]).unwrap())
 }
 
 /// The stand-in leaves out the many fields that we do not read, and each that it has must be GitHub's.
@@ -55,11 +83,15 @@ fn assert_described(api: &Value, schema: &Value, value: &Value) {
     let schema = resolve(api, schema);
     let kind = match value {
         Value::Object(fields) => {
-            fields.iter().for_each(|(name, field)| assert_described(api, &schema["properties"][name], field));
+            fields.iter().for_each(|(name, field)| {
+                assert_described(api, &schema["properties"][name], field)
+            });
             "object"
         }
         Value::Array(items) => {
-            items.iter().for_each(|item| assert_described(api, &schema["items"], item));
+            items
+                .iter()
+                .for_each(|item| assert_described(api, &schema["items"], item));
             "array"
         }
         Value::Number(_) => "integer",
@@ -93,9 +125,14 @@ fn mermaid_reads_hostile_text_as_text() {
         desk.ok(&["ask", "--", hostile]);
         let report = desk.ok(&["trace"]);
         let mut node = Command::new("node");
-        node.args(["--input-type=module", "--eval", PARSE]).current_dir(installed("npm"));
+        node.args(["--input-type=module", "--eval", PARSE])
+            .current_dir(installed("npm"));
         let diagram = crate::conversations::fences(&report, "mermaid")[0];
         assert_eq!(output(&mut node, diagram), "sequence\n");
-        assert_eq!((diagram.lines().count(), diagram.matches("->>").count()), (13, 8), "{diagram}");
+        assert_eq!(
+            (diagram.lines().count(), diagram.matches("->>").count()),
+            (13, 8),
+            "{diagram}"
+        );
     }
 }

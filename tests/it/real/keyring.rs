@@ -16,11 +16,20 @@ fn tokens_stay_in_the_keyring() {
     desk.servers(json!({"s": {"url": format!("{}/mcp", server.url)}}));
     let program = |name: &str| {
         let mut command = Command::new(name);
-        command.env_clear().envs(&desk.env).stdout(Stdio::null()).stderr(Stdio::null());
+        command
+            .env_clear()
+            .envs(&desk.env)
+            .stdout(Stdio::null())
+            .stderr(Stdio::null());
         command
     };
     let mut bus = program("dbus-daemon");
-    bus.args(["--session", "--nofork", "--address", &desk.env["DBUS_SESSION_BUS_ADDRESS"]]);
+    bus.args([
+        "--session",
+        "--nofork",
+        "--address",
+        &desk.env["DBUS_SESSION_BUS_ADDRESS"],
+    ]);
     let _bus = Running(bus.spawn().unwrap());
     assert!(eventually(|| desk.home.join("bus").exists()));
     let mut keyring = program("gnome-keyring-daemon");
@@ -28,9 +37,21 @@ fn tokens_stay_in_the_keyring() {
     keyring.stdin(std::fs::File::open(desk.write("password", "open sesame")).unwrap());
     let _keyring = Running(keyring.spawn().unwrap());
     // Asking it for anything sooner would make the bus start a second, locked one.
-    let names = ["--dest=org.freedesktop.DBus", "--print-reply", "/", "org.freedesktop.DBus.ListNames"];
-    assert!(eventually(|| output(program("dbus-send").args(names), "").contains("org.freedesktop.secrets")));
-    let stored = || output(program("secret-tool").args(["search", "service", "hobnob"]), "");
+    let names = [
+        "--dest=org.freedesktop.DBus",
+        "--print-reply",
+        "/",
+        "org.freedesktop.DBus.ListNames",
+    ];
+    assert!(eventually(
+        || output(program("dbus-send").args(names), "").contains("org.freedesktop.secrets")
+    ));
+    let stored = || {
+        output(
+            program("secret-tool").args(["search", "service", "hobnob"]),
+            "",
+        )
+    };
 
     let mut terminal = Terminal::open(&desk, &["login", "s"]);
     fetch(&authorize(&mut terminal), &[]);
@@ -38,7 +59,11 @@ fn tokens_stay_in_the_keyring() {
     has(&desk.ok(&["tools"]), "private_tool");
     has(&stored(), "token-from-authorization_code");
     for file in std::fs::read_dir(desk.home.join("hobnob/logins")).unwrap() {
-        assert!(!std::fs::read_to_string(file.unwrap().path()).unwrap().contains("token"));
+        assert!(
+            !std::fs::read_to_string(file.unwrap().path())
+                .unwrap()
+                .contains("token")
+        );
     }
     desk.ok(&["logout", "s"]);
     assert_eq!(stored(), "");

@@ -12,24 +12,35 @@ use crate::support::desk::Running;
 use crate::support::*;
 
 fn installed(path: &str) -> String {
-    format!("{}/{path}", std::env::var("TEST_TOOLS").expect("run these through .ci/real"))
+    format!(
+        "{}/{path}",
+        std::env::var("TEST_TOOLS").expect("run these through .ci/real")
+    )
 }
 
 /// A desk at which uv finds its cache.
 fn real_desk() -> Desk {
     let mut desk = Desk::new();
-    desk.set("UV_CACHE_DIR", &installed("uv-cache")).set("UV_OFFLINE", "1");
-    std::env::var("PYENV_ROOT").iter().for_each(|root| _ = desk.set("PYENV_ROOT", root));
+    desk.set("UV_CACHE_DIR", &installed("uv-cache"))
+        .set("UV_OFFLINE", "1");
+    std::env::var("PYENV_ROOT")
+        .iter()
+        .for_each(|root| _ = desk.set("PYENV_ROOT", root));
     desk
 }
 
 #[track_caller]
 fn output(command: &mut Command, input: &str) -> String {
-    let mut child =
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut child = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
     std::io::Write::write_all(&mut child.stdin.take().unwrap(), input.as_bytes()).unwrap();
     let output = child.wait_with_output().unwrap();
-    let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+    let [out, err] =
+        [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
     assert!(output.status.success(), "{command:?}\n{out}\n{err}");
     out
 }
@@ -41,7 +52,16 @@ fn python(script: &str) -> Command {
 }
 
 fn listening(command: &mut Command, port: &str) -> Running {
-    let server = Running(command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
-    assert!(eventually(|| std::net::TcpStream::connect(format!("127.0.0.1:{port}")).is_ok()), "{command:?}");
+    let server = Running(
+        command
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap(),
+    );
+    assert!(
+        eventually(|| std::net::TcpStream::connect(format!("127.0.0.1:{port}")).is_ok()),
+        "{command:?}"
+    );
     server
 }

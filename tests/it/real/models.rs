@@ -6,12 +6,27 @@ use super::*;
 fn llama_desk() -> (Desk, Running) {
     let (mut desk, port) = (real_desk(), free_port());
     let mut server = Command::new(installed("llama/bin/llama-server"));
-    server.args(["--model", &installed("model/smol.gguf"), "--ctx-size", "4096", "--port", &port]);
+    server.args([
+        "--model",
+        &installed("model/smol.gguf"),
+        "--ctx-size",
+        "4096",
+        "--port",
+        &port,
+    ]);
     let server = listening(
-        server.args(["--jinja", "--chat-template-file", &fixture("real/chat-template.jinja")]),
+        server.args([
+            "--jinja",
+            "--chat-template-file",
+            &fixture("real/chat-template.jinja"),
+        ]),
         &port,
     );
-    assert!(eventually(|| fetch(&format!("http://127.0.0.1:{port}/health"), &[]).0 == 200));
+    assert!(eventually(|| fetch(
+        &format!("http://127.0.0.1:{port}/health"),
+        &[]
+    )
+    .0 == 200));
     desk.set("OPENAI_BASE_URL", &format!("http://127.0.0.1:{port}/v1"));
     (desk, server)
 }
@@ -23,20 +38,34 @@ fn write_long_history(desk: &Desk) {
             json!({"role": "assistant", "content": "Nice."}),
         ]
     };
-    desk.write("past.json", (0..26).flat_map(exchange).collect::<Value>().to_string());
+    desk.write(
+        "past.json",
+        (0..26).flat_map(exchange).collect::<Value>().to_string(),
+    );
 }
 
 fn events(desk: &Desk, args: &[&str]) -> Vec<Value> {
     let events: Vec<Value> = desk
-        .ok(&[&["ask", "--json", "--temperature", "0", "--max-tokens", "48"], args].concat())
+        .ok(&[
+            &["ask", "--json", "--temperature", "0", "--max-tokens", "48"],
+            args,
+        ]
+        .concat())
         .lines()
         .map(parse)
         .collect();
     assert!(
-        events.iter().filter(|event| event["type"] == "text").count() > 1,
+        events
+            .iter()
+            .filter(|event| event["type"] == "text")
+            .count()
+            > 1,
         "it did not stream: {events:?}"
     );
-    assert!(events.last().unwrap()["usage"]["output_tokens"].as_u64() > Some(0), "{events:?}");
+    assert!(
+        events.last().unwrap()["usage"]["output_tokens"].as_u64() > Some(0),
+        "{events:?}"
+    );
     events
 }
 
@@ -56,18 +85,35 @@ fn each_format_completes_a_tool_round() {
     };
     desk.write(
         "past.json",
-        json!([example("Oslo", "Europe/Oslo", "14:10"), example("Lima", "America/Lima", "07:11")].concat())
-            .to_string(),
+        json!(
+            [
+                example("Oslo", "Europe/Oslo", "14:10"),
+                example("Lima", "America/Lima", "07:11")
+            ]
+            .concat()
+        )
+        .to_string(),
     );
     desk.servers(json!({"time": bundled(&["time"])}));
     for format in ["chat", "responses", "messages"] {
-        let events =
-            events(&desk, &["--api", format, "--messages", "past.json", "What time is it in Paris?"]);
+        let events = events(
+            &desk,
+            &[
+                "--api",
+                format,
+                "--messages",
+                "past.json",
+                "What time is it in Paris?",
+            ],
+        );
         let result = events
             .iter()
             .find(|event| event["type"] == "tool_result")
             .unwrap_or_else(|| panic!("{format}: {events:?}"));
-        assert_eq!(parse(result["text"].as_str().unwrap())["timezone"], "Europe/Paris");
+        assert_eq!(
+            parse(result["text"].as_str().unwrap())["timezone"],
+            "Europe/Paris"
+        );
     }
 }
 
@@ -77,7 +123,11 @@ fn a_real_overflow_is_recovered_from() {
     let (desk, _server) = llama_desk();
     write_long_history(&desk);
     has(
-        &json!(events(&desk, &["--messages", "past.json", "Where did we walk?"])).to_string(),
+        &json!(events(
+            &desk,
+            &["--messages", "past.json", "Where did we walk?"]
+        ))
+        .to_string(),
         "Compacted from",
     );
     has(&desk.ok(&["trace"]), "exceeds the available context size");
@@ -100,13 +150,28 @@ fn ollama_is_found_and_its_window_is_kept() {
     desk.unset(&["HOBNOB_MODEL", "OPENAI_API_KEY"])
         .set("OLLAMA_HOST", &address)
         .servers(json!({"time": bundled(&["time"])}));
-    let found = json!(events(&desk, &["--messages", "past.json", "Where did we walk?"])).to_string();
-    ["Using ollama:smol", "window of 3000 tokens", "Compacted from", "described in the system prompt"]
-        .iter()
-        .for_each(|words| has(&found, words));
+    let found = json!(events(
+        &desk,
+        &["--messages", "past.json", "Where did we walk?"]
+    ))
+    .to_string();
+    [
+        "Using ollama:smol",
+        "window of 3000 tokens",
+        "Compacted from",
+        "described in the system prompt",
+    ]
+    .iter()
+    .for_each(|words| has(&found, words));
     let by_url = json!(events(
         &desk,
-        &["--base-url", &format!("http://{address}/v1"), "--model", "smol", "Say hello."]
+        &[
+            "--base-url",
+            &format!("http://{address}/v1"),
+            "--model",
+            "smol",
+            "Say hello."
+        ]
     ))
     .to_string();
     has(&by_url, "window of 3000 tokens");
@@ -121,15 +186,26 @@ fn a_local_model_is_started_and_stopped() {
     let mut desk = real_desk();
     let model = desk.folder.join("mine.gguf");
     std::os::unix::fs::symlink(installed("model/smol.gguf"), &model).unwrap();
-    desk.set("PATH", "").run(&["ask", "--model", "local:mine.gguf", "hi"]).exits(1).says("not installed");
-    events(desk.set("PATH", &installed("llama/bin")), &["--model", "local:mine.gguf", "Say hello."]);
+    desk.set("PATH", "")
+        .run(&["ask", "--model", "local:mine.gguf", "hi"])
+        .exits(1)
+        .says("not installed");
+    events(
+        desk.set("PATH", &installed("llama/bin")),
+        &["--model", "local:mine.gguf", "Say hello."],
+    );
     let serves_it = |process: std::fs::DirEntry| {
         std::fs::read_to_string(process.path().join("cmdline"))
             .is_ok_and(|line| line.contains(model.to_str().unwrap()))
     };
-    assert!(eventually(|| !std::fs::read_dir("/proc").unwrap().flatten().any(serves_it)));
+    assert!(eventually(|| !std::fs::read_dir("/proc")
+        .unwrap()
+        .flatten()
+        .any(serves_it)));
     desk.write("broken.gguf", "not a model");
-    desk.run(&["ask", "--model", "local:broken.gguf", "hi"]).exits(1).says("could not load broken.gguf");
+    desk.run(&["ask", "--model", "local:broken.gguf", "hi"])
+        .exits(1)
+        .says("could not load broken.gguf");
 }
 
 #[test]
@@ -137,31 +213,43 @@ fn a_local_model_is_started_and_stopped() {
 fn a_model_with_no_place_for_tools_uses_the_shipped_ones_unaided() {
     let mut desk = real_desk();
     std::fs::remove_file(desk.folder.join("servers_config.json")).unwrap();
-    desk.unset(&["SERVER_CONFIG_FILE"]).set("PATH", &installed("llama/bin"));
+    desk.unset(&["SERVER_CONFIG_FILE"])
+        .set("PATH", &installed("llama/bin"));
     let model = format!("local:{}", installed("larger-model/smol.gguf"));
     let events = events(&desk, &["--model", &model, "What time is it in New York?"]);
 
-    let result = events.iter().find(|event| event["type"] == "tool_result").expect("a tool was called");
+    let result = events
+        .iter()
+        .find(|event| event["type"] == "tool_result")
+        .expect("a tool was called");
     let result = parse(result["text"].as_str().unwrap());
     assert_eq!(result["timezone"], "America/New_York");
     // The model words it in its own way, but cannot know the day or the minute without the result.
     let minute = &result["datetime"].as_str().unwrap()[13..16];
     let answer = events.last().unwrap()["text"].as_str().unwrap();
-    assert!(answer.contains(minute) || answer.contains(result["day_of_week"].as_str().unwrap()), "{answer}");
+    assert!(
+        answer.contains(minute) || answer.contains(result["day_of_week"].as_str().unwrap()),
+        "{answer}"
+    );
 }
 
 #[test]
 #[ignore = "second tier"]
 fn a_local_model_gets_a_window_unless_one_is_set() {
     let mut desk = real_desk();
-    let wrapper =
-        format!("#!/bin/sh\necho \"$@\" >arguments\nexec {} \"$@\"\n", installed("llama/bin/llama-server"));
+    let wrapper = format!(
+        "#!/bin/sh\necho \"$@\" >arguments\nexec {} \"$@\"\n",
+        installed("llama/bin/llama-server")
+    );
     let program = desk.write("bin/llama-server", wrapper);
     std::fs::set_permissions(program, std::os::unix::fs::PermissionsExt::from_mode(0o700)).unwrap();
     let model = format!("local:{}", installed("model/smol.gguf"));
     let path = desk.folder.join("bin").display().to_string();
     events(desk.set("PATH", &path), &["--model", &model, "Say hello."]);
     has(&desk.read("arguments"), "--ctx-size 16384");
-    events(desk.set("LLAMA_ARG_CTX_SIZE", "2048"), &["--model", &model, "Say hello."]);
+    events(
+        desk.set("LLAMA_ARG_CTX_SIZE", "2048"),
+        &["--model", &model, "Say hello."],
+    );
     lacks(&desk.read("arguments"), "--ctx-size");
 }

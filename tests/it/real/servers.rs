@@ -3,7 +3,12 @@
 use super::*;
 
 fn everything(transport: &str, port: &str) -> Running {
-    listening(Command::new("mcp-server-everything").arg(transport).env("PORT", port), port)
+    listening(
+        Command::new("mcp-server-everything")
+            .arg(transport)
+            .env("PORT", port),
+        port,
+    )
 }
 
 fn script(environment: &str, name: &str) -> Value {
@@ -19,17 +24,25 @@ fn reference_servers_work_alone_and_beside_ours() {
         "uv-sqlite": {"command": "uvx", "args": ["--with", "mcp<2", "mcp-server-sqlite==2025.4.25", "--db-path", "x.db"]},
         "everything": {"command": "mcp-server-everything", "args": ["stdio"]},
     });
-    let (zone, query) = (json!({"timezone": "Asia/Kolkata"}), json!({"query": "SELECT 6 * 7"}));
+    let (zone, query) = (
+        json!({"timezone": "Asia/Kolkata"}),
+        json!({"query": "SELECT 6 * 7"}),
+    );
     let calls = [
         ("get_current_time", zone.clone()),
         ("read_query", query.clone()),
         ("get-sum", json!({"a": 40, "b": 2})),
     ];
-    for (((name, server), one), expected) in
-        theirs.as_object().unwrap().iter().zip(&calls).zip(["+05:30", "42", "42"])
+    for (((name, server), one), expected) in theirs
+        .as_object()
+        .unwrap()
+        .iter()
+        .zip(&calls)
+        .zip(["+05:30", "42", "42"])
     {
-        let model =
-            desk.servers(json!({name: server})).script([call(std::slice::from_ref(one)), say("Done.")]);
+        let model = desk
+            .servers(json!({name: server}))
+            .script([call(std::slice::from_ref(one)), say("Done.")]);
         desk.ok(&["ask", "--yes", "go"]);
         has(&model.contents("tool")[0], expected);
     }
@@ -42,7 +55,9 @@ fn reference_servers_work_alone_and_beside_ours() {
         ("uv-sqlite__read_query", query.clone()),
         ("sqlite__read_query", query),
     ];
-    let model = desk.servers(all).script([call(&[&clashing[..], &calls[2..]].concat()), say("Done.")]);
+    let model = desk
+        .servers(all)
+        .script([call(&[&clashing[..], &calls[2..]].concat()), say("Done.")]);
     desk.ok(&["ask", "--yes", "go"]);
     assert_eq!(model.contents("tool").len(), 5);
     model
@@ -57,16 +72,39 @@ fn reference_servers_work_alone_and_beside_ours() {
 fn all_of_server_everything_works_on_all_transports() {
     let (http, sse) = (free_port(), free_port());
     let _servers = [everything("streamableHttp", &http), everything("sse", &sse)];
-    let [http, sse] = [format!("http://127.0.0.1:{http}/mcp"), format!("http://127.0.0.1:{sse}/sse")]
-        .map(|url| json!({"url": url}));
-    for server in [json!({"command": "mcp-server-everything", "args": ["stdio"]}), http, sse] {
+    let [http, sse] = [
+        format!("http://127.0.0.1:{http}/mcp"),
+        format!("http://127.0.0.1:{sse}/sse"),
+    ]
+    .map(|url| json!({"url": url}));
+    for server in [
+        json!({"command": "mcp-server-everything", "args": ["stdio"]}),
+        http,
+        sse,
+    ] {
         let mut desk = real_desk();
         let model = desk.servers(json!({"e": server})).script([say("Sunny.")]);
         has(&desk.ok(&["call", "get-tiny-image"]), "saved as");
-        has(&desk.ok(&["call", "get-resource-links", "count=2"]), "[Link to the resource demo://");
-        desk.run(&["call", "trigger-long-running-operation", "duration=0.2", "steps=2"]).exits(0).says("1/2");
-        has(&desk.ok(&["read", "demo://resource/static/document/architecture.md"]), "Architecture");
-        has(&desk.ok(&["read", "demo://resource/dynamic/text/7"]), "Resource 7");
+        has(
+            &desk.ok(&["call", "get-resource-links", "count=2"]),
+            "[Link to the resource demo://",
+        );
+        desk.run(&[
+            "call",
+            "trigger-long-running-operation",
+            "duration=0.2",
+            "steps=2",
+        ])
+        .exits(0)
+        .says("1/2");
+        has(
+            &desk.ok(&["read", "demo://resource/static/document/architecture.md"]),
+            "Architecture",
+        );
+        has(
+            &desk.ok(&["read", "demo://resource/dynamic/text/7"]),
+            "Resource 7",
+        );
         desk.ok(&["ask", "/args-prompt city=Oslo"]);
         has(&model.contents("user")[0], "Oslo");
 
@@ -82,7 +120,10 @@ fn all_of_server_everything_works_on_all_transports() {
         {
             terminal.answer("):", "");
         }
-        terminal.answer("[C]ancel:", "s").shows("Name: Ada").at_prompt();
+        terminal
+            .answer("[C]ancel:", "s")
+            .shows("Name: Ada")
+            .at_prompt();
         terminal
             .press("/completable-prompt department=Eng\tname=A\t")
             .shows("department=Engineering")
@@ -109,13 +150,19 @@ fn a_restarted_server_everything_is_reconnected() {
 #[ignore = "second tier"]
 fn every_revision_of_the_python_sdk_works() {
     let mut desk = real_desk();
-    for (version, revision) in [("1.6.0", "2024-11-05"), ("1.9.4", "2025-03-26"), ("1.12.4", "2025-06-18")] {
+    for (version, revision) in [
+        ("1.6.0", "2024-11-05"),
+        ("1.9.4", "2025-03-26"),
+        ("1.12.4", "2025-06-18"),
+    ] {
         desk.servers(json!({"old": script(&format!("mcp-{version}"), "server_2025.py")}));
         assert_eq!(desk.ok(&["call", "shout", "text=hi"]), "HI\n");
         has(&desk.ok(&["servers"]), revision);
     }
-    let mut terminal =
-        Terminal::open(desk.servers(json!({"new": script("python", "server_modern.py")})), &[]);
+    let mut terminal = Terminal::open(
+        desk.servers(json!({"new": script("python", "server_modern.py")})),
+        &[],
+    );
     terminal
         .enter("/call invite")
         .shows("Who is coming?")
@@ -150,12 +197,23 @@ fn both_examples_answer() {
     let mut desk = real_desk();
     let template = std::path::Path::new(desk::BINARY).with_file_name("rust-tool");
     assert_eq!(
-        desk.servers(json!({"r": {"command": template}})).ok(&["call", "count_words", "text=one two"]),
+        desk.servers(json!({"r": {"command": template}})).ok(&[
+            "call",
+            "count_words",
+            "text=one two"
+        ]),
         "2\n"
     );
     desk.folder = env!("CARGO_MANIFEST_DIR").into();
     assert_eq!(
-        desk.ok(&["--config", "examples/custom-tool/servers_config.json", "call", "add", "a=12", "b=12"]),
+        desk.ok(&[
+            "--config",
+            "examples/custom-tool/servers_config.json",
+            "call",
+            "add",
+            "a=12",
+            "b=12"
+        ]),
         "48\n"
     );
 }
@@ -174,7 +232,10 @@ fn the_sandbox_confines_files_and_network() {
     for network in [false, true] {
         let sandbox = json!({"read": ["in"], "write": ["out"], "network": network});
         let seen = desk.servers(json!({"a": {"command": desk::example("scripted-server"), "args": ["{}"], "sandbox": sandbox}})).ok(&["call", "shell", &probe]);
-        assert!(seen.contains("text of in/given.txt") && !seen.contains("text of private.txt"), "{seen}");
+        assert!(
+            seen.contains("text of in/given.txt") && !seen.contains("text of private.txt"),
+            "{seen}"
+        );
         assert_eq!(seen.contains("connected"), network, "{seen}");
         assert_eq!(
             ["in/new", "out/new", "new"].map(|name| desk.folder.join(name).exists()),
@@ -190,9 +251,19 @@ fn the_conformance_suite_passes() {
         let desk = real_desk();
         let mut suite = Command::new("conformance");
         suite
-            .args(["client", "--requirements", revision, "-o", "results", "--command"])
+            .args([
+                "client",
+                "--requirements",
+                revision,
+                "-o",
+                "results",
+                "--command",
+            ])
             .arg(desk::example("conformance"));
-        let report = output(suite.current_dir(&desk.folder).env_clear().envs(&desk.env), "");
+        let report = output(
+            suite.current_dir(&desk.folder).env_clear().envs(&desk.env),
+            "",
+        );
         let (summary, unscored) = report.split_once("Not scored").unwrap_or((&report, ""));
         // A client that fails early gets a tick too, with no check passed.
         let passed = summary.lines().filter_map(|line| {
@@ -202,6 +273,9 @@ fn the_conformance_suite_passes() {
         });
         let passed: Vec<usize> = passed.collect();
         // Each authorised request counts as a check, so the total is a floor.
-        assert!(passed.len() == scenarios && passed.iter().sum::<usize>() >= checks, "{report}");
+        assert!(
+            passed.len() == scenarios && passed.iter().sum::<usize>() >= checks,
+            "{report}"
+        );
     }
 }

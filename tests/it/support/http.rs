@@ -6,6 +6,7 @@ use axum::body::Body;
 use axum::http::HeaderMap;
 use futures::{StreamExt, stream};
 use serde_json::Value;
+use tokio::sync::Semaphore;
 
 #[derive(Clone)]
 pub struct Request {
@@ -22,6 +23,39 @@ pub struct Response {
     pub body: String,
     /// The body never ends.
     pub stalls: bool,
+    /// Each event of the body waits for the test to let it through.
+    pub gate: Option<Gate>,
+}
+
+/// Lets a stream through, chunk by chunk.
+#[derive(Clone)]
+pub struct Gate(Arc<Semaphore>);
+
+impl Gate {
+    pub fn closed() -> Self {
+        Self(Semaphore::new(0).into())
+    }
+
+    pub fn let_through(&self, chunks: usize) {
+        self.0.add_permits(chunks);
+    }
+
+    pub fn open(&self) {
+        self.0.close();
+    }
+
+    fn stream(self, body: &str) -> Body {
+        let chunks: Vec<String> = body.split_inclusive("\n\n").map(String::from).collect();
+        Body::from_stream(stream::iter(chunks).then(move |chunk| {
+            let permits = self.0.clone();
+            async move {
+                if let Ok(permit) = permits.acquire().await {
+                    permit.forget();
+                }
+                Ok::<_, std::io::Error>(chunk)
+            }
+        }))
+    }
 }
 
 pub struct Http {
@@ -36,25 +70,41 @@ impl Request {
     }
 
     pub fn header(&self, name: &str) -> &str {
-        self.headers.get(name).map_or("", |value| value.to_str().unwrap())
+        self.headers
+            .get(name)
+            .map_or("", |value| value.to_str().unwrap())
     }
 
     /// From the query, or from a form in the body.
     pub fn parameter(&self, name: &str) -> String {
-        let mut pairs = self.url.query_pairs().chain(url::form_urlencoded::parse(self.body.as_bytes()));
-        pairs.find(|(key, _)| key == name).map(|(_, value)| value.into()).unwrap_or_default()
+        let mut pairs = self
+            .url
+            .query_pairs()
+            .chain(url::form_urlencoded::parse(self.body.as_bytes()));
+        pairs
+            .find(|(key, _)| key == name)
+            .map(|(_, value)| value.into())
+            .unwrap_or_default()
     }
 }
 
 impl Response {
     pub fn json(status: u16, body: Value) -> Self {
-        Self { status, body: body.to_string(), ..Self::default() }
-            .with_header("content-type", "application/json")
+        Self {
+            status,
+            body: body.to_string(),
+            ..Self::default()
+        }
+        .with_header("content-type", "application/json")
     }
 
     pub fn events(body: impl Into<String>) -> Self {
-        Self { status: 200, body: body.into(), ..Self::default() }
-            .with_header("content-type", "text/event-stream")
+        Self {
+            status: 200,
+            body: body.into(),
+            ..Self::default()
+        }
+        .with_header("content-type", "text/event-stream")
     }
 
     pub fn with_header(mut self, name: &'static str, value: impl Into<String>) -> Self {
@@ -62,8 +112,18 @@ impl Response {
         self
     }
 
+    pub fn behind(self, gate: &Gate) -> Self {
+        Self {
+            gate: Some(gate.clone()),
+            ..self
+        }
+    }
+
     pub fn stalling(self) -> Self {
-        Self { stalls: true, ..self }
+        Self {
+            stalls: true,
+            ..self
+        }
     }
 }
 
@@ -85,34 +145,64 @@ impl Http {
         let (base, answer) = (url.clone(), Arc::new(answer));
         let handler = async move |request: axum::extract::Request| {
             let (head, body) = request.into_parts();
-            let body =
-                String::from_utf8_lossy(&axum::body::to_bytes(body, usize::MAX).await.unwrap_or_default())
-                    .into();
+            let body = String::from_utf8_lossy(
+                &axum::body::to_bytes(body, usize::MAX)
+                    .await
+                    .unwrap_or_default(),
+            )
+            .into();
             let url = format!("{base}{}", head.uri).parse().unwrap();
-            let request = Request { method: head.method.to_string(), url, headers: head.headers, body };
-            let Response { status, headers, body, stalls } = answer(&request);
-            let head = headers
-                .into_iter()
-                .fold(axum::http::Response::builder().status(status), |head, (name, value)| {
-                    head.header(name, value)
-                });
-            let endless = |body| {
-                Body::from_stream(stream::iter([Ok::<_, std::io::Error>(body)]).chain(stream::pending()))
+            let request = Request {
+                method: head.method.to_string(),
+                url,
+                headers: head.headers,
+                body,
             };
-            head.body(if stalls { endless(body) } else { body.into() }).unwrap()
+            let Response {
+                status,
+                headers,
+                body,
+                stalls,
+                gate,
+            } = answer(&request);
+            let head = headers.into_iter().fold(
+                axum::http::Response::builder().status(status),
+                |head, (name, value)| head.header(name, value),
+            );
+            let endless = |body| {
+                Body::from_stream(
+                    stream::iter([Ok::<_, std::io::Error>(body)]).chain(stream::pending()),
+                )
+            };
+            let body = match gate {
+                Some(gate) => gate.stream(&body),
+                None if stalls => endless(body),
+                None => body.into(),
+            };
+            head.body(body).unwrap()
         };
         let (stop, stopped) = tokio::sync::oneshot::channel();
         std::thread::spawn(move || {
-            tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
-                let listener = tokio::net::TcpListener::from_std(listener).unwrap();
-                let listener = axum::serve::ListenerExt::tap_io(listener, |connection| {
-                    drop(connection.set_nodelay(true))
+            tokio::runtime::Builder::new_current_thread()
+                .enable_all()
+                .build()
+                .unwrap()
+                .block_on(async {
+                    let listener = tokio::net::TcpListener::from_std(listener).unwrap();
+                    let listener = axum::serve::ListenerExt::tap_io(listener, |connection| {
+                        drop(connection.set_nodelay(true))
+                    });
+                    tokio::spawn(
+                        axum::serve(listener, axum::Router::new().fallback(handler)).into_future(),
+                    );
+                    let _ = stopped.await;
                 });
-                tokio::spawn(axum::serve(listener, axum::Router::new().fallback(handler)).into_future());
-                let _ = stopped.await;
-            });
         });
-        Self { url, seen: Arc::default(), _stop: stop }
+        Self {
+            url,
+            seen: Arc::default(),
+            _stop: stop,
+        }
     }
 
     pub fn requests(&self) -> Vec<Request> {

@@ -9,16 +9,21 @@ pub mod terminal;
 use std::time::{Duration, Instant};
 
 pub use desk::{Desk, KEY, bundled};
-pub use http::{Http, Response};
+pub use http::{Gate, Http, Response};
 pub use model::{Model, call, chunk, offered, refuse, roles, say};
 pub use serde_json::{Value, json};
 #[cfg(unix)]
 pub use terminal::Terminal;
 
-/// The limit, which `TEST_PATIENCE` sets in seconds, only ends a test that has failed. Nothing is asserted about speed.
+/// The limit on every wait, which `TEST_PATIENCE` sets in seconds. It only ends a test that has failed.
+pub fn patience() -> Duration {
+    Duration::from_secs(
+        std::env::var("TEST_PATIENCE").map_or(60, |seconds| seconds.parse().unwrap()),
+    )
+}
+
 pub fn eventually(mut condition: impl FnMut() -> bool) -> bool {
-    let deadline = Instant::now()
-        + Duration::from_secs(std::env::var("TEST_PATIENCE").map_or(60, |seconds| seconds.parse().unwrap()));
+    let deadline = Instant::now() + patience();
     while !condition() {
         if Instant::now() > deadline {
             return false;
@@ -44,7 +49,7 @@ pub fn parse(text: &str) -> Value {
 }
 
 pub fn tool(name: &str, schema: Value) -> Value {
-    json!({"name": name, "inputSchema": schema, "annotations": {"readOnlyHint": true}})
+    json!({"name": name, "inputSchema": schema, "annotations": {"readOnlyHint": true, "openWorldHint": false}})
 }
 
 /// A call that makes the scripted server answer with `result`.
@@ -57,26 +62,41 @@ pub fn fixture(name: &str) -> String {
 }
 
 pub fn free_port() -> String {
-    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port().to_string()
+    std::net::TcpListener::bind("127.0.0.1:0")
+        .unwrap()
+        .local_addr()
+        .unwrap()
+        .port()
+        .to_string()
 }
 
 /// The status and the `Location` of a request made as a browser would make it.
 pub fn fetch(url: &str, headers: &[(&str, &str)]) -> (u16, String) {
-    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
-        let client = reqwest::Client::builder()
-            .no_proxy()
-            .redirect(reqwest::redirect::Policy::none())
-            .build()
-            .unwrap();
-        let response = headers
-            .iter()
-            .fold(client.get(url), |request, (name, value)| request.header(*name, *value))
-            .send()
-            .await
-            .unwrap();
-        (
-            response.status().as_u16(),
-            response.headers().get("location").map_or("", |to| to.to_str().unwrap()).into(),
-        )
-    })
+    tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .unwrap()
+        .block_on(async {
+            let client = reqwest::Client::builder()
+                .no_proxy()
+                .redirect(reqwest::redirect::Policy::none())
+                .build()
+                .unwrap();
+            let response = headers
+                .iter()
+                .fold(client.get(url), |request, (name, value)| {
+                    request.header(*name, *value)
+                })
+                .send()
+                .await
+                .unwrap();
+            (
+                response.status().as_u16(),
+                response
+                    .headers()
+                    .get("location")
+                    .map_or("", |to| to.to_str().unwrap())
+                    .into(),
+            )
+        })
 }

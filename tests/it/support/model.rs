@@ -33,7 +33,9 @@ pub fn call(calls: &[(&str, Value)]) -> Response {
         let id = format!("call_{}", IDS.fetch_add(1, Relaxed));
         chunk(json!({"tool_calls": [{"index": index, "id": id, "type": "function", "function": function}]}), None)
     });
-    Response::events(chunks.collect::<String>() + &chunk(json!({}), Some("tool_calls")) + "data: [DONE]\n\n")
+    Response::events(
+        chunks.collect::<String>() + &chunk(json!({}), Some("tool_calls")) + "data: [DONE]\n\n",
+    )
 }
 
 pub fn refuse(status: u16, message: &str) -> Response {
@@ -41,17 +43,25 @@ pub fn refuse(status: u16, message: &str) -> Response {
 }
 
 fn is_valid(messages: &[Value]) -> bool {
-    messages.chunk_by(|_, next| next["role"] == "tool").all(|round| {
-        let calls = round[0]["tool_calls"].as_array().cloned().unwrap_or_default();
-        let is_json = |call: &Value| {
-            serde_json::from_str::<Value>(call["function"]["arguments"].as_str().unwrap()).is_ok()
-        };
-        let answers =
-            round.iter().filter(|message| message["role"] == "tool").map(|message| &message["tool_call_id"]);
-        calls.iter().map(|call| &call["id"]).eq(answers)
-            && calls.iter().all(is_json)
-            && !(calls.is_empty() && round[0]["content"].is_null())
-    })
+    messages
+        .chunk_by(|_, next| next["role"] == "tool")
+        .all(|round| {
+            let calls = round[0]["tool_calls"]
+                .as_array()
+                .cloned()
+                .unwrap_or_default();
+            let is_json = |call: &Value| {
+                serde_json::from_str::<Value>(call["function"]["arguments"].as_str().unwrap())
+                    .is_ok()
+            };
+            let answers = round
+                .iter()
+                .filter(|message| message["role"] == "tool")
+                .map(|message| &message["tool_call_id"]);
+            calls.iter().map(|call| &call["id"]).eq(answers)
+                && calls.iter().all(is_json)
+                && !(calls.is_empty() && round[0]["content"].is_null())
+        })
 }
 
 impl Model {
@@ -80,7 +90,9 @@ impl Model {
         Self(Http::serve(move |request| {
             let body = request.json();
             match request.url.path() {
-                "/v1/models" => Response::json(200, json!({"data": [{"id": "m"}, {"id": "other"}]})),
+                "/v1/models" => {
+                    Response::json(200, json!({"data": [{"id": "m"}, {"id": "other"}]}))
+                }
                 "/v1/chat/completions" if !is_valid(body["messages"].as_array().unwrap()) => {
                     refuse(400, "the history is not valid")
                 }
@@ -113,9 +125,14 @@ impl Model {
     /// The contents of the latest request's messages that have this role.
     pub fn contents(&self, role: &str) -> Vec<String> {
         let request = self.last();
-        let messages =
-            request["messages"].as_array().unwrap().iter().filter(|message| message["role"] == role);
-        messages.map(|message| message["content"].as_str().unwrap_or_default().into()).collect()
+        let messages = request["messages"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|message| message["role"] == role);
+        messages
+            .map(|message| message["content"].as_str().unwrap_or_default().into())
+            .collect()
     }
 }
 
@@ -130,5 +147,8 @@ pub fn offered(request: &Value) -> Vec<&str> {
 
 pub fn roles(request: &Value) -> Vec<&str> {
     let messages = request["messages"].as_array().unwrap();
-    messages.iter().map(|message| message["role"].as_str().unwrap()).collect()
+    messages
+        .iter()
+        .map(|message| message["role"].as_str().unwrap())
+        .collect()
 }

@@ -6,6 +6,8 @@
 //! - `page` is the size of a page, and `stuck_cursor` never advances
 //! - `discover` is `exit`, `ignore` or `empty`; `delay` is the seconds before it reads anything
 //! - `stubborn` is a file for process ids: it then outlives its input, as do two children of its own
+//!
+//! A call with the argument `after` waits until the log shows a call of that name as finished.
 
 use std::io::{BufRead, Write};
 use std::process::{Command, Stdio};
@@ -22,10 +24,19 @@ struct Server {
 }
 
 pub fn main() {
+    if std::env::args().nth(1).as_deref() == Some("--source") {
+        return write(include_bytes!("scripted_server.rs"));
+    }
     let options: Value = serde_json::from_str(&std::env::args().next_back().unwrap()).unwrap();
-    std::thread::sleep(Duration::from_secs_f64(options["delay"].as_f64().unwrap_or(0.0)));
+    std::thread::sleep(Duration::from_secs_f64(
+        options["delay"].as_f64().unwrap_or(0.0),
+    ));
     let children = options["stubborn"].as_str().map(spawn_stubborn_children);
-    let server = Arc::new(Server { tools: tools(&options).into(), options, answer: Mutex::default() });
+    let server = Arc::new(Server {
+        tools: tools(&options).into(),
+        options,
+        answer: Mutex::default(),
+    });
     for line in std::io::stdin().lock().lines().map_while(Result::ok) {
         if let Some(log) = server.options["log"].as_str() {
             append(log, &line);
@@ -34,38 +45,80 @@ pub fn main() {
         if message["params"]["arguments"]["pester"] == true {
             (0..1_000_000).for_each(|id| send(json!({"id": id, "method": "ping"})));
         } else if message["method"].is_null() {
-            server.answer.lock().unwrap().take().unwrap().send(message).unwrap();
+            server
+                .answer
+                .lock()
+                .unwrap()
+                .take()
+                .unwrap()
+                .send(message)
+                .unwrap();
         } else if !message["id"].is_null() {
             let server = server.clone();
             std::thread::spawn(move || server.respond(&message));
         }
     }
-    children.into_iter().flatten().for_each(|mut child| drop(child.wait()));
+    children
+        .into_iter()
+        .flatten()
+        .for_each(|mut child| drop(child.wait()));
 }
 
 fn tools(options: &Value) -> Vec<Value> {
     let standard =
-        "echo fail sleep hang crash env big noisy junk reply grow form progress shell erase".split(' ');
+        "echo fail sleep hang crash env big noisy junk reply grow form progress shell erase"
+            .split(' ');
     let standard = standard.filter(|_| options["only"] != true).map(|name| {
         let properties = json!({"text": {"type": "string"}, "n": {"type": "number"}});
         let about = options["about"].as_str().unwrap_or("A tool.");
-        json!({"name": name, "description": about, "inputSchema": {"type": "object", "properties": properties}, "annotations": {"readOnlyHint": name != "erase"}})
+        json!({"name": name, "description": about, "inputSchema": {"type": "object", "properties": properties}, "annotations": {"readOnlyHint": name != "erase", "openWorldHint": false}})
     });
     let from_file = options["tools_file"]
         .as_str()
         .map(|path| serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap());
-    standard.chain(from_file.or(options["tools"].as_array().cloned()).unwrap_or_default()).collect()
+    standard
+        .chain(
+            from_file
+                .or(options["tools"].as_array().cloned())
+                .unwrap_or_default(),
+        )
+        .collect()
 }
 
 /// Both ignore SIGTERM, and on Linux the second leaves the process group.
 fn spawn_stubborn_children(record: &str) -> Vec<std::process::Child> {
-    let scripts = ["trap '' TERM; exec sleep 60", "trap '' TERM; exec $(command -v setsid) sleep 60"];
+    let scripts = [
+        "trap '' TERM; exec sleep 60",
+        "trap '' TERM; exec $(command -v setsid) sleep 60",
+    ];
     let spawn = |script| {
-        Command::new("sh").args(["-c", script]).stdin(Stdio::null()).stdout(Stdio::null()).spawn().unwrap()
+        Command::new("sh")
+            .args(["-c", script])
+            .stdin(Stdio::null())
+            .stdout(Stdio::null())
+            .spawn()
+            .unwrap()
     };
     let children = Vec::from(scripts.map(spawn));
-    append(record, &format!("{} {} {}", std::process::id(), children[0].id(), children[1].id()));
+    append(
+        record,
+        &format!(
+            "{} {} {}",
+            std::process::id(),
+            children[0].id(),
+            children[1].id()
+        ),
+    );
     children
+}
+
+fn wait_until_finished(name: &str, log: &str) {
+    let is_it = |line: &str| {
+        serde_json::from_str::<Value>(line).is_ok_and(|frame| frame["finished"]["name"] == name)
+    };
+    while !std::fs::read_to_string(log).unwrap().lines().any(is_it) {
+        std::thread::sleep(Duration::from_millis(2));
+    }
 }
 
 fn append(path: &str, line: &str) {
@@ -108,8 +161,30 @@ impl Server {
                 json!({"protocolVersion": "2025-06-18", "capabilities": capabilities, "serverInfo": info, "instructions": self.options["instructions"]})
             }
             "ping" => json!({}),
-            "tools/list" => self.list(params["cursor"].as_str().map_or(0, |cursor| cursor.parse().unwrap())),
+            "tools/list" => self.list(
+                params["cursor"]
+                    .as_str()
+                    .map_or(0, |cursor| cursor.parse().unwrap()),
+            ),
             "tools/call" if params["name"] == "hang" => return,
+            "tools/call" if params["name"] == "raw" => {
+                let frame = params["arguments"]["text"]
+                    .as_str()
+                    .unwrap()
+                    .replace("ID", &request["id"].to_string());
+                return write(format!("{frame}\n").as_bytes());
+            }
+            "tools/call" if params["name"] == "file" => {
+                let result =
+                    std::fs::read_to_string(params["arguments"]["text"].as_str().unwrap()).unwrap();
+                return write(
+                    format!(
+                        "{{\"jsonrpc\":\"2.0\",\"id\":{},\"result\":{result}}}\n",
+                        request["id"]
+                    )
+                    .as_bytes(),
+                );
+            }
             "tools/call" => self.call(params),
             "resources/list" => json!({"resources": [{"uri": "notes://index", "name": "index"}]}),
             "resources/templates/list" => {
@@ -125,8 +200,7 @@ impl Server {
                 json!({"prompts": [{"name": "quiz", "arguments": [{"name": "topic", "required": true}, {"name": "level"}]}]})
             }
             "prompts/get" => {
-                let message =
-                    |role, text: String| json!({"role": role, "content": {"type": "text", "text": text}});
+                let message = |role, text: String| json!({"role": role, "content": {"type": "text", "text": text}});
                 json!({"messages": [message("user", "Rules.".into()), message("assistant", "Ready.".into()), message("user", params["arguments"].to_string())]})
             }
             "completion/complete" => {
@@ -143,28 +217,44 @@ impl Server {
 
     fn list(&self, start: usize) -> Value {
         let tools = self.tools.lock().unwrap();
-        let end =
-            self.options["page"].as_u64().map_or(tools.len(), |page| tools.len().min(start + page as usize));
-        let cursor =
-            if self.options["stuck_cursor"] == true { Some(0) } else { (end < tools.len()).then_some(end) };
+        let end = self.options["page"]
+            .as_u64()
+            .map_or(tools.len(), |page| tools.len().min(start + page as usize));
+        let cursor = if self.options["stuck_cursor"] == true {
+            Some(0)
+        } else {
+            (end < tools.len()).then_some(end)
+        };
         let mut page = json!({"tools": tools[start..end]});
-        cursor.into_iter().for_each(|cursor| page["nextCursor"] = cursor.to_string().into());
+        cursor
+            .into_iter()
+            .for_each(|cursor| page["nextCursor"] = cursor.to_string().into());
         page
     }
 
     fn call(&self, params: &Value) -> Value {
         let (name, arguments) = (params["name"].as_str().unwrap(), &params["arguments"]);
-        let (words, n) =
-            (arguments["text"].as_str().unwrap_or_default(), arguments["n"].as_f64().unwrap_or(0.0));
+        let (words, n) = (
+            arguments["text"].as_str().unwrap_or_default(),
+            arguments["n"].as_f64().unwrap_or(0.0),
+        );
         match name {
             "fail" => return json!({"content": text("no such column")["content"], "isError": true}),
             "crash" => std::process::exit(3),
             "env" => return text(std::env::vars().collect::<Value>().to_string()),
-            "big" => return text((0..n as usize).map(|row| format!("row {row:07}\n")).collect::<String>()),
+            "big" => {
+                return text(
+                    (0..n as usize)
+                        .map(|row| format!("row {row:07}\n"))
+                        .collect::<String>(),
+                );
+            }
             "reply" => return serde_json::from_str(words).unwrap(),
             "shell" => {
                 let output = Command::new("bash").args(["-c", words]).output().unwrap();
-                return text(String::from_utf8_lossy(&[output.stdout, output.stderr].concat()));
+                return text(String::from_utf8_lossy(
+                    &[output.stdout, output.stderr].concat(),
+                ));
             }
             "form" => {
                 let (answer, answered) = mpsc::channel();
@@ -175,7 +265,9 @@ impl Server {
                 return text(answered.recv().unwrap()["result"].to_string());
             }
             "sleep" | "erase" => std::thread::sleep(Duration::from_secs_f64(n)),
-            "noisy" => std::io::stderr().write_all("debug line\n".repeat(200_000).as_bytes()).unwrap(),
+            "noisy" => std::io::stderr()
+                .write_all("debug line\n".repeat(200_000).as_bytes())
+                .unwrap(),
             "junk" => write(b"{\"not\": \"rpc\"}\n\xff\xfe\nloading {50%}..."),
             "progress" => {
                 let token = &params["_meta"]["progressToken"];
@@ -185,14 +277,23 @@ impl Server {
                 std::thread::sleep(Duration::from_secs_f64(n));
             }
             "grow" => {
-                self.tools.lock().unwrap().push(json!({"name": "grown", "inputSchema": {"type": "object"}}));
+                self.tools
+                    .lock()
+                    .unwrap()
+                    .push(json!({"name": "grown", "inputSchema": {"type": "object"}}));
                 send(json!({"method": "notifications/tools/list_changed"}));
             }
             _ => {}
         }
         if let Some(log) = self.options["log"].as_str() {
+            if let Some(other) = arguments["after"].as_str() {
+                wait_until_finished(other, log);
+            }
             append(log, &json!({"finished": params}).to_string());
         }
-        text(format!("{}{name} {arguments}", self.options["label"].as_str().unwrap_or_default()))
+        text(format!(
+            "{}{name} {arguments}",
+            self.options["label"].as_str().unwrap_or_default()
+        ))
     }
 }

@@ -21,13 +21,20 @@ impl Terminal {
     }
 
     pub fn sized(desk: &Desk, args: &[&str], cols: u16, rows: u16) -> Self {
-        let pair =
-            portable_pty::native_pty_system().openpty(PtySize { rows, cols, ..PtySize::default() }).unwrap();
+        let pair = portable_pty::native_pty_system()
+            .openpty(PtySize {
+                rows,
+                cols,
+                ..PtySize::default()
+            })
+            .unwrap();
         let mut command = CommandBuilder::new(BINARY);
         command.args(args);
         command.cwd(&desk.folder);
         command.env_clear();
-        desk.env.iter().for_each(|(name, value)| command.env(name, value));
+        desk.env
+            .iter()
+            .for_each(|(name, value)| command.env(name, value));
         let child = pair.slave.spawn_command(command).unwrap();
         let seen = Arc::new(Mutex::new((
             vt100::Parser::new(rows.try_into().unwrap(), cols.try_into().unwrap(), 10_000),
@@ -42,7 +49,12 @@ impl Terminal {
                 bytes.extend_from_slice(&buffer[..length]);
             }
         });
-        Self { keys: pair.master.take_writer().unwrap(), master: pair.master, child, seen }
+        Self {
+            keys: pair.master.take_writer().unwrap(),
+            master: pair.master,
+            child,
+            seen,
+        }
     }
 
     pub fn screen(&self) -> String {
@@ -66,9 +78,24 @@ impl Terminal {
         screen.set_scrollback(usize::MAX);
         let scrolled = (1..=screen.scrollback()).rev().map(|offset| {
             screen.set_scrollback(offset);
-            screen.rows(0, u16::MAX).next().unwrap().trim_end().to_owned() + "\n"
+            screen
+                .rows(0, u16::MAX)
+                .next()
+                .unwrap()
+                .trim_end()
+                .to_owned()
+                + "\n"
         });
         scrolled.collect::<String>() + &self.screen()
+    }
+
+    pub fn resize(&mut self, cols: u16) -> &mut Self {
+        let size = PtySize {
+            cols,
+            ..self.master.get_size().unwrap()
+        };
+        self.master.resize(size).unwrap();
+        self
     }
 
     pub fn press(&mut self, keys: &str) -> &mut Self {
@@ -78,7 +105,11 @@ impl Terminal {
 
     #[track_caller]
     pub fn wait(&mut self, condition: impl Fn(&str) -> bool) -> &mut Self {
-        assert!(super::eventually(|| condition(&self.screen())), "the screen is:\n{}", self.screen());
+        assert!(
+            super::eventually(|| condition(&self.screen())),
+            "the screen is:\n{}",
+            self.screen()
+        );
         self
     }
 

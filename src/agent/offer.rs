@@ -1,0 +1,205 @@
+//! Which tools the model is offered: all of them while they fit, and otherwise those that it has found.
+
+use std::sync::Arc;
+
+use super::estimate::tool_tokens;
+use crate::config::options::Options;
+use crate::config::pattern::ToolNames;
+use crate::config::profile::Profile;
+use crate::conversation::history::History;
+use crate::llm::ToolSpec;
+use crate::mcp::catalog::{Catalog, CatalogTool};
+use crate::tools::builtin::{self, Situation};
+use crate::tools::{ServerTool, Tool, Toolset};
+
+/// Makes the offers of one conversation. Adapting schemas is slow, so it keeps the latest.
+#[derive(Default)]
+pub struct ToolOffer {
+    latest: Option<(Arc<Catalog>, Inputs, Offered)>,
+}
+
+/// The tools of one request.
+#[derive(Clone)]
+pub struct Offered {
+    pub tools: Arc<[ToolSpec]>,
+    /// Whether `find_tools` stands in for the catalog.
+    pub is_searching: bool,
+}
+
+/// All that an offer depends on, besides the catalog.
+#[derive(PartialEq)]
+struct Inputs {
+    limits: Limits,
+    found: Vec<String>,
+    has_cut_results: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+struct Limits {
+    /// Past this many tools, the model searches.
+    without_search: usize,
+    /// The most servers' tools in one request.
+    in_request: usize,
+    window: Option<usize>,
+}
+
+impl ToolOffer {
+    pub fn choose(
+        &mut self,
+        tools: &Toolset,
+        history: &History,
+        profile: &Profile,
+        options: &Options,
+    ) -> Offered {
+        let in_request = profile
+            .max_tools
+            .saturating_sub(builtin::NAMES.len())
+            .max(1);
+        let inputs = Inputs {
+            limits: Limits {
+                without_search: options.turn.max_tools.min(in_request),
+                in_request,
+                window: profile.window,
+            },
+            found: history.found_tools().to_vec(),
+            has_cut_results: history.has_cut_results(),
+        };
+        if let Some((catalog, known, offered)) = &self.latest
+            && Arc::ptr_eq(catalog, &tools.catalog)
+            && *known == inputs
+        {
+            return offered.clone();
+        }
+        let offered = make_offer(tools, &inputs, options);
+        self.latest = Some((tools.catalog.clone(), inputs, offered.clone()));
+        offered
+    }
+}
+
+fn make_offer(tools: &Toolset, inputs: &Inputs, options: &Options) -> Offered {
+    let catalog = &tools.catalog;
+    let spec = |tool: &CatalogTool| ServerTool(tool.clone()).spec();
+    let all = inputs.limits.all_that_fit(catalog.tools.iter().map(spec));
+    let situation = Situation {
+        is_searching: all.is_none(),
+        has_cut_results: inputs.has_cut_results,
+    };
+    let found = inputs
+        .found
+        .iter()
+        .filter_map(|name| catalog.tool(name).ok());
+    let mut offered = all.unwrap_or_else(|| inputs.limits.latest_that_fit(found.map(spec)));
+
+    let is_denied = |name| {
+        options
+            .policy
+            .deny
+            .iter()
+            .any(|pattern| pattern.denies(ToolNames::of_host(name)))
+    };
+    let useful = tools
+        .builtins()
+        .filter(|tool| tool.is_of_use(situation) && !is_denied(tool.name()));
+    offered.extend(useful.map(Tool::spec));
+    Offered {
+        tools: offered.into(),
+        is_searching: situation.is_searching,
+    }
+}
+
+impl Limits {
+    /// Tools may take half of the window. One alone is offered whatever its size.
+    fn has_room_for(&self, count: usize, tokens: usize) -> bool {
+        count < 2 || self.window.is_none_or(|window| tokens <= window / 2)
+    }
+
+    /// All of the tools, or `None` if they are too many or too large.
+    fn all_that_fit(
+        &self,
+        tools: impl ExactSizeIterator<Item = ToolSpec>,
+    ) -> Option<Vec<ToolSpec>> {
+        let all: Vec<ToolSpec> = (tools.len() <= self.without_search).then(|| tools.collect())?;
+        let tokens = if self.window.is_some() {
+            all.iter().map(tool_tokens).sum()
+        } else {
+            0
+        };
+        self.has_room_for(all.len(), tokens).then_some(all)
+    }
+
+    /// The tools that were found longest ago give way.
+    fn latest_that_fit(&self, found: impl DoubleEndedIterator<Item = ToolSpec>) -> Vec<ToolSpec> {
+        let mut kept = Vec::new();
+        let mut tokens = 0;
+        for tool in found.rev().take(self.in_request) {
+            tokens += tool_tokens(&tool);
+            if !self.has_room_for(kept.len() + 1, tokens) {
+                break;
+            }
+            kept.push(tool);
+        }
+        kept.reverse();
+        kept
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each is about 120 tokens.
+    fn tools(count: usize) -> impl ExactSizeIterator<Item = ToolSpec> + DoubleEndedIterator {
+        (0..count).map(|n| ToolSpec {
+            name: n.to_string(),
+            description: "word ".repeat(80),
+            schema: ().into(),
+        })
+    }
+
+    const LIMITS: Limits = Limits {
+        without_search: 4,
+        in_request: 6,
+        window: None,
+    };
+
+    #[test]
+    fn searching_starts_past_the_count_or_past_half_of_the_window() {
+        assert_eq!(LIMITS.all_that_fit(tools(4)).map(|all| all.len()), Some(4));
+        assert_eq!(LIMITS.all_that_fit(tools(5)), None);
+        assert_eq!(
+            Limits {
+                window: Some(500),
+                ..LIMITS
+            }
+            .all_that_fit(tools(3)),
+            None
+        );
+        assert!(
+            Limits {
+                window: Some(10),
+                ..LIMITS
+            }
+            .all_that_fit(tools(1))
+            .is_some()
+        );
+    }
+
+    #[test]
+    fn the_tools_found_first_give_way_first() {
+        let names = |limits: Limits| {
+            limits
+                .latest_that_fit(tools(9))
+                .into_iter()
+                .map(|tool| tool.name)
+                .collect::<String>()
+        };
+        assert_eq!(names(LIMITS), "345678");
+        assert_eq!(
+            names(Limits {
+                window: Some(500),
+                ..LIMITS
+            }),
+            "78"
+        );
+    }
+}

@@ -1,0 +1,71 @@
+//! What an operation works with, and what it works on.
+
+use std::sync::Arc;
+
+use super::estimate::TokenEstimate;
+use super::offer::ToolOffer;
+use super::system::{self, Preamble};
+use crate::config::Config;
+use crate::conversation::Conversation;
+use crate::event::Reporter;
+use crate::llm::Model;
+use crate::mcp::Hub;
+use crate::mcp::catalog::Catalog;
+use crate::tools::Toolset;
+
+/// What the host lends for one operation. Any of it may be another by the next.
+#[derive(Clone, Copy)]
+pub struct Setup<'a> {
+    pub config: &'a Config,
+    pub hub: &'a Hub,
+    pub reporter: &'a Reporter,
+}
+
+/// All that belongs to one conversation, and is made anew with the next.
+pub struct ConversationState {
+    pub conversation: Conversation,
+    pub estimate: TokenEstimate,
+    offer: ToolOffer,
+}
+
+impl Setup<'_> {
+    /// The tools that can be called while `catalog` holds.
+    pub(super) fn toolset(&self, catalog: Arc<Catalog>, model: Option<&Model>) -> Toolset {
+        Toolset::new(
+            catalog,
+            &self.config.options.policy,
+            model.and_then(|model| model.profile().window),
+        )
+    }
+}
+
+impl ConversationState {
+    pub fn new(conversation: Conversation) -> Self {
+        Self {
+            conversation,
+            estimate: TokenEstimate::default(),
+            offer: ToolOffer::default(),
+        }
+    }
+
+    /// The system prompt and the tools of the next request.
+    pub fn preamble(
+        &mut self,
+        template: &str,
+        tools: &Toolset,
+        model: Option<&Model>,
+        config: &Config,
+    ) -> Preamble {
+        let profile = model.map(Model::profile).unwrap_or_default();
+        let offered = self.offer.choose(
+            tools,
+            self.conversation.history(),
+            &profile,
+            &config.options,
+        );
+        Preamble {
+            system: system::prompt(template, &tools.catalog, &offered, &profile),
+            tools: offered.tools,
+        }
+    }
+}

@@ -1,0 +1,387 @@
+//! One turn, from the user's question to the model's answer.
+
+use anyhow::{Result, bail};
+
+use super::compaction::Compactor;
+use super::inbox::Inbox;
+use super::input::Input;
+use super::repeats::STOP_AFTER;
+use super::request::Requester;
+use super::results::Results;
+use super::state::{ConversationState, Setup};
+use super::system::{self, Preamble};
+use crate::config::options::AnswerMode;
+use crate::conversation::history::UNKNOWN_OUTCOME;
+use crate::conversation::record::Record;
+use crate::error::Cancelled;
+use crate::event::{Answer, AnswerSource, Event, Shortfall};
+use crate::llm::{self, Kind, Model, Need, Reply, Stop};
+use crate::message::{Message, Part, Role, Usage};
+use crate::tools::approval::{Caller, Gate};
+use crate::tools::{Executor, Toolset};
+
+/// Each recovery makes the request smaller, so this only bounds an endpoint that refuses everything.
+const MAX_RECOVERIES: usize = 12;
+
+/// A turn that has begun. Dropping it ends it as cancelled.
+pub struct Turn<'a> {
+    state: &'a mut ConversationState,
+    model: &'a Model,
+    setup: Setup<'a>,
+    results: Results<'a>,
+    usage_before: Usage,
+    /// What the user has seen of a reply that is not complete.
+    partial_text: String,
+    ending: Ending,
+}
+
+enum Ending {
+    Answered,
+    Failed(String),
+    Cancelled,
+}
+
+impl<'a> Turn<'a> {
+    pub fn begin(
+        input: Input,
+        state: &'a mut ConversationState,
+        model: &'a Model,
+        setup: Setup<'a>,
+    ) -> Self {
+        let conversation = &mut state.conversation;
+        conversation.stage(Record::Turn {
+            question: input.question,
+            opening: input.messages.len(),
+        });
+        for source in input.local_data {
+            conversation.add_local_data(source);
+        }
+        for message in input.messages {
+            conversation.add_message(message);
+        }
+        Self {
+            usage_before: conversation.history().usage(),
+            state,
+            model,
+            setup,
+            results: Results::new(setup.reporter, &setup.config.secrets),
+            partial_text: String::new(),
+            ending: Ending::Cancelled,
+        }
+    }
+
+    /// Asks the model and runs its calls, until it answers in plain text.
+    pub async fn run(&mut self, inbox: &Inbox) -> Result<Answer> {
+        let Setup {
+            config,
+            hub,
+            reporter,
+        } = self.setup;
+        let template = config
+            .system_template()?
+            .reporting(|damage| reporter.warn(damage));
+        let options = config.options.turn;
+        for _ in 0..options.max_steps {
+            let tools = self.setup.toolset(hub.refresh().await, Some(self.model));
+            system::read_contexts(&mut self.state.conversation, hub, config, reporter).await;
+            for text in inbox.take_steering() {
+                self.state
+                    .conversation
+                    .add_message(Message::from_text(Role::User, text));
+            }
+            let reply = self.ask_model(&template, &tools).await?;
+            if reply.stop != Stop::Finished {
+                return self.answer_with_unfinished(reply);
+            }
+            if reply.calls.is_empty() {
+                return Ok(self.answer_with(reply));
+            }
+            let call_ids = self.run_calls(reply, &tools).await;
+            if options.answer == AnswerMode::Tools {
+                return self.answer_with_results(&call_ids);
+            }
+            if let Some(tool) = self.results.stuck_on() {
+                bail!(
+                    "the model called {tool} {STOP_AFTER} times in a row with the same arguments and the same result, so the turn was ended."
+                );
+            }
+        }
+        bail!(
+            "the model was still calling tools after {} requests. --max-steps raises the limit.",
+            options.max_steps
+        )
+    }
+
+    /// Says how the turn ended, where it was not by being dropped.
+    pub fn end(mut self, outcome: &Result<Answer>) {
+        self.ending = match outcome {
+            Ok(_) => Ending::Answered,
+            Err(error) if error.is::<Cancelled>() => Ending::Cancelled,
+            Err(error) => Ending::Failed(format!("{error:#}")),
+        };
+    }
+
+    /// One step's request, made smaller and sent again where it does not fit.
+    async fn ask_model(&mut self, template: &str, tools: &Toolset) -> Result<Reply> {
+        for _ in 0..MAX_RECOVERIES {
+            let preamble = self.fitting_preamble(template, tools).await?;
+            let mut requester = Requester {
+                model: self.model,
+                conversation: &mut self.state.conversation,
+                reporter: self.setup.reporter,
+            };
+            let outcome = requester.reply(&preamble, &mut self.partial_text).await;
+            self.partial_text.clear();
+            match outcome {
+                Ok(reply) => {
+                    self.learn_from(&reply, &preamble).await;
+                    return Ok(reply);
+                }
+                Err(error) => self.recover(error, &preamble, template, tools).await?,
+            }
+        }
+        bail!("the endpoint kept refusing the request. `hobnob trace` shows each attempt.")
+    }
+
+    /// The preamble of a request that fits the window, as far as that is known.
+    async fn fitting_preamble(&mut self, template: &str, tools: &Toolset) -> Result<Preamble> {
+        let profile = self.model.profile();
+        let mut preamble = self.preamble(template, tools);
+        self.discover(&preamble).await;
+        if self.model.profile() != profile {
+            preamble = self.preamble(template, tools);
+        }
+        // Shortening a result adds the tool that reads it.
+        if self.compactor().fit(&preamble).await? {
+            preamble = self.preamble(template, tools);
+        }
+        Ok(preamble)
+    }
+
+    fn preamble(&mut self, template: &str, tools: &Toolset) -> Preamble {
+        self.state
+            .preamble(template, tools, Some(self.model), self.setup.config)
+    }
+
+    fn compactor(&mut self) -> Compactor<'_> {
+        Compactor {
+            state: self.state,
+            model: self.model,
+            setup: self.setup,
+        }
+    }
+
+    async fn discover(&mut self, preamble: &Preamble) {
+        let need = Need {
+            has_tools: !preamble.tools.is_empty(),
+            tokens: self.compactor().guess(preamble),
+        };
+        self.model.discover(need, self.setup.reporter).await;
+    }
+
+    async fn learn_from(&mut self, reply: &Reply, preamble: &Preamble) {
+        let window = self.model.profile().window;
+        // Only the reply may have revealed which server this is.
+        self.discover(preamble).await;
+        if self.model.profile().window == window {
+            self.compactor().calibrate(preamble, reply.usage);
+        } else {
+            self.compactor().warn_if_over_window(preamble);
+        }
+    }
+
+    /// Changes what the next request will be, or else gives up with the error.
+    async fn recover(
+        &mut self,
+        error: llm::Error,
+        sent: &Preamble,
+        template: &str,
+        tools: &Toolset,
+    ) -> Result<()> {
+        let has_reasoning = self
+            .state
+            .conversation
+            .history()
+            .for_model()
+            .iter()
+            .any(|message| message.native.is_some());
+        match error.kind {
+            Kind::Overflow {
+                window,
+                prompt_tokens,
+            } => {
+                self.compactor().note_overflow(sent, window, prompt_tokens);
+                let offers_fewer_tools =
+                    self.preamble(template, tools).tools.len() < sent.tools.len();
+                if !offers_fewer_tools && !self.compactor().shrink(sent, window).await? {
+                    bail!(
+                        "{error}\nThe request is too large even when compacted. /undo takes the last message back."
+                    );
+                }
+            }
+            Kind::UnboundReasoning if has_reasoning => {
+                self.state.conversation.append(Record::DropReasoning);
+                let warning = "The model's earlier reasoning no longer fits the conversation, and is left out from here on.";
+                self.setup.reporter.warn(warning);
+            }
+            // The model's profile has the new limit, which the next offer of tools keeps to.
+            Kind::TooManyTools => {}
+            _ => return Err(error.into()),
+        }
+        Ok(())
+    }
+
+    /// Adds the reply to the history and runs its calls. Returns their ids.
+    async fn run_calls(&mut self, reply: Reply, tools: &Toolset) -> Vec<String> {
+        let Setup {
+            config, reporter, ..
+        } = self.setup;
+        let executor = Executor {
+            gate: Gate {
+                config,
+                reporter,
+                caller: Caller::Model,
+            },
+            tools,
+        };
+        let conversation = &mut self.state.conversation;
+        let pending = executor.prepare(reply.calls, conversation.history());
+        let calls = || pending.iter().map(|pending| &pending.call);
+        let ids = calls().map(|call| call.id.clone()).collect();
+
+        let remark = Some(reply.text)
+            .filter(|text| !text.trim().is_empty())
+            .map(Part::Text);
+        let parts = remark
+            .into_iter()
+            .chain(calls().cloned().map(Part::Call))
+            .collect();
+        conversation.add_message(Message {
+            native: reply.native,
+            ..Message::new(Role::Assistant, parts)
+        });
+        reporter.emit(Event::Reply {
+            tool_calls: pending.len(),
+            usage: reply.usage,
+        });
+        self.results.expect(calls());
+        executor.run(pending, conversation, &mut self.results).await;
+        ids
+    }
+
+    fn answer_with(&mut self, reply: Reply) -> Answer {
+        let is_cut = reply.stop == Stop::TokenLimit;
+        let message = Message::from_text(Role::Assistant, &reply.text);
+        self.state.conversation.add_message(Message {
+            native: reply.native.filter(|_| !is_cut),
+            ..message
+        });
+        self.setup.reporter.emit(Event::Reply {
+            tool_calls: 0,
+            usage: reply.usage,
+        });
+        if is_cut {
+            self.setup
+                .reporter
+                .warn(format!("This is incomplete: {CUT_SHORT}"));
+        }
+        self.announce(
+            reply.text,
+            AnswerSource::Model,
+            is_cut.then_some(Shortfall::TokenLimit),
+        )
+    }
+
+    /// A call in a reply that did not finish never runs, however whole it looks.
+    fn answer_with_unfinished(&mut self, reply: Reply) -> Result<Answer> {
+        let has_text = !reply.text.trim().is_empty();
+        if reply.stop == Stop::TokenLimit && has_text && reply.calls.is_empty() {
+            return Ok(self.answer_with(reply));
+        }
+        if has_text {
+            self.state
+                .conversation
+                .add_message(Message::from_text(Role::Assistant, &reply.text));
+        }
+        let cause = if reply.stop == Stop::Refused {
+            "the model refused to answer, or the provider's filter stopped it."
+        } else {
+            CUT_SHORT
+        };
+        let dropped = if reply.calls.is_empty() {
+            ""
+        } else {
+            " Its tool calls were not run."
+        };
+        bail!("{cause}{dropped}")
+    }
+
+    fn answer_with_results(&self, call_ids: &[String]) -> Result<Answer> {
+        let history = self.state.conversation.history();
+        let results: Vec<_> = call_ids
+            .iter()
+            .filter_map(|id| history.whole_result(id))
+            .collect();
+        let text = results
+            .iter()
+            .map(|result| result.text())
+            .collect::<Vec<_>>()
+            .join("\n");
+        if results.iter().all(|result| result.is_error) {
+            bail!(text);
+        }
+        Ok(self.announce(text, AnswerSource::Tools, None))
+    }
+
+    fn announce(&self, text: String, source: AnswerSource, shortfall: Option<Shortfall>) -> Answer {
+        let usage = self
+            .state
+            .conversation
+            .history()
+            .usage()
+            .since(self.usage_before);
+        let incomplete = shortfall.or(self
+            .results
+            .lacked_approval()
+            .then_some(Shortfall::ApprovalNeeded));
+        let answer = Answer {
+            text,
+            usage,
+            incomplete,
+            source,
+        };
+        self.setup.reporter.emit(Event::Answer(answer.clone()));
+        answer
+    }
+}
+
+const CUT_SHORT: &str =
+    "the reply was cut short by the token limit (--max-tokens, or the model's window).";
+
+impl Drop for Turn<'_> {
+    fn drop(&mut self) {
+        let conversation = &mut self.state.conversation;
+        for call in conversation.history().open_calls() {
+            let outcome = if conversation.history().was_sent(&call.id) {
+                UNKNOWN_OUTCOME
+            } else {
+                "This call was not run."
+            };
+            conversation.add_message(Message::failure(
+                &call.id,
+                format!("The user cancelled the turn. {outcome}"),
+            ));
+        }
+        if !self.partial_text.trim().is_empty() {
+            let text = format!("{}\n[The user interrupted this reply.]", self.partial_text);
+            conversation.add_message(Message::from_text(Role::Assistant, text));
+        }
+        let error = match &self.ending {
+            Ending::Answered => None,
+            Ending::Failed(error) => Some(error.clone()),
+            Ending::Cancelled => Some(Cancelled.to_string()),
+        };
+        conversation.stage(Record::End { error });
+        conversation.sync();
+    }
+}

@@ -1,0 +1,40 @@
+//! The exit statuses, which docs/scripting.md promises to scripts.
+
+use std::process::ExitCode;
+
+use crate::error::{Cancelled, Misuse};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Status {
+    Done = 0,
+    Failed = 1,
+    Misused = 2,
+    ServerUnavailable = 3,
+    /// There is an answer, but it was cut, or a call that it needed lacked approval.
+    Incomplete = 4,
+    Interrupted = 130,
+}
+
+impl Status {
+    pub fn of(error: &anyhow::Error) -> Self {
+        if error.is::<Cancelled>() {
+            Self::Interrupted
+        } else if error.is::<Misuse>() {
+            Self::Misused
+        } else {
+            Self::Failed
+        }
+    }
+}
+
+impl From<()> for Status {
+    fn from((): ()) -> Self {
+        Self::Done
+    }
+}
+
+impl From<Status> for ExitCode {
+    fn from(status: Status) -> Self {
+        Self::from(status as u8)
+    }
+}

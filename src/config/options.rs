@@ -1,0 +1,186 @@
+//! What the command line asks for, with every default filled in.
+//!
+//! `cli` makes these from the flags, once. The rest of the program reads them here, and never sees a flag.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::ValueEnum;
+use url::Url;
+
+use super::pattern::Pattern;
+
+/// All the options of one run.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub model: ModelOptions,
+    pub servers: ServerSource,
+    /// The file of `--config`, which commands that edit the list use even when no server starts.
+    pub server_file: Option<PathBuf>,
+    pub policy: Policy,
+    pub turn: TurnOptions,
+    /// The file of `--system`.
+    pub system_file: Option<PathBuf>,
+    pub start: Start,
+    pub saving: Saving,
+    pub output: Output,
+}
+
+/// Which model to use, and how. A field that is `None` is left to the variables.
+#[derive(Clone, Debug, Default)]
+pub struct ModelOptions {
+    pub name: Option<String>,
+    pub base_url: Option<Url>,
+    pub api: Option<Api>,
+    pub tuning: Tuning,
+}
+
+/// What applies to each request, whichever model it goes to.
+#[derive(Clone, Debug)]
+pub struct Tuning {
+    pub temperature: Option<f64>,
+    pub max_tokens: Option<usize>,
+    pub reasoning: Option<String>,
+    pub stall_timeout: Duration,
+    pub tool_calls: ToolCalls,
+    pub context_tokens: Option<usize>,
+}
+
+impl Default for Tuning {
+    fn default() -> Self {
+        Self {
+            temperature: None,
+            max_tokens: None,
+            reasoning: None,
+            stall_timeout: Duration::from_secs(300),
+            tool_calls: ToolCalls::Auto,
+            context_tokens: None,
+        }
+    }
+}
+
+/// Where the servers of this run come from.
+#[derive(Clone, Debug, Default)]
+pub enum ServerSource {
+    #[default]
+    ConfigFile,
+    /// Those of `--connect`. With `--no-servers` there are none.
+    Urls(Vec<Url>),
+}
+
+/// The approvals and the denials that were given in advance.
+#[derive(Clone, Debug, Default)]
+pub struct Policy {
+    pub allow: Vec<Pattern>,
+    pub deny: Vec<Pattern>,
+    pub allows_all: bool,
+}
+
+impl Policy {
+    pub fn denies_server(&self, server: &str) -> bool {
+        self.deny
+            .iter()
+            .any(|pattern| pattern.denies_server(server))
+    }
+}
+
+/// The limits of one turn.
+#[derive(Clone, Copy, Debug)]
+pub struct TurnOptions {
+    pub max_steps: usize,
+    /// Past this many tools, the model searches for them.
+    pub max_tools: usize,
+    pub answer: AnswerMode,
+}
+
+impl Default for TurnOptions {
+    fn default() -> Self {
+        Self {
+            max_steps: 50,
+            max_tools: 64,
+            answer: AnswerMode::Both,
+        }
+    }
+}
+
+/// The conversation that a run begins with.
+#[derive(Clone, Debug, Default)]
+pub enum Start {
+    #[default]
+    New,
+    /// The latest of the working folder.
+    Latest,
+    Saved {
+        id: String,
+    },
+    /// A history as `/messages` prints it.
+    Messages(PathBuf),
+}
+
+/// Whether conversations, input history and searches are written to disk.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Saving {
+    #[default]
+    On,
+    Off,
+}
+
+/// What is shown, and in which form.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Output {
+    pub form: Form,
+    pub detail: Detail,
+}
+
+/// Whom the output is for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Form {
+    #[default]
+    Text,
+    Json,
+}
+
+/// How much is shown besides the answer. Each level includes those before it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Detail {
+    Quiet,
+    #[default]
+    Usual,
+    WholeResults,
+    Frames,
+}
+
+/// A wire format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Api {
+    Chat,
+    Responses,
+    Messages,
+}
+
+impl Api {
+    /// As `--api` takes it, and as the log stores it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Chat => "chat",
+            Self::Responses => "responses",
+            Self::Messages => "messages",
+        }
+    }
+}
+
+/// The value of `--tool-calls`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum ToolCalls {
+    Auto,
+    Native,
+    Text,
+}
+
+/// The value of `--answer`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum AnswerMode {
+    Both,
+    Tools,
+    Model,
+}

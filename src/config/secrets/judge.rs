@@ -1,0 +1,171 @@
+//! Telling a secret from an ordinary setting, by its name and its value together.
+//!
+//! Neither is enough alone. `POSTGRES_PASSWORD=postgres` holds an everyday word, and
+//! `CACHE_KEY_PREFIX=assistant` only has a suspicious name.
+
+/// A shorter value would turn up in ordinary text by chance.
+pub const MIN_LENGTH: usize = 8;
+
+const SECRET_WORDS: [&str; 9] = [
+    "TOKEN",
+    "SECRET",
+    "PASSWORD",
+    "PASSWD",
+    "PASSPHRASE",
+    "APIKEY",
+    "AUTHORIZATION",
+    "CREDENTIAL",
+    "CREDENTIALS",
+];
+const SECRET_ABBREVIATIONS: [&str; 3] = ["PASS", "PAT", "PWD"];
+/// These also name things that are not secret, as in `SORT_KEY` and `AUTH_MODE`.
+const DOUBTFUL_WORDS: [&str; 5] = ["KEY", "AUTH", "COOKIE", "SALT", "DSN"];
+/// Before `KEY`, these leave no doubt.
+const KINDS_OF_KEY: [&str; 8] = [
+    "API",
+    "SECRET",
+    "ACCESS",
+    "PRIVATE",
+    "SIGNING",
+    "ENCRYPTION",
+    "LICENSE",
+    "MASTER",
+];
+/// A name that ends in one of these is about a secret, and does not hold it.
+const DESCRIPTIONS: [&str; 18] = [
+    "ID", "NAME", "PREFIX", "URL", "URI", "PATH", "FILE", "DIR", "HOST", "PROVIDER", "TYPE",
+    "HEADER", "USER", "USERNAME", "ENDPOINT", "MODEL", "SOCK", "DOMAIN",
+];
+/// How well-known services begin their tokens.
+const TOKEN_PREFIXES: [&str; 9] = [
+    "sk-",
+    "sk_live_",
+    "ghp_",
+    "gho_",
+    "github_pat_",
+    "glpat-",
+    "xoxb-",
+    "xoxp-",
+    "AIza",
+];
+
+/// How strongly a name suggests a secret.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Suspicion {
+    None,
+    Doubtful,
+    Certain,
+}
+
+fn suspicion(name: &str) -> Suspicion {
+    let name = name.to_uppercase();
+    let words: Vec<&str> = name
+        .split(['_', '-', '.'])
+        .filter(|word| !word.is_empty())
+        .collect();
+    let is_secret_word = |word: &&str| {
+        SECRET_WORDS.iter().any(|secret| word.ends_with(secret))
+            || (words.len() > 1 && SECRET_ABBREVIATIONS.contains(word))
+    };
+    let is_doubtful_word = |word: &&str| {
+        DOUBTFUL_WORDS
+            .iter()
+            .any(|doubtful| word.ends_with(doubtful))
+    };
+    match words[..] {
+        [.., last] if DESCRIPTIONS.contains(&last) => Suspicion::None,
+        [.., last] if is_secret_word(&last) => Suspicion::Certain,
+        [.., kind, "KEY"] if KINDS_OF_KEY.contains(&kind) => Suspicion::Certain,
+        _ if words
+            .iter()
+            .any(|word| is_secret_word(word) || is_doubtful_word(word)) =>
+        {
+            Suspicion::Doubtful
+        }
+        _ => Suspicion::None,
+    }
+}
+
+/// Whether a name is that of a credential, whose value may change without changing what is reached.
+pub fn is_secret_name(name: &str) -> bool {
+    suspicion(name) != Suspicion::None
+}
+
+/// Whether `value`, under this name, is to be kept out of files and messages.
+pub fn is_secret(name: &str, value: &str) -> bool {
+    if value.len() < MIN_LENGTH || is_location(value) {
+        return false;
+    }
+    match suspicion(name) {
+        Suspicion::Certain => !is_plain_word(value),
+        Suspicion::Doubtful => looks_random(value),
+        Suspicion::None => {
+            TOKEN_PREFIXES
+                .iter()
+                .any(|prefix| value.starts_with(prefix))
+                && looks_random(value)
+        }
+    }
+}
+
+/// Whether it is one word that could be spoken, in one case or with a capital first.
+pub fn is_plain_word(value: &str) -> bool {
+    const LONGEST_WORD: usize = 20;
+    const MOST_CONSONANTS: usize = 4;
+    let is_one_case =
+        value.chars().skip(1).all(char::is_lowercase) || value.chars().all(char::is_uppercase);
+    let can_be_spoken = value
+        .to_lowercase()
+        .split(['a', 'e', 'i', 'o', 'u', 'y'])
+        .all(|run| run.len() <= MOST_CONSONANTS);
+    value.len() <= LONGEST_WORD
+        && value.chars().all(char::is_alphabetic)
+        && is_one_case
+        && can_be_spoken
+}
+
+/// Whether some part of it is too long for a number or an abbreviation, and is no word either.
+fn looks_random(value: &str) -> bool {
+    let is_random = |part: &str| {
+        part.len() >= MIN_LENGTH
+            && !is_plain_word(part)
+            && !part.chars().all(|c| c.is_ascii_digit())
+    };
+    let has_digit_or_length = value.contains(|c: char| c.is_ascii_digit()) || value.len() >= 20;
+    has_digit_or_length && value.split(|c: char| !c.is_alphanumeric()).any(is_random)
+}
+
+/// An address or a file's path, as in `GOOGLE_APPLICATION_CREDENTIALS`.
+fn is_location(value: &str) -> bool {
+    let is_path = value.starts_with(['/', '~', '.'])
+        && (value.contains('.') || std::path::Path::new(value).exists());
+    value.contains("://") || (is_path && value.contains(['/', '\\']))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_secret_needs_both_a_name_and_a_value_that_fit() {
+        for (name, value, expected) in [
+            ("SHOP_TOKEN", "tok_9fQ2xL7vB4nZ8cW1", true),
+            ("DB_PASSWORD", "correct-horse-battery", true),
+            ("PGPASSWORD", "xkqzjwvb", true),
+            ("STRIPE_KEY", "rk_4eC39HqLyjWDarjt", true),
+            ("SECRET_KEY_BASE", "9f86d081884c7d65", true),
+            ("MINE", "ghp_16C7e42F292c6912E7710c83", true),
+            ("POSTGRES_PASSWORD", "postgres", false),
+            ("CACHE_KEY_PREFIX", "assistant", false),
+            ("SORT_KEY", "created_at", false),
+            ("AUTH_MODE", "database", false),
+            ("NEXTAUTH_URL", "http://localhost:3000", false),
+            ("AWS_ACCESS_KEY_ID", "AKIAIOSFODNN7EXAMPLE", false),
+            ("MAX_TOKENS", "10000000", false),
+            ("GOOGLE_APPLICATION_CREDENTIALS", "/home/me/key.json", false),
+            ("PWD", "C:\\work\\project1", false),
+        ] {
+            assert_eq!(is_secret(name, value), expected, "{name}");
+        }
+    }
+}

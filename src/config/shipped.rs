@@ -1,0 +1,30 @@
+//! The files that the binary carries, for a user who has none of their own.
+
+use super::definition::Definition;
+use super::server_file::{self, Entry};
+
+// Not the top-level copies, which users edit: that would cause a rebuild, and could bake a token in.
+pub const SERVERS: &str = include_str!("../defaults/servers_config.json");
+pub const PROMPT: &str = include_str!("../defaults/system.md");
+pub const ENV_EXAMPLE: &str = include_str!("../defaults/env.example");
+
+pub fn entries() -> Vec<Entry> {
+    server_file::parse(SERVERS, "the shipped config").expect("the shipped config is valid")
+}
+
+/// The shipped definition that `definition` is a copy of.
+///
+/// `hobnob init` of 0.1.0 wrote the shipped approvals as `autoApprove`, which would let local data leave
+/// unasked. An entry that is still as it was written then is read as today's.
+pub fn original_of<'a>(definition: &Definition, shipped: &'a [Entry]) -> Option<&'a Definition> {
+    let mut originals = shipped
+        .iter()
+        .filter_map(|entry| entry.definition.as_ref().ok());
+    originals.find(|original| {
+        let mut first_version = Definition::clone(original);
+        first_version.auto_approve =
+            std::mem::take(&mut first_version.auto_approve_until_local_data);
+        first_version.env.remove("WIKIPEDIA_CONTACT");
+        *original == definition || first_version == *definition
+    })
+}

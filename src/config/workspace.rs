@@ -1,0 +1,90 @@
+//! What a server's entry has to do with the working folder.
+//!
+//! A program that starts in a folder may run that folder's code: `python3 -m` imports its `json.py`, and
+//! `npx` obeys its `.npmrc`. So the user's own servers start elsewhere until the folder is trusted, and it
+//! has to be known which of them cannot do without it.
+
+use std::path::{Component, Path, PathBuf};
+
+use anyhow::{Result, bail};
+
+/// A word with such an ending is a file, even if it does not exist yet.
+const FILE_ENDINGS: [&str; 18] = [
+    "py", "js", "mjs", "cjs", "ts", "sh", "rb", "jar", "db", "sqlite", "sqlite3", "json", "jsonl",
+    "toml", "yaml", "yml", "csv", "txt",
+];
+/// These run whichever project they find in their folder.
+const PROJECT_RUNNERS: [&str; 9] = [
+    "npm", "pnpm", "yarn", "cargo", "go", "uv", "poetry", "make", "dotnet",
+];
+
+/// The part of an argument or a variable that may be a path: all of it, or what follows `=`.
+fn path_in(word: &str) -> &str {
+    let value = if word.starts_with('-') {
+        word.split_once('=').map_or("", |(_, value)| value)
+    } else {
+        word
+    };
+    value.strip_prefix("sqlite:///").unwrap_or(value)
+}
+
+/// Whether `word` is, or holds, a path that is relative to `folder`.
+pub fn is_relative_path(word: &str, folder: &Path) -> bool {
+    let text = path_in(word);
+    let path = Path::new(text);
+    if text.is_empty() || path.has_root() || text.contains("://") || text.starts_with(['@', '{']) {
+        return false;
+    }
+    let starts_with_dots = matches!(
+        path.components().next(),
+        Some(Component::CurDir | Component::ParentDir)
+    );
+    let has_file_ending = path
+        .extension()
+        .is_some_and(|ending| FILE_ENDINGS.iter().any(|known| ending == *known));
+    starts_with_dots || (has_file_ending && !text.contains(' ')) || folder.join(path).exists()
+}
+
+/// Whether a command would find its code in `folder` without naming a path.
+pub fn finds_code_in(command: &str, arguments: &[String], folder: &Path) -> bool {
+    let module = arguments.iter().skip_while(|word| *word != "-m").nth(1);
+    let package = module.and_then(|module| module.split('.').next());
+    let is_here =
+        |name: &str| folder.join(name).is_dir() || folder.join(format!("{name}.py")).exists();
+    let names_other_folder = arguments
+        .iter()
+        .any(|word| Path::new(path_in(word)).has_root());
+    package.is_some_and(is_here) || (PROJECT_RUNNERS.contains(&command) && !names_other_folder)
+}
+
+/// Where `word` leads, if it is the path of a symbolic link.
+pub fn link_target(word: &str, folder: &Path) -> Option<PathBuf> {
+    let path = folder.join(Some(path_in(word)).filter(|text| !text.is_empty())?);
+    path.is_symlink().then(|| path.canonicalize().ok())?
+}
+
+/// Refuses a file of the working folder that is really somewhere else, or is one of its hidden files.
+/// A link can be made to point at any of the user's files, whose content would then be sent or overwritten.
+pub fn check_inside(file: &Path, folder: &Path) -> Result<()> {
+    let written = folder.join(file);
+    // A file that does not exist yet is judged by the folder in which it would be made.
+    let existing = written
+        .ancestors()
+        .find(|path| path.symlink_metadata().is_ok())
+        .unwrap_or(folder);
+    let real = existing.canonicalize().ok();
+    let Some(inside) = real
+        .as_deref()
+        .and_then(|real| real.strip_prefix(folder.canonicalize().ok()?).ok())
+    else {
+        bail!("{} leads outside this folder", file.display());
+    };
+    let is_hidden = |path: &Path| {
+        path.iter()
+            .any(|name| name != "." && name.as_encoded_bytes().starts_with(b"."))
+    };
+    if is_hidden(inside) && !is_hidden(file) {
+        bail!("{} leads to a hidden file", file.display());
+    }
+    Ok(())
+}

@@ -1,0 +1,301 @@
+//! The conversation that is in use: its history and its log, kept in step.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+
+use super::history::History;
+use super::log::{Durability, Log};
+use super::pieces::Packer;
+use super::record::{self, Contents, FORMAT, Line, Record, References, Source};
+use super::store::{self, Saved};
+use crate::body::Body;
+use crate::config::Config;
+use crate::config::options::Saving;
+use crate::config::secrets::{Secrets, Unfilled};
+use crate::event::Reporter;
+use crate::message::{Message, Role};
+
+/// A conversation that can be added to.
+pub struct Conversation {
+    id: String,
+    history: History,
+    /// None where nothing is ever read back, not even by `/trace`.
+    log: Option<Log>,
+    packer: Packer,
+    /// For each server, the version of its tools whose definitions are in the log.
+    logged_tools: HashMap<String, u64>,
+    unfilled: Unfilled,
+    secrets: Secrets,
+    reporter: Reporter,
+}
+
+impl Conversation {
+    /// A new conversation. Its file is made when the first message is added.
+    pub fn new(config: &Config, reporter: &Reporter) -> Self {
+        let date = jiff::Timestamp::now().strftime("%Y%m%d");
+        let id = format!("{date}-{}", &crate::text::random_token()[..8]);
+        let log = match config.options.saving {
+            Saving::On => Log::create(config.folders.conversations().join(format!("{id}.jsonl"))),
+            Saving::Off => Log::in_memory(Vec::new()),
+        };
+        let mut conversation = Self::over(Some(log), id, config, reporter);
+        conversation.stage_header(config);
+        conversation
+    }
+
+    /// One that keeps no log, for calls that belong to no conversation.
+    pub fn unlogged(config: &Config, reporter: &Reporter) -> Self {
+        Self::over(None, String::new(), config, reporter)
+    }
+
+    /// Opens a saved conversation, with its secrets put back.
+    pub fn resume(saved: &Saved, config: &Config, reporter: &Reporter) -> Result<Self> {
+        let references = References::FilledFrom(&config.secrets);
+        let (log, contents) = match config.options.saving {
+            Saving::On => Log::open(&saved.path, references)?,
+            Saving::Off => {
+                let (bytes, contents) = saved.read_whole(references)?;
+                (Log::in_memory(bytes), contents)
+            }
+        };
+        if let Some(line) = contents.damaged.first() {
+            reporter.warn(format!(
+                "{}:{line} is damaged, and is passed over.",
+                saved.path.display()
+            ));
+        }
+        let mut conversation = Self::over(Some(log), saved.id.clone(), config, reporter);
+        if contents.lines.is_empty() {
+            conversation.stage_header(config);
+        }
+        conversation.restore(contents);
+        Ok(conversation)
+    }
+
+    fn over(log: Option<Log>, id: String, config: &Config, reporter: &Reporter) -> Self {
+        Self {
+            id,
+            history: History::default(),
+            log,
+            packer: Packer::default(),
+            logged_tools: HashMap::new(),
+            unfilled: Unfilled::default(),
+            secrets: config.secrets.clone(),
+            reporter: reporter.clone(),
+        }
+    }
+
+    fn stage_header(&mut self, config: &Config) {
+        let folder = config.folders.working.to_string_lossy().into();
+        self.stage(Record::Conversation {
+            format: FORMAT,
+            id: self.id.clone(),
+            folder,
+        });
+    }
+
+    fn restore(&mut self, contents: Contents) {
+        for Line { record, .. } in contents.lines {
+            if let Record::Request { body, .. } = &record {
+                self.packer.restore(body);
+            }
+            if let Some(source) = self
+                .source_in_version_1(&record)
+                .filter(|_| contents.format == 1)
+            {
+                self.history.note_local_data(&source);
+            }
+            self.history.apply(&record);
+        }
+        self.history.close_open_calls();
+        if let Some(placeholder) = contents.unfilled.iter().next() {
+            self.reporter.warn(format!(
+                "This conversation holds {placeholder} in place of a secret that is not known now. A call that holds it will not be sent."
+            ));
+        }
+        self.unfilled = contents.unfilled;
+    }
+
+    /// Version 1 did not say where local data came in, so it is inferred.
+    fn source_in_version_1(&self, record: &Record) -> Option<Source> {
+        match record {
+            Record::Message { .. } if self.history.turns().is_empty() => Some(Source::Imported),
+            Record::Message { message }
+                if message.role == Role::User && message.parts.len() > 1 =>
+            {
+                Some(Source::Attachment)
+            }
+            Record::Context { text, server: None }
+                if !text.is_empty() && !text.contains("wiki://") =>
+            {
+                Some(Source::Imported)
+            }
+            Record::Call(call) => call
+                .server
+                .clone()
+                .filter(|server| server != "time")
+                .map(Source::Server),
+            _ => None,
+        }
+    }
+
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    pub fn history(&self) -> &History {
+        &self.history
+    }
+
+    /// The placeholders that stand in the history for secrets that are not known.
+    pub fn unfilled(&self) -> &Unfilled {
+        &self.unfilled
+    }
+
+    pub fn add_unfilled(&mut self, more: Unfilled) {
+        self.unfilled.extend(more);
+    }
+
+    /// Where the binary content of results is saved, if the conversation is.
+    pub fn files_folder(&self) -> Option<PathBuf> {
+        Some(store::files_folder(&self.log.as_ref()?.path()?))
+    }
+
+    /// Adds a record, which reaches the file with the next one that is appended.
+    pub fn stage(&mut self, record: Record) {
+        self.history.apply(&record);
+        if let Some(log) = &mut self.log {
+            log.push(Line::now(record).to_stored(&self.secrets));
+        }
+    }
+
+    /// Adds a record, and writes it.
+    pub fn append(&mut self, record: Record) {
+        self.stage(record);
+        self.save(Durability::Written);
+    }
+
+    pub fn add_message(&mut self, message: Message) {
+        self.append(Record::Message {
+            message: message.into(),
+        });
+    }
+
+    /// Records that data from `source` has come in, unless some has before.
+    pub fn add_local_data(&mut self, source: Source) {
+        if !self.history.local_data().contains(&source) {
+            self.stage(Record::LocalData { source });
+        }
+    }
+
+    /// Records a server's tools, unless this version of them is recorded already.
+    pub fn add_tools(
+        &mut self,
+        server: &str,
+        version: u64,
+        definitions: impl FnOnce() -> Vec<Value>,
+    ) {
+        if self.log.is_some() && self.logged_tools.insert(server.into(), version) != Some(version) {
+            self.stage(Record::Tools {
+                server: server.into(),
+                definitions: definitions(),
+            });
+        }
+    }
+
+    /// Records a request, storing only the parts of it that are new.
+    pub fn add_request(&mut self, model: &str, url: &str, is_summary: bool, body: &Body) {
+        let body = self.packer.pack(body);
+        self.append(Record::Request {
+            model: model.into(),
+            url: url.into(),
+            is_summary,
+            body,
+        });
+    }
+
+    /// Makes what is written survive a loss of power too.
+    pub fn sync(&mut self) {
+        self.save(Durability::Synced);
+    }
+
+    fn save(&mut self, durability: Durability) {
+        let Some(log) = &mut self.log else { return };
+        let was_behind = log.is_behind();
+        match log.write(durability) {
+            Err(error) if !was_behind => self.reporter.warn(format!(
+                "The conversation cannot be saved to {}: {error}. The chat goes on, and is saved once that is mended.",
+                log.path().unwrap_or_default().display()
+            )),
+            Ok(()) if was_behind => self.reporter.notice("The conversation is being saved again, and nothing is missing."),
+            _ => {}
+        }
+    }
+
+    /// Every line so far, as it is stored.
+    pub fn lines(&self) -> Result<Vec<Line>> {
+        let Some(log) = &self.log else {
+            return Ok(Vec::new());
+        };
+        let bytes = log.read_back().context("cannot read the conversation")?;
+        Ok(record::parse(&bytes, &self.id, References::Kept)?.lines)
+    }
+}
+
+impl Drop for Conversation {
+    fn drop(&mut self) {
+        if let Some(Err(error)) = self.log.as_mut().map(Log::catch_up) {
+            self.reporter.warn(format!(
+                "The end of conversation {} could not be saved: {error}",
+                self.id
+            ));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const VERSION_1: &[u8] = include_bytes!("../../tests/fixtures/conversation-v1.jsonl");
+
+    #[test]
+    fn a_log_cut_at_any_byte_opens_with_all_that_was_complete() {
+        let whole = record::parse(VERSION_1, "fixture", References::Kept)
+            .unwrap()
+            .lines;
+        for cut in 0..=VERSION_1.len() {
+            let contents = record::parse(&VERSION_1[..cut], "fixture", References::Kept).unwrap();
+            let complete = VERSION_1[..(cut + 1).min(VERSION_1.len())]
+                .iter()
+                .filter(|byte| **byte == b'\n')
+                .count();
+            assert_eq!(contents.lines, whole[..complete], "at {cut}");
+            assert!(contents.damaged.is_empty(), "at {cut}");
+
+            let mut history = History::default();
+            contents
+                .lines
+                .iter()
+                .for_each(|line| history.apply(&line.record));
+            history.close_open_calls();
+            for round in history
+                .for_model()
+                .chunk_by(|_, next| next.role == Role::Tool)
+            {
+                let answered: Vec<_> = round
+                    .iter()
+                    .filter_map(|message| message.call_id.as_ref())
+                    .collect();
+                assert_eq!(
+                    round[0].calls().map(|call| &call.id).collect::<Vec<_>>(),
+                    answered,
+                    "at {cut}"
+                );
+            }
+        }
+    }
+}

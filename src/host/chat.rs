@@ -1,0 +1,313 @@
+//! A conversation with a model and servers. Each method is one thing that a user asks for, done whole.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail};
+use serde_json::Value;
+
+use super::environment::Environment;
+use super::keys;
+use super::models::ModelChooser;
+use super::servers::Servers;
+use crate::agent::input::{Input, InputReader};
+use crate::agent::{Agent, Inbox};
+use crate::config::endpoint::ModelName;
+use crate::config::options::Start;
+use crate::config::{Config, Origin};
+use crate::conversation::Conversation;
+use crate::conversation::store::{self, Saved};
+use crate::event::{Answer, Reporter};
+use crate::files::{self, MIB};
+use crate::foreign::one_line;
+use crate::llm::{self, Model};
+use crate::mcp::Server;
+use crate::mcp::content::FileStore;
+use crate::text::{count, shorten};
+
+const MAX_IMPORTED_HISTORY: usize = 64 * MIB;
+
+/// The whole application, for any front end.
+pub struct Host {
+    environment: Environment,
+    servers: Servers,
+    /// Chosen when it is first needed, since much can be done without one.
+    model: Option<Model>,
+    has_looked_for_model: bool,
+    agent: Agent,
+}
+
+/// What the user asks.
+pub enum Request {
+    /// Their own words, in which `@` attaches files and resources.
+    Text(String),
+    /// A server's prompt. `typed` is how they called for it.
+    Prompt {
+        server: Arc<Server>,
+        name: String,
+        arguments: Vec<(String, String)>,
+        typed: String,
+    },
+}
+
+impl Host {
+    /// A host with a new conversation, and with nothing started.
+    pub fn new(environment: Environment) -> Self {
+        let agent = Agent::new(Conversation::new(
+            &environment.config(),
+            &environment.reporter,
+        ));
+        Self {
+            servers: Servers::new(environment.clone()),
+            environment,
+            model: None,
+            has_looked_for_model: false,
+            agent,
+        }
+    }
+
+    pub fn config(&self) -> Arc<Config> {
+        self.environment.config()
+    }
+
+    pub fn servers(&self) -> &Servers {
+        &self.servers
+    }
+
+    pub fn servers_mut(&mut self) -> &mut Servers {
+        &mut self.servers
+    }
+
+    /// The model, if one has been chosen.
+    pub fn model(&self) -> Option<&Model> {
+        self.model.as_ref()
+    }
+
+    pub fn conversation(&self) -> &Conversation {
+        self.agent.conversation()
+    }
+
+    /// The way to steer or cancel a turn while it runs.
+    pub fn inbox(&self) -> Inbox {
+        self.agent.inbox().clone()
+    }
+
+    fn reporter(&self) -> &Reporter {
+        &self.environment.reporter
+    }
+
+    /// Opens the conversation that the options name, and starts the servers in the background.
+    pub async fn start(&mut self) -> Result<()> {
+        let config = self.config();
+        self.check_system_prompt(&config)?;
+        let folder = config.folders.conversations();
+        match &config.options.start {
+            Start::New => {}
+            Start::Latest => {
+                let latest = store::latest_in(&folder, &config.folders.working);
+                self.resume(&latest.context(
+                    "this folder has no conversation to continue. `hobnob history` lists all.",
+                )?)?;
+            }
+            Start::Saved { id } => self.resume(&store::find(&folder, id)?)?,
+            Start::Messages(path) => self.import(path)?,
+        }
+        self.servers.start().await
+    }
+
+    /// A prompt that is missing or unreadable is said before anything is started, and so is a folder's own.
+    fn check_system_prompt(&self, config: &Config) -> Result<()> {
+        let file = config.system_file();
+        if let Some(refusal) = file.refusal {
+            self.reporter().warn(refusal);
+        }
+        if let Some((path, Origin::Folder)) = file.found {
+            self.reporter().notice(format!(
+                "Using this folder's {} as the system prompt.",
+                path.display()
+            ));
+        }
+        config.system_template().map(drop)
+    }
+
+    fn import(&mut self, path: &Path) -> Result<()> {
+        let text = files::read_text(path, MAX_IMPORTED_HISTORY)?
+            .reporting(|damage| self.reporter().warn(damage));
+        let messages = serde_json::from_str(&text)
+            .map_err(Into::into)
+            .and_then(|history| llm::portable::load(&history));
+        self.agent.import(messages.with_context(|| {
+            format!("{} is not a history as /messages prints it", path.display())
+        })?);
+        Ok(())
+    }
+
+    /// Goes on with a saved conversation.
+    pub fn resume(&mut self, saved: &Saved) -> Result<()> {
+        if saved.id == self.conversation().id() {
+            bail!("that is this conversation.");
+        }
+        let config = self.config();
+        config.note_secrets_of_servers();
+        let conversation = Conversation::resume(saved, &config, self.reporter())?;
+        let turns = conversation.history().turns();
+        let last = turns
+            .last()
+            .map(|turn| format!(" The last question was: {}", in_brief(&turn.question)));
+        let after = count(turns.len(), "turn");
+        self.reporter().notice(format!(
+            "Resumed {}, after {after}.{}",
+            saved.id,
+            last.unwrap_or_default()
+        ));
+        self.agent.open(conversation);
+        Ok(())
+    }
+
+    /// Starts a new conversation.
+    pub fn clear(&mut self) {
+        self.agent
+            .open(Conversation::new(&self.config(), self.reporter()));
+        self.reporter().notice("This is a new conversation.");
+    }
+
+    /// The model, which is chosen now if it has not been.
+    pub async fn require_model(&mut self) -> Result<Model> {
+        if let Some(model) = &self.model {
+            return Ok(model.clone());
+        }
+        // The user may have written a key to `.env` since the last try.
+        if std::mem::replace(&mut self.has_looked_for_model, true) {
+            self.environment.reload();
+        }
+        let model = ModelChooser(&self.environment).first().await?;
+        Ok(self.model.insert(model).clone())
+    }
+
+    /// Goes on with another model.
+    pub async fn switch_model(&mut self, name: &str) -> Result<()> {
+        let model = ModelChooser(&self.environment)
+            .switch(name, self.model.as_ref())
+            .await?;
+        self.reporter()
+            .notice(format!("The model is now {}.", model.label()));
+        self.model = Some(model);
+        Ok(())
+    }
+
+    /// Runs one turn, with `piped` attached. The model is chosen and the servers are awaited first.
+    pub async fn ask(&mut self, request: Request, piped: &[u8]) -> Result<Answer> {
+        self.require_model().await?;
+        self.servers.wait().await;
+        let config = self.config();
+        let setup = self.servers.setup(&config);
+        let reader = InputReader {
+            setup,
+            files: FileStore(self.conversation().files_folder()),
+        };
+        let mut input = match request {
+            Request::Text(text) => reader.question(&text).await?,
+            Request::Prompt {
+                server,
+                name,
+                arguments,
+                typed,
+            } => reader.prompt(&server, &name, arguments, &typed).await?,
+        };
+        if !piped.trim_ascii().is_empty() {
+            reader.attach_piped(&mut input, piped)?;
+        }
+        self.run_turn(input).await
+    }
+
+    /// Takes the last turn back, and asks it again.
+    pub async fn retry(&mut self) -> Result<Answer> {
+        self.require_model().await?;
+        self.servers.wait().await;
+        let input = self.undo()?;
+        self.run_turn(input).await
+    }
+
+    /// Runs a turn, and runs it again if its key is refused and the user has another.
+    async fn run_turn(&mut self, mut input: Input) -> Result<Answer> {
+        loop {
+            let model = self.require_model().await?;
+            let config = self.config();
+            let setup = self.servers.setup(&config);
+            let error = match self.agent.ask(input, &model, setup).await {
+                Ok(answer) => return Ok(answer),
+                Err(error) => error,
+            };
+            let provider = model.client().endpoint.provider;
+            if model.is_run_by_us()
+                || !keys::replace_if_refused(&self.environment, &error, provider).await?
+            {
+                return Err(error);
+            }
+            self.model = Some(
+                ModelChooser(&self.environment)
+                    .named(ModelName::Served(provider, model.name().into()))
+                    .await?,
+            );
+            if self
+                .conversation()
+                .history()
+                .turns()
+                .last()
+                .is_some_and(|turn| !turn.changes.is_empty())
+            {
+                bail!("the turn stopped after it had changed something. Say how to go on.");
+            }
+            (_, input) = self.agent.undo()?;
+        }
+    }
+
+    /// Takes the last turn back, names the changes that remain, and returns its input.
+    pub fn undo(&mut self) -> Result<Input> {
+        let (turn, input) = self.agent.undo()?;
+        self.reporter()
+            .notice(format!("Took back: {}", in_brief(&turn.question)));
+        for call in turn.changes {
+            let arguments = call.arguments.to_string();
+            self.reporter().warn(format!(
+                "Whatever this changed remains in effect: {} {}",
+                call.name,
+                shorten(&arguments, 300)
+            ));
+        }
+        Ok(input)
+    }
+
+    /// Replaces the history by a summary.
+    pub async fn compact(&mut self) -> Result<()> {
+        let model = self.require_model().await?;
+        let config = self.config();
+        let setup = self.servers.setup(&config);
+        self.agent.compact(&model, setup).await
+    }
+
+    /// The system prompt as it would be sent now.
+    pub async fn system_prompt(&mut self) -> Result<String> {
+        self.servers.wait().await;
+        let config = self.config();
+        let setup = self.servers.setup(&config);
+        self.agent.system_prompt(self.model.as_ref(), setup)
+    }
+
+    /// The history in the chat shape, system prompt first.
+    pub async fn messages(&mut self) -> Result<Vec<Value>> {
+        self.servers.wait().await;
+        let config = self.config();
+        let setup = self.servers.setup(&config);
+        self.agent.dump(self.model.as_ref(), setup)
+    }
+
+    /// Writes what is left of the conversation, and returns the servers so that they can be closed.
+    pub fn finish(self) -> Servers {
+        self.servers
+    }
+}
+
+fn in_brief(question: &str) -> String {
+    shorten(&one_line(question), 200).into()
+}

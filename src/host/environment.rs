@@ -1,0 +1,95 @@
+//! What all parts of the host share: the config as it stands now, and the way to the user.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use anyhow::{Result, bail};
+
+use crate::config::Config;
+use crate::config::trust::Consent;
+use crate::event::{Question, Reporter};
+use crate::platform::Supervisor;
+
+/// Clones share one config, so that a reload reaches them all.
+#[derive(Clone)]
+pub struct Environment {
+    config: Arc<Mutex<Arc<Config>>>,
+    pub reporter: Reporter,
+    pub(super) supervisor: Supervisor,
+}
+
+impl Environment {
+    pub fn new(config: Config, reporter: Reporter) -> Self {
+        for warning in config.variables.warnings() {
+            reporter.warn(warning);
+        }
+        Self {
+            config: Arc::new(Mutex::new(config.into())),
+            reporter,
+            supervisor: Supervisor::default(),
+        }
+    }
+
+    pub fn config(&self) -> Arc<Config> {
+        self.config
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .clone()
+    }
+
+    pub(super) fn set_config(&self, config: impl Into<Arc<Config>>) {
+        *self.config.lock().unwrap_or_else(PoisonError::into_inner) = config.into();
+    }
+
+    /// Reads the `.env` files again.
+    pub(super) fn reload(&self) {
+        self.set_config(self.config().reload());
+    }
+
+    /// Asks for those of `consents` that are not yet given. Returns the ones that are still missing.
+    pub(super) async fn ask_consent<'a>(
+        &self,
+        consents: impl IntoIterator<Item = &'a Consent>,
+    ) -> Result<Vec<Consent>> {
+        let config = self.config();
+        let missing = config.untrusted(consents)?;
+        let items = missing
+            .iter()
+            .map(|consent| consent.description.clone())
+            .collect();
+        if missing.is_empty()
+            || self
+                .reporter
+                .ask(|reply| Question::Trust { items, reply })
+                .await
+                != Some(true)
+        {
+            return Ok(missing);
+        }
+        config.trust(&missing)?;
+        Ok(Vec::new())
+    }
+
+    /// Fails unless all of `consents` are given, now or before.
+    pub(super) async fn require_consent<'a>(
+        &self,
+        consents: impl IntoIterator<Item = &'a Consent>,
+    ) -> Result<()> {
+        let missing = self.ask_consent(consents).await?;
+        match (missing.is_empty(), self.reporter.is_attended()) {
+            (true, _) => Ok(()),
+            (false, true) => bail!("that is not trusted. `hobnob trust` accepts it."),
+            (false, false) => Err(untrusted(&missing)),
+        }
+    }
+}
+
+/// The error for consents that nobody is there to give.
+pub(super) fn untrusted(missing: &[Consent]) -> anyhow::Error {
+    let lines = missing
+        .iter()
+        .flat_map(|consent| crate::foreign::outline(&consent.description));
+    anyhow::anyhow!(
+        "this folder is not trusted, and its files ask for this:\n{}\nIf you trust the above, run `hobnob trust` here.",
+        lines.collect::<Vec<_>>().join("\n")
+    )
+}

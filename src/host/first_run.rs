@@ -1,0 +1,106 @@
+//! The first run on a computer with no key and no model, and getting llama.cpp for a local one.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail};
+
+use super::environment::Environment;
+use super::keys;
+use crate::config::endpoint::ModelName;
+use crate::config::providers::{PROVIDERS, Provider};
+use crate::error::Cancelled;
+use crate::event::Question;
+use crate::llm::local::{self, DEFAULT_MODEL, DEFAULT_MODEL_SIZE};
+
+/// There is no model, and the user has not set one up.
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "there is no model. Set a key such as OPENAI_API_KEY or ANTHROPIC_API_KEY (in the environment or in .env), or \
+     start Ollama or llama.cpp, or use --base-url URL, or --model local:FILE.gguf."
+)]
+pub struct NoModel;
+
+/// Asks the user how to get a model, and returns the one to use.
+pub async fn set_up(environment: &Environment) -> Result<ModelName> {
+    if environment.reporter.is_attended() {
+        environment
+            .reporter
+            .notice("No key is set, and no model is running on this computer.");
+    }
+    let ways = vec![
+        "Enter an API key".into(),
+        format!("Run a local model (downloads {DEFAULT_MODEL_SIZE})"),
+        "Go on with no model".into(),
+    ];
+    match choose(environment, "Choice:", ways).await {
+        Some(0) => Ok(ModelName::Served(
+            take_key(environment).await?,
+            String::new(),
+        )),
+        Some(1) => Ok(ModelName::Local(DEFAULT_MODEL.into())),
+        _ => bail!(NoModel),
+    }
+}
+
+async fn choose(environment: &Environment, prompt: &str, labels: Vec<String>) -> Option<usize> {
+    environment
+        .reporter
+        .ask(|reply| Question::Choose {
+            prompt: prompt.into(),
+            labels,
+            reply,
+        })
+        .await
+}
+
+async fn take_key(environment: &Environment) -> Result<&'static Provider> {
+    let has_one_address = |provider: &&Provider| !provider.is_local && !provider.urls.is_empty();
+    let hosted: Vec<&'static Provider> =
+        PROVIDERS.iter().copied().filter(has_one_address).collect();
+    let names = hosted.iter().map(|provider| provider.name.into()).collect();
+    let provider = hosted[choose(environment, "Provider:", names)
+        .await
+        .ok_or(Cancelled)?];
+    if !keys::ask_for(environment, provider).await? {
+        bail!(Cancelled);
+    }
+    Ok(provider)
+}
+
+/// The default local model, once the user has agreed to its download.
+pub async fn agree_to_download(environment: &Environment) -> Result<&'static str> {
+    let question = format!("Use {DEFAULT_MODEL}? The first run downloads {DEFAULT_MODEL_SIZE}.");
+    if !environment.reporter.confirm(question).await {
+        bail!(
+            "name the model, as in local:FILE.gguf or local:{DEFAULT_MODEL} ({DEFAULT_MODEL_SIZE})."
+        );
+    }
+    Ok(DEFAULT_MODEL)
+}
+
+/// The path of llama-server, which is installed first if it is missing and the user agrees.
+pub async fn llama_server(environment: &Environment) -> Result<PathBuf> {
+    const MISSING: &str = "llama.cpp's llama-server is not installed";
+    let config = environment.config();
+    if let Some(program) = local::find_server(&config) {
+        return Ok(program);
+    }
+    let command = local::install_command(&config);
+    let command = command
+        .with_context(|| format!("{MISSING}. Get it from https://github.com/ggml-org/llama.cpp"))?;
+    let line = command.join(" ");
+    if !environment
+        .reporter
+        .confirm(format!("{MISSING}. Install it with `{line}`?"))
+        .await
+    {
+        bail!("{MISSING}. Install it with `{line}`.");
+    }
+    environment
+        .reporter
+        .ask(|reply| Question::Run { command, reply })
+        .await
+        .ok_or(Cancelled)??;
+    local::find_server(&config)
+        .context("llama-server is installed but not on PATH yet. Start hobnob in a new terminal.")
+}

@@ -1,0 +1,88 @@
+//! Taking a key from the user, and saving it once its endpoint has accepted it.
+
+use anyhow::Result;
+
+use super::environment::Environment;
+use crate::config::edit::save_variable;
+use crate::config::providers::Provider;
+use crate::event::Question;
+use crate::llm::{self, Client};
+
+fn is_refused_key(error: &anyhow::Error) -> bool {
+    error
+        .downcast_ref::<llm::Error>()
+        .is_some_and(|error| error.kind == llm::Kind::Authentication)
+}
+
+/// An error's own words, without the hint that is meant for when nobody can be asked.
+fn cause_of(error: &anyhow::Error) -> String {
+    error
+        .downcast_ref::<llm::Error>()
+        .map_or_else(|| error.to_string(), |error| error.message.clone())
+}
+
+/// Where `error` is the refusal of a key, offers to take another. Returns whether the user gave one.
+pub async fn replace_if_refused(
+    environment: &Environment,
+    error: &anyhow::Error,
+    provider: &'static Provider,
+) -> Result<bool> {
+    if !is_refused_key(error) || !environment.reporter.is_attended() || provider.keys.is_empty() {
+        return Ok(false);
+    }
+    environment
+        .reporter
+        .warn(format!("The key was refused: {}", cause_of(error)));
+    ask_for(environment, provider).await
+}
+
+/// Asks until the endpoint accepts a key, and then saves it. Returns false if the user gives none.
+pub async fn ask_for(environment: &Environment, provider: &'static Provider) -> Result<bool> {
+    let reporter = &environment.reporter;
+    let before = environment.config();
+    let variable = provider.key_variable().unwrap_or_default();
+    loop {
+        let prompt = format!("{variable} (not shown; Enter for none):");
+        let key = reporter
+            .ask(|reply| Question::Secret { prompt, reply })
+            .await;
+        let Some(key) = key.filter(|key| !key.is_empty()) else {
+            return Ok(false);
+        };
+        let with_key = before.with_entered(variable, &key);
+        let endpoint = match with_key.endpoint(provider) {
+            Ok(endpoint) => endpoint,
+            Err(error) => {
+                reporter.warn(error.to_string());
+                continue;
+            }
+        };
+        environment.require_consent(&endpoint.consents).await?;
+        // Any other failure of the listing says nothing about the key.
+        let listed = Client::new(endpoint, before.options.model.tuning.stall_timeout)?
+            .models()
+            .await;
+        if let Some(refusal) = listed.err().filter(is_refused_key) {
+            reporter.warn(cause_of(&refusal));
+            continue;
+        }
+        environment.set_config(with_key);
+        save(environment, variable, &key)?;
+        if before.variables.hides_users_file(variable) {
+            reporter.warn(format!(
+                "The old {variable} is still in the environment or in this folder's .env, and will win at the next start."
+            ));
+        }
+        return Ok(true);
+    }
+}
+
+/// Saves a variable in the user's own `.env`, and says so.
+pub fn save(environment: &Environment, variable: &str, value: &str) -> Result<()> {
+    let file = save_variable(&environment.config(), variable, value)?;
+    environment
+        .reporter
+        .notice(format!("Saved {variable} in {}.", file.display()));
+    environment.reload();
+    Ok(())
+}

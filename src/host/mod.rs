@@ -1,0 +1,17 @@
+//! The application without a terminal. It tells through events, and asks only through questions.
+//!
+//! [`Servers`] is all that a command needs which has no model and no conversation. [`Host`] adds both, and
+//! knows the order of things: a caller says "ask this", and the host sees to the model, the servers and the
+//! turn. Both share an [`Environment`], which holds the config as it stands and gets the user's consent.
+
+mod chat;
+mod environment;
+mod first_run;
+mod keys;
+mod models;
+mod servers;
+
+pub use chat::{Host, Request};
+pub use environment::Environment;
+pub use first_run::NoModel;
+pub use servers::Servers;

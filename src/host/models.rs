@@ -1,0 +1,305 @@
+//! Choosing the model, at the start and with `/model`. docs/models.md has the order of the choices.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use futures::future::join_all;
+
+use super::environment::Environment;
+use super::first_run::{self, NoModel};
+use super::keys;
+use crate::config::endpoint::{Endpoint, ModelName};
+use crate::config::providers::{KeyRank, PROVIDERS, Provider};
+use crate::error::Cancelled;
+use crate::event::Question;
+use crate::llm::{Client, Model, local};
+use crate::text::{near_ones, shorten};
+
+/// A server on this computer answers at once, or is not there.
+const LOCAL_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// Makes models, asking the user whatever the config leaves open.
+pub struct ModelChooser<'a>(pub &'a Environment);
+
+/// A name that an endpoint does not list, with the listed ones that it resembles.
+struct Unlisted {
+    name: String,
+    near: Vec<String>,
+}
+
+impl ModelChooser<'_> {
+    /// The model that a run starts with.
+    pub async fn first(&self) -> Result<Model> {
+        let config = self.0.config();
+        if let Some(name) = config.named_model()? {
+            self.0
+                .require_consent(&config.consent_to_named_model()?)
+                .await?;
+            return self.named(name).await;
+        }
+        if let Some(provider) = config.default_provider()? {
+            return self.default_of(provider).await;
+        }
+        if let Some((endpoint, mut names)) = self.running_server().await {
+            let address = crate::http::display(&endpoint.url);
+            let name = if self.0.reporter.is_attended() {
+                self.pick(names).await?
+            } else {
+                names.remove(0)
+            };
+            let model = self.at(endpoint, &name)?;
+            self.0.reporter.notice(format!(
+                "Using {}, because it is running at {address}.",
+                model.label()
+            ));
+            return Ok(model);
+        }
+        match config.provider_with_key(KeyRank::LastResort)? {
+            Some(provider) => self.default_of(provider).await,
+            None => self.set_up().await,
+        }
+    }
+
+    /// The model for `/model NAME`. Only a name that starts with a provider can lead to another one.
+    pub async fn switch(&self, name: &str, present: Option<&Model>) -> Result<Model> {
+        self.0.reload();
+        let Some(named) = ModelName::with_provider(name) else {
+            return self.within_provider(name, present).await;
+        };
+        // Ollama has a model called `mistral:7b`, which is not Mistral's model `7b`.
+        if let Some(endpoint) = self
+            .present_endpoint(present)
+            .await
+            .ok()
+            .filter(|endpoint| endpoint.consents.is_empty() || present.is_some())
+        {
+            let same_provider = self.at(endpoint, name)?;
+            if same_provider
+                .client()
+                .models()
+                .await
+                .is_ok_and(|names| names.iter().any(|listed| listed == name))
+            {
+                return Ok(same_provider);
+            }
+        }
+        let model = self.named(named).await?;
+        if let Some(unlisted) = look_up(&model).await {
+            self.0.reporter.warn(unlisted.to_string());
+        }
+        Ok(model)
+    }
+
+    pub async fn named(&self, name: ModelName) -> Result<Model> {
+        match name {
+            ModelName::Served(provider, name) => self.served(provider, &name).await,
+            ModelName::Local(name) => self.local(&name).await,
+        }
+    }
+
+    fn at(&self, endpoint: Endpoint, name: &str) -> Result<Model> {
+        Model::new(endpoint, name, self.0.config().options.model.tuning.clone())
+    }
+
+    async fn default_of(&self, provider: &'static Provider) -> Result<Model> {
+        let model = self.served(provider, "").await?;
+        let key = model.client().endpoint.key.as_ref();
+        let reason = key.map_or("the endpoint lists it".into(), |key| {
+            format!("{} is set", key.variable.name)
+        });
+        self.0
+            .reporter
+            .notice(format!("Using {}, because {reason}.", model.label()));
+        Ok(model)
+    }
+
+    /// The choice is saved unless a key alone will lead to it again.
+    async fn set_up(&self) -> Result<Model> {
+        let model = self.named(first_run::set_up(self.0).await?).await?;
+        if model.is_run_by_us() || model.client().endpoint.default_model().is_none() {
+            keys::save(self.0, "HOBNOB_MODEL", model.label())?;
+        }
+        Ok(model)
+    }
+
+    /// An empty name means the provider's default, or else one from its listing.
+    async fn served(&self, provider: &'static Provider, name: &str) -> Result<Model> {
+        loop {
+            let config = self.0.config();
+            let endpoint = config.endpoint(provider)?;
+            self.0.require_consent(&endpoint.consents).await?;
+            if let Some(name) = Some(name)
+                .filter(|name| !name.is_empty())
+                .or(endpoint.default_model())
+            {
+                return self.at(endpoint, name);
+            }
+            let client = Client::new(endpoint.clone(), config.options.model.tuning.stall_timeout)?;
+            match client.models().await {
+                Ok(names) => return self.at(endpoint, &self.pick(names).await?),
+                Err(error) if keys::replace_if_refused(self.0, &error, provider).await? => {}
+                Err(error) => {
+                    return Err(error.context("cannot list the models; name one with --model"));
+                }
+            }
+        }
+    }
+
+    async fn local(&self, name: &str) -> Result<Model> {
+        let config = self.0.config();
+        let name = if name.is_empty() {
+            first_run::agree_to_download(self.0).await?
+        } else {
+            name
+        };
+        // A wrong name should be said before anything is installed.
+        local::model_arguments(name, &config)?;
+        let program = first_run::llama_server(self.0).await?;
+        let (mut endpoint, server) = local::start(
+            &program,
+            name,
+            &config,
+            &self.0.supervisor,
+            &self.0.reporter,
+        )
+        .await?;
+        endpoint.api = config.named_api()?;
+        Model::local(endpoint, name, config.options.model.tuning.clone(), server)
+    }
+
+    async fn pick(&self, mut names: Vec<String>) -> Result<String> {
+        match names.len() {
+            0 => bail!("the endpoint lists no models. Name one with --model."),
+            1 => Ok(names.remove(0)),
+            _ if self.0.reporter.is_attended() => {
+                let question = |reply| Question::Search {
+                    prompt: "Model:".into(),
+                    labels: names.clone(),
+                    reply,
+                };
+                let index = self.0.reporter.ask(question).await.ok_or(Cancelled)?;
+                Ok(names.swap_remove(index))
+            }
+            _ => bail!(
+                "choose a model with --model PROVIDER:NAME. The endpoint has: {}",
+                shorten(&names.join(", "), 2000)
+            ),
+        }
+    }
+
+    /// The first model server on this computer that has a model to chat with, and its models.
+    async fn running_server(&self) -> Option<(Endpoint, Vec<String>)> {
+        let config = self.0.config();
+        let local = PROVIDERS.iter().filter(|provider| provider.is_local);
+        let endpoints = local.filter_map(|provider| config.endpoint(provider).ok());
+        let trusted = endpoints.filter(|endpoint| {
+            config
+                .untrusted(&endpoint.consents)
+                .is_ok_and(|missing| missing.is_empty())
+        });
+        let asked = trusted
+            .flat_map(Endpoint::usual_addresses)
+            .map(async |endpoint| {
+                let client = Client::new(endpoint, LOCAL_TIMEOUT).ok()?;
+                let mut names = tokio::time::timeout(LOCAL_TIMEOUT, client.models())
+                    .await
+                    .ok()?
+                    .ok()?;
+                names.retain(|name| !name.contains("embed"));
+                (!names.is_empty()).then_some((client.endpoint, names))
+            });
+        join_all(asked).await.into_iter().flatten().next()
+    }
+
+    /// The endpoint in use or, before the first turn, the one that would be.
+    async fn present_endpoint(&self, present: Option<&Model>) -> Result<Endpoint> {
+        let config = self.0.config();
+        let provider = match (present, config.named_model()?) {
+            (Some(model), _) if !model.is_run_by_us() => {
+                return Ok(model.client().endpoint.clone());
+            }
+            (Some(_), _) | (None, Some(ModelName::Local(_))) => {
+                bail!("name the provider too, as in /model local:FILE.gguf or /model openai:NAME.")
+            }
+            (None, Some(ModelName::Served(provider, _))) => {
+                self.0
+                    .require_consent(&config.consent_to_named_model()?)
+                    .await?;
+                Some(provider)
+            }
+            (None, None) => config.default_provider()?,
+        };
+        if provider.is_none()
+            && let Some((endpoint, _)) = self.running_server().await
+        {
+            return Ok(endpoint);
+        }
+        config.endpoint(
+            provider
+                .or(config.provider_with_key(KeyRank::LastResort)?)
+                .context(NoModel)?,
+        )
+    }
+
+    async fn within_provider(&self, name: &str, present: Option<&Model>) -> Result<Model> {
+        let endpoint = self.present_endpoint(present).await?;
+        self.0.require_consent(&endpoint.consents).await?;
+        let provider = endpoint.provider.name;
+        let model = self.at(endpoint, name)?;
+        match look_up(&model).await {
+            Some(unlisted) if !unlisted.near.is_empty() => {
+                bail!("{unlisted} /model {provider}:{name} uses it anyway.")
+            }
+            Some(unlisted) => self.0.reporter.warn(format!(
+                "{unlisted} /model PROVIDER:NAME moves to another provider."
+            )),
+            None => {}
+        }
+        Ok(model)
+    }
+}
+
+/// `None` if the endpoint lists the model, or cannot be asked.
+async fn look_up(model: &Model) -> Option<Unlisted> {
+    if model.is_run_by_us() {
+        return None;
+    }
+    let listed = model
+        .client()
+        .models()
+        .await
+        .ok()
+        .filter(|listed| !listed.is_empty())?;
+    let is_listed = listed.iter().any(|listed| is_name_of(model.name(), listed));
+    (!is_listed).then(|| Unlisted {
+        name: model.name().into(),
+        near: near_ones(model.name(), &listed),
+    })
+}
+
+/// Listings leave out some names that work: Ollama's without `:latest`, OpenRouter's variants, and aliases
+/// without their date.
+fn is_name_of(name: &str, listed: &str) -> bool {
+    let is_date = |rest: &str| {
+        rest.len() >= "-20270101".len() && rest.chars().all(|c| c.is_ascii_digit() || c == '-')
+    };
+    let is_short_form = listed
+        .strip_prefix(name)
+        .is_some_and(|rest| rest == ":latest" || is_date(rest));
+    let is_variant = listed.contains('/')
+        && name
+            .strip_prefix(listed)
+            .is_some_and(|rest| rest.starts_with(':'));
+    name == listed || is_short_form || is_variant
+}
+
+impl std::fmt::Display for Unlisted {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} is not among the endpoint's models.", self.name)?;
+        if self.near.is_empty() {
+            Ok(())
+        } else {
+            write!(f, " Did you mean {}?", self.near.join(", or "))
+        }
+    }
+}

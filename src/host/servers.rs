@@ -1,0 +1,336 @@
+//! The servers of one run: starting them with the user's consent, waiting for them, and calling them.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use futures::future::join_all;
+use serde_json::{Map, Value};
+use tokio::time::sleep;
+
+use super::environment::{Environment, untrusted};
+use crate::agent::Setup;
+use crate::config::Config;
+use crate::config::options::Saving;
+use crate::config::pattern::{Pattern, ToolNames};
+use crate::config::server::ServerSpec;
+use crate::config::trust::Consent;
+use crate::conversation::Conversation;
+use crate::event::{Question, Reporter};
+use crate::mcp::catalog::CatalogTool;
+use crate::mcp::content::FileStore;
+use crate::mcp::{Hub, Server, State};
+use crate::text::suggestion;
+use crate::tools::approval::{Caller, Gate, Permission};
+use crate::tools::{Effect, Executor, Outcome, Toolset, builtin};
+
+/// A shorter wait is not worth a word.
+const NOTICEABLE: Duration = Duration::from_millis(300);
+const STATUS_INTERVAL: Duration = Duration::from_millis(100);
+
+/// The servers, with all that can be done with them and no model.
+pub struct Servers {
+    environment: Environment,
+    hub: Hub,
+    /// The servers that the user has chosen not to wait for.
+    skipped: Vec<Arc<Server>>,
+    has_checked_patterns: bool,
+}
+
+impl Servers {
+    /// None is started yet.
+    pub fn new(environment: Environment) -> Self {
+        let reporter = environment.reporter.clone();
+        let hub = Hub::new(
+            &environment.config(),
+            reporter,
+            environment.supervisor.clone(),
+            builtin::NAMES,
+        );
+        Self {
+            environment,
+            hub,
+            skipped: Vec::new(),
+            has_checked_patterns: false,
+        }
+    }
+
+    pub fn config(&self) -> Arc<Config> {
+        self.environment.config()
+    }
+
+    pub fn reporter(&self) -> &Reporter {
+        &self.environment.reporter
+    }
+
+    pub fn hub(&self) -> &Hub {
+        &self.hub
+    }
+
+    /// What the agent needs for one operation.
+    pub(super) fn setup<'a>(&'a self, config: &'a Config) -> Setup<'a> {
+        Setup {
+            config,
+            hub: &self.hub,
+            reporter: self.reporter(),
+        }
+    }
+
+    /// Starts the configured servers in the background. One that is running as configured keeps running.
+    pub async fn start(&mut self) -> Result<()> {
+        let config = self.config();
+        let mut specs = config.servers()?;
+        let starting = specs
+            .iter()
+            .filter(|spec| !spec.definition.disabled && spec.launch.is_ok());
+        let wanted = config.untrusted(starting.flat_map(|spec| &spec.consents))?;
+        let missing = self.environment.ask_consent(&wanted).await?;
+        // The user's own server that needs this folder costs only itself. The folder's own files stop the run.
+        let folder = Consent::for_folder(&config.folders.working);
+        if !self.reporter().is_attended() && missing.iter().any(|consent| *consent != folder) {
+            return Err(untrusted(&missing));
+        }
+        if missing.len() < wanted.len() {
+            // Trusting the folder changes where the user's other servers start too.
+            specs = config.servers()?;
+        }
+        for spec in specs.iter_mut().filter(|spec| {
+            spec.consents
+                .iter()
+                .any(|consent| missing.contains(consent))
+        }) {
+            let cause = if spec.consents.contains(&folder) {
+                "it needs this folder, which is"
+            } else {
+                "it is"
+            };
+            spec.launch = Err(format!("{cause} not trusted. `hobnob trust` accepts it."));
+        }
+        self.hub.apply(specs);
+        Ok(())
+    }
+
+    /// Waits until each server is ready or has failed. A user may skip the wait, and a server that was
+    /// skipped joins in when it is ready.
+    pub async fn wait(&mut self) {
+        self.skipped.retain(|server| is_starting(server));
+        let mut awaited = self.hub.servers();
+        awaited.iter().for_each(|server| server.retry_stale_lists());
+        awaited.retain(|server| {
+            is_starting(server) && !self.skipped.iter().any(|other| Arc::ptr_eq(other, server))
+        });
+        let reporter = &self.environment.reporter;
+        let skip = async {
+            sleep(NOTICEABLE).await;
+            reporter.ask(|reply| Question::Skip { reply }).await
+        };
+        tokio::select! {
+            biased;
+            _ = join_all(awaited.iter().map(|server| server.started())) => {}
+            Some(()) = skip => self.skipped.extend(awaited.iter().cloned()),
+            () = narrate_wait(&awaited, reporter) => {}
+        }
+        self.hub.refresh().await;
+        if !std::mem::replace(&mut self.has_checked_patterns, true) {
+            self.warn_of_idle_patterns();
+        }
+    }
+
+    /// A pattern that matches nothing is probably mistyped, and a mistyped denial denies nothing.
+    fn warn_of_idle_patterns(&self) {
+        let config = self.config();
+        let policy = &config.options.policy;
+        let tools = Toolset::new(self.hub.catalog(), policy, None);
+        let servers = self.hub.servers();
+        let readers = servers.iter().map(|server| ToolNames {
+            server: Some(server.name()),
+            ..ToolNames::of_host(builtin::READ_RESOURCE)
+        });
+        let names: Vec<ToolNames> = tools.names().chain(readers).collect();
+        let warn = |option: &str, pattern: &Pattern, hint: String| {
+            self.reporter()
+                .warn(format!("{option} {} matches no tool.{hint}", pattern.text));
+        };
+        let near =
+            |pattern: &Pattern| suggestion(&pattern.text, names.iter().map(|name| name.offered));
+        for pattern in policy
+            .allow
+            .iter()
+            .filter(|pattern| !names.iter().any(|name| pattern.allows(*name)))
+        {
+            let is_server = servers.iter().any(|server| server.name() == pattern.text);
+            let hint = if is_server {
+                format!(" '{}:*' allows all of that server's.", pattern.text)
+            } else {
+                near(pattern)
+            };
+            warn("--allow", pattern, hint);
+        }
+        for pattern in policy
+            .deny
+            .iter()
+            .filter(|pattern| !names.iter().any(|name| pattern.denies(*name)))
+        {
+            warn("--deny", pattern, near(pattern));
+        }
+    }
+
+    /// Reads `.env` and the config again. Where either is now wrong, everything stays as it was.
+    /// The server `restarted` starts afresh even if its entry is unchanged.
+    pub async fn reload(&mut self, restarted: Option<&str>) -> Result<()> {
+        self.environment.reload();
+        let before = restarted.and_then(|name| self.hub.server(name).ok());
+        self.start().await?;
+        if let Some(name) = restarted {
+            let server = self.hub.server(name)?;
+            if before.is_some_and(|before| Arc::ptr_eq(&before, &server)) {
+                return self.turn_on(name).await;
+            }
+        }
+        self.wait().await;
+        Ok(())
+    }
+
+    /// Starts a server, or starts it again.
+    pub async fn turn_on(&mut self, name: &str) -> Result<()> {
+        let server = self.hub.server(name)?;
+        self.environment
+            .require_consent(&server.spec.consents)
+            .await?;
+        server.restart();
+        self.wait().await;
+        Ok(())
+    }
+
+    pub fn turn_off(&self, name: &str) -> Result<()> {
+        self.hub.server(name)?.stop();
+        Ok(())
+    }
+
+    /// Logs in to a remote server, which is named as in the config or by its URL.
+    pub async fn login(&self, name: &str) -> Result<()> {
+        let server = self.remote_server(name)?;
+        self.environment
+            .require_consent(&server.spec.consents)
+            .await?;
+        server.login().await?;
+        server.close().await;
+        if let Ok(running) = self.hub.server(name) {
+            running.start();
+        }
+        Ok(())
+    }
+
+    /// Returns whether there was a login to forget.
+    pub async fn logout(&self, name: &str) -> Result<bool> {
+        self.remote_server(name)?.logout().await
+    }
+
+    fn remote_server(&self, name: &str) -> Result<Arc<Server>> {
+        let specs = self.config().servers()?;
+        let hint = suggestion(name, specs.iter().map(|spec| &spec.name));
+        let by_url = || {
+            crate::http::parse_url(name)
+                .ok()
+                .map(|url| ServerSpec::at(url, Default::default()))
+        };
+        let spec = specs
+            .into_iter()
+            .find(|spec| spec.name == name)
+            .or_else(by_url);
+        Ok(self
+            .hub
+            .detached(spec.with_context(|| format!("there is no server named {name}.{hint}"))?))
+    }
+
+    /// What would hold for a model's call of this tool in a new conversation.
+    pub fn permission(&self, tool: &CatalogTool) -> Permission {
+        let gate = Gate {
+            config: &self.config(),
+            reporter: self.reporter(),
+            caller: Caller::Model,
+        };
+        gate.permission(&tool.name, &Effect::CallsTool(tool.clone()), &[])
+    }
+
+    /// Makes a call that the user has typed.
+    pub async fn call(&self, name: &str, arguments: Map<String, Value>) -> Outcome {
+        let mut conversation = Conversation::unlogged(&self.config(), self.reporter());
+        self.execute(Caller::User, name, arguments, &mut conversation)
+            .await
+    }
+
+    /// Reads a resource for the user, from the named server or from the one that has it.
+    pub async fn read(&self, uri: &str, server: Option<&str>) -> Outcome {
+        let server = server.map(|server| ("server".to_owned(), server.into()));
+        let arguments = [("uri".to_owned(), uri.into())]
+            .into_iter()
+            .chain(server)
+            .collect();
+        self.call(builtin::READ_RESOURCE, arguments).await
+    }
+
+    /// Makes one call through the executor.
+    pub async fn execute(
+        &self,
+        caller: Caller,
+        name: &str,
+        arguments: Map<String, Value>,
+        conversation: &mut Conversation,
+    ) -> Outcome {
+        let config = self.config();
+        let tools = Toolset::new(self.hub.catalog(), &config.options.policy, None);
+        let executor = Executor {
+            gate: Gate {
+                config: &config,
+                reporter: self.reporter(),
+                caller,
+            },
+            tools: &tools,
+        };
+        executor.run_one(name, arguments, conversation).await
+    }
+
+    /// Where the binary content of results goes that belong to no conversation.
+    pub fn file_store(&self) -> FileStore {
+        let config = self.config();
+        FileStore((config.options.saving == Saving::On).then(|| config.folders.cache.join("files")))
+    }
+
+    /// Ends the sessions at remote servers. Children are ended by the watcher.
+    pub async fn close(&self) {
+        self.hub.close().await;
+    }
+}
+
+fn is_starting(server: &Server) -> bool {
+    matches!(server.state(), State::Starting)
+}
+
+/// Says who is being waited for, with the latest line of their stderr. It never ends.
+async fn narrate_wait(awaited: &[Arc<Server>], reporter: &Reporter) {
+    let starting = || awaited.iter().filter(|server| is_starting(server));
+    let waiting_for = || {
+        format!(
+            "Waiting for {}",
+            starting()
+                .map(|server| server.name())
+                .collect::<Vec<_>>()
+                .join(", ")
+        )
+    };
+    sleep(NOTICEABLE).await;
+    let way_out = if reporter.is_attended() {
+        " Enter skips the wait."
+    } else {
+        ""
+    };
+    reporter.notice(format!("{} to start.{way_out}", waiting_for()));
+    loop {
+        match starting().find_map(|server| server.wire.stderr.last(1).pop()) {
+            Some(line) => reporter.detailed_status(waiting_for(), line),
+            None => reporter.status(waiting_for()),
+        }
+        sleep(STATUS_INTERVAL).await;
+    }
+}

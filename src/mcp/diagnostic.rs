@@ -1,0 +1,51 @@
+//! What is wrong with a server, as values that are kept with it and not only printed.
+
+use crate::text::shorten;
+
+/// A fault that a server has, and that we work around.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Diagnostic {
+    #[error("[not JSON-RPC, on stdout] {0}")]
+    StrayOutput(String),
+    #[error(
+        "it sent what is not valid JSON, such as NaN or half an emoji. That became null or \u{fffd}."
+    )]
+    RepairedJson,
+    #[error("{}, so it is left out.", .0)]
+    UnusableTool(ToolFault),
+    #[error("{method} failed: {cause}")]
+    ListFailed { method: &'static str, cause: String },
+    #[error("{method} does not end, so only its first {items} items are used.")]
+    EndlessList { method: &'static str, items: usize },
+    #[error("its changed lists could not be read, so the old ones stay in use for this turn: {0}")]
+    RefreshFailed(String),
+    #[error("the result of {tool} does not match its outputSchema: {fault}")]
+    OutputMismatch { tool: String, fault: String },
+}
+
+/// Why a listed tool cannot be offered.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum ToolFault {
+    #[error("a tool has no name")]
+    NoName,
+    #[error("the tool {} has no inputSchema object", shorten(.0, 100))]
+    NoSchema(String),
+    #[error(
+        "the schema of {} is deeper than the limit of {limit}",
+        shorten(name, 100)
+    )]
+    TooDeep { name: String, limit: usize },
+    #[error("a second tool is named {}", shorten(.0, 100))]
+    Duplicate(String),
+    #[error("the tool {} has an invalid x-mcp-header", shorten(.0, 100))]
+    InvalidHeader(String),
+}
+
+/// Why we closed a connection.
+#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
+pub enum HangUp {
+    #[error("it sent a message larger than the limit of 16 MiB")]
+    MessageTooLarge,
+    #[error("it has left too many of our messages unread")]
+    ReadsNothing,
+}

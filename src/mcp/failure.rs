@@ -1,0 +1,74 @@
+//! Why a request to a server gave no result.
+
+use serde_json::Value;
+
+use crate::text::{Lenient, shorten};
+
+/// A request's failure, by what it says about whether the server acted.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Failure {
+    /// The server answered with a JSON-RPC error.
+    #[error("{0}")]
+    Refused(RpcError),
+    /// The request never reached the server.
+    #[error("{0}")]
+    NotSent(String),
+    /// No answer came that could be read, so the server may or may not have acted.
+    #[error("{0}")]
+    Lost(String),
+    /// The server answered with an HTTP error, and perhaps did not look at the request.
+    #[error("{0}")]
+    Status(HttpStatus),
+    #[error("{0}")]
+    Unauthorized(Challenge),
+}
+
+/// A JSON-RPC error, as far as the server gave one.
+#[derive(Clone, Debug, PartialEq)]
+pub struct RpcError {
+    pub code: Option<i64>,
+    pub message: String,
+    pub data: Value,
+}
+
+/// An HTTP response that is neither a success nor a JSON-RPC error.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("it answered HTTP {status}{}{body}", if body.is_empty() { "" } else { ": " })]
+pub struct HttpStatus {
+    pub status: reqwest::StatusCode,
+    /// Its start.
+    pub body: String,
+}
+
+/// The server wants a login, or wider scopes. It holds the `WWW-Authenticate` header.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("it asks for a login")]
+pub struct Challenge(pub String);
+
+impl RpcError {
+    pub const METHOD_NOT_FOUND: i64 = -32601;
+    pub const URL_ELICITATION_REQUIRED: i64 = -32042;
+
+    /// Takes the error in any shape, even a bare string.
+    pub fn read(error: &Value) -> Self {
+        let message = error["message"].nonempty().or(error.nonempty());
+        Self {
+            code: error["code"].as_i64(),
+            message: message.map_or_else(|| error.to_string(), String::from),
+            data: error["data"].clone(),
+        }
+    }
+}
+
+impl std::fmt::Display for RpcError {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self.code {
+            Some(code) => write!(f, "error {code}: {}", self.message)?,
+            None => write!(f, "an error that has no code: {}", self.message)?,
+        }
+        if !self.data.is_null() {
+            write!(f, " {}", shorten(&self.data.to_string(), 1000))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,123 @@
+//! The servers of one run, and the catalog of what they offer together.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use anyhow::{Context, Result};
+use futures::future::join_all;
+
+use super::catalog::Catalog;
+use super::server::Server;
+use super::shared::Shared;
+use crate::config::Config;
+use crate::config::server::ServerSpec;
+use crate::event::Reporter;
+use crate::platform::Supervisor;
+use crate::text::suggestion;
+
+/// The servers of this run. Clones share them.
+#[derive(Clone)]
+pub struct Hub {
+    shared: Arc<Shared>,
+    reserved: &'static [&'static str],
+    servers: Arc<Mutex<Vec<Arc<Server>>>>,
+    catalog: Arc<Mutex<Arc<Catalog>>>,
+}
+
+impl Hub {
+    /// No tool is offered under one of the `reserved` names.
+    pub fn new(
+        config: &Config,
+        reporter: Reporter,
+        supervisor: Supervisor,
+        reserved: &'static [&'static str],
+    ) -> Self {
+        let shared = Shared::new(config, reporter, supervisor).into();
+        Self {
+            shared,
+            reserved,
+            servers: Arc::default(),
+            catalog: Arc::default(),
+        }
+    }
+
+    /// A server that is not among ours and has not been started, for logging in and out.
+    pub fn detached(&self, spec: ServerSpec) -> Arc<Server> {
+        Server::new(spec, self.shared.clone())
+    }
+
+    /// Makes `specs` the servers, starting them in the background. One that is unchanged and well keeps running.
+    pub fn apply(&self, specs: Vec<ServerSpec>) {
+        let mut servers = self.servers.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut old = std::mem::take(&mut *servers);
+        for spec in specs {
+            let kept = old
+                .iter()
+                .position(|server| server.spec == spec && server.problem().is_none());
+            servers.push(kept.map(|at| old.remove(at)).unwrap_or_else(|| {
+                let server = self.detached(spec);
+                if !server.spec.definition.disabled {
+                    server.start();
+                }
+                server
+            }));
+        }
+        old.iter().for_each(|server| server.stop());
+    }
+
+    pub fn servers(&self) -> Vec<Arc<Server>> {
+        self.servers
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .clone()
+    }
+
+    pub fn server(&self, name: &str) -> Result<Arc<Server>> {
+        let servers = self.servers();
+        servers
+            .iter()
+            .find(|server| server.name() == name)
+            .cloned()
+            .with_context(|| {
+                format!(
+                    "there is no server named {name}.{}",
+                    suggestion(name, servers.iter().map(|server| server.name()))
+                )
+            })
+    }
+
+    pub fn has_unavailable(&self) -> bool {
+        self.servers()
+            .iter()
+            .any(|server| server.problem().is_some())
+    }
+
+    /// The catalog after changed lists have been read again and failures reported.
+    pub async fn refresh(&self) -> Arc<Catalog> {
+        for server in self.servers() {
+            server.refresh().await;
+        }
+        self.catalog()
+    }
+
+    pub fn catalog(&self) -> Arc<Catalog> {
+        let offers: Vec<_> = self
+            .servers()
+            .into_iter()
+            .map(|server| (server.clone(), server.offer()))
+            .collect();
+        let mut catalog = self.catalog.lock().unwrap_or_else(PoisonError::into_inner);
+        if !catalog
+            .offers
+            .iter()
+            .map(|(_, offer)| Arc::as_ptr(offer))
+            .eq(offers.iter().map(|(_, offer)| Arc::as_ptr(offer)))
+        {
+            *catalog = Catalog::new(offers, self.reserved).into();
+        }
+        catalog.clone()
+    }
+
+    pub async fn close(&self) {
+        join_all(self.servers().iter().map(|server| server.close())).await;
+    }
+}

@@ -1,0 +1,204 @@
+//! Reading a server's lists, page by page and item by item, so that a malformed item costs only itself.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+
+use super::diagnostic::{Diagnostic, ToolFault};
+use super::failure::{Failure, RpcError};
+use super::offer::{MAX_SCHEMA_DEPTH, Offer, Prompt, Resource, ToolDefinition};
+use super::results::Capability;
+use super::session::Session;
+use crate::json::RawJson;
+
+const MAX_PAGES: usize = 2_000;
+const MAX_ITEMS: usize = 50_000;
+
+static READINGS: AtomicU64 = AtomicU64::new(1);
+
+/// One of the lists that a server may have.
+#[derive(Clone, Copy)]
+struct List {
+    capability: Capability,
+    method: &'static str,
+    /// The field of a page that holds the items.
+    key: &'static str,
+}
+
+const TOOLS: List = List {
+    capability: Capability::Tools,
+    method: "tools/list",
+    key: "tools",
+};
+const RESOURCES: List = List {
+    capability: Capability::Resources,
+    method: "resources/list",
+    key: "resources",
+};
+const TEMPLATES: List = List {
+    capability: Capability::Resources,
+    method: "resources/templates/list",
+    key: "resourceTemplates",
+};
+const PROMPTS: List = List {
+    capability: Capability::Prompts,
+    method: "prompts/list",
+    key: "prompts",
+};
+
+/// Reads all that the server offers. `is_wanted` filters the tools by name.
+pub async fn read_offer(
+    session: &Session,
+    is_wanted: impl Fn(&str) -> bool,
+) -> Result<Offer, Failure> {
+    session.wire().lists_changed.store(false, Relaxed);
+    let (tools, resources, templates, prompts) = tokio::join!(
+        read_tools(session, is_wanted),
+        read_optional(session, RESOURCES),
+        read_optional(session, TEMPLATES),
+        read_optional(session, PROMPTS),
+    );
+    Ok(Offer {
+        version: READINGS.fetch_add(1, Relaxed),
+        info: session.info.clone(),
+        tools: tools?,
+        resources: resources
+            .iter()
+            .chain(&templates)
+            .filter_map(Resource::read)
+            .collect(),
+        prompts: prompts.iter().filter_map(Prompt::read).collect(),
+    })
+}
+
+async fn read_tools(
+    session: &Session,
+    is_wanted: impl Fn(&str) -> bool,
+) -> Result<Vec<Arc<ToolDefinition>>, Failure> {
+    #[derive(Default, Deserialize)]
+    struct Named {
+        name: String,
+    }
+    // Some servers have tools and forget to say so.
+    let declares_others =
+        session.info.has(Capability::Resources) || session.info.has(Capability::Prompts);
+    if declares_others && !session.info.has(Capability::Tools) {
+        return Ok(Vec::new());
+    }
+    let listed = read_pages(session, TOOLS).await?;
+    let mut names = HashSet::new();
+    let mut tools = Vec::new();
+    for definition in &listed.items {
+        let Named { name } = serde_json::from_str(definition.text()).unwrap_or_default();
+        if !is_wanted(&name) {
+            continue;
+        }
+        let tool = match serde_json::from_str(definition.text()) {
+            Ok(definition) => ToolDefinition::read(definition),
+            Err(_) => Err(ToolFault::TooDeep {
+                name: name.clone(),
+                limit: MAX_SCHEMA_DEPTH,
+            }),
+        };
+        let fault = match tool {
+            Err(fault) => fault,
+            Ok(_)
+                if listed
+                    .sendable
+                    .as_ref()
+                    .is_some_and(|all| !all.contains(&name)) =>
+            {
+                ToolFault::InvalidHeader(name)
+            }
+            Ok(_) if !names.insert(name.clone()) => ToolFault::Duplicate(name),
+            Ok(tool) => {
+                tools.push(Arc::new(tool));
+                continue;
+            }
+        };
+        session.wire().note(Diagnostic::UnusableTool(fault));
+    }
+    Ok(tools)
+}
+
+/// A server is still of use without this list.
+async fn read_optional(session: &Session, list: List) -> Vec<Value> {
+    if !session.info.has(list.capability) {
+        return Vec::new();
+    }
+    match read_pages(session, list).await {
+        Ok(listed) => listed.items.iter().map(RawJson::to_value).collect(),
+        // The failure of the whole connection is reported by itself.
+        Err(failure) if session.is_closed() || matches!(failure, Failure::Unauthorized(_)) => {
+            Vec::new()
+        }
+        Err(failure) => {
+            session.wire().note(Diagnostic::ListFailed {
+                method: list.method,
+                cause: failure.to_string(),
+            });
+            Vec::new()
+        }
+    }
+}
+
+#[derive(Default)]
+struct Listed {
+    items: Vec<RawJson>,
+    /// As in [`super::session::Reply::sendable_tools`], for all the pages.
+    sendable: Option<HashSet<String>>,
+}
+
+async fn read_pages(session: &Session, list: List) -> Result<Listed, Failure> {
+    let mut listed = Listed::default();
+    let mut seen = HashSet::new();
+    let mut cursors = HashSet::new();
+    let mut params = json!({});
+    loop {
+        let reply = match session.send(list.method, &params, None).await {
+            Err(Failure::Refused(RpcError {
+                code: Some(RpcError::METHOD_NOT_FOUND),
+                ..
+            })) => return Ok(listed),
+            reply => reply?,
+        };
+        if let Some(names) = reply.sendable_tools {
+            listed.sendable.get_or_insert_default().extend(names);
+        }
+        let (items, cursor) = split_page(&reply.result, list);
+        let is_empty = items.is_empty();
+        let before = listed.items.len();
+        listed
+            .items
+            .extend(items.into_iter().filter(|item| seen.insert(item.hash())));
+
+        let only_repeats = !is_empty && listed.items.len() == before;
+        let Some(cursor) = cursor.filter(|cursor| !only_repeats && cursors.insert(cursor.clone()))
+        else {
+            return Ok(listed);
+        };
+        if cursors.len() >= MAX_PAGES || listed.items.len() >= MAX_ITEMS {
+            session.wire().note(Diagnostic::EndlessList {
+                method: list.method,
+                items: listed.items.len(),
+            });
+            return Ok(listed);
+        }
+        params = json!({"cursor": cursor});
+    }
+}
+
+/// A page's items, and the cursor of the next.
+fn split_page(page: &RawJson, list: List) -> (Vec<RawJson>, Option<String>) {
+    let fields: HashMap<String, &RawValue> = serde_json::from_str(page.text()).unwrap_or_default();
+    let field = |key| fields.get(key).map_or("null", |field| field.get());
+    let items: Vec<&RawValue> = serde_json::from_str(field(list.key)).unwrap_or_default();
+    (
+        items.into_iter().map(RawJson::from_raw).collect(),
+        serde_json::from_str(field("nextCursor")).ok(),
+    )
+}

@@ -1,0 +1,131 @@
+//! What servers return, each as a typed view over the JSON that the server sent.
+
+use serde::Deserialize;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use crate::json::RawJson;
+use crate::text::Lenient;
+
+/// The result of `tools/call`.
+#[derive(Clone, Debug)]
+pub struct ToolResult(pub RawJson);
+
+/// The result of `resources/read`.
+#[derive(Clone, Debug)]
+pub struct ResourceResult(pub RawJson);
+
+/// The result of `prompts/get`.
+#[derive(Clone, Debug)]
+pub struct PromptResult(pub RawJson);
+
+/// The top level of any result. A field is read only when it is asked for, and one of the wrong type counts
+/// as absent, so a fault costs no more than itself.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Fields<'a> {
+    #[serde(borrow)]
+    content: Option<&'a RawValue>,
+    #[serde(borrow)]
+    structured_content: Option<&'a RawValue>,
+    #[serde(borrow)]
+    contents: Option<&'a RawValue>,
+    #[serde(borrow)]
+    messages: Option<&'a RawValue>,
+    is_error: Value,
+    pub result_type: Value,
+}
+
+impl<'a> Fields<'a> {
+    pub fn of(result: &'a RawJson) -> Self {
+        serde_json::from_str(result.text()).unwrap_or_default()
+    }
+}
+
+/// The items of an array, parsed one at a time.
+fn items(array: Option<&RawValue>) -> impl Iterator<Item = Value> {
+    let items: Vec<&RawValue> = array
+        .and_then(|array| serde_json::from_str(array.get()).ok())
+        .unwrap_or_default();
+    items
+        .into_iter()
+        .map(|item| serde_json::from_str(item.get()).unwrap_or_default())
+}
+
+impl ToolResult {
+    pub fn is_error(&self) -> bool {
+        Fields::of(&self.0).is_error == true
+    }
+
+    pub fn blocks(&self) -> impl Iterator<Item = Value> {
+        items(Fields::of(&self.0).content)
+    }
+
+    /// The text of `structuredContent`.
+    pub fn structured(&self) -> Option<&str> {
+        Fields::of(&self.0).structured_content.map(RawValue::get)
+    }
+}
+
+impl ResourceResult {
+    pub fn contents(&self) -> impl Iterator<Item = Value> {
+        items(Fields::of(&self.0).contents)
+    }
+}
+
+impl PromptResult {
+    pub fn messages(&self) -> impl Iterator<Item = Value> {
+        items(Fields::of(&self.0).messages)
+    }
+}
+
+/// What a server said of itself in the handshake.
+#[derive(Clone, Debug, Default)]
+pub struct ServerInfo {
+    pub revision: String,
+    pub instructions: String,
+    capabilities: Value,
+}
+
+/// A part of MCP that a server may have.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Capability {
+    Tools,
+    Resources,
+    Prompts,
+    Completions,
+}
+
+impl Capability {
+    fn key(self) -> &'static str {
+        match self {
+            Self::Tools => "tools",
+            Self::Resources => "resources",
+            Self::Prompts => "prompts",
+            Self::Completions => "completions",
+        }
+    }
+}
+
+impl ServerInfo {
+    pub(super) fn new(revision: &Value, capabilities: Value, instructions: Option<&str>) -> Self {
+        Self {
+            revision: revision.text().into(),
+            instructions: instructions.unwrap_or_default().trim().into(),
+            capabilities,
+        }
+    }
+
+    /// Whether it speaks a revision that starts with `initialize` and keeps a session.
+    pub fn is_legacy(&self) -> bool {
+        self.revision.as_str() < "2026-07-28"
+    }
+
+    pub fn has(&self, capability: Capability) -> bool {
+        !self.capabilities[capability.key()].is_null()
+    }
+
+    pub fn announces_changes(&self, list: Capability) -> bool {
+        self.capabilities[list.key()]["listChanged"] == true
+    }
+}

@@ -1,0 +1,191 @@
+//! The HTTP client beneath rmcp's Streamable HTTP transport.
+//!
+//! rmcp keeps the session and reconnects streams. Its own client parses each response before we could see
+//! it, so this one makes the POST itself, and passes every frame through the [`Tap`].
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use futures::StreamExt;
+use futures::stream::BoxStream;
+use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderName, HeaderValue, WWW_AUTHENTICATE};
+use reqwest::{Response, StatusCode};
+use rmcp::model::{ClientJsonRpcMessage, ClientRequest, JsonRpcMessage, RequestId};
+use rmcp::transport::streamable_http_client::{
+    AuthRequiredError, InsufficientScopeError, StreamableHttpClient, StreamableHttpError,
+    StreamableHttpPostResponse,
+};
+use serde_json::json;
+use sse_stream::Sse;
+
+use super::failure::{Failure, HttpStatus};
+use super::tap::{Carrier, Tap};
+use crate::sse::{self, MAX_EVENT};
+
+const SESSION_HEADER: &str = "mcp-session-id";
+
+type Error = StreamableHttpError<reqwest::Error>;
+type Events = BoxStream<'static, Result<Sse, sse_stream::Error>>;
+type Headers = HashMap<HeaderName, HeaderValue>;
+
+#[derive(Clone)]
+pub struct TappedClient {
+    pub http: reqwest::Client,
+    pub tap: Tap,
+}
+
+impl StreamableHttpClient for TappedClient {
+    type Error = reqwest::Error;
+
+    async fn post_message(
+        &self,
+        uri: Arc<str>,
+        message: ClientJsonRpcMessage,
+        session: Option<Arc<str>>,
+        token: Option<String>,
+        headers: Headers,
+    ) -> Result<StreamableHttpPostResponse, Error> {
+        let mut request = (self.http.post(uri.as_ref()))
+            .header(ACCEPT, "text/event-stream, application/json")
+            .header(CONTENT_TYPE, "application/json")
+            .headers(headers.into_iter().collect())
+            .body(self.tap.send(&message, Carrier::StreamableHttp));
+        if let Some(token) = token {
+            request = request.bearer_auth(token);
+        }
+        if let Some(session) = &session {
+            request = request.header(SESSION_HEADER, session.as_ref());
+        }
+        let response = request.send().await?;
+        check_authorization(&response)?;
+        let status = response.status();
+        if status == StatusCode::NOT_FOUND && session.is_some() {
+            return Err(Error::SessionExpired);
+        }
+        let JsonRpcMessage::Request(asked) = &message else {
+            return if status.is_success() {
+                Ok(StreamableHttpPostResponse::Accepted)
+            } else {
+                Err(failed(status, ""))
+            };
+        };
+        let is_probe = matches!(asked.request, ClientRequest::DiscoverRequest(_));
+        match self.read_response(response, &asked.id).await {
+            // A server of an older revision may refuse the probe in any way, and `initialize` then follows.
+            Err(_) if is_probe && status.is_client_error() && status != StatusCode::FORBIDDEN => {
+                let refusal = json!({"code": -32600, "message": format!("server/discover was answered with HTTP {status}")});
+                let frame = json!({"jsonrpc": "2.0", "id": asked.id, "error": refusal}).to_string();
+                Ok(StreamableHttpPostResponse::Json(
+                    serde_json::from_str(&frame)?,
+                    None,
+                ))
+            }
+            outcome => outcome,
+        }
+    }
+
+    async fn delete_session(
+        &self,
+        uri: Arc<str>,
+        session: Arc<str>,
+        token: Option<String>,
+        headers: Headers,
+    ) -> Result<(), Error> {
+        self.http.delete_session(uri, session, token, headers).await
+    }
+
+    async fn get_stream(
+        &self,
+        uri: Arc<str>,
+        session: Option<Arc<str>>,
+        last_event: Option<String>,
+        token: Option<String>,
+        headers: Headers,
+    ) -> Result<Events, Error> {
+        Ok(self.tapped(
+            self.http
+                .get_stream(uri, session, last_event, token, headers)
+                .await?,
+        ))
+    }
+}
+
+impl TappedClient {
+    async fn read_response(
+        &self,
+        response: Response,
+        asked: &RequestId,
+    ) -> Result<StreamableHttpPostResponse, Error> {
+        let status = response.status();
+        let header = |name| {
+            response
+                .headers()
+                .get(name)
+                .and_then(|value| value.to_str().ok())
+        };
+        let session = header(SESSION_HEADER).map(String::from);
+        if matches!(status, StatusCode::ACCEPTED | StatusCode::NO_CONTENT) {
+            return Ok(StreamableHttpPostResponse::Accepted);
+        }
+        let is_stream = header("content-type")
+            .is_some_and(|kind| kind.to_lowercase().starts_with("text/event-stream"));
+        if status.is_success() && is_stream {
+            let events = sse::events(sse::body(response));
+            let events =
+                events.map(|event| event.map_err(|error| sse_stream::Error::Body(error.into())));
+            return Ok(StreamableHttpPostResponse::Sse(
+                self.tapped(events.boxed()),
+                session,
+            ));
+        }
+        let body = crate::http::read_body(response, MAX_EVENT)
+            .await
+            .map_err(std::io::Error::other)?;
+        let body = String::from_utf8_lossy(&body);
+        let frame = match self.tap.receive(&body, Some(asked)) {
+            None if status.is_success() => self.tap.receive_broken(&body, Some(asked)),
+            frame => frame,
+        };
+        let frame = frame.ok_or_else(|| failed(status, &body))?;
+        Ok(StreamableHttpPostResponse::Json(
+            serde_json::from_str(&frame)?,
+            session,
+        ))
+    }
+
+    fn tapped(&self, events: Events) -> Events {
+        let tap = self.tap.clone();
+        let pass = move |mut event: Sse| {
+            if matches!(event.event.as_deref(), None | Some("" | "message")) {
+                let data = event.data.take().unwrap_or_default();
+                event.data = tap
+                    .receive(&data, None)
+                    .or_else(|| tap.receive_broken(&data, None));
+            }
+            event
+        };
+        events.map(move |event| event.map(&pass)).boxed()
+    }
+}
+
+fn check_authorization(response: &Response) -> Result<(), Error> {
+    let challenge = response
+        .headers()
+        .get(WWW_AUTHENTICATE)
+        .map(|value| String::from_utf8_lossy(value.as_bytes()).into());
+    match (response.status(), challenge) {
+        (StatusCode::UNAUTHORIZED, challenge) => Err(Error::AuthRequired(AuthRequiredError::new(
+            challenge.unwrap_or_default(),
+        ))),
+        (StatusCode::FORBIDDEN, Some(challenge)) => Err(Error::InsufficientScope(
+            InsufficientScopeError::new(challenge, None),
+        )),
+        _ => Ok(()),
+    }
+}
+
+/// rmcp's error has no place for a status with its body, so they travel as the cause of an I/O error.
+fn failed(status: StatusCode, body: &str) -> Error {
+    let body = crate::text::shorten(body.trim(), 300).into();
+    std::io::Error::other(Failure::Status(HttpStatus { status, body })).into()
+}

@@ -1,0 +1,215 @@
+//! Where the frames of one connection pass between its transport and rmcp.
+//!
+//! rmcp matches replies to requests, but would parse each result into its own types, which drops what it
+//! does not know and fails a whole list for one item. So the tap keeps each reply to a request of ours as
+//! the server sent it, and hands rmcp an empty one. The handshake is rmcp's own, and passes through.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use rmcp::model::{ClientJsonRpcMessage, ClientRequest, JsonRpcMessage, RequestId};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+
+use super::diagnostic::Diagnostic;
+use super::failure::{Failure, RpcError};
+use super::frame::{self, Frame};
+use super::wire::{Direction, Wire};
+use crate::json::RawJson;
+
+/// Clones belong to the same connection.
+#[derive(Clone)]
+pub struct Tap {
+    pub wire: Arc<Wire>,
+    /// By the text of their id, since some servers return a number as a string.
+    requests: Arc<Mutex<HashMap<String, Request>>>,
+}
+
+struct Request {
+    id: RequestId,
+    reader: Reader,
+    reply: Option<Result<RawJson, Failure>>,
+}
+
+/// Who reads the reply to a request.
+#[derive(Clone, Copy, PartialEq)]
+enum Reader {
+    Rmcp,
+    Us,
+    /// Over HTTP, rmcp needs the tools' schemas to put arguments in headers.
+    Both,
+}
+
+/// How frames travel.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Carrier {
+    Text,
+    StreamableHttp,
+}
+
+impl Tap {
+    pub fn new(wire: Arc<Wire>) -> Self {
+        Self {
+            wire,
+            requests: Arc::default(),
+        }
+    }
+
+    fn requests(&self) -> MutexGuard<'_, HashMap<String, Request>> {
+        self.requests.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Takes note of a message that is about to be sent, and returns its text.
+    pub fn send(&self, message: &ClientJsonRpcMessage, carrier: Carrier) -> String {
+        if let JsonRpcMessage::Request(request) = message {
+            let reader = match &request.request {
+                ClientRequest::InitializeRequest(_)
+                | ClientRequest::DiscoverRequest(_)
+                | ClientRequest::SubscriptionsListenRequest(_) => Reader::Rmcp,
+                ClientRequest::ListToolsRequest(_) if carrier == Carrier::StreamableHttp => {
+                    Reader::Both
+                }
+                _ => Reader::Us,
+            };
+            self.requests().insert(
+                request.id.to_string(),
+                Request {
+                    id: request.id.clone(),
+                    reader,
+                    reply: None,
+                },
+            );
+        }
+        let text = serde_json::to_string(message).expect("rmcp's messages have only string keys");
+        self.wire.log(Direction::Sent, &text);
+        text
+    }
+
+    /// Takes a frame, and returns what rmcp should see of it. `None` if the text is not a frame at all.
+    /// `asked` is the request whose HTTP response carried the frame.
+    pub fn receive(&self, text: &str, asked: Option<&RequestId>) -> Option<String> {
+        let repaired = frame::repair(text);
+        let frame = serde_json::from_str::<Frame>(&repaired)
+            .ok()
+            .filter(Frame::is_json_rpc)?;
+        self.wire.log(Direction::Received, text.trim_end());
+        if repaired != text {
+            self.wire.note(Diagnostic::RepairedJson);
+        }
+        if let Some(method) = &frame.method {
+            self.wire.observe(method, &repaired);
+            return Some(repaired.into_owned());
+        }
+        let mut requests = self.requests();
+        let Some(request) = find(&mut requests, &frame.id, asked) else {
+            return Some(json!({"jsonrpc": "2.0", "id": frame.id, "result": {}}).to_string());
+        };
+        let reply = match frame.result {
+            _ if !frame.error.is_null() => Err(Failure::Refused(RpcError::read(&frame.error))),
+            Some(result) => Ok(RawJson::from_raw(result)),
+            None => Err(Failure::Lost(
+                "its reply has neither a result nor an error".into(),
+            )),
+        };
+        Some(request.answer(reply))
+    }
+
+    /// Takes text that [`Self::receive`] could not read. If it was meant as a reply, its request fails now.
+    pub fn receive_broken(&self, text: &str, asked: Option<&RequestId>) -> Option<String> {
+        let fault = serde_json::from_str::<&RawValue>(&frame::repair(text)).err();
+        let mut requests = self.requests();
+        let named = frame::possible_ids(text)
+            .into_iter()
+            .find(|id| requests.contains_key(&id_text(id)));
+        let key = named
+            .map(|id| id_text(&id))
+            .or(asked.map(RequestId::to_string))?;
+        let request = requests
+            .get_mut(&key)
+            .filter(|request| request.reply.is_none())?;
+        self.wire.log(Direction::Received, text.trim_end());
+        let cause = fault.map_or("JSON-RPC".into(), |fault| format!("valid JSON ({fault})"));
+        let start = crate::text::shorten(text.trim(), 200);
+        Some(request.answer(Err(Failure::Lost(format!(
+            "its reply is not {cause}: {start}"
+        )))))
+    }
+
+    /// The reply to a request of ours, once rmcp has reported its arrival. It also ends the wait for one.
+    pub fn take_reply(&self, id: &RequestId) -> Option<Result<RawJson, Failure>> {
+        self.requests().remove(&id.to_string())?.reply
+    }
+}
+
+fn id_text(id: &Value) -> String {
+    id.as_str().map_or_else(|| id.to_string(), String::from)
+}
+
+/// A server that could not read a request answers with no id. That can still be matched if only one is open.
+fn find<'a>(
+    requests: &'a mut HashMap<String, Request>,
+    id: &Value,
+    asked: Option<&RequestId>,
+) -> Option<&'a mut Request> {
+    let key = id_text(id);
+    if requests.contains_key(&key) {
+        return requests.get_mut(&key);
+    }
+    if let Some(asked) = asked {
+        return requests.get_mut(&asked.to_string());
+    }
+    let is_open = |request: &&mut Request| {
+        id.is_null() && request.reader != Reader::Rmcp && request.reply.is_none()
+    };
+    let mut open = requests.values_mut().filter(is_open);
+    open.next().filter(|_| open.next().is_none())
+}
+
+impl Request {
+    /// Keeps the reply, and returns the frame that ends rmcp's wait for it.
+    fn answer(&mut self, reply: Result<RawJson, Failure>) -> String {
+        const INTERNAL_ERROR: i64 = -32603;
+        let mut frame = json!({"jsonrpc": "2.0", "id": self.id});
+        match (&reply, self.reader) {
+            (Ok(result), Reader::Rmcp) => frame["result"] = result.to_value(),
+            (Ok(result), Reader::Both) => frame["result"] = names_and_schemas(result),
+            (Ok(_), Reader::Us) => frame["result"] = json!({}),
+            (
+                Err(Failure::Refused(RpcError {
+                    code: Some(code),
+                    message,
+                    data,
+                })),
+                _,
+            ) => {
+                frame["error"] = json!({"code": code, "message": message, "data": data});
+            }
+            (Err(failure), _) => {
+                frame["error"] = json!({"code": INTERNAL_ERROR, "message": failure.to_string()})
+            }
+        }
+        self.reply = Some(reply);
+        frame.to_string()
+    }
+}
+
+/// A list of tools with only what rmcp needs, so that it can read every one of them.
+fn names_and_schemas(result: &RawJson) -> Value {
+    #[derive(Default, Deserialize)]
+    struct Page<'a> {
+        #[serde(borrow)]
+        tools: Vec<&'a RawValue>,
+    }
+    let page: Page = serde_json::from_str(result.text()).unwrap_or_default();
+    let essentials = page.tools.iter().filter_map(|tool| {
+        let tool: Value = serde_json::from_str(tool.get()).ok()?;
+        let is_usable = tool["name"].is_string()
+            && super::check::depth(&tool) <= super::offer::MAX_SCHEMA_DEPTH;
+        let schema = tool
+            .get("inputSchema")
+            .filter(|schema| schema.is_object() && is_usable)?;
+        Some(json!({"name": tool["name"], "inputSchema": schema}))
+    });
+    json!({"tools": essentials.collect::<Value>()})
+}

@@ -1,0 +1,212 @@
+//! What a statement would do, and whether its tool may do that.
+//!
+//! No SQL is parsed here. SQLite compiles the statement, and tells its authorizer of every action, including
+//! those of triggers and foreign keys.
+
+use std::collections::BTreeSet;
+use std::sync::mpsc;
+
+use anyhow::{Result, bail};
+use rusqlite::Connection;
+use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
+use serde::{Deserialize, Serialize};
+
+use super::schema;
+
+/// These pragmas only look, whatever their argument.
+const INSPECTIONS: &str = "table_info table_xinfo table_list index_list index_info index_xinfo foreign_key_list \
+    foreign_key_check integrity_check quick_check";
+/// These pragmas only look when they have no argument.
+const SETTINGS: &str = "user_version schema_version data_version page_count page_size encoding foreign_keys journal_mode";
+
+/// What a tool may do.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Access {
+    Read,
+    CreateTable,
+    Write,
+}
+
+/// A statement that its tool may run.
+pub struct Plan {
+    /// The names of the result's columns. There are none if the statement returns no rows.
+    pub columns: Vec<String>,
+    pub effect: Effect,
+}
+
+/// What a statement can do to the data that is already there.
+pub enum Effect {
+    None,
+    /// It can insert, update or delete rows in these tables.
+    Rows(BTreeSet<String>),
+    DropTable(String),
+    AlterTable(String),
+}
+
+/// What the authorizer learns from one action.
+enum Finding {
+    Refused(&'static str),
+    Writes(String),
+    Drops(String),
+    Alters(String),
+    /// Any other change to the schema. The writes that come with it are SQLite's bookkeeping.
+    ChangesSchema,
+}
+
+impl Plan {
+    /// Compiles `sql` without running it. Every name in the connection's schema must be UTF-8.
+    pub fn check(connection: &mut Connection, access: Access, sql: &str) -> Result<Self> {
+        let (sender, findings) = mpsc::channel();
+        connection.authorizer(Some(move |context: AuthContext| {
+            if let Some(reason) = refusal(access, &context) {
+                let _ = sender.send(Finding::Refused(reason));
+                return Authorization::Deny;
+            }
+            if let Some(finding) = finding(&context.action) {
+                let _ = sender.send(finding);
+            }
+            Authorization::Allow
+        }))?;
+        let compiled = connection.prepare(sql).map(|statement| {
+            let columns: Vec<String> = statement.column_names().map(schema::shown_name).collect();
+            (columns, statement.is_explain() != 0)
+        });
+        // A running statement can hand the authorizer any bytes, as in `pragma_table_info(x'e9')`, and rusqlite
+        // panics at those that are not UTF-8.
+        connection.authorizer(None::<fn(AuthContext) -> Authorization>)?;
+
+        let effect = effect(findings.try_iter().collect())?;
+        let (columns, is_only_explained) = match compiled {
+            Err(rusqlite::Error::MultipleStatement) => {
+                bail!("Send one statement at a time. Nothing was run.")
+            }
+            compiled => compiled?,
+        };
+        if access == Access::Read && columns.is_empty() {
+            bail!("Not allowed: {}", access.rule());
+        }
+        Ok(Self {
+            columns,
+            effect: if is_only_explained {
+                Effect::None
+            } else {
+                effect
+            },
+        })
+    }
+}
+
+impl Access {
+    fn rule(self) -> &'static str {
+        match self {
+            Self::Read => "read_query only reads this one database.",
+            Self::CreateTable => "create_table takes only CREATE TABLE and CREATE INDEX.",
+            Self::Write => "ATTACH, VACUUM, transactions, and pragmas that change config.",
+        }
+    }
+}
+
+fn effect(findings: Vec<Finding>) -> Result<Effect> {
+    let mut written = BTreeSet::new();
+    let mut on_schema = None;
+    for finding in findings {
+        match finding {
+            Finding::Refused(reason) => bail!("Not allowed: {reason}"),
+            Finding::Writes(table) => drop(written.insert(table)),
+            Finding::Drops(table) => on_schema = Some(Effect::DropTable(table)),
+            Finding::Alters(table) => on_schema = Some(Effect::AlterTable(table)),
+            Finding::ChangesSchema => on_schema = on_schema.or(Some(Effect::None)),
+        }
+    }
+    Ok(match on_schema {
+        Some(effect) => effect,
+        None if written.is_empty() => Effect::None,
+        None => Effect::Rows(written),
+    })
+}
+
+fn finding(action: &AuthAction) -> Option<Finding> {
+    match *action {
+        AuthAction::DropTable { table_name } | AuthAction::DropVtable { table_name, .. } => {
+            Some(Finding::Drops(table_name.into()))
+        }
+        AuthAction::AlterTable { table_name, .. } => Some(Finding::Alters(table_name.into())),
+        // Using a virtual table asks for this too, so it does not show that anything changes.
+        AuthAction::Update {
+            table_name: "sqlite_master",
+            ..
+        } => None,
+        AuthAction::Insert {
+            table_name: "sqlite_master",
+        }
+        | AuthAction::Delete {
+            table_name: "sqlite_master",
+        } => Some(Finding::ChangesSchema),
+        AuthAction::Insert { table_name }
+        | AuthAction::Update { table_name, .. }
+        | AuthAction::Delete { table_name } => Some(Finding::Writes(table_name.into())),
+        _ => None,
+    }
+}
+
+/// Why the action is not allowed, if it is not.
+fn refusal(access: Access, context: &AuthContext) -> Option<&'static str> {
+    match context.action {
+        // A table that was copied to a temporary one and then dropped would be lost.
+        AuthAction::Insert { .. }
+            if access != Access::Read && context.database_name == Some("temp") =>
+        {
+            Some(
+                "anything temporary would be gone by the next call. Leave out TEMP, and drop it afterwards.",
+            )
+        }
+        AuthAction::Pragma {
+            pragma_name,
+            pragma_value: Some(_),
+        } if is_among("foreign_keys", pragma_name) => Some(
+            "foreign keys stay on. To rebuild a table, go on without this step: DROP TABLE keeps the rows \
+            that refer to it.",
+        ),
+        _ if permits(access, &context.action) => None,
+        _ => Some(access.rule()),
+    }
+}
+
+fn permits(access: Access, action: &AuthAction) -> bool {
+    match action {
+        // Each call is its own transaction, so one that is opened would be rolled back without a word.
+        AuthAction::Attach { .. }
+        | AuthAction::Detach { .. }
+        | AuthAction::Transaction { .. }
+        | AuthAction::Savepoint { .. } => false,
+        AuthAction::Pragma {
+            pragma_name,
+            pragma_value,
+        } => {
+            is_among(INSPECTIONS, pragma_name)
+                || (pragma_value.is_none() && is_among(SETTINGS, pragma_name))
+        }
+        AuthAction::Select
+        | AuthAction::Read { .. }
+        | AuthAction::Function { .. }
+        | AuthAction::Recursive => true,
+        // Using a virtual table asks for this too. A read-only connection could not do it.
+        AuthAction::Update {
+            table_name: "sqlite_master",
+            ..
+        } => true,
+        AuthAction::CreateTable { .. }
+        | AuthAction::CreateIndex { .. }
+        | AuthAction::Reindex { .. } => access != Access::Read,
+        AuthAction::Insert {
+            table_name: "sqlite_master",
+        } => access != Access::Read,
+        _ => access == Access::Write,
+    }
+}
+
+fn is_among(names: &str, name: &str) -> bool {
+    names
+        .split(' ')
+        .any(|known| known.eq_ignore_ascii_case(name))
+}

@@ -1,0 +1,153 @@
+//! One statement from start to end: open the file, check the statement, run it, and commit.
+//!
+//! All of it is one transaction of ours. A statement that fails therefore changes nothing, even an
+//! `INSERT OR FAIL`, and no other program can change the schema between the check and the run.
+
+use std::path::Path;
+
+use anyhow::{Result, anyhow, bail};
+use rusqlite::config::DbConfig;
+use rusqlite::limits::Limit;
+use rusqlite::{Connection, ErrorCode, OpenFlags, ffi};
+use serde::{Deserialize, Serialize};
+
+use super::changes::{Changes, Tracker};
+use super::commit_gate::{CommitGate, Decision};
+use super::math;
+use super::plan::{Access, Plan};
+use super::rows::Rows;
+use super::schema::Schema;
+use crate::text::{byte_size, shorten};
+
+/// All that SQLite may allocate for one statement.
+pub const MAX_MEMORY: u32 = 250_000_000;
+const MAX_STORED_VALUE: i32 = 64 << 20;
+/// SQLite quotes values in some errors, and a value can be huge.
+const MAX_ERROR: usize = 2_000;
+const STEPS_BETWEEN_STOP_CHECKS: i32 = 100;
+
+/// A statement, and what the tool that took it may do.
+#[derive(Serialize, Deserialize)]
+pub struct Request {
+    pub access: Access,
+    pub sql: String,
+    pub parameters: Vec<String>,
+}
+
+/// The text of a tool's result.
+#[derive(Serialize, Deserialize)]
+pub enum Reply {
+    Complete(String),
+    /// Only a part of what was asked for. It is sent as an error, so that no script takes it for the whole.
+    Partial(String),
+}
+
+/// Runs `request` on the file at `path`, and commits unless `gate` says to stop.
+pub fn run(path: &Path, request: &Request, gate: &CommitGate) -> Result<Reply> {
+    transact(path, request, gate).map_err(explain)
+}
+
+fn transact(path: &Path, request: &Request, gate: &CommitGate) -> Result<Reply> {
+    let mut connection = open(path, request.access, gate)?;
+    // If anything fails, dropping the connection rolls the transaction back.
+    connection.execute_batch(match request.access {
+        Access::Read => "BEGIN",
+        Access::CreateTable | Access::Write => "BEGIN IMMEDIATE",
+    })?;
+    let schema = Schema::read(&connection)?;
+    let reply =
+        execute(&mut connection, &schema, request).map_err(|error| schema.add_hint(error))?;
+    if gate.propose(Decision::Commit) == Decision::Stop {
+        bail!("The query was stopped.");
+    }
+    connection.execute_batch("COMMIT")?;
+    Ok(reply)
+}
+
+fn execute(connection: &mut Connection, schema: &Schema, request: &Request) -> Result<Reply> {
+    let plan = if schema.is_utf8() {
+        Plan::check(connection, request.access, &request.sql)?
+    } else {
+        // SQLite takes an unknown "name" for a string, which would turn a misspelt column into wrong data.
+        connection.set_db_config(DbConfig::SQLITE_DBCONFIG_DQS_DML, false)?;
+        Plan::check(&mut schema.stand_in()?, request.access, &request.sql)?
+    };
+    let tracker = Tracker::start(connection, schema, &plan.effect, &request.sql)?;
+    let mut statement = connection.prepare(&request.sql)?;
+    let rows = Rows::collect(&mut statement, &plan.columns, &request.parameters)?;
+    let changes = tracker.finish(connection)?;
+
+    Ok(match changes {
+        _ if plan.columns.is_empty() => Reply::Complete(changes.sentence()),
+        _ if statement.readonly() && rows.is_cut() => Reply::Partial(rows.object(None)),
+        // The rows of a RETURNING clause are themselves the count, if they are all there and all that changed.
+        Changes::Uncounted | Changes::Direct(_) if !rows.is_cut() => Reply::Complete(rows.array()),
+        // A write that was made is never an error, or it would be made again.
+        _ => Reply::Complete(rows.object(Some(&changes.sentence()))),
+    })
+}
+
+fn open(path: &Path, access: Access, gate: &CommitGate) -> Result<Connection> {
+    let mut connection = match access {
+        Access::Read => open_to_read(path)?,
+        Access::CreateTable | Access::Write => Connection::open_with_flags(
+            path,
+            OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE,
+        )?,
+    };
+    // VACUUM INTO attaches its target too.
+    connection.set_limit(Limit::SQLITE_LIMIT_ATTACHED, 0)?;
+    connection.set_limit(Limit::SQLITE_LIMIT_LENGTH, MAX_STORED_VALUE)?;
+    connection.pragma_update(None, "hard_heap_limit", MAX_MEMORY)?;
+    connection.pragma_update(None, "query_only", access == Access::Read)?;
+    let gate = gate.clone();
+    connection.progress_handler(STEPS_BETWEEN_STOP_CHECKS, Some(move || gate.is_stopped()))?;
+    math::register(&mut connection)?;
+    Ok(connection)
+}
+
+/// A write that was killed leaves a journal, and nothing can be read until a connection that may write has
+/// rolled it back. That only restores what was last committed, so it is done under `--read-only` too.
+fn open_to_read(path: &Path) -> Result<Connection> {
+    let open_and_read = |flags| {
+        let connection = Connection::open_with_flags(path, flags)?;
+        connection.pragma_query(None, "schema_version", |_| Ok(()))?;
+        Ok::<_, rusqlite::Error>(connection)
+    };
+    match open_and_read(OpenFlags::SQLITE_OPEN_READ_ONLY) {
+        Err(error) if needs_rollback(&error) => {
+            if let Err(error) = open_and_read(OpenFlags::SQLITE_OPEN_READ_WRITE) {
+                bail!(
+                    "An interrupted write to {} must be rolled back before it can be read, which needs \
+                    permission to write the file and its folder ({error}).",
+                    path.display()
+                );
+            }
+            Ok(open_and_read(OpenFlags::SQLITE_OPEN_READ_ONLY)?)
+        }
+        opened => Ok(opened?),
+    }
+}
+
+fn needs_rollback(error: &rusqlite::Error) -> bool {
+    error
+        .sqlite_error()
+        .is_some_and(|error| error.extended_code.get() == ffi::SQLITE_READONLY_ROLLBACK)
+}
+
+fn explain(error: anyhow::Error) -> anyhow::Error {
+    let code = error
+        .downcast_ref()
+        .and_then(rusqlite::Error::sqlite_error_code);
+    match code {
+        Some(ErrorCode::OutOfMemory) => anyhow!(
+            "The query was stopped at the memory limit of {}, and changed nothing.",
+            byte_size(MAX_MEMORY as usize)
+        ),
+        Some(ErrorCode::TooBig) => anyhow!(
+            "The query was stopped at the limit of {} for a value or a stored row, and changed nothing.",
+            byte_size(MAX_STORED_VALUE as usize)
+        ),
+        _ => anyhow!("{}", shorten(&error.to_string(), MAX_ERROR)),
+    }
+}

@@ -1,0 +1,149 @@
+//! Each statement runs in a process of its own, the worker.
+//!
+//! SQLite looks for an interruption only between its steps, and one step, such as `instr` on two long texts,
+//! can take hours. Only a process can be stopped there. SQLite's limit on memory is also for a whole process.
+//!
+//! The server writes a [`Request`] as one line, and the worker answers with an [`Outcome`]. The end of its
+//! input tells the worker to stop, so it cannot outlive a server that was killed.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::sync::mpsc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail};
+use serde::{Deserialize, Serialize};
+use tokio::io::AsyncWriteExt;
+use tokio_util::sync::CancellationToken;
+
+use super::commit_gate::{CommitGate, Decision};
+use super::statement::{self, Reply, Request};
+use crate::text::byte_size;
+
+const MAX_TIME: Duration = Duration::from_secs(10);
+/// How long a stopped statement has to roll itself back. After that, the next call does it from the journal.
+const ROLLBACK_TIME: Duration = Duration::from_secs(1);
+
+#[derive(Serialize, Deserialize)]
+enum Outcome {
+    Finished(Reply),
+    Failed(String),
+    Stopped,
+}
+
+/// The server's side: starts a worker, and stops it at the time limit or when the call is cancelled.
+pub async fn call(path: &Path, request: &Request, cancelled: CancellationToken) -> Result<Reply> {
+    let mut worker = tokio::process::Command::new(own_program()?)
+        .args(["serve", "sqlite-worker"])
+        .arg(path)
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()
+        .context("cannot start the process that runs the statement")?;
+    let mut input = worker.stdin.take().context("the worker has no input")?;
+    let line = serde_json::to_string(request)? + "\n";
+    input.write_all(line.as_bytes()).await?;
+
+    let mut ended = std::pin::pin!(worker.wait_with_output());
+    let in_time = cancelled
+        .run_until_cancelled(tokio::time::timeout(MAX_TIME, &mut ended))
+        .await;
+    drop(input);
+    let output = match in_time {
+        Some(Ok(output)) => output?,
+        _ => ended.await?,
+    };
+    match serde_json::from_slice(&output.stdout) {
+        Ok(Outcome::Finished(reply)) => Ok(reply),
+        Ok(Outcome::Failed(reason)) => Err(anyhow!(reason)),
+        Ok(Outcome::Stopped) if cancelled.is_cancelled() => {
+            bail!("The query was cancelled, and changed nothing.")
+        }
+        Ok(Outcome::Stopped) => {
+            bail!(
+                "The query was stopped at the time limit of {} s, and changed nothing.",
+                MAX_TIME.as_secs()
+            )
+        }
+        Err(_) => bail!(
+            "The process that ran the query ended without an answer ({}). A write was made whole or not at all.",
+            output.status
+        ),
+    }
+}
+
+/// An upgrade can replace the program under a running server, and Linux then reports a path that does not exist.
+fn own_program() -> Result<PathBuf> {
+    let path = std::env::current_exe()?;
+    Ok(if cfg!(target_os = "linux") && !path.exists() {
+        "/proc/self/exe".into()
+    } else {
+        path
+    })
+}
+
+enum Event {
+    StatementEnded(Result<Reply>),
+    InputClosed,
+}
+
+/// The worker's side. The process must exit when this returns, since the statement may still be running.
+pub fn run(path: &Path) -> Result<()> {
+    let mut line = String::new();
+    std::io::stdin().read_line(&mut line)?;
+    let request =
+        serde_json::from_str(&line).context("this command is only for `hobnob serve sqlite`")?;
+    // rusqlite panics when SQLite has no memory left to hand over a value, and a release build cannot unwind.
+    std::panic::set_hook(Box::new(|panic| {
+        let _ = report(&Outcome::Failed(format!(
+            "The query failed, most likely at the memory limit of {}, and changed nothing ({}).",
+            byte_size(statement::MAX_MEMORY as usize),
+            panic.payload_as_str().unwrap_or("no cause was given")
+        )));
+        std::process::exit(1);
+    }));
+    report(&supervise(path, request)?)
+}
+
+fn report(outcome: &Outcome) -> Result<()> {
+    let mut output = std::io::stdout().lock();
+    serde_json::to_writer(&mut output, outcome)?;
+    Ok(output.flush()?)
+}
+
+fn supervise(path: &Path, request: Request) -> Result<Outcome> {
+    let gate = CommitGate::default();
+    let (sender, events) = mpsc::channel();
+    std::thread::spawn({
+        let sender = sender.clone();
+        move || {
+            let _ = std::io::copy(&mut std::io::stdin(), &mut std::io::sink());
+            let _ = sender.send(Event::InputClosed);
+        }
+    });
+    std::thread::spawn({
+        let path = path.to_owned();
+        let gate = gate.clone();
+        move || {
+            sender
+                .send(Event::StatementEnded(statement::run(
+                    &path, &request, &gate,
+                )))
+                .ok()
+        }
+    });
+    loop {
+        match events.recv()? {
+            Event::StatementEnded(Ok(reply)) => return Ok(Outcome::Finished(reply)),
+            Event::StatementEnded(Err(error)) => return Ok(Outcome::Failed(format!("{error:#}"))),
+            Event::InputClosed => {
+                // A commit that has begun is waited for.
+                if gate.propose(Decision::Stop) == Decision::Stop {
+                    let _ = events.recv_timeout(ROLLBACK_TIME);
+                    return Ok(Outcome::Stopped);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,199 @@
+//! Whether a call may run. docs/security.md has the rules in words.
+//!
+//! [`Gate::permission`] says what holds for a call before anybody is asked, and [`Gate::approve`] asks the
+//! user where that is not enough.
+
+use serde::Serialize;
+
+use super::outcome::Refusal;
+use super::remembered::Remembered;
+use super::tool::Effect;
+use crate::config::Config;
+use crate::config::pattern::ToolNames;
+use crate::conversation::record::Source;
+use crate::event::{Approval, ApprovalRequest, Question, Reporter};
+use crate::mcp::Server;
+use crate::message::ToolCall;
+
+/// Who wants a call made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Caller {
+    Model,
+    /// Typing a call approves it, so only `--deny` can stop it.
+    User,
+    /// A recording, for which nothing that was remembered or configured approves a change.
+    Replay,
+}
+
+/// What holds for a call before anybody is asked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Permission {
+    Denied,
+    /// By `--allow` or `--yes`.
+    Allowed,
+    /// It changes nothing, and sends nothing off this computer.
+    ReadOnly,
+    /// By the server's entry.
+    AutoApproved,
+    Remembered,
+    Asks,
+}
+
+/// Decides on the calls of one caller.
+#[derive(Clone, Copy)]
+pub struct Gate<'a> {
+    pub config: &'a Config,
+    pub reporter: &'a Reporter,
+    pub caller: Caller,
+}
+
+impl Gate<'_> {
+    /// `local_data` is what the conversation holds that may be private.
+    pub fn permission(&self, name: &str, effect: &Effect, local_data: &[Source]) -> Permission {
+        let policy = &self.config.options.policy;
+        let names = names_of(name, effect);
+        if policy.deny.iter().any(|pattern| pattern.denies(names))
+            && !self.is_users_own_read(effect)
+        {
+            return Permission::Denied;
+        }
+        let Some(server) = effect.server().filter(|_| !is_harmless(effect)) else {
+            return Permission::ReadOnly;
+        };
+        if self.caller == Caller::User
+            || policy.allows_all
+            || policy.allow.iter().any(|pattern| pattern.allows(names))
+        {
+            return Permission::Allowed;
+        }
+        if self.caller == Caller::Replay && !effect.is_read_only() {
+            return Permission::Asks;
+        }
+        let is_conditional = server.spec.auto_approves_until_local_data(names.own);
+        if server.spec.auto_approves(names.own)
+            || (is_conditional && foreign_data(server, local_data).is_none())
+        {
+            return Permission::AutoApproved;
+        }
+        match effect {
+            Effect::CallsTool(tool) if Remembered::covers(self.config, tool) => {
+                Permission::Remembered
+            }
+            _ => Permission::Asks,
+        }
+    }
+
+    /// `--deny read_resource` takes the tool from the model. Only a server's denial stops the user's own `read`.
+    fn is_users_own_read(&self, effect: &Effect) -> bool {
+        let Effect::ReadsResource { server, .. } = effect else {
+            return false;
+        };
+        self.caller == Caller::User && !self.config.options.policy.denies_server(server.name())
+    }
+
+    /// Succeeds if the call may run, asking the user where its permission says so.
+    pub async fn approve(
+        &self,
+        call: &ToolCall,
+        effect: &Effect,
+        permission: Permission,
+        local_data: &[Source],
+    ) -> Result<(), Refusal> {
+        match (permission, effect.server()) {
+            (Permission::Denied, _) => Err(Refusal::Denied(call.name.clone())),
+            (Permission::Asks, Some(server)) => self.ask(call, effect, server, local_data).await,
+            _ => Ok(()),
+        }
+    }
+
+    async fn ask(
+        &self,
+        call: &ToolCall,
+        effect: &Effect,
+        server: &Server,
+        local_data: &[Source],
+    ) -> Result<(), Refusal> {
+        let was_approved = server
+            .spec
+            .auto_approves_until_local_data(names_of(&call.name, effect).own);
+        let reason = foreign_data(server, local_data)
+            .filter(|_| was_approved)
+            .map(|source| {
+                format!(
+                    "The conversation holds local data ({source}), which this call could send out."
+                )
+            });
+        if !self.reporter.is_attended() {
+            let name = &call.name;
+            let reason = reason
+                .map(|reason| format!(" {reason}"))
+                .unwrap_or_default();
+            self.reporter.warn(format!("{name} needs approval, and there is no terminal to ask at. Use --allow {name}.{reason}"));
+            return Err(Refusal::Unattended);
+        }
+        let rememberable = match effect {
+            Effect::CallsTool(tool) if self.caller == Caller::Model => Some(tool),
+            _ => None,
+        };
+        let request = ApprovalRequest {
+            server: server.name().into(),
+            call: call.clone(),
+            reason,
+            can_remember: rememberable.is_some(),
+        };
+        match (
+            self.reporter
+                .ask(|reply| Question::Approve { request, reply })
+                .await,
+            rememberable,
+        ) {
+            (None | Some(Approval::No), _) => return Err(Refusal::Declined),
+            (Some(Approval::Always), Some(tool)) => {
+                if let Err(error) = Remembered::add(self.config, tool) {
+                    self.reporter
+                        .warn(format!("The approval holds only this once: {error:#}"));
+                }
+            }
+            (Some(Approval::Once | Approval::Always), _) => {}
+        }
+        Ok(())
+    }
+}
+
+fn names_of<'a>(name: &'a str, effect: &'a Effect) -> ToolNames<'a> {
+    match effect {
+        Effect::CallsTool(tool) => tool.names(),
+        _ => ToolNames {
+            server: effect.server().map(|server| server.name()),
+            ..ToolNames::of_host(name)
+        },
+    }
+}
+
+/// Only a stdio server's hints are believed, since such a server already runs as the user.
+fn is_harmless(effect: &Effect) -> bool {
+    match effect {
+        Effect::None => true,
+        Effect::CallsTool(tool) => {
+            tool.server.spec.is_stdio()
+                && tool.definition.is_read_only()
+                && !tool.definition.is_open_world()
+        }
+        // A URI that the model made up can carry anything out. One that the server lists carries nothing.
+        Effect::ReadsResource { server, uri } => {
+            let offer = server.offer();
+            let is_listed = offer.resources.iter().any(|resource| resource.uri == *uri);
+            let stays_local =
+                server.spec.is_bundled() || offer.tools.iter().all(|tool| !tool.is_open_world());
+            is_listed || (server.spec.is_stdio() && stays_local)
+        }
+    }
+}
+
+/// The first of the conversation's local data that did not come from `server` itself.
+fn foreign_data<'a>(server: &Server, local_data: &'a [Source]) -> Option<&'a Source> {
+    local_data
+        .iter()
+        .find(|source| !matches!(source, Source::Server(name) if name == server.name()))
+}

@@ -1,0 +1,30 @@
+//! What a tool of the host's own has, beyond being a [`Tool`].
+
+use std::sync::Arc;
+
+use crate::config::options::Policy;
+use crate::mcp::catalog::Catalog;
+use crate::tools::tool::Tool;
+
+/// One of the host's own tools.
+pub trait Builtin: Tool {
+    fn name(&self) -> &'static str;
+
+    /// Whether to offer it. Every offered tool makes every request larger.
+    fn is_of_use(&self, situation: Situation) -> bool;
+}
+
+/// What the host's tools are made from.
+pub struct Surroundings<'a> {
+    pub catalog: Arc<Catalog>,
+    pub policy: &'a Policy,
+    pub window: Option<usize>,
+}
+
+/// The state of a conversation, as far as it makes a tool useful.
+#[derive(Clone, Copy)]
+pub struct Situation {
+    /// Whether there are too many tools to offer them all.
+    pub is_searching: bool,
+    pub has_cut_results: bool,
+}

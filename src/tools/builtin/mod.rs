@@ -1,0 +1,25 @@
+//! The tools that the host itself offers, each only while it is of use.
+//!
+//! To add one, write a [`Builtin`] in a file here, and name it in [`NAMES`] and in [`all`].
+
+mod builtin_tool;
+mod find_tools;
+mod read_resource;
+mod read_result;
+
+use std::rc::Rc;
+
+pub use builtin_tool::{Builtin, Situation, Surroundings};
+pub use read_resource::NAME as READ_RESOURCE;
+
+/// No server's tool is offered under one of these.
+pub const NAMES: &[&str] = &[find_tools::NAME, read_resource::NAME, read_result::NAME];
+
+/// Every one, whether or not it is of use now.
+pub fn all(surroundings: &Surroundings) -> Vec<Rc<dyn Builtin>> {
+    vec![
+        Rc::new(find_tools::FindTools::new(surroundings)),
+        Rc::new(read_resource::ReadResource::new(surroundings)),
+        Rc::new(read_result::ReadResult::new(surroundings)),
+    ]
+}

@@ -1,0 +1,389 @@
+//! Taking calls through every step, in order: mend, check, approve, record, call.
+
+use std::collections::HashSet;
+use std::rc::Rc;
+
+use futures::stream::FuturesUnordered;
+use futures::{FutureExt, StreamExt};
+use serde_json::{Map, Value};
+
+use super::approval::{Caller, Gate, Permission};
+use super::mend::mend_arguments;
+use super::outcome::{Outcome, Output, Refusal};
+use super::tool::{Effect, Tool};
+use super::toolset::Toolset;
+use crate::conversation::Conversation;
+use crate::conversation::history::History;
+use crate::conversation::record::{self, Record, Source};
+use crate::event::Event;
+use crate::json::RawJson;
+use crate::llm;
+use crate::mcp::Failure;
+use crate::mcp::catalog::MAX_NAME;
+use crate::message::ToolCall;
+use crate::text::{legal_name, prefix, random_token};
+
+/// Runs the calls of one caller.
+pub struct Executor<'a> {
+    pub gate: Gate<'a>,
+    pub tools: &'a Toolset,
+}
+
+/// A call that has been mended, and has not yet run.
+pub struct PendingCall {
+    /// In a form that any API takes back in the history, whatever was wrong with it.
+    pub call: ToolCall,
+    target: Result<Target, Refusal>,
+}
+
+/// A call's tool, and what the call would reach.
+struct Target {
+    tool: Rc<dyn Tool>,
+    effect: Effect,
+}
+
+/// Follows the calls of one reply as they run.
+pub trait Listener {
+    /// Whether a call should still be made, now that the calls before it have been.
+    fn admits(&mut self, call: &ToolCall) -> bool;
+    /// Takes the outcome of a call. Those that run together finish in any order.
+    fn finish(&mut self, call: &ToolCall, outcome: Outcome, conversation: &mut Conversation);
+}
+
+impl Executor<'_> {
+    /// Mends the calls of one reply, and gives each an id that the history does not have yet.
+    pub fn prepare(&self, calls: Vec<llm::Call>, history: &History) -> Vec<PendingCall> {
+        let mut ids = HashSet::new();
+        let prepare = |mut call: llm::Call| {
+            if call.id.is_empty() || history.knows_call(&call.id) || !ids.insert(call.id.clone()) {
+                call.id = new_id();
+            }
+            let tool = self.tools.find(&call.name);
+            self.pending(call, tool)
+        };
+        calls.into_iter().map(prepare).collect()
+    }
+
+    /// Makes one call, and returns how it ended.
+    pub async fn run_one(
+        &self,
+        name: &str,
+        arguments: Map<String, Value>,
+        conversation: &mut Conversation,
+    ) -> Outcome {
+        let call = llm::Call {
+            id: new_id(),
+            name: name.into(),
+            arguments: Ok(arguments),
+        };
+        let PendingCall { call, target } = self.pending(call, self.tools.find(name));
+        let target = self.clear(&call, target, conversation).await?;
+        self.gate.reporter.status(format!("Running {}", call.name));
+        record_call(&call, &target.effect, conversation);
+        let outcome = target.tool.call(&call, conversation.history()).await;
+        record_outcome(&call, &outcome, conversation);
+        outcome
+    }
+
+    /// Read-only calls run together. Any other waits for all before it, and all after it wait for it.
+    pub async fn run(
+        &self,
+        calls: Vec<PendingCall>,
+        conversation: &mut Conversation,
+        listener: &mut impl Listener,
+    ) {
+        let mut batch = Vec::new();
+        for PendingCall { call, mut target } in calls {
+            let runs_alone = target
+                .as_ref()
+                .is_ok_and(|target| !target.effect.is_read_only());
+            if runs_alone {
+                self.dispatch(std::mem::take(&mut batch), conversation, listener)
+                    .await;
+            }
+            if !listener.admits(&call) {
+                target = Err(Refusal::Repeated);
+            }
+            match self.clear(&call, target, conversation).await {
+                Ok(target) => batch.push((call, target)),
+                Err(refusal) => listener.finish(&call, Err(refusal), conversation),
+            }
+            if runs_alone {
+                self.dispatch(std::mem::take(&mut batch), conversation, listener)
+                    .await;
+            }
+        }
+        self.dispatch(batch, conversation, listener).await;
+    }
+
+    fn pending(&self, call: llm::Call, tool: Result<Rc<dyn Tool>, String>) -> PendingCall {
+        let llm::Call {
+            id,
+            name,
+            mut arguments,
+        } = call;
+        // A recording is sent again exactly as it was sent.
+        if let (Ok(arguments), Ok(tool)) = (&mut arguments, &tool)
+            && self.gate.caller != Caller::Replay
+        {
+            mend_arguments(arguments, &tool.spec().schema);
+        }
+        let fault = arguments.as_ref().err().cloned();
+        let arguments = Value::Object(arguments.unwrap_or_default());
+        let target = tool.map_err(Refusal::Impossible).and_then(|tool| {
+            if let Some(fault) = fault {
+                return Err(Refusal::Unreadable(fault));
+            }
+            if self.gate.caller != Caller::Replay {
+                tool.check(&arguments).map_err(Refusal::Misfit)?;
+            }
+            Ok(Target {
+                effect: tool.effect(&arguments).map_err(Refusal::Impossible)?,
+                tool,
+            })
+        });
+        let name = match &target {
+            Ok(Target {
+                effect: Effect::CallsTool(tool),
+                ..
+            }) => tool.name.clone(),
+            _ => prefix(&legal_name(&name), MAX_NAME).into(),
+        };
+        PendingCall {
+            call: ToolCall {
+                id,
+                name,
+                arguments,
+            },
+            target,
+        }
+    }
+
+    /// Shows a call, and gets its approval.
+    async fn clear(
+        &self,
+        call: &ToolCall,
+        target: Result<Target, Refusal>,
+        conversation: &Conversation,
+    ) -> Result<Target, Refusal> {
+        let local_data = conversation.history().local_data();
+        let effect = target.as_ref().ok().map(|target| &target.effect);
+        let permission = effect.map_or(Permission::Denied, |effect| {
+            self.gate.permission(&call.name, effect, local_data)
+        });
+        if self.gate.caller == Caller::Model {
+            self.gate.reporter.emit(Event::ToolCall {
+                id: call.id.clone(),
+                name: call.name.clone(),
+                server: self
+                    .tools
+                    .catalog
+                    .tool(&call.name)
+                    .ok()
+                    .map(|tool| tool.server.name().into()),
+                arguments: call.arguments.clone(),
+                auto_approved: permission == Permission::AutoApproved,
+            });
+        }
+        let target = target?;
+        if target.effect.server().is_some()
+            && let Some(placeholder) = conversation.unfilled().find_in(&call.arguments)
+        {
+            return Err(Refusal::Placeholder(placeholder.into()));
+        }
+        self.gate
+            .approve(call, &target.effect, permission, local_data)
+            .await?;
+        Ok(target)
+    }
+
+    async fn dispatch(
+        &self,
+        batch: Vec<(ToolCall, Target)>,
+        conversation: &mut Conversation,
+        listener: &mut impl Listener,
+    ) {
+        if batch.is_empty() {
+            return;
+        }
+        let names: Vec<&str> = batch.iter().map(|(call, _)| call.name.as_str()).collect();
+        self.gate
+            .reporter
+            .status(format!("Running {}", names.join(", ")));
+        let mut running = FuturesUnordered::new();
+        for (call, target) in batch {
+            record_call(&call, &target.effect, conversation);
+            running.push(
+                target
+                    .tool
+                    .call(&call, conversation.history())
+                    .map(|outcome| (call, outcome)),
+            );
+        }
+        while let Some((call, outcome)) = running.next().await {
+            record_outcome(&call, &outcome, conversation);
+            listener.finish(&call, outcome, conversation);
+        }
+    }
+}
+
+fn new_id() -> String {
+    format!("call_{}", &random_token()[..24])
+}
+
+/// A change is synced before it is sent, so that no crash can hide that it may have happened.
+fn record_call(call: &ToolCall, effect: &Effect, conversation: &mut Conversation) {
+    if let Some(server) = effect.server().filter(|server| !server.spec.is_public()) {
+        conversation.add_local_data(Source::Server(server.name().into()));
+    }
+    let mut own_name = None;
+    if let Effect::CallsTool(tool) = effect {
+        let offer = tool.server.offer();
+        let definitions = || {
+            offer
+                .tools
+                .iter()
+                .map(|definition| definition.json.clone())
+                .collect()
+        };
+        conversation.add_tools(tool.server.name(), offer.version, definitions);
+        own_name = Some(tool.definition.name.clone());
+    }
+    conversation.append(Record::Call(record::Call {
+        id: call.id.clone(),
+        name: call.name.clone(),
+        server: effect.server().map(|server| server.name().into()),
+        tool: own_name,
+        arguments: call.arguments.clone(),
+        read_only: effect.is_read_only(),
+    }));
+    if !effect.is_read_only() {
+        conversation.sync();
+    }
+}
+
+/// Records whatever a server answered, even an error.
+fn record_outcome(call: &ToolCall, outcome: &Outcome, conversation: &mut Conversation) {
+    let id = call.id.clone();
+    match outcome {
+        Ok(Output::Found { tools, .. }) => conversation.stage(Record::Found {
+            tools: tools.clone(),
+        }),
+        Ok(output) => {
+            if let Some(result) = output.raw() {
+                conversation.append(Record::Result {
+                    id,
+                    result: result.clone(),
+                    error: None,
+                });
+            }
+        }
+        Err(Refusal::Failed { failure, .. }) if matches!(**failure, Failure::Refused(_)) => {
+            conversation.stage(Record::Result {
+                id,
+                result: RawJson::default(),
+                error: Some(failure.to_string()),
+            });
+        }
+        Err(_) => {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::config::Config;
+    use crate::config::options::Options;
+    use crate::config::pattern::Patterns;
+    use crate::event::{Attendance, Reporter};
+    use crate::message::{Message, Part, Role};
+
+    /// Runs `test` with an executor that has only the host's own tools.
+    fn with_executor<T>(
+        options: Options,
+        test: impl FnOnce(Executor, &mut Conversation) -> T,
+    ) -> T {
+        let config = Config::for_tests(options);
+        let (reporter, _updates) = Reporter::channel(Attendance::Unattended);
+        let tools = Toolset::new(Default::default(), &config.options.policy, None);
+        let gate = Gate {
+            config: &config,
+            reporter: &reporter,
+            caller: Caller::Model,
+        };
+        test(
+            Executor {
+                gate,
+                tools: &tools,
+            },
+            &mut Conversation::new(&config, &reporter),
+        )
+    }
+
+    fn outcome(options: Options, name: &str, arguments: Value) -> (Outcome, usize) {
+        with_executor(options, |executor, conversation| {
+            let arguments = arguments.as_object().unwrap().clone();
+            let outcome = executor
+                .run_one(name, arguments, conversation)
+                .now_or_never()
+                .unwrap();
+            let lines = conversation.lines().unwrap();
+            let calls = lines
+                .iter()
+                .filter(|line| matches!(line.record, Record::Call(_)));
+            (outcome, calls.count())
+        })
+    }
+
+    #[test]
+    fn a_call_is_mended_before_it_is_checked_and_recorded() {
+        let outcome = outcome(Options::default(), "find_tools", json!({"query": 7}));
+        assert!(matches!(outcome, (Ok(Output::Found { .. }), 1)));
+    }
+
+    #[test]
+    fn a_call_that_does_not_fit_is_not_recorded_as_sent() {
+        let outcome = outcome(Options::default(), "find_tools", json!({"query": {}}));
+        assert!(matches!(outcome, (Err(Refusal::Misfit(_)), 0)));
+    }
+
+    #[test]
+    fn a_denial_beats_yes_even_for_the_hosts_own_tools() {
+        let mut options = Options::default();
+        options.policy.allows_all = true;
+        options.policy.deny = "find*".parse::<Patterns>().unwrap().0;
+        let outcome = outcome(options, "find_tools", json!({"query": "tea"}));
+        assert!(matches!(outcome, (Err(Refusal::Denied(_)), 0)));
+    }
+
+    #[test]
+    fn every_call_gets_a_legal_name_and_an_id_of_its_own() {
+        with_executor(Options::default(), |executor, conversation| {
+            let earlier = ToolCall {
+                id: "old".into(),
+                name: "f".into(),
+                arguments: json!({}),
+            };
+            conversation.add_message(Message::new(Role::Assistant, vec![Part::Call(earlier)]));
+            let call = |id: &str| llm::Call {
+                id: id.into(),
+                name: "no such!".into(),
+                arguments: Ok(Map::new()),
+            };
+            let pending = executor.prepare(
+                ["new", "new", "old", ""].map(call).into(),
+                conversation.history(),
+            );
+            let ids: HashSet<&str> = pending
+                .iter()
+                .map(|pending| pending.call.id.as_str())
+                .collect();
+            assert!(
+                ids.len() == 4 && ids.contains("new") && !ids.contains("old") && !ids.contains("")
+            );
+            assert_eq!(pending[0].call.name, "no_such_");
+        });
+    }
+}

@@ -1,0 +1,51 @@
+//! A server's tool, as a [`Tool`].
+
+use futures::FutureExt;
+use futures::future::LocalBoxFuture;
+use serde_json::Value;
+
+use super::outcome::{Outcome, Output, Refusal};
+use super::tool::{Effect, Tool};
+use crate::config::profile::{Dialect, MAX_DESCRIPTION};
+use crate::conversation::history::History;
+use crate::llm::{ToolSpec, schema};
+use crate::mcp::catalog::CatalogTool;
+use crate::message::ToolCall;
+use crate::text::shorten;
+
+/// A tool of the catalog.
+pub struct ServerTool(pub CatalogTool);
+
+impl Tool for ServerTool {
+    fn spec(&self) -> ToolSpec {
+        let definition = &self.0.definition;
+        ToolSpec {
+            name: self.0.name.clone(),
+            description: shorten(definition.description(), MAX_DESCRIPTION).into(),
+            schema: schema::adapt(definition.schema(), Dialect::Full),
+        }
+    }
+
+    fn effect(&self, _: &Value) -> Result<Effect, String> {
+        Ok(Effect::CallsTool(self.0.clone()))
+    }
+
+    /// By the server's own schema, and by the adapted one only where that cannot be used.
+    fn check(&self, arguments: &Value) -> Result<(), String> {
+        self.0
+            .definition
+            .check_arguments(arguments, || self.spec().schema)
+    }
+
+    fn call(&self, call: &ToolCall, _: &History) -> LocalBoxFuture<'static, Outcome> {
+        let tool = self.0.clone();
+        let call = call.clone();
+        async move {
+            let result = tool.call(&call.arguments, Some(&call.id)).await;
+            result
+                .map(Output::Tool)
+                .map_err(|failure| Refusal::failed(&tool.server, failure))
+        }
+        .boxed_local()
+    }
+}

@@ -1,0 +1,61 @@
+//! What every tool has, whether a server or the host provides it.
+
+use std::sync::Arc;
+
+use futures::future::LocalBoxFuture;
+use serde_json::Value;
+
+use super::outcome::Outcome;
+use crate::conversation::history::History;
+use crate::llm::ToolSpec;
+use crate::mcp::Server;
+use crate::mcp::catalog::CatalogTool;
+use crate::mcp::check::check_value;
+use crate::message::ToolCall;
+
+/// Something that a model can call.
+pub trait Tool {
+    /// How it is offered. The schema has its references inlined, so arguments can be mended by it too.
+    fn spec(&self) -> ToolSpec;
+
+    /// What a call with these arguments would reach, or why it cannot be made.
+    fn effect(&self, arguments: &Value) -> Result<Effect, String>;
+
+    /// Says how the arguments fail to fit, if they do.
+    fn check(&self, arguments: &Value) -> Result<(), String> {
+        check_value(&self.spec().schema, arguments)
+    }
+
+    /// Starts a call that has been checked and approved. The future borrows nothing, so that several can run
+    /// while their results are added to the history.
+    fn call(&self, call: &ToolCall, history: &History) -> LocalBoxFuture<'static, Outcome>;
+}
+
+/// What a call reaches. It decides the call's approval, its place in the order, and its record.
+#[derive(Clone)]
+pub enum Effect {
+    /// Nothing but the host's own memory.
+    None,
+    CallsTool(CatalogTool),
+    ReadsResource {
+        server: Arc<Server>,
+        uri: String,
+    },
+}
+
+impl Effect {
+    pub fn server(&self) -> Option<&Arc<Server>> {
+        match self {
+            Self::None => None,
+            Self::CallsTool(tool) => Some(&tool.server),
+            Self::ReadsResource { server, .. } => Some(server),
+        }
+    }
+
+    pub fn is_read_only(&self) -> bool {
+        match self {
+            Self::CallsTool(tool) => tool.definition.is_read_only(),
+            Self::None | Self::ReadsResource { .. } => true,
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! All the tools that can be called at one moment, by name.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use super::builtin::{self, Builtin, Surroundings};
+use super::server_tool::ServerTool;
+use super::tool::Tool;
+use crate::config::options::Policy;
+use crate::config::pattern::ToolNames;
+use crate::mcp::catalog::Catalog;
+
+/// The servers' tools and the host's own.
+pub struct Toolset {
+    pub catalog: Arc<Catalog>,
+    builtins: Vec<Rc<dyn Builtin>>,
+}
+
+impl Toolset {
+    /// `window` is the model's, which sets how much a host tool returns at once.
+    pub fn new(catalog: Arc<Catalog>, policy: &Policy, window: Option<usize>) -> Self {
+        let builtins = builtin::all(&Surroundings {
+            catalog: catalog.clone(),
+            policy,
+            window,
+        });
+        Self { catalog, builtins }
+    }
+
+    /// The tool that goes by this name. The error says what may have been meant.
+    pub fn find(&self, name: &str) -> Result<Rc<dyn Tool>, String> {
+        if let Some(builtin) = self.builtins.iter().find(|builtin| builtin.name() == name) {
+            return Ok(builtin.clone());
+        }
+        let tool = self.catalog.tool(name).map_err(|error| error.to_string())?;
+        Ok(Rc::new(ServerTool(tool.clone())))
+    }
+
+    pub fn builtins(&self) -> impl Iterator<Item = &dyn Builtin> {
+        self.builtins.iter().map(Rc::as_ref)
+    }
+
+    /// The names of everything that a pattern could match.
+    pub fn names(&self) -> impl Iterator<Item = ToolNames<'_>> {
+        let ours = self
+            .builtins()
+            .map(|builtin| ToolNames::of_host(builtin.name()));
+        self.catalog
+            .tools
+            .iter()
+            .map(|tool| tool.names())
+            .chain(ours)
+    }
+}

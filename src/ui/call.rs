@@ -1,0 +1,185 @@
+//! Calling a tool and reading a resource for the user: from typed words to arguments, and from the output to
+//! the screen.
+
+use anyhow::{Context, Result, bail};
+use serde_json::{Map, Value};
+
+use super::console::Console;
+use super::screen::{Screen, Stream};
+use super::{form, lists};
+use crate::config::options::Form;
+use crate::error::{Cancelled, Misuse};
+use crate::host::Servers;
+use crate::mcp::catalog::{Catalog, CatalogTool};
+use crate::mcp::content::decode_base64;
+use crate::message::text_of;
+use crate::text::{first_line, suggestion};
+use crate::tools::mend::fill_defaults;
+use crate::tools::{Output, Refusal, ServerTool, Tool};
+
+/// A call as the user typed it.
+#[derive(Default)]
+pub struct TypedCall {
+    /// With none, the user picks one and is asked for each parameter.
+    pub tool: Option<String>,
+    /// Each `NAME=VALUE`. The tool's schema decides the value's type.
+    pub values: Vec<(String, String)>,
+    /// What `--args` gave.
+    pub json: Map<String, Value>,
+}
+
+/// Where the output goes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Destination {
+    /// It is text among other text.
+    Chat,
+    /// It is all that the command prints, and stays exact in a pipe.
+    Stdout,
+}
+
+/// Calls a tool, and prints its result.
+pub async fn tool(
+    console: &mut Console,
+    servers: &mut Servers,
+    typed: TypedCall,
+    destination: Destination,
+) -> Result<()> {
+    console.wait_for(servers.wait()).await?;
+    let catalog = servers.hub().catalog();
+    let tool = match &typed.tool {
+        Some(name) => catalog.tool(name)?,
+        None => pick_tool(console, &catalog).await?,
+    };
+    let arguments = arguments(console, tool, typed).await?;
+    let output = match console
+        .wait_for(servers.call(&tool.name, arguments))
+        .await?
+    {
+        Err(Refusal::Misfit(fault)) => return Err(misuse(tool, &fault)),
+        outcome => outcome?,
+    };
+    print(&mut console.screen, servers, &output, destination);
+    if output.is_error() {
+        bail!("{} returned an error.", tool.name);
+    }
+    Ok(())
+}
+
+/// Reads a resource, and prints it. Binary content goes into a pipe as its bytes.
+pub async fn resource(
+    console: &mut Console,
+    servers: &mut Servers,
+    uri: &str,
+    server: Option<&str>,
+    destination: Destination,
+) -> Result<()> {
+    console.wait_for(servers.wait()).await?;
+    let output = console
+        .wait_for(servers.read(uri, server))
+        .await?
+        .with_context(|| format!("cannot read {uri}"))?;
+    let screen = &mut console.screen;
+    let wants_bytes = destination == Destination::Stdout
+        && servers.config().options.output.form == Form::Text
+        && !screen.is_terminal(Stream::Out);
+    if wants_bytes
+        && let Output::Resource(result) = &output
+        && let [only] = &result.contents().collect::<Vec<_>>()[..]
+        && only["blob"].is_string()
+    {
+        screen.write(
+            Stream::Out,
+            &decode_base64(&only["blob"]).context("the resource is not valid base64")?,
+        );
+    } else {
+        print(screen, servers, &output, destination);
+    }
+    Ok(())
+}
+
+fn print(screen: &mut Screen, servers: &Servers, output: &Output, destination: Destination) {
+    if let Some(raw) = output
+        .raw()
+        .filter(|_| servers.config().options.output.form == Form::Json)
+    {
+        return screen.json_text(&raw.pretty());
+    }
+    let text = text_of(&output.parts(&servers.file_store()));
+    match destination {
+        Destination::Chat => screen.print(&text),
+        Destination::Stdout => screen.data(&text),
+    }
+}
+
+fn misuse(tool: &CatalogTool, fault: &str) -> anyhow::Error {
+    Misuse::error(format!(
+        "{fault}\nUse it as: {} {}",
+        tool.name,
+        lists::parameters(&tool.definition)
+    ))
+}
+
+async fn pick_tool<'a>(console: &mut Console, catalog: &'a Catalog) -> Result<&'a CatalogTool> {
+    if !console.reporter.is_attended() || catalog.tools.is_empty() {
+        return Err(Misuse::error(
+            "name a tool to call. `hobnob tools` lists them.",
+        ));
+    }
+    let label = |tool: &CatalogTool| {
+        format!(
+            "{} {}",
+            tool.name,
+            first_line(tool.definition.description())
+        )
+    };
+    let labels: Vec<String> = catalog.tools.iter().map(label).collect();
+    let index = console
+        .ask(async |asker| asker.pick("Tool:", &labels).await)
+        .await?;
+    Ok(&catalog.tools[index.ok_or(Cancelled)?])
+}
+
+/// A user at a terminal is asked for the required parameters that are missing, and for all if none was given.
+async fn arguments(
+    console: &mut Console,
+    tool: &CatalogTool,
+    typed: TypedCall,
+) -> Result<Map<String, Value>> {
+    let schema = ServerTool(tool.clone()).spec().schema;
+    let mut arguments = typed.json;
+    for (name, text) in typed.values {
+        let value = typed_value(&name, &text, &schema).map_err(|fault| misuse(tool, &fault))?;
+        arguments.insert(name, value);
+    }
+    let has_none = arguments.is_empty();
+    fill_defaults(&mut arguments, &schema);
+
+    let is_lacking = |field: &form::Field| field.is_required && !arguments.contains_key(field.name);
+    let asks_for_all =
+        typed.tool.is_none() || (has_none && form::fields(&schema).any(|field| is_lacking(&field)));
+    let is_wanted = |field: &form::Field| asks_for_all || is_lacking(field);
+    if console.reporter.is_attended() && form::fields(&schema).any(|field| is_wanted(&field)) {
+        let asked = console
+            .ask(async |asker| asker.fill(&schema, is_wanted).await)
+            .await?;
+        arguments.extend(asked.ok_or(Cancelled)?);
+    }
+    Ok(arguments)
+}
+
+fn typed_value(name: &str, text: &str, schema: &Value) -> Result<Value, String> {
+    let takes_others = schema
+        .get("additionalProperties")
+        .is_some_and(|others| *others != false);
+    let property = match schema["properties"].get(name) {
+        Some(property) => property,
+        None if takes_others || form::fields(schema).next().is_none() => {
+            &schema["additionalProperties"]
+        }
+        None => {
+            let hint = suggestion(name, form::fields(schema).map(|field| field.name));
+            return Err(format!("there is no parameter {name}.{hint}"));
+        }
+    };
+    form::coerce(text, property).map_err(|fault| format!("{name}: {fault}"))
+}

@@ -1,0 +1,39 @@
+//! What a command works with.
+
+use anyhow::Result;
+
+use crate::host::Host;
+use crate::ui::console::Console;
+use crate::ui::lists::{self, List};
+
+/// A chat that is going on.
+pub struct Chat<'a> {
+    pub console: &'a mut Console,
+    pub host: &'a mut Host,
+    pub input: Input,
+}
+
+/// Where its lines come from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Input {
+    Terminal,
+    Pipe,
+}
+
+/// A command's arguments fit none of its forms. The user is then shown its usage.
+#[derive(Debug, thiserror::Error)]
+#[error("wrong usage")]
+pub struct WrongUsage;
+
+impl Chat<'_> {
+    pub async fn wait_for_servers(&mut self) -> Result<()> {
+        self.console.wait_for(self.host.servers_mut().wait()).await
+    }
+
+    /// Prints a list, once the servers are ready.
+    pub async fn list(&mut self, list: List<'_>) -> Result<()> {
+        self.wait_for_servers().await?;
+        lists::show(&mut self.console.screen, self.host.servers(), list);
+        Ok(())
+    }
+}

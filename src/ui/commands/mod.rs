@@ -1,0 +1,164 @@
+//! The slash commands. [`COMMANDS`] is the one table from which help, dispatch and completion are made.
+//!
+//! To add a command, write its function in one of the files here, and give it a row.
+
+mod chat;
+mod conversation;
+mod model;
+mod servers;
+
+use anyhow::{Result, bail};
+use futures::FutureExt;
+use futures::future::LocalBoxFuture;
+
+use super::screen::{DIM, PLAIN, Stream};
+use super::{prompts, words};
+pub use chat::{Chat, Input, WrongUsage};
+
+/// One row of the table.
+pub struct Command {
+    pub name: &'static str,
+    /// Its arguments, as `/help` and the grey hint show them.
+    pub usage: &'static str,
+    about: &'static str,
+    /// What Tab offers for each argument in turn.
+    pub arguments: &'static [Argument],
+    run: Handler,
+}
+
+/// What an argument is, for completion.
+#[derive(Clone, Copy)]
+pub enum Argument {
+    OneOf(&'static [&'static str]),
+    Server,
+    /// A tool, and then any number of its parameters.
+    ToolCall,
+    Resource,
+    Model,
+    Conversation,
+}
+
+type Handler = for<'a> fn(&'a mut Chat, &'a [&'a str]) -> LocalBoxFuture<'a, Result<()>>;
+
+/// A row whose handler is `async fn(&mut Chat, &[&str]) -> Result<()>`.
+macro_rules! command {
+    ($name:literal, $usage:literal, $about:literal, $handler:path $(, $argument:expr)*) => {
+        Command {
+            name: $name,
+            usage: $usage,
+            about: $about,
+            arguments: &[$($argument),*],
+            run: |chat, arguments| $handler(chat, arguments).boxed_local(),
+        }
+    };
+}
+
+#[rustfmt::skip]
+pub const COMMANDS: &[Command] = &[
+    command!("help", "", "Show this list", help),
+    command!("tools", "", "List the tools", servers::tools),
+    command!("call", "[TOOL] [name=value]...", "Call a tool yourself", servers::call, Argument::ToolCall),
+    command!("resources", "[URI]", "List the resources, or show one", servers::resources, Argument::Resource),
+    command!("prompts", "", "List the prompts, each of which is a command too", list_prompts),
+    command!("servers", "[on|off NAME]", "List the servers, or turn one on or off", servers::servers,
+        Argument::OneOf(&["on", "off"]), Argument::Server),
+    command!("reload", "[NAME]", "Apply a changed config, or restart a server", servers::reload, Argument::Server),
+    command!("logs", "SERVER [--frames]", "Show a server's stderr, or its JSON-RPC frames", servers::logs,
+        Argument::Server, Argument::OneOf(&["--frames"])),
+    command!("login", "SERVER", "Log in to a remote server", servers::login, Argument::Server),
+    command!("model", "[NAME]", "List the models, or switch to one", model::model, Argument::Model),
+    command!("system", "[edit]", "Show the system prompt, or edit it", model::system, Argument::OneOf(&["edit"])),
+    command!("messages", "", "Print the history as JSON", conversation::messages),
+    command!("trace", "", "Show each request and call, with its time", conversation::trace),
+    command!("usage", "", "Show the tokens used", model::usage),
+    command!("compact", "", "Replace the history by a summary", conversation::compact),
+    command!("undo", "", "Take back the last turn", conversation::undo),
+    command!("retry", "", "Ask the last question again", conversation::retry),
+    command!("clear", "", "Start a new conversation", conversation::clear),
+    command!("resume", "[ID]", "Go on with a saved conversation", conversation::resume, Argument::Conversation),
+    command!("exit", "", "Leave, as exit, quit and Ctrl-D do", exit),
+];
+
+const KEYS: &str = "@path attaches a file and @URI a resource. Tab completes, Ctrl-R searches earlier input, Alt-Enter \
+    adds a line, and Ctrl-C cancels. // starts a message with a slash.";
+
+pub fn find(name: &str) -> Option<&'static Command> {
+    COMMANDS.iter().find(|command| command.name == name)
+}
+
+/// The names that a server's prompt cannot have as a command.
+pub fn names() -> Vec<&'static str> {
+    COMMANDS
+        .iter()
+        .map(|command| command.name)
+        .chain(["quit"])
+        .collect()
+}
+
+/// Runs what follows the slash: one of the table, or else a server's prompt.
+pub async fn run(chat: &mut Chat<'_>, line: &str) -> Result<()> {
+    let words = words::split(line)?;
+    let words: Vec<&str> = words.iter().map(String::as_str).collect();
+    let (name, arguments) = match &words[..] {
+        [] | ["?"] => ("help", &[][..]),
+        [name, arguments @ ..] => (*name, arguments),
+    };
+    let Some(command) = find(name) else {
+        let request = prompts::request(
+            chat.console,
+            chat.host.servers_mut(),
+            line,
+            &names(),
+            &names(),
+        )
+        .await?;
+        return chat
+            .console
+            .drive(chat.host.ask(request, &[]))
+            .await
+            .map(drop);
+    };
+    let outcome = if command.usage.is_empty() && !arguments.is_empty() {
+        Err(WrongUsage.into())
+    } else {
+        (command.run)(chat, arguments).await
+    };
+    match outcome {
+        Err(error) if error.is::<WrongUsage>() => bail!("use it as /{name} {}", command.usage),
+        outcome => outcome,
+    }
+}
+
+async fn help(chat: &mut Chat<'_>, _: &[&str]) -> Result<()> {
+    /// On a narrower screen the description goes beneath the command.
+    const TWO_COLUMNS: usize = 64;
+    let screen = &mut chat.console.screen;
+    let is_narrow = screen
+        .layout(Stream::Out)
+        .width
+        .is_some_and(|width| width < TWO_COLUMNS);
+    for Command {
+        name, usage, about, ..
+    } in COMMANDS
+    {
+        let form = format!("/{name} {usage}");
+        if is_narrow {
+            screen.say(&form);
+            screen.show(Stream::Out, DIM, "  ", about);
+        } else {
+            screen.show(Stream::Out, PLAIN, &format!("{form:<30}"), about);
+        }
+    }
+    screen.say(&format!("\n{KEYS}"));
+    Ok(())
+}
+
+async fn list_prompts(chat: &mut Chat<'_>, _: &[&str]) -> Result<()> {
+    chat.list(super::lists::List::Prompts { taken: &names() })
+        .await
+}
+
+/// The loop that reads lines takes this one itself. The row is for help and completion.
+async fn exit(_: &mut Chat<'_>, _: &[&str]) -> Result<()> {
+    Ok(())
+}

@@ -1,0 +1,139 @@
+//! The commands about servers and what they offer.
+
+use anyhow::{Context, Result, bail};
+
+use super::chat::{Chat, Input, WrongUsage};
+use crate::foreign;
+use crate::ui::call::{self, Destination, TypedCall};
+use crate::ui::lists::{self, List};
+
+/// The lines of a server's stderr that `/logs` shows.
+const LOG_LINES: usize = 200;
+
+pub async fn tools(chat: &mut Chat<'_>, _: &[&str]) -> Result<()> {
+    chat.list(List::Tools).await
+}
+
+pub async fn call(chat: &mut Chat<'_>, arguments: &[&str]) -> Result<()> {
+    let mut typed = TypedCall::default();
+    let mut words = arguments.iter().copied();
+    while let Some(word) = words.next() {
+        let json = if word == "--args" {
+            Some(words.next().ok_or(WrongUsage)?)
+        } else {
+            word.strip_prefix("--args=")
+        };
+        match (json, word.split_once('=')) {
+            (Some(json), _) => {
+                typed.json = serde_json::from_str(json).context("--args takes one JSON object")?
+            }
+            (None, _) if typed.tool.is_none() => typed.tool = Some(word.into()),
+            (None, Some((name, value))) => typed.values.push((name.into(), value.into())),
+            (None, None) => bail!("'{word}' is not an argument: expected NAME=VALUE"),
+        }
+    }
+    call::tool(
+        chat.console,
+        chat.host.servers_mut(),
+        typed,
+        Destination::Chat,
+    )
+    .await
+}
+
+pub async fn resources(chat: &mut Chat<'_>, arguments: &[&str]) -> Result<()> {
+    match arguments {
+        [] => chat.list(List::Resources).await,
+        [uri] => {
+            call::resource(
+                chat.console,
+                chat.host.servers_mut(),
+                uri,
+                None,
+                Destination::Chat,
+            )
+            .await
+        }
+        _ => bail!(WrongUsage),
+    }
+}
+
+pub async fn servers(chat: &mut Chat<'_>, arguments: &[&str]) -> Result<()> {
+    let list = match *arguments {
+        [] => {
+            wait_unless_watched(chat).await?;
+            List::Servers
+        }
+        ["on", name] | [name, "on"] => {
+            chat.console
+                .drive(chat.host.servers_mut().turn_on(name))
+                .await?;
+            List::Server(name)
+        }
+        ["off", name] | [name, "off"] => {
+            chat.host.servers().turn_off(name)?;
+            List::Server(name)
+        }
+        _ => bail!(WrongUsage),
+    };
+    lists::show(&mut chat.console.screen, chat.host.servers(), list);
+    Ok(())
+}
+
+pub async fn reload(chat: &mut Chat<'_>, arguments: &[&str]) -> Result<()> {
+    let (restarted, list) = match *arguments {
+        [] => (None, List::Servers),
+        [name] => (Some(name), List::Server(name)),
+        _ => bail!(WrongUsage),
+    };
+    chat.console
+        .drive(chat.host.servers_mut().reload(restarted))
+        .await?;
+    lists::show(&mut chat.console.screen, chat.host.servers(), list);
+    Ok(())
+}
+
+pub async fn logs(chat: &mut Chat<'_>, arguments: &[&str]) -> Result<()> {
+    let (name, wants_frames) = match *arguments {
+        [name] => (name, false),
+        [name, "--frames"] | ["--frames", name] => (name, true),
+        _ => bail!(WrongUsage),
+    };
+    let server = chat.host.servers().hub().server(name)?;
+    wait_unless_watched(chat).await?;
+    let lines = if wants_frames {
+        server.wire.frames.last(usize::MAX)
+    } else {
+        server.wire.stderr.last(LOG_LINES)
+    };
+    let screen = &mut chat.console.screen;
+    if lines.is_empty() {
+        screen.hint(&format!(
+            "{name} has printed nothing. `/logs {name} --frames` shows its messages."
+        ));
+        return Ok(());
+    }
+    let text = screen.secrets.mask(&lines.join("\n")).into_owned();
+    screen.print(&if wants_frames {
+        foreign::escape(&text)
+    } else {
+        text
+    });
+    Ok(())
+}
+
+pub async fn login(chat: &mut Chat<'_>, arguments: &[&str]) -> Result<()> {
+    let [name] = arguments else { bail!(WrongUsage) };
+    chat.console.drive(chat.host.servers().login(name)).await?;
+    chat.console.screen.say(&format!("Logged in to {name}."));
+    Ok(())
+}
+
+/// At the prompt, these commands are how one sees who is still starting, and why.
+async fn wait_unless_watched(chat: &mut Chat<'_>) -> Result<()> {
+    if chat.input == Input::Pipe {
+        chat.wait_for_servers().await
+    } else {
+        Ok(())
+    }
+}

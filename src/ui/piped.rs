@@ -1,0 +1,51 @@
+//! Reading standard input when it is not a terminal. Each read is on an ordinary thread, so that one which
+//! is blocked does not hold up the exit.
+
+use std::io::{self, BufRead, Read};
+
+use anyhow::{Context, Result, bail};
+use tokio::sync::mpsc;
+
+use crate::agent::input::MAX_ATTACHMENT;
+use crate::files::{self, Text};
+
+const NAME: &str = "standard input";
+
+/// All of it.
+pub async fn bytes() -> Result<Vec<u8>> {
+    tokio::task::spawn_blocking(|| files::read_bounded(io::stdin(), MAX_ATTACHMENT, NAME)).await?
+}
+
+/// Its lines. The next is read only when one has been taken.
+pub fn lines() -> mpsc::Receiver<Result<Text>> {
+    let (lines, receiver) = mpsc::channel(1);
+    std::thread::spawn(move || {
+        let decoded = encoding_rs_io::DecodeReaderBytesBuilder::new()
+            .utf8_passthru(true)
+            .strip_bom(true)
+            .build(io::stdin());
+        let mut input = io::BufReader::new(decoded);
+        while let Some(line) = read_line(&mut input).transpose() {
+            let is_fatal = line.is_err();
+            if lines.blocking_send(line).is_err() || is_fatal {
+                break;
+            }
+        }
+    });
+    receiver
+}
+
+fn read_line(input: &mut impl BufRead) -> Result<Option<Text>> {
+    let mut line = Vec::new();
+    match input
+        .take(MAX_ATTACHMENT as u64 + 1)
+        .read_until(b'\n', &mut line)
+        .context("cannot read standard input")?
+    {
+        0 => Ok(None),
+        length if length > MAX_ATTACHMENT => {
+            bail!("a line of standard input is longer than the limit of 8 MiB")
+        }
+        _ => files::decode(&line, "a line of standard input").map(Some),
+    }
+}

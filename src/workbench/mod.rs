@@ -1,0 +1,3 @@
+//! The commands for the author of a server.
+
+pub mod replay;

@@ -1,0 +1,100 @@
+//! Which calls run without a question.
+
+use crate::support::*;
+
+/// Runs a turn in which the model calls `name` once.
+fn ask_for(desk: &mut Desk, name: &str, options: &[&str]) -> desk::Run {
+    let _model = desk.script([call(&[(name, json!({}))]), say("Done.")]);
+    desk.run(&[&["ask", "go"], options].concat())
+}
+
+#[test]
+fn a_pattern_does_not_allow_by_the_servers_name() {
+    let mut desk = Desk::new();
+    desk.servers(json!({"listmonk": desk.server(json!({}))}));
+    ask_for(&mut desk, "erase", &["--allow", "list*"])
+        .exits(4)
+        .says("matches no tool");
+    assert!(desk.called().is_empty());
+    ask_for(&mut desk, "erase", &["--allow", "listmonk:er*"]).exits(0);
+    assert_eq!(desk.called(), ["erase"]);
+}
+
+#[test]
+fn every_form_of_denial_denies() {
+    for pattern in ["a", "a:*", "a:erase", "a__erase", "echo,erase"] {
+        let mut desk = Desk::with_server(json!({}));
+        ask_for(&mut desk, "erase", &["--yes", "--deny", pattern]).exits(0);
+        assert!(desk.called().is_empty(), "{pattern}");
+    }
+}
+
+#[test]
+fn a_servers_denial_covers_its_resources() {
+    let mut desk = Desk::with_server(json!({}));
+    let _model = desk.script([
+        call(&[("read_resource", json!({"uri": "notes://index"}))]),
+        say("Done."),
+    ]);
+    desk.ok(&["ask", "go", "--deny", "a"]);
+    assert!(desk.received("resources/read").is_empty());
+}
+
+#[test]
+fn a_tool_that_does_not_say_it_stays_local_asks() {
+    let fetch = json!({"name": "fetch", "inputSchema": {}, "annotations": {"readOnlyHint": true}});
+    let mut desk = Desk::with_server(json!({"tools": [fetch]}));
+    let run = ask_for(&mut desk, "fetch", &["--json"]).exits(4);
+    assert_eq!(
+        parse(run.out.lines().last().unwrap())["incomplete"],
+        "approval_needed"
+    );
+    assert!(desk.called().is_empty());
+}
+
+fn desk_with_public_search() -> Desk {
+    let mut desk = Desk::new();
+    let mut web =
+        desk.server(json!({"only": true, "tools": [{"name": "search", "inputSchema": {}}]}));
+    web["autoApproveUntilLocalData"] = json!(["search"]);
+    desk.servers(json!({"a": desk.server(json!({})), "web": web, "time": bundled(&["time"])}));
+    desk
+}
+
+#[test]
+fn a_conditional_approval_ends_with_a_local_result_even_across_a_resume() {
+    let mut desk = desk_with_public_search();
+    ask_for(&mut desk, "get_current_time", &[]).exits(0);
+    ask_for(&mut desk, "search", &["--continue"]).exits(0);
+    ask_for(&mut desk, "echo", &["--continue"]).exits(0);
+    ask_for(&mut desk, "search", &["--continue"])
+        .exits(4)
+        .says("what the server a returned");
+    assert_eq!(desk.called(), ["search", "echo"]);
+}
+
+#[test]
+fn a_conditional_approval_ends_with_an_attachment() {
+    let mut desk = desk_with_public_search();
+    desk.write("pay.csv", "ada,100");
+    ask_for(&mut desk, "search", &["@pay.csv"])
+        .exits(4)
+        .says("an attachment");
+}
+
+#[cfg(unix)]
+#[test]
+fn always_lapses_with_the_target_and_not_with_a_token() {
+    let mut desk = Desk::new();
+    let mut server = desk.server(json!({}));
+    server["env"] = json!({"DATABASE_URL": "${DB}", "API_TOKEN": "${TOKEN}"});
+    desk.servers(json!({"a": server}))
+        .set("DB", "postgres://dev/x")
+        .set("TOKEN", "one");
+    let _model = desk.script([call(&[("erase", json!({}))]), say("Done.")]);
+    Terminal::open(&desk, &["ask", "go"])
+        .answer(crate::terminal::APPROVAL, "a")
+        .status();
+    ask_for(desk.set("TOKEN", "two"), "erase", &[]).exits(0);
+    ask_for(desk.set("DB", "postgres://prod/x"), "erase", &[]).exits(4);
+}

@@ -1,0 +1,113 @@
+//! The client that the official conformance suite runs: hobnob's own connection and OAuth code, with a user
+//! who agrees to everything. It does the same in every scenario.
+
+use anyhow::{Context, Result};
+use hobnob::config::Config;
+use hobnob::config::definition::OAuth;
+use hobnob::config::options::Options;
+use hobnob::config::server::ServerSpec;
+use hobnob::config::variables::Variables;
+use hobnob::event::{Attendance, FormAnswer, Question, Reporter, Update};
+use hobnob::mcp::Hub;
+use serde_json::{Value, json};
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<()> {
+    let url = std::env::args()
+        .nth(1)
+        .context("usage: conformance URL")?
+        .parse()?;
+    let context: Value =
+        std::env::var("MCP_CONFORMANCE_CONTEXT").map_or(Ok(Value::Null), |text| text.parse())?;
+    let oauth = OAuth {
+        client_id: context["client_id"].as_str().map(String::from),
+        client_secret: context["client_secret"].as_str().map(String::from),
+        client_metadata_url: Some("https://conformance-test.local/client-metadata.json".into()),
+        ..OAuth::default()
+    };
+    let home = tempfile::tempdir()?;
+    let mut config = Config::without_dotenv(Options::default(), Variables::from_process())?;
+    (config.folders.data, config.folders.cache) = (home.path().into(), home.path().into());
+
+    let (reporter, mut updates) = Reporter::channel(Attendance::Attended);
+    tokio::spawn(async move {
+        while let Some(update) = updates.recv().await {
+            if let Update::Question(question) = update {
+                agree(question).await;
+            }
+        }
+    });
+    let hub = Hub::new(&config, reporter, Default::default(), &[]);
+    hub.apply(vec![ServerSpec::at(url, oauth)]);
+    use_everything(&hub, &context).await;
+    hub.close().await;
+    Ok(())
+}
+
+/// Failures are the suite's to judge: some scenarios expect them.
+async fn use_everything(hub: &Hub, context: &Value) {
+    let server = hub.servers().remove(0);
+    server.started().await;
+    let catalog = hub.refresh().await;
+    let all = || {
+        catalog
+            .tools
+            .iter()
+            .map(|entry| json!({"name": entry.name, "arguments": fill(entry.definition.schema())}))
+            .collect()
+    };
+    for call in context["toolCalls"].as_array().cloned().unwrap_or_else(all) {
+        if let Ok(entry) = catalog.tool(call["name"].as_str().unwrap_or_default()) {
+            let _ = entry.call(&call["arguments"], None).await;
+        }
+    }
+    for (_, resource) in catalog
+        .resources()
+        .filter(|(_, resource)| !resource.is_template)
+    {
+        let _ = server.read(&resource.uri).await;
+    }
+    for prompt in &server.offer().prompts {
+        let _ = server.prompt(&prompt.name, Vec::new()).await;
+    }
+}
+
+/// Each property's default or, for a required one, any value of its type.
+fn fill(schema: &Value) -> Value {
+    let is_required = |name: &str| {
+        schema["required"]
+            .as_array()
+            .is_some_and(|names| names.contains(&name.into()))
+    };
+    let fields = schema["properties"]
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter_map(|(name, property)| {
+            let any = match property["type"].as_str() {
+                Some("number" | "integer") => json!(1),
+                Some("boolean") => json!(true),
+                _ => json!("text"),
+            };
+            Some((
+                name,
+                property
+                    .get("default")
+                    .cloned()
+                    .or(is_required(name).then_some(any))?,
+            ))
+        });
+    fields.collect()
+}
+
+async fn agree(question: Question) {
+    match question {
+        Question::Confirm { reply, .. } => _ = reply.send(true),
+        Question::Form { schema, reply, .. } => {
+            _ = reply.send(FormAnswer::Accept(Some(fill(&schema))))
+        }
+        // As a browser would, it follows the redirect to the loopback callback.
+        Question::Authorize { url, .. } => _ = reqwest::get(url).await,
+        _ => {}
+    }
+}
