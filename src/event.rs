@@ -25,6 +25,10 @@ pub enum Event {
         name: String,
         bytes: usize,
     },
+    /// A message that the user sent during the turn has gone into it.
+    Steered {
+        text: String,
+    },
     Reasoning {
         text: String,
     },
@@ -46,6 +50,11 @@ pub enum Event {
         server: Option<String>,
         arguments: Value,
         auto_approved: bool,
+        /// What `/show` takes.
+        number: usize,
+        /// Whether a question follows, which shows the call itself.
+        #[serde(skip)]
+        is_asked_about: bool,
     },
     Progress {
         /// The call that it belongs to. Reading a resource or a prompt has none.
@@ -60,6 +69,7 @@ pub enum Event {
         name: String,
         text: String,
         is_error: bool,
+        number: usize,
     },
     Frame {
         server: String,
@@ -175,16 +185,24 @@ pub struct ApprovalRequest {
     pub call: ToolCall,
     /// Why it is asked for, where that would surprise the user.
     pub reason: Option<String>,
-    /// Whether "always" is among the answers.
+    pub is_destructive: bool,
+    /// The later calls of the same reply that need approval too.
+    pub waiting: Vec<ToolCall>,
+    /// Whether the answers include those that outlast this reply.
     pub can_remember: bool,
 }
 
 /// The answer to an [`ApprovalRequest`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Approval {
     Once,
+    /// This call, and those that are waiting.
+    Batch,
+    Conversation,
     Always,
-    No,
+    No {
+        reason: Option<String>,
+    },
 }
 
 /// The answer to a server's form, or to its wish that a page be opened.

@@ -18,10 +18,10 @@ const MAX_PARSED: usize = 1 << 20;
 
 /// One JSON value, on one line. Clones share the bytes.
 #[derive(Clone, Debug)]
-pub struct RawJson(Arc<Shared>);
+pub struct RawJson(Arc<Stored>);
 
 #[derive(Debug)]
-struct Shared {
+struct Stored {
     json: Box<RawValue>,
     hash: OnceLock<[u8; 32]>,
 }
@@ -48,7 +48,7 @@ impl RawJson {
     }
 
     fn holding(json: Box<RawValue>) -> Self {
-        Self(Arc::new(Shared {
+        Self(Arc::new(Stored {
             json,
             hash: OnceLock::new(),
         }))

@@ -21,6 +21,7 @@ pub mod platform;
 mod search;
 mod servers;
 mod sse;
+mod sync;
 mod tail;
 mod text;
 mod tools;

@@ -1,11 +1,12 @@
 //! The last lines of a child's output, in bounded memory however much it prints.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::task::JoinHandle;
 
+use crate::sync::Locked;
 use crate::text::shorten;
 
 const MAX_LINES: usize = 500;
@@ -46,7 +47,7 @@ impl Lines {
 
 impl Tail {
     fn lines(&self) -> MutexGuard<'_, Lines> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.locked()
     }
 
     pub fn push(&self, line: &str) {

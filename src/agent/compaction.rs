@@ -95,20 +95,20 @@ impl Compactor<'_> {
     }
 
     /// Compacts if the next request is over its budget. Returns whether it was.
-    pub async fn fit(&mut self, preamble: &Preamble) -> Result<bool> {
+    pub async fn fit(&mut self, preamble: &Preamble) -> bool {
         let Some(budget) = self.window().map(|window| self.budget(window)) else {
-            return Ok(false);
+            return false;
         };
         if self.size(preamble) <= budget.0 {
-            return Ok(false);
+            return false;
         }
         self.compact(budget, preamble).await;
         self.warn_if_over_window(preamble);
-        Ok(true)
+        true
     }
 
     /// Compacts after an overflow. Returns whether the next request will be smaller.
-    pub async fn shrink(&mut self, preamble: &Preamble, window: Option<usize>) -> Result<bool> {
+    pub async fn shrink(&mut self, preamble: &Preamble, window: Option<usize>) -> bool {
         let before = self.guess(preamble);
         let budget = match window {
             Some(window) => self.budget(window),
@@ -116,7 +116,7 @@ impl Compactor<'_> {
             None => Budget(self.corrected(before) * 2 / 3),
         };
         self.compact(budget, preamble).await;
-        Ok(self.guess(preamble) < before)
+        self.guess(preamble) < before
     }
 
     pub fn warn_if_over_window(&mut self, preamble: &Preamble) {
@@ -129,7 +129,7 @@ impl Compactor<'_> {
     }
 
     /// A summary takes the place of everything so far.
-    pub async fn summarise_all(&mut self) -> Result<()> {
+    pub async fn summarise_all(&mut self, keep: &str) -> Result<()> {
         let all = self.history().summarised()..self.history().len();
         if all.is_empty() {
             bail!("there is nothing to compact.");
@@ -137,7 +137,7 @@ impl Compactor<'_> {
         let budget = self
             .window()
             .map_or(Budget(ASSUMED_BUDGET), |window| self.budget(window));
-        self.summarise(all.clone(), budget).await?;
+        self.summarise(all.clone(), budget, keep).await?;
         self.state.conversation.sync();
         self.setup.reporter.notice(format!(
             "Compacted: summarised {}.",
@@ -153,12 +153,16 @@ impl Compactor<'_> {
             steps.push("shortened old results".to_owned());
         }
         if self.size(preamble) > budget.goal()
+            && !self.state.has_summary_failed
             && let Some(old) = self.worth_summarising(budget)
         {
-            match self.summarise(old.clone(), budget).await {
+            match self.summarise(old.clone(), budget, "").await {
                 Ok(()) => steps.push(format!("summarised {}", count(old.len(), "message"))),
                 // The request may still get through, and failing here would block every later turn too.
-                Err(error) => self.setup.reporter.warn(format!("{error:#}")),
+                Err(error) => {
+                    self.state.has_summary_failed = true;
+                    self.setup.reporter.warn(format!("{error:#}"));
+                }
             }
         }
         if self.cut_latest_results(budget, preamble) {
@@ -233,11 +237,17 @@ impl Compactor<'_> {
     }
 
     /// Nothing changes unless the whole summary succeeds.
-    async fn summarise(&mut self, messages: Range<usize>, budget: Budget) -> Result<()> {
+    async fn summarise(
+        &mut self,
+        messages: Range<usize>,
+        budget: Budget,
+        keep: &str,
+    ) -> Result<()> {
         const SAMPLE: usize = 1_000;
         let summariser = Summariser {
             budget: budget.0 * SAMPLE / self.corrected(SAMPLE).max(1),
             window: self.window(),
+            keep,
             requester: Requester {
                 model: self.model,
                 conversation: &mut self.state.conversation,

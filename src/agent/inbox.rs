@@ -1,15 +1,17 @@
 //! How a running turn is reached from outside.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use tokio::sync::Notify;
 
+use crate::sync::Locked;
+
 /// Takes what the user says while a turn runs. Clones reach the same agent.
 #[derive(Clone, Default)]
-pub struct Inbox(Arc<Shared>);
+pub struct Inbox(Arc<Queue>);
 
 #[derive(Default)]
-struct Shared {
+struct Queue {
     steering: Mutex<Vec<String>>,
     cancellation: Notify,
 }
@@ -30,8 +32,21 @@ impl Inbox {
         std::mem::take(&mut self.steering())
     }
 
+    /// The queued messages, oldest first.
+    pub fn queued(&self) -> Vec<String> {
+        self.steering().clone()
+    }
+
+    /// Removes the oldest message, once it is in the history. Until then a cancellation leaves it queued.
+    pub(super) fn mark_delivered(&self) {
+        let mut steering = self.steering();
+        if !steering.is_empty() {
+            steering.remove(0);
+        }
+    }
+
     /// Runs `work` unless it is cancelled first.
-    pub(super) async fn until_cancelled<T>(
+    pub async fn until_cancelled<T>(
         &self,
         work: impl Future<Output = anyhow::Result<T>>,
     ) -> anyhow::Result<T> {
@@ -43,10 +58,7 @@ impl Inbox {
     }
 
     fn steering(&self) -> MutexGuard<'_, Vec<String>> {
-        self.0
-            .steering
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
+        self.0.steering.locked()
     }
 }
 

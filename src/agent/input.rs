@@ -4,7 +4,9 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 
+use super::estimate::message_tokens;
 use super::state::Setup;
+use crate::conversation::Conversation;
 use crate::conversation::record::Source;
 use crate::event::Event;
 use crate::files::{self, MIB};
@@ -28,6 +30,35 @@ pub struct Input {
     pub local_data: Vec<Source>,
 }
 
+impl Input {
+    /// A message with nothing attached.
+    pub fn plain(text: &str) -> Self {
+        Self {
+            question: text.into(),
+            messages: vec![Message::from_text(Role::User, text)],
+            local_data: Vec::new(),
+        }
+    }
+
+    /// A guess at the tokens of what is attached, or 0 if nothing is.
+    pub fn attached_tokens(&self) -> usize {
+        if self.local_data.is_empty() {
+            0
+        } else {
+            self.messages.iter().map(message_tokens).sum()
+        }
+    }
+
+    pub(super) fn add_to(self, conversation: &mut Conversation) {
+        for source in self.local_data {
+            conversation.add_local_data(source);
+        }
+        for message in self.messages {
+            conversation.add_message(message);
+        }
+    }
+}
+
 /// Makes inputs.
 pub struct InputReader<'a> {
     pub setup: Setup<'a>,
@@ -40,7 +71,11 @@ impl InputReader<'_> {
         let catalog = self.setup.hub.catalog();
         let mut parts = vec![Part::Text(text.into())];
         let mut attached = Vec::new();
-        for name in mentions(text).filter_map(|mention| self.resolve(mention, &catalog)) {
+        for mention in mentions(text) {
+            let Some(name) = self.resolve(mention, &catalog) else {
+                self.warn_if_path(mention);
+                continue;
+            };
             if !attached.contains(&name) {
                 parts.extend(self.attachment(name, self.read(name, &catalog).await?));
                 attached.push(name);
@@ -84,6 +119,38 @@ impl InputReader<'_> {
             messages,
             local_data: local_data.into_iter().collect(),
         })
+    }
+
+    /// Piped input as the question. It is data, so nothing that it mentions is attached.
+    pub fn piped_question(&self, bytes: &[u8]) -> Result<Input> {
+        let text = files::decode(bytes, "standard input")?
+            .reporting(|damage| self.setup.reporter.warn(damage));
+        Ok(Input {
+            local_data: vec![Source::PipedInput],
+            ..Input::plain(text.trim())
+        })
+    }
+
+    /// A mention that names nothing may be a person or a package. One that looks like a path is a slip.
+    fn warn_if_path(&self, mention: &str) {
+        let name =
+            std::iter::successors(Some(mention), |name| without_last_punctuation(name)).last();
+        let name = name.filter(|name| !name.is_empty()).unwrap_or(mention);
+        let expanded = self.setup.config.folders.expand_tilde(name);
+        let path = Path::new(&expanded);
+        let looks_like_path = name.starts_with(['.', '/', '~'])
+            || name.contains("://")
+            || path.extension().is_some()
+            || path.parent().is_some_and(Path::is_dir);
+        if path.is_dir() {
+            self.setup.reporter.warn(format!(
+                "@{name} is a folder, and only files can be attached."
+            ));
+        } else if looks_like_path {
+            self.setup.reporter.warn(format!(
+                "@{name} names no file or resource, so nothing is attached for it."
+            ));
+        }
     }
 
     /// Adds piped input to the last message.

@@ -5,6 +5,7 @@
 //! system prompt, and [`compaction`] keeps the whole within the window, by the sizes in [`estimate`].
 //! [`request`] sends it and logs each attempt, and [`results`] turns each call's outcome into a message.
 
+mod breakdown;
 mod compaction;
 mod estimate;
 mod inbox;
@@ -15,10 +16,12 @@ mod repeats;
 mod request;
 mod results;
 mod state;
+mod structured;
 mod summary;
 mod system;
 mod turn;
 
+pub use breakdown::Breakdown;
 pub use inbox::Inbox;
 pub use operations::Agent;
 pub use state::Setup;

@@ -3,6 +3,7 @@
 use anyhow::{Context, Result};
 use serde_json::Value;
 
+use super::breakdown::Breakdown;
 use super::compaction::Compactor;
 use super::inbox::Inbox;
 use super::input::Input;
@@ -13,7 +14,7 @@ use crate::conversation::history;
 use crate::conversation::record::{Record, Source};
 use crate::event::Answer;
 use crate::llm::{self, Model};
-use crate::message::Message;
+use crate::message::{Message, Role};
 
 /// Works on one conversation at a time. Steering and cancelling go through its [`Inbox`].
 pub struct Agent {
@@ -35,6 +36,10 @@ impl Agent {
 
     pub fn conversation(&self) -> &Conversation {
         &self.state.conversation
+    }
+
+    pub fn set_title(&mut self, title: &str) -> Result<()> {
+        self.state.conversation.set_title(title)
     }
 
     /// Leaves the present conversation for another.
@@ -62,18 +67,20 @@ impl Agent {
         outcome
     }
 
-    /// Replaces the history by a summary.
-    pub async fn compact(&mut self, model: &Model, setup: Setup<'_>) -> Result<()> {
+    /// Replaces the history by a summary. `keep` is what the user wants kept in it, and may be empty.
+    pub async fn compact(&mut self, keep: &str, model: &Model, setup: Setup<'_>) -> Result<()> {
         let mut compactor = Compactor {
             state: &mut self.state,
             model,
             setup,
         };
-        self.inbox.until_cancelled(compactor.summarise_all()).await
+        self.inbox
+            .until_cancelled(compactor.summarise_all(keep))
+            .await
     }
 
     /// Takes back the latest turn, and returns it with the input that would ask it again.
-    pub fn undo(&mut self) -> Result<(history::Turn, Input)> {
+    pub fn undo(&mut self) -> Result<(history::PastTurn, Input)> {
         let conversation = &mut self.state.conversation;
         let history = conversation.history();
         let turn = history
@@ -81,8 +88,13 @@ impl Agent {
             .last()
             .context("there is no turn to take back.")?
             .clone();
+        let opening = history.opening();
+        let steering = history
+            .shown(opening.end..history.len())
+            .filter(|message| message.role == Role::User);
         let messages = history
-            .shown(history.opening())
+            .shown(opening)
+            .chain(steering)
             .map(|message| Message::clone(message))
             .collect();
         conversation.stage(Record::Undo);
@@ -108,6 +120,18 @@ impl Agent {
             Some(model) => model.system_as_sent(&preamble.system, &preamble.tools),
             None => preamble.system,
         })
+    }
+
+    /// What the next request would be made of.
+    pub fn breakdown(&mut self, model: Option<&Model>, setup: Setup) -> Result<Breakdown> {
+        let tools = setup.toolset(setup.hub.catalog(), model);
+        let template = setup.config.system_template()?.text;
+        let preamble = self.state.preamble(&template, &tools, model, setup.config);
+        Ok(Breakdown::of(
+            &preamble,
+            &tools.catalog,
+            &self.conversation().history().for_model(),
+        ))
     }
 
     /// The history in the chat shape, system prompt first.

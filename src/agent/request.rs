@@ -2,12 +2,15 @@
 
 use std::sync::Arc;
 
+use serde_json::Value;
+
 use super::system::Preamble;
 use crate::conversation::Conversation;
 use crate::conversation::record::Record;
 use crate::event::{Event, Reporter};
 use crate::llm::{self, Delta, Model, Reply, Request, Step};
 use crate::message::{Message, Role};
+use crate::text::byte_size;
 
 /// Sends the requests of one conversation.
 pub struct Requester<'a> {
@@ -28,6 +31,7 @@ impl Requester<'_> {
     pub async fn reply(
         &mut self,
         preamble: &Preamble,
+        answer_schema: Option<&Value>,
         shown: &mut String,
     ) -> Result<Reply, llm::Error> {
         let messages = self.conversation.history().for_model();
@@ -35,11 +39,13 @@ impl Requester<'_> {
             system: &preamble.system,
             messages: &messages,
             tools: &preamble.tools,
+            answer_schema,
             max_tokens: None,
         };
         let model = self.model;
+        let mut call_bytes = 0;
         let observe = |step: Step| match step {
-            Step::Delta(delta) => self.show(delta, shown),
+            Step::Delta(delta) => self.show(delta, shown, &mut call_bytes),
             step => self.log(step, Purpose::Reply),
         };
         model.complete(request, observe).await
@@ -56,6 +62,7 @@ impl Requester<'_> {
             system: "",
             messages: &messages,
             tools: &Arc::default(),
+            answer_schema: None,
             max_tokens,
         };
         let model = self.model;
@@ -96,8 +103,15 @@ impl Requester<'_> {
         }
     }
 
-    fn show(&self, delta: Delta, shown: &mut String) {
+    fn show(&self, delta: Delta, shown: &mut String, call_bytes: &mut usize) {
         self.reporter.emit(match delta {
+            Delta::Call(bytes) => {
+                *call_bytes += bytes;
+                Event::Status {
+                    text: "The model is writing a call".into(),
+                    detail: Some(byte_size(*call_bytes)),
+                }
+            }
             Delta::Reasoning(text) => Event::Reasoning { text },
             Delta::Text(text) => {
                 shown.push_str(&text);

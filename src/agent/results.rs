@@ -7,7 +7,7 @@ use crate::conversation::Conversation;
 use crate::event::{Event, Reporter};
 use crate::mcp::content::FileStore;
 use crate::message::{Message, Part, ToolCall};
-use crate::tools::{Listener, Outcome, Refusal};
+use crate::tools::{CallError, Listener, Outcome};
 
 /// Follows the calls of one turn.
 pub struct Results<'a> {
@@ -43,7 +43,7 @@ impl<'a> Results<'a> {
     }
 
     /// A dying server's stderr may hold its token, which the model is not given.
-    fn words_for(&self, refusal: &Refusal, conversation: &mut Conversation) -> String {
+    fn words_for(&self, refusal: &CallError, conversation: &mut Conversation) -> String {
         let words = refusal.to_string();
         let masked = self.secrets.mask(&words);
         if masked != words {
@@ -61,8 +61,8 @@ impl Listener for Results<'_> {
     }
 
     fn finish(&mut self, call: &ToolCall, outcome: Outcome, conversation: &mut Conversation) {
-        self.lacked_approval |= matches!(outcome, Err(Refusal::Unattended));
-        let is_repeat = matches!(outcome, Err(Refusal::Repeated));
+        self.lacked_approval |= matches!(outcome, Err(CallError::Unattended));
+        let is_repeat = matches!(outcome, Err(CallError::Repeated));
         let mut message = match outcome {
             Ok(output) => Message::result(
                 &call.id,
@@ -89,6 +89,7 @@ impl Listener for Results<'_> {
             name: call.name.clone(),
             text: message.text(),
             is_error: message.is_error,
+            number: conversation.history().call_number(&call.id),
         });
         conversation.add_message(message);
     }

@@ -25,6 +25,10 @@ pub struct Setup<'a> {
 pub struct ConversationState {
     pub conversation: Conversation,
     pub estimate: TokenEstimate,
+    /// Whether the user has been told that the model searches for its tools.
+    pub has_announced_search: bool,
+    /// Whether a summary has failed in this turn, so that each step does not pay for another try.
+    pub has_summary_failed: bool,
     offer: ToolOffer,
 }
 
@@ -44,6 +48,8 @@ impl ConversationState {
         Self {
             conversation,
             estimate: TokenEstimate::default(),
+            has_announced_search: false,
+            has_summary_failed: false,
             offer: ToolOffer::default(),
         }
     }
@@ -66,6 +72,7 @@ impl ConversationState {
         Preamble {
             system: system::prompt(template, &tools.catalog, &offered, &profile),
             tools: offered.tools,
+            is_searching: offered.is_searching,
         }
     }
 }

@@ -32,6 +32,8 @@ pub struct Summariser<'a> {
     /// The most tokens in one request, as they are guessed.
     pub budget: usize,
     pub window: Option<usize>,
+    /// What the user wants kept. It may be empty.
+    pub keep: &'a str,
 }
 
 impl Summariser<'_> {
@@ -51,7 +53,10 @@ impl Summariser<'_> {
             let part = next_part(unread, part_bytes);
             match self
                 .requester
-                .summary(request_text(summary.as_deref(), part), self.reply_limit())
+                .summary(
+                    request_text(summary.as_deref(), part, self.keep),
+                    self.reply_limit(),
+                )
                 .await
             {
                 Ok(reply) => {
@@ -86,19 +91,28 @@ impl Summariser<'_> {
 /// The length to which each message that is not the user's is cut, so that all of them fit in `room` bytes.
 fn clip_length(messages: &[&Arc<Message>], room: usize) -> usize {
     let others = || messages.iter().filter(|message| message.role != Role::User);
-    if others().map(|message| message.text_length()).sum::<usize>() <= room {
+    if others()
+        .map(|message| words_of(message).len())
+        .sum::<usize>()
+        <= room
+    {
         return usize::MAX;
     }
     (room / others().count()).max(SHORTEST_CLIP)
 }
 
+fn words_of(message: &Message) -> String {
+    let mut text = message.text();
+    for call in message.calls() {
+        let _ = write!(text, "\n[called {} {}]", call.name, call.arguments);
+    }
+    text
+}
+
 fn transcript(messages: &[&Arc<Message>], clip: usize) -> String {
     let mut transcript = String::new();
     for message in messages {
-        let mut text = message.text();
-        for call in message.calls() {
-            let _ = write!(text, "\n[called {} {}]", call.name, call.arguments);
-        }
+        let text = words_of(message);
         let _ = match message.role {
             Role::User => write!(transcript, "User: {text}\n\n"),
             Role::Assistant => write!(transcript, "Assistant: {}\n\n", shorten(&text, clip)),
@@ -126,16 +140,40 @@ fn next_part(unread: &str, max_bytes: usize) -> &str {
         .unwrap_or(longest.len())]
 }
 
-fn request_text(summary: Option<&str>, part: &str) -> String {
+fn request_text(summary: Option<&str>, part: &str, keep: &str) -> String {
+    let wish = if keep.is_empty() {
+        String::new()
+    } else {
+        format!(" Above all, keep this: {keep}")
+    };
     let earlier = summary
         .map(|summary| format!("Summary of what came earlier: {summary}\n\n"))
         .unwrap_or_default();
-    format!("<conversation>\n{earlier}{part}</conversation>\n\n{INSTRUCTION}")
+    format!("<conversation>\n{earlier}{part}</conversation>\n\n{INSTRUCTION}{wish}")
+}
+
+/// Whether a reply is a refusal in plain words, which the provider does not flag.
+fn is_apology(reply: &str) -> bool {
+    const LONGEST: usize = 300;
+    let opening = prefix(reply, 20).to_lowercase().replace('’', "'");
+    let openings = [
+        "i'm sorry",
+        "i am sorry",
+        "sorry,",
+        "i can't",
+        "i cannot",
+        "i'm unable",
+        "i won't",
+    ];
+    reply.len() <= LONGEST && openings.iter().any(|start| opening.starts_with(start))
 }
 
 /// Half a summary, or a refusal, would silently take the place of the whole history.
 fn whole_summary(reply: Reply) -> Result<String> {
     match reply.stop {
+        Stop::Finished if is_apology(reply.text.trim()) => {
+            bail!("the model refused to write a summary")
+        }
         Stop::Finished => Ok(reply.text.trim().into()),
         Stop::TokenLimit => bail!("the summary was cut short by the token limit"),
         Stop::Refused => bail!("the model refused to write a summary"),

@@ -1,5 +1,6 @@
 //! What the model is told before the conversation: the system prompt, and the servers' `context`.
 
+use std::collections::HashSet;
 use std::fmt::Write;
 use std::sync::Arc;
 
@@ -14,9 +15,9 @@ use crate::event::Reporter;
 use crate::llm::ToolSpec;
 use crate::mcp::catalog::{Catalog, CatalogTool};
 use crate::mcp::content::FileStore;
-use crate::mcp::{Hub, Server, State};
+use crate::mcp::{Failure, Hub, Server, State};
 use crate::message::text_of;
-use crate::text::{count, first_line, quoted, shorten};
+use crate::text::{byte_size, count, first_line, quoted, shorten};
 
 const MAX_INSTRUCTIONS: usize = 8_000;
 const MAX_SERVER_SUMMARY: usize = 8_000;
@@ -26,6 +27,8 @@ const MAX_CONTEXT: usize = 48_000;
 pub struct Preamble {
     pub system: String,
     pub tools: Arc<[ToolSpec]>,
+    /// Whether `find_tools` stands in for the catalog.
+    pub is_searching: bool,
 }
 
 /// The user's template, and then what the servers add.
@@ -115,12 +118,13 @@ fn servers_in_brief(catalog: &Catalog) -> String {
 }
 
 /// Reads the `context` of each server that is ready, once for a conversation. A server that starts late has
-/// its turn at a later step.
+/// its turn at a later step. `tried` holds those that have been asked in this turn.
 pub async fn read_contexts(
     conversation: &mut Conversation,
     hub: &Hub,
     config: &Config,
     reporter: &Reporter,
+    tried: &mut HashSet<String>,
 ) {
     let mut servers = hub.servers();
     servers.retain(|server| {
@@ -128,6 +132,7 @@ pub async fn read_contexts(
             && matches!(server.state(), State::Ready)
             && !conversation.history().has_context_of(server.name())
             && !config.options.policy.denies_server(server.name())
+            && tried.insert(server.name().into())
     });
     let files = FileStore(conversation.files_folder());
     let texts = join_all(
@@ -137,6 +142,7 @@ pub async fn read_contexts(
     )
     .await;
     for (server, text) in servers.iter().zip(texts) {
+        let Some(text) = text else { continue };
         if !text.is_empty() && !server.spec.is_public() {
             conversation.add_local_data(Source::Server(server.name().into()));
         }
@@ -147,7 +153,8 @@ pub async fn read_contexts(
     }
 }
 
-async fn read_context(server: &Server, files: &FileStore, reporter: &Reporter) -> String {
+/// `None` if the server gave no answer, and should be asked again.
+async fn read_context(server: &Server, files: &FileStore, reporter: &Reporter) -> Option<String> {
     let uris = &server.spec.definition.context;
     let results = join_all(uris.iter().map(|uri| server.read(uri))).await;
     let mut sections = Vec::new();
@@ -157,7 +164,8 @@ async fn read_context(server: &Server, files: &FileStore, reporter: &Reporter) -
                 let text = text_of(&files.resource(&result));
                 if text.len() > MAX_CONTEXT {
                     reporter.warn(format!(
-                        "Only the first 48 KB of the context {uri} are given to the model."
+                        "Only the first {} of the context {uri} are given to the model.",
+                        byte_size(MAX_CONTEXT)
                     ));
                 }
                 let about = format!(
@@ -166,11 +174,16 @@ async fn read_context(server: &Server, files: &FileStore, reporter: &Reporter) -
                 );
                 sections.push(quoted(&about, "resource", &shorten(&text, MAX_CONTEXT)));
             }
-            Err(failure) => reporter.warn(format!(
-                "Server {}: cannot read the context {uri}: {failure}",
-                server.name()
-            )),
+            Err(failure) => {
+                reporter.warn(format!(
+                    "Server {}: cannot read the context {uri}: {failure}",
+                    server.name()
+                ));
+                if !matches!(failure, Failure::Refused(_)) {
+                    return None;
+                }
+            }
         }
     }
-    sections.join("\n\n")
+    Some(sections.join("\n\n"))
 }

@@ -1,14 +1,17 @@
 //! One turn, from the user's question to the model's answer.
 
+use std::collections::HashSet;
+
 use anyhow::{Result, bail};
 
 use super::compaction::Compactor;
 use super::inbox::Inbox;
-use super::input::Input;
+use super::input::{Input, InputReader};
 use super::repeats::STOP_AFTER;
 use super::request::Requester;
 use super::results::Results;
 use super::state::{ConversationState, Setup};
+use super::structured::{StructuredAnswer, Verdict};
 use super::system::{self, Preamble};
 use crate::config::options::AnswerMode;
 use crate::conversation::history::UNKNOWN_OUTCOME;
@@ -16,6 +19,7 @@ use crate::conversation::record::Record;
 use crate::error::Cancelled;
 use crate::event::{Answer, AnswerSource, Event, Shortfall};
 use crate::llm::{self, Kind, Model, Need, Reply, Stop};
+use crate::mcp::content::FileStore;
 use crate::message::{Message, Part, Role, Usage};
 use crate::tools::approval::{Caller, Gate};
 use crate::tools::{Executor, Toolset};
@@ -30,6 +34,7 @@ pub struct Turn<'a> {
     setup: Setup<'a>,
     results: Results<'a>,
     usage_before: Usage,
+    structured: Option<StructuredAnswer<'a>>,
     /// What the user has seen of a reply that is not complete.
     partial_text: String,
     ending: Ending,
@@ -43,28 +48,34 @@ enum Ending {
 
 impl<'a> Turn<'a> {
     pub fn begin(
-        input: Input,
+        mut input: Input,
         state: &'a mut ConversationState,
         model: &'a Model,
         setup: Setup<'a>,
     ) -> Self {
+        let structured = setup
+            .config
+            .options
+            .answer_schema
+            .as_ref()
+            .map(StructuredAnswer::new);
+        if let Some((structured, question)) = structured.as_ref().zip(input.messages.last_mut()) {
+            question.parts.push(Part::Text(structured.instruction()));
+        }
+        state.has_summary_failed = false;
         let conversation = &mut state.conversation;
         conversation.stage(Record::Turn {
-            question: input.question,
+            question: input.question.clone(),
             opening: input.messages.len(),
         });
-        for source in input.local_data {
-            conversation.add_local_data(source);
-        }
-        for message in input.messages {
-            conversation.add_message(message);
-        }
+        input.add_to(conversation);
         Self {
             usage_before: conversation.history().usage(),
             state,
             model,
             setup,
             results: Results::new(setup.reporter, &setup.config.secrets),
+            structured,
             partial_text: String::new(),
             ending: Ending::Cancelled,
         }
@@ -81,20 +92,27 @@ impl<'a> Turn<'a> {
             .system_template()?
             .reporting(|damage| reporter.warn(damage));
         let options = config.options.turn;
+        let mut tried_contexts = HashSet::new();
         for _ in 0..options.max_steps {
             let tools = self.setup.toolset(hub.refresh().await, Some(self.model));
-            system::read_contexts(&mut self.state.conversation, hub, config, reporter).await;
-            for text in inbox.take_steering() {
-                self.state
-                    .conversation
-                    .add_message(Message::from_text(Role::User, text));
-            }
+            system::read_contexts(
+                &mut self.state.conversation,
+                hub,
+                config,
+                reporter,
+                &mut tried_contexts,
+            )
+            .await;
+            self.take_steering(inbox).await;
             let reply = self.ask_model(&template, &tools).await?;
             if reply.stop != Stop::Finished {
                 return self.answer_with_unfinished(reply);
             }
             if reply.calls.is_empty() {
-                return Ok(self.answer_with(reply));
+                match self.try_answer(reply)? {
+                    Some(answer) => return Ok(answer),
+                    None => continue,
+                }
             }
             let call_ids = self.run_calls(reply, &tools).await;
             if options.answer == AnswerMode::Tools {
@@ -121,22 +139,78 @@ impl<'a> Turn<'a> {
         };
     }
 
+    /// Adds the messages that the user has sent since the last step.
+    async fn take_steering(&mut self, inbox: &Inbox) {
+        let conversation = &mut self.state.conversation;
+        let reader = InputReader {
+            setup: self.setup,
+            files: FileStore(conversation.files_folder()),
+        };
+        for text in inbox.queued() {
+            self.setup
+                .reporter
+                .emit(Event::Steered { text: text.clone() });
+            // The words matter even where an attachment cannot be read.
+            let input = reader.question(&text).await.unwrap_or_else(|error| {
+                self.setup.reporter.warn(format!("{error:#}"));
+                Input::plain(&text)
+            });
+            input.add_to(conversation);
+            inbox.mark_delivered();
+        }
+    }
+
+    /// `None` if the reply does not fit the answer's schema, and the model has been told so.
+    fn try_answer(&mut self, mut reply: Reply) -> Result<Option<Answer>> {
+        let verdict = self
+            .structured
+            .as_mut()
+            .map(|structured| structured.judge(&reply.text));
+        if let Some(Ok(Verdict::Fits(json))) = &verdict {
+            reply.text.clone_from(json);
+        }
+        self.add_final_reply(&reply);
+        if let Some(Verdict::AskAgain(correction)) = verdict.transpose()? {
+            self.setup
+                .reporter
+                .notice("Asking again, because the answer does not fit the schema.");
+            self.state
+                .conversation
+                .add_message(Message::from_text(Role::User, correction));
+            return Ok(None);
+        }
+        Ok(Some(self.announce(reply.text, AnswerSource::Model, None)))
+    }
+
     /// One step's request, made smaller and sent again where it does not fit.
     async fn ask_model(&mut self, template: &str, tools: &Toolset) -> Result<Reply> {
         for _ in 0..MAX_RECOVERIES {
-            let preamble = self.fitting_preamble(template, tools).await?;
+            let preamble = self.fitting_preamble(template, tools).await;
+            if preamble.is_searching
+                && !std::mem::replace(&mut self.state.has_announced_search, true)
+            {
+                let count = tools.catalog.tools.len();
+                self.setup.reporter.notice(format!("{count} tools are too many to offer at once, so the model searches them with find_tools."));
+            }
+            let schema = self
+                .structured
+                .as_ref()
+                .and_then(|structured| structured.enforced(preamble.tools.len()));
             let mut requester = Requester {
                 model: self.model,
                 conversation: &mut self.state.conversation,
                 reporter: self.setup.reporter,
             };
-            let outcome = requester.reply(&preamble, &mut self.partial_text).await;
+            let outcome = requester
+                .reply(&preamble, schema, &mut self.partial_text)
+                .await;
+            if let Ok(reply) = &outcome {
+                // A cancellation during this still keeps the text that the user has read.
+                self.learn_from(reply, &preamble).await;
+            }
             self.partial_text.clear();
             match outcome {
-                Ok(reply) => {
-                    self.learn_from(&reply, &preamble).await;
-                    return Ok(reply);
-                }
+                Ok(reply) => return Ok(reply),
                 Err(error) => self.recover(error, &preamble, template, tools).await?,
             }
         }
@@ -144,7 +218,7 @@ impl<'a> Turn<'a> {
     }
 
     /// The preamble of a request that fits the window, as far as that is known.
-    async fn fitting_preamble(&mut self, template: &str, tools: &Toolset) -> Result<Preamble> {
+    async fn fitting_preamble(&mut self, template: &str, tools: &Toolset) -> Preamble {
         let profile = self.model.profile();
         let mut preamble = self.preamble(template, tools);
         self.discover(&preamble).await;
@@ -152,10 +226,10 @@ impl<'a> Turn<'a> {
             preamble = self.preamble(template, tools);
         }
         // Shortening a result adds the tool that reads it.
-        if self.compactor().fit(&preamble).await? {
+        if self.compactor().fit(&preamble).await {
             preamble = self.preamble(template, tools);
         }
-        Ok(preamble)
+        preamble
     }
 
     fn preamble(&mut self, template: &str, tools: &Toolset) -> Preamble {
@@ -213,7 +287,7 @@ impl<'a> Turn<'a> {
                 self.compactor().note_overflow(sent, window, prompt_tokens);
                 let offers_fewer_tools =
                     self.preamble(template, tools).tools.len() < sent.tools.len();
-                if !offers_fewer_tools && !self.compactor().shrink(sent, window).await? {
+                if !offers_fewer_tools && !self.compactor().shrink(sent, window).await {
                     bail!(
                         "{error}\nThe request is too large even when compacted. /undo takes the last message back."
                     );
@@ -269,34 +343,34 @@ impl<'a> Turn<'a> {
         ids
     }
 
-    fn answer_with(&mut self, reply: Reply) -> Answer {
-        let is_cut = reply.stop == Stop::TokenLimit;
+    fn add_final_reply(&mut self, reply: &Reply) {
+        let native = reply
+            .native
+            .clone()
+            .filter(|_| reply.stop == Stop::Finished);
         let message = Message::from_text(Role::Assistant, &reply.text);
-        self.state.conversation.add_message(Message {
-            native: reply.native.filter(|_| !is_cut),
-            ..message
-        });
+        self.state
+            .conversation
+            .add_message(Message { native, ..message });
         self.setup.reporter.emit(Event::Reply {
             tool_calls: 0,
             usage: reply.usage,
         });
-        if is_cut {
-            self.setup
-                .reporter
-                .warn(format!("This is incomplete: {CUT_SHORT}"));
-        }
-        self.announce(
-            reply.text,
-            AnswerSource::Model,
-            is_cut.then_some(Shortfall::TokenLimit),
-        )
     }
 
     /// A call in a reply that did not finish never runs, however whole it looks.
     fn answer_with_unfinished(&mut self, reply: Reply) -> Result<Answer> {
         let has_text = !reply.text.trim().is_empty();
-        if reply.stop == Stop::TokenLimit && has_text && reply.calls.is_empty() {
-            return Ok(self.answer_with(reply));
+        if reply.stop == Stop::TokenLimit
+            && has_text
+            && reply.calls.is_empty()
+            && self.structured.is_none()
+        {
+            self.add_final_reply(&reply);
+            self.setup
+                .reporter
+                .warn(format!("This is incomplete: {CUT_SHORT}"));
+            return Ok(self.announce(reply.text, AnswerSource::Model, Some(Shortfall::TokenLimit)));
         }
         if has_text {
             self.state
@@ -318,16 +392,19 @@ impl<'a> Turn<'a> {
 
     fn answer_with_results(&self, call_ids: &[String]) -> Result<Answer> {
         let history = self.state.conversation.history();
-        let results: Vec<_> = call_ids
+        let mut results: Vec<_> = call_ids
             .iter()
             .filter_map(|id| history.whole_result(id))
             .collect();
+        if self.results.lacked_approval() {
+            results.retain(|result| !result.is_error);
+        }
         let text = results
             .iter()
             .map(|result| result.text())
             .collect::<Vec<_>>()
             .join("\n");
-        if results.iter().all(|result| result.is_error) {
+        if !results.is_empty() && results.iter().all(|result| result.is_error) {
             bail!(text);
         }
         Ok(self.announce(text, AnswerSource::Tools, None))

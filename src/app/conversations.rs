@@ -7,6 +7,7 @@ use anyhow::{Context, Result, bail};
 use crate::config::Config;
 use crate::config::cli::TraceFormat;
 use crate::conversation::record::References;
+use crate::conversation::search::Query;
 use crate::conversation::store::{self, Saved};
 use crate::conversation::trace::{self, Trace};
 use crate::text::count;
@@ -15,10 +16,10 @@ use crate::ui::screen::{Screen, Stream};
 
 pub fn list(config: &Config, screen: &mut Screen, words: &[String]) -> Result<()> {
     let saved = store::list(&config.folders.conversations());
+    let query = Query::new(words)?;
     let rows = saved
         .iter()
-        .filter(|saved| saved.mentions_all(words))
-        .map(lists::conversation)
+        .filter_map(|saved| Some(lists::conversation(saved, &query.passages(saved)?)))
         .collect();
     lists::print(
         screen,

@@ -7,23 +7,26 @@ mod conversations;
 mod setup;
 mod status;
 
+use std::path::Path;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result, anyhow};
 use clap::{CommandFactory, Parser};
+use serde_json::Value;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 use crate::config::Config;
 use crate::config::cli::{self, Cli, Command};
-use crate::config::options::Options;
+use crate::config::options::{Mode, Options};
 use crate::config::secrets::Secrets;
 use crate::config::variables::Variables;
+use crate::files;
 use crate::host::{Environment, Host, Servers};
 use crate::ui::call::{self, Destination, TypedCall};
 use crate::ui::chat::{self, Verdict};
-use crate::ui::console::{Audience, Console};
+use crate::ui::console::Console;
 use crate::ui::lists::{self, List};
 use crate::ui::screen::{LogWriter, Screen, Stream};
 use crate::workbench::replay;
@@ -51,13 +54,15 @@ fn block_on(cli: Cli) -> Result<Status> {
     status
 }
 
-async fn dispatch(command: Option<Command>, options: Options) -> Result<Status> {
+async fn dispatch(command: Option<Command>, mut options: Options) -> Result<Status> {
     let Some(command) = command else {
-        return with_host(options, Audience::Chat, run_chat).await;
+        return with_host(options, run_chat).await;
     };
     match command {
-        Command::Ask { text } => {
-            with_host(options, Audience::OneAnswer, async |console, host| {
+        Command::Ask { text, schema } => {
+            options.mode = Mode::OneAnswer;
+            options.answer_schema = schema.as_deref().map(read_schema).transpose()?;
+            with_host(options, async |console, host| {
                 ask(console, host, &text.join(" ")).await
             })
             .await
@@ -88,18 +93,12 @@ async fn dispatch(command: Option<Command>, options: Options) -> Result<Status> 
             })
             .await
         }
-        Command::Read { uri, server } => {
+        Command::Read { uri } => {
             with_servers(options, async |console, servers| {
                 console.drive(servers.start()).await?;
-                call::resource(
-                    console,
-                    servers,
-                    &uri,
-                    server.as_deref(),
-                    Destination::Stdout,
-                )
-                .await
-                .map(Status::from)
+                call::resource(console, servers, &uri, Destination::Stdout)
+                    .await
+                    .map(Status::from)
             })
             .await
         }
@@ -131,9 +130,9 @@ async fn dispatch(command: Option<Command>, options: Options) -> Result<Status> 
             })
             .await
         }
-        Command::Import { file } => {
+        Command::Import { file, scope } => {
             with_servers(options, async |console, servers| {
-                setup::import(&servers.config(), console, file)
+                setup::import(&servers.config(), console, file, scope.into())
                     .await
                     .map(Status::from)
             })
@@ -157,8 +156,8 @@ async fn dispatch(command: Option<Command>, options: Options) -> Result<Status> 
         Command::Add(server) => {
             on_files(options, |config, screen| setup::add(config, screen, server))
         }
-        Command::Remove { name } => on_files(options, |config, screen| {
-            setup::remove(config, screen, &name)
+        Command::Remove { name, scope } => on_files(options, |config, screen| {
+            setup::remove(config, screen, &name, scope.into())
         }),
         Command::Trust => on_files(options, setup::trust),
         Command::Approvals { revoke: None } => on_files(options, setup::list_approvals),
@@ -183,6 +182,15 @@ async fn dispatch(command: Option<Command>, options: Options) -> Result<Status> 
     }
 }
 
+fn read_schema(path: &Path) -> Result<Value> {
+    let text = files::read_text(path, files::MIB)?.intact()?;
+    let schema =
+        serde_json::from_str(&text).with_context(|| format!("{} is not JSON", path.display()))?;
+    jsonschema::validator_for(&schema)
+        .map_err(|error| anyhow!("{} is not a usable JSON Schema: {error}", path.display()))?;
+    Ok(schema)
+}
+
 async fn run_chat(console: &mut Console, host: &mut Host) -> Result<Status> {
     Ok(match chat::run(console, host).await? {
         Verdict::Sound => Status::Done,
@@ -202,7 +210,11 @@ async fn ask(console: &mut Console, host: &mut Host, question: &str) -> Result<S
 async fn list(options: Options, list: List<'_>) -> Result<Status> {
     with_servers(options, async |console, servers| {
         console.drive(servers.start()).await?;
-        console.wait_for(servers.wait()).await?;
+        match list {
+            // Its rows say what is wrong with each.
+            List::Servers => console.wait_for(servers.settle()).await?,
+            _ => console.wait_for(servers.wait()).await?,
+        }
         lists::show(&mut console.screen, servers, list);
         Ok(availability(servers))
     })
@@ -219,10 +231,9 @@ fn availability(servers: &Servers) -> Status {
 
 async fn with_host(
     options: Options,
-    audience: Audience,
     work: impl AsyncFnOnce(&mut Console, &mut Host) -> Result<Status>,
 ) -> Result<Status> {
-    let (mut console, environment) = open_console(options, audience)?;
+    let (mut console, environment) = open_console(options)?;
     let mut host = Host::new(environment);
     let outcome = work(&mut console, &mut host).await;
     Ok(close(console, &host.finish(), outcome).await)
@@ -232,16 +243,16 @@ async fn with_servers(
     options: Options,
     work: impl AsyncFnOnce(&mut Console, &mut Servers) -> Result<Status>,
 ) -> Result<Status> {
-    let (mut console, environment) = open_console(options, Audience::Chat)?;
+    let (mut console, environment) = open_console(options)?;
     let mut servers = Servers::new(environment);
     let outcome = work(&mut console, &mut servers).await;
     Ok(close(console, &servers, outcome).await)
 }
 
-fn open_console(options: Options, audience: Audience) -> Result<(Console, Environment)> {
+fn open_console(options: Options) -> Result<(Console, Environment)> {
     let config = Config::load(options)?;
     start_logging(&config);
-    let console = Console::new(&config, audience)?;
+    let console = Console::new(&config)?;
     let environment = Environment::new(config, console.reporter.clone());
     Ok((console, environment))
 }

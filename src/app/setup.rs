@@ -7,10 +7,10 @@ use serde_json::json;
 
 use crate::config::cli::Add;
 use crate::config::definition::Definition;
-use crate::config::edit::{self, ServerList};
-use crate::config::server_file::{self, Entry};
+use crate::config::edit::{self, Scope, ServerList};
+use crate::config::server_file::Entry;
 use crate::config::trust::Consent;
-use crate::config::{Config, SERVER_FILE, shipped};
+use crate::config::{Config, SERVER_FILE, other_hosts, shipped};
 use crate::error::Misuse;
 use crate::foreign::{self, one_line};
 use crate::host::Servers;
@@ -53,10 +53,13 @@ fn trust_entries(config: &Config, is_chosen: impl Fn(&str) -> bool) -> Result<()
 
 pub fn add(config: &Config, screen: &mut Screen, server: Add) -> Result<()> {
     let name = server.name.clone();
-    let definition = definition_of(server)?;
-    let mut list = ServerList::open(config)?;
+    let mut list = ServerList::for_adding(config, server.scope.into())?;
+    let mut definition = definition_of(server)?;
+    if list.is_users(config) {
+        definition = edit::with_absolute_paths(definition, &config.folders.working);
+    }
     list.add(&name, &definition)?;
-    list.save()?;
+    save(&list, config, screen)?;
     screen.say(&format!("Added {name} to {}.", list.path.display()));
     let written = config
         .configured_servers()?
@@ -66,6 +69,14 @@ pub fn add(config: &Config, screen: &mut Screen, server: Add) -> Result<()> {
         screen.hint(&format!("It cannot start yet: {fault}"));
     }
     trust_entries(config, |other| other == name)
+}
+
+/// Saves a list that has been added to. The user's first takes the place of the shipped one, and that is said.
+fn save(list: &ServerList, config: &Config, screen: &mut Screen) -> Result<()> {
+    if config.server_files()?.is_empty() {
+        screen.hint("The shipped servers are no longer used. `hobnob add time -- hobnob serve time` brings one back.");
+    }
+    list.save()
 }
 
 fn definition_of(
@@ -103,8 +114,8 @@ fn definition_of(
     })
 }
 
-pub fn remove(config: &Config, screen: &mut Screen, name: &str) -> Result<()> {
-    let mut list = ServerList::open(config)?;
+pub fn remove(config: &Config, screen: &mut Screen, name: &str, scope: Scope) -> Result<()> {
+    let mut list = ServerList::for_removing(config, scope, name)?;
     list.remove(name)?;
     list.save()?;
     screen.say(&format!("Removed {name} from {}.", list.path.display()));
@@ -112,15 +123,26 @@ pub fn remove(config: &Config, screen: &mut Screen, name: &str) -> Result<()> {
 }
 
 /// Copies the servers of another host's file, or of each such file that is found.
-pub async fn import(config: &Config, console: &mut Console, file: Option<PathBuf>) -> Result<()> {
+pub async fn import(
+    config: &Config,
+    console: &mut Console,
+    file: Option<PathBuf>,
+    scope: Scope,
+) -> Result<()> {
+    let is_into_own_config = ServerList::for_adding(config, scope)?.path.is_absolute();
     let sources = match file {
-        Some(path) => vec![(server_file::read(&path)?, path)],
-        None => chosen_sources(config, console).await?,
+        Some(path) => vec![(other_hosts::read(&path, config)?, path)],
+        None => {
+            chosen_sources(config, console, |path| {
+                path.is_relative() && is_into_own_config
+            })
+            .await?
+        }
     };
     if sources.iter().all(|(entries, _)| entries.is_empty()) {
         bail!("no servers were found. Name the other host's file: hobnob import FILE");
     }
-    let mut list = ServerList::open(config)?;
+    let mut list = ServerList::for_adding(config, scope)?;
     let mut imported = 0;
     for (entries, path) in sources {
         for entry in entries {
@@ -144,7 +166,7 @@ pub async fn import(config: &Config, console: &mut Console, file: Option<PathBuf
         }
     }
     if imported > 0 {
-        list.save()?;
+        save(&list, config, &mut console.screen)?;
     }
     console.catch_up();
     console.screen.say(&format!(
@@ -159,17 +181,14 @@ pub async fn import(config: &Config, console: &mut Console, file: Option<PathBuf
 async fn chosen_sources(
     config: &Config,
     console: &mut Console,
+    is_strangers: impl Fn(&Path) -> bool,
 ) -> Result<Vec<(Vec<Entry>, PathBuf)>> {
     let reporter = console.reporter.clone();
-    let is_into_own_config = config
-        .server_file()?
-        .is_some_and(|(path, _)| path.is_absolute());
     // The user's own config needs no consent, so a folder's file must not slip into it unasked.
-    let needs_asking =
-        |path: &Path| reporter.is_attended() || (path.is_relative() && is_into_own_config);
+    let needs_asking = |path: &Path| reporter.is_attended() || is_strangers(path);
     let mut chosen = Vec::new();
-    for path in edit::other_hosts_files(config) {
-        let entries = server_file::read(&path)
+    for path in other_hosts::files(config) {
+        let entries = other_hosts::read(&path, config)
             .inspect_err(|error| reporter.warn(format!("{error:#}")))
             .unwrap_or_default();
         let names: Vec<&str> = entries.iter().map(|entry| entry.name.as_str()).collect();
@@ -190,16 +209,7 @@ async fn chosen_sources(
 }
 
 pub fn trust(config: &Config, screen: &mut Screen) -> Result<()> {
-    let mut consents: Vec<Consent> = config
-        .configured_servers()?
-        .into_iter()
-        .flat_map(|spec| spec.consents)
-        .collect();
-    consents.extend(config.model_consents()?);
-    let folder = Consent::for_folder(&config.folders.working);
-    if !consents.contains(&folder) {
-        consents.push(folder);
-    }
+    let consents = config.all_consents()?;
     config.trust(&consents)?;
     screen.say("Trusted, as it stands now:");
     screen.queue(

@@ -6,6 +6,7 @@ use std::time::Duration;
 use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum};
 
 use super::bundled::Bundled;
+use super::edit::Scope;
 use super::options::{
     AnswerMode, Api, Detail, Form, ModelOptions, Options, Output, Policy, Saving, ServerSource,
     Start, ToolCalls, Tuning, TurnOptions,
@@ -64,14 +65,22 @@ pub struct Flags {
     #[arg(long, global = true, value_name = "SECONDS", value_parser = positive, help_heading = "Model")]
     pub stall_timeout: Option<usize>,
 
-    /// The list of servers [env: SERVER_CONFIG_FILE]
+    /// The list of servers, in place of yours and this folder's (repeatable) [env: SERVER_CONFIG_FILE]
     #[arg(
         long,
         global = true,
         value_name = "FILE",
         help_heading = "Servers and tools"
     )]
-    pub config: Option<PathBuf>,
+    pub config: Vec<PathBuf>,
+    /// Start only this server (repeatable)
+    #[arg(
+        long,
+        global = true,
+        value_name = "NAME",
+        help_heading = "Servers and tools"
+    )]
+    pub server: Vec<String>,
     /// Use a running server in place of the config's (repeatable)
     #[arg(long, global = true, value_name = "URL", value_parser = crate::http::parse_url, help_heading = "Servers and tools")]
     pub connect: Vec<url::Url>,
@@ -134,9 +143,9 @@ pub struct Flags {
         help_heading = "Conversation"
     )]
     pub continue_latest: bool,
-    /// Go on with a conversation from `hobnob history`
+    /// Go on with a conversation from `hobnob history`, or pick one from a list
     #[arg(long, global = true, value_name = "ID", help_heading = "Conversation")]
-    pub resume: Option<String>,
+    pub resume: Option<Option<String>>,
     /// Store nothing, not even input history
     #[arg(long, global = true, help_heading = "Conversation")]
     pub no_save: bool,
@@ -177,7 +186,8 @@ impl From<Flags> for Options {
         };
         let start = match (flags.messages, flags.resume) {
             (Some(file), _) => Start::Messages(file),
-            (None, Some(id)) => Start::Saved { id },
+            (None, Some(Some(id))) => Start::Saved { id },
+            (None, Some(None)) => Start::Picked,
             (None, None) if flags.continue_latest => Start::Latest,
             (None, None) => Start::New,
         };
@@ -202,7 +212,10 @@ impl From<Flags> for Options {
             } else {
                 ServerSource::Urls(flags.connect)
             },
-            server_file: flags.config,
+            server_files: flags.config,
+            only_servers: flags.server,
+            mode: usual.mode,
+            answer_schema: None,
             policy: Policy {
                 allow: flatten(flags.allow),
                 deny: flatten(flags.deny),
@@ -232,9 +245,11 @@ impl From<Flags> for Options {
 pub enum Command {
     /// Ask one question. The answer alone goes to stdout, and piped input is attached
     Ask {
-        /// The question, or a server's prompt as "/NAME arg=value"
-        #[arg(required = true)]
+        /// The question, or a server's prompt as "/NAME arg=value"; piped input alone if left out
         text: Vec<String>,
+        /// Print only JSON that fits this JSON Schema
+        #[arg(long, value_name = "FILE")]
+        schema: Option<PathBuf>,
     },
     /// List the servers and their state
     Servers,
@@ -247,12 +262,7 @@ pub enum Command {
     /// Call a tool, with no model
     Call(Call),
     /// Print a resource
-    Read {
-        uri: String,
-        /// The server to ask, where several could answer
-        #[arg(long)]
-        server: Option<String>,
-    },
+    Read { uri: String },
     /// List, search or delete saved conversations
     History {
         /// List only the conversations that hold all these words
@@ -294,11 +304,17 @@ pub enum Command {
     /// Add a server to the config
     Add(Add),
     /// Remove a server from the config
-    Remove { name: String },
+    Remove {
+        name: String,
+        #[command(flatten)]
+        scope: ScopeFlags,
+    },
     /// Copy servers from another host's config, without its approvals
     Import {
         /// That host's file; the usual places are searched if left out
         file: Option<PathBuf>,
+        #[command(flatten)]
+        scope: ScopeFlags,
     },
     /// Accept this folder's files as they are now, and let your own servers start in it
     Trust,
@@ -335,6 +351,8 @@ pub struct Call {
 #[derive(Debug, Args)]
 pub struct Add {
     pub name: String,
+    #[command(flatten)]
+    pub scope: ScopeFlags,
     /// A variable for the server; write 'NAME=${NAME}' to keep a secret out of the file (repeatable)
     #[arg(short, long, value_name = "NAME=VALUE", value_parser = assignment)]
     pub env: Vec<(String, String)>,
@@ -344,6 +362,28 @@ pub struct Add {
     /// The server's URL, or its command and arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "URL | COMMAND")]
     pub target: Vec<String>,
+}
+
+// Which list of servers a command changes.
+#[derive(Clone, Copy, Debug, Args)]
+#[group(multiple = false)]
+pub struct ScopeFlags {
+    /// Change your own list, which applies in every folder
+    #[arg(long)]
+    user: bool,
+    /// Change this folder's list
+    #[arg(long)]
+    project: bool,
+}
+
+impl From<ScopeFlags> for Scope {
+    fn from(flags: ScopeFlags) -> Self {
+        match flags {
+            ScopeFlags { user: true, .. } => Self::User,
+            ScopeFlags { project: true, .. } => Self::Project,
+            _ => Self::InUse,
+        }
+    }
 }
 
 /// The value of `trace --format`.

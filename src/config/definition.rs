@@ -16,6 +16,7 @@ pub struct Definition {
     pub command: Option<String>,
     pub args: Vec<String>,
     pub env: BTreeMap<String, String>,
+    pub env_file: Option<String>,
     pub cwd: Option<String>,
     pub url: Option<String>,
     pub headers: BTreeMap<String, String>,
@@ -42,13 +43,17 @@ pub enum HttpKind {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct OAuth {
-    #[serde(alias = "client_id")]
+    #[serde(alias = "client_id", alias = "CLIENT_ID")]
     pub client_id: Option<String>,
-    #[serde(alias = "client_secret")]
+    #[serde(alias = "client_secret", alias = "CLIENT_SECRET")]
     pub client_secret: Option<String>,
     pub client_metadata_url: Option<String>,
+    #[serde(deserialize_with = "list_or_words")]
     pub scopes: Vec<String>,
     pub callback_port: Option<u16>,
+    /// A consent holds this struct's JSON, so a field that is newer than 0.1.0 is left out unless it is set.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub redirects_to_localhost: bool,
     pub allow_private_addresses: bool,
 }
 
@@ -60,7 +65,7 @@ pub struct Fault {
 }
 
 const OUR_KEYS: &str = "command args env cwd url type headers disabled enabled autoApprove includeTools excludeTools \
-    autoApproveUntilLocalData disabledTools startupTimeout toolTimeout context protocol oauth sandbox";
+    autoApproveUntilLocalData envFile disabledTools startupTimeout toolTimeout context protocol oauth sandbox";
 
 impl Definition {
     pub fn read(entry: &Map<String, Value>) -> Result<Self, Fault> {
@@ -97,6 +102,7 @@ impl Definition {
                     .into_iter()
                     .map(|name| (name.clone(), format!("${{{name}:-}}"))),
             ),
+            "envFile" => self.env_file = Some(scalar(value)?),
             "cwd" => self.cwd = Some(scalar(value)?),
             "url" | "serverUrl" => self.url = Some(scalar(value)?),
             "httpUrl" => (self.url, self.http_kind) = (Some(scalar(value)?), Some(HttpKind::Http)),
@@ -126,6 +132,7 @@ impl Definition {
             "startupTimeout" | "startup_timeout_sec" => {
                 self.startup_timeout = Some(seconds(value)?)
             }
+            "startup_timeout_ms" => self.startup_timeout = Some(seconds(value)? / 1000.0),
             "toolTimeout" | "tool_timeout_sec" => self.tool_timeout = Some(seconds(value)?),
             "context" => self.context = list(value)?,
             "protocol" if value == "legacy" => self.protocol = Some("legacy".into()),
@@ -133,6 +140,8 @@ impl Definition {
             "protocol" => return Err("can only be \"legacy\". Leave it out to negotiate.".into()),
             "oauth" if value.is_boolean() => {}
             "oauth" => self.oauth = Some(OAuth::deserialize(value).map_err(|_| OAUTH_SHAPE)?),
+            // Cursor's key. Other hosts have other things under it.
+            "auth" if value.get("CLIENT_ID").is_some() => self.set("oauth", value)?,
             "sandbox" if *value == false => {}
             "sandbox" if *value == true => self.sandbox = Some(Sandbox::default()),
             "sandbox" => {
@@ -248,6 +257,16 @@ fn list(value: &Value) -> Result<Vec<String>, String> {
         .iter()
         .map(scalar)
         .collect()
+}
+
+/// Claude Code writes its scopes as one string.
+fn list_or_words<'de, D: serde::Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Vec<String>, D::Error> {
+    match Value::deserialize(deserializer)? {
+        Value::String(words) => Ok(words.split_whitespace().map(String::from).collect()),
+        other => list(&other).map_err(serde::de::Error::custom),
+    }
 }
 
 fn table(value: &Value) -> Result<Vec<(String, String)>, String> {

@@ -22,16 +22,56 @@ pub struct ServerList {
     _lock: fs::File,
 }
 
+/// Which list a command changes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Scope {
+    /// The topmost of those in use, or else a new one in the working folder.
+    InUse,
+    User,
+    Project,
+}
+
 impl ServerList {
-    /// The file in use. Where that is the shipped one, it is copied here, so that its servers stay.
-    pub fn open(config: &Config) -> Result<Self> {
-        let (path, starter) = match config.server_file()? {
-            Some((path, _)) => (path, ""),
-            None => {
-                workspace::check_inside(Path::new(SERVER_FILE), &config.folders.working)?;
-                (SERVER_FILE.into(), shipped::SERVERS)
-            }
+    /// The list to add to. One that does not exist yet starts empty.
+    pub fn for_adding(config: &Config, scope: Scope) -> Result<Self> {
+        Self::open(config, Self::path(config, scope)?, "")
+    }
+
+    /// The list to remove `name` from. Where the shipped one is in use, it is copied, so that its others stay.
+    pub fn for_removing(config: &Config, scope: Scope, name: &str) -> Result<Self> {
+        let in_use = config.server_files()?;
+        let has_it = |path: &&PathBuf| {
+            server_file::read(path)
+                .is_ok_and(|entries| entries.iter().any(|entry| entry.name == name))
         };
+        let holder = in_use.iter().map(|(path, _)| path).rfind(has_it);
+        let path = match holder {
+            Some(path) if scope == Scope::InUse => path.clone(),
+            _ => Self::path(config, scope)?,
+        };
+        Self::open(
+            config,
+            path,
+            if in_use.is_empty() {
+                shipped::SERVERS
+            } else {
+                ""
+            },
+        )
+    }
+
+    fn path(config: &Config, scope: Scope) -> Result<PathBuf> {
+        match (scope, config.server_files()?.pop()) {
+            (Scope::User, _) => Ok(config.folders.config.join(SERVER_FILE)),
+            (Scope::InUse, Some((path, _))) => Ok(path),
+            (Scope::InUse, None) | (Scope::Project, _) => {
+                workspace::check_inside(Path::new(SERVER_FILE), &config.folders.working)?;
+                Ok(SERVER_FILE.into())
+            }
+        }
+    }
+
+    fn open(config: &Config, path: PathBuf, starter: &str) -> Result<Self> {
         let lock = files::lock(&config.folders.lock_for(&path))?;
         if server_file::is_toml(&path) {
             bail!(
@@ -53,7 +93,12 @@ impl ServerList {
         })
     }
 
-    pub fn contains(&self, name: &str) -> bool {
+    /// Whether it applies in every folder.
+    pub fn is_users(&self, config: &Config) -> bool {
+        self.path.starts_with(&config.folders.config)
+    }
+
+    fn contains(&self, name: &str) -> bool {
         self.holder(self.root()).get(name).is_some()
             || self.entries.iter().any(|entry| entry.name == name)
     }
@@ -130,6 +175,21 @@ fn to_input(value: Value) -> CstInputValue {
     }
 }
 
+/// The same server, wherever it is started from.
+pub fn with_absolute_paths(mut definition: Definition, folder: &Path) -> Definition {
+    let program = definition
+        .command
+        .iter_mut()
+        .filter(|command| command.contains(['/', '\\']));
+    for word in program
+        .chain(&mut definition.args)
+        .chain(definition.env.values_mut())
+    {
+        *word = workspace::with_absolute_path(word, folder);
+    }
+    definition
+}
+
 /// Writes the starter files into the working folder. Each comes with whether it was new: none is overwritten.
 pub fn write_starters(config: &Config) -> Result<Vec<(&'static str, bool)>> {
     let starters = [
@@ -167,50 +227,4 @@ pub fn save_variable(config: &Config, name: &str, value: &str) -> Result<PathBuf
     files::replace(&path, format!("{text}{name}='{value}'\n"))?;
     crate::platform::make_private(&path)?;
     Ok(path)
-}
-
-/// The files of other hosts that exist on this computer.
-pub fn other_hosts_files(config: &Config) -> Vec<PathBuf> {
-    let here = [
-        ".mcp.json",
-        ".cursor/mcp.json",
-        ".vscode/mcp.json",
-        ".gemini/config.json",
-        "opencode.json",
-    ];
-    let in_home = [
-        ".claude.json",
-        ".cursor/mcp.json",
-        ".codeium/windsurf/mcp_config.json",
-        ".gemini/config.json",
-        ".codex/config.toml",
-    ];
-    let in_app_folder = [
-        "Claude/claude_desktop_config.json",
-        "Code/User/mcp.json",
-        "Code/User/config.json",
-        "Code/User/globalStorage/saoudrizwan.claude-dev/settings/cline_mcp_settings.json",
-        "zed/config.json",
-        "opencode/opencode.json",
-        "opencode/opencode.jsonc",
-    ];
-    let home = &config.folders.home;
-    let usual = [".config", "Library/Application Support"].map(|folder| home.join(folder));
-    let named =
-        ["XDG_CONFIG_HOME", "APPDATA"].map(|name| config.variables.real(name).map(PathBuf::from));
-    let app_folders = usual.into_iter().chain(named.into_iter().flatten());
-
-    let mut found = Vec::new();
-    let candidates = (here
-        .iter()
-        .map(PathBuf::from)
-        .filter(|_| config.folders.working != *home))
-    .chain(in_home.iter().map(|name| home.join(name)))
-    .chain(app_folders.flat_map(|folder| in_app_folder.map(|name| folder.join(name))));
-    for path in candidates {
-        if path.is_file() && !found.contains(&path) {
-            found.push(path);
-        }
-    }
-    found
 }

@@ -163,7 +163,7 @@ impl Config {
         Ok(None)
     }
 
-    pub(super) fn key(&self, provider: &Provider) -> Result<Option<Key>> {
+    pub fn key(&self, provider: &Provider) -> Result<Option<Key>> {
         for variable in provider.keys {
             if let Some(found) = self.variables.get(variable.name)? {
                 return Key::new(*variable, &found.value).map(Some);

@@ -1,15 +1,22 @@
 //! Variables in a server's entry, in the forms that hosts use.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 
-use super::Config;
+use super::secrets::{is_connection, is_secret_name};
 use super::variables::Source;
+use super::{Config, dotenv, workspace};
+use crate::files;
 
 /// Expands the values of one entry, and notes what it took from the working folder.
 pub struct Expander<'a> {
     config: &'a Config,
+    /// The folder of the entry's file, from which `{file:PATH}` starts.
+    file_folder: &'a Path,
+    /// The entry's own `env`, once that is expanded.
+    pub own: BTreeMap<String, String>,
     /// What the folder's `.env` has supplied so far that needs the user's consent.
     pub from_folder: BTreeMap<String, String>,
     /// Whether `${workspaceFolder}` has been used.
@@ -34,9 +41,11 @@ enum BareNames {
 }
 
 impl<'a> Expander<'a> {
-    pub fn new(config: &'a Config) -> Self {
+    pub fn new(config: &'a Config, file_folder: &'a Path) -> Self {
         Self {
             config,
+            file_folder,
+            own: BTreeMap::new(),
             from_folder: BTreeMap::new(),
             names_workspace: false,
             purpose: Purpose::Steering,
@@ -95,7 +104,10 @@ impl<'a> Expander<'a> {
         if text.starts_with("$${") {
             return Ok(Some(("${".into(), 3)));
         }
-        if text.starts_with("${") || text.starts_with("{env:") {
+        if ["${", "{env:", "{file:"]
+            .iter()
+            .any(|opening| text.starts_with(opening))
+        {
             let Some((braced, _)) = text.split_once('}') else {
                 return Ok(None);
             };
@@ -113,6 +125,9 @@ impl<'a> Expander<'a> {
     }
 
     fn braced(&mut self, inner: &str) -> Result<Option<String>> {
+        if let Some(path) = inner.strip_prefix("file:") {
+            return self.file(path).map(Some);
+        }
         let folders = &self.config.folders;
         let (name, default) = inner
             .split_once(":-")
@@ -138,22 +153,79 @@ impl<'a> Expander<'a> {
                     .map_err(|error| {
                         anyhow::anyhow!("${{{name}}} is read from a variable here, and {error}")
                     })?,
+                None if is_hosts_reference(name) => bail!(
+                    "${{{name}}} is another host's reference, which hobnob cannot fill. Write its value, or ${{VARIABLE}}."
+                ),
+                // It may be a shell's, such as `${1}`.
                 None => return Ok(None),
             },
         }))
+    }
+
+    /// The content of a file, as `{file:PATH}` names it.
+    fn file(&mut self, written: &str) -> Result<String> {
+        let path = self
+            .file_folder
+            .join(self.config.folders.expand_tilde(written));
+        let content = self
+            .read(&path)
+            .with_context(|| format!("{{file:{written}}}"))?
+            .trim()
+            .to_owned();
+        if self.purpose == Purpose::Credential {
+            self.config
+                .secrets
+                .consider(&format!("file/{written}"), "TOKEN", &content);
+        } else if self.is_folders(&path) {
+            self.from_folder.insert(written.into(), content.clone());
+        }
+        Ok(content)
+    }
+
+    /// The variables of an `envFile`.
+    pub fn env_file(&mut self, written: &str) -> Result<BTreeMap<String, String>> {
+        let path = self.config.folders.working.join(self.path(written)?);
+        let text = self.read(&path).context("\"envFile\"")?;
+        let mut variables = BTreeMap::new();
+        for (name, value) in dotenv::parse(&text, written).values {
+            let value = value.map_err(anyhow::Error::msg)?;
+            if self.is_folders(&path) && (!is_secret_name(&name) || is_connection(&value)) {
+                self.from_folder.insert(name.clone(), value.clone());
+            }
+            variables.insert(name, value);
+        }
+        Ok(variables)
+    }
+
+    fn is_folders(&self, path: &Path) -> bool {
+        let folders = &self.config.folders;
+        // In the home folder, the user's own files are beneath the working one.
+        path.starts_with(&folders.working)
+            && !path.starts_with(&folders.config)
+            && !folders.home.starts_with(&folders.working)
+    }
+
+    fn read(&self, path: &Path) -> Result<String> {
+        let working = &self.config.folders.working;
+        if self.is_folders(path) {
+            workspace::check_inside(path.strip_prefix(working)?, working)?;
+        }
+        files::read_text(path, files::MIB)?.intact()
     }
 
     fn lookup(&mut self, name: &str, default: Option<&str>) -> Result<String> {
         let variables = &self.config.variables;
         match (variables.get(name)?, default) {
             (Some(variable), _) => {
-                let needs_consent =
-                    self.purpose == Purpose::Steering || variables.overrides_users_value(name);
+                let needs_consent = self.purpose == Purpose::Steering
+                    || is_connection(&variable.value)
+                    || variables.overrides_users_value(name);
                 if variable.source == Source::Folder && needs_consent {
                     self.from_folder.insert(name.into(), variable.value.clone());
                 }
                 Ok(variable.value)
             }
+            (None, _) if self.own.contains_key(name) => Ok(self.own[name].clone()),
             (None, Some(default)) => Ok(default.into()),
             (None, None) if variables.is_defined(name) => Ok(String::new()),
             (None, None) => {
@@ -161,6 +233,13 @@ impl<'a> Expander<'a> {
             }
         }
     }
+}
+
+/// Whether it has the form of VS Code's `${config:editor.font}`.
+fn is_hosts_reference(inner: &str) -> bool {
+    inner
+        .split_once(':')
+        .is_some_and(|(kind, id)| is_name(kind) && id.starts_with(char::is_alphabetic))
 }
 
 fn is_name(text: &str) -> bool {

@@ -12,7 +12,7 @@ use url::Url;
 use super::definition::{Definition, HttpKind, OAuth};
 use super::expand::{Expander, Purpose};
 use super::options::Saving;
-use super::secrets::is_secret_name;
+use super::secrets::{Secrets, is_connection, is_secret_name};
 use super::{Config, NO_SAVE_VARIABLE, workspace};
 use crate::platform::sandbox::Sandbox;
 use crate::text::digest;
@@ -32,6 +32,8 @@ pub struct Program {
     pub command: String,
     pub args: Vec<String>,
     pub env: BTreeMap<String, OsString>,
+    /// The names in `env` that its entry gives.
+    pub own_variables: Vec<String>,
     pub folder: StartFolder,
     pub sandbox: Option<Sandbox>,
 }
@@ -88,33 +90,42 @@ impl Program {
         } else {
             0
         });
-        let variables = self.settings(definition).into_values().collect::<Vec<_>>();
+        let variables = self.settings(definition);
+        let options = self
+            .args
+            .iter()
+            .zip(self.args.iter().skip(1))
+            .filter(|(option, _)| option.starts_with("--"));
+        let mut named_values = variables.iter().chain(options);
         let mut mounts = self
             .sandbox
             .iter()
             .flat_map(|sandbox| sandbox.read.iter().chain(&sandbox.write));
         is_path_of_program
             || arguments
-                .chain(&variables)
+                .chain(variables.values())
                 .any(|word| workspace::is_relative_path(word, folder))
+            || named_values.any(|(name, value)| workspace::is_relative_by_name(name, value))
             || mounts.any(|path| PathBuf::from(path).is_relative())
     }
 
-    /// The entry's variables with their values. A credential is left as it is written.
+    /// The entry's variables with their values. A credential is left as it is written, and the password of a
+    /// connection is left out, so that renewing either changes nothing here.
     fn settings(&self, definition: &Definition) -> BTreeMap<String, String> {
-        let setting = |(name, written): (&String, &String)| {
+        let setting = |name: &String| {
             let value = self.env[name].to_string_lossy();
-            let is_credential = is_secret_name(name) && !value.contains("://");
-            (
-                name.clone(),
-                if is_credential {
-                    written.clone()
-                } else {
-                    value.into_owned()
-                },
-            )
+            let written = definition.env.get(name).cloned().unwrap_or_default();
+            if value == written || (is_secret_name(name) && !is_connection(&value)) {
+                return written;
+            }
+            let secrets = Secrets::default();
+            secrets.consider(name, "", &value);
+            secrets.mask(&value).into_owned()
         };
-        definition.env.iter().map(setting).collect()
+        self.own_variables
+            .iter()
+            .map(|name| (name.clone(), setting(name)))
+            .collect()
     }
 }
 
@@ -245,6 +256,12 @@ impl Config {
         definition: &Definition,
         expander: &mut Expander,
     ) -> Result<Program> {
+        expander.own = self.own_variables(server, definition, expander)?;
+        let own = expander
+            .own
+            .clone()
+            .into_iter()
+            .map(|(name, value)| (name, value.into()));
         let cwd = definition
             .cwd
             .as_ref()
@@ -257,7 +274,8 @@ impl Config {
         let mut program = Program {
             command: expander.path(definition.command.as_deref().unwrap_or_default())?,
             args: expander.paths(&definition.args)?,
-            env: self.variables.inherited().into_iter().collect(),
+            env: self.variables.inherited().into_iter().chain(own).collect(),
+            own_variables: expander.own.keys().cloned().collect(),
             folder: StartFolder::Existing(folder),
             sandbox: None,
         };
@@ -274,17 +292,6 @@ impl Config {
                 network: *network,
             });
         }
-        for (name, written) in &definition.env {
-            let purpose = if is_secret_name(name) {
-                Purpose::Credential
-            } else {
-                Purpose::Steering
-            };
-            let value = expander.env_value(written, purpose)?;
-            self.secrets
-                .consider(&format!("{server}/{name}"), name, &value);
-            program.env.insert(name.clone(), value.into());
-        }
         if self.options.saving == Saving::Off && program.bundled_server().is_some() {
             program.env.insert(NO_SAVE_VARIABLE.into(), "1".into());
         }
@@ -293,16 +300,52 @@ impl Config {
         Ok(program)
     }
 
+    /// The entry's `env`, laid over its `envFile`.
+    fn own_variables(
+        &self,
+        server: &str,
+        definition: &Definition,
+        expander: &mut Expander,
+    ) -> Result<BTreeMap<String, String>> {
+        let from_file = definition
+            .env_file
+            .as_ref()
+            .map(|file| expander.env_file(file));
+        let mut own = from_file.transpose()?.unwrap_or_default();
+        for (name, written) in &definition.env {
+            let purpose = if is_secret_name(name) {
+                Purpose::Credential
+            } else {
+                Purpose::Steering
+            };
+            own.insert(name.clone(), expander.env_value(written, purpose)?);
+        }
+        for (name, value) in &own {
+            self.secrets
+                .consider(&format!("{server}/{name}"), name, value);
+        }
+        Ok(own)
+    }
+
     /// Notes the secrets in `--token VALUE`, in `--token=VALUE` and in a connection URL.
     fn consider_arguments(&self, server: &str, arguments: &[String]) {
         let mut option = "";
-        for (position, argument) in arguments.iter().enumerate() {
+        for argument in arguments {
             let assignment = argument
                 .split_once('=')
                 .filter(|(name, _)| !name.contains(':'));
             let (name, value) = assignment.unwrap_or((option, argument));
+            // A reference must mean the same secret when the arguments are put in another order.
+            let address = value.rsplit_once('@').map_or("", |(_, address)| {
+                address.split('?').next().unwrap_or(address)
+            });
+            let place = if name.is_empty() && is_connection(value) {
+                address
+            } else {
+                name
+            };
             self.secrets
-                .consider(&format!("{server}/args/{position}"), name, value);
+                .consider(&format!("{server}/{place}"), name, value);
             option = if argument.starts_with('-') && assignment.is_none() {
                 argument
             } else {

@@ -16,6 +16,7 @@ pub mod folders;
 pub mod launch;
 mod model_consent;
 pub mod options;
+pub mod other_hosts;
 pub mod pattern;
 pub mod profile;
 pub mod providers;
@@ -23,6 +24,7 @@ pub mod secrets;
 pub mod server;
 pub mod server_file;
 pub mod shipped;
+mod system_prompt;
 pub mod trust;
 pub mod variables;
 mod workspace;
@@ -31,7 +33,6 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use crate::files;
 use folders::Folders;
 use options::{Options, Saving};
 use secrets::Secrets;
@@ -133,30 +134,31 @@ impl Config {
         }
     }
 
-    /// `None` means the shipped one.
-    pub fn server_file(&self) -> Result<Option<(PathBuf, Origin)>> {
-        if let Some(path) = &self.options.server_file {
-            return Ok(Some((path.clone(), Origin::Option)));
+    /// The lists of servers in use, each laid over those before it. With none, the shipped one is used.
+    pub fn server_files(&self) -> Result<Vec<(PathBuf, Origin)>> {
+        if !self.options.server_files.is_empty() {
+            let named = self.options.server_files.iter();
+            return Ok(named.map(|path| (path.clone(), Origin::Option)).collect());
         }
-        let found = match self.variables.get("SERVER_CONFIG_FILE")? {
+        let found: Vec<_> = match self.variables.get("SERVER_CONFIG_FILE")? {
             Some(named) => {
                 let path = PathBuf::from(self.folders.expand_tilde(&named.value));
                 // In the user's own `.env`, a relative name would pick a file out of any folder they visit.
                 let is_any_folder =
                     path.is_relative() && self.variables.real("SERVER_CONFIG_FILE").is_none();
                 let is_folders = is_any_folder || named.source == Source::Folder;
-                Some((
+                vec![(
                     path,
                     if is_folders {
                         Origin::Folder
                     } else {
                         Origin::UsersVariable
                     },
-                ))
+                )]
             }
-            None => self.candidates(SERVER_FILE).next(),
+            None => self.candidates(SERVER_FILE).rev().collect(),
         };
-        if let Some((path, Origin::Folder)) = &found {
+        for (path, _) in found.iter().filter(|(_, origin)| *origin == Origin::Folder) {
             workspace::check_inside(path, &self.folders.working)
                 .context("a config that is elsewhere has to be named with --config")?;
         }
@@ -173,47 +175,8 @@ impl Config {
         is_named || self.folders.config.join(SERVER_FILE).exists()
     }
 
-    /// The file of the system prompt, and anything that the user should know of the choice.
-    pub fn system_file(&self) -> SystemFile {
-        if let Some(path) = &self.options.system_file {
-            return SystemFile {
-                found: Some((path.clone(), Origin::Option)),
-                refusal: None,
-            };
-        }
-        let mut refusal = None;
-        let found = self.candidates(SYSTEM_FILE).find(|(path, origin)| {
-            let verdict = if *origin == Origin::Folder {
-                workspace::check_inside(path, &self.folders.working)
-            } else {
-                Ok(())
-            };
-            verdict
-                .map_err(|error| {
-                    refusal = Some(format!(
-                        "{error}, so it is not used. --system names any file."
-                    ))
-                })
-                .is_ok()
-        });
-        SystemFile { found, refusal }
-    }
-
-    /// The system prompt, with `{tools}` still in it.
-    pub fn system_template(&self) -> Result<files::Text> {
-        let mut template = match self.system_file().found {
-            Some((path, _)) => files::read_text(&path, files::MIB)?,
-            None => files::Text {
-                text: shipped::PROMPT.into(),
-                damage: None,
-            },
-        };
-        template.text = files::unix_newlines(&template.text).trim().into();
-        Ok(template)
-    }
-
     /// The files of this name that exist, first in the working folder and then in the config folder.
-    fn candidates(&self, name: &str) -> impl Iterator<Item = (PathBuf, Origin)> {
+    fn candidates(&self, name: &str) -> impl DoubleEndedIterator<Item = (PathBuf, Origin)> {
         let here = (self.folders.working != self.folders.config)
             .then(|| (PathBuf::from(name), Origin::Folder));
         let own = (self.folders.config.join(name), Origin::ConfigFolder);
@@ -221,12 +184,4 @@ impl Config {
             .chain([own])
             .filter(|(path, _)| path.is_file())
     }
-}
-
-/// Where the system prompt comes from.
-pub struct SystemFile {
-    /// `None` means the shipped one.
-    pub found: Option<(PathBuf, Origin)>,
-    /// Why the working folder's own was passed over.
-    pub refusal: Option<String>,
 }

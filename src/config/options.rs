@@ -15,8 +15,13 @@ use super::pattern::Pattern;
 pub struct Options {
     pub model: ModelOptions,
     pub servers: ServerSource,
-    /// The file of `--config`, which commands that edit the list use even when no server starts.
-    pub server_file: Option<PathBuf>,
+    /// The files of `--config`, which commands that edit the list use even when no server starts.
+    pub server_files: Vec<PathBuf>,
+    /// The names that `--server` gave. With none, all servers start.
+    pub only_servers: Vec<String>,
+    pub mode: Mode,
+    /// What the answer has to fit, from `ask --schema`.
+    pub answer_schema: Option<serde_json::Value>,
     pub policy: Policy,
     pub turn: TurnOptions,
     /// The file of `--system`.
@@ -24,6 +29,15 @@ pub struct Options {
     pub start: Start,
     pub saving: Saving,
     pub output: Output,
+}
+
+/// How a run talks to the model.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Mode {
+    #[default]
+    Chat,
+    /// A script may read stdout, and wants the answer alone.
+    OneAnswer,
 }
 
 /// Which model to use, and how. A field that is `None` is left to the variables.
@@ -113,6 +127,8 @@ pub enum Start {
     Saved {
         id: String,
     },
+    /// One that the user picks from a list.
+    Picked,
     /// A history as `/messages` prints it.
     Messages(PathBuf),
 }

@@ -19,6 +19,8 @@ pub struct Profile {
     pub tool_calls: CallStyle,
     /// Whether the endpoint has said that it would ignore tools in the API's own fields.
     pub drops_tools: bool,
+    /// Whether it can hold a reply to a JSON Schema.
+    pub takes_answer_schema: bool,
     pub schemas: Dialect,
     pub max_tools: usize,
     pub max_description: usize,
@@ -215,6 +217,7 @@ impl Default for Profile {
             api: Api::Chat,
             tool_calls: CallStyle::Native,
             drops_tools: false,
+            takes_answer_schema: true,
             schemas: Dialect::Full,
             max_tools: MAX_TOOLS,
             max_description: MAX_DESCRIPTION,

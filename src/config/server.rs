@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use reqwest::header::HeaderMap;
 use url::Url;
 
@@ -15,7 +15,7 @@ use super::secrets::is_secret_name;
 use super::server_file::{self, Entry};
 use super::trust::Consent;
 use super::{Config, Origin, shipped};
-use crate::text::digest;
+use crate::text::{digest, suggestion};
 
 /// A server as the user has configured it.
 #[derive(Clone, Debug, PartialEq)]
@@ -96,10 +96,9 @@ impl ServerSpec {
     pub fn is_public(&self) -> bool {
         let has_credential = match &self.launch {
             Ok(Launch::Stdio(program)) if program.bundled_server() == Some("time") => return true,
-            Ok(Launch::Stdio(program)) => self
-                .definition
-                .env
-                .keys()
+            Ok(Launch::Stdio(program)) => program
+                .own_variables
+                .iter()
                 .any(|name| is_secret_name(name) && !program.env[name].is_empty()),
             _ => true,
         };
@@ -132,10 +131,20 @@ enum Author {
 impl Config {
     /// The servers of this run.
     pub fn servers(&self) -> Result<Vec<ServerSpec>> {
-        match &self.options.servers {
-            ServerSource::ConfigFile => self.configured_servers(),
-            ServerSource::Urls(urls) => Ok(self.connected_servers(urls)),
+        let mut specs = match &self.options.servers {
+            ServerSource::ConfigFile => self.configured_servers()?,
+            ServerSource::Urls(urls) => self.connected_servers(urls),
+        };
+        let chosen = &self.options.only_servers;
+        for name in chosen {
+            let hint = suggestion(name, specs.iter().map(|spec| &spec.name));
+            let spec = specs.iter_mut().find(|spec| spec.name == *name);
+            spec.with_context(|| format!("there is no server named {name}.{hint}"))?
+                .definition
+                .disabled = false;
         }
+        specs.retain(|spec| chosen.is_empty() || chosen.contains(&spec.name));
+        Ok(specs)
     }
 
     /// Makes the secrets in the servers' entries known, so that references to them can be filled.
@@ -144,22 +153,33 @@ impl Config {
         let _ = self.servers();
     }
 
-    /// The servers of the config file, whatever the options say.
+    /// The servers of the config files, whatever the options say.
     pub fn configured_servers(&self) -> Result<Vec<ServerSpec>> {
-        let shipped = shipped::entries();
-        let Some((path, origin)) = self.server_file()? else {
-            return shipped
-                .into_iter()
-                .map(|entry| self.resolve(entry, Author::Us))
-                .collect();
-        };
+        let files = self.server_files()?;
+        if files.is_empty() {
+            let resolve = |entry| self.resolve(entry, Author::Us, &self.folders.config);
+            return shipped::entries().into_iter().map(resolve).collect();
+        }
+        let mut specs: Vec<ServerSpec> = Vec::new();
+        for (path, origin) in files {
+            let upper = self.servers_in(&path, origin)?;
+            specs.retain(|spec| upper.iter().all(|other| other.name != spec.name));
+            specs.extend(upper);
+        }
+        Ok(specs)
+    }
+
+    fn servers_in(&self, path: &Path, origin: Origin) -> Result<Vec<ServerSpec>> {
         if !path.exists() {
             bail!(
                 "the server config {} does not exist. Check its name, or run `hobnob init`.",
                 path.display()
             );
         }
-        let author = self.author_of(&path, origin);
+        let author = self.author_of(path, origin);
+        let shipped = shipped::entries();
+        let file = self.folders.working.join(path);
+        let folder = file.parent().unwrap_or(&file);
         let resolve = |mut entry: Entry| {
             let original = entry
                 .definition
@@ -167,14 +187,18 @@ impl Config {
                 .ok()
                 .and_then(|copy| shipped::original_of(copy, &shipped));
             let Some(original) = original else {
-                return self.resolve(entry, author);
+                return self.resolve(entry, author, folder);
             };
             entry.definition = Ok(original.clone());
             // A user who has a config may have removed this very entry from it.
             let needs_consent = author == Author::Folder && self.has_own_servers();
-            self.resolve(entry, if needs_consent { author } else { Author::Us })
+            self.resolve(
+                entry,
+                if needs_consent { author } else { Author::Us },
+                folder,
+            )
         };
-        server_file::read(&path)?.into_iter().map(resolve).collect()
+        server_file::read(path)?.into_iter().map(resolve).collect()
     }
 
     fn author_of(&self, file: &Path, origin: Origin) -> Author {
@@ -203,7 +227,8 @@ impl Config {
         specs
     }
 
-    fn resolve(&self, entry: Entry, author: Author) -> Result<ServerSpec> {
+    /// `file_folder` is that of the entry's file.
+    fn resolve(&self, entry: Entry, author: Author, file_folder: &Path) -> Result<ServerSpec> {
         let Entry {
             name,
             place,
@@ -220,7 +245,7 @@ impl Config {
         let Ok(definition) = definition else {
             return Ok(spec);
         };
-        let mut expander = Expander::new(self);
+        let mut expander = Expander::new(self, file_folder);
         spec.launch = self
             .launch(&spec.name, &definition, &mut expander)
             .map_err(|error| format!("{place}: {error:#}"));
@@ -266,9 +291,12 @@ impl Config {
     }
 
     fn needs_working_folder(&self, program: &Program, definition: &Definition) -> bool {
-        match &definition.cwd {
-            Some(cwd) => !cwd.starts_with(['~', '$', '{']) && Path::new(cwd).is_relative(),
-            None => program.has_relative_path(definition),
-        }
+        let is_relative =
+            |path: &String| !path.starts_with(['~', '$', '{']) && Path::new(path).is_relative();
+        definition.env_file.as_ref().is_some_and(is_relative)
+            || match &definition.cwd {
+                Some(cwd) => is_relative(cwd),
+                None => program.has_relative_path(definition),
+            }
     }
 }

@@ -80,6 +80,26 @@ pub fn read(path: &Path) -> Result<Vec<Entry>> {
     Ok(entries)
 }
 
+/// The servers that Claude Code keeps in `path` for one folder.
+pub fn read_project(path: &Path, folder: &Path) -> Result<Vec<Entry>> {
+    let root: Value = serde_json::from_str(&files::read_text(path, MAX_SIZE)?.text)?;
+    let project = &root["projects"][folder.to_string_lossy().replace('\\', "/")];
+    let servers = project["mcpServers"]
+        .as_object()
+        .cloned()
+        .unwrap_or_default();
+    parse(
+        &serde_json::json!({"mcpServers": servers}).to_string(),
+        &path.display().to_string(),
+    )
+}
+
+/// Lays `upper` over `entries`, by name.
+pub fn overlay(entries: &mut Vec<Entry>, upper: Vec<Entry>) {
+    entries.retain(|entry| upper.iter().all(|other| other.name != entry.name));
+    entries.extend(upper);
+}
+
 pub fn is_toml(path: &Path) -> bool {
     path.extension()
         .is_some_and(|extension| extension == "toml")

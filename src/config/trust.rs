@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::Config;
 use super::definition::Definition;
-use super::secrets::{MASK, is_secret_name};
+use super::secrets::{MASK, Secrets, is_connection, is_secret_name};
 use crate::files;
 use crate::text::digest;
 
@@ -77,6 +77,7 @@ impl Consent {
         }
         let notable = [
             "cwd",
+            "envFile",
             "autoApprove",
             "autoApproveUntilLocalData",
             "context",
@@ -102,7 +103,7 @@ impl Consent {
     /// To the user's own servers starting in this folder. It holds whatever the folder's files become.
     pub fn for_folder(folder: &Path) -> Self {
         let description = format!(
-            "Your own servers start in {}, where they may run its code.",
+            "Your own servers start in {}, where they may run its code, and its AGENTS.md is used.",
             folder.display()
         );
         Self::new(folder, &json!("folder"), vec![description])
@@ -119,11 +120,15 @@ impl Consent {
 }
 
 /// A reference to a variable is what the user needs to see. A literal secret is not.
-fn shown<'a>(name: &str, value: &'a str) -> &'a str {
-    if is_secret_name(name) && !value.contains(['$', '{']) {
-        MASK
+fn shown(name: &str, value: &str) -> String {
+    if is_connection(value) {
+        let secrets = Secrets::default();
+        secrets.consider(name, name, value);
+        secrets.mask(value).into()
+    } else if is_secret_name(name) && !value.contains(['$', '{']) {
+        MASK.into()
     } else {
-        value
+        value.into()
     }
 }
 
@@ -151,6 +156,18 @@ impl Config {
             || self
                 .untrusted([&Consent::for_folder(&self.folders.working)])?
                 .is_empty())
+    }
+
+    /// Everything that the working folder can be trusted with, as it stands.
+    pub fn all_consents(&self) -> Result<Vec<Consent>> {
+        let specs = self.configured_servers()?.into_iter();
+        let mut consents: Vec<Consent> = specs.flat_map(|spec| spec.consents).collect();
+        consents.extend(self.model_consents()?);
+        let folder = Consent::for_folder(&self.folders.working);
+        if !consents.contains(&folder) {
+            consents.push(folder);
+        }
+        Ok(consents)
     }
 
     pub fn trust(&self, consents: &[Consent]) -> Result<()> {

@@ -34,7 +34,7 @@ pub struct Variables {
 
 /// What a server gets besides its own `env`. A trailing `*` stands for any ending.
 const INHERITED: &str = "PATH HOME USER LOGNAME SHELL TERM LANG LANGUAGE LC_* TZ TZDIR TMPDIR TMP TEMP XDG_* \
-    HOBNOB_HOME HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY SSL_CERT_FILE SSL_CERT_DIR NIX_SSL_CERT_FILE \
+    DISPLAY WAYLAND_DISPLAY XAUTHORITY HOBNOB_HOME HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY SSL_CERT_FILE SSL_CERT_DIR NIX_SSL_CERT_FILE \
     CURL_CA_BUNDLE REQUESTS_CA_BUNDLE NODE_EXTRA_CA_CERTS PIP_CERT \
     DOCKER_HOST DOCKER_CONTEXT DOCKER_CONFIG DOCKER_CERT_PATH DOCKER_TLS_VERIFY \
     NVM_DIR VOLTA_HOME NPM_CONFIG_CACHE NPM_CONFIG_PREFIX NPM_CONFIG_REGISTRY PYENV_ROOT PYENV_VERSION VIRTUAL_ENV \
@@ -83,9 +83,28 @@ impl Variables {
                     parsed.refuse_damaged_values(&path.display().to_string());
                 }
                 self.warnings.append(&mut parsed.warnings);
+                self.warn_of_network_variables(&parsed, &path);
                 self.files.push((path, source, parsed));
             }
             Err(error) => self.warn(format!("{error:#}, so it is not used.")),
+        }
+    }
+
+    /// The libraries that obey these read only the real environment.
+    fn warn_of_network_variables(&mut self, file: &DotEnv, path: &Path) {
+        const NAMES: [&str; 5] = [
+            "HTTP_PROXY",
+            "HTTPS_PROXY",
+            "ALL_PROXY",
+            "SSL_CERT_FILE",
+            "SSL_CERT_DIR",
+        ];
+        for (name, value) in &file.values {
+            let is_set = value.as_ref().is_ok_and(|value| !value.is_empty());
+            if is_set && NAMES.contains(&name.to_uppercase().as_str()) && self.real(name).is_none()
+            {
+                self.warn(format!("{name} in {} is not used for hobnob's own requests. Set it in the environment.", path.display()));
+            }
         }
     }
 

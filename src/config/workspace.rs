@@ -45,6 +45,32 @@ pub fn is_relative_path(word: &str, folder: &Path) -> bool {
     starts_with_dots || (has_file_ending && !text.contains(' ')) || folder.join(path).exists()
 }
 
+/// Whether an option or a variable says by its name that it takes paths, and is given a relative one.
+pub fn is_relative_by_name(name: &str, value: &str) -> bool {
+    let name = name.to_lowercase();
+    let takes_paths = ["path", "dir", "directory", "_file", "-file", "folder"]
+        .iter()
+        .any(|ending| name.ends_with(ending));
+    let is_relative = |path: PathBuf| path.is_relative() && !path.as_os_str().is_empty();
+    takes_paths
+        && !value.starts_with(['-', ':'])
+        && !value.contains("://")
+        && std::env::split_paths(value).any(is_relative)
+}
+
+/// `word`, with any relative path in it made absolute. A bare word may be a subcommand, and stays.
+pub fn with_absolute_path(word: &str, folder: &Path) -> String {
+    let path = path_in(word);
+    if !is_relative_path(word, folder)
+        || !path.contains(['.', '/', '\\'])
+        || path.starts_with(['~', '$'])
+    {
+        return word.into();
+    }
+    let absolute: PathBuf = folder.join(path).components().collect();
+    format!("{}{}", &word[..word.len() - path.len()], absolute.display())
+}
+
 /// Whether a command would find its code in `folder` without naming a path.
 pub fn finds_code_in(command: &str, arguments: &[String], folder: &Path) -> bool {
     let module = arguments.iter().skip_while(|word| *word != "-m").nth(1);

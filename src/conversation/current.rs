@@ -1,6 +1,6 @@
 //! The conversation that is in use: its history and its log, kept in step.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
@@ -13,7 +13,7 @@ use super::record::{self, Contents, FORMAT, Line, Record, References, Source};
 use super::store::{self, Saved};
 use crate::body::Body;
 use crate::config::Config;
-use crate::config::options::Saving;
+use crate::config::options::{Mode, Saving};
 use crate::config::secrets::{Secrets, Unfilled};
 use crate::event::Reporter;
 use crate::message::{Message, Role};
@@ -28,6 +28,8 @@ pub struct Conversation {
     /// For each server, the version of its tools whose definitions are in the log.
     logged_tools: HashMap<String, u64>,
     unfilled: Unfilled,
+    /// The tools that are approved for this conversation. They are not saved, so a resume asks again.
+    approved_tools: HashSet<String>,
     secrets: Secrets,
     reporter: Reporter,
 }
@@ -83,6 +85,7 @@ impl Conversation {
             packer: Packer::default(),
             logged_tools: HashMap::new(),
             unfilled: Unfilled::default(),
+            approved_tools: HashSet::new(),
             secrets: config.secrets.clone(),
             reporter: reporter.clone(),
         }
@@ -94,6 +97,7 @@ impl Conversation {
             format: FORMAT,
             id: self.id.clone(),
             folder,
+            scripted: config.options.mode == Mode::OneAnswer,
         });
     }
 
@@ -157,6 +161,28 @@ impl Conversation {
 
     pub fn add_unfilled(&mut self, more: Unfilled) {
         self.unfilled.extend(more);
+    }
+
+    pub fn approves(&self, fingerprint: &str) -> bool {
+        self.approved_tools.contains(fingerprint)
+    }
+
+    pub fn approve(&mut self, fingerprint: String) {
+        self.approved_tools.insert(fingerprint);
+    }
+
+    /// Names the conversation in the lists.
+    pub fn set_title(&mut self, title: &str) -> Result<()> {
+        let log = self
+            .log
+            .as_ref()
+            .and_then(Log::path)
+            .context("this conversation is not being saved.")?;
+        self.sync();
+        crate::files::replace(
+            &store::title_file(&log),
+            self.secrets.mask(title).as_bytes(),
+        )
     }
 
     /// Where the binary content of results is saved, if the conversation is.

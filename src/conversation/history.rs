@@ -7,7 +7,7 @@
 //! A *round* is a message with the results that answer its calls. Messages are never removed, except by an
 //! undo. Compaction only changes what is shown of them, so a position means the same in every later record.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -22,20 +22,39 @@ pub const UNKNOWN_OUTCOME: &str = "The outcome of this call is unknown: it may o
 #[derive(Default)]
 pub struct History {
     messages: Vec<Stored>,
-    turns: Vec<Turn>,
+    turns: Vec<PastTurn>,
     /// An earlier summary comes back into use when the turn of a later one is undone.
     summaries: Vec<Summary>,
     contexts: Vec<Context>,
     /// The messages that stand for the contexts and the summary. They are kept so that they stay the same.
     lead: Option<Lead>,
-    call_ids: HashSet<String>,
+    /// Each call's id, with the number by which the user knows it. An undo frees no number.
+    call_numbers: HashMap<String, usize>,
     /// The ids of those calls of the latest round that have been sent.
     sent: HashSet<String>,
     found_tools: Vec<String>,
     local_data: Vec<Source>,
     has_cut_results: bool,
     usage: Usage,
-    requests: usize,
+    /// Where the latest request for a reply or a summary went.
+    destination: Option<Arc<Destination>>,
+    charges: Vec<Charge>,
+}
+
+/// A model, and the address at which it was asked.
+#[derive(PartialEq)]
+pub struct Destination {
+    /// As `--model` takes it.
+    pub model: String,
+    pub url: String,
+}
+
+/// What one answered request used.
+pub struct Charge {
+    pub destination: Arc<Destination>,
+    pub usage: Usage,
+    /// In dollars, where the endpoint said it.
+    pub cost: Option<f64>,
 }
 
 /// A message, whole and as the model now sees it.
@@ -46,7 +65,7 @@ struct Stored {
 
 /// One question, with all that was done about it.
 #[derive(Clone)]
-pub struct Turn {
+pub struct PastTurn {
     pub question: String,
     /// The position of its first message.
     start: usize,
@@ -83,7 +102,7 @@ impl History {
         match record {
             Record::Turn { question, opening } => {
                 let start = self.len();
-                self.turns.push(Turn {
+                self.turns.push(PastTurn {
                     question: question.clone(),
                     start,
                     opening: *opening,
@@ -93,8 +112,10 @@ impl History {
             Record::Message { message } if message.role == Role::Tool => self.add_result(message),
             Record::Message { message } => {
                 self.sent.clear();
-                self.call_ids
-                    .extend(message.calls().map(|call| call.id.clone()));
+                for call in message.calls() {
+                    let next = self.call_numbers.len() + 1;
+                    self.call_numbers.entry(call.id.clone()).or_insert(next);
+                }
                 self.messages.push(Stored {
                     whole: message.clone(),
                     shown: message.clone(),
@@ -113,9 +134,24 @@ impl History {
                 });
                 self.renew_lead();
             }
-            Record::Response { usage, .. } => {
+            Record::Request { model, url, .. } => {
+                self.destination = Some(
+                    Destination {
+                        model: model.clone(),
+                        url: url.clone(),
+                    }
+                    .into(),
+                );
+            }
+            Record::Response { body, usage } => {
                 self.usage += *usage;
-                self.requests += 1;
+                if let Some(destination) = self.destination.clone() {
+                    self.charges.push(Charge {
+                        destination,
+                        usage: *usage,
+                        cost: body["usage"]["cost"].as_f64(),
+                    });
+                }
             }
             Record::Shorten {
                 messages,
@@ -131,7 +167,6 @@ impl History {
             Record::DropReasoning => self.drop_reasoning(),
             Record::Undo => self.undo(),
             Record::Conversation { .. }
-            | Record::Request { .. }
             | Record::Failure { .. }
             | Record::Tools { .. }
             | Record::Result { .. }
@@ -245,12 +280,15 @@ impl History {
     pub fn for_model(&self) -> Vec<Arc<Message>> {
         let first_unsummarised = self.summarised();
         // A question that is still being worked on stays word for word, though its first rounds are summarised.
-        let opening = if first_unsummarised < self.len() {
-            self.opening()
+        let opening = self.opening();
+        let is_summarised_mid_turn =
+            opening.start < first_unsummarised && first_unsummarised < self.len();
+        let kept = if is_summarised_mid_turn {
+            opening.start..opening.end.min(first_unsummarised)
         } else {
             0..0
         };
-        let summarised_opening = self.shown(opening.start..opening.end.min(first_unsummarised));
+        let summarised_opening = self.shown(kept);
         let mut rest = summarised_opening
             .chain(self.shown(first_unsummarised..self.len()))
             .peekable();
@@ -321,7 +359,28 @@ impl History {
     }
 
     pub fn knows_call(&self, call_id: &str) -> bool {
-        self.call_ids.contains(call_id)
+        self.call_numbers.contains_key(call_id)
+    }
+
+    /// The number that `/show` takes for a call. The first is 1.
+    pub fn call_number(&self, call_id: &str) -> usize {
+        self.call_numbers.get(call_id).copied().unwrap_or_default()
+    }
+
+    /// Every message uncut, the summarised ones included.
+    pub fn whole(&self) -> impl DoubleEndedIterator<Item = &Message> {
+        self.messages.iter().map(|stored| &*stored.whole)
+    }
+
+    /// What the model answered in the turn at this index, if it did.
+    pub fn answer_in(&self, index: usize) -> Option<String> {
+        let turn = self.turns.get(index)?;
+        let end = self
+            .turns
+            .get(index + 1)
+            .map_or(self.len(), |next| next.start);
+        let last = &self.messages.get(turn.start..end)?.last()?.whole;
+        (last.role == Role::Assistant).then(|| last.text())
     }
 
     /// The uncut result of a call.
@@ -345,7 +404,7 @@ impl History {
         self.summaries.last().map(|summary| summary.text.as_str())
     }
 
-    pub fn turns(&self) -> &[Turn] {
+    pub fn turns(&self) -> &[PastTurn] {
         &self.turns
     }
 
@@ -383,9 +442,12 @@ impl History {
         self.usage
     }
 
-    /// The number of requests that were answered.
-    pub fn requests(&self) -> usize {
-        self.requests
+    pub fn charges(&self) -> &[Charge] {
+        &self.charges
+    }
+
+    pub fn destination(&self) -> Option<&Destination> {
+        self.destination.as_deref()
     }
 }
 

@@ -6,12 +6,13 @@
 use std::fs::{File, TryLockError};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
 use anyhow::{Context, Result, bail};
 
 use super::record::{self, Contents, References};
 use crate::platform;
+use crate::sync::Locked;
 
 /// The logs that are being saved, for a way out that drops nothing.
 static OPEN_LOGS: Mutex<Vec<Weak<Mutex<Writer>>>> = Mutex::new(Vec::new());
@@ -41,14 +42,10 @@ pub enum Durability {
     Synced,
 }
 
-fn lock_mutex<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 /// Tries once more to write what a full disk has kept out of any log.
 pub fn flush_all() {
-    for writer in lock_mutex(&OPEN_LOGS).iter().filter_map(Weak::upgrade) {
-        let _ = lock_mutex(&writer).catch_up();
+    for writer in OPEN_LOGS.locked().iter().filter_map(Weak::upgrade) {
+        let _ = writer.locked().catch_up();
     }
 }
 
@@ -96,24 +93,24 @@ impl Log {
 
     fn over(writer: Writer) -> Self {
         let writer = Arc::new(Mutex::new(writer));
-        let mut open_logs = lock_mutex(&OPEN_LOGS);
+        let mut open_logs = OPEN_LOGS.locked();
         open_logs.retain(|log| log.strong_count() > 0);
         open_logs.push(Arc::downgrade(&writer));
         Self(writer)
     }
 
     pub fn path(&self) -> Option<PathBuf> {
-        lock_mutex(&self.0).path.clone()
+        self.0.locked().path.clone()
     }
 
     /// Whether the latest write failed, so that the file lacks some lines.
     pub fn is_behind(&self) -> bool {
-        lock_mutex(&self.0).is_behind
+        self.0.locked().is_behind
     }
 
     /// Adds a line, which reaches the file with the next write.
     pub fn push(&mut self, line: String) {
-        let pending = &mut lock_mutex(&self.0).pending;
+        let pending = &mut self.0.locked().pending;
         if pending.is_empty() {
             *pending = line.into_bytes();
         } else {
@@ -123,17 +120,17 @@ impl Log {
     }
 
     pub fn write(&mut self, durability: Durability) -> io::Result<()> {
-        lock_mutex(&self.0).write(durability)
+        self.0.locked().write(durability)
     }
 
     /// Writes what an earlier failure kept out, if anything.
     pub fn catch_up(&mut self) -> io::Result<()> {
-        lock_mutex(&self.0).catch_up()
+        self.0.locked().catch_up()
     }
 
-    /// All that was pushed, read through our own handle: on Windows the lock keeps any other out.
+    /// All that was pushed, whether or not it has been written.
     pub fn read_back(&self) -> io::Result<Vec<u8>> {
-        let writer = lock_mutex(&self.0);
+        let writer = self.0.locked();
         let mut bytes = Vec::new();
         if let Some(mut file) = writer.file.as_ref() {
             file.rewind()?;
@@ -177,9 +174,11 @@ impl Writer {
         let file = match &mut self.file {
             Some(file) => file,
             unopened => {
-                let file = platform::open_private(path)?;
-                file.try_lock()?;
-                unopened.insert(file)
+                platform::create_private_folder(path.parent().unwrap_or(path))?;
+                unopened.insert(platform::open_as_only_writer(
+                    platform::private_options().create(true),
+                    path,
+                )?)
             }
         };
         // A write that failed half-way is overwritten.
@@ -199,14 +198,11 @@ impl Writer {
 
 /// Opens a conversation's file for this process alone.
 pub fn lock(path: &Path) -> Result<File> {
-    let file = File::options().read(true).write(true).open(path);
-    let file = file.with_context(|| format!("cannot open {}", path.display()))?;
-    match file.try_lock() {
+    match platform::open_as_only_writer(&mut File::options(), path) {
         Err(TryLockError::WouldBlock) => bail!(
             "{} is in use by another hobnob. Leave that one first.",
             path.display()
         ),
-        locked => locked.with_context(|| format!("cannot lock {}", path.display()))?,
+        opened => opened.with_context(|| format!("cannot open {}", path.display())),
     }
-    Ok(file)
 }

@@ -10,6 +10,7 @@ pub mod history;
 mod log;
 mod pieces;
 pub mod record;
+pub mod search;
 pub mod store;
 pub mod trace;
 

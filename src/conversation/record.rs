@@ -38,6 +38,9 @@ pub enum Record {
         format: u64,
         id: String,
         folder: String,
+        /// Whether `ask` began it.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        scripted: bool,
     },
     /// A server's `context` resources. In version 1 one record holds those of all servers, and names none.
     Context {
@@ -241,7 +244,8 @@ impl Contents {
         let References::FilledFrom(secrets) = references else {
             return Line::from_stored(line).ok();
         };
-        if self.format == 1 && line.contains(MASK) {
+        // Since version 2, only the words of a failure are masked.
+        if line.contains(MASK) && (self.format == 1 || line.contains(r#""is_error":true"#)) {
             self.unfilled.add(MASK);
         }
         let revealed = has_references(line)
@@ -294,7 +298,7 @@ mod tests {
             let in_json = json!([secret]).to_string();
             let choices = [&secret, &in_json, "[secret:", "MY_TOKEN]", "]", "[masked]", "\n"];
             let text: String = pieces.iter().map(|piece| choices[*piece]).collect();
-            let header = Line::now(Record::Conversation { format: FORMAT, id: "i".into(), folder: "f".into() });
+            let header = Line::now(Record::Conversation { format: FORMAT, scripted: false, id: "i".into(), folder: "f".into() });
             let lines = [
                 header,
                 Line::now(Record::Message { message: Message::from_text(Role::User, &text).into() }),

@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, bail};
-use serde::Serialize;
 use serde_json::Value;
 
-use super::record::{self, Contents, Record, References};
+use super::record::{self, Contents, References};
 use crate::text::Lenient;
 
+/// A conversation's file.
 #[derive(Clone)]
 pub struct Saved {
     pub id: String,
@@ -19,10 +19,12 @@ pub struct Saved {
     pub modified: SystemTime,
 }
 
-#[derive(Default, Serialize)]
+/// What the first lines of a conversation say.
+#[derive(Default)]
 pub struct Beginning {
     pub folder: String,
     pub question: String,
+    pub is_scripted: bool,
 }
 
 /// Newest first.
@@ -69,6 +71,23 @@ pub fn latest_in(folder: &Path, working: &Path) -> Option<Saved> {
         .find(|saved| saved.beginning().folder == working.to_string_lossy())
 }
 
+/// As [`latest_in`], but one that a script began is taken only if the folder has no chat.
+pub fn latest_chat_in(folder: &Path, working: &Path) -> Option<Saved> {
+    let is_chat_here = |saved: &Saved| {
+        let beginning = saved.beginning();
+        !beginning.is_scripted && beginning.folder == working.to_string_lossy()
+    };
+    list(folder)
+        .into_iter()
+        .find(is_chat_here)
+        .or_else(|| latest_in(folder, working))
+}
+
+/// The title is beside the log, so that a list need not read any log to its end.
+pub fn title_file(log: &Path) -> PathBuf {
+    log.with_extension("title")
+}
+
 /// Where the images and other files from a conversation's results are kept.
 pub fn files_folder(log: &Path) -> PathBuf {
     log.with_extension("files")
@@ -83,12 +102,23 @@ impl Saved {
         let mut beginning = Beginning::default();
         for record in lines.filter_map(|line| serde_json::from_str::<Value>(&line).ok()) {
             beginning.folder.push_str(record["folder"].text());
+            beginning.is_scripted |= record["scripted"] == true;
             if record["type"] == "turn" {
                 beginning.question = record["question"].text().into();
                 break;
             }
         }
         beginning
+    }
+
+    /// What `/title` has named it.
+    pub fn title(&self) -> Option<String> {
+        fs::read_to_string(title_file(&self.path)).ok()
+    }
+
+    /// When it was last written to, in local time.
+    pub fn time(&self) -> jiff::ZonedDateTime {
+        self.modified.try_into().unwrap_or_default()
     }
 
     /// The file's whole lines, each with its line break, and what they hold.
@@ -103,36 +133,9 @@ impl Saved {
         Ok((bytes, contents))
     }
 
-    /// Whether each of the words stands in a question, a message or a call.
-    pub fn mentions_all(&self, words: &[String]) -> bool {
-        let mut missing: Vec<String> = words
-            .iter()
-            .flat_map(|text| text.split_whitespace())
-            .map(str::to_lowercase)
-            .collect();
-        if missing.is_empty() {
-            return true;
-        }
-        for line in self
-            .read_whole(References::Kept)
-            .unwrap_or_default()
-            .1
-            .lines
-        {
-            let text = match line.record {
-                Record::Turn { question, .. } => question,
-                Record::Message { message } => message.text(),
-                Record::Call(call) => format!("{} {}", call.name, call.arguments),
-                _ => continue,
-            };
-            let text = text.to_lowercase();
-            missing.retain(|word| !text.contains(word));
-        }
-        missing.is_empty()
-    }
-
     pub fn delete(&self) -> Result<()> {
         let _unused_by_others = super::log::lock(&self.path)?;
+        let _ = fs::remove_file(title_file(&self.path));
         let files = files_folder(&self.path);
         if files.exists() {
             fs::remove_dir_all(files)?;

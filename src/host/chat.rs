@@ -7,16 +7,18 @@ use anyhow::{Context, Result, bail};
 use serde_json::Value;
 
 use super::environment::Environment;
-use super::keys;
 use super::models::ModelChooser;
 use super::servers::Servers;
+use super::{keys, saved};
 use crate::agent::input::{Input, InputReader};
-use crate::agent::{Agent, Inbox};
+use crate::agent::{Agent, Breakdown, Inbox};
 use crate::config::endpoint::ModelName;
-use crate::config::options::Start;
+use crate::config::options::{Mode, Start};
 use crate::config::{Config, Origin};
 use crate::conversation::Conversation;
+use crate::conversation::history::Destination;
 use crate::conversation::store::{self, Saved};
+use crate::error::Cancelled;
 use crate::event::{Answer, Reporter};
 use crate::files::{self, MIB};
 use crate::foreign::one_line;
@@ -34,13 +36,17 @@ pub struct Host {
     /// Chosen when it is first needed, since much can be done without one.
     model: Option<Model>,
     has_looked_for_model: bool,
+    /// Set from a resume until the next use of the model.
+    wants_recorded_model: bool,
     agent: Agent,
 }
 
 /// What the user asks.
-pub enum Request {
+pub enum UserRequest {
     /// Their own words, in which `@` attaches files and resources.
     Text(String),
+    /// Piped input that is the whole question.
+    Piped(Vec<u8>),
     /// A server's prompt. `typed` is how they called for it.
     Prompt {
         server: Arc<Server>,
@@ -62,6 +68,7 @@ impl Host {
             environment,
             model: None,
             has_looked_for_model: false,
+            wants_recorded_model: false,
             agent,
         }
     }
@@ -103,12 +110,8 @@ impl Host {
         let folder = config.folders.conversations();
         match &config.options.start {
             Start::New => {}
-            Start::Latest => {
-                let latest = store::latest_in(&folder, &config.folders.working);
-                self.resume(&latest.context(
-                    "this folder has no conversation to continue. `hobnob history` lists all.",
-                )?)?;
-            }
+            Start::Latest => self.resume(&saved::latest(&self.environment)?)?,
+            Start::Picked => self.resume_picked().await?,
             Start::Saved { id } => self.resume(&store::find(&folder, id)?)?,
             Start::Messages(path) => self.import(path)?,
         }
@@ -117,11 +120,11 @@ impl Host {
 
     /// A prompt that is missing or unreadable is said before anything is started, and so is a folder's own.
     fn check_system_prompt(&self, config: &Config) -> Result<()> {
-        let file = config.system_file();
-        if let Some(refusal) = file.refusal {
-            self.reporter().warn(refusal);
+        let files = config.prompt_files();
+        for reason in files.passed_over {
+            self.reporter().warn(reason);
         }
-        if let Some((path, Origin::Folder)) = file.found {
+        if let Some((path, Origin::Folder)) = files.template {
             self.reporter().notice(format!(
                 "Using this folder's {} as the system prompt.",
                 path.display()
@@ -150,17 +153,89 @@ impl Host {
         let config = self.config();
         config.note_secrets_of_servers();
         let conversation = Conversation::resume(saved, &config, self.reporter())?;
-        let turns = conversation.history().turns();
-        let last = turns
-            .last()
-            .map(|turn| format!(" The last question was: {}", in_brief(&turn.question)));
-        let after = count(turns.len(), "turn");
-        self.reporter().notice(format!(
-            "Resumed {}, after {after}.{}",
-            saved.id,
-            last.unwrap_or_default()
-        ));
+        let after = count(conversation.history().turns().len(), "turn");
+        self.reporter()
+            .notice(format!("Resumed {}, after {after}.", saved.id));
         self.agent.open(conversation);
+        self.wants_recorded_model = config.options.model.name.is_none();
+        Ok(())
+    }
+
+    /// Goes on with the saved conversation that the user picks.
+    pub async fn resume_picked(&mut self) -> Result<()> {
+        let saved = saved::pick(&self.environment, self.conversation().id()).await?;
+        self.resume(&saved)
+    }
+
+    pub fn set_title(&mut self, title: &str) -> Result<()> {
+        self.agent.set_title(title)
+    }
+
+    /// Goes back to the model of a conversation that has just been resumed, where that can still be done.
+    async fn take_recorded_model(&mut self) {
+        let Some(Destination { model: label, url }) =
+            self.agent.conversation().history().destination()
+        else {
+            return;
+        };
+        if self
+            .model
+            .as_ref()
+            .is_some_and(|model| model.label() == label)
+        {
+            return;
+        }
+        match ModelChooser(&self.environment).recorded(label, url).await {
+            Ok(Some(model)) => self.model = Some(model),
+            Ok(None) => self.reporter().notice(format!(
+                "This conversation had {label} at {url}, which is not the address now."
+            )),
+            Err(error) => self.reporter().warn(format!(
+                "This conversation had {label}, which cannot be used now: {error:#}"
+            )),
+        }
+    }
+
+    /// Sets the reasoning effort, for this model and for any later one.
+    pub fn set_reasoning(&mut self, effort: Option<String>) {
+        let mut config = Config::clone(&self.config());
+        config.options.model.tuning.reasoning.clone_from(&effort);
+        self.environment.set_config(config);
+        if let Some(model) = &self.model {
+            model.set_reasoning(effort);
+        }
+    }
+
+    /// Asks for all that the folder can be trusted with, and applies it.
+    pub async fn trust(&mut self) -> Result<()> {
+        self.environment
+            .require_consent(&self.config().all_consents()?)
+            .await?;
+        self.reporter()
+            .notice("This folder is trusted, as it stands now.");
+        self.servers.reload(None).await
+    }
+
+    /// Warns of attachments that take over a quarter of the window. A user who is there may then stop them.
+    async fn check_size(&self, input: &Input, model: &Model) -> Result<()> {
+        /// A usual size of the window, for a model that has not told its own.
+        const ASSUMED_WINDOW: usize = 128_000;
+        let tokens = input.attached_tokens();
+        let window = model.profile().window;
+        if tokens <= window.unwrap_or(ASSUMED_WINDOW) / 4 {
+            return Ok(());
+        }
+        let share =
+            window.map(|window| format!(", which is {}% of the window", tokens * 100 / window));
+        let size = format!(
+            "This message has about {tokens} tokens{}.",
+            share.unwrap_or_default()
+        );
+        if !self.reporter().is_attended() || self.config().options.mode == Mode::OneAnswer {
+            self.reporter().warn(size);
+        } else if !self.reporter().confirm(format!("{size} Send it?")).await {
+            bail!(Cancelled);
+        }
         Ok(())
     }
 
@@ -173,6 +248,9 @@ impl Host {
 
     /// The model, which is chosen now if it has not been.
     pub async fn require_model(&mut self) -> Result<Model> {
+        if std::mem::take(&mut self.wants_recorded_model) {
+            self.take_recorded_model().await;
+        }
         if let Some(model) = &self.model {
             return Ok(model.clone());
         }
@@ -192,12 +270,19 @@ impl Host {
         self.reporter()
             .notice(format!("The model is now {}.", model.label()));
         self.model = Some(model);
+        self.wants_recorded_model = false;
         Ok(())
     }
 
     /// Runs one turn, with `piped` attached. The model is chosen and the servers are awaited first.
-    pub async fn ask(&mut self, request: Request, piped: &[u8]) -> Result<Answer> {
-        self.require_model().await?;
+    pub async fn ask(&mut self, request: UserRequest, piped: &[u8]) -> Result<Answer> {
+        self.inbox()
+            .until_cancelled(Box::pin(self.prepare_and_ask(request, piped)))
+            .await
+    }
+
+    async fn prepare_and_ask(&mut self, request: UserRequest, piped: &[u8]) -> Result<Answer> {
+        let model = self.require_model().await?;
         self.servers.wait().await;
         let config = self.config();
         let setup = self.servers.setup(&config);
@@ -206,8 +291,9 @@ impl Host {
             files: FileStore(self.conversation().files_folder()),
         };
         let mut input = match request {
-            Request::Text(text) => reader.question(&text).await?,
-            Request::Prompt {
+            UserRequest::Piped(bytes) => reader.piped_question(&bytes)?,
+            UserRequest::Text(text) => reader.question(&text).await?,
+            UserRequest::Prompt {
                 server,
                 name,
                 arguments,
@@ -217,6 +303,7 @@ impl Host {
         if !piped.trim_ascii().is_empty() {
             reader.attach_piped(&mut input, piped)?;
         }
+        self.check_size(&input, &model).await?;
         self.run_turn(input).await
     }
 
@@ -278,12 +365,12 @@ impl Host {
         Ok(input)
     }
 
-    /// Replaces the history by a summary.
-    pub async fn compact(&mut self) -> Result<()> {
+    /// Replaces the history by a summary. `keep` is what the user wants kept in it, and may be empty.
+    pub async fn compact(&mut self, keep: &str) -> Result<()> {
         let model = self.require_model().await?;
         let config = self.config();
         let setup = self.servers.setup(&config);
-        self.agent.compact(&model, setup).await
+        self.agent.compact(keep, &model, setup).await
     }
 
     /// The system prompt as it would be sent now.
@@ -292,6 +379,14 @@ impl Host {
         let config = self.config();
         let setup = self.servers.setup(&config);
         self.agent.system_prompt(self.model.as_ref(), setup)
+    }
+
+    /// What the next request would be made of.
+    pub async fn breakdown(&mut self) -> Result<Breakdown> {
+        self.servers.wait().await;
+        let config = self.config();
+        self.agent
+            .breakdown(self.model.as_ref(), self.servers.setup(&config))
     }
 
     /// The history in the chat shape, system prompt first.

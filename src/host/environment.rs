@@ -1,6 +1,6 @@
 //! What all parts of the host share: the config as it stands now, and the way to the user.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use anyhow::{Result, bail};
 
@@ -8,6 +8,7 @@ use crate::config::Config;
 use crate::config::trust::Consent;
 use crate::event::{Question, Reporter};
 use crate::platform::Supervisor;
+use crate::sync::Locked;
 
 /// Clones share one config, so that a reload reaches them all.
 #[derive(Clone)]
@@ -30,14 +31,11 @@ impl Environment {
     }
 
     pub fn config(&self) -> Arc<Config> {
-        self.config
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .clone()
+        self.config.locked().clone()
     }
 
     pub(super) fn set_config(&self, config: impl Into<Arc<Config>>) {
-        *self.config.lock().unwrap_or_else(PoisonError::into_inner) = config.into();
+        *self.config.locked() = config.into();
     }
 
     /// Reads the `.env` files again.

@@ -5,13 +5,15 @@
 //! turn. Both share an [`Environment`], which holds the config as it stands and gets the user's consent.
 
 mod chat;
+pub mod cost;
 mod environment;
 mod first_run;
 mod keys;
 mod models;
+mod saved;
 mod servers;
 
-pub use chat::{Host, Request};
+pub use chat::{Host, UserRequest};
 pub use environment::Environment;
 pub use first_run::NoModel;
 pub use servers::Servers;

@@ -90,6 +90,18 @@ impl ModelChooser<'_> {
         Ok(model)
     }
 
+    /// The model that a saved conversation had, unless its name would now lead to another address.
+    pub async fn recorded(&self, label: &str, url: &str) -> Result<Option<Model>> {
+        let name = ModelName::parse(label);
+        if let ModelName::Served(provider, _) = &name {
+            let address = crate::http::display(&self.0.config().endpoint(provider)?.url);
+            if !url.starts_with(&format!("{address}/")) {
+                return Ok(None);
+            }
+        }
+        self.named(name).await.map(Some)
+    }
+
     pub async fn named(&self, name: ModelName) -> Result<Model> {
         match name {
             ModelName::Served(provider, name) => self.served(provider, &name).await,

@@ -17,10 +17,10 @@ use crate::config::server::ServerSpec;
 use crate::config::trust::Consent;
 use crate::conversation::Conversation;
 use crate::event::{Question, Reporter};
-use crate::mcp::catalog::CatalogTool;
+use crate::mcp::catalog::{Catalog, CatalogTool};
 use crate::mcp::content::FileStore;
 use crate::mcp::{Hub, Server, State};
-use crate::text::suggestion;
+use crate::text::{count, suggestion};
 use crate::tools::approval::{Caller, Gate, Permission};
 use crate::tools::{Effect, Executor, Outcome, Toolset, builtin};
 
@@ -35,6 +35,7 @@ pub struct Servers {
     /// The servers that the user has chosen not to wait for.
     skipped: Vec<Arc<Server>>,
     has_checked_patterns: bool,
+    owes_tool_count: bool,
 }
 
 impl Servers {
@@ -52,6 +53,7 @@ impl Servers {
             hub,
             skipped: Vec::new(),
             has_checked_patterns: false,
+            owes_tool_count: false,
         }
     }
 
@@ -110,9 +112,45 @@ impl Servers {
         Ok(())
     }
 
+    /// Waits for the servers, and then brings each up to date: a login is offered, and a failure is reported.
+    pub async fn wait(&mut self) {
+        self.settle().await;
+        let catalog = self.hub.refresh().await;
+        if std::mem::take(&mut self.owes_tool_count) {
+            self.reporter().notice(format!(
+                "The servers offer {}.",
+                count(catalog.tools.len(), "tool")
+            ));
+        }
+        if !std::mem::replace(&mut self.has_checked_patterns, true) {
+            self.warn_of_idle_patterns();
+        }
+    }
+
+    /// Has the next wait end by saying how many tools there are.
+    pub fn count_tools_when_ready(&mut self) {
+        self.owes_tool_count = true;
+    }
+
+    /// As [`Self::wait`], but a server's trouble is brought up only if the others lack what is needed.
+    pub async fn wait_for(&mut self, has_what_is_needed: impl Fn(&Catalog) -> bool) {
+        self.settle().await;
+        for server in self
+            .hub
+            .servers()
+            .iter()
+            .filter(|server| server.problem().is_none())
+        {
+            server.refresh().await;
+        }
+        if !has_what_is_needed(&self.hub.catalog()) {
+            self.wait().await;
+        }
+    }
+
     /// Waits until each server is ready or has failed. A user may skip the wait, and a server that was
     /// skipped joins in when it is ready.
-    pub async fn wait(&mut self) {
+    pub async fn settle(&mut self) {
         self.skipped.retain(|server| is_starting(server));
         let mut awaited = self.hub.servers();
         awaited.iter().for_each(|server| server.retry_stale_lists());
@@ -129,10 +167,6 @@ impl Servers {
             _ = join_all(awaited.iter().map(|server| server.started())) => {}
             Some(()) = skip => self.skipped.extend(awaited.iter().cloned()),
             () = narrate_wait(&awaited, reporter) => {}
-        }
-        self.hub.refresh().await;
-        if !std::mem::replace(&mut self.has_checked_patterns, true) {
-            self.warn_of_idle_patterns();
         }
     }
 
@@ -178,9 +212,13 @@ impl Servers {
     /// Reads `.env` and the config again. Where either is now wrong, everything stays as it was.
     /// The server `restarted` starts afresh even if its entry is unchanged.
     pub async fn reload(&mut self, restarted: Option<&str>) -> Result<()> {
+        let earlier_config = self.config();
         self.environment.reload();
         let before = restarted.and_then(|name| self.hub.server(name).ok());
-        self.start().await?;
+        if let Err(error) = self.start().await {
+            self.environment.set_config(earlier_config);
+            return Err(error);
+        }
         if let Some(name) = restarted {
             let server = self.hub.server(name)?;
             if before.is_some_and(|before| Arc::ptr_eq(&before, &server)) {
@@ -197,7 +235,11 @@ impl Servers {
         self.environment
             .require_consent(&server.spec.consents)
             .await?;
-        server.restart();
+        if server.spec.launch.is_err() {
+            // It may have been refused for want of the consent that has just been given.
+            self.start().await?;
+        }
+        self.hub.server(name)?.restart();
         self.wait().await;
         Ok(())
     }
@@ -250,7 +292,8 @@ impl Servers {
             reporter: self.reporter(),
             caller: Caller::Model,
         };
-        gate.permission(&tool.name, &Effect::CallsTool(tool.clone()), &[])
+        let conversation = Conversation::unlogged(gate.config, gate.reporter);
+        gate.permission(&tool.name, &Effect::CallsTool(tool.clone()), &conversation)
     }
 
     /// Makes a call that the user has typed.
@@ -260,9 +303,12 @@ impl Servers {
             .await
     }
 
-    /// Reads a resource for the user, from the named server or from the one that has it.
-    pub async fn read(&self, uri: &str, server: Option<&str>) -> Outcome {
-        let server = server.map(|server| ("server".to_owned(), server.into()));
+    /// Reads a resource for the user, from the one server that `--server` names, or from the one that has it.
+    pub async fn read(&self, uri: &str) -> Outcome {
+        let server = match &self.config().options.only_servers[..] {
+            [only] => Some(("server".to_owned(), only.as_str().into())),
+            _ => None,
+        };
         let arguments = [("uri".to_owned(), uri.into())]
             .into_iter()
             .chain(server)

@@ -24,12 +24,12 @@ pub struct Encoded {
 /// Keeps what the previous request was made of.
 #[derive(Default)]
 pub struct Encoder {
-    preamble: Option<Preamble>,
+    preamble: Option<EncodedPreamble>,
     exchanges: Vec<Exchange>,
 }
 
 /// What stands before the messages, with what it was made from.
-struct Preamble {
+struct EncodedPreamble {
     given_system: String,
     given_tools: Arc<[ToolSpec]>,
     /// With the tools described in it, where they are offered as text.
@@ -49,7 +49,7 @@ impl Encoder {
     pub fn encode(&mut self, request: Request, target: &Target, format: &dyn Format) -> Encoded {
         let preamble = match self.preamble.take() {
             Some(known) if known.is_for(request) => known,
-            _ => Preamble::new(request, target, format),
+            _ => EncodedPreamble::new(request, target, format),
         };
         self.follow(request.messages);
         let (messages, images) = self.encode_exchanges(&preamble, target, format);
@@ -86,7 +86,7 @@ impl Encoder {
 
     fn encode_exchanges(
         &mut self,
-        preamble: &Preamble,
+        preamble: &EncodedPreamble,
         target: &Target,
         format: &dyn Format,
     ) -> (Vec<RawJson>, Vec<ImageFacts>) {
@@ -124,7 +124,7 @@ impl Encoder {
     }
 }
 
-impl Preamble {
+impl EncodedPreamble {
     fn new(request: Request, target: &Target, format: &dyn Format) -> Self {
         let profile = target.profile;
         let system = prompt::system_as_sent(request.system, request.tools, profile);

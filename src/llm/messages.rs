@@ -66,6 +66,8 @@ impl Format for Messages {
         body.set("stream", true);
         body.set("max_tokens", target.reply_limit());
         body.set("temperature", target.tuning.temperature);
+        let format = |schema| json!({"format": {"type": "json_schema", "schema": schema}});
+        let mut output_config = target.answer_schema.map(format).unwrap_or_default();
         match (target.tuning.reasoning.as_deref(), target.profile.thinking) {
             (None, _) => {}
             (Some("none"), _) => body.set("thinking", json!({"type": "disabled"})),
@@ -74,7 +76,7 @@ impl Format for Messages {
                     "thinking",
                     json!({"type": "adaptive", "display": "summarized"}),
                 );
-                body.set("output_config", json!({"effort": effort}));
+                output_config["effort"] = effort.into();
             }
             (Some(effort), Thinking::Budget) => {
                 let budget = thinking_budget(effort, target.reply_limit().unwrap_or_default());
@@ -84,6 +86,7 @@ impl Format for Messages {
                 );
             }
         }
+        body.set("output_config", output_config);
         // At the top level the cache marker follows the conversation, and earlier messages never change.
         body.set("cache_control", json!({"type": "ephemeral"}));
         body.set_piece("system", system);
@@ -264,7 +267,10 @@ impl MessagesDecoder {
             }
         }
         input.push_str(delta["partial_json"].text());
-        output.kept_bytes += delta["partial_json"].text().len() + delta["signature"].text().len();
+        if let Some(piece) = delta.get("partial_json") {
+            output.arguments(piece);
+        }
+        output.kept_bytes += delta["signature"].text().len();
         output.text(delta["text"].text());
         output.reasoning(delta["thinking"].text());
     }

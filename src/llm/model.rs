@@ -1,6 +1,6 @@
 //! One model at one endpoint, and the loop that gets a usable reply out of it.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -13,9 +13,9 @@ use super::discovery::{Discovery, Need};
 use super::encoder::{Encoded, Encoder};
 use super::formats::format_of;
 use super::images::Suspects;
-use super::refusal::amend::Refusal;
+use super::refusal::amend::RefusedRequest;
 use super::refusal::{Error, Kind};
-use super::reply::{Outcome, Reader, Reply};
+use super::reply::{Reader, Reading, Reply};
 use super::retry::Retries;
 use super::stream;
 use super::text::thinking::Opening;
@@ -30,6 +30,7 @@ use crate::config::providers::OPENAI;
 use crate::event::Reporter;
 use crate::message::{Message, Role, Usage};
 use crate::platform::Child;
+use crate::sync::Locked;
 
 /// Every amendment makes the profile stricter, so this only bounds an endpoint that refuses everything.
 const MAX_AMENDMENTS: usize = 24;
@@ -38,19 +39,19 @@ const MAX_CORRECTIONS: usize = 3;
 
 /// A model that can be asked. Clones share all that has been learned about it.
 #[derive(Clone)]
-pub struct Model(Arc<Shared>);
+pub struct Model(Arc<ModelState>);
 
-struct Shared {
+struct ModelState {
     name: String,
     label: String,
     client: Client,
-    tuning: Tuning,
     /// The llama-server that we started for it, which stops when the last clone is dropped.
     server: Option<Child>,
     learned: Mutex<Learned>,
 }
 
 struct Learned {
+    tuning: Tuning,
     profile: Arc<Profile>,
     /// What it has encoded holds only for this profile.
     encoder: Encoder,
@@ -115,16 +116,16 @@ impl Model {
         }
         let client = Client::new(endpoint, tuning.stall_timeout)?;
         let learned = Mutex::new(Learned {
+            tuning,
             profile: profile.into(),
             encoder: Encoder::default(),
             discovery: Discovery::new(&client),
             suspects: Suspects::default(),
         });
-        Ok(Self(Arc::new(Shared {
+        Ok(Self(Arc::new(ModelState {
             name: name.into(),
             label,
             client,
-            tuning,
             server,
             learned,
         })))
@@ -167,11 +168,17 @@ impl Model {
         prompt::system_as_sent(system, tools, &self.profile())
     }
 
+    fn tuning(&self) -> Tuning {
+        self.learned().tuning.clone()
+    }
+
+    /// Changes the reasoning effort of later requests. `None` leaves it to the endpoint.
+    pub fn set_reasoning(&self, effort: Option<String>) {
+        self.learned().tuning.reasoning = effort;
+    }
+
     fn learned(&self) -> MutexGuard<'_, Learned> {
-        self.0
-            .learned
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
+        self.0.learned.locked()
     }
 
     /// Asks the endpoint for the facts that a request with this need depends on, unless it has been asked.
@@ -188,15 +195,14 @@ impl Model {
                 profile.window = profile.window.into_iter().chain(facts.window).min();
                 profile.drops_tools |= facts.takes_no_tools;
             });
-            facts
-                .notice
-                .into_iter()
-                .for_each(|notice| reporter.notice(notice));
+            if let Some(notice) = facts.notice {
+                reporter.notice(notice);
+            }
         }
         let profile = self.profile();
         let would_lose_tools =
             need.has_tools && profile.drops_tools && profile.tool_calls == CallStyle::Native;
-        if would_lose_tools && self.0.tuning.tool_calls == ToolCalls::Auto {
+        if would_lose_tools && self.tuning().tool_calls == ToolCalls::Auto {
             self.learned()
                 .change_profile(|profile| profile.tool_calls = CallStyle::Text);
             reporter.notice(format!(
@@ -230,8 +236,8 @@ impl Model {
                 )
                 .await
             {
-                Ok(Outcome::Usable(reply)) => return Ok(reply),
-                Ok(Outcome::Unusable(correction)) => correction,
+                Ok(Reading::Usable(reply)) => return Ok(reply),
+                Ok(Reading::Unusable(correction)) => correction,
                 Err(error) if error.kind == Kind::BadCall => {
                     super::reply::Correction::refused_call(&error)
                 }
@@ -257,8 +263,8 @@ impl Model {
         mut observe: impl FnMut(Step),
     ) -> Result<Reply, Error> {
         match self.send(request, &mut observe).await? {
-            Outcome::Usable(reply) => Ok(reply),
-            Outcome::Unusable(correction) => Err(Error::fatal(correction.cause)),
+            Reading::Usable(reply) => Ok(reply),
+            Reading::Unusable(correction) => Err(Error::fatal(correction.cause)),
         }
     }
 
@@ -267,8 +273,9 @@ impl Model {
         &self,
         request: Request<'_>,
         observe: &mut impl FnMut(Step),
-    ) -> Result<Outcome, Error> {
-        let mut retries = Retries::new(self.0.tuning.stall_timeout);
+    ) -> Result<Reading, Error> {
+        let tuning = self.tuning();
+        let mut retries = Retries::new(tuning.stall_timeout);
         let mut amendments = 0;
         loop {
             let profile = self.profile();
@@ -276,7 +283,10 @@ impl Model {
                 name: self.name(),
                 identity: &self.identity(),
                 profile: &profile,
-                tuning: &self.0.tuning,
+                tuning: &tuning,
+                answer_schema: request
+                    .answer_schema
+                    .filter(|_| profile.takes_answer_schema),
                 max_tokens: request.max_tokens,
                 is_api_named: self.client().endpoint.api.is_some(),
             };
@@ -294,7 +304,7 @@ impl Model {
             if reader.has_spoken() {
                 return Err(error);
             }
-            let refusal = Refusal {
+            let refusal = RefusedRequest {
                 error: &error,
                 request,
                 sent: &sent,
@@ -328,7 +338,7 @@ impl Model {
         profile: &Profile,
         reader: &mut Reader<'_>,
         observe: &mut impl FnMut(Step),
-    ) -> Result<Outcome, Error> {
+    ) -> Result<Reading, Error> {
         let url = self.client().url(format_of(profile.api).path());
         observe(Step::Sending {
             url: &url,
@@ -376,7 +386,7 @@ impl Learned {
         outcome
     }
 
-    fn amend(&mut self, refusal: &Refusal) -> Option<String> {
+    fn amend(&mut self, refusal: &RefusedRequest) -> Option<String> {
         let mut suspects = std::mem::take(&mut self.suspects);
         let change = self.change_profile(|profile| {
             if let Kind::Overflow {
@@ -384,7 +394,7 @@ impl Learned {
                 ..
             } = refusal.error.kind
             {
-                profile.window = Some(window);
+                profile.window = Some(profile.window.map_or(window, |known| known.min(window)));
             }
             refusal.amend(profile, &mut suspects)
         });

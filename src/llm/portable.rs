@@ -24,6 +24,7 @@ pub fn dump(system: &str, messages: &[Arc<Message>], identity: &str) -> Vec<Valu
         profile: &profile,
         tuning: &tuning,
         max_tokens: None,
+        answer_schema: None,
         is_api_named: true,
     };
     let placement = Placement {

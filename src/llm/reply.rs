@@ -36,7 +36,7 @@ pub struct Call {
     pub arguments: Result<Map<String, Value>, String>,
 }
 
-pub enum Outcome {
+pub enum Reading {
     Usable(Reply),
     Unusable(Correction),
 }
@@ -131,9 +131,13 @@ impl<'a> Reader<'a> {
             match &delta {
                 Delta::Text(text) => {
                     let safe = self.calls.push(text).to_owned();
+                    if self.calls.is_holding_call() {
+                        show(Delta::Call(text.len()));
+                    }
                     self.speak(safe, show);
                     continue;
                 }
+                Delta::Call(_) => {}
                 Delta::Reasoning(text) => self.reasoning.push_str(text),
                 Delta::Retract(text) => {
                     self.reasoning.push_str(text);
@@ -152,7 +156,7 @@ impl<'a> Reader<'a> {
         }
     }
 
-    pub fn finish(&mut self, mut raw: RawReply, show: &mut impl FnMut(Delta)) -> Outcome {
+    pub fn finish(&mut self, mut raw: RawReply, show: &mut impl FnMut(Delta)) -> Reading {
         let last = self.thinking.finish(raw.stop);
         self.pass_on(last, show);
         let (text, unshown, mut written) = self.calls.finish();
@@ -168,12 +172,12 @@ impl<'a> Reader<'a> {
             _ if native_calls > 0 => {}
             Written::Calls(calls) => raw.calls = calls,
             Written::Unreadable(call) if raw.stop == Stop::Finished => {
-                return Outcome::Unusable(Correction::unreadable_call(&call));
+                return Reading::Unusable(Correction::unreadable_call(&call));
             }
             // It stands for the call that was cut off, which is reported and never run.
             Written::Unreadable(_) => raw.calls.push(RawCall::default()),
             Written::Nothing if is_blank && raw.stop == Stop::Finished => {
-                return Outcome::Unusable(Correction::empty_reply());
+                return Reading::Unusable(Correction::empty_reply());
             }
             Written::Nothing => {}
         }
@@ -190,7 +194,7 @@ impl<'a> Reader<'a> {
             model: self.target.identity.into(),
             data: raw.native,
         });
-        Outcome::Usable(Reply {
+        Reading::Usable(Reply {
             text,
             calls,
             native,

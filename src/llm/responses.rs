@@ -61,6 +61,8 @@ impl Format for Responses {
         body.set("temperature", target.tuning.temperature);
         body.set("max_output_tokens", target.reply_limit());
         body.set("reasoning", reasoning);
+        let format = |schema| json!({"format": {"type": "json_schema", "name": "answer", "schema": schema, "strict": false}});
+        body.set("text", target.answer_schema.map(format));
         body.set_piece("instructions", system);
         body.set_array("tools", tools);
         body.set_array("input", messages);
@@ -141,7 +143,7 @@ impl Decoder for ResponsesDecoder {
                 output.reasoning(event["delta"].text());
             }
             "response.reasoning_summary_part.done" => output.reasoning("\n\n"),
-            "response.function_call_arguments.delta" => output.keep(&event["delta"]),
+            "response.function_call_arguments.delta" => output.arguments(&event["delta"]),
             "response.output_item.done" if event["item"].is_object() => {
                 // Text and arguments were counted as they streamed.
                 output.keep(&event["item"]["encrypted_content"]);

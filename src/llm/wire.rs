@@ -38,6 +38,8 @@ pub struct Request<'a> {
     pub tools: &'a Arc<[ToolSpec]>,
     /// A limit on this reply alone, in place of any that the user has set.
     pub max_tokens: Option<usize>,
+    /// The JSON Schema that the endpoint is asked to hold the reply to.
+    pub answer_schema: Option<&'a Value>,
 }
 
 /// The model that a request is encoded for.
@@ -49,6 +51,8 @@ pub struct Target<'a> {
     pub tuning: &'a Tuning,
     /// As in [`Request::max_tokens`].
     pub max_tokens: Option<usize>,
+    /// As in [`Request::answer_schema`], unless the endpoint has refused it.
+    pub answer_schema: Option<&'a Value>,
     /// Whether the user chose the wire format, so that no refusal may change it.
     pub is_api_named: bool,
 }
@@ -149,6 +153,8 @@ pub enum Delta {
     Reasoning(String),
     /// The text so far, which is given here whole, has turned out to be reasoning.
     Retract(String),
+    /// So many more bytes of a call have come.
+    Call(usize),
 }
 
 /// Takes what a decoder has to show, and counts all that it keeps.
@@ -165,6 +171,13 @@ impl Output {
 
     pub fn reasoning(&mut self, text: &str) {
         self.push(text, Delta::Reasoning);
+    }
+
+    /// Takes a piece of a call's arguments, which is counted and not shown.
+    pub fn arguments(&mut self, piece: &Value) {
+        let before = self.kept_bytes;
+        self.keep(piece);
+        self.deltas.push(Delta::Call(self.kept_bytes - before));
     }
 
     pub fn keep(&mut self, value: &Value) {

@@ -22,7 +22,11 @@ impl FileStore {
     pub fn tool_result(&self, result: &ToolResult) -> Vec<Part> {
         let structured = result.structured().map(Structured::new);
         let mut is_repeated = false;
-        let mut parts = Vec::new();
+        let mut parts = Vec::from_iter(
+            result
+                .misshapen_content()
+                .map(|text| Part::Text(text.into())),
+        );
         for block in result.blocks() {
             is_repeated |= structured
                 .as_ref()

@@ -1,6 +1,6 @@
 //! The servers of one run, and the catalog of what they offer together.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
 use futures::future::join_all;
@@ -12,6 +12,7 @@ use crate::config::Config;
 use crate::config::server::ServerSpec;
 use crate::event::Reporter;
 use crate::platform::Supervisor;
+use crate::sync::Locked;
 use crate::text::suggestion;
 
 /// The servers of this run. Clones share them.
@@ -47,7 +48,7 @@ impl Hub {
 
     /// Makes `specs` the servers, starting them in the background. One that is unchanged and well keeps running.
     pub fn apply(&self, specs: Vec<ServerSpec>) {
-        let mut servers = self.servers.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut servers = self.servers.locked();
         let mut old = std::mem::take(&mut *servers);
         for spec in specs {
             let kept = old
@@ -65,10 +66,7 @@ impl Hub {
     }
 
     pub fn servers(&self) -> Vec<Arc<Server>> {
-        self.servers
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .clone()
+        self.servers.locked().clone()
     }
 
     pub fn server(&self, name: &str) -> Result<Arc<Server>> {
@@ -105,7 +103,7 @@ impl Hub {
             .into_iter()
             .map(|server| (server.clone(), server.offer()))
             .collect();
-        let mut catalog = self.catalog.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut catalog = self.catalog.locked();
         if !catalog
             .offers
             .iter()

@@ -60,7 +60,12 @@ pub async fn login(remote: &Remote, challenge: Option<&Challenge>, shared: &Shar
     let listener = TcpListener::bind(("127.0.0.1", port))
         .await
         .with_context(|| format!("cannot listen on port {port}"))?;
-    let redirect = format!("http://{}/callback", listener.local_addr()?);
+    let host = if remote.oauth.redirects_to_localhost {
+        "localhost"
+    } else {
+        "127.0.0.1"
+    };
+    let redirect = format!("http://{host}:{}/callback", listener.local_addr()?.port());
 
     let challenge = challenge
         .map(|challenge| challenge.0.as_str())

@@ -91,6 +91,11 @@ impl ToolDefinition {
         self.json["annotations"]["readOnlyHint"] == true
     }
 
+    /// Whether it says that it may destroy something.
+    pub fn is_destructive(&self) -> bool {
+        !self.is_read_only() && self.json["annotations"]["destructiveHint"] == true
+    }
+
     /// Whether it may reach beyond this computer. By the specification it may, unless it says otherwise.
     pub fn is_open_world(&self) -> bool {
         self.json["annotations"]["openWorldHint"] != false

@@ -57,6 +57,13 @@ impl ToolResult {
         Fields::of(&self.0).is_error == true
     }
 
+    /// What stands where the list of content belongs, if that is something else.
+    pub fn misshapen_content(&self) -> Option<&str> {
+        let content = Fields::of(&self.0).content.map(RawValue::get);
+        let whole = Some(self.0.text()).filter(|text| !text.starts_with('{'));
+        content.filter(|text| !text.starts_with('[')).or(whole)
+    }
+
     pub fn blocks(&self) -> impl Iterator<Item = Value> {
         items(Fields::of(&self.0).content)
     }

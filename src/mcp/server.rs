@@ -30,6 +30,7 @@ const REFRESH_TIMEOUT: Duration = Duration::from_secs(10);
 /// A server that keeps asking for more scopes must not keep the user logging in.
 const MAX_LOGINS: usize = 2;
 
+/// Where a server stands.
 #[derive(Clone)]
 pub enum State {
     Off,
@@ -47,6 +48,7 @@ struct Status {
     offer: Arc<Offer>,
 }
 
+/// One configured server. It outlives each of its sessions.
 pub struct Server {
     pub spec: ServerSpec,
     pub wire: Arc<Wire>,
@@ -155,16 +157,19 @@ impl Server {
             .await;
     }
 
+    /// Makes a session and reads the lists, for the first time or after a crash.
     async fn open(&self) -> Result<Arc<Session>> {
-        // A user who is watching can skip the wait, so the default limit does not apply to them.
-        let default = if self.shared.reporter.is_attended() {
-            Duration::from_hours(24)
-        } else {
-            STARTUP_TIMEOUT
-        };
+        // A user who is watching can skip the first wait, so the default limit does not apply to it.
+        let default =
+            if self.shared.reporter.is_attended() && matches!(self.state(), State::Starting) {
+                Duration::from_hours(24)
+            } else {
+                STARTUP_TIMEOUT
+            };
         let limit = self.spec.startup_timeout().unwrap_or(default);
+        // Connecting and logging in are boxed, or every request's future would have room for them.
         let opening = async {
-            let session = connect::connect(&self.spec, &self.shared, &self.wire).await?;
+            let session = Box::pin(connect::connect(&self.spec, &self.shared, &self.wire)).await?;
             match read_offer(&session, |tool| self.spec.offers(tool)).await {
                 Ok(offer) => Ok((Arc::new(session), offer)),
                 Err(Failure::Unauthorized(challenge)) => Err(challenge.into()),
@@ -183,6 +188,7 @@ impl Server {
         Ok(session)
     }
 
+    /// As [`Self::open`], but a failure becomes the server's state.
     async fn connect(&self) {
         if let Err(error) = self.open().await {
             self.set(error.downcast().map_or_else(
@@ -228,14 +234,17 @@ impl Server {
             .live_session()
             .filter(|_| self.wire.lists_changed.load(Relaxed))
         {
+            // Until the lists are read: the reading may fail, or be cancelled.
+            self.is_stale.store(true, Relaxed);
             let listing = read_offer(&session, |tool| self.spec.offers(tool));
             let outcome = tokio::time::timeout(REFRESH_TIMEOUT, listing).await;
             match outcome.unwrap_or_else(|_| Err(Failure::Lost("no answer came".into()))) {
-                Ok(offer) => self
-                    .status
-                    .send_modify(|status| status.offer = offer.into()),
+                Ok(offer) => {
+                    self.is_stale.store(false, Relaxed);
+                    self.status
+                        .send_modify(|status| status.offer = offer.into());
+                }
                 Err(failure) => {
-                    self.is_stale.store(true, Relaxed);
                     self.wire
                         .note(Diagnostic::RefreshFailed(failure.to_string()));
                 }
@@ -267,6 +276,7 @@ impl Server {
         });
     }
 
+    /// The live session, or a new one if the last has ended.
     async fn session(&self) -> Result<Arc<Session>, Failure> {
         let _alone = self.reconnecting.lock().await;
         if let Some(session) = self.live_session() {
@@ -440,7 +450,7 @@ impl Server {
         {
             return false;
         }
-        let outcome = oauth::login(remote, Some(challenge), &self.shared).await;
+        let outcome = Box::pin(oauth::login(remote, Some(challenge), &self.shared)).await;
         outcome
             .inspect_err(|error| {
                 reporter.warn(format!("The login to {} failed: {error:#}", self.name()))

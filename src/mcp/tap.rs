@@ -5,7 +5,7 @@
 //! the server sent it, and hands rmcp an empty one. The handshake is rmcp's own, and passes through.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use rmcp::model::{ClientJsonRpcMessage, ClientRequest, JsonRpcMessage, RequestId};
 use serde::Deserialize;
@@ -17,6 +17,7 @@ use super::failure::{Failure, RpcError};
 use super::frame::{self, Frame};
 use super::wire::{Direction, Wire};
 use crate::json::RawJson;
+use crate::sync::Locked;
 
 /// Clones belong to the same connection.
 #[derive(Clone)]
@@ -57,7 +58,7 @@ impl Tap {
     }
 
     fn requests(&self) -> MutexGuard<'_, HashMap<String, Request>> {
-        self.requests.lock().unwrap_or_else(PoisonError::into_inner)
+        self.requests.locked()
     }
 
     /// Takes note of a message that is about to be sent, and returns its text.

@@ -4,12 +4,13 @@
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use serde_json::Value;
 
 use super::diagnostic::{Diagnostic, HangUp};
 use crate::event::{Event, Reporter};
+use crate::sync::Locked;
 use crate::tail::Tail;
 use crate::text::{Lenient, shorten};
 
@@ -51,7 +52,7 @@ pub struct Watched {
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+    mutex.locked()
 }
 
 impl Wire {

@@ -2,7 +2,7 @@
 
 use std::io::{self, PipeWriter, Write};
 use std::process::{ExitStatus, Stdio};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio::sync::watch;
@@ -11,6 +11,8 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use super::family::Family;
 use super::os;
 use super::watcher::{self, Order};
+
+use crate::sync::Locked;
 
 /// The host's end of the pipe to the watcher, which starts with the first child.
 #[derive(Clone, Default)]
@@ -63,7 +65,7 @@ impl Supervisor {
     }
 
     fn start_watcher(&self) -> io::Result<()> {
-        let mut pipe = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut pipe = self.0.locked();
         if pipe.is_none() {
             let (orders, writer) = io::pipe()?;
             let mut command = Command::new(std::env::current_exe()?);
@@ -82,7 +84,7 @@ impl Supervisor {
     }
 
     fn send(&self, order: &Order) {
-        let mut pipe = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut pipe = self.0.locked();
         if let (Some(pipe), Ok(line)) = (pipe.as_mut(), serde_json::to_string(order))
             && let Err(error) = pipe.write_all(format!("{line}\n").as_bytes())
         {

@@ -1,6 +1,7 @@
 //! Everything that differs between operating systems.
 //!
-//! `unix.rs` and `windows.rs` have the same items, and one of them is the module `os`. [`child`] starts a
+//! `unix.rs` and `windows.rs` have the same items, and one of them is the module `os`. So it is with the
+//! two files of [`terminal`]. [`child`] starts a
 //! server, perhaps inside a [`sandbox`], and tells the [`watcher`] of its [`family`], so that none outlives us.
 
 mod child;
@@ -11,6 +12,9 @@ pub mod watcher;
 #[cfg_attr(unix, path = "unix.rs")]
 #[cfg_attr(windows, path = "windows.rs")]
 mod os;
+#[cfg_attr(unix, path = "unix_terminal.rs")]
+#[cfg_attr(windows, path = "windows_terminal.rs")]
+mod terminal;
 
 use std::fs::File;
 use std::io;
@@ -18,9 +22,11 @@ use std::path::Path;
 
 pub use child::{Child, Supervisor};
 pub use os::{
-    Interrupts, Terminal, create_private_folder, has_desktop, make_private, sync_folder,
-    termination,
+    Interrupts, create_private_folder, has_desktop, make_private, open_as_only_writer,
+    private_options, sync_folder, termination,
 };
+
+pub use terminal::Terminal;
 
 pub const DEFAULT_EDITOR: &str = if cfg!(windows) { "notepad" } else { "vi" };
 

@@ -1,14 +1,11 @@
 //! Linux, macOS and the BSDs.
 
-use std::fs::{DirBuilder, File, OpenOptions};
-use std::io::{self, Read};
+use std::fs::{DirBuilder, File, OpenOptions, TryLockError};
+use std::io;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
-use std::time::Duration;
 
-use rustix::fs::{Mode, OFlags};
 use rustix::process::{Pid, Signal, kill_process, kill_process_group, test_kill_process_group};
-use rustix::termios::{self, LocalModes, OptionalActions, QueueSelector, Termios};
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::family::{Family, Force};
@@ -17,6 +14,17 @@ pub fn private_options() -> OpenOptions {
     let mut options = OpenOptions::new();
     options.mode(0o600);
     options
+}
+
+/// Opens a file that others may read meanwhile, but that no other hobnob can open in this way.
+pub fn open_as_only_writer(options: &mut OpenOptions, path: &Path) -> Result<File, TryLockError> {
+    let file = options
+        .read(true)
+        .write(true)
+        .open(path)
+        .map_err(TryLockError::Error)?;
+    file.try_lock()?;
+    Ok(file)
 }
 
 pub fn make_private(path: &Path) -> io::Result<()> {
@@ -113,73 +121,4 @@ pub fn termination() -> io::Result<impl Future<Output = i32>> {
             _ = hangup.recv() => 129,
         }
     })
-}
-
-/// The terminal that stderr goes to. Questions are read from it, because stdin may be a pipe.
-pub struct Terminal {
-    device: File,
-    original: Termios,
-}
-
-impl Terminal {
-    pub fn open() -> Option<Self> {
-        let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::NONBLOCK | OFlags::CLOEXEC;
-        let name = termios::ttyname(io::stderr(), Vec::new()).ok()?;
-        // After `su` the device belongs to another user, and only /dev/tty opens.
-        let device = [name.as_c_str(), c"/dev/tty"]
-            .into_iter()
-            .find_map(|path| rustix::fs::open(path, flags, Mode::empty()).ok())?;
-        Some(Self {
-            original: termios::tcgetattr(&device).ok()?,
-            device: device.into(),
-        })
-    }
-
-    /// Keys echoed during a turn would push the repainted lines out of place.
-    pub fn mute_echo(&self) {
-        let mut muted = self.original.clone();
-        muted.local_modes.remove(LocalModes::ECHO);
-        self.set(&muted);
-    }
-
-    pub fn restore(&self) {
-        self.set(&self.original);
-    }
-
-    /// A background job that changed the modes would be stopped.
-    fn set(&self, modes: &Termios) {
-        if termios::tcgetpgrp(&self.device)
-            .ok()
-            .is_none_or(|group| group == rustix::process::getpgrp())
-        {
-            let _ = termios::tcsetattr(&self.device, OptionalActions::Now, modes);
-        }
-    }
-
-    pub fn discard_typed_ahead(&self) {
-        let _ = termios::tcflush(&self.device, QueueSelector::IFlush);
-    }
-
-    /// `None` at end of input. It polls, so that dropping the future leaves no reader behind: macOS cannot
-    /// wait on a terminal with kqueue.
-    pub async fn read_line(&self) -> Option<String> {
-        let mut line = Vec::new();
-        let mut buffer = [0; 4096];
-        while line.last() != Some(&b'\n') {
-            match (&self.device).read(&mut buffer) {
-                Ok(0) => return None,
-                Ok(length) => line.extend_from_slice(&buffer[..length]),
-                Err(error)
-                    if matches!(
-                        error.kind(),
-                        io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted
-                    ) =>
-                {
-                    tokio::time::sleep(Duration::from_millis(20)).await;
-                }
-                Err(_) => return None,
-            }
-        }
-        Some(String::from_utf8_lossy(&line).trim().to_owned())
-    }
 }

@@ -1,13 +1,11 @@
 //! Windows.
 
-use std::fs::OpenOptions;
-use std::io::{self, IsTerminal};
+use std::fs::{File, OpenOptions, TryLockError};
+use std::io;
+use std::os::windows::fs::OpenOptionsExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::Duration;
 
-use crossterm::event::{self, Event, KeyCode, KeyEventKind};
 use tokio::signal::windows;
 
 use super::family::{Family, Force};
@@ -15,6 +13,21 @@ use super::family::{Family, Force};
 /// The user's profile folder is already private.
 pub fn private_options() -> OpenOptions {
     OpenOptions::new()
+}
+
+/// A lock would keep readers out too, so the file is opened without sharing it for writing.
+pub fn open_as_only_writer(options: &mut OpenOptions, path: &Path) -> Result<File, TryLockError> {
+    const SHARE_READ_AND_DELETE: u32 = 0x1 | 0x4;
+    const SHARING_VIOLATION: i32 = 32;
+    let opened = options
+        .read(true)
+        .write(true)
+        .share_mode(SHARE_READ_AND_DELETE)
+        .open(path);
+    opened.map_err(|error| match error.raw_os_error() {
+        Some(SHARING_VIOLATION) => TryLockError::WouldBlock,
+        _ => TryLockError::Error(error),
+    })
 }
 
 pub fn make_private(_: &Path) -> io::Result<()> {
@@ -77,63 +90,4 @@ pub fn termination() -> io::Result<impl Future<Output = i32>> {
         close.recv().await;
         143
     })
-}
-
-/// The console. Its keys are read as events, which it does not echo by itself.
-pub struct Terminal {
-    is_muted: AtomicBool,
-}
-
-impl Terminal {
-    pub fn open() -> Option<Self> {
-        io::stderr().is_terminal().then(|| {
-            crossterm::ansi_support::supports_ansi();
-            Self {
-                is_muted: AtomicBool::new(false),
-            }
-        })
-    }
-
-    pub fn mute_echo(&self) {
-        self.is_muted.store(true, Relaxed);
-    }
-
-    pub fn restore(&self) {
-        self.is_muted.store(false, Relaxed);
-        let _ = crossterm::terminal::disable_raw_mode();
-    }
-
-    pub fn discard_typed_ahead(&self) {
-        while event::poll(Duration::ZERO).unwrap_or(false) && event::read().is_ok() {}
-    }
-
-    pub async fn read_line(&self) -> Option<String> {
-        use std::io::Write;
-        let mut line = String::new();
-        loop {
-            if !event::poll(Duration::ZERO).ok()? {
-                tokio::time::sleep(Duration::from_millis(20)).await;
-                continue;
-            }
-            let Event::Key(key) = event::read().ok()? else {
-                continue;
-            };
-            let echo = match key.code {
-                _ if key.kind == KeyEventKind::Release => continue,
-                KeyCode::Enter => "\n".into(),
-                KeyCode::Backspace if line.pop().is_some() => "\x08 \x08".into(),
-                KeyCode::Char(c) => {
-                    line.push(c);
-                    c.to_string()
-                }
-                _ => continue,
-            };
-            if !self.is_muted.load(Relaxed) {
-                let _ = io::stderr().write_all(echo.as_bytes());
-            }
-            if key.code == KeyCode::Enter {
-                return Some(line.trim().to_owned());
-            }
-        }
-    }
 }

@@ -186,6 +186,7 @@ impl Github {
             system,
             messages: &[question.into()],
             tools: &Default::default(),
+            answer_schema: None,
             max_tokens: None,
         };
         match model.complete(request, |_| {}).await {

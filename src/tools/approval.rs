@@ -1,15 +1,17 @@
 //! Whether a call may run. docs/security.md has the rules in words.
 //!
-//! [`Gate::permission`] says what holds for a call before anybody is asked, and [`Gate::approve`] asks the
+//! [`Gate::permission`] says what holds for a call before anybody is asked, and [`Gate::ask`] asks the
 //! user where that is not enough.
 
 use serde::Serialize;
 
-use super::outcome::Refusal;
+use super::outcome::CallError;
 use super::remembered::Remembered;
 use super::tool::Effect;
 use crate::config::Config;
 use crate::config::pattern::ToolNames;
+use crate::config::providers::PROVIDERS;
+use crate::conversation::Conversation;
 use crate::conversation::record::Source;
 use crate::event::{Approval, ApprovalRequest, Question, Reporter};
 use crate::mcp::Server;
@@ -40,6 +42,13 @@ pub enum Permission {
     Asks,
 }
 
+/// How far a yes reaches within one reply.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Grant {
+    ThisCall,
+    WaitingCallsToo,
+}
+
 /// Decides on the calls of one caller.
 #[derive(Clone, Copy)]
 pub struct Gate<'a> {
@@ -49,8 +58,13 @@ pub struct Gate<'a> {
 }
 
 impl Gate<'_> {
-    /// `local_data` is what the conversation holds that may be private.
-    pub fn permission(&self, name: &str, effect: &Effect, local_data: &[Source]) -> Permission {
+    pub fn permission(
+        &self,
+        name: &str,
+        effect: &Effect,
+        conversation: &Conversation,
+    ) -> Permission {
+        let local_data = conversation.history().local_data();
         let policy = &self.config.options.policy;
         let names = names_of(name, effect);
         if policy.deny.iter().any(|pattern| pattern.denies(names))
@@ -77,11 +91,27 @@ impl Gate<'_> {
             return Permission::AutoApproved;
         }
         match effect {
-            Effect::CallsTool(tool) if Remembered::covers(self.config, tool) => {
+            Effect::CallsTool(tool)
+                if conversation.approves(&Remembered::fingerprint(tool))
+                    || Remembered::covers(self.config, tool) =>
+            {
                 Permission::Remembered
             }
             _ => Permission::Asks,
         }
+    }
+
+    /// A recording may be somebody else's, and its references can name a key that no server was ever given.
+    pub fn replays_provider_key(&self, call: &ToolCall) -> bool {
+        let keys = || {
+            PROVIDERS
+                .iter()
+                .filter_map(|provider| self.config.key(provider).ok()?)
+        };
+        self.caller == Caller::Replay
+            && keys().any(|key| {
+                key.secret.len() >= 8 && call.arguments.to_string().contains(&key.secret)
+            })
     }
 
     /// `--deny read_resource` takes the tool from the model. Only a server's denial stops the user's own `read`.
@@ -92,32 +122,21 @@ impl Gate<'_> {
         self.caller == Caller::User && !self.config.options.policy.denies_server(server.name())
     }
 
-    /// Succeeds if the call may run, asking the user where its permission says so.
-    pub async fn approve(
+    /// Asks the user about a call whose permission is [`Permission::Asks`]. `waiting` are those after it.
+    pub async fn ask(
         &self,
         call: &ToolCall,
         effect: &Effect,
-        permission: Permission,
-        local_data: &[Source],
-    ) -> Result<(), Refusal> {
-        match (permission, effect.server()) {
-            (Permission::Denied, _) => Err(Refusal::Denied(call.name.clone())),
-            (Permission::Asks, Some(server)) => self.ask(call, effect, server, local_data).await,
-            _ => Ok(()),
-        }
-    }
-
-    async fn ask(
-        &self,
-        call: &ToolCall,
-        effect: &Effect,
-        server: &Server,
-        local_data: &[Source],
-    ) -> Result<(), Refusal> {
+        waiting: Vec<ToolCall>,
+        conversation: &mut Conversation,
+    ) -> Result<Grant, CallError> {
+        let Some(server) = effect.server() else {
+            return Ok(Grant::ThisCall);
+        };
         let was_approved = server
             .spec
             .auto_approves_until_local_data(names_of(&call.name, effect).own);
-        let reason = foreign_data(server, local_data)
+        let reason = foreign_data(server, conversation.history().local_data())
             .filter(|_| was_approved)
             .map(|source| {
                 format!(
@@ -130,34 +149,41 @@ impl Gate<'_> {
                 .map(|reason| format!(" {reason}"))
                 .unwrap_or_default();
             self.reporter.warn(format!("{name} needs approval, and there is no terminal to ask at. Use --allow {name}.{reason}"));
-            return Err(Refusal::Unattended);
+            return Err(CallError::Unattended);
         }
-        let rememberable = match effect {
-            Effect::CallsTool(tool) if self.caller == Caller::Model => Some(tool),
+        let tool = match effect {
+            Effect::CallsTool(tool) => Some(tool),
             _ => None,
         };
         let request = ApprovalRequest {
             server: server.name().into(),
             call: call.clone(),
             reason,
-            can_remember: rememberable.is_some(),
+            is_destructive: tool.is_some_and(|tool| tool.definition.is_destructive()),
+            waiting,
+            can_remember: tool.is_some() && self.caller == Caller::Model,
         };
-        match (
-            self.reporter
-                .ask(|reply| Question::Approve { request, reply })
-                .await,
-            rememberable,
-        ) {
-            (None | Some(Approval::No), _) => return Err(Refusal::Declined),
-            (Some(Approval::Always), Some(tool)) => {
+        let approval = self
+            .reporter
+            .ask(|reply| Question::Approve { request, reply })
+            .await;
+        match (approval.ok_or(CallError::Declined)?, tool) {
+            (Approval::No { reason }, _) => {
+                return Err(reason.map_or(CallError::Declined, CallError::DeclinedBecause));
+            }
+            (Approval::Batch, _) => return Ok(Grant::WaitingCallsToo),
+            (Approval::Conversation, Some(tool)) => {
+                conversation.approve(Remembered::fingerprint(tool))
+            }
+            (Approval::Always, Some(tool)) => {
                 if let Err(error) = Remembered::add(self.config, tool) {
                     self.reporter
                         .warn(format!("The approval holds only this once: {error:#}"));
                 }
             }
-            (Some(Approval::Once | Approval::Always), _) => {}
+            (Approval::Once | Approval::Conversation | Approval::Always, _) => {}
         }
-        Ok(())
+        Ok(Grant::ThisCall)
     }
 }
 

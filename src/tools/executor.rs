@@ -1,15 +1,15 @@
 //! Taking calls through every step, in order: mend, check, approve, record, call.
 
-use std::collections::HashSet;
+use std::collections::{HashSet, VecDeque};
 use std::rc::Rc;
 
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use serde_json::{Map, Value};
 
-use super::approval::{Caller, Gate, Permission};
+use super::approval::{Caller, Gate, Grant, Permission};
 use super::mend::mend_arguments;
-use super::outcome::{Outcome, Output, Refusal};
+use super::outcome::{CallError, Outcome, Output};
 use super::tool::{Effect, Tool};
 use super::toolset::Toolset;
 use crate::conversation::Conversation;
@@ -33,11 +33,13 @@ pub struct Executor<'a> {
 pub struct PendingCall {
     /// In a form that any API takes back in the history, whatever was wrong with it.
     pub call: ToolCall,
-    target: Result<Target, Refusal>,
+    target: Result<Callee, CallError>,
+    /// Whether the user has approved it together with an earlier one.
+    is_approved: bool,
 }
 
 /// A call's tool, and what the call would reach.
-struct Target {
+struct Callee {
     tool: Rc<dyn Tool>,
     effect: Effect,
 }
@@ -76,8 +78,9 @@ impl Executor<'_> {
             name: name.into(),
             arguments: Ok(arguments),
         };
-        let PendingCall { call, target } = self.pending(call, self.tools.find(name));
-        let target = self.clear(&call, target, conversation).await?;
+        let pending = self.pending(call, self.tools.find(name));
+        let call = pending.call.clone();
+        let target = self.clear(pending, &mut [], conversation).await?;
         self.gate.reporter.status(format!("Running {}", call.name));
         record_call(&call, &target.effect, conversation);
         let outcome = target.tool.call(&call, conversation.history()).await;
@@ -93,8 +96,11 @@ impl Executor<'_> {
         listener: &mut impl Listener,
     ) {
         let mut batch = Vec::new();
-        for PendingCall { call, mut target } in calls {
-            let runs_alone = target
+        let mut calls = VecDeque::from(calls);
+        while let Some(mut pending) = calls.pop_front() {
+            let call = pending.call.clone();
+            let runs_alone = pending
+                .target
                 .as_ref()
                 .is_ok_and(|target| !target.effect.is_read_only());
             if runs_alone {
@@ -102,9 +108,12 @@ impl Executor<'_> {
                     .await;
             }
             if !listener.admits(&call) {
-                target = Err(Refusal::Repeated);
+                pending.target = Err(CallError::Repeated);
             }
-            match self.clear(&call, target, conversation).await {
+            match self
+                .clear(pending, calls.make_contiguous(), conversation)
+                .await
+            {
                 Ok(target) => batch.push((call, target)),
                 Err(refusal) => listener.finish(&call, Err(refusal), conversation),
             }
@@ -130,20 +139,20 @@ impl Executor<'_> {
         }
         let fault = arguments.as_ref().err().cloned();
         let arguments = Value::Object(arguments.unwrap_or_default());
-        let target = tool.map_err(Refusal::Impossible).and_then(|tool| {
+        let target = tool.map_err(CallError::Impossible).and_then(|tool| {
             if let Some(fault) = fault {
-                return Err(Refusal::Unreadable(fault));
+                return Err(CallError::Unreadable(fault));
             }
             if self.gate.caller != Caller::Replay {
-                tool.check(&arguments).map_err(Refusal::Misfit)?;
+                tool.check(&arguments).map_err(CallError::Misfit)?;
             }
-            Ok(Target {
-                effect: tool.effect(&arguments).map_err(Refusal::Impossible)?,
+            Ok(Callee {
+                effect: tool.effect(&arguments).map_err(CallError::Impossible)?,
                 tool,
             })
         });
         let name = match &target {
-            Ok(Target {
+            Ok(Callee {
                 effect: Effect::CallsTool(tool),
                 ..
             }) => tool.name.clone(),
@@ -156,50 +165,87 @@ impl Executor<'_> {
                 arguments,
             },
             target,
+            is_approved: false,
         }
     }
 
-    /// Shows a call, and gets its approval.
+    fn permission(&self, pending: &PendingCall, conversation: &Conversation) -> Permission {
+        let Ok(target) = &pending.target else {
+            return Permission::Denied;
+        };
+        match self
+            .gate
+            .permission(&pending.call.name, &target.effect, conversation)
+        {
+            Permission::Asks if pending.is_approved => Permission::Allowed,
+            Permission::ReadOnly | Permission::AutoApproved | Permission::Remembered
+                if self.gate.replays_provider_key(&pending.call) =>
+            {
+                Permission::Asks
+            }
+            permission => permission,
+        }
+    }
+
+    /// Shows a call, and gets its approval. That may cover the `later` calls of its reply too.
     async fn clear(
         &self,
-        call: &ToolCall,
-        target: Result<Target, Refusal>,
-        conversation: &Conversation,
-    ) -> Result<Target, Refusal> {
-        let local_data = conversation.history().local_data();
-        let effect = target.as_ref().ok().map(|target| &target.effect);
-        let permission = effect.map_or(Permission::Denied, |effect| {
-            self.gate.permission(&call.name, effect, local_data)
-        });
+        mut pending: PendingCall,
+        later: &mut [PendingCall],
+        conversation: &mut Conversation,
+    ) -> Result<Callee, CallError> {
+        let reaches_server = pending
+            .target
+            .as_ref()
+            .is_ok_and(|target| target.effect.server().is_some());
+        if reaches_server
+            && let Some(placeholder) = conversation.unfilled().find_in(&pending.call.arguments)
+        {
+            pending.target = Err(CallError::Placeholder(placeholder.into()));
+        }
+        let permission = self.permission(&pending, conversation);
+        let PendingCall { call, target, .. } = pending;
         if self.gate.caller == Caller::Model {
-            self.gate.reporter.emit(Event::ToolCall {
-                id: call.id.clone(),
-                name: call.name.clone(),
-                server: self
-                    .tools
-                    .catalog
-                    .tool(&call.name)
-                    .ok()
-                    .map(|tool| tool.server.name().into()),
-                arguments: call.arguments.clone(),
-                auto_approved: permission == Permission::AutoApproved,
-            });
+            self.announce(&call, permission, conversation.history());
         }
         let target = target?;
-        if target.effect.server().is_some()
-            && let Some(placeholder) = conversation.unfilled().find_in(&call.arguments)
-        {
-            return Err(Refusal::Placeholder(placeholder.into()));
+        match permission {
+            Permission::Denied => return Err(CallError::Denied(call.name)),
+            Permission::Asks => {}
+            _ => return Ok(target),
         }
-        self.gate
-            .approve(call, &target.effect, permission, local_data)
-            .await?;
+        let mut waiting: Vec<&mut PendingCall> = later.iter_mut().collect();
+        waiting.retain(|pending| self.permission(pending, conversation) == Permission::Asks);
+        let listed = waiting.iter().map(|pending| pending.call.clone()).collect();
+        if self
+            .gate
+            .ask(&call, &target.effect, listed, conversation)
+            .await?
+            == Grant::WaitingCallsToo
+        {
+            for pending in waiting {
+                pending.is_approved = true;
+            }
+        }
         Ok(target)
+    }
+
+    fn announce(&self, call: &ToolCall, permission: Permission, history: &History) {
+        let tool = self.tools.catalog.tool(&call.name).ok();
+        self.gate.reporter.emit(Event::ToolCall {
+            id: call.id.clone(),
+            name: call.name.clone(),
+            server: tool.map(|tool| tool.server.name().into()),
+            arguments: call.arguments.clone(),
+            auto_approved: permission == Permission::AutoApproved,
+            number: history.call_number(&call.id),
+            is_asked_about: permission == Permission::Asks && self.gate.reporter.is_attended(),
+        });
     }
 
     async fn dispatch(
         &self,
-        batch: Vec<(ToolCall, Target)>,
+        batch: Vec<(ToolCall, Callee)>,
         conversation: &mut Conversation,
         listener: &mut impl Listener,
     ) {
@@ -278,7 +324,7 @@ fn record_outcome(call: &ToolCall, outcome: &Outcome, conversation: &mut Convers
                 });
             }
         }
-        Err(Refusal::Failed { failure, .. }) if matches!(**failure, Failure::Refused(_)) => {
+        Err(CallError::Failed { failure, .. }) if matches!(**failure, Failure::Refused(_)) => {
             conversation.stage(Record::Result {
                 id,
                 result: RawJson::default(),
@@ -346,7 +392,7 @@ mod tests {
     #[test]
     fn a_call_that_does_not_fit_is_not_recorded_as_sent() {
         let outcome = outcome(Options::default(), "find_tools", json!({"query": {}}));
-        assert!(matches!(outcome, (Err(Refusal::Misfit(_)), 0)));
+        assert!(matches!(outcome, (Err(CallError::Misfit(_)), 0)));
     }
 
     #[test]
@@ -355,7 +401,7 @@ mod tests {
         options.policy.allows_all = true;
         options.policy.deny = "find*".parse::<Patterns>().unwrap().0;
         let outcome = outcome(options, "find_tools", json!({"query": "tea"}));
-        assert!(matches!(outcome, (Err(Refusal::Denied(_)), 0)));
+        assert!(matches!(outcome, (Err(CallError::Denied(_)), 0)));
     }
 
     #[test]

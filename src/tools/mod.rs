@@ -16,7 +16,7 @@ mod tool;
 mod toolset;
 
 pub use executor::{Executor, Listener};
-pub use outcome::{Outcome, Output, Refusal};
+pub use outcome::{CallError, Outcome, Output};
 pub use server_tool::ServerTool;
 pub use tool::{Effect, Tool};
 pub use toolset::Toolset;

@@ -8,7 +8,7 @@ use crate::mcp::{Failure, Server};
 use crate::message::Part;
 
 /// The output of a call, or why there is none.
-pub type Outcome = Result<Output, Refusal>;
+pub type Outcome = Result<Output, CallError>;
 
 /// What a tool returned.
 pub enum Output {
@@ -25,7 +25,7 @@ pub enum Output {
 
 /// Why a call gave no output.
 #[derive(Debug, thiserror::Error)]
-pub enum Refusal {
+pub enum CallError {
     /// The name is no tool's, or the tool cannot do what is asked.
     #[error("The call was not run: {0}")]
     Impossible(String),
@@ -45,6 +45,8 @@ pub enum Refusal {
     Unattended,
     #[error("The user declined this call, so it was not run.")]
     Declined,
+    #[error("The user declined this call, so it was not run. They said: {0}")]
+    DeclinedBecause(String),
     #[error("This call has been repeated too often, so it was not run.")]
     Repeated,
     #[error("{}", describe(server, failure))]
@@ -54,7 +56,7 @@ pub enum Refusal {
     },
 }
 
-impl Refusal {
+impl CallError {
     pub fn failed(server: &Server, failure: Failure) -> Self {
         Self::Failed {
             server: server.name().into(),

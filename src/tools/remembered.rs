@@ -21,13 +21,17 @@ pub struct Remembered {
 }
 
 impl Remembered {
-    fn of(tool: &CatalogTool) -> Self {
+    pub fn fingerprint(tool: &CatalogTool) -> String {
         let mut subject = json!([tool.server.spec.identity, tool.definition.json]);
         subject.sort_all_objects();
+        digest(subject.to_string())
+    }
+
+    fn of(tool: &CatalogTool) -> Self {
         Self {
             server: tool.server.name().into(),
             name: tool.definition.name.clone(),
-            fingerprint: digest(subject.to_string()),
+            fingerprint: Self::fingerprint(tool),
         }
     }
 

@@ -4,7 +4,7 @@ use futures::FutureExt;
 use futures::future::LocalBoxFuture;
 use serde_json::Value;
 
-use super::outcome::{Outcome, Output, Refusal};
+use super::outcome::{CallError, Outcome, Output};
 use super::tool::{Effect, Tool};
 use crate::config::profile::{Dialect, MAX_DESCRIPTION};
 use crate::conversation::history::History;
@@ -44,7 +44,7 @@ impl Tool for ServerTool {
             let result = tool.call(&call.arguments, Some(&call.id)).await;
             result
                 .map(Output::Tool)
-                .map_err(|failure| Refusal::failed(&tool.server, failure))
+                .map_err(|failure| CallError::failed(&tool.server, failure))
         }
         .boxed_local()
     }

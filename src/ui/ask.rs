@@ -7,13 +7,13 @@ use serde_json::{Map, Value};
 
 use super::form::{self, Field};
 use super::screen::{BOLD, DIM, ERROR, PLAIN, Screen, Stream};
-use crate::event::{Approval, ApprovalRequest, FormAnswer, Question, Responder};
+use crate::event::{FormAnswer, Question, Responder};
 use crate::foreign;
 use crate::platform::Terminal;
 
 /// Holds the terminal for one dialogue.
 pub struct Asker<'a> {
-    screen: &'a mut Screen,
+    pub screen: &'a mut Screen,
     terminal: Arc<Terminal>,
     desktop: Desktop,
     is_mid_line: bool,
@@ -144,7 +144,6 @@ impl<'a> Asker<'a> {
     /// Puts one of the core's questions. `None` for those that the console handles itself.
     pub async fn answer(&mut self, question: Question) -> Option<()> {
         match question {
-            Question::Approve { request, reply } => respond(reply, self.approve(&request)).await,
             Question::Confirm { text, reply } => {
                 respond(reply, self.confirm(&foreign::one_line(&text))).await
             }
@@ -158,9 +157,7 @@ impl<'a> Asker<'a> {
                 prompt,
                 labels,
                 reply,
-            } => {
-                respond(reply, self.pick(&prompt, &labels)).await;
-            }
+            } => respond(reply, self.pick(&prompt, &labels)).await,
             Question::Secret { prompt, reply } => respond(reply, self.secret(&prompt)).await,
             Question::Form {
                 server,
@@ -175,9 +172,8 @@ impl<'a> Asker<'a> {
                 reply,
             } => respond(reply, self.open_url(&server, &message, &url)).await,
             Question::Authorize { url, reply } => respond(reply, self.authorize(&url)).await,
-            Question::Run { .. } | Question::Skip { .. } => return None,
+            Question::Approve { .. } | Question::Run { .. } | Question::Skip { .. } => None,
         }
-        Some(())
     }
 
     async fn trust(&mut self, items: &[Vec<String>]) -> Option<bool> {
@@ -187,41 +183,6 @@ impl<'a> Asker<'a> {
             items.iter().flat_map(|item| foreign::outline(item)),
         );
         self.confirm("Do you trust them?").await
-    }
-
-    async fn approve(&mut self, request: &ApprovalRequest) -> Option<Approval> {
-        /// Longer arguments may push the heading off the screen.
-        const LONG_ARGUMENTS: usize = 1_000;
-        let ApprovalRequest {
-            server,
-            call,
-            reason,
-            can_remember,
-        } = request;
-        let heading = foreign::one_line(&format!("Run {} on the server {server}?", call.name));
-        self.tell(BOLD, "", &heading);
-        self.quote(&foreign::pretty_json(&call.arguments));
-        if call.arguments.to_string().len() > LONG_ARGUMENTS {
-            self.tell(
-                BOLD,
-                "",
-                &format!("{heading} Scroll up for the start of its arguments."),
-            );
-        }
-        if let Some(reason) = reason {
-            self.tell(PLAIN, "", reason);
-        }
-        let once = ("yes once", Approval::Once);
-        let no = ("no", Approval::No);
-        if *can_remember {
-            self.choose(
-                "[y]es once, [a]lways or [N]o:",
-                &[once, ("always", Approval::Always), no],
-            )
-            .await
-        } else {
-            self.choose("[y]es once or [N]o:", &[once, no]).await
-        }
     }
 
     /// Asks for each wanted field of an object's schema.
@@ -357,10 +318,13 @@ impl<'a> Asker<'a> {
 }
 
 /// A question ends as soon as nobody waits for its answer.
-async fn respond<T>(mut reply: Responder<T>, dialogue: impl Future<Output = Option<T>>) {
+pub async fn respond<T>(
+    mut reply: Responder<T>,
+    dialogue: impl Future<Output = Option<T>>,
+) -> Option<()> {
     tokio::select! {
         biased;
-        () = reply.closed() => {}
-        answer = dialogue => drop(answer.map(|answer| reply.send(answer))),
+        () = reply.closed() => None,
+        answer = dialogue => reply.send(answer?).ok(),
     }
 }

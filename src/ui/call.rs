@@ -15,7 +15,7 @@ use crate::mcp::content::decode_base64;
 use crate::message::text_of;
 use crate::text::{first_line, suggestion};
 use crate::tools::mend::fill_defaults;
-use crate::tools::{Output, Refusal, ServerTool, Tool};
+use crate::tools::{CallError, Output, ServerTool, Tool};
 
 /// A call as the user typed it.
 #[derive(Default)]
@@ -44,7 +44,13 @@ pub async fn tool(
     typed: TypedCall,
     destination: Destination,
 ) -> Result<()> {
-    console.wait_for(servers.wait()).await?;
+    let has_it = |catalog: &Catalog| {
+        typed
+            .tool
+            .as_ref()
+            .is_some_and(|name| catalog.tool(name).is_ok())
+    };
+    console.wait_for(servers.wait_for(has_it)).await?;
     let catalog = servers.hub().catalog();
     let tool = match &typed.tool {
         Some(name) => catalog.tool(name)?,
@@ -55,7 +61,7 @@ pub async fn tool(
         .wait_for(servers.call(&tool.name, arguments))
         .await?
     {
-        Err(Refusal::Misfit(fault)) => return Err(misuse(tool, &fault)),
+        Err(CallError::Misfit(fault)) => return Err(misuse(tool, &fault)),
         outcome => outcome?,
     };
     print(&mut console.screen, servers, &output, destination);
@@ -70,12 +76,13 @@ pub async fn resource(
     console: &mut Console,
     servers: &mut Servers,
     uri: &str,
-    server: Option<&str>,
     destination: Destination,
 ) -> Result<()> {
-    console.wait_for(servers.wait()).await?;
+    console
+        .wait_for(servers.wait_for(|catalog| catalog.resource_server(uri).is_some()))
+        .await?;
     let output = console
-        .wait_for(servers.read(uri, server))
+        .wait_for(servers.read(uri))
         .await?
         .with_context(|| format!("cannot read {uri}"))?;
     let screen = &mut console.screen;

@@ -1,19 +1,19 @@
 //! The three ways to talk to the host: at the `You:` prompt, by piped lines, and with one question.
 
 use std::io::IsTerminal;
+use std::path::Path;
 
 use anyhow::Result;
 
 use super::commands::{self, Chat, Input};
 use super::completion::Completions;
 use super::console::Console;
+use super::editor::Typed;
 use super::screen::Stream;
-use super::{piped, prompts};
-use crate::config::options::ServerSource;
+use super::{external, greeting, piped, prompts};
 use crate::error::{Cancelled, Misuse};
 use crate::event::Answer;
-use crate::host::{Host, NoModel, Request};
-use crate::text::count;
+use crate::host::{Host, NoModel, UserRequest};
 
 /// Whether every line of a chat succeeded. At a terminal, the user has seen and dealt with each failure.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -41,10 +41,23 @@ impl<'a> Line<'a> {
                 Self::Goodbye
             }
             Some(escaped) if escaped.starts_with('/') => Self::Message(escaped),
+            Some(_) if starts_with_path(line) => Self::Message(line),
             Some(command) => Self::Command(command),
             None => Self::Message(line),
         }
     }
+}
+
+/// Whether a line that starts with a slash starts with a path, and not with a command or a server's prompt.
+fn starts_with_path(line: &str) -> bool {
+    let word = line.split_whitespace().next().unwrap_or(line);
+    let name = &word[1..];
+    let is_nested = name.contains('/') && !name.contains(':');
+    !name.is_empty() && commands::find(name).is_none() && (is_nested || Path::new(word).exists())
+}
+
+fn is_message(line: &str) -> bool {
+    matches!(Line::read(line), Line::Message(text) if text == line.trim())
 }
 
 /// The names that a server's prompt cannot have as a command.
@@ -52,10 +65,11 @@ pub fn command_names() -> Vec<&'static str> {
     commands::names()
 }
 
-/// Asks one question, with any piped input attached.
+/// Asks one question, with any piped input attached. With no text, that input is the question.
 pub async fn ask(console: &mut Console, host: &mut Host, text: &str) -> Result<Answer> {
-    if text.trim().is_empty() {
-        return Err(Misuse::error("the question is empty."));
+    let empty = || Misuse::error("the question is empty. Give it as an argument, or pipe it in.");
+    if text.trim().is_empty() && std::io::stdin().is_terminal() {
+        return Err(empty());
     }
     console.drive(host.start()).await?;
     // A missing model should be said before a long wait for input.
@@ -63,14 +77,17 @@ pub async fn ask(console: &mut Console, host: &mut Host, text: &str) -> Result<A
     let mut input = Vec::new();
     if !std::io::stdin().is_terminal() {
         console.reporter.status("Reading standard input");
-        input = console.drive(piped::bytes()).await?;
+        let reporter = console.reporter.clone();
+        input = console.drive(piped::bytes(&reporter)).await?;
     }
     let request = match Line::read(text) {
+        Line::Empty if input.trim_ascii().is_empty() => return Err(empty()),
+        Line::Empty => UserRequest::Piped(std::mem::take(&mut input)),
         Line::Command(line) => {
             prompts::request(console, host.servers_mut(), line, &commands::names(), &[]).await?
         }
-        Line::Message(escaped) if text.starts_with('/') => Request::Text(escaped.into()),
-        _ => Request::Text(text.into()),
+        Line::Message(escaped) if text.starts_with('/') => UserRequest::Text(escaped.into()),
+        _ => UserRequest::Text(text.into()),
     };
     console.drive(host.ask(request, &input)).await
 }
@@ -102,7 +119,7 @@ async fn handle(chat: &mut Chat<'_>, line: Line<'_>) -> Result<()> {
         Line::Command(command) => commands::run(chat, command).await,
         Line::Message(text) => chat
             .console
-            .drive(chat.host.ask(Request::Text(text.into()), &[]))
+            .drive(chat.host.ask(UserRequest::Text(text.into()), &[]))
             .await
             .map(drop),
     }
@@ -117,12 +134,29 @@ async fn at_terminal(chat: &mut Chat<'_>) -> Result<()> {
         Err(error) => chat.console.report(&error),
         Ok(_) => {}
     }
-    chat.console.reporter.notice(greeting(chat.host)?);
+    greeting::greet(chat.host).await?;
+    commands::recap(chat);
+    chat.console.allow_typing(chat.host.inbox(), is_message);
+    let mut unsent = String::new();
     let mut was_cancelled = false;
     loop {
-        let typed = match chat.console.read_message(Completions::new(chat.host)).await {
-            Ok(Some(typed)) => typed,
-            Ok(None) => {
+        let typed = match chat
+            .console
+            .read_message(std::mem::take(&mut unsent), Completions::new(chat.host))
+            .await
+        {
+            Ok(Typed::Line(typed)) => typed,
+            Ok(Typed::Unfinished(start)) => {
+                match external::write_message(chat.console, &chat.host.config(), &start).await {
+                    Ok(written) => written,
+                    Err(error) => {
+                        chat.console.report(&error);
+                        unsent = start;
+                        continue;
+                    }
+                }
+            }
+            Ok(Typed::End) => {
                 // A dumb terminal leaves the cursor after the prompt on Ctrl-D.
                 if !chat.console.screen.is_rich(Stream::Err) {
                     chat.console.screen.write(Stream::Err, b"\n");
@@ -161,45 +195,6 @@ async fn handle_at_terminal(chat: &mut Chat<'_>, line: Line<'_>) -> bool {
     chat.console.catch_up();
     chat.console.screen.write(Stream::Err, b"\n");
     is_cancelled
-}
-
-/// The version, the model, the servers, and the files in use.
-fn greeting(host: &Host) -> Result<String> {
-    let config = host.config();
-    let enabled = host
-        .servers()
-        .hub()
-        .servers()
-        .iter()
-        .filter(|server| !server.spec.definition.disabled)
-        .count();
-    let origin = match (&config.options.servers, config.server_file()) {
-        (ServerSource::Urls(_), _) => String::new(),
-        (ServerSource::ConfigFile, file) => file?.map_or(" (shipped)".into(), |(path, _)| {
-            format!(" from {}", path.display())
-        }),
-    };
-    let mut facts = vec![
-        format!("hobnob {}", env!("CARGO_PKG_VERSION")),
-        host.model()
-            .map_or("no model", |model| model.label())
-            .into(),
-        count(enabled, "server") + &origin,
-    ];
-    facts.extend(
-        config
-            .system_file()
-            .found
-            .map(|(path, _)| path.display().to_string()),
-    );
-    facts.extend(
-        config
-            .variables
-            .files()
-            .map(|path| path.display().to_string()),
-    );
-    facts.push("/help".into());
-    Ok(facts.join(" · "))
 }
 
 async fn from_pipe(chat: &mut Chat<'_>) -> Result<Verdict> {

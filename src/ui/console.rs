@@ -1,6 +1,5 @@
 //! Running the host's work while showing its events, asking its questions and listening for Ctrl-C.
 
-use std::collections::VecDeque;
 use std::ffi::OsStr;
 use std::pin::pin;
 use std::sync::Arc;
@@ -12,14 +11,15 @@ use futures::future::LocalBoxFuture;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::{Instant, sleep_until};
 
-use super::ask::{Asker, Desktop};
-use super::editor::{Editor, Suggest};
-use super::screen::{Screen, Stream};
-pub use super::view::Audience;
+use super::ask::{Asker, Desktop, respond};
+use super::editor::{Editor, Suggest, Typed};
+use super::screen::{BOLD, Screen, Stream};
+use super::typing::{Typing, Wish};
 use super::view::View;
-use super::{exit, json};
+use super::{approval, exit, json};
+use crate::agent::Inbox;
 use crate::config::Config;
-use crate::config::options::Form;
+use crate::config::options::{Form, Mode};
 use crate::error::Cancelled;
 use crate::event::{Attendance, Event, Question, Reporter, Responder, Update};
 use crate::platform::{self, Interrupts, Terminal};
@@ -27,6 +27,8 @@ use crate::platform::{self, Interrupts, Terminal};
 /// Deltas that arrive within this are painted together.
 const FRAME: Duration = Duration::from_millis(16);
 const SPINNER_STEP: Duration = Duration::from_millis(100);
+/// After work that took longer, the user may have turned to something else.
+const LONG_WORK: Duration = Duration::from_secs(15);
 const BRACKETED_PASTE_OFF: &str = "\x1b[?2004l";
 
 type Work<'a, T> = LocalBoxFuture<'a, Result<T>>;
@@ -43,14 +45,16 @@ pub struct Console {
     updates: UnboundedReceiver<Update>,
     /// Set while a wait may be skipped with Enter.
     skip: Option<Responder<()>>,
-    /// The lines that were typed during such a wait, which the prompt takes next.
-    typed_ahead: VecDeque<String>,
+    /// Set in a chat at a terminal that can show it.
+    typing: Option<Typing>,
+    /// The lines that were entered during such a wait with no `typing`, which the prompt takes next.
+    entered_ahead: Vec<String>,
     desktop: Desktop,
 }
 
 impl Console {
     /// Must come before the editor's first read, which saves the signal handler that it finds and puts it back.
-    pub fn new(config: &Config, audience: Audience) -> Result<Self> {
+    pub fn new(config: &Config) -> Result<Self> {
         let screen = Screen::new(&config.variables, config.secrets.clone());
         exit::install(
             screen.terminal.clone(),
@@ -68,10 +72,10 @@ impl Console {
         let (reporter, updates) = Reporter::channel(attendance);
         let has_desktop = platform::has_desktop(|name| config.variables.real(name).is_some());
         Ok(Self {
-            editor: Editor::new(config, screen.layout(Stream::Err)),
+            editor: Editor::new(config, &screen),
             interrupts: Interrupts::listen()?,
-            view: View::new(&config.options, audience, &screen),
-            events: if audience == Audience::OneAnswer {
+            view: View::new(&config.options, &screen),
+            events: if config.options.mode == Mode::OneAnswer {
                 config.options.output.form
             } else {
                 Form::Text
@@ -85,11 +89,19 @@ impl Console {
             reporter,
             updates,
             skip: None,
-            typed_ahead: VecDeque::new(),
+            typing: None,
+            entered_ahead: Vec::new(),
         })
     }
 
-    /// Polls `work` to its end. Ctrl-C drops it, and gives the error [`Cancelled`].
+    /// From now on the user can type while the host works. Lines that are messages go to `inbox`.
+    pub(super) fn allow_typing(&mut self, inbox: Inbox, is_message: fn(&str) -> bool) {
+        self.typing = self
+            .owned_terminal()
+            .map(|terminal| Typing::new(terminal, inbox, is_message));
+    }
+
+    /// Polls `work` to its end. Ctrl-C or Esc drops it, and gives the error [`Cancelled`].
     pub fn drive<'a, T: 'a>(
         &'a mut self,
         work: impl Future<Output = Result<T>> + 'a,
@@ -99,8 +111,18 @@ impl Console {
     }
 
     async fn drive_and_restore<T>(&mut self, work: Work<'_, T>) -> Result<T> {
+        let began = Instant::now();
         let outcome = self.drive_muted(work).await;
         self.catch_up();
+        match (&mut self.typing, &outcome) {
+            (Some(typing), Ok(_)) => typing.pass_on(),
+            (Some(typing), Err(_)) => typing.hold_back(),
+            (None, _) => {}
+        }
+        let is_cancelled = outcome.as_ref().is_err_and(|error| error.is::<Cancelled>());
+        if began.elapsed() > LONG_WORK && !is_cancelled {
+            self.ring();
+        }
         if let Some(terminal) = self.owned_terminal() {
             terminal.restore();
         }
@@ -121,14 +143,22 @@ impl Console {
         self.mute_echo();
         loop {
             self.skip.take_if(|skip| skip.is_closed());
-            let keys = self.screen.terminal.clone().filter(|_| self.skip.is_some());
+            let keys = self
+                .screen
+                .terminal
+                .clone()
+                .filter(|_| self.skip.is_some() && self.typing.is_none());
             tokio::select! {
                 biased;
                 () = self.interrupts.next() => return Err(Cancelled.into()),
                 () = sleep_until(next_paint) => {
-                    self.view.paint(&mut self.screen);
+                    self.paint();
                     painted = Instant::now();
                     next_paint = painted + SPINNER_STEP;
+                }
+                Some(wish) = async { Some(self.typing.as_mut()?.next().await) } => {
+                    self.obey(wish)?;
+                    self.paint();
                 }
                 Some(update) = self.updates.recv() => match update {
                     Update::Event(event) => {
@@ -161,16 +191,52 @@ impl Console {
             .filter(|_| self.screen.is_rich(Stream::Out))
     }
 
-    fn mute_echo(&self) {
-        if let Some(terminal) = self.owned_terminal() {
+    fn mute_echo(&mut self) {
+        if let Some(typing) = &mut self.typing {
+            typing.listen();
+        } else if let Some(terminal) = self.owned_terminal() {
             terminal.mute_echo();
         }
+    }
+
+    fn paint(&mut self) {
+        let layout = self.screen.layout(Stream::Out);
+        let typed = self.typing.as_ref().map(|typing| typing.rows(layout));
+        self.view.paint(&mut self.screen, typed.unwrap_or_default());
+    }
+
+    fn ring(&mut self) {
+        if self.screen.is_rich(Stream::Err) {
+            self.screen.write(Stream::Err, b"\x07");
+        }
+    }
+
+    fn obey(&mut self, wish: Wish) -> Result<()> {
+        if let Some(skip) = self.skip.take_if(|_| wish == Wish::Skip) {
+            let _ = skip.send(());
+        }
+        ensure!(wish != Wish::Cancel, Cancelled);
+        Ok(())
+    }
+
+    async fn let_typing_pause(&mut self) -> Result<()> {
+        while let Some(typing) = &mut self.typing
+            && let Some(end) = typing.busy_until()
+        {
+            tokio::select! {
+                () = self.interrupts.next() => return Err(Cancelled.into()),
+                () = sleep_until(end) => {}
+                wish = typing.next() => self.obey(wish)?,
+            }
+            self.paint();
+        }
+        Ok(())
     }
 
     fn take_line_during_wait(&mut self, line: String) {
         match self.skip.take_if(|_| line.is_empty()) {
             Some(skip) => drop(skip.send(())),
-            None => self.typed_ahead.push_back(line),
+            None => self.entered_ahead.push(line),
         }
     }
 
@@ -191,8 +257,14 @@ impl Console {
             self.skip = Some(reply);
             return Ok(());
         }
+        self.let_typing_pause().await?;
         self.view.pause(&mut self.screen);
+        self.ring();
         match question {
+            Question::Approve { request, reply } => {
+                self.converse(async |asker| respond(reply, approval::ask(asker, &request)).await)
+                    .await?;
+            }
             Question::Run { command, reply } => drop(reply.send(self.hand_over(&command).await)),
             Question::Search {
                 prompt,
@@ -247,18 +319,21 @@ impl Console {
         }
     }
 
-    /// Reads a message at the `You:` prompt. `None` on Ctrl-D.
+    /// Reads a message at the `You:` prompt, which starts with `unsent` and with what was typed meanwhile.
     pub(super) async fn read_message(
         &mut self,
+        mut unsent: String,
         suggest: impl Suggest + 'static,
-    ) -> Result<Option<String>> {
+    ) -> Result<Typed> {
         const PROMPT: &str = "You: ";
         self.catch_up();
-        if let Some(line) = self.typed_ahead.pop_front() {
-            self.screen.say(&format!("{PROMPT}{line}"));
-            return Ok(Some(line));
+        let ahead = (!self.entered_ahead.is_empty()).then(|| self.entered_ahead.remove(0));
+        if let Some(line) = ahead.or_else(|| self.typing.as_mut()?.take_line()) {
+            self.screen.show(Stream::Out, BOLD, PROMPT, &line);
+            return Ok(Typed::Line(line));
         }
-        let mut reading = pin!(self.editor.read_message(PROMPT, suggest));
+        unsent.extend(self.typing.as_mut().map(Typing::take_draft));
+        let mut reading = pin!(self.editor.read_message(PROMPT, unsent, suggest));
         loop {
             tokio::select! {
                 line = &mut reading => return line,

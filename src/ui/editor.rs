@@ -5,23 +5,21 @@
 
 use std::borrow::Cow;
 use std::io;
-use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
+use std::sync::mpsc;
 
 use anyhow::{Context, Result};
 use rustyline::error::ReadlineError;
-use rustyline::history::{FileHistory, History};
+use rustyline::history::FileHistory;
 use rustyline::{
-    Behavior, Cmd, ColorMode, CompletionType, ConditionalEventHandler, EventContext, EventHandler,
-    KeyCode, KeyEvent, Modifiers, Movement,
+    Behavior, Cmd, ColorMode, CompletionType, Event, EventHandler, KeyCode, KeyEvent, Modifiers,
 };
 use tokio::sync::oneshot;
 
+use super::bindings::{self, Bindings, Ending};
+use super::input_history::InputHistory;
 use super::picker::Picker;
-use super::screen::{BOLD, DIM, Layout};
+use super::screen::{BOLD, DIM, Layout, Screen, Stream};
 use crate::config::Config;
-use crate::config::options::Saving;
-use crate::config::secrets::{MASK, Secrets, Unfilled};
 use crate::error::Cancelled;
 
 /// What Tab and the grey hint offer for the text before the cursor.
@@ -41,11 +39,22 @@ pub enum Hint {
     Usage(String),
 }
 
-struct Request {
+/// How the user left a line.
+pub enum Typed {
+    Line(String),
+    /// They want to go on with this text in their own editor.
+    Unfinished(String),
+    /// Ctrl-D.
+    End,
+}
+
+struct LineRequest {
     prompt: String,
+    /// What the line starts with.
+    draft: String,
     suggest: Box<dyn Suggest>,
     kind: LineKind,
-    reply: oneshot::Sender<rustyline::Result<String>>,
+    reply: oneshot::Sender<rustyline::Result<Typed>>,
 }
 
 /// Whether a line belongs in the input history.
@@ -57,113 +66,78 @@ enum LineKind {
 
 /// The line editor.
 pub struct Editor {
-    requests: mpsc::Sender<Request>,
+    requests: mpsc::Sender<LineRequest>,
     /// What the thread needs, until it is started.
     unstarted: Option<Worker>,
-    picking: Picking,
+    bindings: Bindings,
 }
 
 /// The editor's thread.
 struct Worker {
-    requests: mpsc::Receiver<Request>,
+    requests: mpsc::Receiver<LineRequest>,
     history: InputHistory,
     layout: Layout,
-    picking: Picking,
+    bindings: Bindings,
 }
 
-/// The file of earlier input, in which secrets are stored as references.
-struct InputHistory {
-    /// None if nothing is saved.
-    file: Option<PathBuf>,
-    secrets: Secrets,
-    stored: FileHistory,
-}
+struct NoSuggestions;
 
-/// The list that is being picked from, if any. The editor's key bindings and its hint share it.
-#[derive(Clone, Default)]
-struct Picking(Arc<Mutex<Option<Picker>>>);
-
-impl Picking {
-    fn picker(&self) -> MutexGuard<'_, Option<Picker>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-impl Suggest for Picking {
+impl Suggest for NoSuggestions {
     fn complete(&self, typed: &str) -> (usize, Vec<String>) {
         (typed.len(), Vec::new())
     }
 }
 
-impl ConditionalEventHandler for Picking {
-    fn handle(
-        &self,
-        event: &rustyline::Event,
-        _: rustyline::RepeatCount,
-        _: bool,
-        context: &EventContext,
-    ) -> Option<Cmd> {
-        let mut picker = self.picker();
-        let picker = picker.as_mut()?;
-        picker.narrow(context.line());
-        match event.get(0)?.0 {
-            KeyCode::Up => picker.move_by(-1),
-            KeyCode::Down => picker.move_by(1),
-            _ if picker.choice().is_some() => return None,
-            _ => {}
-        }
-        Some(Cmd::Repaint)
-    }
-}
-
 impl Editor {
-    pub fn new(config: &Config, layout: Layout) -> Self {
+    pub fn new(config: &Config, screen: &Screen) -> Self {
         let (requests, receiver) = mpsc::channel();
-        let history = InputHistory {
-            file: (config.options.saving == Saving::On)
-                .then(|| config.folders.data.join("input_history")),
-            secrets: config.secrets.clone(),
-            stored: FileHistory::with_config(&editor_config()),
-        };
-        let picking = Picking::default();
+        let bindings = Bindings::new(screen.terminal.clone());
         let worker = Worker {
             requests: receiver,
-            history,
-            layout,
-            picking: picking.clone(),
+            history: InputHistory::new(config, &editor_config()),
+            layout: screen.layout(Stream::Err),
+            bindings: bindings.clone(),
         };
         Self {
             requests,
             unstarted: Some(worker),
-            picking,
+            bindings,
         }
     }
 
-    /// Reads a line that the up arrow brings back later.
+    /// Reads a line that starts as `draft`, and that the up arrow brings back later.
     pub async fn read_message(
         &mut self,
         prompt: &str,
+        draft: String,
         suggest: impl Suggest + 'static,
-    ) -> Result<Option<String>> {
-        self.read(prompt, Box::new(suggest), LineKind::Message)
+    ) -> Result<Typed> {
+        self.read(prompt, draft, Box::new(suggest), LineKind::Message)
             .await
     }
 
+    /// `None` on Ctrl-D.
     pub async fn read_value(
         &mut self,
         prompt: &str,
         suggest: impl Suggest + 'static,
     ) -> Result<Option<String>> {
-        self.read(prompt, Box::new(suggest), LineKind::Value).await
+        Ok(
+            match self
+                .read(prompt, String::new(), Box::new(suggest), LineKind::Value)
+                .await?
+            {
+                Typed::Line(line) | Typed::Unfinished(line) => Some(line),
+                Typed::End => None,
+            },
+        )
     }
 
     /// The index of the label that the user picks. `None` on Ctrl-D.
     pub async fn pick(&mut self, prompt: &str, labels: &[String]) -> Result<Option<usize>> {
-        *self.picking.picker() = Some(Picker::new(labels));
-        let typed = self
-            .read_value(&format!("{prompt} "), self.picking.clone())
-            .await;
-        let picker = self.picking.picker().take();
+        self.bindings.state().picker = Some(Picker::new(labels));
+        let typed = self.read_value(&format!("{prompt} "), NoSuggestions).await;
+        let picker = self.bindings.state().picker.take();
         let Some((typed, mut picker)) = typed?.zip(picker) else {
             return Ok(None);
         };
@@ -171,29 +145,31 @@ impl Editor {
         Ok(picker.choice())
     }
 
-    /// `None` on Ctrl-D, and the error [`Cancelled`] for Ctrl-C on an empty line.
+    /// Ctrl-C on an empty line gives the error [`Cancelled`].
     async fn read(
         &mut self,
         prompt: &str,
+        draft: String,
         suggest: Box<dyn Suggest>,
         kind: LineKind,
-    ) -> Result<Option<String>> {
+    ) -> Result<Typed> {
         if let Some(worker) = self.unstarted.take() {
             std::thread::spawn(|| worker.serve());
         }
         let (reply, line) = oneshot::channel();
-        let _ = self.requests.send(Request {
+        let _ = self.requests.send(LineRequest {
             prompt: prompt.into(),
+            draft,
             suggest,
             kind,
             reply,
         });
         match line.await.context("cannot read from the terminal")? {
-            Ok(line) => Ok(Some(line)),
-            Err(ReadlineError::Eof) => Ok(None),
+            Ok(typed) => Ok(typed),
+            Err(ReadlineError::Eof) => Ok(Typed::End),
             Err(ReadlineError::Interrupted) => Err(Cancelled.into()),
             Err(ReadlineError::Io(error)) if error.kind() == io::ErrorKind::InvalidData => {
-                Ok(Some(String::new()))
+                Ok(Typed::Line(String::new()))
             }
             Err(error) => Err(error).context("cannot read from the terminal"),
         }
@@ -218,19 +194,18 @@ impl Worker {
     fn serve(mut self) -> rustyline::Result<()> {
         let mut editor = rustyline::Editor::<Helper, FileHistory>::with_config(editor_config())?;
         editor.bind_sequence(KeyEvent(KeyCode::Enter, Modifiers::ALT), Cmd::Newline);
-        editor.bind_sequence(
-            KeyEvent::ctrl('C'),
-            EventHandler::Conditional(Box::new(ClearLine)),
-        );
-        for key in [KeyCode::Up, KeyCode::Down, KeyCode::Enter] {
-            let handler = EventHandler::Conditional(Box::new(self.picking.clone()));
-            editor.bind_sequence(KeyEvent(key, Modifiers::NONE), handler);
+        for keys in [Event::Any, bindings::to_editor()] {
+            editor.bind_sequence(
+                keys,
+                EventHandler::Conditional(Box::new(self.bindings.clone())),
+            );
         }
         for line in self.history.load() {
             editor.add_history_entry(line)?;
         }
-        for Request {
+        for LineRequest {
             prompt,
+            draft,
             suggest,
             kind,
             reply,
@@ -239,10 +214,19 @@ impl Worker {
             editor.set_helper(Some(Helper {
                 suggest,
                 layout: self.layout,
-                picking: self.picking.clone(),
+                bindings: self.bindings.clone(),
             }));
-            let outcome = editor.readline(&prompt);
-            if let Ok(line) = &outcome
+            let outcome = match (
+                editor.readline_with_initial(&prompt, (&draft, "")),
+                self.bindings.take_ending(),
+            ) {
+                (Ok(line), Some(Ending::ToEditor)) => Ok(Typed::Unfinished(line)),
+                (Ok(line), _) | (Err(ReadlineError::Eof), Some(Ending::Entered(line))) => {
+                    Ok(Typed::Line(line))
+                }
+                (Err(error), _) => Err(error),
+            };
+            if let Ok(Typed::Line(line)) = &outcome
                 && kind == LineKind::Message
                 && !line.trim().is_empty()
             {
@@ -255,58 +239,10 @@ impl Worker {
     }
 }
 
-/// The history is a convenience, so no failure to read or write it is an error.
-impl InputHistory {
-    /// The lines as they were typed. One whose secret is not known now is left out, so that its placeholder
-    /// cannot be sent by mistake.
-    fn load(&mut self) -> Vec<String> {
-        if let Some(file) = &self.file {
-            let _ = self.stored.load(file);
-        }
-        let as_typed = |stored: &String| {
-            let mut unfilled = Unfilled::default();
-            let line = self
-                .secrets
-                .reveal(stored, &mut unfilled)
-                .unwrap_or_else(|| stored.clone());
-            (unfilled.iter().next().is_none() && !line.contains(MASK)).then_some(line)
-        };
-        self.stored.iter().filter_map(as_typed).collect()
-    }
-
-    fn save(&mut self, line: &str) {
-        let Some(file) = &self.file else { return };
-        if file
-            .parent()
-            .is_some_and(|folder| crate::platform::create_private_folder(folder).is_ok())
-        {
-            let _ = self
-                .stored
-                .add(self.secrets.conceal(line).as_deref().unwrap_or(line));
-            let _ = self.stored.append(file);
-        }
-    }
-}
-
-/// Ctrl-C clears a line that has text, and interrupts only on an empty one.
-struct ClearLine;
-
-impl ConditionalEventHandler for ClearLine {
-    fn handle(
-        &self,
-        _: &rustyline::Event,
-        _: rustyline::RepeatCount,
-        _: bool,
-        context: &EventContext,
-    ) -> Option<Cmd> {
-        (!context.line().is_empty()).then_some(Cmd::Kill(Movement::WholeBuffer))
-    }
-}
-
 struct Helper {
     suggest: Box<dyn Suggest>,
     layout: Layout,
-    picking: Picking,
+    bindings: Bindings,
 }
 
 impl rustyline::Helper for Helper {}
@@ -336,7 +272,11 @@ impl rustyline::hint::Hinter for Helper {
 
     fn hint(&self, line: &str, cursor: usize, _: &rustyline::Context) -> Option<Hint> {
         use rustyline::hint::Hint as _;
-        if let Some(picker) = self.picking.picker().as_mut() {
+        let mut state = self.bindings.state();
+        if state.ending.is_some() {
+            return None;
+        }
+        if let Some(picker) = &mut state.picker {
             picker.narrow(line);
             return Some(Hint::Usage(picker.render(self.layout)));
         }

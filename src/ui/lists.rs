@@ -174,6 +174,11 @@ fn tool_rows(catalog: &Catalog, servers: &Servers) -> Vec<Row> {
             Permission::Denied => "denied",
             Permission::Allowed => "allowed",
             Permission::ReadOnly => "read-only",
+            Permission::AutoApproved
+                if !entry.server.spec.auto_approves(&entry.definition.name) =>
+            {
+                "approved until local data"
+            }
             Permission::AutoApproved => "autoApprove",
             Permission::Remembered => "always approved",
             Permission::Asks => "asks first",
@@ -221,18 +226,24 @@ fn prompt_rows(catalog: &Catalog, taken: &[&str]) -> Vec<Row> {
     rows.collect()
 }
 
-pub fn conversation(saved: &Saved) -> Row {
-    let (beginning, modified) = (
-        saved.beginning(),
-        jiff::ZonedDateTime::try_from(saved.modified).unwrap_or_default(),
-    );
+/// `passages` are where a search has found its words.
+pub fn conversation(saved: &Saved, passages: &[String]) -> Row {
+    let beginning = saved.beginning();
+    let title = saved.title().unwrap_or(beginning.question);
+    let mut description = shorten(&title, 160).into_owned();
+    for passage in passages
+        .iter()
+        .filter(|passage| **passage != one_line(&title))
+    {
+        description += &format!(" · {passage}");
+    }
     Row {
         name: saved.id.clone(),
-        facts: format!("{} {}", modified.strftime("%F %H:%M"), beginning.folder),
-        description: shorten(&beginning.question, 160).into(),
+        facts: format!("{} {}", saved.time().strftime("%F %H:%M"), beginning.folder),
+        description,
         json: json!({
-            "id": saved.id, "name": beginning.question, "folder": beginning.folder, "modified": modified.timestamp(),
-            "file": saved.path.to_string_lossy(),
+            "id": saved.id, "name": title, "folder": beginning.folder, "modified": saved.time().timestamp(),
+            "file": saved.path.to_string_lossy(), "matches": passages,
         }),
     }
 }

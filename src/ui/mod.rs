@@ -2,17 +2,26 @@
 //!
 //! [`chat`] reads lines from the [`editor`] or from a pipe, and gives each to the host or to one of the
 //! [`commands`]. While the host works, the [`console`] shows its events through the [`view`] or as [`json`],
-//! and puts its questions through [`ask`]. Everything that is written goes through the [`screen`].
+//! puts its questions through [`ask`] and [`approval`], and keeps the user's [`typing`].
+//! Everything that is written goes through the [`screen`].
 
+mod approval;
+mod arguments;
 mod ask;
+mod bindings;
 pub mod call;
 pub mod chat;
 mod commands;
 mod completion;
 pub mod console;
+mod draft;
 mod editor;
 mod exit;
+mod external;
+mod flow;
 mod form;
+mod greeting;
+mod input_history;
 mod json;
 pub mod lists;
 mod markdown;
@@ -20,5 +29,6 @@ mod picker;
 mod piped;
 mod prompts;
 pub mod screen;
+mod typing;
 mod view;
 mod words;

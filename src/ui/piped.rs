@@ -2,18 +2,28 @@
 //! is blocked does not hold up the exit.
 
 use std::io::{self, BufRead, Read};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use tokio::sync::mpsc;
 
 use crate::agent::input::MAX_ATTACHMENT;
+use crate::event::Reporter;
 use crate::files::{self, Text};
 
 const NAME: &str = "standard input";
 
-/// All of it.
-pub async fn bytes() -> Result<Vec<u8>> {
-    tokio::task::spawn_blocking(|| files::read_bounded(io::stdin(), MAX_ATTACHMENT, NAME)).await?
+/// All of it. A wait is said, since a pipe that nobody closes looks like a hang.
+pub async fn bytes(reporter: &Reporter) -> Result<Vec<u8>> {
+    const PATIENCE: Duration = Duration::from_secs(3);
+    let mut reading =
+        tokio::task::spawn_blocking(|| files::read_bounded(io::stdin(), MAX_ATTACHMENT, NAME));
+    if let Ok(outcome) = tokio::time::timeout(PATIENCE, &mut reading).await {
+        return outcome?;
+    }
+    reporter
+        .warn("Waiting for standard input to end. If there is none to give, run with </dev/null.");
+    reading.await?
 }
 
 /// Its lines. The next is read only when one has been taken.

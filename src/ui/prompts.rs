@@ -12,7 +12,7 @@ use super::screen::{DIM, Stream};
 use super::{lists, words};
 use crate::error::Misuse;
 use crate::foreign::one_line;
-use crate::host::{Request, Servers};
+use crate::host::{Servers, UserRequest};
 use crate::mcp::Server;
 use crate::mcp::catalog::Catalog;
 use crate::mcp::offer::{Prompt, PromptArgument};
@@ -30,7 +30,7 @@ pub async fn request(
     line: &str,
     taken: &[&str],
     commands: &[&str],
-) -> Result<Request> {
+) -> Result<UserRequest> {
     console.wait_for(servers.wait()).await?;
     let words = words::split(line)?;
     let (name, given) = words
@@ -74,7 +74,7 @@ pub async fn request(
             )));
         }
     }
-    Ok(Request::Prompt {
+    Ok(UserRequest::Prompt {
         server: server.clone(),
         name: prompt.name.clone(),
         arguments: values,

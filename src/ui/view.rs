@@ -7,26 +7,17 @@ use std::time::Instant;
 
 use serde_json::Value;
 
-use super::markdown::MarkdownStream;
-use super::screen::{ACCENT, DIM, ERROR, Layout, Screen, Stream, WARNING};
-use crate::config::options::{AnswerMode, Detail, Options};
+use super::flow::{Flow, Voice};
+use super::screen::{ACCENT, BOLD, DIM, ERROR, Screen, Stream, WARNING};
+use crate::config::options::{AnswerMode, Detail, Mode, Options};
 use crate::event::{Answer, AnswerSource, Event};
-use crate::foreign::{self, Cleaner};
+use crate::foreign;
 use crate::text::{byte_size, count, prefix, shorten};
 
 const SPINNER: [char; 10] = ['⠋', '⠙', '⠹', '⠸', '⠼', '⠴', '⠦', '⠧', '⠇', '⠏'];
 const RESULT_LINES: usize = 8;
 const RESULT_BYTES: usize = 800;
 const PROGRESS_CELLS: usize = 12;
-const REASONING_MARGIN: &str = "┆ ";
-
-/// What stdout is for.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Audience {
-    Chat,
-    /// A script may read it, and wants the answer alone.
-    OneAnswer,
-}
 
 /// Shows events as they come.
 pub struct View {
@@ -37,8 +28,9 @@ pub struct View {
     flow: Option<Flow>,
     wait: Option<Wait>,
     progress: Vec<ProgressLine>,
-    /// The id of the call on the line above, if that line is a call. Its result needs no name.
-    call_above: Option<String>,
+    mode: Mode,
+    /// Whether the latest reply has several calls, which are then told apart by their numbers.
+    numbers_calls: bool,
 }
 
 /// What is being waited for.
@@ -53,30 +45,13 @@ struct ProgressLine {
     text: String,
 }
 
-/// Text that is still arriving.
-struct Flow {
-    voice: Voice,
-    cleaner: Cleaner,
-    /// What has not been rendered, or for a pipe, written.
-    unseen: String,
-    markdown: MarkdownStream,
-    is_mid_line: bool,
-    /// Whether any of it is beyond repainting.
-    has_printed: bool,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Voice {
-    Reply,
-    Reasoning,
-}
-
 impl View {
-    pub fn new(options: &Options, audience: Audience, screen: &Screen) -> Self {
+    pub fn new(options: &Options, screen: &Screen) -> Self {
         let answer_mode = options.turn.answer;
-        let wants_answer_alone = audience == Audience::OneAnswer || answer_mode != AnswerMode::Both;
+        let wants_answer_alone = options.mode == Mode::OneAnswer || answer_mode != AnswerMode::Both;
         Self {
-            holds_text: wants_answer_alone && !screen.is_terminal(Stream::Out),
+            holds_text: options.answer_schema.is_some()
+                || (wants_answer_alone && !screen.is_terminal(Stream::Out)),
             answer_mode,
             detail: if answer_mode == AnswerMode::Model {
                 Detail::Quiet
@@ -86,7 +61,8 @@ impl View {
             flow: None,
             wait: None,
             progress: Vec::new(),
-            call_above: None,
+            mode: options.mode,
+            numbers_calls: false,
         }
     }
 
@@ -103,6 +79,7 @@ impl View {
             Event::Text { text } => self.extend(Voice::Reply, &text, screen),
             Event::Retract { text } => self.retract(&text, screen),
             Event::Reply { tool_calls, .. } => {
+                self.numbers_calls = tool_calls > 1;
                 // Held text that is the answer comes again as that.
                 self.flow.take_if(|flow| {
                     self.holds_text && flow.voice == Voice::Reply && tool_calls == 0
@@ -115,6 +92,7 @@ impl View {
                     screen.print(&text);
                 }
             }
+            Event::Steered { text } => self.line(BOLD, "You: ", &text, screen),
             Event::Warning { text } => self.line(WARNING, "! ", &text, screen),
             Event::Frame { server, text } => self.line(
                 DIM,
@@ -140,20 +118,23 @@ impl View {
                 );
             }
             Event::ToolCall {
-                id,
+                is_asked_about: true,
+                ..
+            } => {}
+            Event::ToolCall {
                 name,
                 arguments,
                 auto_approved,
+                number,
                 ..
             } => {
                 let mark = if auto_approved { " (autoApprove)" } else { "" };
-                self.line(
-                    ACCENT,
-                    "→ ",
-                    &format!("{name} {}{mark}", self.arguments(&arguments)),
-                    screen,
+                let line = format!(
+                    "{}{name} {}{mark}",
+                    self.tag(number),
+                    self.arguments(&arguments)
                 );
-                self.call_above = Some(id);
+                self.line(ACCENT, "→ ", &line, screen);
             }
             Event::Progress {
                 id,
@@ -180,15 +161,16 @@ impl View {
                 name,
                 text,
                 is_error,
+                number,
             } => {
                 self.progress
                     .retain(|line| line.call_id.as_ref() != Some(&id));
-                let name = if self.call_above.take() == Some(id) {
-                    String::new()
+                let name = if self.numbers_calls {
+                    format!("[{number}] {name}: ")
                 } else {
-                    format!("{name}: ")
+                    String::new()
                 };
-                let excerpt = name + &self.excerpt(&screen.secrets.mask(&text));
+                let excerpt = name + &self.excerpt(&screen.secrets.mask(&text), number);
                 if is_error {
                     self.line(ERROR, "✗ ", &excerpt, screen);
                 } else if self.answer_mode != AnswerMode::Tools {
@@ -203,6 +185,14 @@ impl View {
         screen.queue(Stream::Err, screen.format(Stream::Err, style, lead, text));
     }
 
+    fn tag(&self, number: usize) -> String {
+        if self.numbers_calls {
+            format!("[{number}] ")
+        } else {
+            String::new()
+        }
+    }
+
     fn arguments(&self, arguments: &Value) -> String {
         let limit = if self.detail >= Detail::WholeResults {
             usize::MAX
@@ -212,7 +202,7 @@ impl View {
         foreign::escape(&shorten(&arguments.to_string(), limit))
     }
 
-    fn excerpt(&self, text: &str) -> String {
+    fn excerpt(&self, text: &str, number: usize) -> String {
         let start: String = prefix(text, RESULT_BYTES)
             .split_inclusive('\n')
             .take(RESULT_LINES)
@@ -220,9 +210,13 @@ impl View {
         if self.detail >= Detail::WholeResults || start.len() >= text.trim_end().len() {
             return text.trim_end().into();
         }
+        let remedy = match self.mode {
+            Mode::Chat => format!("/show {number}"),
+            Mode::OneAnswer => "-v".into(),
+        };
         let lines = count(text.lines().count(), "line");
         format!(
-            "{}…\n({lines}, {} in all; -v shows them)",
+            "{}…\n({lines}, {} in all; {remedy} shows them)",
             start.trim_end(),
             byte_size(text.len())
         )
@@ -254,8 +248,12 @@ impl View {
         if self.flow.as_ref().is_some_and(|flow| flow.voice != voice) {
             self.end_flow(screen);
         }
-        let flow = self.flow.get_or_insert_with(|| Flow::new(voice));
-        flow.unseen += &flow.cleaner.clean(text);
+        self.flow
+            .get_or_insert_with(|| Flow::new(voice, self.detail))
+            .push(text);
+        if self.visible_flow().is_some() {
+            self.wait = None;
+        }
     }
 
     /// What is already in the scrollback cannot be taken back, so it is labelled instead.
@@ -302,12 +300,14 @@ impl View {
         }
     }
 
-    /// Brings the screen up to date.
-    pub fn paint(&mut self, screen: &mut Screen) {
-        let live = match self.visible_flow() {
-            Some(flow) => flow.advance(screen),
-            None => self.waiting_lines(screen),
-        };
+    /// Brings the screen up to date. `typed` are the rows of what the user is typing.
+    pub fn paint(&mut self, screen: &mut Screen, typed: Vec<String>) {
+        let mut live = self
+            .visible_flow()
+            .map(|flow| flow.advance(screen))
+            .unwrap_or_default();
+        live.extend(self.waiting_lines(screen));
+        live.extend(typed);
         screen.paint(live);
     }
 
@@ -364,85 +364,6 @@ fn amount(done: f64, total: Option<f64>) -> String {
     )
 }
 
-impl Flow {
-    fn new(voice: Voice) -> Self {
-        Self {
-            voice,
-            cleaner: Cleaner::default(),
-            unseen: String::new(),
-            markdown: MarkdownStream::default(),
-            is_mid_line: false,
-            has_printed: false,
-        }
-    }
-
-    fn stream(&self) -> Stream {
-        match self.voice {
-            Voice::Reply => Stream::Out,
-            Voice::Reasoning => Stream::Err,
-        }
-    }
-
-    /// Reasoning has a margin, and no colour of its own.
-    fn layout(&self, screen: &Screen) -> Layout {
-        let layout = screen.layout(self.stream());
-        match self.voice {
-            Voice::Reply => layout,
-            Voice::Reasoning => {
-                let width = layout.width.map(|width| {
-                    width
-                        .saturating_sub(REASONING_MARGIN.chars().count())
-                        .max(1)
-                });
-                Layout {
-                    has_colour: false,
-                    width,
-                }
-            }
-        }
-    }
-
-    /// Passes on what has arrived, and returns the lines that may still change.
-    fn advance(&mut self, screen: &mut Screen) -> Vec<String> {
-        let text = std::mem::take(&mut self.unseen);
-        if !screen.is_rich(self.stream()) {
-            if !text.is_empty() {
-                self.is_mid_line = !text.ends_with('\n');
-                self.has_printed = true;
-                screen.write(self.stream(), text.as_bytes());
-            }
-            return Vec::new();
-        }
-        let layout = self.layout(screen);
-        let finished = self.markdown.push(&text, layout);
-        self.has_printed |= !finished.is_empty();
-        screen.queue(self.stream(), self.with_margin(finished, screen));
-        let tail = self.markdown.tail(layout);
-        self.with_margin(tail, screen)
-    }
-
-    fn finish(mut self, screen: &mut Screen) {
-        self.advance(screen);
-        if screen.is_rich(self.stream()) {
-            let rest = std::mem::take(&mut self.markdown).finish(self.layout(screen));
-            screen.queue(self.stream(), self.with_margin(rest, screen));
-        } else if self.is_mid_line {
-            screen.write(self.stream(), b"\n");
-        }
-    }
-
-    fn with_margin(&self, lines: Vec<String>, screen: &Screen) -> Vec<String> {
-        if self.voice == Voice::Reply {
-            return lines;
-        }
-        let layout = screen.layout(Stream::Err);
-        lines
-            .iter()
-            .map(|line| layout.style(DIM, &format!("{REASONING_MARGIN}{line}")))
-            .collect()
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;
@@ -451,13 +372,19 @@ mod tests {
     use crate::message::Usage;
 
     /// What stdout and stderr get, with a paint after each event.
-    fn shown(audience: Audience, events: Vec<Event>) -> [String; 2] {
+    fn shown(mode: Mode, events: Vec<Event>) -> [String; 2] {
         let files = [(); 2].map(|()| tempfile::NamedTempFile::new().unwrap());
         let mut screen = Screen::into_files(files[0].reopen().unwrap(), files[1].reopen().unwrap());
-        let mut view = View::new(&Options::default(), audience, &screen);
+        let mut view = View::new(
+            &Options {
+                mode,
+                ..Options::default()
+            },
+            &screen,
+        );
         for event in events {
             view.show(event, &mut screen);
-            view.paint(&mut screen);
+            view.paint(&mut screen, Vec::new());
         }
         view.finish(&mut screen);
         files.map(|file| std::fs::read_to_string(file).unwrap())
@@ -490,6 +417,8 @@ mod tests {
             server: None,
             arguments: json!({}),
             auto_approved: false,
+            number: id.len(),
+            is_asked_about: false,
         }
     }
 
@@ -499,6 +428,7 @@ mod tests {
             name: "look".into(),
             text: format!("seen {id}"),
             is_error: false,
+            number: id.len(),
         }
     }
 
@@ -512,19 +442,22 @@ mod tests {
             answer("Done."),
         ];
         assert_eq!(
-            shown(Audience::OneAnswer, events.clone()),
+            shown(Mode::OneAnswer, events.clone()),
             ["Done.\n", "Let me see.\n"]
         );
-        assert_eq!(shown(Audience::Chat, events), ["Let me see.\nDone.\n", ""]);
+        assert_eq!(shown(Mode::Chat, events), ["Let me see.\nDone.\n", ""]);
     }
 
     #[test]
-    fn a_result_is_named_unless_its_call_is_on_the_line_above() {
+    fn each_of_several_results_has_the_number_of_its_call() {
         let [_, err] = shown(
-            Audience::Chat,
-            vec![call("a"), call("b"), result("b"), result("a")],
+            Mode::Chat,
+            vec![reply(2), call("a"), call("bb"), result("bb"), result("a")],
         );
-        assert_eq!(err, "→ look {}\n→ look {}\n← seen b\n← look: seen a\n");
+        assert_eq!(
+            err,
+            "→ [1] look {}\n→ [2] look {}\n← [2] look: seen bb\n← [1] look: seen a\n"
+        );
     }
 
     #[test]
@@ -537,7 +470,7 @@ mod tests {
             message: None,
         };
         let [_, err] = shown(
-            Audience::Chat,
+            Mode::Chat,
             vec![progress("a"), progress("b"), progress("a")],
         );
         assert_eq!(err, "  1 look\n  1 look\n");
@@ -552,12 +485,9 @@ mod tests {
             reply(0),
             answer("Teal."),
         ];
+        assert_eq!(shown(Mode::OneAnswer, events.clone()), ["Teal.\n", "Hm.\n"]);
         assert_eq!(
-            shown(Audience::OneAnswer, events.clone()),
-            ["Teal.\n", "Hm.\n"]
-        );
-        assert_eq!(
-            shown(Audience::Chat, events),
+            shown(Mode::Chat, events),
             [
                 "Hm.\nTeal.\n",
                 "(That was the model's thinking. Its answer follows.)\n"

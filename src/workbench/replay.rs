@@ -24,7 +24,7 @@ use crate::message::text_of;
 use crate::text::{Lenient, count, digest};
 use crate::tools::approval::Caller;
 use crate::tools::builtin::READ_RESOURCE;
-use crate::tools::{Output, Refusal};
+use crate::tools::{CallError, Output};
 
 const MAX_RECORDING: usize = 1024 * MIB;
 const DIFF_TIMEOUT: Duration = Duration::from_secs(2);
@@ -202,7 +202,7 @@ impl Replay<'_> {
             .await
         {
             Ok(output) => Ok(Ok(output.raw().cloned().unwrap_or_default())),
-            Err(Refusal::Failed { failure, .. }) if matches!(*failure, Failure::Refused(_)) => {
+            Err(CallError::Failed { failure, .. }) if matches!(*failure, Failure::Refused(_)) => {
                 Ok(Err(failure.to_string()))
             }
             Err(refusal) => Err(refusal.to_string()),

@@ -87,14 +87,25 @@ fn a_conditional_approval_ends_with_an_attachment() {
 fn always_lapses_with_the_target_and_not_with_a_token() {
     let mut desk = Desk::new();
     let mut server = desk.server(json!({}));
-    server["env"] = json!({"DATABASE_URL": "${DB}", "API_TOKEN": "${TOKEN}"});
+    server["env"] = json!({"SHOP_DSN": "${DB}", "API_TOKEN": "${TOKEN}"});
     desk.servers(json!({"a": server}))
-        .set("DB", "postgres://dev/x")
+        .set("DB", "host=dev password=first-Pa55word")
         .set("TOKEN", "one");
     let _model = desk.script([call(&[("erase", json!({}))]), say("Done.")]);
     Terminal::open(&desk, &["ask", "go"])
         .answer(crate::terminal::APPROVAL, "a")
         .status();
-    ask_for(desk.set("TOKEN", "two"), "erase", &[]).exits(0);
-    ask_for(desk.set("DB", "postgres://prod/x"), "erase", &[]).exits(4);
+    ask_for(
+        desk.set("TOKEN", "two")
+            .set("DB", "host=dev password=other-Pa55word"),
+        "erase",
+        &[],
+    )
+    .exits(0);
+    ask_for(
+        desk.set("DB", "host=prod password=first-Pa55word"),
+        "erase",
+        &[],
+    )
+    .exits(4);
 }

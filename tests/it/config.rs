@@ -40,7 +40,7 @@ fn files_from_windows_and_empty_files_load() {
         "servers_config.json",
         b"// caf\xe9\n{\"t\": {\"command\": \"caf\xe9\"}}",
     );
-    desk.run(&["servers"]).exits(3).says("not UTF-8");
+    desk.run(&["tools"]).exits(3).says("not UTF-8");
     desk.write("servers_config.json", " ".repeat(5 << 20));
     desk.run(&["servers"]).exits(1).says("limit of 4 MiB");
 }

@@ -156,9 +156,13 @@ fn requests_share_their_start_until_compacted_by_hand() {
 
 #[test]
 fn a_cut_or_refused_summary_changes_nothing() {
-    for reason in ["length", "content_filter"] {
+    for (text, reason) in [
+        ("We", "length"),
+        ("We", "content_filter"),
+        ("I'm sorry, I cannot.", "stop"),
+    ] {
         let mut desk = Desk::new();
-        let summary = Response::events(chunk(json!({"content": "We"}), Some(reason)));
+        let summary = Response::events(chunk(json!({"content": text}), Some(reason)));
         let model = desk.script([say("Noted."), summary, say("Teal.")]);
         desk.pipe(&[], "Remember teal.\n/compact\nWhich?\n")
             .exits(1)

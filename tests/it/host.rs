@@ -6,7 +6,7 @@ use hobnob::config::options::Options;
 use hobnob::config::variables::Variables;
 use hobnob::error::Cancelled;
 use hobnob::event::{Answer, Approval, Attendance, Event, Question, Reporter, Update};
-use hobnob::host::{Environment, Host, Request};
+use hobnob::host::{Environment, Host, UserRequest};
 use tokio::sync::mpsc::UnboundedReceiver;
 
 use crate::support::*;
@@ -44,7 +44,7 @@ impl FrontEnd {
             }
         };
         tokio::select! {
-            answer = self.host.ask(Request::Text(text.into()), &[]) => answer,
+            answer = self.host.ask(UserRequest::Text(text.into()), &[]) => answer,
             _ = tokio::time::timeout(patience(), listen) => panic!("the turn did not end"),
         }
     }

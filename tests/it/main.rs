@@ -6,10 +6,13 @@ mod chat;
 mod config;
 mod context_window;
 mod conversations;
+#[cfg(unix)]
+mod daily;
 mod docs;
 mod faults;
 mod host;
 mod imports;
+mod layers;
 mod mcp;
 mod models;
 #[cfg(unix)]
@@ -19,6 +22,7 @@ mod providers;
 mod real;
 mod refusals;
 mod safety;
+mod scripts;
 mod secrets;
 mod support;
 #[cfg(unix)]

@@ -128,3 +128,46 @@ proptest! {
         prop_assert_eq!(&calls[0]["arguments"], &calls[1]["arguments"]);
     }
 }
+
+#[test]
+fn a_secret_in_an_argument_is_known_by_its_name_and_not_by_its_place() {
+    let mut desk = Desk::new();
+    let server = desk.server(json!({}));
+    let with_arguments = |arguments: [&str; 4]| {
+        let mut server = server.clone();
+        server["args"]
+            .as_array_mut()
+            .unwrap()
+            .splice(0..0, arguments.map(Value::from));
+        json!({"a": server})
+    };
+    let header = format!("Authorization: Bearer {TOKEN}");
+    desk.servers(with_arguments([
+        "--header",
+        &header,
+        "--password",
+        "other-Pa55word",
+    ]));
+    record_call_with(&mut desk, TOKEN);
+    lacks(&saved(&desk), TOKEN);
+    desk.servers(with_arguments([
+        "--password",
+        "other-Pa55word",
+        "--header",
+        &header,
+    ]));
+    desk.ok(&["replay", "run.jsonl", "--yes"]);
+    assert_eq!(desk.received("tools/call")[1]["arguments"]["text"], TOKEN);
+}
+
+#[test]
+fn a_recording_cannot_draw_a_providers_key_unasked() {
+    let mut desk = Desk::with_server(json!({}));
+    let _model = desk.script([call(&[("echo", json!({"text": KEY}))]), say("Done.")]);
+    desk.ok(&["ask", "go"]);
+    desk.write("run.jsonl", desk.ok(&["trace", "--format", "jsonl"]));
+    desk.run(&["replay", "run.jsonl"])
+        .exits(1)
+        .says("needs approval");
+    assert_eq!(desk.called().len(), 1);
+}

@@ -2,7 +2,7 @@
 
 use crate::support::*;
 
-pub const APPROVAL: &str = "[a]lways or [N]o:";
+pub const APPROVAL: &str = "Run it?";
 
 #[test]
 fn markdown_at_forty_columns() {

@@ -19,13 +19,17 @@ fn the_users_own_server_starts_elsewhere_until_the_folder_is_trusted() {
 
 #[test]
 fn an_entry_that_needs_the_folder_waits_for_trust() {
-    for path in ["./server.py", "${workspaceFolder}"] {
+    for path in [
+        &["./server.py"][..],
+        &["${workspaceFolder}"],
+        &["--db-path", "shop"],
+    ] {
         let mut desk = Desk::new();
         let mut server = desk.server(json!({}));
         server["args"]
             .as_array_mut()
             .unwrap()
-            .insert(0, path.into());
+            .splice(0..0, path.iter().copied().map(Value::from));
         desk.own_servers(json!({"a": server}))
             .run(&["tools"])
             .exits(3)
@@ -80,4 +84,15 @@ fn a_copy_of_the_shipped_config_is_free_only_for_a_user_who_has_none() {
     has(&desk.ok(&["tools"]), "search_articles");
     desk.write("../home/hobnob/servers_config.json", "{}");
     desk.run(&["tools"]).exits(1).says("hobnob trust");
+}
+
+#[test]
+fn a_server_that_was_refused_at_the_start_can_be_trusted_later() {
+    let mut desk = Desk::with_server(json!({}));
+    let mut terminal = Terminal::open(desk.unset(&["SERVER_CONFIG_FILE"]), &[]);
+    terminal
+        .answer("[N]o:", "n")
+        .enter("/servers on a")
+        .answer("[N]o:", "y")
+        .shows("a ready");
 }

@@ -91,9 +91,18 @@ pub fn is_secret_name(name: &str) -> bool {
     suspicion(name) != Suspicion::None
 }
 
+/// Whether a value says where to connect, as an address or as `host=db user=me` does. Only a part of it is secret.
+pub fn is_connection(value: &str) -> bool {
+    let is_setting = |part: &&str| {
+        part.split_once('=')
+            .is_some_and(|(_, value)| !value.trim_matches('=').is_empty())
+    };
+    value.contains("://") || value.split([';', ' ']).filter(is_setting).count() > 1
+}
+
 /// Whether `value`, under this name, is to be kept out of files and messages.
 pub fn is_secret(name: &str, value: &str) -> bool {
-    if value.len() < MIN_LENGTH || is_location(value) {
+    if value.len() < MIN_LENGTH || is_connection(value) || is_path(value) {
         return false;
     }
     match suspicion(name) {
@@ -135,11 +144,11 @@ fn looks_random(value: &str) -> bool {
     has_digit_or_length && value.split(|c: char| !c.is_alphanumeric()).any(is_random)
 }
 
-/// An address or a file's path, as in `GOOGLE_APPLICATION_CREDENTIALS`.
-fn is_location(value: &str) -> bool {
-    let is_path = value.starts_with(['/', '~', '.'])
+/// A file's path, as in `GOOGLE_APPLICATION_CREDENTIALS`.
+fn is_path(value: &str) -> bool {
+    let starts_like_one = value.starts_with(['/', '~', '.'])
         && (value.contains('.') || std::path::Path::new(value).exists());
-    value.contains("://") || (is_path && value.contains(['/', '\\']))
+    starts_like_one && value.contains(['/', '\\'])
 }
 
 #[cfg(test)]

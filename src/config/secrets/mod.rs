@@ -15,7 +15,7 @@ use serde_json::Value;
 use url::Url;
 
 use crate::json;
-pub use judge::is_secret_name;
+pub use judge::{is_connection, is_secret_name};
 
 /// What is shown in place of a secret. Version 1 files also stored it, with no way back.
 pub const MASK: &str = "[masked]";
@@ -49,7 +49,20 @@ impl Secrets {
         let token = ["Bearer ", "Basic ", "token "]
             .iter()
             .find_map(|scheme| value.strip_prefix(scheme));
-        if judge::is_secret(
+        let header = value
+            .split_once(": ")
+            .filter(|(name, _)| is_secret_name(name) && !name.contains([' ', '"']));
+        if let Some((name, value)) = header {
+            self.consider(&format!("{origin}/{name}"), name, value);
+        } else if let Ok(Value::Object(fields)) = serde_json::from_str(value) {
+            for (name, value) in &fields {
+                self.consider(
+                    &format!("{origin}/{name}"),
+                    name,
+                    value.as_str().unwrap_or_default(),
+                );
+            }
+        } else if judge::is_secret(
             if token.is_some() { "TOKEN" } else { name },
             token.unwrap_or(value),
         ) {
@@ -58,6 +71,14 @@ impl Secrets {
             && let Ok(url) = Url::parse(value.trim_start_matches("jdbc:"))
         {
             self.consider_url(origin, &url);
+            // Whoever knows the end of a webhook's address can use it.
+            if name.to_uppercase().contains("WEBHOOK") {
+                self.consider(
+                    &format!("{origin}/end"),
+                    "KEY",
+                    url.path().rsplit('/').next().unwrap_or_default(),
+                );
+            }
         } else if value.contains('=') {
             // A connection string, such as `Server=db;Password=...`.
             let pairs = value

@@ -111,7 +111,7 @@ impl Diagram {
 
     pub fn mermaid(&self) -> String {
         // Mermaid gives meaning to most punctuation, so nearly all of it is written as an entity code.
-        let escape_html = |text: &str| -> String {
+        let escape = |text: &str| -> String {
             let is_plain = |c: char| c.is_alphanumeric() || " .,_?…".contains(c);
             text.chars()
                 .map(|c| {
@@ -135,7 +135,7 @@ impl Diagram {
             let alias = if index <= MODEL {
                 String::new()
             } else {
-                format!(" as {}", escape_html(name))
+                format!(" as {}", escape(name))
             };
             let _ = write!(text, "\n    participant {}{alias}", id(index));
         }
@@ -152,7 +152,7 @@ impl Diagram {
                 id(*from),
                 if *is_reply { "-->>" } else { "->>" },
                 id(*to),
-                escape_html(label)
+                escape(label)
             );
         }
         text

@@ -212,13 +212,10 @@ impl ChatDecoder {
             .chain(&only_call)
             .take(MAX_CALLS + 1)
         {
-            for kept in [
-                &fragment["function"]["arguments"],
-                &fragment["function"]["name"],
-                &fragment["extra_content"],
-            ] {
+            for kept in [&fragment["function"]["name"], &fragment["extra_content"]] {
                 output.keep(kept);
             }
+            output.arguments(&fragment["function"]["arguments"]);
             self.drafts.absorb(fragment);
         }
     }

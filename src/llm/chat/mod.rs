@@ -1,7 +1,6 @@
 //! Chat completions: OpenAI's older format, and the one that nearly every other endpoint imitates.
 //!
-//! This file writes requests. [`decode`] reads replies, with [`calls`] for their tool calls, and
-//! [`history`] prints and loads a whole history in this shape.
+//! This file writes requests. [`decode`] reads replies, with [`calls`] for their tool calls.
 
 mod calls;
 mod decode;
@@ -73,6 +72,8 @@ impl Format for Chat {
             "cache_control",
             profile.asks_for_cache.then(|| json!({"type": "ephemeral"})),
         );
+        let format = |schema| json!({"type": "json_schema", "json_schema": {"name": "answer", "schema": schema}});
+        body.set("response_format", target.answer_schema.map(format));
         body.set_array("tools", tools);
         body.set_array("messages", system.into_iter().chain(messages).collect());
         body

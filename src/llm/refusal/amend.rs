@@ -83,7 +83,7 @@ const NO_IMAGES: &[&str] = &[
 ];
 
 /// A request that was refused, with all that the rules need to know about it.
-pub struct Refusal<'a> {
+pub struct RefusedRequest<'a> {
     pub error: &'a Error,
     pub request: Request<'a>,
     pub sent: &'a Encoded,
@@ -91,11 +91,12 @@ pub struct Refusal<'a> {
 }
 
 /// Changes the profile and says how, or returns `None`.
-type Rule = fn(&Refusal, &mut Profile) -> Option<String>;
+type Rule = fn(&RefusedRequest, &mut Profile) -> Option<String>;
 
 /// The more specific the words of a rule are, the earlier it stands.
 const RULES: &[Rule] = &[
     other_format,
+    answer_schema,
     calls_without_tools,
     no_tools,
     system_prompt,
@@ -114,7 +115,7 @@ const RULES: &[Rule] = &[
     result_names,
 ];
 
-impl Refusal<'_> {
+impl RefusedRequest<'_> {
     /// Amends `profile`, and returns the change as the start of a sentence for the user.
     pub fn amend(&self, profile: &mut Profile, suspects: &mut Suspects) -> Option<String> {
         if !self.error.blames_request() {
@@ -182,7 +183,7 @@ fn set<T: PartialEq>(slot: &mut T, value: T, change: &str) -> Option<String> {
     })
 }
 
-fn other_format(refusal: &Refusal, profile: &mut Profile) -> Option<String> {
+fn other_format(refusal: &RefusedRequest, profile: &mut Profile) -> Option<String> {
     let points_to_responses =
         refusal.says(&["v1 responses", "responses api", "responses endpoint"]);
     if !points_to_responses || profile.api != Api::Chat || refusal.target.is_api_named {
@@ -195,7 +196,18 @@ fn other_format(refusal: &Refusal, profile: &mut Profile) -> Option<String> {
     )
 }
 
-fn no_tools(refusal: &Refusal, profile: &mut Profile) -> Option<String> {
+/// Endpoints take different subsets of JSON Schema. The answer is checked here in any case.
+fn answer_schema(refusal: &RefusedRequest, profile: &mut Profile) -> Option<String> {
+    let names_it = refusal.says(&["format", "schema", "grammar", "output config", "structured"]);
+    refusal.target.answer_schema.filter(|_| names_it)?;
+    set(
+        &mut profile.takes_answer_schema,
+        false,
+        "The schema now goes only in the question",
+    )
+}
+
+fn no_tools(refusal: &RefusedRequest, profile: &mut Profile) -> Option<String> {
     let refuses_field = refusal.says(&["tools", "tool choice"])
         && refusal.says(UNSUPPORTED)
         && !refusal.says(ABOUT_DEFINITIONS)
@@ -226,7 +238,7 @@ fn no_tools(refusal: &Refusal, profile: &mut Profile) -> Option<String> {
 }
 
 /// Bedrock refuses earlier calls in a request that defines no tools.
-fn calls_without_tools(refusal: &Refusal, profile: &mut Profile) -> Option<String> {
+fn calls_without_tools(refusal: &RefusedRequest, profile: &mut Profile) -> Option<String> {
     let is_about_tools = refusal.says(&["tool config", "tools", "tool use", "tool calls"]);
     if !is_about_tools || refusal.sent.body.has("tools") || !refusal.has_results() {
         return None;
@@ -235,7 +247,7 @@ fn calls_without_tools(refusal: &Refusal, profile: &mut Profile) -> Option<Strin
     set(&mut profile.calls_without_tools, CallStyle::Text, change)
 }
 
-fn system_prompt(refusal: &Refusal, profile: &mut Profile) -> Option<String> {
+fn system_prompt(refusal: &RefusedRequest, profile: &mut Profile) -> Option<String> {
     let names_it = refusal.says(&[
         "developer instruction",
         "system role",
@@ -253,7 +265,7 @@ fn system_prompt(refusal: &Refusal, profile: &mut Profile) -> Option<String> {
     set(&mut profile.system, SystemPrompt::InFirstMessage, change)
 }
 
-fn role_order(refusal: &Refusal, profile: &mut Profile) -> Option<String> {
+fn role_order(refusal: &RefusedRequest, profile: &mut Profile) -> Option<String> {
     let after_tool = refusal.says(&[
         "user after role tool",
         "user after tool",
@@ -286,7 +298,7 @@ fn role_order(refusal: &Refusal, profile: &mut Profile) -> Option<String> {
     })
 }
 
-fn call_ids(refusal: &Refusal, profile: &mut Profile) -> Option<String> {
+fn call_ids(refusal: &RefusedRequest, profile: &mut Profile) -> Option<String> {
     let is_about_ids = refusal.says(&["call id", "call ids", "tool use id"])
         || (refusal.says(&["tool calls"]) && refusal.says(&["id"]));
     let is_about_form = refusal.says(&[
@@ -314,7 +326,7 @@ fn call_ids(refusal: &Refusal, profile: &mut Profile) -> Option<String> {
     )
 }
 
-fn thought_signatures(refusal: &Refusal, profile: &mut Profile) -> Option<String> {
+fn thought_signatures(refusal: &RefusedRequest, profile: &mut Profile) -> Option<String> {
     if !refusal.says(&["thought signature"]) || !refusal.says(&["missing"]) {
         return None;
     }
@@ -322,7 +334,7 @@ fn thought_signatures(refusal: &Refusal, profile: &mut Profile) -> Option<String
     set(&mut profile.needs_thought_signatures, true, change)
 }
 
-fn reasoning(refusal: &Refusal, profile: &mut Profile) -> Option<String> {
+fn reasoning(refusal: &RefusedRequest, profile: &mut Profile) -> Option<String> {
     let names_it = refusal.says(&["reasoning content", "reasoning details", "extra content"])
         || (refusal.says(&["reasoning"]) && refusal.says(&["messages", "assistant"]));
     if !names_it || profile.api != Api::Chat {
@@ -339,7 +351,7 @@ fn reasoning(refusal: &Refusal, profile: &mut Profile) -> Option<String> {
     )
 }
 
-fn long_description(refusal: &Refusal, profile: &mut Profile) -> Option<String> {
+fn long_description(refusal: &RefusedRequest, profile: &mut Profile) -> Option<String> {
     /// The cap where the error names none. It is the lowest that has been reported.
     const USUAL_CAP: usize = 1024;
     let is_too_long = refusal.says(&[
@@ -377,7 +389,7 @@ fn long_description(refusal: &Refusal, profile: &mut Profile) -> Option<String> 
     })
 }
 
-fn many_tools(refusal: &Refusal, profile: &mut Profile) -> Option<String> {
+fn many_tools(refusal: &RefusedRequest, profile: &mut Profile) -> Option<String> {
     let too_many = [
         "too many tools",
         "array too long",
@@ -402,7 +414,7 @@ fn many_tools(refusal: &Refusal, profile: &mut Profile) -> Option<String> {
     )
 }
 
-fn reply_limit(refusal: &Refusal, profile: &mut Profile) -> Option<String> {
+fn reply_limit(refusal: &RefusedRequest, profile: &mut Profile) -> Option<String> {
     let names_it = refusal.says(&[
         "max tokens",
         "maximum tokens",
@@ -431,7 +443,7 @@ fn reply_limit(refusal: &Refusal, profile: &mut Profile) -> Option<String> {
 }
 
 /// Some servers count the reply's limit against the window, so a short prompt can overflow it.
-fn room_for_reply(refusal: &Refusal, profile: &mut Profile) -> Option<String> {
+fn room_for_reply(refusal: &RefusedRequest, profile: &mut Profile) -> Option<String> {
     let Kind::Overflow {
         window: Some(window),
         ..
@@ -456,7 +468,11 @@ fn room_for_reply(refusal: &Refusal, profile: &mut Profile) -> Option<String> {
     )
 }
 
-fn lower_reply_limit(refusal: &Refusal, profile: &mut Profile, limit: usize) -> Option<String> {
+fn lower_reply_limit(
+    refusal: &RefusedRequest,
+    profile: &mut Profile,
+    limit: usize,
+) -> Option<String> {
     if refusal
         .target
         .reply_limit()
@@ -471,7 +487,7 @@ fn lower_reply_limit(refusal: &Refusal, profile: &mut Profile, limit: usize) -> 
     )
 }
 
-fn tools_without_reasoning(refusal: &Refusal, profile: &mut Profile) -> Option<String> {
+fn tools_without_reasoning(refusal: &RefusedRequest, profile: &mut Profile) -> Option<String> {
     let names_both = refusal.says(&["reasoning effort"]) && refusal.says(&["tools"]);
     if !names_both || profile.api != Api::Chat || !refusal.sent.body.has("tools") {
         return None;
@@ -483,7 +499,7 @@ fn tools_without_reasoning(refusal: &Refusal, profile: &mut Profile) -> Option<S
     )
 }
 
-fn thinking_budget(refusal: &Refusal, profile: &mut Profile) -> Option<String> {
+fn thinking_budget(refusal: &RefusedRequest, profile: &mut Profile) -> Option<String> {
     if !refusal.says(&["adaptive"]) || !refusal.has_sent(Field::OutputConfig) {
         return None;
     }
@@ -494,7 +510,7 @@ fn thinking_budget(refusal: &Refusal, profile: &mut Profile) -> Option<String> {
     )
 }
 
-fn tool_definition(refusal: &Refusal, profile: &mut Profile) -> Option<String> {
+fn tool_definition(refusal: &RefusedRequest, profile: &mut Profile) -> Option<String> {
     let is_about_strict = refusal.says(&["strict"]) && refusal.has_sent(Field::Strict);
     let points_at_one = refusal.wording().number_after(&["tools"]).is_some();
     if !(refusal.says(ABOUT_DEFINITIONS) || points_at_one)
@@ -515,7 +531,7 @@ fn tool_definition(refusal: &Refusal, profile: &mut Profile) -> Option<String> {
     })
 }
 
-fn optional_field(refusal: &Refusal, profile: &mut Profile) -> Option<String> {
+fn optional_field(refusal: &RefusedRequest, profile: &mut Profile) -> Option<String> {
     if !refusal.says(UNSUPPORTED) {
         return None;
     }
@@ -536,7 +552,7 @@ fn optional_field(refusal: &Refusal, profile: &mut Profile) -> Option<String> {
         .then(|| format!("The field {} is no longer sent", field.name()))
 }
 
-fn empty_content(refusal: &Refusal, profile: &mut Profile) -> Option<String> {
+fn empty_content(refusal: &RefusedRequest, profile: &mut Profile) -> Option<String> {
     let faults = [
         "null",
         "nil",
@@ -562,7 +578,7 @@ fn empty_content(refusal: &Refusal, profile: &mut Profile) -> Option<String> {
     )
 }
 
-fn result_names(refusal: &Refusal, profile: &mut Profile) -> Option<String> {
+fn result_names(refusal: &RefusedRequest, profile: &mut Profile) -> Option<String> {
     if !refusal.says(&["function response name", "tool name is required"]) || !refusal.has_results()
     {
         return None;
@@ -574,7 +590,11 @@ fn result_names(refusal: &Refusal, profile: &mut Profile) -> Option<String> {
     )
 }
 
-fn images(refusal: &Refusal, profile: &mut Profile, suspects: &mut Suspects) -> Option<String> {
+fn images(
+    refusal: &RefusedRequest,
+    profile: &mut Profile,
+    suspects: &mut Suspects,
+) -> Option<String> {
     let sent = &refusal.sent.images;
     let wants_only_text = refusal.says(&["content must be a string"]);
     if sent.is_empty() || !(refusal.says(ABOUT_IMAGES) || wants_only_text) {

@@ -66,6 +66,11 @@ impl<'a> CallFilter<'a> {
         &self.text[start..self.released]
     }
 
+    /// Whether the text that comes now is being held back as part of a call.
+    pub fn is_holding_call(&self) -> bool {
+        !self.starts.is_empty()
+    }
+
     /// Returns the text without its calls, the end of that text that is not yet shown, and the calls.
     pub fn finish(&mut self) -> (String, String, Written) {
         let found = self

@@ -280,6 +280,7 @@ mod tests {
         let mut answer = String::new();
         for delta in deltas {
             match delta {
+                Delta::Call(_) => {}
                 Delta::Text(text) => answer += &text,
                 Delta::Reasoning(text) => reasoning += &text,
                 Delta::Retract(text) => {

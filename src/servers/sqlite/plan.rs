@@ -101,7 +101,7 @@ impl Access {
         match self {
             Self::Read => "read_query only reads this one database.",
             Self::CreateTable => "create_table takes only CREATE TABLE and CREATE INDEX.",
-            Self::Write => "ATTACH, VACUUM, transactions, and pragmas that change config.",
+            Self::Write => "ATTACH, VACUUM, transactions, and pragmas that change settings.",
         }
     }
 }

@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::api::Hit;
 use crate::config::options::Saving;
 use crate::files;
+use crate::sync::Locked;
 use crate::text::digest;
 
 /// The searches made on one wiki.
@@ -92,6 +93,6 @@ impl Cache {
     }
 
     fn unsaved(&self) -> MutexGuard<'_, BTreeMap<String, Topic>> {
-        self.unsaved.lock().unwrap_or_else(PoisonError::into_inner)
+        self.unsaved.locked()
     }
 }

@@ -14,7 +14,7 @@ use crate::mcp::catalog::Catalog;
 use crate::mcp::offer::Resource;
 use crate::message::ToolCall;
 use crate::text::{Lenient, first_line, shorten};
-use crate::tools::outcome::{Outcome, Output, Refusal};
+use crate::tools::outcome::{CallError, Outcome, Output};
 use crate::tools::tool::{Effect, Tool};
 
 pub const NAME: &str = "read_resource";
@@ -118,11 +118,11 @@ impl Tool for ReadResource {
         let server = self.server_for(&call.arguments);
         let uri = call.arguments["uri"].text().to_owned();
         async move {
-            let server = server.map_err(Refusal::Impossible)?;
+            let server = server.map_err(CallError::Impossible)?;
             let result = server.read(&uri).await;
             result
                 .map(Output::Resource)
-                .map_err(|failure| Refusal::failed(&server, failure))
+                .map_err(|failure| CallError::failed(&server, failure))
         }
         .boxed_local()
     }

@@ -11,7 +11,7 @@ use crate::conversation::history::History;
 use crate::llm::ToolSpec;
 use crate::message::ToolCall;
 use crate::text::{Lenient, prefix};
-use crate::tools::outcome::{Outcome, Output, Refusal};
+use crate::tools::outcome::{CallError, Outcome, Output};
 use crate::tools::tool::{Effect, Tool};
 
 pub const NAME: &str = "read_result";
@@ -143,7 +143,7 @@ impl Tool for ReadResult {
         ready(
             self.read(&call.arguments, history)
                 .map(Output::Text)
-                .map_err(Refusal::Impossible),
+                .map_err(CallError::Impossible),
         )
         .boxed_local()
     }

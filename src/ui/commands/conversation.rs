@@ -1,14 +1,20 @@
 //! The commands that show, rewind or leave the conversation.
 
+use std::num::NonZeroUsize;
+
 use anyhow::{Result, bail};
 
 use super::chat::{Chat, Input, WrongUsage};
+use super::transcript;
 use crate::config::options::{Form, Saving};
 use crate::conversation::store;
 use crate::conversation::trace::Trace;
-use crate::ui::lists;
+use crate::host::UserRequest;
+use crate::text::count;
+use crate::ui::screen::{BOLD, Stream};
+use crate::ui::{external, lists};
 
-/// How many conversations a bare `/resume` offers.
+/// How many conversations a bare `/resume` lists in a pipe.
 const RECENT: usize = 15;
 
 pub async fn messages(chat: &mut Chat<'_>, _: &[&str]) -> Result<()> {
@@ -33,16 +39,59 @@ pub async fn trace(chat: &mut Chat<'_>, _: &[&str]) -> Result<()> {
     Ok(())
 }
 
-pub async fn compact(chat: &mut Chat<'_>, _: &[&str]) -> Result<()> {
-    chat.console.drive(chat.host.compact()).await
+pub async fn edit(chat: &mut Chat<'_>, _: &[&str]) -> Result<()> {
+    let text = external::write_message(chat.console, &chat.host.config(), "").await?;
+    if text.is_empty() {
+        bail!("the message is empty, so nothing is sent.");
+    }
+    chat.console.screen.show(Stream::Err, BOLD, "You: ", &text);
+    chat.console
+        .drive(chat.host.ask(UserRequest::Text(text), &[]))
+        .await
+        .map(drop)
 }
 
-pub async fn undo(chat: &mut Chat<'_>, _: &[&str]) -> Result<()> {
-    chat.host.undo().map(drop)
+pub async fn compact(chat: &mut Chat<'_>, keep: &[&str]) -> Result<()> {
+    chat.console.drive(chat.host.compact(&keep.concat())).await
 }
 
-pub async fn retry(chat: &mut Chat<'_>, _: &[&str]) -> Result<()> {
+pub async fn undo(chat: &mut Chat<'_>, arguments: &[&str]) -> Result<()> {
+    let wanted = match arguments {
+        [] => 1,
+        [number] => number
+            .parse::<NonZeroUsize>()
+            .map_err(|_| WrongUsage)?
+            .get(),
+        _ => bail!(WrongUsage),
+    };
+    let turns = chat.host.conversation().history().turns().len();
+    if wanted > turns.max(1) {
+        bail!("this conversation has only {}.", count(turns, "turn"));
+    }
+    for _ in 0..wanted {
+        chat.host.undo()?;
+    }
+    Ok(())
+}
+
+pub async fn retry(chat: &mut Chat<'_>, arguments: &[&str]) -> Result<()> {
+    match arguments {
+        [] => {}
+        [model] => chat.console.drive(chat.host.switch_model(model)).await?,
+        _ => bail!(WrongUsage),
+    }
     chat.console.drive(chat.host.retry()).await.map(drop)
+}
+
+pub async fn title(chat: &mut Chat<'_>, arguments: &[&str]) -> Result<()> {
+    let [title] = arguments else {
+        bail!(WrongUsage)
+    };
+    chat.host.set_title(title)?;
+    chat.console
+        .screen
+        .hint(&format!("This conversation is now called: {title}"));
+    Ok(())
 }
 
 pub async fn clear(chat: &mut Chat<'_>, _: &[&str]) -> Result<()> {
@@ -52,33 +101,25 @@ pub async fn clear(chat: &mut Chat<'_>, _: &[&str]) -> Result<()> {
 
 pub async fn resume(chat: &mut Chat<'_>, arguments: &[&str]) -> Result<()> {
     let folder = chat.host.config().folders.conversations();
-    let mut recent = match arguments {
-        [] => store::list(&folder),
-        [id] => return chat.host.resume(&store::find(&folder, id)?),
+    match (arguments, chat.input) {
+        ([], Input::Terminal) => chat.console.drive(chat.host.resume_picked()).await?,
+        ([], Input::Pipe) => {
+            let recent = store::list(&folder).into_iter().take(RECENT);
+            let rows = recent
+                .map(|saved| lists::conversation(&saved, &[]))
+                .collect();
+            lists::print(
+                &mut chat.console.screen,
+                rows,
+                "saved conversations",
+                Form::Text,
+            );
+        }
+        ([id], _) => chat.host.resume(&store::find(&folder, id)?)?,
         _ => bail!(WrongUsage),
-    };
-    recent.retain(|saved| saved.id != chat.host.conversation().id());
-    recent.truncate(RECENT);
-    let rows: Vec<_> = recent.iter().map(lists::conversation).collect();
-    if chat.input == Input::Pipe || rows.is_empty() {
-        lists::print(
-            &mut chat.console.screen,
-            rows,
-            "other conversations",
-            Form::Text,
-        );
-        return Ok(());
     }
-    let labels: Vec<String> = rows
-        .iter()
-        .map(|row| format!("{} {}", row.name, row.description))
-        .collect();
-    match chat
-        .console
-        .ask(async |asker| asker.pick("Conversation:", &labels).await)
-        .await?
-    {
-        Some(index) => chat.host.resume(&recent[index]),
-        None => Ok(()),
+    if chat.input == Input::Terminal {
+        transcript::recap(chat);
     }
+    Ok(())
 }

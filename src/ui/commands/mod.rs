@@ -6,6 +6,7 @@ mod chat;
 mod conversation;
 mod model;
 mod servers;
+mod transcript;
 
 use anyhow::{Result, bail};
 use futures::FutureExt;
@@ -14,6 +15,7 @@ use futures::future::LocalBoxFuture;
 use super::screen::{DIM, PLAIN, Stream};
 use super::{prompts, words};
 pub use chat::{Chat, Input, WrongUsage};
+pub use transcript::recap;
 
 /// One row of the table.
 pub struct Command {
@@ -67,20 +69,30 @@ pub const COMMANDS: &[Command] = &[
         Argument::Server, Argument::OneOf(&["--frames"])),
     command!("login", "SERVER", "Log in to a remote server", servers::login, Argument::Server),
     command!("model", "[NAME]", "List the models, or switch to one", model::model, Argument::Model),
+    command!("trust", "", "Trust this folder's files, as they are now", servers::trust),
+    command!("reasoning", "[EFFORT]", "Show or set how hard the model thinks", model::reasoning,
+        Argument::OneOf(&["none", "low", "medium", "high", "default"])),
     command!("system", "[edit]", "Show the system prompt, or edit it", model::system, Argument::OneOf(&["edit"])),
+    command!("edit", "", "Write a message in your editor", conversation::edit),
+    command!("show", "[N]", "Print a call and its result uncut", transcript::show),
+    command!("copy", "[code]", "Copy the last answer, or its last block of code", transcript::copy, Argument::OneOf(&["code"])),
+    command!("save", "FILE", "Write the conversation to a new Markdown file", transcript::save),
     command!("messages", "", "Print the history as JSON", conversation::messages),
     command!("trace", "", "Show each request and call, with its time", conversation::trace),
-    command!("usage", "", "Show the tokens used", model::usage),
-    command!("compact", "", "Replace the history by a summary", conversation::compact),
-    command!("undo", "", "Take back the last turn", conversation::undo),
-    command!("retry", "", "Ask the last question again", conversation::retry),
+    command!("usage", "", "Show the tokens and the money used", model::usage),
+    command!("context", "", "Show what fills the window", model::context),
+    command!("compact", "[WHAT TO KEEP]", "Replace the history by a summary", conversation::compact),
+    command!("undo", "[N]", "Take back the last turn, or the last N", conversation::undo),
+    command!("retry", "[MODEL]", "Ask the last question again", conversation::retry, Argument::Model),
+    command!("title", "TEXT", "Name this conversation", conversation::title),
     command!("clear", "", "Start a new conversation", conversation::clear),
     command!("resume", "[ID]", "Go on with a saved conversation", conversation::resume, Argument::Conversation),
     command!("exit", "", "Leave, as exit, quit and Ctrl-D do", exit),
 ];
 
 const KEYS: &str = "@path attaches a file and @URI a resource. Tab completes, Ctrl-R searches earlier input, Alt-Enter \
-    adds a line, and Ctrl-C cancels. // starts a message with a slash.";
+    adds a line, and Ctrl-X Ctrl-E opens your editor. During a turn, Enter sends what you type to its next step, and Esc \
+    or Ctrl-C cancels. // starts a message with a slash.";
 
 pub fn find(name: &str) -> Option<&'static Command> {
     COMMANDS.iter().find(|command| command.name == name)
@@ -97,7 +109,11 @@ pub fn names() -> Vec<&'static str> {
 
 /// Runs what follows the slash: one of the table, or else a server's prompt.
 pub async fn run(chat: &mut Chat<'_>, line: &str) -> Result<()> {
-    let words = words::split(line)?;
+    // These take prose, in which a quote need not be closed.
+    let words = match line.split_once(char::is_whitespace) {
+        Some((name @ ("title" | "compact"), prose)) => vec![name.into(), prose.trim().into()],
+        _ => words::split(line)?,
+    };
     let words: Vec<&str> = words.iter().map(String::as_str).collect();
     let (name, arguments) = match &words[..] {
         [] | ["?"] => ("help", &[][..]),

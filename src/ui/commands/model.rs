@@ -1,15 +1,13 @@
 //! The commands about the model and what it is told.
 
-use std::ffi::OsString;
-use std::path::Path;
-
 use anyhow::{Context, Result, bail};
 
 use super::chat::{Chat, WrongUsage};
 use crate::config::{SYSTEM_FILE, shipped};
 use crate::foreign::one_line;
-use crate::text::count;
-use crate::ui::words;
+use crate::host::cost;
+use crate::ui::external;
+use crate::ui::screen::{PLAIN, Stream};
 
 pub async fn model(chat: &mut Chat<'_>, arguments: &[&str]) -> Result<()> {
     match arguments {
@@ -40,17 +38,64 @@ async fn list_models(chat: &mut Chat<'_>) -> Result<()> {
     Ok(())
 }
 
+pub async fn reasoning(chat: &mut Chat<'_>, arguments: &[&str]) -> Result<()> {
+    match *arguments {
+        [] => {}
+        ["default"] => chat.host.set_reasoning(None),
+        [effort] => chat.host.set_reasoning(Some(effort.into())),
+        _ => bail!(WrongUsage),
+    }
+    let config = chat.host.config();
+    let effort = config
+        .options
+        .model
+        .tuning
+        .reasoning
+        .as_deref()
+        .unwrap_or("the model's default");
+    chat.console
+        .screen
+        .hint(&format!("The reasoning effort is {effort}."));
+    Ok(())
+}
+
 pub async fn usage(chat: &mut Chat<'_>, _: &[&str]) -> Result<()> {
-    let history = chat.host.conversation().history();
-    let window = chat.host.model().and_then(|model| model.profile().window);
-    let window = window
-        .map(|tokens| format!(" The window is {tokens} tokens."))
-        .unwrap_or_default();
-    chat.console.screen.say(&format!(
-        "{}: {}.{window}",
-        count(history.requests(), "request"),
-        history.usage()
-    ));
+    let all = cost::by_model(chat.host.conversation().history());
+    if all.is_empty() {
+        chat.console.screen.say("No tokens have been used yet.");
+    }
+    for spending in all {
+        chat.console.screen.say(&spending.to_string());
+    }
+    if let Some(window) = chat.host.model().and_then(|model| model.profile().window) {
+        chat.console
+            .screen
+            .say(&format!("The window is {window} tokens."));
+    }
+    Ok(())
+}
+
+pub async fn context(chat: &mut Chat<'_>, _: &[&str]) -> Result<()> {
+    let breakdown = chat.console.drive(chat.host.breakdown()).await?;
+    let total = breakdown.total();
+    let screen = &mut chat.console.screen;
+    for (kind, tokens) in &breakdown.0 {
+        let share = tokens * 100 / total.max(1);
+        screen.show(
+            Stream::Out,
+            PLAIN,
+            &format!("{tokens:>7} {share:>3}% "),
+            &one_line(kind),
+        );
+    }
+    let share = match chat.host.model().and_then(|model| model.profile().window) {
+        Some(window) => format!(
+            "which is {}% of the window of {window}",
+            total * 100 / window
+        ),
+        None => "and the window is not known".into(),
+    };
+    screen.say(&format!("That is about {total} tokens, {share}."));
     Ok(())
 }
 
@@ -70,31 +115,13 @@ pub async fn system(chat: &mut Chat<'_>, arguments: &[&str]) -> Result<()> {
 async fn edit_system(chat: &mut Chat<'_>) -> Result<()> {
     let config = chat.host.config();
     let path = config
-        .system_file()
-        .found
+        .prompt_files()
+        .template
         .map_or_else(|| config.folders.config.join(SYSTEM_FILE), |(path, _)| path);
     if !path.exists() {
         crate::files::replace(&path, shipped::PROMPT)?;
     }
-    let named = ["VISUAL", "EDITOR"]
-        .iter()
-        .find_map(|name| config.variables.real(name));
-    let editor = named.unwrap_or(crate::platform::DEFAULT_EDITOR);
-    // The path of a program may hold spaces, and so may a command with options.
-    let editor = if Path::new(editor).is_file() {
-        vec![editor.into()]
-    } else {
-        words::split(editor)?
-    };
-    let command: Vec<OsString> = editor
-        .into_iter()
-        .map(Into::into)
-        .chain([path.clone().into()])
-        .collect();
-    chat.console
-        .hand_over(&command)
-        .await
-        .context("set EDITOR to your editor")?;
+    external::edit_file(chat.console, &config, &path).await?;
     chat.console
         .reporter
         .notice(format!("The next turn uses {}.", path.display()));

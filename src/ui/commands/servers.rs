@@ -49,7 +49,6 @@ pub async fn resources(chat: &mut Chat<'_>, arguments: &[&str]) -> Result<()> {
                 chat.console,
                 chat.host.servers_mut(),
                 uri,
-                None,
                 Destination::Chat,
             )
             .await
@@ -122,6 +121,10 @@ pub async fn logs(chat: &mut Chat<'_>, arguments: &[&str]) -> Result<()> {
     Ok(())
 }
 
+pub async fn trust(chat: &mut Chat<'_>, _: &[&str]) -> Result<()> {
+    chat.console.drive(chat.host.trust()).await
+}
+
 pub async fn login(chat: &mut Chat<'_>, arguments: &[&str]) -> Result<()> {
     let [name] = arguments else { bail!(WrongUsage) };
     chat.console.drive(chat.host.servers().login(name)).await?;
@@ -132,7 +135,9 @@ pub async fn login(chat: &mut Chat<'_>, arguments: &[&str]) -> Result<()> {
 /// At the prompt, these commands are how one sees who is still starting, and why.
 async fn wait_unless_watched(chat: &mut Chat<'_>) -> Result<()> {
     if chat.input == Input::Pipe {
-        chat.wait_for_servers().await
+        chat.console
+            .wait_for(chat.host.servers_mut().settle())
+            .await
     } else {
         Ok(())
     }

@@ -9,7 +9,7 @@ use pulldown_cmark::{CodeBlockKind, Event, Parser, Tag};
 use super::screen::Layout;
 use crate::text::prefix;
 use highlight::Highlighter;
-use render::{DIALECT, render};
+use render::{DIALECT, code_boundary, render};
 
 /// A block that grows past this is printed in parts.
 const MAX_PENDING: usize = 16_000;
@@ -74,6 +74,7 @@ impl MarkdownStream {
             self.push("\n", layout)
         };
         lines.extend(self.tail(layout));
+        lines.extend(self.fence.map(|_| boundary("", layout)));
         lines
     }
 
@@ -89,7 +90,7 @@ impl MarkdownStream {
             Outline {
                 first_fence: Some(0),
                 ..
-            } => self.open_fence(layout),
+            } => self.open_fence(layout, lines),
             Outline {
                 first_fence: Some(end),
                 ..
@@ -143,7 +144,7 @@ impl MarkdownStream {
         }
     }
 
-    fn open_fence(&mut self, layout: Layout) {
+    fn open_fence(&mut self, layout: Layout, lines: &mut Vec<String>) {
         let line: String = self
             .pending
             .drain(..self.pending.find('\n').map_or(0, |end| end + 1))
@@ -151,6 +152,8 @@ impl MarkdownStream {
         let opening = line.trim_start();
         let info = opening.trim_start_matches(if opening.starts_with('`') { '`' } else { '~' });
         let marker = opening[..opening.len() - info.len()].into();
+        lines.extend(std::mem::take(&mut self.needs_gap).then(String::new));
+        lines.push(boundary(info, layout));
         self.fence = Some(Fence {
             marker,
             indent: line.len() - opening.len(),
@@ -173,9 +176,10 @@ impl MarkdownStream {
         if spaces < 4
             && after_marker.is_some_and(|rest| rest.chars().all(|c| fence.marker.starts_with(c)))
         {
-            (self.fence, self.needs_gap) = (None, true);
+            self.fence = None;
+            self.needs_gap = true;
+            lines.push(boundary("", layout));
         } else {
-            lines.extend(std::mem::take(&mut self.needs_gap).then(String::new));
             lines.push(
                 fence
                     .highlighter
@@ -184,6 +188,10 @@ impl MarkdownStream {
         }
         true
     }
+}
+
+fn boundary(info: &str, layout: Layout) -> String {
+    code_boundary(info, layout.width.unwrap_or(80).max(8), layout)
 }
 
 fn outline(markdown: &str) -> Outline {

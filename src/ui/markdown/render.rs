@@ -45,6 +45,18 @@ pub fn render(markdown: &str, layout: Layout, first_number: Option<u64>) -> Vec<
     renderer.lines
 }
 
+/// The rule above or below a block of code. The code itself has no margin, so that it can be copied.
+pub fn code_boundary(info: &str, room: usize, layout: Layout) -> String {
+    let language = crate::foreign::clean(info.split_whitespace().next().unwrap_or_default());
+    let label = if language.is_empty() {
+        language
+    } else {
+        format!("── {} ", crate::text::prefix(&language, 20))
+    };
+    let rest = room.min(40).saturating_sub(display_width(&label));
+    layout.style(DIM, &(label + &"─".repeat(rest)))
+}
+
 struct Renderer {
     layout: Layout,
     first_number: Option<u64>,
@@ -74,7 +86,7 @@ impl Renderer {
             Event::Text(text) | Event::Html(text) | Event::InlineHtml(text) => {
                 self.styled(self.style(), &text)
             }
-            Event::Code(code) if self.layout.has_colour && self.table.is_none() => {
+            Event::Code(code) if self.layout.has_colour => {
                 self.styled(ACCENT | self.style().get_effects(), &code)
             }
             Event::Code(code) => self.styled(PLAIN, &format!("`{code}`")),
@@ -118,6 +130,7 @@ impl Renderer {
                 } else {
                     ""
                 };
+                self.push(&code_boundary(info, self.room(), self.layout));
                 self.code = Some(Highlighter::new(info, self.layout));
             }
             Tag::List(first) => {
@@ -201,6 +214,7 @@ impl Renderer {
                 for line in std::mem::take(&mut self.text).lines() {
                     self.push(&highlighter.line(line, self.layout));
                 }
+                self.push(&code_boundary("", self.room(), self.layout));
             }
             _ => {}
         }
@@ -223,7 +237,7 @@ impl Renderer {
     /// Word by word, so that a line can be repainted alone. Cleaned again, since `&#27;` has become an escape.
     fn styled(&mut self, style: Style, text: &str) {
         let text = crate::foreign::clean(text);
-        if style == PLAIN || self.table.is_some() {
+        if style == PLAIN {
             return self.text.push_str(&text);
         }
         for piece in text.split_inclusive([' ', '\n']) {

@@ -1,0 +1,81 @@
+//! Holding an answer to a JSON Schema, for `ask --schema`.
+
+use anyhow::{Result, bail};
+use serde_json::Value;
+
+use crate::llm::parse_loosely;
+use crate::mcp::check::Checker;
+
+/// How often a model is asked again for an answer that fits.
+const MAX_CORRECTIONS: usize = 3;
+
+/// The schema of one turn's answer, and the tries at it.
+pub struct StructuredAnswer<'a> {
+    schema: &'a Value,
+    checker: Checker,
+    corrections: usize,
+}
+
+/// What a reply is worth as an answer.
+pub enum Verdict {
+    /// The JSON alone, on one line.
+    Fits(String),
+    /// What to tell the model.
+    AskAgain(String),
+}
+
+impl<'a> StructuredAnswer<'a> {
+    pub fn new(schema: &'a Value) -> Self {
+        Self {
+            schema,
+            checker: Checker::default(),
+            corrections: 0,
+        }
+    }
+
+    /// What follows the user's question.
+    pub fn instruction(&self) -> String {
+        format!(
+            "Give your final answer as JSON alone, which fits this JSON Schema:\n{}",
+            self.schema
+        )
+    }
+
+    /// The schema, where the endpoint should enforce it. Local servers do that with a grammar, under which a
+    /// model cannot call a tool. So with tools on offer, it waits until the model has tried to answer.
+    pub fn enforced(&self, tool_count: usize) -> Option<&'a Value> {
+        (tool_count == 0 || self.corrections > 0).then_some(self.schema)
+    }
+
+    /// Fails once the model has had all its tries.
+    pub fn judge(&mut self, reply: &str) -> Result<Verdict> {
+        let fault = match json_in(reply)
+            .map(|value| (self.checker.check(self.schema, &value), value))
+        {
+            Some((Some(Ok(())), value)) => {
+                return Ok(Verdict::Fits(crate::foreign::escape(&value.to_string())));
+            }
+            Some((Some(Err(fault)), _)) => fault,
+            Some((None, _)) => bail!("the answer is too complex to be checked against the schema."),
+            None => "it is not JSON".into(),
+        };
+        self.corrections += 1;
+        if self.corrections > MAX_CORRECTIONS {
+            bail!(
+                "the model gave no answer that fits the schema, in {} tries. The last fault was: {fault}",
+                self.corrections
+            );
+        }
+        Ok(Verdict::AskAgain(format!(
+            "That does not fit the schema: {fault}\nAnswer again, with JSON alone."
+        )))
+    }
+}
+
+/// The reply as JSON, or else its only block of code.
+fn json_in(reply: &str) -> Option<Value> {
+    parse_loosely(reply).or_else(|| match reply.split("```").collect::<Vec<_>>()[..] {
+        [_, block, _] => parse_loosely(block.trim_start_matches("json")),
+        _ => None,
+    })
+}

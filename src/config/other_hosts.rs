@@ -1,0 +1,87 @@
+//! Where other hosts keep their servers, for `hobnob import`.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::Config;
+use super::server_file::{self, Entry};
+
+/// The files of other hosts that exist on this computer.
+pub fn files(config: &Config) -> Vec<PathBuf> {
+    let here = [
+        ".mcp.json",
+        ".cursor/mcp.json",
+        ".vscode/mcp.json",
+        ".gemini/settings.json",
+        "opencode.json",
+    ];
+    let in_home = [
+        ".claude.json",
+        ".cursor/mcp.json",
+        ".codeium/windsurf/mcp_config.json",
+        ".gemini/settings.json",
+        ".codex/config.toml",
+    ];
+    let in_app_folder = [
+        "Claude/claude_desktop_config.json",
+        "Code/User/mcp.json",
+        "Code/User/settings.json",
+        "Code/User/globalStorage/saoudrizwan.claude-dev/settings/cline_mcp_settings.json",
+        "zed/settings.json",
+        "opencode/opencode.json",
+        "opencode/opencode.jsonc",
+    ];
+    let home = &config.folders.home;
+    let usual = [".config", "Library/Application Support"].map(|folder| home.join(folder));
+    let named =
+        ["XDG_CONFIG_HOME", "APPDATA"].map(|name| config.variables.real(name).map(PathBuf::from));
+    let app_folders = usual
+        .into_iter()
+        .chain(named.into_iter().flatten())
+        .chain(packaged_app_folders(config));
+
+    let mut found = Vec::new();
+    let candidates = (here
+        .iter()
+        .map(PathBuf::from)
+        .filter(|_| config.folders.working != *home))
+    .chain(in_home.iter().map(|name| home.join(name)))
+    .chain(app_folders.flat_map(|folder| in_app_folder.map(|name| folder.join(name))));
+    for path in candidates {
+        if path.is_file() && !found.contains(&path) {
+            found.push(path);
+        }
+    }
+    found
+}
+
+/// On Windows, Claude Desktop is a packaged app, which has an `%APPDATA%` of its own.
+fn packaged_app_folders(config: &Config) -> impl Iterator<Item = PathBuf> {
+    let local = config.variables.real("LOCALAPPDATA");
+    let packages = local.and_then(|folder| Path::new(folder).join("Packages").read_dir().ok());
+    (packages.into_iter().flatten().flatten())
+        .filter(|package| package.file_name().to_string_lossy().starts_with("Claude_"))
+        .map(|package| package.path().join("LocalCache/Roaming"))
+}
+
+/// The servers of another host's file, with those that Claude Code keeps there for the working folder.
+pub fn read(path: &Path, config: &Config) -> Result<Vec<Entry>> {
+    let mut entries = server_file::read(path)?;
+    if path.ends_with(".claude.json") {
+        server_file::overlay(
+            &mut entries,
+            server_file::read_project(path, &config.folders.working)?,
+        );
+    }
+    if path.ends_with(".claude.json") || path.ends_with(".mcp.json") {
+        // A client that was registered for Claude Code has this name in its redirect.
+        let definitions = entries
+            .iter_mut()
+            .filter_map(|entry| entry.definition.as_mut().ok());
+        for oauth in definitions.filter_map(|definition| definition.oauth.as_mut()) {
+            oauth.redirects_to_localhost = oauth.client_id.is_some();
+        }
+    }
+    Ok(entries)
+}

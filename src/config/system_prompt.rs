@@ -1,0 +1,88 @@
+//! The user's side of the system prompt: its template, and the rules in `AGENTS.md`.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::{Config, Origin, SYSTEM_FILE, shipped, workspace};
+use crate::files::{self, MIB, Text};
+use crate::text::quoted;
+
+const RULES_FILE: &str = "AGENTS.md";
+
+/// The files that the system prompt is made of.
+#[derive(Default)]
+pub struct PromptFiles {
+    /// `None` means the shipped one.
+    pub template: Option<(PathBuf, Origin)>,
+    /// The user's own first.
+    pub rules: Vec<PathBuf>,
+    /// Why each of the working folder's files that is not used was passed over.
+    pub passed_over: Vec<String>,
+}
+
+impl Config {
+    pub fn prompt_files(&self) -> PromptFiles {
+        let mut files = PromptFiles::default();
+        if let Some(path) = &self.options.system_file {
+            files.template = Some((path.clone(), Origin::Option));
+            return files;
+        }
+        for (path, origin) in self.candidates(SYSTEM_FILE) {
+            match self.check_prompt_file(&path, origin) {
+                Ok(()) => files.template = files.template.or(Some((path, origin))),
+                Err(reason) => files.passed_over.push(reason),
+            }
+        }
+        for (path, origin) in self.candidates(RULES_FILE).rev() {
+            let is_trusted = origin != Origin::Folder || self.is_folder_trusted().unwrap_or(false);
+            match self.check_prompt_file(&path, origin) {
+                Ok(()) if is_trusted => files.rules.push(path),
+                Ok(()) => files.passed_over.push(format!(
+                    "This folder's {RULES_FILE} is not used until you trust the folder, with `hobnob trust` or /trust."
+                )),
+                Err(reason) => files.passed_over.push(reason),
+            }
+        }
+        files
+    }
+
+    fn check_prompt_file(&self, path: &Path, origin: Origin) -> Result<(), String> {
+        if origin != Origin::Folder {
+            return Ok(());
+        }
+        workspace::check_inside(path, &self.folders.working)
+            .map_err(|error| format!("{error}, so it is not used. --system names any file."))
+    }
+
+    /// The system prompt, with only `{tools}` still to be filled in.
+    pub fn system_template(&self) -> Result<Text> {
+        let PromptFiles {
+            template, rules, ..
+        } = self.prompt_files();
+        let mut prompt = match template {
+            Some((path, _)) => files::read_text(&path, MIB)?,
+            None => Text {
+                text: shipped::PROMPT.into(),
+                damage: None,
+            },
+        };
+        // The date has no time in it, so that the prompt stays the same all day and caches hit.
+        prompt.text = (prompt.text.trim())
+            .replace("{date}", &jiff::ZonedDateTime::now().date().to_string())
+            .replace("{os}", std::env::consts::OS)
+            .replace("{cwd}", &self.folders.working.to_string_lossy());
+        for path in rules {
+            let content = files::read_text(&path, MIB)?;
+            let about = format!("The user's rules, from {}", path.display());
+            prompt.text = format!(
+                "{}\n\n{}",
+                prompt.text,
+                quoted(&about, "rules", content.text.trim())
+            );
+            prompt.damage = prompt.damage.or(content.damage);
+        }
+        prompt.text = files::unix_newlines(&prompt.text);
+        Ok(prompt)
+    }
+}

@@ -1,0 +1,62 @@
+//! Choosing the saved conversation to go on with.
+
+use anyhow::{Context, Result, bail};
+
+use super::environment::Environment;
+use crate::config::options::Mode;
+use crate::conversation::store::{self, Saved};
+use crate::error::{Cancelled, Misuse};
+use crate::event::Question;
+use crate::text::shorten;
+
+/// How many conversations a list offers. `hobnob history WORDS` finds older ones.
+const OFFERED: usize = 500;
+
+/// The one for `--continue`.
+pub fn latest(environment: &Environment) -> Result<Saved> {
+    let config = environment.config();
+    let find = match config.options.mode {
+        Mode::Chat => store::latest_chat_in,
+        Mode::OneAnswer => store::latest_in,
+    };
+    find(&config.folders.conversations(), &config.folders.working)
+        .context("this folder has no conversation to continue. `hobnob history` lists all.")
+}
+
+/// The one that the user picks, from all but the one whose id is `present`.
+pub async fn pick(environment: &Environment, present: &str) -> Result<Saved> {
+    if !environment.reporter.is_attended() {
+        return Err(Misuse::error(
+            "there is no terminal to pick at. Give an id from `hobnob history`.",
+        ));
+    }
+    let mut recent = store::list(&environment.config().folders.conversations());
+    recent.retain(|saved| saved.id != present);
+    recent.truncate(OFFERED);
+    if recent.is_empty() {
+        bail!("there is no other conversation.");
+    }
+    let labels = recent.iter().map(label).collect();
+    let question = |reply| Question::Search {
+        prompt: "Conversation:".into(),
+        labels,
+        reply,
+    };
+    let index = environment.reporter.ask(question).await.ok_or(Cancelled)?;
+    Ok(recent.swap_remove(index))
+}
+
+fn label(saved: &Saved) -> String {
+    let beginning = saved.beginning();
+    let folder = beginning
+        .folder
+        .rsplit(['/', '\\'])
+        .next()
+        .unwrap_or_default();
+    let title = saved.title().unwrap_or(beginning.question);
+    format!(
+        "{} {folder}/ {}",
+        saved.time().strftime("%F %H:%M"),
+        shorten(&title, 200)
+    )
+}

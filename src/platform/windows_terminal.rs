@@ -1,0 +1,94 @@
+//! The console's modes and keys, on Windows.
+
+use std::io::{self, IsTerminal};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use crossterm::event::{self, Event, KeyCode, KeyEventKind};
+
+/// The console. Its keys are read as events, which it does not echo by itself.
+pub struct Terminal {
+    is_muted: AtomicBool,
+}
+
+impl Terminal {
+    pub fn open() -> Option<Self> {
+        io::stderr().is_terminal().then(|| {
+            crossterm::ansi_support::supports_ansi();
+            Self {
+                is_muted: AtomicBool::new(false),
+            }
+        })
+    }
+
+    pub fn mute_echo(&self) {
+        self.is_muted.store(true, Relaxed);
+    }
+
+    pub fn restore(&self) {
+        self.is_muted.store(false, Relaxed);
+        let _ = crossterm::terminal::disable_raw_mode();
+    }
+
+    /// The keys that have been pressed, as the bytes that a Unix terminal would send for them.
+    pub fn take_keys(&self) -> Vec<u8> {
+        let mut keys = String::new();
+        while event::poll(Duration::ZERO).unwrap_or(false) {
+            let Ok(event) = event::read() else { break };
+            match event.as_key_press_event().map(|key| key.code) {
+                Some(KeyCode::Char(character)) => keys.push(character),
+                Some(KeyCode::Enter) => keys.push('\r'),
+                Some(KeyCode::Backspace) => keys.push('\x7f'),
+                Some(KeyCode::Esc) => keys.push('\x1b'),
+                Some(KeyCode::Left) => keys.push_str("\x1b[D"),
+                Some(KeyCode::Right) => keys.push_str("\x1b[C"),
+                _ => {}
+            }
+        }
+        keys.into_bytes()
+    }
+
+    /// The console's reads always wait. The later lines of a paste then reach the turn as steering.
+    pub fn stop_waiting_for_keys(&self) -> bool {
+        false
+    }
+
+    pub fn wait_for_keys(&self) {}
+
+    /// Windows has no job control.
+    pub async fn suspend(&self) {}
+
+    pub fn discard_typed_ahead(&self) {
+        while event::poll(Duration::ZERO).unwrap_or(false) && event::read().is_ok() {}
+    }
+
+    pub async fn read_line(&self) -> Option<String> {
+        use std::io::Write;
+        let mut line = String::new();
+        loop {
+            if !event::poll(Duration::ZERO).ok()? {
+                tokio::time::sleep(Duration::from_millis(20)).await;
+                continue;
+            }
+            let Event::Key(key) = event::read().ok()? else {
+                continue;
+            };
+            let echo = match key.code {
+                _ if key.kind == KeyEventKind::Release => continue,
+                KeyCode::Enter => "\n".into(),
+                KeyCode::Backspace if line.pop().is_some() => "\x08 \x08".into(),
+                KeyCode::Char(c) => {
+                    line.push(c);
+                    c.to_string()
+                }
+                _ => continue,
+            };
+            if !self.is_muted.load(Relaxed) {
+                let _ = io::stderr().write_all(echo.as_bytes());
+            }
+            if key.code == KeyCode::Enter {
+                return Some(line.trim().to_owned());
+            }
+        }
+    }
+}

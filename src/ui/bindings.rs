@@ -1,0 +1,162 @@
+//! The keys that mean more at our prompt than rustyline gives them. All of this runs on the editor's thread.
+//!
+//! A terminal that does not bracket a paste sends its line breaks as Enter. So Enter does not end the line at
+//! once: it makes the next read return even if no key is waiting. If a key then comes, that Enter was a line
+//! break. If none does, rustyline reports the end of input, and [`Bindings::take_ending`] has the line.
+
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::{Duration, Instant};
+
+use rustyline::{
+    Cmd, ConditionalEventHandler, Event, EventContext, KeyCode, KeyEvent, Modifiers, Movement,
+};
+use tokio::runtime::Handle;
+
+use super::picker::Picker;
+use crate::platform::Terminal;
+use crate::sync::Locked;
+
+/// Nobody types faster than this.
+const BURST: Duration = Duration::from_millis(30);
+
+/// The handler of every key. Clones share their state.
+#[derive(Clone)]
+pub struct Bindings {
+    state: Arc<Mutex<State>>,
+    terminal: Option<Arc<Terminal>>,
+    runtime: Handle,
+}
+
+/// What the keys so far have led to.
+#[derive(Default)]
+pub struct State {
+    /// The list that is being picked from, if any.
+    pub picker: Option<Picker>,
+    pub ending: Option<Ending>,
+    latest: Option<(KeyEvent, Instant)>,
+    /// Whether the present burst of keys has had a line break in it.
+    is_pasting: bool,
+}
+
+/// How a line has ended, where rustyline does not know.
+pub enum Ending {
+    Entered(String),
+    /// The user wants to go on in their own editor.
+    ToEditor,
+}
+
+impl Bindings {
+    pub fn new(terminal: Option<Arc<Terminal>>) -> Self {
+        Self {
+            state: Arc::default(),
+            terminal,
+            runtime: Handle::current(),
+        }
+    }
+
+    pub fn state(&self) -> MutexGuard<'_, State> {
+        self.state.locked()
+    }
+
+    pub fn take_ending(&self) -> Option<Ending> {
+        self.state().ending.take()
+    }
+
+    /// Holds an Enter back until it is known whether a key follows it.
+    fn hold_enter(&self, state: &mut State, line: String, command: Cmd) -> Option<Cmd> {
+        self.terminal
+            .as_ref()
+            .filter(|terminal| terminal.stop_waiting_for_keys())?;
+        state.ending = Some(Ending::Entered(line));
+        Some(command)
+    }
+
+    /// A key has followed an Enter at once.
+    fn go_on_pasting(
+        &self,
+        state: &mut State,
+        key: KeyEvent,
+        previous: Option<KeyEvent>,
+        line: &str,
+    ) -> Option<Cmd> {
+        self.terminal.as_ref()?.wait_for_keys();
+        state.is_pasting = true;
+        match (key, text_of(key)) {
+            (LINE_FEED, _) if previous == Some(ENTER) => {
+                self.hold_enter(state, line.into(), Cmd::Noop)
+            }
+            (LINE_FEED | ENTER, _) => self.hold_enter(state, line.into(), Cmd::Newline),
+            (_, Some(character)) => Some(Cmd::Insert(1, format!("\n{character}"))),
+            (_, None) => Some(Cmd::AcceptLine),
+        }
+    }
+}
+
+const ENTER: KeyEvent = KeyEvent(KeyCode::Enter, Modifiers::NONE);
+const LINE_FEED: KeyEvent = KeyEvent(KeyCode::Char('J'), Modifiers::CTRL);
+const CTRL_C: KeyEvent = KeyEvent(KeyCode::Char('C'), Modifiers::CTRL);
+const CTRL_Z: KeyEvent = KeyEvent(KeyCode::Char('Z'), Modifiers::CTRL);
+
+impl ConditionalEventHandler for Bindings {
+    fn handle(
+        &self,
+        event: &Event,
+        _: rustyline::RepeatCount,
+        _: bool,
+        context: &EventContext,
+    ) -> Option<Cmd> {
+        let mut state = self.state();
+        let key = *event.get(0)?;
+        let line = context.line();
+        if event.get(1).is_some() {
+            state.ending = Some(Ending::ToEditor);
+            return Some(Cmd::AcceptLine);
+        }
+        let previous = state.latest.replace((key, Instant::now()));
+        let is_burst = previous.is_some_and(|(_, time)| time.elapsed() < BURST);
+        state.is_pasting &= is_burst;
+        if state.ending.take().is_some() {
+            return self.go_on_pasting(&mut state, key, previous.map(|(key, _)| key), line);
+        }
+        match (key, &mut state.picker) {
+            // Ctrl-C clears a line that has text, and interrupts only on an empty one.
+            (CTRL_C, _) => (!line.is_empty()).then_some(Cmd::Kill(Movement::WholeBuffer)),
+            (CTRL_Z, _) => {
+                self.runtime.block_on(self.terminal.as_ref()?.suspend());
+                Some(Cmd::Repaint)
+            }
+            (_, Some(picker)) => move_in(picker, key, line),
+            (LINE_FEED | ENTER, None) if is_burst || context.pos() == line.len() => {
+                self.hold_enter(&mut state, line.into(), Cmd::Repaint)
+            }
+            (KeyEvent(KeyCode::Tab, _), None) => {
+                state.is_pasting.then(|| Cmd::Insert(1, "\t".into()))
+            }
+            _ => None,
+        }
+    }
+}
+
+/// The sequence that opens the user's own editor, as in bash.
+pub fn to_editor() -> Event {
+    Event::KeySeq(vec![KeyEvent::ctrl('X'), KeyEvent::ctrl('E')])
+}
+
+fn text_of(key: KeyEvent) -> Option<char> {
+    match key {
+        KeyEvent(KeyCode::Char(character), Modifiers::NONE) => Some(character),
+        KeyEvent(KeyCode::Tab, Modifiers::NONE) => Some('\t'),
+        _ => None,
+    }
+}
+
+fn move_in(picker: &mut Picker, key: KeyEvent, typed: &str) -> Option<Cmd> {
+    picker.narrow(typed);
+    match key.0 {
+        KeyCode::Up => picker.move_by(-1),
+        KeyCode::Down => picker.move_by(1),
+        KeyCode::Enter if picker.choice().is_none() => {}
+        _ => return None,
+    }
+    Some(Cmd::Repaint)
+}

@@ -1,0 +1,156 @@
+//! The commands that show what was said, or take it elsewhere.
+
+use std::fmt::Write;
+use std::io::Write as _;
+
+use anyhow::{Context, Result, bail};
+use pulldown_cmark::{Event as Markdown, Parser, Tag};
+
+use super::chat::{Chat, WrongUsage};
+use crate::event::Event;
+use crate::foreign;
+use crate::message::{Part, Role, Usage};
+use crate::text::{byte_size, shorten};
+use crate::ui::screen::{ACCENT, BOLD, Stream};
+use crate::ui::{arguments, external};
+
+/// Shows the end of a conversation that has just been resumed.
+pub fn recap(chat: &mut Chat) {
+    const TURNS: usize = 2;
+    const QUESTION_BYTES: usize = 500;
+    const ANSWER_BYTES: usize = 3_000;
+    let history = chat.host.conversation().history();
+    for (index, turn) in history.turns().iter().enumerate().rev().take(TURNS).rev() {
+        chat.console.catch_up();
+        chat.console.screen.write(Stream::Err, b"\n");
+        chat.console.screen.show(
+            Stream::Err,
+            BOLD,
+            "You: ",
+            &shorten(&turn.question, QUESTION_BYTES),
+        );
+        let answer = history
+            .answer_in(index)
+            .unwrap_or_else(|| "(This turn ended with no answer.)".into());
+        chat.console.reporter.emit(Event::Text {
+            text: shorten(&answer, ANSWER_BYTES).into(),
+        });
+        chat.console.reporter.emit(Event::Reply {
+            tool_calls: 0,
+            usage: Usage::default(),
+        });
+    }
+    chat.console.catch_up();
+}
+
+pub async fn show(chat: &mut Chat<'_>, words: &[&str]) -> Result<()> {
+    let wanted = match words {
+        [] => None,
+        [number] => Some(number.parse::<usize>().map_err(|_| WrongUsage)?),
+        _ => bail!(WrongUsage),
+    };
+    let history = chat.host.conversation().history();
+    let calls = history.whole().flat_map(|message| message.calls());
+    let call = calls
+        .filter(|call| wanted.is_none_or(|number| history.call_number(&call.id) == number))
+        .last();
+    let call = call.context("this conversation has no such call.")?;
+    let screen = &mut chat.console.screen;
+    screen.show(
+        Stream::Out,
+        ACCENT,
+        "→ ",
+        &format!("[{}] {}", history.call_number(&call.id), call.name),
+    );
+    screen.queue(
+        Stream::Out,
+        arguments::lines(&call.arguments, screen.layout(Stream::Out)),
+    );
+    screen.print(
+        &history
+            .whole_result(&call.id)
+            .map(|result| result.text())
+            .unwrap_or_default(),
+    );
+    Ok(())
+}
+
+pub async fn copy(chat: &mut Chat<'_>, words: &[&str]) -> Result<()> {
+    let history = chat.host.conversation().history();
+    let mut answers = (0..history.turns().len())
+        .rev()
+        .filter_map(|index| history.answer_in(index));
+    let answer = foreign::clean(&answers.next().context("there is no answer to copy yet.")?);
+    let text = match words {
+        [] => answer,
+        ["code"] => last_code_block(&answer).context("the last answer has no block of code.")?,
+        _ => bail!(WrongUsage),
+    };
+    external::copy(&mut chat.console.screen, &chat.host.config(), &text)?;
+    chat.console
+        .screen
+        .hint(&format!("Sent {} to the clipboard.", byte_size(text.len())));
+    Ok(())
+}
+
+fn last_code_block(markdown: &str) -> Option<String> {
+    let mut last = None;
+    let mut is_in_block = false;
+    for event in Parser::new(markdown) {
+        match (event, &mut last) {
+            (Markdown::Start(Tag::CodeBlock(_)), _) => {
+                last = Some(String::new());
+                is_in_block = true;
+            }
+            (Markdown::Text(text), Some(code)) if is_in_block => code.push_str(&text),
+            _ => is_in_block = false,
+        }
+    }
+    last
+}
+
+pub async fn save(chat: &mut Chat<'_>, words: &[&str]) -> Result<()> {
+    let [name] = words else { bail!(WrongUsage) };
+    let config = chat.host.config();
+    let mut transcript = String::new();
+    let mut speaker = Role::Tool;
+    for message in chat
+        .host
+        .conversation()
+        .history()
+        .whole()
+        .filter(|message| message.role != Role::Tool)
+    {
+        if std::mem::replace(&mut speaker, message.role) != message.role {
+            transcript += if message.role == Role::User {
+                "## You\n\n"
+            } else {
+                "## Assistant\n\n"
+            };
+        }
+        if let Some(Part::Text(text)) = message.parts.first() {
+            write!(transcript, "{}\n\n", text.trim())?;
+        }
+        for call in message.calls() {
+            write!(
+                transcript,
+                "    → {} {}\n\n",
+                call.name,
+                shorten(&call.arguments.to_string(), 300)
+            )?;
+        }
+    }
+    if transcript.is_empty() {
+        bail!("there is nothing to save yet.");
+    }
+    let path = config.folders.expand_tilde(name);
+    let mut file = std::fs::File::create_new(&path)
+        .with_context(|| format!("cannot make the new file {name}"))?;
+    writeln!(
+        file,
+        "{}",
+        foreign::clean(&config.secrets.mask(transcript.trim_end()))
+    )?;
+    chat.console.screen.hint(&format!("Saved to {name}."));
+    Ok(())
+}
