@@ -17,6 +17,11 @@ fn is_invisible(c: char) -> bool {
     matches!(c, '\u{AD}' | '\u{200B}'..='\u{200D}' | '\u{2060}'..='\u{2064}' | '\u{FEFF}' | '\u{E0000}'..='\u{E01EF}')
 }
 
+/// Whether a person who reads the text would not see this character as a model does.
+pub fn is_hidden(c: char) -> bool {
+    is_dangerous(c) || is_invisible(c)
+}
+
 /// Cleans text that arrives in pieces.
 #[derive(Default)]
 pub struct Cleaner {
@@ -69,7 +74,7 @@ pub fn one_line(text: &str) -> String {
 pub fn escape(text: &str) -> String {
     let mut escaped = String::with_capacity(text.len());
     for c in text.chars() {
-        if is_dangerous(c) || is_invisible(c) {
+        if is_hidden(c) {
             for unit in c.encode_utf16(&mut [0; 2]) {
                 let _ = write!(escaped, "\\u{unit:04x}");
             }

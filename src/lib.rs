@@ -26,6 +26,7 @@ mod tail;
 mod text;
 mod tools;
 mod ui;
+mod words;
 mod workbench;
 
 /// Property tests are seeded, so that a failure is the same on every run.

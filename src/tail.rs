@@ -20,6 +20,8 @@ struct Lines {
     finished: VecDeque<String>,
     /// A progress bar never finishes its line.
     unfinished: Vec<u8>,
+    /// Of all the lines that were ever finished.
+    count: usize,
 }
 
 impl Lines {
@@ -27,6 +29,7 @@ impl Lines {
         if self.finished.len() == MAX_LINES {
             self.finished.pop_front();
         }
+        self.count += 1;
         self.finished.push_back(shorten(line, MAX_LINE).into());
     }
 
@@ -84,7 +87,24 @@ impl Tail {
         newest
     }
 
+    /// How many lines there have been, for [`Self::since`].
+    pub fn count(&self) -> usize {
+        self.lines().count
+    }
+
+    /// The lines that are still kept of those after the first `count`.
+    pub fn since(&self, count: usize) -> Vec<String> {
+        let lines = self.lines();
+        let new = lines.count - count + usize::from(!lines.unfinished.is_empty());
+        drop(lines);
+        self.last(new)
+    }
+
     pub fn clear(&self) {
-        *self.lines() = Lines::default();
+        let mut lines = self.lines();
+        *lines = Lines {
+            count: lines.count,
+            ..Lines::default()
+        };
     }
 }

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail};
 use super::estimate::message_tokens;
 use super::state::Setup;
 use crate::conversation::Conversation;
-use crate::conversation::record::Source;
+use crate::conversation::record::{Call, Record, Source};
 use crate::event::Event;
 use crate::files::{self, MIB};
 use crate::mcp::Server;
@@ -28,6 +28,8 @@ pub struct Input {
     pub messages: Vec<Message>,
     /// Where anything in the messages that may be private came from.
     pub local_data: Vec<Source>,
+    /// What servers were asked for on the way, with their answers, so that a replay can ask again.
+    pub records: Vec<Record>,
 }
 
 impl Input {
@@ -37,6 +39,7 @@ impl Input {
             question: text.into(),
             messages: vec![Message::from_text(Role::User, text)],
             local_data: Vec::new(),
+            records: Vec::new(),
         }
     }
 
@@ -50,6 +53,9 @@ impl Input {
     }
 
     pub(super) fn add_to(self, conversation: &mut Conversation) {
+        for record in self.records {
+            conversation.stage(record);
+        }
         for source in self.local_data {
             conversation.add_local_data(source);
         }
@@ -71,13 +77,14 @@ impl InputReader<'_> {
         let catalog = self.setup.hub.catalog();
         let mut parts = vec![Part::Text(text.into())];
         let mut attached = Vec::new();
+        let mut records = Vec::new();
         for mention in mentions(text) {
             let Some(name) = self.resolve(mention, &catalog) else {
                 self.warn_if_path(mention);
                 continue;
             };
             if !attached.contains(&name) {
-                parts.extend(self.attachment(name, self.read(name, &catalog).await?));
+                parts.extend(self.attachment(name, self.read(name, &catalog, &mut records).await?));
                 attached.push(name);
             }
         }
@@ -90,6 +97,7 @@ impl InputReader<'_> {
             question: text.into(),
             messages: vec![Message::new(Role::User, parts)],
             local_data,
+            records,
         })
     }
 
@@ -101,6 +109,7 @@ impl InputReader<'_> {
         arguments: Vec<(String, String)>,
         typed: &str,
     ) -> Result<Input> {
+        let recorded_arguments = arguments.iter().cloned().collect();
         let result = server
             .prompt(name, arguments)
             .await
@@ -118,6 +127,7 @@ impl InputReader<'_> {
             question: typed.into(),
             messages,
             local_data: local_data.into_iter().collect(),
+            records: Call::by_user(server.name(), Some(name), recorded_arguments, &result.0).into(),
         })
     }
 
@@ -184,7 +194,12 @@ impl InputReader<'_> {
         Some(name)
     }
 
-    async fn read(&self, name: &str, catalog: &Catalog) -> Result<Vec<Part>> {
+    async fn read(
+        &self,
+        name: &str,
+        catalog: &Catalog,
+        records: &mut Vec<Record>,
+    ) -> Result<Vec<Part>> {
         let config = self.setup.config;
         let Some(server) = catalog.resource_server(name) else {
             let bytes = files::read_bytes(
@@ -203,6 +218,12 @@ impl InputReader<'_> {
             .read(name)
             .await
             .with_context(|| format!("cannot attach {name}"))?;
+        records.extend(Call::by_user(
+            server.name(),
+            None,
+            serde_json::json!({"uri": name}),
+            &result.0,
+        ));
         Ok(self.files.resource(&result))
     }
 

@@ -22,6 +22,7 @@ mod system;
 mod turn;
 
 pub use breakdown::Breakdown;
+pub use estimate::tool_tokens;
 pub use inbox::Inbox;
 pub use operations::Agent;
 pub use state::Setup;

@@ -38,8 +38,9 @@ impl Agent {
         &self.state.conversation
     }
 
-    pub fn set_title(&mut self, title: &str) -> Result<()> {
-        self.state.conversation.set_title(title)
+    /// For what is recorded between turns.
+    pub fn conversation_mut(&mut self) -> &mut Conversation {
+        &mut self.state.conversation
     }
 
     /// Leaves the present conversation for another.
@@ -103,6 +104,7 @@ impl Agent {
             question: turn.question.clone(),
             messages,
             local_data: Vec::new(),
+            records: Vec::new(),
         };
         Ok((turn, input))
     }

@@ -11,6 +11,7 @@ use crate::event::Reporter;
 use crate::llm::Model;
 use crate::mcp::Hub;
 use crate::mcp::catalog::Catalog;
+use crate::message::ToolCall;
 use crate::tools::Toolset;
 
 /// What the host lends for one operation. Any of it may be another by the next.
@@ -19,6 +20,8 @@ pub struct Setup<'a> {
     pub config: &'a Config,
     pub hub: &'a Hub,
     pub reporter: &'a Reporter,
+    /// A reply with a call for which this holds ends the turn as cancelled, before any of its calls is made.
+    pub stop_at: Option<&'a dyn Fn(&ToolCall) -> bool>,
 }
 
 /// All that belongs to one conversation, and is made anew with the next.

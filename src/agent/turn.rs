@@ -87,6 +87,7 @@ impl<'a> Turn<'a> {
             config,
             hub,
             reporter,
+            ..
         } = self.setup;
         let template = config
             .system_template()?
@@ -114,7 +115,7 @@ impl<'a> Turn<'a> {
                     None => continue,
                 }
             }
-            let call_ids = self.run_calls(reply, &tools).await;
+            let call_ids = self.run_calls(reply, &tools).await?;
             if options.answer == AnswerMode::Tools {
                 return self.answer_with_results(&call_ids);
             }
@@ -306,7 +307,7 @@ impl<'a> Turn<'a> {
     }
 
     /// Adds the reply to the history and runs its calls. Returns their ids.
-    async fn run_calls(&mut self, reply: Reply, tools: &Toolset) -> Vec<String> {
+    async fn run_calls(&mut self, reply: Reply, tools: &Toolset) -> Result<Vec<String>> {
         let Setup {
             config, reporter, ..
         } = self.setup;
@@ -338,9 +339,16 @@ impl<'a> Turn<'a> {
             tool_calls: pending.len(),
             usage: reply.usage,
         });
+        if self
+            .setup
+            .stop_at
+            .is_some_and(|is_last| calls().any(is_last))
+        {
+            bail!(Cancelled);
+        }
         self.results.expect(calls());
         executor.run(pending, conversation, &mut self.results).await;
-        ids
+        Ok(ids)
     }
 
     fn add_final_reply(&mut self, reply: &Reply) {

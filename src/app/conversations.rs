@@ -9,7 +9,7 @@ use crate::config::cli::TraceFormat;
 use crate::conversation::record::References;
 use crate::conversation::search::Query;
 use crate::conversation::store::{self, Saved};
-use crate::conversation::trace::{self, Trace};
+use crate::conversation::trace::{self, Extent, Trace};
 use crate::text::count;
 use crate::ui::lists;
 use crate::ui::screen::{Screen, Stream};
@@ -69,6 +69,7 @@ pub fn trace(
     screen: &mut Screen,
     id: Option<&str>,
     format: TraceFormat,
+    extent: Extent,
 ) -> Result<()> {
     let saved = match id {
         Some(id) => store::find(&config.folders.conversations(), id)?,
@@ -83,8 +84,12 @@ pub fn trace(
     }
     let mut out = |text: &str| screen.write(Stream::Out, text.as_bytes());
     match format {
-        TraceFormat::Markdown => trace::markdown::write(&Trace::new(&contents.lines), out),
-        TraceFormat::Html => trace::html::write(&Trace::new(&contents.lines), out),
+        TraceFormat::Markdown => {
+            trace::markdown::write(&Trace::new(&contents.lines).limited_to(extent)?, out)
+        }
+        TraceFormat::Html => {
+            trace::html::write(&Trace::new(&contents.lines).limited_to(extent)?, out)
+        }
         TraceFormat::Jsonl => {
             for (number, line) in (1..).zip(String::from_utf8_lossy(&bytes).lines()) {
                 if !contents.damaged.contains(&number) {

@@ -6,6 +6,7 @@
 mod conversations;
 mod setup;
 mod status;
+mod workbench;
 
 use std::path::Path;
 use std::process::ExitCode;
@@ -22,14 +23,19 @@ use crate::config::cli::{self, Cli, Command};
 use crate::config::options::{Mode, Options};
 use crate::config::secrets::Secrets;
 use crate::config::variables::Variables;
+use crate::conversation::Conversation;
+use crate::conversation::trace::Extent;
 use crate::files;
 use crate::host::{Environment, Host, Servers};
 use crate::ui::call::{self, Destination, TypedCall};
-use crate::ui::chat::{self, Verdict};
+use crate::ui::chat;
 use crate::ui::console::Console;
+use crate::ui::inspect;
 use crate::ui::lists::{self, List};
 use crate::ui::screen::{LogWriter, Screen, Stream};
+use crate::workbench::check::Severity;
 use crate::workbench::replay;
+use crate::workbench::report::Verdict;
 use status::Status;
 
 /// The moment that cancellations get to reach the servers before we leave.
@@ -68,7 +74,7 @@ async fn dispatch(command: Option<Command>, mut options: Options) -> Result<Stat
             .await
         }
         Command::Servers => list(options, List::Servers).await,
-        Command::Tools => list(options, List::Tools).await,
+        Command::Tools { name: None } => list(options, List::Tools).await,
         Command::Resources => list(options, List::Resources).await,
         Command::Prompts => {
             list(
@@ -79,38 +85,100 @@ async fn dispatch(command: Option<Command>, mut options: Options) -> Result<Stat
             )
             .await
         }
-        Command::Call(cli::Call { tool, values, args }) => {
+        Command::Tools { name: Some(name) } => {
+            with_started(options, async |console, servers| {
+                inspect::tool(console, servers, &name).await
+            })
+            .await
+        }
+        Command::Call(cli::Call {
+            tool,
+            values,
+            args,
+            raw,
+        }) => {
             let typed = TypedCall {
                 tool,
                 values,
                 json: args.unwrap_or_default(),
+                is_raw: raw,
             };
-            with_servers(options, async |console, servers| {
-                console.drive(servers.start()).await?;
-                call::tool(console, servers, typed, Destination::Stdout)
-                    .await
-                    .map(Status::from)
+            with_started(options, async |console, servers| {
+                let mut conversation = unlogged(servers);
+                call::tool(
+                    console,
+                    servers,
+                    typed,
+                    &mut conversation,
+                    Destination::Stdout,
+                )
+                .await
             })
             .await
         }
         Command::Read { uri } => {
-            with_servers(options, async |console, servers| {
-                console.drive(servers.start()).await?;
-                call::resource(console, servers, &uri, Destination::Stdout)
-                    .await
-                    .map(Status::from)
+            with_started(options, async |console, servers| {
+                let mut conversation = unlogged(servers);
+                call::resource(
+                    console,
+                    servers,
+                    &uri,
+                    &mut conversation,
+                    Destination::Stdout,
+                )
+                .await
             })
             .await
         }
-        Command::Replay { file, ignore } => {
+        Command::Prompt { name, values } => {
+            with_started(options, async |console, servers| {
+                inspect::prompt(console, servers, &name, values).await
+            })
+            .await
+        }
+        Command::Request { method, params } => {
+            with_started(options, async |console, servers| {
+                inspect::request(console, servers, &method, params.unwrap_or_default()).await
+            })
+            .await
+        }
+        Command::Check { strict } => {
+            let failing = if strict {
+                Severity::Warning
+            } else {
+                Severity::Error
+            };
             with_servers(options, async |console, servers| {
-                let report = console.drive(replay::run(&file, &ignore, servers)).await?;
-                console.screen.print(&report.to_string());
-                Ok(if report.differences == 0 {
-                    Status::Done
-                } else {
-                    Status::Failed
-                })
+                workbench::check(console, servers, failing).await
+            })
+            .await
+        }
+        Command::Test { files, junit } => {
+            with_host(options, async |console, host| {
+                workbench::test(console, host, &files, junit.as_deref()).await
+            })
+            .await
+        }
+        Command::Replay {
+            files,
+            ignore,
+            strict,
+            update,
+            junit,
+        } => {
+            let harmless_change = if strict {
+                Verdict::Failed
+            } else {
+                Verdict::Note
+            };
+            let how = replay::Options {
+                files,
+                ignore,
+                harmless_change,
+                updates: update,
+            };
+            with_servers(options, async |console, servers| {
+                workbench::replay(console, servers, &how, junit.as_deref()).await
             })
             .await
         }
@@ -149,8 +217,17 @@ async fn dispatch(command: Option<Command>, mut options: Options) -> Result<Stat
                 (None, None) => conversations::list(config, screen, &words),
             }
         }),
-        Command::Trace { id, format } => on_files(options, |config, screen| {
-            conversations::trace(config, screen, id.as_deref(), format)
+        Command::Trace {
+            id,
+            format,
+            full,
+            turn,
+        } => on_files(options, |config, screen| {
+            let extent = turn.map_or(
+                if full { Extent::Whole } else { Extent::Brief },
+                Extent::Turn,
+            );
+            conversations::trace(config, screen, id.as_deref(), format, extent)
         }),
         Command::Init => on_files(options, setup::init),
         Command::Add(server) => {
@@ -193,8 +270,8 @@ fn read_schema(path: &Path) -> Result<Value> {
 
 async fn run_chat(console: &mut Console, host: &mut Host) -> Result<Status> {
     Ok(match chat::run(console, host).await? {
-        Verdict::Sound => Status::Done,
-        Verdict::SomeLineFailed => Status::Failed,
+        chat::Verdict::Sound => Status::Done,
+        chat::Verdict::SomeLineFailed => Status::Failed,
     })
 }
 
@@ -235,7 +312,7 @@ async fn with_host(
 ) -> Result<Status> {
     let (mut console, environment) = open_console(options)?;
     let mut host = Host::new(environment);
-    let outcome = work(&mut console, &mut host).await;
+    let outcome = Box::pin(work(&mut console, &mut host)).await;
     Ok(close(console, &host.finish(), outcome).await)
 }
 
@@ -245,8 +322,24 @@ async fn with_servers(
 ) -> Result<Status> {
     let (mut console, environment) = open_console(options)?;
     let mut servers = Servers::new(environment);
-    let outcome = work(&mut console, &mut servers).await;
+    let outcome = Box::pin(work(&mut console, &mut servers)).await;
     Ok(close(console, &servers, outcome).await)
+}
+
+/// For a command that starts the servers, does one thing with them, and succeeds or fails.
+async fn with_started(
+    options: Options,
+    work: impl AsyncFnOnce(&mut Console, &mut Servers) -> Result<()>,
+) -> Result<Status> {
+    with_servers(options, async |console, servers| {
+        console.drive(servers.start()).await?;
+        work(console, servers).await.map(Status::from)
+    })
+    .await
+}
+
+fn unlogged(servers: &Servers) -> Conversation {
+    Conversation::unlogged(&servers.config(), servers.reporter())
 }
 
 fn open_console(options: Options) -> Result<(Console, Environment)> {

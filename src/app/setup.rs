@@ -8,6 +8,7 @@ use serde_json::json;
 use crate::config::cli::Add;
 use crate::config::definition::Definition;
 use crate::config::edit::{self, Scope, ServerList};
+use crate::config::options::EntryOptions;
 use crate::config::server_file::Entry;
 use crate::config::trust::Consent;
 use crate::config::{Config, SERVER_FILE, other_hosts, shipped};
@@ -54,7 +55,7 @@ fn trust_entries(config: &Config, is_chosen: impl Fn(&str) -> bool) -> Result<()
 pub fn add(config: &Config, screen: &mut Screen, server: Add) -> Result<()> {
     let name = server.name.clone();
     let mut list = ServerList::for_adding(config, server.scope.into())?;
-    let mut definition = definition_of(server)?;
+    let mut definition = definition_of(server.target, config.options.entry.clone())?;
     if list.is_users(config) {
         definition = edit::with_absolute_paths(definition, &config.folders.working);
     }
@@ -74,18 +75,18 @@ pub fn add(config: &Config, screen: &mut Screen, server: Add) -> Result<()> {
 /// Saves a list that has been added to. The user's first takes the place of the shipped one, and that is said.
 fn save(list: &ServerList, config: &Config, screen: &mut Screen) -> Result<()> {
     if config.server_files()?.is_empty() {
-        screen.hint("The shipped servers are no longer used. `hobnob add time -- hobnob serve time` brings one back.");
+        screen.hint("This list takes the place of the shipped servers. `hobnob add time -- hobnob serve time` adds one of them.");
     }
     list.save()
 }
 
 fn definition_of(
-    Add {
+    mut target: Vec<String>,
+    EntryOptions {
         env,
-        header,
-        mut target,
+        headers: header,
         ..
-    }: Add,
+    }: EntryOptions,
 ) -> Result<Definition> {
     let first = target.remove(0);
     if first.starts_with("http://") || first.starts_with("https://") {

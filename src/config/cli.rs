@@ -8,8 +8,8 @@ use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum};
 use super::bundled::Bundled;
 use super::edit::Scope;
 use super::options::{
-    AnswerMode, Api, Detail, Form, ModelOptions, Options, Output, Policy, Saving, ServerSource,
-    Start, ToolCalls, Tuning, TurnOptions,
+    AnswerMode, Api, CommandLine, Detail, EntryOptions, Form, ModelOptions, Options, Output,
+    Policy, Protocol, Saving, ServerSource, Start, ToolCalls, Tuning, TurnOptions,
 };
 use super::pattern::Patterns;
 
@@ -39,7 +39,7 @@ pub struct Flags {
         value_name = "[PROVIDER:]NAME",
         help_heading = "Model"
     )]
-    pub model: Option<String>,
+    pub model: Vec<String>,
     /// An OpenAI-compatible endpoint, up to and including /v1 [env: OPENAI_BASE_URL]
     #[arg(long, global = true, value_name = "URL", value_parser = crate::http::parse_url, help_heading = "Model")]
     pub base_url: Option<url::Url>,
@@ -84,11 +84,26 @@ pub struct Flags {
     /// Use a running server in place of the config's (repeatable)
     #[arg(long, global = true, value_name = "URL", value_parser = crate::http::parse_url, help_heading = "Servers and tools")]
     pub connect: Vec<url::Url>,
+    /// Start this command line as a server, in place of the config's (repeatable)
+    #[arg(long, global = true, value_name = "COMMAND", value_parser = command_line, help_heading = "Servers and tools")]
+    pub stdio: Vec<CommandLine>,
+    /// A variable for --stdio or add; 'NAME=${NAME}' keeps a secret out of sight (repeatable)
+    #[arg(short, long, global = true, value_name = "NAME=VALUE", value_parser = assignment, help_heading = "Servers and tools")]
+    pub env: Vec<(String, String)>,
+    /// A header for --connect or add (repeatable)
+    #[arg(long, global = true, value_name = "NAME: VALUE", value_parser = header, help_heading = "Servers and tools")]
+    pub header: Vec<(String, String)>,
+    /// Whether to probe for MCP 2026-07-28, or to start with initialize [default: auto]
+    #[arg(long, global = true, help_heading = "Servers and tools")]
+    pub protocol: Option<Protocol>,
+    /// Restart the stdio servers when a file here has changed (repeatable)
+    #[arg(long, global = true, value_name = "PATH", value_parser = existing_path, help_heading = "Servers and tools")]
+    pub watch: Vec<PathBuf>,
     /// Use no servers
     #[arg(
         long,
         global = true,
-        conflicts_with = "connect",
+        conflicts_with_all = ["connect", "stdio"],
         help_heading = "Servers and tools"
     )]
     pub no_servers: bool,
@@ -197,12 +212,14 @@ impl From<Flags> for Options {
             1 => Detail::WholeResults,
             _ => Detail::Frames,
         };
-        let uses_config_file = !flags.no_servers && flags.connect.is_empty();
+        let uses_config_file =
+            !flags.no_servers && flags.connect.is_empty() && flags.stdio.is_empty();
         let flatten =
             |values: Vec<Patterns>| values.into_iter().flat_map(|value| value.0).collect();
         Self {
             model: ModelOptions {
-                name: flags.model,
+                name: flags.model.last().cloned(),
+                compared: flags.model,
                 base_url: flags.base_url,
                 api: flags.api,
                 tuning,
@@ -210,10 +227,19 @@ impl From<Flags> for Options {
             servers: if uses_config_file {
                 ServerSource::ConfigFile
             } else {
-                ServerSource::Urls(flags.connect)
+                ServerSource::Given {
+                    commands: flags.stdio,
+                    urls: flags.connect,
+                }
             },
             server_files: flags.config,
             only_servers: flags.server,
+            entry: EntryOptions {
+                env: flags.env,
+                headers: flags.header,
+                protocol: flags.protocol.unwrap_or_default(),
+            },
+            watched: flags.watch,
             mode: usual.mode,
             answer_schema: None,
             policy: Policy {
@@ -253,8 +279,8 @@ pub enum Command {
     },
     /// List the servers and their state
     Servers,
-    /// List the tools
-    Tools,
+    /// List the tools, or print one with its parameters
+    Tools { name: Option<String> },
     /// List the resources and their templates
     Resources,
     /// List the prompts
@@ -263,6 +289,33 @@ pub enum Command {
     Call(Call),
     /// Print a resource
     Read { uri: String },
+    /// Print the messages of a prompt, with no model
+    Prompt {
+        name: String,
+        #[arg(value_name = "NAME=VALUE", value_parser = assignment)]
+        values: Vec<(String, String)>,
+    },
+    /// Send any request to one server, and print its result
+    Request {
+        method: String,
+        /// Its parameters
+        #[arg(value_name = "JSON", value_parser = json_object)]
+        params: Option<serde_json::Map<String, serde_json::Value>>,
+    },
+    /// Report what is wrong with each server, without calling a tool
+    Check {
+        /// Fail on a warning too
+        #[arg(long)]
+        strict: bool,
+    },
+    /// Run the tests in TOML files against the servers
+    Test {
+        #[arg(required = true, value_name = "FILE")]
+        files: Vec<PathBuf>,
+        /// Write a JUnit report too
+        #[arg(long, value_name = "FILE")]
+        junit: Option<PathBuf>,
+    },
     /// List, search or delete saved conversations
     History {
         /// List only the conversations that hold all these words
@@ -282,14 +335,30 @@ pub enum Command {
         /// A report, one offline page, or a recording for replay
         #[arg(long, default_value = "markdown")]
         format: TraceFormat,
+        /// Show every request whole, however large
+        #[arg(long)]
+        full: bool,
+        /// Show only this turn, with its requests whole
+        #[arg(long, value_name = "N", value_parser = positive)]
+        turn: Option<usize>,
     },
     /// Run a recording's tool calls against today's servers, and print what changed
     Replay {
-        /// A recording from `hobnob trace --format jsonl`
-        file: PathBuf,
+        /// Recordings from `hobnob trace --format jsonl`
+        #[arg(required = true, value_name = "FILE")]
+        files: Vec<PathBuf>,
         /// Mask what matches this regular expression before comparing (repeatable)
         #[arg(long, value_name = "REGEX")]
         ignore: Vec<regex::Regex>,
+        /// Fail also on a change that breaks nothing, such as new wording
+        #[arg(long)]
+        strict: bool,
+        /// Write today's answers into the recordings
+        #[arg(long)]
+        update: bool,
+        /// Write a JUnit report too
+        #[arg(long, value_name = "FILE")]
+        junit: Option<PathBuf>,
     },
     /// Run a bundled server
     Serve {
@@ -346,6 +415,9 @@ pub struct Call {
     /// The arguments as one JSON object
     #[arg(long, value_name = "JSON", value_parser = json_object)]
     pub args: Option<serde_json::Map<String, serde_json::Value>>,
+    /// Send the arguments as they are, unchecked and unmended
+    #[arg(long, requires = "tool")]
+    pub raw: bool,
 }
 
 #[derive(Debug, Args)]
@@ -353,12 +425,6 @@ pub struct Add {
     pub name: String,
     #[command(flatten)]
     pub scope: ScopeFlags,
-    /// A variable for the server; write 'NAME=${NAME}' to keep a secret out of the file (repeatable)
-    #[arg(short, long, value_name = "NAME=VALUE", value_parser = assignment)]
-    pub env: Vec<(String, String)>,
-    /// A header for a remote server (repeatable)
-    #[arg(long, value_name = "NAME: VALUE", value_parser = header)]
-    pub header: Vec<(String, String)>,
     /// The server's URL, or its command and arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "URL | COMMAND")]
     pub target: Vec<String>,
@@ -393,6 +459,16 @@ pub enum TraceFormat {
     Markdown,
     Html,
     Jsonl,
+}
+
+fn command_line(text: &str) -> anyhow::Result<CommandLine> {
+    let words = crate::words::split(text)?;
+    anyhow::ensure!(!words.is_empty(), "expected a program and its arguments");
+    Ok(CommandLine(words))
+}
+
+fn existing_path(text: &str) -> std::io::Result<PathBuf> {
+    std::fs::metadata(text).map(|_| text.into())
 }
 
 fn positive(text: &str) -> Result<usize, &'static str> {

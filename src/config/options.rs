@@ -19,6 +19,9 @@ pub struct Options {
     pub server_files: Vec<PathBuf>,
     /// The names that `--server` gave. With none, all servers start.
     pub only_servers: Vec<String>,
+    pub entry: EntryOptions,
+    /// The paths of `--watch`.
+    pub watched: Vec<PathBuf>,
     pub mode: Mode,
     /// What the answer has to fit, from `ask --schema`.
     pub answer_schema: Option<serde_json::Value>,
@@ -44,6 +47,8 @@ pub enum Mode {
 #[derive(Clone, Debug, Default)]
 pub struct ModelOptions {
     pub name: Option<String>,
+    /// Each `--model`, for `test` to compare. Other commands use the last.
+    pub compared: Vec<String>,
     pub base_url: Option<Url>,
     pub api: Option<Api>,
     pub tuning: Tuning,
@@ -78,8 +83,32 @@ impl Default for Tuning {
 pub enum ServerSource {
     #[default]
     ConfigFile,
-    /// Those of `--connect`. With `--no-servers` there are none.
-    Urls(Vec<Url>),
+    /// Those of `--stdio` and `--connect`. With `--no-servers` there are none.
+    Given {
+        commands: Vec<CommandLine>,
+        urls: Vec<Url>,
+    },
+}
+
+/// A program and its arguments. It is never empty.
+#[derive(Clone, Debug)]
+pub struct CommandLine(pub Vec<String>);
+
+/// What goes into the entry of a server that is given on the command line.
+#[derive(Clone, Debug, Default)]
+pub struct EntryOptions {
+    pub env: Vec<(String, String)>,
+    pub headers: Vec<(String, String)>,
+    /// This applies to the servers of a config too.
+    pub protocol: Protocol,
+}
+
+/// The value of `--protocol`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+pub enum Protocol {
+    #[default]
+    Auto,
+    Legacy,
 }
 
 /// The approvals and the denials that were given in advance.

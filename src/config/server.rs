@@ -10,12 +10,12 @@ use url::Url;
 use super::definition::{Definition, OAuth};
 use super::expand::Expander;
 use super::launch::{Launch, Program, Remote, StartFolder};
-use super::options::ServerSource;
+use super::options::{CommandLine, Protocol, ServerSource};
 use super::secrets::is_secret_name;
 use super::server_file::{self, Entry};
 use super::trust::Consent;
 use super::{Config, Origin, shipped};
-use crate::text::{digest, suggestion};
+use crate::text::{digest, legal_name, suggestion};
 
 /// A server as the user has configured it.
 #[derive(Clone, Debug, PartialEq)]
@@ -26,6 +26,8 @@ pub struct ServerSpec {
     pub launch: Result<Launch, String>,
     /// Changes when the entry would run or reach something else. Approvals are bound to it.
     pub identity: String,
+    /// What `hobnob login` takes for it: its name in the config, or else its URL.
+    pub login_name: String,
     /// What the user has to accept first.
     pub consents: Vec<Consent>,
 }
@@ -33,17 +35,14 @@ pub struct ServerSpec {
 impl ServerSpec {
     /// A server that is given by its URL alone, and named after its host.
     pub fn at(url: Url, oauth: OAuth) -> Self {
-        let port = url
-            .port()
-            .map(|port| format!("-{port}"))
-            .unwrap_or_default();
         Self {
-            name: format!("{}{port}", url.host_str().unwrap_or("remote")),
+            name: name_of_url(&url),
             definition: Definition {
                 url: Some(crate::http::display(&url)),
                 ..Definition::default()
             },
             identity: digest(url.as_str()),
+            login_name: url.to_string(),
             launch: Ok(Launch::Remote(Remote {
                 url,
                 kind: None,
@@ -106,6 +105,40 @@ impl ServerSpec {
     }
 }
 
+fn name_of_url(url: &Url) -> String {
+    let port = url
+        .port()
+        .map(|port| format!("-{port}"))
+        .unwrap_or_default();
+    format!("{}{port}", url.host_str().unwrap_or("remote"))
+}
+
+/// The script or the package, which says more than `python3` or `npx` does.
+fn name_of_command(CommandLine(words): &CommandLine) -> String {
+    const LAUNCHERS: [&str; 14] = [
+        "python", "node", "npx", "uv", "uvx", "run", "deno", "bun", "bunx", "cargo", "go",
+        "docker", "hobnob", "serve",
+    ];
+    let stem = |word: &String| {
+        Path::new(word)
+            .file_stem()
+            .map(|stem| legal_name(&stem.to_string_lossy()))
+    };
+    let is_script = |word: &&String| {
+        [".py", ".js", ".mjs", ".ts"]
+            .iter()
+            .any(|ending| word.ends_with(ending))
+    };
+    let is_telling = |stem: &String| {
+        !stem.starts_with(['-', '_'])
+            && !LAUNCHERS.contains(&stem.trim_end_matches(char::is_numeric))
+    };
+    let script = words.iter().find(is_script).and_then(stem);
+    script
+        .or_else(|| words.iter().filter_map(stem).find(is_telling))
+        .unwrap_or_else(|| "server".into())
+}
+
 fn names(patterns: &[String], tool: &str) -> bool {
     let is_glob_for_it = |pattern: &str| {
         globset::Glob::new(pattern).is_ok_and(|glob| glob.compile_matcher().is_match(tool))
@@ -133,8 +166,13 @@ impl Config {
     pub fn servers(&self) -> Result<Vec<ServerSpec>> {
         let mut specs = match &self.options.servers {
             ServerSource::ConfigFile => self.configured_servers()?,
-            ServerSource::Urls(urls) => self.connected_servers(urls),
+            ServerSource::Given { commands, urls } => self.given_servers(commands, urls)?,
         };
+        if self.options.entry.protocol == Protocol::Legacy {
+            for spec in &mut specs {
+                spec.definition.protocol = Some("legacy".into());
+            }
+        }
         let chosen = &self.options.only_servers;
         for name in chosen {
             let hint = suggestion(name, specs.iter().map(|spec| &spec.name));
@@ -213,18 +251,56 @@ impl Config {
         }
     }
 
-    fn connected_servers(&self, urls: &[Url]) -> Vec<ServerSpec> {
+    /// The servers of `--stdio` and `--connect`.
+    fn given_servers(&self, commands: &[CommandLine], urls: &[Url]) -> Result<Vec<ServerSpec>> {
+        let extras = &self.options.entry;
+        let local = commands.iter().map(|line| {
+            let (program, args) = line.0.split_first().expect("a command line is never empty");
+            let env = extras.env.iter().cloned().collect();
+            (
+                name_of_command(line),
+                Definition {
+                    command: Some(program.clone()),
+                    args: args.into(),
+                    env,
+                    ..Definition::default()
+                },
+            )
+        });
+        let remote = urls.iter().map(|url| {
+            let headers = extras.headers.iter().cloned().collect();
+            (
+                name_of_url(url),
+                Definition {
+                    url: Some(url.to_string()),
+                    headers,
+                    ..Definition::default()
+                },
+            )
+        });
         let mut specs: Vec<ServerSpec> = Vec::new();
-        for url in urls {
-            let mut spec = ServerSpec::at(url.clone(), OAuth::default());
-            if specs.iter().any(|other| other.name == spec.name) {
-                spec.name = format!("{}-{}", spec.name, specs.len() + 1);
+        for (mut name, definition) in local.chain(remote) {
+            if specs.iter().any(|other| other.name == name) {
+                name = format!("{name}-{}", specs.len() + 1);
             }
-            self.secrets
-                .consider_url(&format!("{}/url", spec.name), url);
+            let url = definition.url.clone();
+            let entry = Entry {
+                name,
+                place: "the command line".into(),
+                root: &[],
+                definition: Ok(definition),
+            };
+            let mut spec = self.resolve(
+                entry,
+                Author::Named {
+                    beside_dotenv: false,
+                },
+                &self.folders.working,
+            )?;
+            spec.login_name = url.unwrap_or(spec.login_name);
             specs.push(spec);
         }
-        specs
+        Ok(specs)
     }
 
     /// `file_folder` is that of the entry's file.
@@ -236,6 +312,7 @@ impl Config {
             ..
         } = entry;
         let mut spec = ServerSpec {
+            login_name: name.clone(),
             name,
             launch: Err(definition.clone().err().unwrap_or_default()),
             definition: Definition::default(),

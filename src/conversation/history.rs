@@ -121,6 +121,7 @@ impl History {
                     shown: message.clone(),
                 });
             }
+            Record::Call(Call { by_user: true, .. }) => {}
             Record::Call(call) => self.note_sent(call),
             Record::Found { tools } => {
                 self.found_tools.retain(|name| !tools.contains(name));

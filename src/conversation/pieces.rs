@@ -32,6 +32,15 @@ pub enum Pieces {
     Array(Vec<(usize, usize)>),
 }
 
+impl Field {
+    fn ranges(&self) -> Vec<(usize, usize)> {
+        match &self.pieces {
+            Pieces::One(number) => vec![(*number, number.saturating_add(1))],
+            Pieces::Array(ranges) => ranges.clone(),
+        }
+    }
+}
+
 /// Numbers the pieces of one conversation's requests.
 #[derive(Default)]
 pub struct Packer(HashMap<String, Numbering>);
@@ -139,14 +148,64 @@ impl<'a> Unpacker<'a> {
         }
     }
 
-    /// A piece that was on a damaged line is left out.
+    /// The pieces of a field that have these numbers. One that was on a damaged line is left out.
+    fn range(&self, name: &'a str, start: usize, end: usize) -> impl Iterator<Item = &RawJson> {
+        self.0
+            .range((name, start)..(name, end.max(start)))
+            .map(|(_, piece)| *piece)
+    }
+
+    pub fn is_larger_than(&self, packed: &'a Packed, max_bytes: usize) -> bool {
+        let pieces = packed.0.iter().flat_map(|field| {
+            field
+                .ranges()
+                .into_iter()
+                .flat_map(|(start, end)| self.range(&field.name, start, end))
+        });
+        let mut bytes = 0;
+        pieces.into_iter().any(|piece| {
+            bytes += piece.text().len();
+            bytes > max_bytes
+        })
+    }
+
+    /// The request with only what is new in it. Words stand for what an earlier request had.
+    pub fn unpack_new(&self, packed: &'a Packed) -> Value {
+        /// A shorter value takes less room than the words for it.
+        const SHORT: usize = 200;
+        let field = |field: &'a Field| {
+            let first_new = field.new.as_ref().map_or(usize::MAX, |(first, _)| *first);
+            let mut items = Vec::new();
+            for (start, end) in field.ranges() {
+                let old_end = end.min(first_new).max(start);
+                let mut old = self.range(&field.name, start, old_end);
+                match (old_end - start, old.next()) {
+                    (1, Some(piece)) if piece.text().len() <= SHORT => items.push(piece.to_value()),
+                    (0, _) => {}
+                    (number, _) => items.push(
+                        format!(
+                            "[{} as in earlier requests; --full or --turn shows all]",
+                            crate::text::count(number, "item")
+                        )
+                        .into(),
+                    ),
+                }
+                items.extend(self.range(&field.name, old_end, end).map(RawJson::to_value));
+            }
+            let value = if matches!(field.pieces, Pieces::One(_)) {
+                items.pop().unwrap_or_default()
+            } else {
+                items.into()
+            };
+            (field.name.clone(), value)
+        };
+        packed.0.iter().map(field).collect()
+    }
+
+    /// The request as it was sent.
     pub fn unpack(&self, packed: &'a Packed) -> Value {
         let field = |Field { name, pieces, .. }: &'a Field| {
-            let range = |start, end: usize| {
-                self.0
-                    .range((&**name, start)..(&**name, end.max(start)))
-                    .map(|(_, piece)| piece.to_value())
-            };
+            let range = |start, end| self.range(name, start, end).map(RawJson::to_value);
             let value = match pieces {
                 Pieces::One(number) => range(*number, number.saturating_add(1))
                     .next()

@@ -84,6 +84,9 @@ pub enum Record {
         id: String,
         result: RawJson,
         error: Option<String>,
+        /// What the user answered to the server's forms on the way.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        forms: Vec<Value>,
     },
     End {
         error: Option<String>,
@@ -115,10 +118,46 @@ pub struct Call {
     pub name: String,
     /// None for the host's own tools.
     pub server: Option<String>,
-    /// The server's name for it. None for `read_resource`.
+    /// The server's name for it. None for a resource and for a prompt.
     pub tool: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub prompt: Option<String>,
+    /// Whether the user made it, with `/call`, an `@` or a prompt. No message of the model answers to it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub by_user: bool,
     pub arguments: Value,
     pub read_only: bool,
+}
+
+impl Call {
+    /// A read that the user asked for by a mention, or a prompt that they ran, with the server's answer.
+    pub fn by_user(
+        server: &str,
+        prompt: Option<&str>,
+        arguments: Value,
+        result: &RawJson,
+    ) -> [Record; 2] {
+        let id = format!("user_{}", &crate::text::random_token()[..12]);
+        let call = Self {
+            id: id.clone(),
+            name: prompt.map_or("read_resource".into(), |name| format!("/{name}")),
+            server: Some(server.into()),
+            tool: None,
+            prompt: prompt.map(String::from),
+            by_user: true,
+            arguments,
+            read_only: true,
+        };
+        [
+            Record::Call(call),
+            Record::Result {
+                id,
+                result: result.clone(),
+                error: None,
+                forms: Vec::new(),
+            },
+        ]
+    }
 }
 
 /// Where data that may be private came from.
@@ -193,6 +232,8 @@ impl Line {
             #[serde(borrow)]
             result: &'a RawValue,
             error: Option<String>,
+            #[serde(default)]
+            forms: Vec<Value>,
             at: i64,
         }
         if !line.starts_with(r#"{"type":"result","#) {
@@ -202,6 +243,7 @@ impl Line {
             id,
             result,
             error,
+            forms,
             at,
         } = serde_json::from_str(line)?;
         Ok(Self {
@@ -209,6 +251,7 @@ impl Line {
                 id,
                 result: RawJson::from_raw(result),
                 error,
+                forms,
             },
             at,
         })
@@ -302,7 +345,7 @@ mod tests {
             let lines = [
                 header,
                 Line::now(Record::Message { message: Message::from_text(Role::User, &text).into() }),
-                Line::now(Record::Result { id: "i".into(), result: RawJson::new(&json!([text])), error: None }),
+                Line::now(Record::Result { id: "i".into(), forms: Vec::new(), result: RawJson::new(&json!([text])), error: None }),
             ];
             let stored: String = lines.iter().map(|line| line.to_stored(&secrets) + "\n").collect();
             prop_assert!(!stored.contains(&secret[..5]));

@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::environment::Environment;
 use super::models::ModelChooser;
 use super::servers::Servers;
+use super::trial::Trial;
 use super::{keys, saved};
 use crate::agent::input::{Input, InputReader};
 use crate::agent::{Agent, Breakdown, Inbox};
@@ -25,6 +26,7 @@ use crate::foreign::one_line;
 use crate::llm::{self, Model};
 use crate::mcp::Server;
 use crate::mcp::content::FileStore;
+use crate::message::ToolCall;
 use crate::text::{count, shorten};
 
 const MAX_IMPORTED_HISTORY: usize = 64 * MIB;
@@ -83,6 +85,11 @@ impl Host {
 
     pub fn servers_mut(&mut self) -> &mut Servers {
         &mut self.servers
+    }
+
+    /// For a call of the user's own, which is recorded in the conversation and not shown to the model.
+    pub fn servers_and_conversation(&mut self) -> (&mut Servers, &mut Conversation) {
+        (&mut self.servers, self.agent.conversation_mut())
     }
 
     /// The model, if one has been chosen.
@@ -168,7 +175,7 @@ impl Host {
     }
 
     pub fn set_title(&mut self, title: &str) -> Result<()> {
-        self.agent.set_title(title)
+        self.agent.conversation_mut().set_title(title)
     }
 
     /// Goes back to the model of a conversation that has just been resumed, where that can still be done.
@@ -260,6 +267,32 @@ impl Host {
         }
         let model = ModelChooser(&self.environment).first().await?;
         Ok(self.model.insert(model).clone())
+    }
+
+    /// Uses the model that `--model` would choose for this name.
+    pub async fn use_model(&mut self, name: &str) -> Result<()> {
+        if self
+            .model
+            .as_ref()
+            .is_none_or(|model| model.label() != name)
+        {
+            self.model = Some(
+                ModelChooser(&self.environment)
+                    .named(ModelName::parse(name))
+                    .await?,
+            );
+        }
+        Ok(())
+    }
+
+    /// Puts a question in a conversation of its own, to see what the model calls.
+    pub async fn trial(
+        &mut self,
+        question: &str,
+        stop_at: &dyn Fn(&ToolCall) -> bool,
+    ) -> Result<Trial> {
+        let model = self.require_model().await?;
+        Ok(Trial::run(question, stop_at, &model, &self.servers).await)
     }
 
     /// Goes on with another model.

@@ -10,10 +10,15 @@ mod environment;
 mod first_run;
 mod keys;
 mod models;
+mod output;
 mod saved;
 mod servers;
+mod trial;
+mod watch;
 
 pub use chat::{Host, UserRequest};
 pub use environment::Environment;
 pub use first_run::NoModel;
+pub use output::OutputWatch;
 pub use servers::Servers;
+pub use watch::Snapshot;

@@ -53,9 +53,10 @@ fn label(saved: &Saved) -> String {
         .rsplit(['/', '\\'])
         .next()
         .unwrap_or_default();
+    let kind = if beginning.is_scripted { "(ask) " } else { "" };
     let title = saved.title().unwrap_or(beginning.question);
     format!(
-        "{} {folder}/ {}",
+        "{} {folder}/ {kind}{}",
         saved.time().strftime("%F %H:%M"),
         shorten(&title, 200)
     )

@@ -9,6 +9,8 @@ use serde_json::{Map, Value};
 use tokio::time::sleep;
 
 use super::environment::{Environment, untrusted};
+use super::output::OutputWatch;
+use super::watch::Snapshot;
 use crate::agent::Setup;
 use crate::config::Config;
 use crate::config::options::Saving;
@@ -16,6 +18,7 @@ use crate::config::pattern::{Pattern, ToolNames};
 use crate::config::server::ServerSpec;
 use crate::config::trust::Consent;
 use crate::conversation::Conversation;
+use crate::error::Misuse;
 use crate::event::{Question, Reporter};
 use crate::mcp::catalog::{Catalog, CatalogTool};
 use crate::mcp::content::FileStore;
@@ -36,6 +39,8 @@ pub struct Servers {
     skipped: Vec<Arc<Server>>,
     has_checked_patterns: bool,
     owes_tool_count: bool,
+    /// The watched files as the running servers saw them.
+    code: Snapshot,
 }
 
 impl Servers {
@@ -49,6 +54,7 @@ impl Servers {
             builtin::NAMES,
         );
         Self {
+            code: Snapshot::of(&environment.config().options.watched),
             environment,
             hub,
             skipped: Vec::new(),
@@ -75,6 +81,7 @@ impl Servers {
             config,
             hub: &self.hub,
             reporter: self.reporter(),
+            stop_at: None,
         }
     }
 
@@ -151,6 +158,7 @@ impl Servers {
     /// Waits until each server is ready or has failed. A user may skip the wait, and a server that was
     /// skipped joins in when it is ready.
     pub async fn settle(&mut self) {
+        self.restart_if_code_changed();
         self.skipped.retain(|server| is_starting(server));
         let mut awaited = self.hub.servers();
         awaited.iter().for_each(|server| server.retry_stale_lists());
@@ -167,6 +175,43 @@ impl Servers {
             _ = join_all(awaited.iter().map(|server| server.started())) => {}
             Some(()) = skip => self.skipped.extend(awaited.iter().cloned()),
             () = narrate_wait(&awaited, reporter) => {}
+        }
+    }
+
+    fn restart_if_code_changed(&mut self) {
+        let code = Snapshot::of(&self.config().options.watched);
+        if std::mem::replace(&mut self.code, code) == self.code {
+            return;
+        }
+        for server in self.hub.servers() {
+            if server.spec.is_stdio() && !matches!(server.state(), State::Off) {
+                self.reporter().notice(format!(
+                    "Restarting {}, because a watched file has changed.",
+                    server.name()
+                ));
+                server.restart();
+            }
+        }
+    }
+
+    /// Begins to follow what the servers print.
+    pub fn watch_output(&self) -> OutputWatch {
+        OutputWatch::begin(self.hub.servers())
+    }
+
+    /// The server for a request that names none.
+    pub fn only_server(&self) -> Result<Arc<Server>> {
+        let mut on = self.hub.servers();
+        on.retain(|server| {
+            !matches!(server.state(), State::Off)
+                && !self.config().options.policy.denies_server(server.name())
+        });
+        match &on[..] {
+            [only] => Ok(only.clone()),
+            _ => Err(Misuse::error(format!(
+                "there are {}. Choose one with --server NAME.",
+                count(on.len(), "server")
+            ))),
         }
     }
 
@@ -296,15 +341,8 @@ impl Servers {
         gate.permission(&tool.name, &Effect::CallsTool(tool.clone()), &conversation)
     }
 
-    /// Makes a call that the user has typed.
-    pub async fn call(&self, name: &str, arguments: Map<String, Value>) -> Outcome {
-        let mut conversation = Conversation::unlogged(&self.config(), self.reporter());
-        self.execute(Caller::User, name, arguments, &mut conversation)
-            .await
-    }
-
     /// Reads a resource for the user, from the one server that `--server` names, or from the one that has it.
-    pub async fn read(&self, uri: &str) -> Outcome {
+    pub async fn read(&self, uri: &str, conversation: &mut Conversation) -> Outcome {
         let server = match &self.config().options.only_servers[..] {
             [only] => Some(("server".to_owned(), only.as_str().into())),
             _ => None,
@@ -313,7 +351,13 @@ impl Servers {
             .into_iter()
             .chain(server)
             .collect();
-        self.call(builtin::READ_RESOURCE, arguments).await
+        self.execute(
+            Caller::User,
+            builtin::READ_RESOURCE,
+            arguments,
+            conversation,
+        )
+        .await
     }
 
     /// Makes one call through the executor.

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
-use super::diagnostic::Diagnostic;
 use super::failure::Failure;
 use super::offer::{Offer, Prompt, Resource, ToolDefinition};
 use super::results::{Capability, ToolResult};
@@ -53,18 +52,10 @@ impl CatalogTool {
         call_id: Option<&str>,
     ) -> Result<ToolResult, Failure> {
         let params = json!({"name": self.definition.name, "arguments": arguments});
-        let result = ToolResult(self.server.request("tools/call", &params, call_id).await?);
-        if self.definition.json.get("outputSchema").is_some()
-            && !result.is_error()
-            && let Some(structured) = result.structured().and_then(crate::json::parse_if_small)
-            && let Err(fault) = self.definition.check_output(&structured)
-        {
-            self.server.wire.note(Diagnostic::OutputMismatch {
-                tool: self.name.clone(),
-                fault,
-            });
-        }
-        Ok(result)
+        self.server
+            .request("tools/call", &params, call_id)
+            .await
+            .map(ToolResult)
     }
 }
 

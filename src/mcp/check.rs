@@ -59,6 +59,18 @@ impl Checker {
     }
 }
 
+/// Where and why a schema is not valid, as words to follow its name. One that is too large to compile passes.
+pub fn schema_fault(schema: &Value) -> Option<String> {
+    let error = (links(schema) <= MAX_LINKS)
+        .then(|| jsonschema::validator_for(schema))?
+        .err()?;
+    Some(format!(
+        "{}: {}",
+        error.instance_path(),
+        shorten(&error.to_string(), 300)
+    ))
+}
+
 /// Checks a value that the user typed, formats included.
 pub fn check_value(schema: &Value, value: &Value) -> Result<(), String> {
     Checker::default()

@@ -17,10 +17,12 @@ pub enum Diagnostic {
     ListFailed { method: &'static str, cause: String },
     #[error("{method} does not end, so only its first {items} items are used.")]
     EndlessList { method: &'static str, items: usize },
+    #[error("{method} gives a cursor that leads to the same page again.")]
+    StuckCursor { method: &'static str },
     #[error("its changed lists could not be read, so the old ones stay in use for this turn: {0}")]
     RefreshFailed(String),
-    #[error("the result of {tool} does not match its outputSchema: {fault}")]
-    OutputMismatch { tool: String, fault: String },
+    #[error("the result of {tool} is malformed: {fault}")]
+    MalformedResult { tool: String, fault: String },
 }
 
 /// Why a listed tool cannot be offered.
@@ -39,6 +41,19 @@ pub enum ToolFault {
     Duplicate(String),
     #[error("the tool {} has an invalid x-mcp-header", shorten(.0, 100))]
     InvalidHeader(String),
+}
+
+impl ToolFault {
+    /// The tool's name, if it has one.
+    pub fn tool(&self) -> Option<&str> {
+        match self {
+            Self::NoName => None,
+            Self::NoSchema(name)
+            | Self::TooDeep { name, .. }
+            | Self::Duplicate(name)
+            | Self::InvalidHeader(name) => Some(name),
+        }
+    }
 }
 
 /// Why we closed a connection.

@@ -46,6 +46,15 @@ impl ClientHandler for Handler {
 
 /// Takes the parameters of `elicitation/create`, and returns its result.
 pub async fn elicit(wire: &Wire, request: &Value) -> Value {
+    let answer = match wire.forms.next_prepared() {
+        Some(prepared) => prepared,
+        None => ask_user(wire, request).await,
+    };
+    wire.forms.note_given(&answer);
+    answer
+}
+
+async fn ask_user(wire: &Wire, request: &Value) -> Value {
     let (server, message, reporter) = (
         wire.server.clone(),
         request["message"].text().to_owned(),

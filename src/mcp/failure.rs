@@ -45,6 +45,26 @@ pub struct HttpStatus {
 #[error("it asks for a login")]
 pub struct Challenge(pub String);
 
+impl HttpStatus {
+    pub fn new(status: reqwest::StatusCode, body: &str) -> Self {
+        Self {
+            status,
+            body: shorten(body.trim(), 1_000).into(),
+        }
+    }
+
+    /// A body that is large or slow in coming is left out.
+    pub async fn read(response: reqwest::Response) -> Self {
+        let status = response.status();
+        let reading = tokio::time::timeout(
+            std::time::Duration::from_secs(2),
+            crate::http::read_body(response, 1 << 16),
+        );
+        let body = reading.await.ok().and_then(Result::ok).unwrap_or_default();
+        Self::new(status, &String::from_utf8_lossy(&body))
+    }
+}
+
 impl RpcError {
     pub const METHOD_NOT_FOUND: i64 = -32601;
     pub const URL_ELICITATION_REQUIRED: i64 = -32042;

@@ -65,6 +65,7 @@ pub async fn read_offer(
     Ok(Offer {
         version: READINGS.fetch_add(1, Relaxed),
         info: session.info.clone(),
+        startup: std::time::Duration::ZERO,
         tools: tools?,
         resources: resources
             .iter()
@@ -172,15 +173,24 @@ async fn read_pages(session: &Session, list: List) -> Result<Listed, Failure> {
         let (items, cursor) = split_page(&reply.result, list);
         let is_empty = items.is_empty();
         let before = listed.items.len();
-        listed
-            .items
-            .extend(items.into_iter().filter(|item| seen.insert(item.hash())));
+        // Only what an earlier page had is dropped here. Twins on one page are the server's own fault.
+        listed.items.extend(
+            items
+                .into_iter()
+                .filter(|item| !seen.contains(&item.hash())),
+        );
+        seen.extend(listed.items[before..].iter().map(RawJson::hash));
 
         let only_repeats = !is_empty && listed.items.len() == before;
-        let Some(cursor) = cursor.filter(|cursor| !only_repeats && cursors.insert(cursor.clone()))
-        else {
+        let Some(cursor) = cursor else {
             return Ok(listed);
         };
+        if only_repeats || !cursors.insert(cursor.clone()) {
+            session.wire().note(Diagnostic::StuckCursor {
+                method: list.method,
+            });
+            return Ok(listed);
+        }
         if cursors.len() >= MAX_PAGES || listed.items.len() >= MAX_ITEMS {
             session.wire().note(Diagnostic::EndlessList {
                 method: list.method,

@@ -7,7 +7,8 @@ use serde_json::Value;
 
 use super::check::{Checker, depth};
 use super::diagnostic::ToolFault;
-use super::results::ServerInfo;
+use super::results::{ServerInfo, ToolResult};
+use crate::json::parse_if_small;
 use crate::text::Lenient;
 
 pub const MAX_SCHEMA_DEPTH: usize = 64;
@@ -17,6 +18,8 @@ pub struct Offer {
     /// Each reading of the lists has a number of its own. Zero means that there has been none.
     pub version: u64,
     pub info: ServerInfo,
+    /// How long the start and the first reading took. Zero for a later reading.
+    pub startup: std::time::Duration,
     pub tools: Vec<Arc<ToolDefinition>>,
     /// Templates too.
     pub resources: Vec<Resource>,
@@ -114,11 +117,25 @@ impl ToolDefinition {
             .unwrap_or(Ok(()))
     }
 
-    pub fn check_output(&self, structured: &Value) -> Result<(), String> {
-        let schema = self.json.get("outputSchema");
-        schema
-            .and_then(|schema| self.output_checker.check(schema, structured))
-            .unwrap_or(Ok(()))
+    /// How a result breaks the specification, or what this tool's `outputSchema` promises.
+    pub fn fault_in(&self, result: &ToolResult) -> Option<String> {
+        let against_schema = || {
+            let schema = self
+                .json
+                .get("outputSchema")
+                .filter(|schema| schema.is_object() && !result.is_error())?;
+            let Some(structured) = result.structured() else {
+                return Some("it has no structuredContent, which its outputSchema promises".into());
+            };
+            let fault = self
+                .output_checker
+                .check(schema, &parse_if_small(structured)?)?
+                .err()?;
+            Some(format!(
+                "its structuredContent does not match its outputSchema: {fault}"
+            ))
+        };
+        result.fault().or_else(against_schema)
     }
 }
 

@@ -129,14 +129,13 @@ impl Dialer {
             .get(WWW_AUTHENTICATE)
             .and_then(|value| value.to_str().ok());
         match (response.status().as_u16(), challenge) {
-            (401, _) | (403, Some(_)) => Err(Failure::Unauthorized(Challenge(
-                challenge.unwrap_or_default().into(),
-            ))),
+            (401, _) | (403, Some(_)) => {
+                let challenge = Challenge(challenge.unwrap_or_default().into());
+                self.client.tap.note_refusal(response).await;
+                Err(Failure::Unauthorized(challenge))
+            }
             (200..300, _) => Ok(response),
-            _ => Err(Failure::Status(HttpStatus {
-                status: response.status(),
-                body: String::new(),
-            })),
+            _ => Err(Failure::Status(HttpStatus::read(response).await)),
         }
     }
 }

@@ -52,7 +52,47 @@ fn items(array: Option<&RawValue>) -> impl Iterator<Item = Value> {
         .map(|item| serde_json::from_str(item.get()).unwrap_or_default())
 }
 
+/// The first fault of the array that a result must have under `key`.
+fn fault_in_list(
+    array: Option<&RawValue>,
+    key: &str,
+    fault_in_item: fn(&Value) -> Option<String>,
+) -> Option<String> {
+    if !array.is_some_and(|array| array.get().starts_with('[')) {
+        return Some(format!("its \"{key}\" has to be an array"));
+    }
+    let mut numbered = items(array).enumerate();
+    numbered.find_map(|(index, item)| Some(format!("{key}[{index}] {}", fault_in_item(&item)?)))
+}
+
+fn fault_in_block(block: &Value) -> Option<String> {
+    let needed: &[&str] = match block["type"].text() {
+        "text" => &["text"],
+        "image" | "audio" => &["data", "mimeType"],
+        "resource_link" => &["uri", "name"],
+        "resource" => return fault_in_contents(&block["resource"]),
+        _ => return Some("has no \"type\" that MCP knows".into()),
+    };
+    let missing = needed.iter().find(|key| !block[key].is_string())?;
+    Some(format!("has no string \"{missing}\""))
+}
+
+fn fault_in_contents(contents: &Value) -> Option<String> {
+    let is_sound = contents["uri"].is_string()
+        && (contents["text"].is_string() || contents["blob"].is_string());
+    (!is_sound).then(|| "needs a string \"uri\", and \"text\" or \"blob\"".into())
+}
+
 impl ToolResult {
+    /// How it breaks the specification, if it does.
+    pub fn fault(&self) -> Option<String> {
+        let fields = Fields::of(&self.0);
+        if !matches!(fields.is_error, Value::Null | Value::Bool(_)) {
+            return Some("its \"isError\" has to be true or false".into());
+        }
+        fault_in_list(fields.content, "content", fault_in_block)
+    }
+
     pub fn is_error(&self) -> bool {
         Fields::of(&self.0).is_error == true
     }
@@ -75,12 +115,29 @@ impl ToolResult {
 }
 
 impl ResourceResult {
+    /// How it breaks the specification, if it does.
+    pub fn fault(&self) -> Option<String> {
+        fault_in_list(Fields::of(&self.0).contents, "contents", fault_in_contents)
+    }
+
     pub fn contents(&self) -> impl Iterator<Item = Value> {
         items(Fields::of(&self.0).contents)
     }
 }
 
 impl PromptResult {
+    /// How it breaks the specification, if it does.
+    pub fn fault(&self) -> Option<String> {
+        fault_in_list(
+            Fields::of(&self.0).messages,
+            "messages",
+            |message| match message["role"].text() {
+                "user" | "assistant" => fault_in_block(&message["content"]),
+                _ => Some("has a role other than user and assistant".into()),
+            },
+        )
+    }
+
     pub fn messages(&self) -> impl Iterator<Item = Value> {
         items(Fields::of(&self.0).messages)
     }
@@ -91,7 +148,9 @@ impl PromptResult {
 pub struct ServerInfo {
     pub revision: String,
     pub instructions: String,
-    capabilities: Value,
+    pub capabilities: Value,
+    /// Its name and version.
+    pub implementation: Value,
 }
 
 /// A part of MCP that a server may have.
@@ -115,11 +174,17 @@ impl Capability {
 }
 
 impl ServerInfo {
-    pub(super) fn new(revision: &Value, capabilities: Value, instructions: Option<&str>) -> Self {
+    pub(super) fn new(
+        revision: &Value,
+        capabilities: Value,
+        implementation: Value,
+        instructions: Option<&str>,
+    ) -> Self {
         Self {
             revision: revision.text().into(),
             instructions: instructions.unwrap_or_default().trim().into(),
             capabilities,
+            implementation,
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, bail};
 use reqwest::StatusCode;
@@ -22,6 +22,7 @@ use super::{connect, oauth, stdio};
 use crate::config::launch::{Launch, Program, Remote, StartFolder};
 use crate::config::server::ServerSpec;
 use crate::json::RawJson;
+use crate::sync::Locked;
 
 /// Restarts in a row with no answered request between them.
 const MAX_RESTARTS: usize = 3;
@@ -168,10 +169,17 @@ impl Server {
             };
         let limit = self.spec.startup_timeout().unwrap_or(default);
         // Connecting and logging in are boxed, or every request's future would have room for them.
+        let began = Instant::now();
         let opening = async {
             let session = Box::pin(connect::connect(&self.spec, &self.shared, &self.wire)).await?;
             match read_offer(&session, |tool| self.spec.offers(tool)).await {
-                Ok(offer) => Ok((Arc::new(session), offer)),
+                Ok(offer) => Ok((
+                    Arc::new(session),
+                    Offer {
+                        startup: began.elapsed(),
+                        ..offer
+                    },
+                )),
                 Err(Failure::Unauthorized(challenge)) => Err(challenge.into()),
                 Err(failure) => Err(anyhow!("tools/list failed: {failure}")),
             }
@@ -425,10 +433,23 @@ impl Server {
     }
 
     fn login_remedy(&self) -> String {
-        match self.oauth_remote() {
-            Ok(_) => format!("it asks for a login. Run `hobnob login {}`.", self.name()),
-            Err(_) => "it refused the Authorization header (401 or 403). Check the token.".into(),
-        }
+        let name = &self.spec.login_name;
+        let is_plain = name
+            .chars()
+            .all(|c| c.is_alphanumeric() || "-_.:/".contains(c));
+        let argument = if is_plain {
+            name.clone()
+        } else {
+            format!("'{}'", name.replace('\'', r"'\''"))
+        };
+        let remedy = match self.oauth_remote() {
+            Ok(_) => format!("it asks for a login. Run `hobnob login {argument}`."),
+            Err(_) => "it refused the Authorization header. Check the token.".into(),
+        };
+        let refusal = self.wire.refusal.locked().clone();
+        refusal.map_or(remedy.clone(), |refusal| {
+            format!("{remedy}\nIn full, {refusal}")
+        })
     }
 
     async fn offer_login(&self, challenge: &Challenge) -> bool {

@@ -50,6 +50,7 @@ impl Session {
                 ServerInfo::new(
                     &json!(info.protocol_version),
                     json!(info.capabilities),
+                    json!(info.server_info),
                     info.instructions.as_deref(),
                 )
             });

@@ -20,6 +20,7 @@ use sse_stream::Sse;
 
 use super::failure::{Failure, HttpStatus};
 use super::tap::{Carrier, Tap};
+use super::wire::Direction;
 use crate::sse::{self, MAX_EVENT};
 
 const SESSION_HEADER: &str = "mcp-session-id";
@@ -57,7 +58,10 @@ impl StreamableHttpClient for TappedClient {
             request = request.header(SESSION_HEADER, session.as_ref());
         }
         let response = request.send().await?;
-        check_authorization(&response)?;
+        if let Some(error) = authorization_error(&response) {
+            self.tap.note_refusal(response).await;
+            return Err(error);
+        }
         let status = response.status();
         if status == StatusCode::NOT_FOUND && session.is_some() {
             return Err(Error::SessionExpired);
@@ -146,7 +150,13 @@ impl TappedClient {
             None if status.is_success() => self.tap.receive_broken(&body, Some(asked)),
             frame => frame,
         };
-        let frame = frame.ok_or_else(|| failed(status, &body))?;
+        let Some(frame) = frame else {
+            self.tap.wire.log(
+                Direction::Received,
+                &format!("HTTP {status} {}", body.trim()),
+            );
+            return Err(failed(status, &body));
+        };
         Ok(StreamableHttpPostResponse::Json(
             serde_json::from_str(&frame)?,
             session,
@@ -168,24 +178,23 @@ impl TappedClient {
     }
 }
 
-fn check_authorization(response: &Response) -> Result<(), Error> {
+fn authorization_error(response: &Response) -> Option<Error> {
     let challenge = response
         .headers()
         .get(WWW_AUTHENTICATE)
         .map(|value| String::from_utf8_lossy(value.as_bytes()).into());
     match (response.status(), challenge) {
-        (StatusCode::UNAUTHORIZED, challenge) => Err(Error::AuthRequired(AuthRequiredError::new(
+        (StatusCode::UNAUTHORIZED, challenge) => Some(Error::AuthRequired(AuthRequiredError::new(
             challenge.unwrap_or_default(),
         ))),
-        (StatusCode::FORBIDDEN, Some(challenge)) => Err(Error::InsufficientScope(
+        (StatusCode::FORBIDDEN, Some(challenge)) => Some(Error::InsufficientScope(
             InsufficientScopeError::new(challenge, None),
         )),
-        _ => Ok(()),
+        _ => None,
     }
 }
 
 /// rmcp's error has no place for a status with its body, so they travel as the cause of an I/O error.
 fn failed(status: StatusCode, body: &str) -> Error {
-    let body = crate::text::shorten(body.trim(), 300).into();
-    std::io::Error::other(Failure::Status(HttpStatus { status, body })).into()
+    std::io::Error::other(Failure::Status(HttpStatus::new(status, body))).into()
 }

@@ -13,7 +13,7 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::diagnostic::Diagnostic;
-use super::failure::{Failure, RpcError};
+use super::failure::{Failure, HttpStatus, RpcError};
 use super::frame::{self, Frame};
 use super::wire::{Direction, Wire};
 use crate::json::RawJson;
@@ -135,6 +135,23 @@ impl Tap {
         Some(request.answer(Err(Failure::Lost(format!(
             "its reply is not {cause}: {start}"
         )))))
+    }
+
+    /// Keeps all that a response says which asks for a login. rmcp passes on only its header.
+    pub async fn note_refusal(&self, response: reqwest::Response) {
+        let challenge = response
+            .headers()
+            .get(reqwest::header::WWW_AUTHENTICATE)
+            .cloned();
+        let mut words = HttpStatus::read(response).await.to_string();
+        if let Some(challenge) = challenge {
+            words += &format!(
+                " (WWW-Authenticate: {})",
+                String::from_utf8_lossy(challenge.as_bytes())
+            );
+        }
+        self.wire.log(Direction::Received, &words);
+        *self.wire.refusal.locked() = Some(words);
     }
 
     /// The reply to a request of ours, once rmcp has reported its arrival. It also ends the wait for one.

@@ -14,6 +14,7 @@ use rmcp::transport::Transport;
 
 use super::diagnostic::{Diagnostic, HangUp};
 use super::tap::{Carrier, Tap};
+use super::wire::Direction;
 
 /// A server that sends requests and reads none of our answers would fill our memory with them.
 const MAX_UNSENT: usize = 10_000;
@@ -48,6 +49,9 @@ impl TextTransport {
         let found = found.or_else(|| Some((0, self.tap.receive_broken(line, None)?)));
         let stray = line[..found.as_ref().map_or(line.len(), |(at, _)| *at)].trim();
         if !stray.is_empty() {
+            self.tap
+                .wire
+                .log(Direction::Received, &format!("(not JSON-RPC) {stray}"));
             self.tap.wire.note(Diagnostic::StrayOutput(
                 crate::text::shorten(stray, 8_000).into(),
             ));

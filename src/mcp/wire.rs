@@ -4,11 +4,12 @@
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 
 use serde_json::Value;
 
 use super::diagnostic::{Diagnostic, HangUp};
+use super::forms::Forms;
 use crate::event::{Event, Reporter};
 use crate::sync::Locked;
 use crate::tail::Tail;
@@ -17,11 +18,17 @@ use crate::text::{Lenient, shorten};
 /// A server that has more faults than this has shown enough.
 const MAX_DIAGNOSTICS: usize = 1_000;
 
+/// All that has passed between us and one server.
 pub struct Wire {
     pub server: String,
     pub reporter: Reporter,
     pub stderr: Tail,
     pub frames: Tail,
+    /// What it has printed on stdout that is not JSON-RPC.
+    pub stray: Tail,
+    pub forms: Forms,
+    /// The latest HTTP response that asked for a login, in words.
+    pub refusal: Mutex<Option<String>>,
     pub lists_changed: AtomicBool,
     frame_display: FrameDisplay,
     /// By progress token.
@@ -51,10 +58,6 @@ pub struct Watched {
     pub name: String,
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.locked()
-}
-
 impl Wire {
     pub fn new(server: &str, reporter: Reporter, frame_display: FrameDisplay) -> Arc<Self> {
         Arc::new(Self {
@@ -62,6 +65,9 @@ impl Wire {
             reporter,
             stderr: Tail::default(),
             frames: Tail::default(),
+            stray: Tail::default(),
+            forms: Forms::default(),
+            refusal: Mutex::default(),
             lists_changed: AtomicBool::new(false),
             frame_display,
             watched: Mutex::default(),
@@ -75,12 +81,14 @@ impl Wire {
             Direction::Sent => '→',
             Direction::Received => '←',
         };
+        // In UTC, because looking up the time zone would slow the start.
+        let lead = format!("{} {arrow}", jiff::Timestamp::now().strftime("%T%.3f"));
         self.frames
-            .push(&format!("{arrow} {}", shorten(frame, 10_000)));
+            .push(&format!("{lead} {}", shorten(frame, 10_000)));
         if self.frame_display == FrameDisplay::Shown {
             self.reporter.emit(Event::Frame {
                 server: self.server.clone(),
-                text: format!("{arrow} {frame}"),
+                text: format!("{lead} {frame}"),
             });
         }
     }
@@ -96,7 +104,9 @@ impl Wire {
     }
 
     fn report_progress(&self, params: &Value) {
-        let Some(watched) = lock(&self.watched)
+        let Some(watched) = self
+            .watched
+            .locked()
             .get(&params["progressToken"].to_string())
             .cloned()
         else {
@@ -114,20 +124,23 @@ impl Wire {
     }
 
     pub fn watch_progress(&self, token: &str, watched: Watched) {
-        lock(&self.watched).insert(token.into(), watched);
+        self.watched.locked().insert(token.into(), watched);
     }
 
     pub fn unwatch_progress(&self, token: &str) {
-        lock(&self.watched).remove(token);
+        self.watched.locked().remove(token);
     }
 
     /// Keeps a fault, and tells the user the first time. Stray output is common, and goes to the log instead.
     pub fn note(&self, diagnostic: Diagnostic) {
-        let mut known = lock(&self.diagnostics);
+        let mut known = self.diagnostics.locked();
         let is_new = known.len() < MAX_DIAGNOSTICS && !known.contains(&diagnostic);
         match &diagnostic {
-            Diagnostic::StrayOutput(_) => self.stderr.push(&diagnostic.to_string()),
-            Diagnostic::RefreshFailed(_) | Diagnostic::OutputMismatch { .. } => {
+            Diagnostic::StrayOutput(text) => {
+                self.stray.push(text);
+                self.stderr.push(&diagnostic.to_string());
+            }
+            Diagnostic::RefreshFailed(_) | Diagnostic::MalformedResult { .. } => {
                 self.warn(&diagnostic)
             }
             _ if is_new => self.warn(&diagnostic),
@@ -143,16 +156,20 @@ impl Wire {
             .warn(format!("Server {}: {diagnostic}", self.server));
     }
 
+    pub fn diagnostics(&self) -> Vec<Diagnostic> {
+        self.diagnostics.locked().clone()
+    }
+
     /// Forgets the faults so far, for a server that starts afresh.
     pub fn forget_diagnostics(&self) {
-        lock(&self.diagnostics).clear();
+        self.diagnostics.locked().clear();
     }
 
     pub fn set_hang_up(&self, cause: Option<HangUp>) {
-        *lock(&self.hang_up) = cause;
+        *self.hang_up.locked() = cause;
     }
 
     pub fn hang_up(&self) -> Option<HangUp> {
-        *lock(&self.hang_up)
+        *self.hang_up.locked()
     }
 }

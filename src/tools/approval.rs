@@ -23,8 +23,21 @@ pub enum Caller {
     Model,
     /// Typing a call approves it, so only `--deny` can stop it.
     User,
+    /// As `User`, but the arguments go as they are, even if they do not fit.
+    Verbatim,
     /// A recording, for which nothing that was remembered or configured approves a change.
     Replay,
+}
+
+impl Caller {
+    pub fn is_user(self) -> bool {
+        matches!(self, Self::User | Self::Verbatim)
+    }
+
+    /// Whether arguments are mended and checked. A recording is sent again exactly as it was sent.
+    pub fn is_checked(self) -> bool {
+        matches!(self, Self::Model | Self::User)
+    }
 }
 
 /// What holds for a call before anybody is asked.
@@ -75,7 +88,7 @@ impl Gate<'_> {
         let Some(server) = effect.server().filter(|_| !is_harmless(effect)) else {
             return Permission::ReadOnly;
         };
-        if self.caller == Caller::User
+        if self.caller.is_user()
             || policy.allows_all
             || policy.allow.iter().any(|pattern| pattern.allows(names))
         {
@@ -119,7 +132,7 @@ impl Gate<'_> {
         let Effect::ReadsResource { server, .. } = effect else {
             return false;
         };
-        self.caller == Caller::User && !self.config.options.policy.denies_server(server.name())
+        self.caller.is_user() && !self.config.options.policy.denies_server(server.name())
     }
 
     /// Asks the user about a call whose permission is [`Permission::Asks`]. `waiting` are those after it.

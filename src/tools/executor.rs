@@ -10,16 +10,15 @@ use serde_json::{Map, Value};
 use super::approval::{Caller, Gate, Grant, Permission};
 use super::mend::mend_arguments;
 use super::outcome::{CallError, Outcome, Output};
+use super::recording::{record_call, record_outcome};
 use super::tool::{Effect, Tool};
 use super::toolset::Toolset;
 use crate::conversation::Conversation;
 use crate::conversation::history::History;
-use crate::conversation::record::{self, Record, Source};
 use crate::event::Event;
-use crate::json::RawJson;
 use crate::llm;
-use crate::mcp::Failure;
 use crate::mcp::catalog::MAX_NAME;
+use crate::mcp::diagnostic::Diagnostic;
 use crate::message::ToolCall;
 use crate::text::{legal_name, prefix, random_token};
 
@@ -82,9 +81,9 @@ impl Executor<'_> {
         let call = pending.call.clone();
         let target = self.clear(pending, &mut [], conversation).await?;
         self.gate.reporter.status(format!("Running {}", call.name));
-        record_call(&call, &target.effect, conversation);
+        record_call(&call, &target.effect, self.gate.caller, conversation);
         let outcome = target.tool.call(&call, conversation.history()).await;
-        record_outcome(&call, &outcome, conversation);
+        record_outcome(&call, &target.effect, &outcome, conversation);
         outcome
     }
 
@@ -131,9 +130,8 @@ impl Executor<'_> {
             name,
             mut arguments,
         } = call;
-        // A recording is sent again exactly as it was sent.
         if let (Ok(arguments), Ok(tool)) = (&mut arguments, &tool)
-            && self.gate.caller != Caller::Replay
+            && self.gate.caller.is_checked()
         {
             mend_arguments(arguments, &tool.spec().schema);
         }
@@ -143,7 +141,7 @@ impl Executor<'_> {
             if let Some(fault) = fault {
                 return Err(CallError::Unreadable(fault));
             }
-            if self.gate.caller != Caller::Replay {
+            if self.gate.caller.is_checked() {
                 tool.check(&arguments).map_err(CallError::Misfit)?;
             }
             Ok(Callee {
@@ -258,81 +256,36 @@ impl Executor<'_> {
             .status(format!("Running {}", names.join(", ")));
         let mut running = FuturesUnordered::new();
         for (call, target) in batch {
-            record_call(&call, &target.effect, conversation);
+            record_call(&call, &target.effect, self.gate.caller, conversation);
             running.push(
                 target
                     .tool
                     .call(&call, conversation.history())
-                    .map(|outcome| (call, outcome)),
+                    .map(|outcome| (call, target.effect, outcome)),
             );
         }
-        while let Some((call, outcome)) = running.next().await {
-            record_outcome(&call, &outcome, conversation);
+        while let Some((call, effect, outcome)) = running.next().await {
+            record_outcome(&call, &effect, &outcome, conversation);
+            warn_if_malformed(&effect, &outcome);
             listener.finish(&call, outcome, conversation);
         }
     }
 }
 
+/// A model can make do with such a result, but its server's author should hear of it.
+fn warn_if_malformed(effect: &Effect, outcome: &Outcome) {
+    if let (Effect::CallsTool(tool), Ok(Output::Tool(result))) = (effect, outcome)
+        && let Some(fault) = tool.definition.fault_in(result)
+    {
+        tool.server.wire.note(Diagnostic::MalformedResult {
+            tool: tool.name.clone(),
+            fault,
+        });
+    }
+}
+
 fn new_id() -> String {
     format!("call_{}", &random_token()[..24])
-}
-
-/// A change is synced before it is sent, so that no crash can hide that it may have happened.
-fn record_call(call: &ToolCall, effect: &Effect, conversation: &mut Conversation) {
-    if let Some(server) = effect.server().filter(|server| !server.spec.is_public()) {
-        conversation.add_local_data(Source::Server(server.name().into()));
-    }
-    let mut own_name = None;
-    if let Effect::CallsTool(tool) = effect {
-        let offer = tool.server.offer();
-        let definitions = || {
-            offer
-                .tools
-                .iter()
-                .map(|definition| definition.json.clone())
-                .collect()
-        };
-        conversation.add_tools(tool.server.name(), offer.version, definitions);
-        own_name = Some(tool.definition.name.clone());
-    }
-    conversation.append(Record::Call(record::Call {
-        id: call.id.clone(),
-        name: call.name.clone(),
-        server: effect.server().map(|server| server.name().into()),
-        tool: own_name,
-        arguments: call.arguments.clone(),
-        read_only: effect.is_read_only(),
-    }));
-    if !effect.is_read_only() {
-        conversation.sync();
-    }
-}
-
-/// Records whatever a server answered, even an error.
-fn record_outcome(call: &ToolCall, outcome: &Outcome, conversation: &mut Conversation) {
-    let id = call.id.clone();
-    match outcome {
-        Ok(Output::Found { tools, .. }) => conversation.stage(Record::Found {
-            tools: tools.clone(),
-        }),
-        Ok(output) => {
-            if let Some(result) = output.raw() {
-                conversation.append(Record::Result {
-                    id,
-                    result: result.clone(),
-                    error: None,
-                });
-            }
-        }
-        Err(CallError::Failed { failure, .. }) if matches!(**failure, Failure::Refused(_)) => {
-            conversation.stage(Record::Result {
-                id,
-                result: RawJson::default(),
-                error: Some(failure.to_string()),
-            });
-        }
-        Err(_) => {}
-    }
 }
 
 #[cfg(test)]
@@ -343,6 +296,7 @@ mod tests {
     use crate::config::Config;
     use crate::config::options::Options;
     use crate::config::pattern::Patterns;
+    use crate::conversation::record::Record;
     use crate::event::{Attendance, Reporter};
     use crate::message::{Message, Part, Role};
 

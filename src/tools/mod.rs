@@ -10,6 +10,7 @@ pub mod builtin;
 mod executor;
 pub mod mend;
 mod outcome;
+mod recording;
 pub mod remembered;
 mod server_tool;
 mod tool;

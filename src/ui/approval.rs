@@ -33,15 +33,16 @@ pub async fn ask(asker: &mut Asker<'_>, request: &ApprovalRequest) -> Option<App
         .collect();
     loop {
         asker.tell(DIM, "", &format!("{}, or say why not", help.join(", ")));
-        let answer = asker.line("Run it?").await?;
+        let answer = asker.edited_line("Run it?").await?;
         let word = answer.to_lowercase();
         match choices
             .iter()
             .find(|choice| choice.words.contains(&word.as_str()))
         {
             Some(choice) => return Some(choice.approval.clone()),
-            // One letter is a slip, and no reason.
-            None if answer.chars().count() == 1 => {}
+            // One letter is a slip, and a command is no reason either.
+            None if answer.chars().count() == 1
+                || (answer.starts_with('/') && !answer.contains(' ')) => {}
             None => {
                 return Some(Approval::No {
                     reason: Some(answer),

@@ -106,10 +106,31 @@ impl Writer {
     }
 
     fn marked(&mut self, style: Style, mark: char, text: &str, depth: usize) {
-        let line = self
+        for row in self.rows(&escape(text), depth * 2 + 2) {
+            let row = self.layout.style(style, &format!("{mark} {row}"));
+            self.lines.push("  ".repeat(depth) + &row);
+        }
+    }
+
+    /// A line in rows that fit, so that each has its mark. No space is lost, and a row that goes on ends in `\`.
+    fn rows(&self, line: &str, indent: usize) -> Vec<String> {
+        let room = self
             .layout
-            .style(style, &format!("{mark} {}", escape(text)));
-        self.lines.push("  ".repeat(depth) + &line);
+            .width
+            .map_or(usize::MAX, |width| width.saturating_sub(indent + 1).max(8));
+        let mut rows = vec![String::new()];
+        let mut used = 0;
+        for word in line.split_inclusive(' ') {
+            let width = textwrap::core::display_width(word);
+            if used > 0 && used + width > room {
+                rows.last_mut().expect("there is a row").push('\\');
+                rows.push(String::new());
+                used = 0;
+            }
+            rows.last_mut().expect("there is a row").push_str(word);
+            used += width;
+        }
+        rows
     }
 }
 

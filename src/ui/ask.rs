@@ -5,7 +5,9 @@ use std::sync::Arc;
 use anstyle::Style;
 use serde_json::{Map, Value};
 
+use super::draft::{Action, Draft};
 use super::form::{self, Field};
+use super::keys::Keys;
 use super::screen::{BOLD, DIM, ERROR, PLAIN, Screen, Stream};
 use crate::event::{FormAnswer, Question, Responder};
 use crate::foreign;
@@ -17,6 +19,10 @@ pub struct Asker<'a> {
     terminal: Arc<Terminal>,
     desktop: Desktop,
     is_mid_line: bool,
+    /// What has been typed in [`Self::edited_line`], and not entered.
+    pub draft: Draft,
+    /// Whether the user has pressed Esc there.
+    pub is_cancelled: bool,
 }
 
 /// Whether opening an address would show it to this user.
@@ -46,6 +52,8 @@ impl<'a> Asker<'a> {
             terminal,
             desktop,
             is_mid_line: false,
+            draft: Draft::default(),
+            is_cancelled: false,
         })
     }
 
@@ -74,6 +82,53 @@ impl<'a> Asker<'a> {
         let line = self.terminal.read_line().await?;
         self.is_mid_line = false;
         Some(line)
+    }
+
+    /// As [`Self::line`], for an answer that may be a sentence: it can be edited, and a paste does not enter it.
+    pub async fn edited_line(&mut self, prompt: &str) -> Option<String> {
+        if !self.screen.is_rich(Stream::Err) {
+            return self.line(prompt).await;
+        }
+        let mut keys = Keys::new(self.terminal.clone());
+        keys.listen();
+        self.is_mid_line = true;
+        let line = loop {
+            self.draw_draft(prompt);
+            let pressed = keys.next().await;
+            if pressed == "\x04" && self.draft.is_empty() {
+                return None;
+            }
+            match self.draft.feed(&pressed) {
+                Some(Action::Submit(line)) => break line,
+                Some(Action::Cancel) => {
+                    self.is_cancelled = true;
+                    return None;
+                }
+                None => {}
+            }
+        };
+        self.is_mid_line = false;
+        self.screen.write(Stream::Err, b"\r\x1b[K");
+        self.tell(PLAIN, "", &format!("{prompt} {line}"));
+        Some(line.trim().into())
+    }
+
+    /// Draws the draft on one row, which scrolls sideways to keep the cursor in sight.
+    fn draw_draft(&mut self, prompt: &str) {
+        let layout = self.screen.layout(Stream::Err);
+        let flat = |text: &str| foreign::clean(text).replace(['\n', '\t'], "↵");
+        let room = layout.width.unwrap_or(80).saturating_sub(prompt.len() + 3);
+        let before = flat(&self.draft.before);
+        let mut used = 0;
+        let fitting = before.char_indices().rev().take_while(|(_, c)| {
+            used += unicode_width::UnicodeWidthChar::width(*c).unwrap_or(0);
+            used <= room
+        });
+        let before = &before[fitting.last().map_or(before.len(), |(at, _)| at)..];
+        let row = layout.fit(&format!("{prompt} {before}{}", flat(&self.draft.after)));
+        // Writing the start again leaves the cursor where it belongs.
+        let frame = format!("\r{row}\x1b[K\r{} {before}", layout.style(BOLD, prompt));
+        self.screen.write(Stream::Err, frame.as_bytes());
     }
 
     pub async fn secret(&mut self, prompt: &str) -> Option<String> {

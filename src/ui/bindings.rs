@@ -153,6 +153,7 @@ fn text_of(key: KeyEvent) -> Option<char> {
 fn move_in(picker: &mut Picker, key: KeyEvent, typed: &str) -> Option<Cmd> {
     picker.narrow(typed);
     match key.0 {
+        KeyCode::Esc => return Some(Cmd::Interrupt),
         KeyCode::Up => picker.move_by(-1),
         KeyCode::Down => picker.move_by(1),
         KeyCode::Enter if picker.choice().is_none() => {}

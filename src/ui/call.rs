@@ -1,19 +1,24 @@
 //! Calling a tool and reading a resource for the user: from typed words to arguments, and from the output to
 //! the screen.
 
+use std::time::Instant;
+
 use anyhow::{Context, Result, bail};
 use serde_json::{Map, Value};
 
 use super::console::Console;
 use super::screen::{Screen, Stream};
 use super::{form, lists};
-use crate::config::options::Form;
+use crate::config::options::{Detail, Form};
+use crate::conversation::Conversation;
 use crate::error::{Cancelled, Misuse};
 use crate::host::Servers;
+use crate::mcp::Failure;
 use crate::mcp::catalog::{Catalog, CatalogTool};
 use crate::mcp::content::decode_base64;
 use crate::message::text_of;
 use crate::text::{first_line, suggestion};
+use crate::tools::approval::Caller;
 use crate::tools::mend::fill_defaults;
 use crate::tools::{CallError, Output, ServerTool, Tool};
 
@@ -26,6 +31,8 @@ pub struct TypedCall {
     pub values: Vec<(String, String)>,
     /// What `--args` gave.
     pub json: Map<String, Value>,
+    /// Whether the arguments go unchecked, and each value as the JSON or else the string that it is.
+    pub is_raw: bool,
 }
 
 /// Where the output goes.
@@ -42,6 +49,7 @@ pub async fn tool(
     console: &mut Console,
     servers: &mut Servers,
     typed: TypedCall,
+    conversation: &mut Conversation,
     destination: Destination,
 ) -> Result<()> {
     let has_it = |catalog: &Catalog| {
@@ -56,19 +64,57 @@ pub async fn tool(
         Some(name) => catalog.tool(name)?,
         None => pick_tool(console, &catalog).await?,
     };
-    let arguments = arguments(console, tool, typed).await?;
-    let output = match console
-        .wait_for(servers.call(&tool.name, arguments))
-        .await?
-    {
-        Err(CallError::Misfit(fault)) => return Err(misuse(tool, &fault)),
-        outcome => outcome?,
+    let caller = if typed.is_raw {
+        Caller::Verbatim
+    } else {
+        Caller::User
     };
-    print(&mut console.screen, servers, &output, destination);
-    if output.is_error() {
-        bail!("{} returned an error.", tool.name);
+    let arguments = arguments(console, tool, typed).await?;
+    let watch = servers.watch_output();
+    let began = Instant::now();
+    let outcome = console
+        .wait_for(servers.execute(caller, &tool.name, arguments, conversation))
+        .await?;
+    if servers.config().options.output.detail >= Detail::WholeResults {
+        console.screen.hint(&format!(
+            "The call took {} ms.",
+            began.elapsed().as_millis()
+        ));
     }
-    Ok(())
+    for warning in watch.stray_output() {
+        console.screen.warn(&warning);
+    }
+    let fault = match outcome {
+        Err(CallError::Misfit(fault)) => return Err(misuse(tool, &fault)),
+        // The words for a lost call already end with its server's last ones.
+        Err(CallError::Failed { server, failure }) if matches!(*failure, Failure::Refused(_)) => {
+            format!("the server {server} answered with {failure}")
+        }
+        Err(error) => return Err(error.into()),
+        Ok(output) => {
+            print(&mut console.screen, servers, &output, destination);
+            let Some(fault) = fault_in(&output, tool) else {
+                return Ok(());
+            };
+            fault
+        }
+    };
+    bail!("{fault}{}", watch.stderr().await)
+}
+
+fn fault_in(output: &Output, tool: &CatalogTool) -> Option<String> {
+    let Output::Tool(result) = output else {
+        return None;
+    };
+    match tool.definition.fault_in(result) {
+        Some(fault) => Some(format!(
+            "the result of {} is malformed: {fault}.",
+            tool.name
+        )),
+        None => result
+            .is_error()
+            .then(|| format!("{} returned an error.", tool.name)),
+    }
 }
 
 /// Reads a resource, and prints it. Binary content goes into a pipe as its bytes.
@@ -76,13 +122,14 @@ pub async fn resource(
     console: &mut Console,
     servers: &mut Servers,
     uri: &str,
+    conversation: &mut Conversation,
     destination: Destination,
 ) -> Result<()> {
     console
         .wait_for(servers.wait_for(|catalog| catalog.resource_server(uri).is_some()))
         .await?;
     let output = console
-        .wait_for(servers.read(uri))
+        .wait_for(servers.read(uri, conversation))
         .await?
         .with_context(|| format!("cannot read {uri}"))?;
     let screen = &mut console.screen;
@@ -100,6 +147,11 @@ pub async fn resource(
         );
     } else {
         print(screen, servers, &output, destination);
+    }
+    if let Output::Resource(result) = &output
+        && let Some(fault) = result.fault()
+    {
+        bail!("the result is malformed: {fault}.");
     }
     Ok(())
 }
@@ -154,6 +206,12 @@ async fn arguments(
 ) -> Result<Map<String, Value>> {
     let schema = ServerTool(tool.clone()).spec().schema;
     let mut arguments = typed.json;
+    if typed.is_raw {
+        let as_typed =
+            |(name, text): (String, String)| (name, text.parse().unwrap_or(Value::String(text)));
+        arguments.extend(typed.values.into_iter().map(as_typed));
+        return Ok(arguments);
+    }
     for (name, text) in typed.values {
         let value = typed_value(&name, &text, &schema).map_err(|fault| misuse(tool, &fault))?;
         arguments.insert(name, value);

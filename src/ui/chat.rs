@@ -173,13 +173,21 @@ async fn at_terminal(chat: &mut Chat<'_>) -> Result<()> {
         match Line::read(&typed) {
             Line::Empty => {}
             Line::Goodbye => return Ok(()),
-            line => was_cancelled = handle_at_terminal(chat, line).await,
+            line => {
+                was_cancelled = false;
+                unsent = handle_at_terminal(chat, line).await;
+            }
         }
     }
 }
 
-/// Handles a line and reports its failure. Returns whether the user cancelled it.
-async fn handle_at_terminal(chat: &mut Chat<'_>, line: Line<'_>) -> bool {
+/// Handles a line and reports its failure. Returns a message that was cancelled before it was sent.
+async fn handle_at_terminal(chat: &mut Chat<'_>, line: Line<'_>) -> String {
+    let message = if let Line::Message(text) = line {
+        text
+    } else {
+        ""
+    };
     let turns = |chat: &Chat| chat.host.conversation().history().turns().len();
     let turns_before = turns(chat);
     let outcome = handle(chat, line).await;
@@ -194,7 +202,11 @@ async fn handle_at_terminal(chat: &mut Chat<'_>, line: Line<'_>) -> bool {
     }
     chat.console.catch_up();
     chat.console.screen.write(Stream::Err, b"\n");
-    is_cancelled
+    if is_cancelled && turns(chat) == turns_before {
+        message.into()
+    } else {
+        String::new()
+    }
 }
 
 async fn from_pipe(chat: &mut Chat<'_>) -> Result<Verdict> {

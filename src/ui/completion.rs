@@ -8,7 +8,7 @@ use tokio::runtime::Handle;
 use super::commands::{self, Argument, COMMANDS};
 use super::editor::{Hint, Suggest};
 use super::prompts::ArgumentValues;
-use super::{form, lists, words};
+use super::{form, lists};
 use crate::config::folders::Folders;
 use crate::config::providers::PROVIDERS;
 use crate::conversation::store;
@@ -17,6 +17,7 @@ use crate::llm::Client;
 use crate::mcp::Hub;
 use crate::mcp::catalog::Catalog;
 use crate::mcp::offer::escape_variable;
+use crate::words;
 
 /// How many saved conversations are offered.
 const RECENT: usize = 30;

@@ -116,7 +116,11 @@ impl Console {
         self.catch_up();
         match (&mut self.typing, &outcome) {
             (Some(typing), Ok(_)) => typing.pass_on(),
-            (Some(typing), Err(_)) => typing.hold_back(),
+            (Some(typing), Err(_)) => {
+                for command in typing.hold_back() {
+                    self.screen.hint(&format!("Not run: {command}"));
+                }
+            }
             (None, _) => {}
         }
         let is_cancelled = outcome.as_ref().is_err_and(|error| error.is::<Cancelled>());
@@ -262,6 +266,11 @@ impl Console {
         self.ring();
         match question {
             Question::Approve { request, reply } => {
+                for message in self.typing.iter().flat_map(Typing::queued) {
+                    self.screen.warn(&format!(
+                        "The model asked for this before it got your message: {message}"
+                    ));
+                }
                 self.converse(async |asker| respond(reply, approval::ask(asker, &request)).await)
                     .await?;
             }
@@ -313,10 +322,16 @@ impl Console {
         let Some(mut asker) = Asker::new(&mut self.screen, self.desktop) else {
             return Ok(None);
         };
-        tokio::select! {
-            answer = dialogue(&mut asker) => Ok(answer),
-            () = self.interrupts.next() => Err(Cancelled.into()),
+        let answer = tokio::select! {
+            answer = dialogue(&mut asker) => Some(answer),
+            () = self.interrupts.next() => None,
+        };
+        if let Some(typing) = &mut self.typing {
+            typing.keep(asker.draft.take());
         }
+        answer
+            .filter(|_| !asker.is_cancelled)
+            .ok_or(Cancelled.into())
     }
 
     /// Reads a message at the `You:` prompt, which starts with `unsent` and with what was typed meanwhile.

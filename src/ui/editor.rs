@@ -180,6 +180,8 @@ fn editor_config() -> rustyline::Config {
     const HISTORY_LINES: usize = 2_000;
     let builder = rustyline::Config::builder()
         .behavior(Behavior::PreferTerm)
+        // Without this, Esc alone would wait for another key.
+        .keyseq_timeout(Some(200))
         .completion_type(CompletionType::List)
         .completion_show_all_if_ambiguous(true)
         // rustyline shows no hints with colour off, so the helper leaves the colour out by itself.

@@ -10,9 +10,9 @@ use base64::Engine;
 
 use super::console::Console;
 use super::screen::{Screen, Stream};
-use super::words;
 use crate::agent::input::MAX_ATTACHMENT;
 use crate::config::Config;
+use crate::words;
 use crate::{files, platform};
 
 /// Opens a file in `$VISUAL` or `$EDITOR`, and waits until that ends.

@@ -160,6 +160,8 @@ fn server_rows(hub: &Hub) -> Vec<Row> {
             json: json!({
                 "name": server.name(), "state": state, "revision": revision, "target": target, "error": server.problem(),
                 "tools": tools, "resources": resources, "prompts": prompts,
+                "version": offer.info.implementation["version"], "capabilities": offer.info.capabilities,
+                "instructions": offer.info.instructions,
             }),
             description: server.problem().unwrap_or(target),
         }

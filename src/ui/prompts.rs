@@ -8,8 +8,8 @@ use tokio::runtime::Handle;
 
 use super::console::Console;
 use super::editor::Suggest;
+use super::lists;
 use super::screen::{DIM, Stream};
-use super::{lists, words};
 use crate::error::Misuse;
 use crate::foreign::one_line;
 use crate::host::{Servers, UserRequest};
@@ -17,6 +17,7 @@ use crate::mcp::Server;
 use crate::mcp::catalog::Catalog;
 use crate::mcp::offer::{Prompt, PromptArgument};
 use crate::text::{shorten, suggestion};
+use crate::words;
 
 /// A prompt's arguments, by name.
 type Values = Vec<(String, String)>;

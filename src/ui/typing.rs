@@ -8,32 +8,27 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anstyle::Style;
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
 
 use super::draft::{Action, Draft};
+use super::keys::Keys;
 use super::screen::{DIM, Layout};
 use crate::agent::Inbox;
 use crate::foreign::{self, one_line};
 use crate::platform::Terminal;
 
-/// The terminal is polled, so that dropping a read leaves no reader behind.
-const POLL_INTERVAL: Duration = Duration::from_millis(15);
-/// Keys that come closer together than this were pasted, or are one escape sequence.
-const BURST: Duration = Duration::from_millis(4);
 /// After this long with no key, the user has stopped typing.
 const PAUSE: Duration = Duration::from_millis(700);
 const MAX_DRAFT_ROWS: usize = 6;
 
 /// The user's side of a chat, while it is not their turn.
 pub struct Typing {
-    terminal: Arc<Terminal>,
+    keys: Keys,
     inbox: Inbox,
     /// Whether a line is for the model.
     is_message: fn(&str) -> bool,
     draft: Draft,
     for_prompt: VecDeque<String>,
-    /// Keys that have been read and not yet acted on.
-    unread: Vec<u8>,
     last_key: Instant,
 }
 
@@ -49,38 +44,29 @@ pub enum Wish {
 impl Typing {
     pub fn new(terminal: Arc<Terminal>, inbox: Inbox, is_message: fn(&str) -> bool) -> Self {
         Self {
-            terminal,
+            keys: Keys::new(terminal),
             inbox,
             is_message,
             draft: Draft::default(),
             for_prompt: VecDeque::new(),
-            unread: Vec::new(),
             last_key: Instant::now(),
         }
     }
 
-    /// Takes what has been typed so far, and stops the terminal from echoing what follows.
-    pub fn listen(&mut self) -> bool {
-        let keys = self.terminal.take_keys();
-        self.unread.extend(&keys);
-        !keys.is_empty()
+    /// Stops the terminal from echoing what is typed.
+    pub fn listen(&mut self) {
+        self.keys.listen();
     }
 
     /// Waits for keys, and acts on them. Dropping the future loses none.
     pub async fn next(&mut self) -> Wish {
-        loop {
-            let has_more = self.listen();
-            if !has_more && !self.unread.is_empty() {
-                return self.act();
-            }
-            sleep(if has_more { BURST } else { POLL_INTERVAL }).await;
-        }
+        let keys = self.keys.next().await;
+        self.act(&keys)
     }
 
-    fn act(&mut self) -> Wish {
-        let keys = std::mem::take(&mut self.unread);
+    fn act(&mut self, keys: &str) -> Wish {
         self.last_key = Instant::now();
-        match self.draft.feed(&String::from_utf8_lossy(&keys)) {
+        match self.draft.feed(keys) {
             Some(Action::Cancel) => return Wish::Cancel,
             Some(Action::Submit(line)) if line.trim().is_empty() => return Wish::Skip,
             Some(Action::Submit(line))
@@ -102,9 +88,9 @@ impl Typing {
     }
 
     fn catch_up(&mut self) {
-        self.listen();
-        if !self.unread.is_empty() {
-            self.act();
+        let keys = self.keys.take();
+        if !keys.is_empty() {
+            self.act(&keys);
         }
     }
 
@@ -118,12 +104,29 @@ impl Typing {
     }
 
     /// After work that failed or was cancelled: nothing more is sent until the user has seen it again.
-    pub fn hold_back(&mut self) {
+    /// Returns the commands that were waiting, which cannot stand in one message with the rest.
+    pub fn hold_back(&mut self) -> Vec<String> {
         self.catch_up();
+        let (messages, commands): (Vec<_>, _) = self
+            .for_prompt
+            .drain(..)
+            .partition(|line| (self.is_message)(line));
         let mut lines = self.inbox.take_steering();
-        lines.extend(self.for_prompt.drain(..));
+        lines.extend(messages);
         lines.extend((!self.draft.is_empty()).then(|| self.draft.take()));
         self.draft.before = lines.join("\n");
+        commands
+    }
+
+    /// Keeps what was typed at a question that was then cancelled.
+    pub fn keep(&mut self, text: String) {
+        self.for_prompt
+            .extend(Some(text).filter(|text| !text.is_empty()));
+    }
+
+    /// The messages that the model has not been given yet.
+    pub fn queued(&self) -> Vec<String> {
+        self.inbox.queued()
     }
 
     /// The next line that was entered ahead.

@@ -1,3 +1,11 @@
-//! The commands for the author of a server.
+//! The commands for the author of a server. The chat works around a server's faults, and these name them.
+//!
+//! [`check`] reads what a server offers, and calls no tool. [`test`] runs tests that a person has written, and
+//! [`replay`] those that a conversation has recorded. Both take a server's [`answer`] in one form, and give one
+//! kind of [`report`].
 
+mod answer;
+pub mod check;
 pub mod replay;
+pub mod report;
+pub mod test;

@@ -293,9 +293,11 @@ fn replay_reports_changed_results_and_definitions() {
 
     desk.servers(json!({"a": desk.server(json!({"label": "at 10:00 ", "about": "Reworded."}))}));
     has(
-        &desk.run(&["replay", "run.jsonl", "--yes"]).exits(1).out,
+        &desk.ok(&["replay", "run.jsonl", "--yes"]),
         "+  \"description\": \"Reworded.\"",
     );
+    desk.run(&["replay", "run.jsonl", "--yes", "--strict"])
+        .exits(1);
     has(
         &desk
             .servers(json!({}))

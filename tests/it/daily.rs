@@ -327,7 +327,7 @@ fn a_large_attachment_can_be_stopped() {
         .enter("see @big.txt")
         .shows("% of the window")
         .answer("[N]o:", "n")
-        .shows("Cancelled");
+        .wait(|screen| screen.ends_with("You: see @big.txt"));
     assert!(model.posts().is_empty());
 }
 
@@ -381,4 +381,20 @@ fn a_folders_rules_are_used_once_it_is_trusted() {
         "three",
     ]);
     assert_eq!(model.contents("system"), ["Only this."]);
+}
+
+#[test]
+fn a_reason_can_be_edited_and_survives_a_cancellation() {
+    let mut desk = Desk::with_server(json!({}));
+    let _model = desk.script([erasing(&["all"])]);
+    let mut terminal = Terminal::open(&desk, &[]);
+    terminal
+        .enter("go")
+        .shows(APPROVAL)
+        .press("a\rbranh\x1b[Dc")
+        .shows("Run it? a↵branch");
+    terminal
+        .press("\x1b")
+        .wait(|screen| screen.ends_with("You: a\nbranch"));
+    assert!(desk.called().is_empty());
 }

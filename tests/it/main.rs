@@ -30,4 +30,5 @@ mod terminal;
 #[cfg(unix)]
 mod trust;
 mod web_servers;
+mod workbench;
 mod written_calls;

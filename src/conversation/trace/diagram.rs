@@ -23,6 +23,8 @@ struct Arrow {
     to: usize,
     label: String,
     is_reply: bool,
+    /// The index of the step that it belongs to. The question and the answer have none.
+    step: Option<usize>,
 }
 
 fn label(text: &str, max_bytes: usize) -> String {
@@ -42,7 +44,8 @@ impl Diagram {
         };
         diagram.arrow(USER, HOST, turn.question, false);
         let mut servers = Vec::new();
-        for step in &turn.steps {
+        for (index, step) in turn.steps.iter().enumerate() {
+            let first_arrow = diagram.arrows.len();
             match &step.kind {
                 Kind::Request {
                     model,
@@ -95,6 +98,9 @@ impl Diagram {
                 }
                 Kind::Note(text) => diagram.arrow(HOST, HOST, text, false),
             }
+            for arrow in &mut diagram.arrows[first_arrow..] {
+                arrow.step = Some(index);
+            }
         }
         diagram.arrow(HOST, USER, turn.outcome().1, true);
         diagram
@@ -106,6 +112,7 @@ impl Diagram {
             to,
             label: label(text, 60),
             is_reply,
+            step: None,
         });
     }
 
@@ -144,6 +151,7 @@ impl Diagram {
             to,
             label,
             is_reply,
+            ..
         } in &self.arrows
         {
             let _ = write!(
@@ -158,7 +166,8 @@ impl Diagram {
         text
     }
 
-    pub fn svg(&self) -> String {
+    /// `anchor` gives the id that the arrows of a step link to.
+    pub fn svg(&self, anchor: impl Fn(usize) -> String) -> String {
         const COLUMN: usize = 270;
         const ROW: usize = 36;
         const GLYPH: usize = 7;
@@ -186,6 +195,7 @@ impl Diagram {
                 to,
                 label,
                 is_reply,
+                step,
             },
         ) in self.arrows.iter().enumerate()
         {
@@ -209,9 +219,12 @@ impl Diagram {
             } else {
                 "m8 -4l-8 4l8 4"
             };
+            let link = step
+                .map(|step| format!(" href=\"#{}\"", anchor(step)))
+                .unwrap_or_default();
             let _ = write!(
                 svg,
-                r#"<path class="{}" d="{line}"/><path d="M{end} {tip}{head}"/><text x="{middle}" y="{}"><title>{}</title>{}</text>"#,
+                r#"<a{link}><path class="{}" d="{line}"/><path d="M{end} {tip}{head}"/><text x="{middle}" y="{}"><title>{}</title>{}</text></a>"#,
                 if *is_reply { "reply" } else { "sent" },
                 y - 7,
                 escape_html(label),

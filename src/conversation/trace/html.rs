@@ -1,7 +1,9 @@
 //! The trace as one page, with no script and nothing to fetch.
 
-use super::Trace;
+use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
+
 use super::diagram::Diagram;
+use super::{Step, Trace, Turn};
 use crate::foreign::escape_html;
 
 const HEAD: &str = r#"<!doctype html>
@@ -17,24 +19,31 @@ pub fn write(trace: &Trace, mut out: impl FnMut(&str)) {
         "{HEAD}<title>{title}</title>\n<style>\n{}</style>\n<h1>{title}</h1>\n",
         include_str!("page.css")
     ));
-    for (index, turn) in trace.turns.iter().enumerate() {
+    for (number, turn) in trace.shown_turns() {
         let (outcome, text) = turn.outcome();
+        let question = escape_html(turn.question);
         out(&format!(
-            "<section>\n<h2>Turn {}</h2>\n<p>{}</p>\n",
-            index + 1,
+            "<section>\n<h2>Turn {number}</h2>\n<p>{}</p>\n",
             turn.facts()
         ));
         out(&format!(
-            "<h3>Question</h3>\n<pre>{}</pre>\n<h3>{outcome}</h3>\n<pre>{}</pre>\n",
-            escape_html(turn.question),
-            escape_html(text)
+            "<h3>Question</h3>\n<pre>{question}</pre>\n<h3>{outcome}</h3>\n<div class=\"answer\">{}</div>\n",
+            markdown(text)
         ));
-        out(&format!("<figure>{}</figure>\n", Diagram::new(turn).svg()));
-        for step in &turn.steps {
+        let anchor = |step: usize| format!("turn{number}-step{}", step + 1);
+        out(&format!(
+            "<figure>{}</figure>\n",
+            Diagram::new(turn).svg(anchor)
+        ));
+        for (index, step) in turn.steps.iter().enumerate() {
+            let bars = bar("time", Step::milliseconds, step, turn)
+                + &bar("tokens", Step::tokens, step, turn);
             out(&format!(
-                "<details>\n<summary>{}</summary>\n",
+                "<details>\n<summary>{}{bars}</summary>\n",
                 escape_html(&step.heading())
             ));
+            // A browser opens the details to show a link's target inside them.
+            out(&format!("<div id=\"{}\">\n", anchor(index)));
             for body in trace.bodies(step) {
                 out(&format!(
                     "<h4>{}</h4>\n<pre>{}</pre>\n",
@@ -42,9 +51,40 @@ pub fn write(trace: &Trace, mut out: impl FnMut(&str)) {
                     escape_html(&body.text)
                 ));
             }
-            out("</details>\n");
+            out("</div>\n</details>\n");
         }
         out("</section>\n");
     }
     out("</html>\n");
+}
+
+/// A step's amount of something, beside the largest in its turn.
+fn bar<'a>(what: &str, amount: fn(&Step<'a>) -> u64, step: &Step<'a>, turn: &Turn<'a>) -> String {
+    let largest = turn.steps.iter().map(amount).max().unwrap_or(0).max(1);
+    let percent = u128::from(amount(step)) * 100 / u128::from(largest);
+    format!(r#"<span class="bar {what}" title="{what}"><i style="width:{percent}%"></i></span>"#)
+}
+
+/// The model's Markdown as HTML. Its own HTML is shown as text, and its links and images as their addresses.
+fn markdown(text: &str) -> String {
+    let text = crate::foreign::escape(text);
+    let mut addresses = Vec::new();
+    let harmless = Parser::new_ext(
+        &text,
+        Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH,
+    )
+    .map(|event| match event {
+        Event::Html(code) | Event::InlineHtml(code) => Event::Text(code),
+        Event::Start(Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. }) => {
+            addresses.push(dest_url);
+            Event::Text("".into())
+        }
+        Event::End(TagEnd::Link | TagEnd::Image) => {
+            Event::Text(format!(" ({})", addresses.pop().as_deref().unwrap_or_default()).into())
+        }
+        other => other,
+    });
+    let mut html = String::new();
+    pulldown_cmark::html::push_html(&mut html, harmless);
+    html
 }

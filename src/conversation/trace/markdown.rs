@@ -7,9 +7,9 @@ use crate::foreign;
 /// Writes in parts, because all requests spelled out are far larger than the log.
 pub fn write(trace: &Trace, mut out: impl FnMut(&str)) {
     out(&format!("# Conversation {}\n", inline(trace.id)));
-    for (index, turn) in trace.turns.iter().enumerate() {
+    for (number, turn) in trace.shown_turns() {
         let (outcome, text) = turn.outcome();
-        out(&format!("\n## Turn {}\n\n{}\n", index + 1, turn.facts()));
+        out(&format!("\n## Turn {number}\n\n{}\n", turn.facts()));
         out(&fenced("Question", "text", &foreign::escape(turn.question)));
         out(&fenced(outcome, "text", &foreign::escape(text)));
         out(&fenced(

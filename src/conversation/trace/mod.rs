@@ -18,7 +18,22 @@ pub struct Trace<'a> {
     id: &'a str,
     turns: Vec<Turn<'a>>,
     pieces: Unpacker<'a>,
+    extent: Extent,
 }
+
+/// How much of a conversation is shown.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Extent {
+    /// A large request shows only what is new in it, so that the trace grows no faster than the log.
+    #[default]
+    Brief,
+    Whole,
+    /// Only this turn, counted from 1, and whole.
+    Turn(usize),
+}
+
+/// A larger request is shown in brief.
+const MAX_WHOLE_REQUEST: usize = 64_000;
 
 #[derive(Default)]
 struct Turn<'a> {
@@ -79,25 +94,48 @@ impl<'a> Trace<'a> {
                     started: *at,
                     ..Turn::default()
                 }),
-                Record::Undo => trace
-                    .turns
-                    .iter_mut()
-                    .rfind(|turn| !turn.is_undone)
-                    .into_iter()
-                    .for_each(|turn| turn.is_undone = true),
+                Record::Undo => {
+                    if let Some(turn) = trace.turns.iter_mut().rfind(|turn| !turn.is_undone) {
+                        turn.is_undone = true;
+                    }
+                }
                 _ => {
                     if let Record::Request { body, .. } = record {
                         trace.pieces.add(body);
                     }
-                    trace
-                        .turns
-                        .last_mut()
-                        .into_iter()
-                        .for_each(|turn| turn.add(record, *at));
+                    if let Some(turn) = trace.turns.last_mut() {
+                        turn.add(record, *at);
+                    }
                 }
             }
         }
         trace
+    }
+
+    pub fn limited_to(self, extent: Extent) -> anyhow::Result<Self> {
+        if let Extent::Turn(number) = extent {
+            anyhow::ensure!(
+                number <= self.turns.len(),
+                "this conversation has only {}.",
+                count(self.turns.len(), "turn")
+            );
+        }
+        Ok(Self { extent, ..self })
+    }
+
+    /// The turns that are shown, each with its number.
+    fn shown_turns(&self) -> impl Iterator<Item = (usize, &Turn<'a>)> {
+        (1..)
+            .zip(&self.turns)
+            .filter(|(number, _)| !matches!(self.extent, Extent::Turn(only) if only != *number))
+    }
+
+    fn request(&self, body: &'a Packed) -> Value {
+        if self.extent == Extent::Brief && self.pieces.is_larger_than(body, MAX_WHOLE_REQUEST) {
+            self.pieces.unpack_new(body)
+        } else {
+            self.pieces.unpack(body)
+        }
     }
 
     /// A line for each turn and each step.
@@ -141,13 +179,10 @@ impl<'a> Trace<'a> {
                     Outcome::Failure(error) => Some(text("Error", error)),
                     Outcome::None => None,
                 };
-                [
-                    text("Sent to", url),
-                    json("Request", &self.pieces.unpack(body)),
-                ]
-                .into_iter()
-                .chain(outcome)
-                .collect()
+                [text("Sent to", url), json("Request", &self.request(body))]
+                    .into_iter()
+                    .chain(outcome)
+                    .collect()
             }
             Kind::Call { call, raw, result } => {
                 let result = raw
@@ -258,15 +293,18 @@ impl<'a> Turn<'a> {
                     id,
                     result,
                     error: None,
+                    ..
                 },
                 _,
             ) => {
                 if let Some(Step {
                     kind: Kind::Call { raw, .. },
+                    ended,
                     ..
                 }) = self.call(Some(id))
                 {
                     *raw = Some(result);
+                    *ended = Some(at);
                 }
             }
             (Record::End { error }, _) => (self.error, self.ended) = (error.as_deref(), Some(at)),
@@ -306,6 +344,22 @@ impl<'a> Turn<'a> {
 }
 
 impl Step<'_> {
+    fn milliseconds(&self) -> u64 {
+        self.ended.map_or(0, |ended| {
+            ended.saturating_sub(self.started).try_into().unwrap_or(0)
+        })
+    }
+
+    fn tokens(&self) -> u64 {
+        match self.kind {
+            Kind::Request {
+                outcome: Outcome::Response(_, usage),
+                ..
+            } => usage.input_tokens.saturating_add(usage.output_tokens),
+            _ => 0,
+        }
+    }
+
     fn heading(&self) -> String {
         let took = self.ended.map_or_else(
             || "no answer".into(),

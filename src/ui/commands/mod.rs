@@ -12,8 +12,9 @@ use anyhow::{Result, bail};
 use futures::FutureExt;
 use futures::future::LocalBoxFuture;
 
+use super::prompts;
 use super::screen::{DIM, PLAIN, Stream};
-use super::{prompts, words};
+use crate::words;
 pub use chat::{Chat, Input, WrongUsage};
 pub use transcript::recap;
 
@@ -58,7 +59,7 @@ macro_rules! command {
 #[rustfmt::skip]
 pub const COMMANDS: &[Command] = &[
     command!("help", "", "Show this list", help),
-    command!("tools", "", "List the tools", servers::tools),
+    command!("tools", "[NAME]", "List the tools, or show one", servers::tools, Argument::ToolCall),
     command!("call", "[TOOL] [name=value]...", "Call a tool yourself", servers::call, Argument::ToolCall),
     command!("resources", "[URI]", "List the resources, or show one", servers::resources, Argument::Resource),
     command!("prompts", "", "List the prompts, each of which is a command too", list_prompts),

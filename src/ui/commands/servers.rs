@@ -5,13 +5,18 @@ use anyhow::{Context, Result, bail};
 use super::chat::{Chat, Input, WrongUsage};
 use crate::foreign;
 use crate::ui::call::{self, Destination, TypedCall};
+use crate::ui::inspect;
 use crate::ui::lists::{self, List};
 
 /// The lines of a server's stderr that `/logs` shows.
 const LOG_LINES: usize = 200;
 
-pub async fn tools(chat: &mut Chat<'_>, _: &[&str]) -> Result<()> {
-    chat.list(List::Tools).await
+pub async fn tools(chat: &mut Chat<'_>, arguments: &[&str]) -> Result<()> {
+    match arguments {
+        [] => chat.list(List::Tools).await,
+        [name] => inspect::tool(chat.console, chat.host.servers_mut(), name).await,
+        _ => bail!(WrongUsage),
+    }
 }
 
 pub async fn call(chat: &mut Chat<'_>, arguments: &[&str]) -> Result<()> {
@@ -27,15 +32,18 @@ pub async fn call(chat: &mut Chat<'_>, arguments: &[&str]) -> Result<()> {
             (Some(json), _) => {
                 typed.json = serde_json::from_str(json).context("--args takes one JSON object")?
             }
+            (None, _) if word == "--raw" => typed.is_raw = true,
             (None, _) if typed.tool.is_none() => typed.tool = Some(word.into()),
             (None, Some((name, value))) => typed.values.push((name.into(), value.into())),
             (None, None) => bail!("'{word}' is not an argument: expected NAME=VALUE"),
         }
     }
+    let (servers, conversation) = chat.host.servers_and_conversation();
     call::tool(
         chat.console,
-        chat.host.servers_mut(),
+        servers,
         typed,
+        conversation,
         Destination::Chat,
     )
     .await
@@ -45,13 +53,8 @@ pub async fn resources(chat: &mut Chat<'_>, arguments: &[&str]) -> Result<()> {
     match arguments {
         [] => chat.list(List::Resources).await,
         [uri] => {
-            call::resource(
-                chat.console,
-                chat.host.servers_mut(),
-                uri,
-                Destination::Chat,
-            )
-            .await
+            let (servers, conversation) = chat.host.servers_and_conversation();
+            call::resource(chat.console, servers, uri, conversation, Destination::Chat).await
         }
         _ => bail!(WrongUsage),
     }
@@ -88,6 +91,9 @@ pub async fn reload(chat: &mut Chat<'_>, arguments: &[&str]) -> Result<()> {
     chat.console
         .drive(chat.host.servers_mut().reload(restarted))
         .await?;
+    if restarted.is_none() {
+        chat.console.screen.hint("A server whose entry is unchanged keeps running its old code. /reload NAME restarts it.");
+    }
     lists::show(&mut chat.console.screen, chat.host.servers(), list);
     Ok(())
 }

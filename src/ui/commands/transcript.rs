@@ -41,6 +41,9 @@ pub fn recap(chat: &mut Chat) {
         });
     }
     chat.console.catch_up();
+    if !history.turns().is_empty() {
+        chat.console.screen.write(Stream::Err, b"\n");
+    }
 }
 
 pub async fn show(chat: &mut Chat<'_>, words: &[&str]) -> Result<()> {
@@ -132,9 +135,16 @@ pub async fn save(chat: &mut Chat<'_>, words: &[&str]) -> Result<()> {
             write!(transcript, "{}\n\n", text.trim())?;
         }
         for call in message.calls() {
+            let has_failed = chat
+                .host
+                .conversation()
+                .history()
+                .whole_result(&call.id)
+                .is_some_and(|result| result.is_error);
+            let mark = if has_failed { '✗' } else { '→' };
             write!(
                 transcript,
-                "    → {} {}\n\n",
+                "    {mark} {} {}\n\n",
                 call.name,
                 shorten(&call.arguments.to_string(), 300)
             )?;
@@ -145,7 +155,7 @@ pub async fn save(chat: &mut Chat<'_>, words: &[&str]) -> Result<()> {
     }
     let path = config.folders.expand_tilde(name);
     let mut file = std::fs::File::create_new(&path)
-        .with_context(|| format!("cannot make the new file {name}"))?;
+        .with_context(|| format!("cannot make {name}, which has to be a new file"))?;
     writeln!(
         file,
         "{}",

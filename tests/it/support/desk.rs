@@ -40,7 +40,7 @@ pub fn example(name: &str) -> PathBuf {
 }
 
 /// `cargo test --test it` builds no example, so a server that is missing or stale is built here.
-fn scripted_server() -> &'static Path {
+pub fn scripted_server() -> &'static Path {
     static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
         let program = example("scripted-server");
         let source = Command::new(&program).arg("--source").output();

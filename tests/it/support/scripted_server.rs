@@ -240,6 +240,11 @@ impl Server {
         );
         match name {
             "fail" => return json!({"content": text("no such column")["content"], "isError": true}),
+            "complain" => {
+                std::io::stderr().write_all(b"KeyError: 'sku'\n").unwrap();
+                return json!({"content": text("It failed.")["content"], "isError": true});
+            }
+            "ticket" => return text(json!({"id": format!("T{}", std::process::id())}).to_string()),
             "crash" => std::process::exit(3),
             "env" => return text(std::env::vars().collect::<Value>().to_string()),
             "big" => {

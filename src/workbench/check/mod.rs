@@ -1,0 +1,200 @@
+//! `hobnob check`: what is wrong with each server, found without calling a tool.
+//!
+//! The connection has already noted the faults that it worked around. This adds the rules for each [`tool`],
+//! reads what is listed, and makes a [`finding`] of each fault.
+
+mod finding;
+mod tool;
+
+use std::sync::Arc;
+
+use futures::{StreamExt, stream};
+use serde::Serialize;
+
+use crate::agent::tool_tokens;
+use crate::host::Servers;
+use crate::mcp::catalog::Catalog;
+use crate::mcp::diagnostic::{Diagnostic, ToolFault};
+use crate::mcp::{Server, State};
+use crate::text::shorten;
+use crate::tools::{ServerTool, Tool};
+use finding::Findings;
+pub use finding::{Finding, Severity};
+
+/// A server may list every file that it has, and the first ones show whether it can read them.
+const MAX_READS: usize = 100;
+const READS_AT_ONCE: usize = 4;
+
+/// All that one run found.
+#[derive(Default, Serialize)]
+pub struct Checkup {
+    pub findings: Vec<Finding>,
+    pub servers: Vec<Measures>,
+}
+
+/// What a server costs.
+#[derive(Serialize)]
+pub struct Measures {
+    pub name: String,
+    pub startup_ms: u128,
+    /// An estimate, as is each tool's.
+    pub tokens: usize,
+    /// The largest first.
+    pub tools: Vec<ToolSize>,
+}
+
+/// What one tool's definition adds to every request.
+#[derive(Serialize)]
+pub struct ToolSize {
+    pub name: String,
+    pub tokens: usize,
+}
+
+/// Checks every server that is turned on.
+pub async fn run(servers: &mut Servers) -> anyhow::Result<Checkup> {
+    servers.start().await?;
+    servers.settle().await;
+    let catalog = servers.hub().catalog();
+    let mut all = servers.hub().servers();
+    all.retain(|server| !matches!(server.state(), State::Off));
+    anyhow::ensure!(
+        !all.is_empty(),
+        "there is no server to check. Give one with --stdio or --connect."
+    );
+    let mut checkup = Checkup::default();
+    for server in all {
+        servers
+            .reporter()
+            .status(format!("Checking {}", server.name()));
+        let mut findings = Findings {
+            all: &mut checkup.findings,
+            server: server.name(),
+            tool: None,
+        };
+        match server.problem() {
+            Some(problem) => {
+                findings.error("unavailable", format!("No host can use it: {problem}"))
+            }
+            None => {
+                check_tools(&server, &catalog, &mut findings);
+                read_what_is_listed(&server, &mut findings).await;
+                checkup.servers.push(measure(&server, &catalog));
+            }
+        }
+        add_diagnostics(&server, &mut findings);
+    }
+    checkup
+        .findings
+        .sort_by_key(|finding| std::cmp::Reverse(finding.severity));
+    Ok(checkup)
+}
+
+fn check_tools(server: &Arc<Server>, catalog: &Catalog, findings: &mut Findings) {
+    for definition in &server.offer().tools {
+        let mut findings = findings.about(Some(&definition.name));
+        tool::check(definition, &mut findings);
+        let mut namesakes = catalog
+            .tools
+            .iter()
+            .filter(|other| other.definition.name == definition.name);
+        if let Some(other) = namesakes.find(|other| !Arc::ptr_eq(&other.server, server)) {
+            let other = other.server.name();
+            findings.warn("name-clash", format!("The server {other} has a tool of this name too, and some hosts keep only one. Make the name more specific."));
+        }
+    }
+}
+
+/// A prompt that requires arguments is left out, since made-up values could be refused with good reason.
+async fn read_what_is_listed(server: &Server, findings: &mut Findings<'_>) {
+    let offer = server.offer();
+    let resources = offer
+        .resources
+        .iter()
+        .filter(|resource| !resource.is_template)
+        .take(MAX_READS);
+    let reads = stream::iter(resources)
+        .map(async |resource| (&resource.uri, server.read(&resource.uri).await));
+    for (uri, outcome) in reads.buffered(READS_AT_ONCE).collect::<Vec<_>>().await {
+        let fault =
+            outcome.map_or_else(|failure| Some(failure.to_string()), |result| result.fault());
+        if let Some(fault) = fault {
+            findings.error("unreadable-resource", format!("{uri} is listed, and cannot be read: {fault}. Mend its handler, or stop listing it."));
+        }
+    }
+    let prompts = offer
+        .prompts
+        .iter()
+        .filter(|prompt| prompt.arguments.iter().all(|argument| !argument.required));
+    for prompt in prompts.take(MAX_READS) {
+        let outcome = server.prompt(&prompt.name, Vec::new()).await;
+        if let Some(fault) =
+            outcome.map_or_else(|failure| Some(failure.to_string()), |result| result.fault())
+        {
+            let name = &prompt.name;
+            findings.error("unreadable-prompt", format!("The prompt {name} requires no argument, and fails with none: {fault}. Mend it, or mark what it requires."));
+        }
+    }
+}
+
+fn add_diagnostics(server: &Server, findings: &mut Findings) {
+    let mut has_named_output = false;
+    for diagnostic in server.wire.diagnostics() {
+        let (rule, remedy) = match &diagnostic {
+            Diagnostic::StrayOutput(_) if has_named_output => continue,
+            Diagnostic::StrayOutput(text) => {
+                has_named_output = true;
+                let text = shorten(text, 200);
+                findings.error("stdout", format!("It printed \"{text}\" on stdout, which is for JSON-RPC alone. Hosts drop the connection or a reply. Print to stderr."));
+                continue;
+            }
+            Diagnostic::UnusableTool(ToolFault::Duplicate(_)) => (
+                "duplicate-name",
+                "Model APIs refuse two tools of one name. Rename one.",
+            ),
+            Diagnostic::UnusableTool(_) => (
+                "unusable-tool",
+                "Some hosts refuse the whole list for it. Mend its definition.",
+            ),
+            Diagnostic::StuckCursor { .. } | Diagnostic::EndlessList { .. } => (
+                "cursor",
+                "A host may page for ever. Leave nextCursor out of the last page.",
+            ),
+            Diagnostic::RepairedJson => (
+                "invalid-json",
+                "Other hosts drop such a message, and wait for ever. Send valid JSON.",
+            ),
+            Diagnostic::ListFailed { .. } | Diagnostic::RefreshFailed(_) => {
+                ("list-failed", "Mend it, or do not declare that capability.")
+            }
+            Diagnostic::MalformedResult { .. } => continue,
+        };
+        let tool = match &diagnostic {
+            Diagnostic::UnusableTool(fault) => fault.tool(),
+            _ => None,
+        };
+        findings.about(tool).error(
+            rule,
+            format!("{}. {remedy}", diagnostic.to_string().trim_end_matches('.')),
+        );
+    }
+}
+
+fn measure(server: &Arc<Server>, catalog: &Catalog) -> Measures {
+    let own = catalog
+        .tools
+        .iter()
+        .filter(|tool| Arc::ptr_eq(&tool.server, server));
+    let mut tools: Vec<ToolSize> = own
+        .map(|tool| ToolSize {
+            name: tool.definition.name.clone(),
+            tokens: tool_tokens(&ServerTool(tool.clone()).spec()),
+        })
+        .collect();
+    tools.sort_by_key(|tool| std::cmp::Reverse(tool.tokens));
+    Measures {
+        name: server.name().into(),
+        startup_ms: server.offer().startup.as_millis(),
+        tokens: tools.iter().map(|tool| tool.tokens).sum(),
+        tools,
+    }
+}

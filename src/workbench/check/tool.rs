@@ -1,0 +1,179 @@
+//! The rules for one tool's definition.
+
+use serde_json::Value;
+
+use super::finding::Findings;
+use crate::config::profile::MAX_DESCRIPTION;
+use crate::foreign;
+use crate::mcp::catalog::MAX_NAME;
+use crate::mcp::check::{Checker, schema_fault};
+use crate::mcp::offer::ToolDefinition;
+use crate::text::{Lenient, legal_name, shorten};
+
+const COMBINATORS: [&str; 3] = ["anyOf", "oneOf", "allOf"];
+/// The keywords whose value is a map of schemas, and those whose value is one.
+const SCHEMA_MAPS: [&str; 4] = ["properties", "$defs", "definitions", "patternProperties"];
+const SCHEMA_VALUES: [&str; 2] = ["items", "additionalProperties"];
+
+pub fn check(tool: &ToolDefinition, findings: &mut Findings) {
+    if legal_name(&tool.name) != tool.name || tool.name.len() > MAX_NAME {
+        findings.warn("tool-name", format!("Model APIs refuse this name, so hosts have to change it. Use at most {MAX_NAME} letters, digits, _ and -."));
+    }
+    match tool.json["description"].text().trim().len() {
+        0 => findings.warn(
+            "description",
+            "It has no description, so a model has to guess when to call it. Add one.",
+        ),
+        length if length > MAX_DESCRIPTION => findings.warn(
+            "description",
+            format!(
+                "Its description has {length} bytes, and is cut at {MAX_DESCRIPTION}. Shorten it."
+            ),
+        ),
+        _ => {}
+    }
+    let hints = &tool.json["annotations"];
+    if !hints["readOnlyHint"].is_boolean() && !hints["destructiveHint"].is_boolean() {
+        findings.warn("annotations", "It does not say whether it changes anything, so hosts ask before every call. Set readOnlyHint in its annotations.");
+    } else if tool.is_read_only() && !hints["openWorldHint"].is_boolean() {
+        findings.warn("annotations", "It does not say whether it reaches beyond this computer, so hosts assume that it does. Set openWorldHint.");
+    }
+    if let Some(hidden) = first_hidden_character(&tool.json) {
+        findings.warn("hidden-characters", format!("Its definition holds U+{:04X}, which a model reads and a person cannot see. Remove it.", u32::from(hidden)));
+    }
+    check_input_root(tool.schema(), findings);
+    for key in ["inputSchema", "outputSchema"] {
+        if let Some(schema) = tool.json.get(key).filter(|schema| !schema.is_null()) {
+            check_schema(schema, key, findings);
+        }
+    }
+}
+
+fn first_hidden_character(value: &Value) -> Option<char> {
+    // Emoji are joined with U+200D, and a line may end in CR.
+    let in_text = |text: &str| {
+        text.chars()
+            .find(|c| foreign::is_hidden(*c) && !['\u{200d}', '\r'].contains(c))
+    };
+    match value {
+        Value::String(text) => in_text(text),
+        Value::Array(items) => items.iter().find_map(first_hidden_character),
+        Value::Object(fields) => fields
+            .iter()
+            .find_map(|(key, field)| in_text(key).or_else(|| first_hidden_character(field))),
+        _ => None,
+    }
+}
+
+fn check_input_root(schema: &Value, findings: &mut Findings) {
+    let mut fields = schema.as_object().into_iter().flatten();
+    let has_bare_parameter = fields.any(|(key, field)| {
+        !SCHEMA_VALUES.contains(&key.as_str())
+            && !SCHEMA_MAPS.contains(&key.as_str())
+            && field.get("type").is_some()
+    });
+    if has_bare_parameter && schema.get("properties").is_none() {
+        findings.error("missing-wrapper", "inputSchema lists its parameters at the top, where no host looks for them. Put them in {\"type\": \"object\", \"properties\": {...}}.");
+    } else if schema["type"] != "object" {
+        findings.error("root-type", "inputSchema lacks \"type\": \"object\", so the TypeScript SDK's client refuses the whole list of tools. Add it.");
+    }
+    if let Some(key) = COMBINATORS.iter().find(|key| schema.get(key).is_some()) {
+        findings.warn("root-combinator", format!("inputSchema has {key} at the top, which the OpenAI and Anthropic APIs refuse. Make it one object, or several tools."));
+    }
+}
+
+fn check_schema(schema: &Value, name: &str, findings: &mut Findings) {
+    let before = findings.all.len();
+    Walk {
+        root: schema,
+        findings,
+    }
+    .node(schema, name, Position::Alone);
+    let has_dangling_reference = findings.all[before..]
+        .iter()
+        .any(|finding| finding.rule == "dangling-ref");
+    if !has_dangling_reference && let Some(fault) = schema_fault(schema) {
+        findings.error("invalid-schema", format!("{name}{fault}. Model APIs and validators refuse a schema that is not valid. Mend it."));
+    }
+}
+
+/// Whether a schema stands alone, or adds to the one around it.
+#[derive(Clone, Copy, PartialEq)]
+enum Position {
+    Alone,
+    Branch,
+}
+
+struct Walk<'a, 'f> {
+    root: &'a Value,
+    findings: &'a mut Findings<'f>,
+}
+
+impl Walk<'_, '_> {
+    fn node(&mut self, schema: &Value, place: &str, position: Position) {
+        self.reference(schema, place);
+        if position == Position::Alone {
+            self.required(schema, place);
+        }
+        self.default(schema, place);
+        let has_items = ["items", "prefixItems", "$ref"]
+            .iter()
+            .any(|key| schema.get(key).is_some());
+        if schema["type"] == "array" && !has_items && place.starts_with("inputSchema") {
+            self.findings.warn("array-items", format!("{place} is an array with no items, which the OpenAI and Gemini APIs refuse. Say what it holds."));
+        }
+        for key in SCHEMA_MAPS {
+            for (name, inner) in schema[key].as_object().into_iter().flatten() {
+                self.node(inner, &format!("{place}/{key}/{name}"), Position::Alone);
+            }
+        }
+        for key in SCHEMA_VALUES
+            .into_iter()
+            .filter(|key| schema[key].is_object())
+        {
+            self.node(&schema[key], &format!("{place}/{key}"), Position::Alone);
+        }
+        for key in COMBINATORS {
+            for (index, branch) in schema[key].items().iter().enumerate() {
+                self.node(branch, &format!("{place}/{key}/{index}"), Position::Branch);
+            }
+        }
+    }
+
+    fn reference(&mut self, schema: &Value, place: &str) {
+        let Some(reference) = schema["$ref"].as_str() else {
+            return;
+        };
+        let target = percent_encoding::percent_decode_str(reference).decode_utf8_lossy();
+        if target
+            .strip_prefix('#')
+            .is_some_and(|pointer| pointer.starts_with('/') && self.root.pointer(pointer).is_none())
+        {
+            self.findings.error("dangling-ref", format!("{place} refers to {reference}, which is not in the schema, so nobody can tell what it takes. Add that definition."));
+        }
+    }
+
+    fn required(&mut self, schema: &Value, place: &str) {
+        let is_described_elsewhere = COMBINATORS
+            .iter()
+            .chain(&["$ref", "patternProperties"])
+            .any(|key| schema.get(key).is_some())
+            || schema["additionalProperties"].is_object();
+        for name in schema["required"].items().iter().filter_map(Value::as_str) {
+            if !is_described_elsewhere && schema["properties"].get(name).is_none() {
+                self.findings.error("required-unknown", format!("{place} requires \"{name}\", which is not among its properties, so a model cannot know to send it. Add it there, or drop it."));
+            }
+        }
+    }
+
+    fn default(&mut self, schema: &Value, place: &str) {
+        // Generators write a null default for whatever is optional, and no host sends it.
+        let Some(default) = schema.get("default").filter(|default| !default.is_null()) else {
+            return;
+        };
+        if let Some(Err(fault)) = Checker::default().check(schema, default) {
+            let fault = shorten(&fault, 200);
+            self.findings.error("default-misfit", format!("The default of {place} does not fit it: {fault}. A host that sends the default is refused. Change one of them."));
+        }
+    }
+}

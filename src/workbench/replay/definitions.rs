@@ -1,0 +1,148 @@
+//! Whether a change to a tool's definition breaks those who call it.
+
+use serde_json::Value;
+
+use crate::llm::schema::{self, Dialect};
+use crate::text::Lenient;
+
+/// The keywords that may refuse a value which was accepted, when they are added or changed.
+const CONSTRAINTS: [&str; 5] = ["pattern", "format", "multipleOf", "uniqueItems", "const"];
+const LOWER_BOUNDS: [&str; 4] = ["minimum", "exclusiveMinimum", "minLength", "minItems"];
+const UPPER_BOUNDS: [&str; 4] = ["maximum", "exclusiveMaximum", "maxLength", "maxItems"];
+
+/// The first breaking change from `old` to `new`, in words.
+pub fn breaking_change(old: &Value, new: &Value) -> Option<String> {
+    // Adapting inlines the references, so that moving a type into `$defs` changes nothing.
+    let schemas = |key: &str| [old, new].map(|tool| schema::adapt(&tool[key], Dialect::Full));
+    let is_read_only = |tool: &Value| tool["annotations"]["readOnlyHint"] == true;
+    if is_read_only(old) && !is_read_only(new) {
+        return Some("it is no longer read-only".into());
+    }
+    let [old_input, new_input] = schemas("inputSchema");
+    let [old_output, new_output] = schemas("outputSchema");
+    narrowing(&old_input, &new_input, "arguments")
+        .or_else(|| loss(&old_output, &new_output, "result"))
+}
+
+fn properties(schema: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    schema["properties"].as_object().into_iter().flatten()
+}
+
+/// The types that a schema names, also in its branches. None means any.
+fn types(schema: &Value) -> Vec<&str> {
+    let branches = schema["anyOf"]
+        .items()
+        .iter()
+        .chain(schema["oneOf"].items());
+    let listed = schema["type"].items().iter().map(Lenient::text);
+    listed
+        .chain(schema["type"].as_str())
+        .chain(branches.flat_map(types))
+        .collect()
+}
+
+/// How `new` refuses a value that `old` accepted.
+fn narrowing(old: &Value, new: &Value, place: &str) -> Option<String> {
+    let old_types = types(old);
+    let new_types = types(new);
+    let is_kept = |kind: &&str| {
+        new_types.contains(kind) || (*kind == "integer" && new_types.contains(&"number"))
+    };
+    if !new_types.is_empty() && (old_types.is_empty() || !old_types.iter().all(is_kept)) {
+        return Some(format!("the type of {place} has changed"));
+    }
+    if let Some(name) = new["required"]
+        .items()
+        .iter()
+        .find(|name| !old["required"].items().contains(name))
+    {
+        return Some(format!("{place}.{} is now required", name.text()));
+    }
+    let loses_choice = new["enum"].is_array()
+        && (old["enum"].is_null()
+            || old["enum"]
+                .items()
+                .iter()
+                .any(|choice| !new["enum"].items().contains(choice)));
+    let tightens = |key: &&str, is_tighter: fn(&f64, &f64) -> bool| {
+        new[key].as_f64().is_some_and(|bound| {
+            old[key]
+                .as_f64()
+                .is_none_or(|before| is_tighter(&bound, &before))
+        })
+    };
+    if loses_choice
+        || CONSTRAINTS
+            .iter()
+            .any(|key| !new[key].is_null() && new[key] != old[key])
+        || LOWER_BOUNDS.iter().any(|key| tightens(key, f64::gt))
+        || UPPER_BOUNDS.iter().any(|key| tightens(key, f64::lt))
+    {
+        return Some(format!("{place} takes fewer values"));
+    }
+    in_parts(old, new, place, narrowing)
+}
+
+/// How `new` lacks something that a reader of `old` may rely on.
+fn loss(old: &Value, new: &Value, place: &str) -> Option<String> {
+    let old_types = types(old);
+    if !old_types.is_empty() && !types(new).iter().all(|kind| old_types.contains(kind)) {
+        return Some(format!("the type of {place} has changed"));
+    }
+    in_parts(old, new, place, loss)
+}
+
+fn in_parts(
+    old: &Value,
+    new: &Value,
+    place: &str,
+    compare: fn(&Value, &Value, &str) -> Option<String>,
+) -> Option<String> {
+    let in_property = |(name, before): (&String, &Value)| match new["properties"].get(name) {
+        Some(after) => compare(before, after, &format!("{place}.{name}")),
+        None => Some(format!("{place}.{name} is gone")),
+    };
+    let in_items = || compare(old.get("items")?, new.get("items")?, &format!("{place}[]"));
+    properties(old).find_map(in_property).or_else(in_items)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn only_what_refuses_an_old_call_breaks() {
+        let tool = |properties: Value, required: Value| json!({"inputSchema": {"type": "object", "properties": properties, "required": required}});
+        let old = tool(json!({"n": {"type": "integer", "maximum": 9}}), json!([]));
+        for (properties, required, expected) in [
+            (
+                json!({"n": {"type": "number", "description": "New."}, "m": {}}),
+                json!([]),
+                None,
+            ),
+            (
+                json!({"n": {"type": "integer"}}),
+                json!(["n"]),
+                Some("arguments.n is now required"),
+            ),
+            (
+                json!({"n": {"type": "string"}}),
+                json!([]),
+                Some("the type of arguments.n has changed"),
+            ),
+            (
+                json!({"n": {"type": "integer", "maximum": 5}}),
+                json!([]),
+                Some("arguments.n takes fewer values"),
+            ),
+            (json!({}), json!([]), Some("arguments.n is gone")),
+        ] {
+            assert_eq!(
+                breaking_change(&old, &tool(properties, required)).as_deref(),
+                expected
+            );
+        }
+    }
+}

@@ -1,0 +1,356 @@
+//! Running a recording's calls against today's servers, and comparing what they return.
+//!
+//! A [`recording`] names servers, and never what to launch. Its calls go through the executor like a model's,
+//! and [`definitions`] judges what has changed in the tools themselves.
+
+mod definitions;
+mod recording;
+
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Instant;
+
+use anyhow::Result;
+use regex::Regex;
+use serde_json::Value;
+
+use super::answer::{Answer, Asker, difference, prompt_arguments, sorted};
+use super::report::{Case, Report, Verdict};
+use crate::config::Config;
+use crate::config::options::ServerSource;
+use crate::conversation::Conversation;
+use crate::conversation::record::{Call, Record, Source};
+use crate::host::Servers;
+use crate::json;
+use crate::mcp::Server;
+use crate::text::{Lenient, digest};
+use crate::tools::approval::Caller;
+use crate::tools::builtin::READ_RESOURCE;
+use recording::Recording;
+
+const SIDES: [&str; 2] = ["recorded", "today"];
+
+/// How to replay.
+pub struct Options {
+    pub files: Vec<PathBuf>,
+    /// What matches these is left out of the comparison.
+    pub ignore: Vec<Regex>,
+    /// What a change that breaks nothing counts as.
+    pub harmless_change: Verdict,
+    /// Whether today's answers are written into the files, and so accepted.
+    pub updates: bool,
+}
+
+/// Replays each file in turn. The number is of the calls that were made.
+pub async fn run(options: &Options, servers: &mut Servers) -> Result<(Report, usize)> {
+    let config = servers.config();
+    let recordings: Result<Vec<_>> = options
+        .files
+        .iter()
+        .map(|file| Recording::read(file, &config))
+        .collect();
+    let recordings = recordings?;
+    servers.start().await?;
+    servers.settle().await;
+    let mut report = Report::default();
+    let mut calls = 0;
+    for (path, recording) in options.files.iter().zip(&recordings) {
+        let mut replay = Replay::new(path, recording, options, servers, &config);
+        replay.run().await;
+        if options.updates {
+            recording.update(replay.changed, &config)?;
+        }
+        calls += replay.calls;
+        report.0.extend(replay.cases);
+    }
+    Ok((report, calls))
+}
+
+/// The replay of one file.
+struct Replay<'a> {
+    file: String,
+    recording: &'a Recording,
+    options: &'a Options,
+    config: &'a Config,
+    asker: Asker<'a>,
+    /// The digests of the definitions that have been compared.
+    compared: HashSet<String>,
+    /// Each ignored value of the recording, such as an id, with the one that has taken its place today.
+    renewed: HashMap<String, String>,
+    /// Today's form of the records that differ, by their index.
+    changed: HashMap<usize, Record>,
+    cases: Vec<Case>,
+    calls: usize,
+}
+
+impl<'a> Replay<'a> {
+    fn new(
+        path: &Path,
+        recording: &'a Recording,
+        options: &'a Options,
+        servers: &'a Servers,
+        config: &'a Config,
+    ) -> Self {
+        let mut conversation = Conversation::unlogged(config, servers.reporter());
+        conversation.add_unfilled(recording.contents.unfilled.clone());
+        Self {
+            file: path.display().to_string(),
+            recording,
+            options,
+            config,
+            asker: Asker {
+                servers,
+                caller: Caller::Replay,
+                conversation,
+            },
+            compared: HashSet::new(),
+            renewed: HashMap::new(),
+            changed: HashMap::new(),
+            cases: Vec::new(),
+            calls: 0,
+        }
+    }
+
+    async fn run(&mut self) {
+        let mut has_checked = false;
+        for (index, line) in self.recording.contents.lines.iter().enumerate() {
+            match &line.record {
+                Record::Tools {
+                    server,
+                    definitions,
+                } => self.compare_tools(index, server, definitions).await,
+                Record::Call(call) => has_checked |= self.compare_call(index, call).await,
+                Record::LocalData { source } => {
+                    self.asker.conversation.add_local_data(source.clone())
+                }
+                _ => {}
+            }
+        }
+        if !has_checked {
+            self.add(
+                self.file.clone(),
+                Verdict::Failed,
+                "It has no call, resource or prompt with a result, so nothing was checked.",
+            );
+        }
+    }
+
+    fn add(&mut self, name: String, verdict: Verdict, detail: &str) {
+        let mask = |text| self.config.secrets.mask(text);
+        self.cases
+            .push(Case::new(&self.file, mask(&name), verdict, mask(detail)));
+    }
+
+    /// What a difference counts as. One that is being written into the file has been accepted.
+    fn verdict_on(&self, usual: Verdict) -> Verdict {
+        if self.options.updates {
+            Verdict::Note
+        } else {
+            usual
+        }
+    }
+
+    /// The recorded server. One that is given alone on the command line stands for it, whatever its name.
+    fn server(&self, name: &str) -> Result<Arc<Server>, String> {
+        let hub = self.asker.servers.hub();
+        let server = match (&self.config.options.servers, &hub.servers()[..]) {
+            (ServerSource::Given { .. }, [only]) => only.clone(),
+            _ => hub.server(name).map_err(|error| error.to_string())?,
+        };
+        match server.problem() {
+            Some(problem) => Err(format!("the server {name} is unavailable: {problem}")),
+            None => Ok(server),
+        }
+    }
+
+    /// Returns whether there was anything to compare.
+    async fn compare_call(&mut self, index: usize, recorded_call: &Call) -> bool {
+        let Some(server) = &recorded_call.server else {
+            return false;
+        };
+        let call = Call {
+            arguments: self.with_renewed_values(&recorded_call.arguments),
+            ..recorded_call.clone()
+        };
+        let title = format!(
+            "{server}: {} {}",
+            call.tool.as_ref().unwrap_or(&call.name),
+            call.arguments
+        );
+        let Some((result_index, recorded, forms)) = self.recording.answer_to(&call) else {
+            self.add(
+                title,
+                Verdict::Note,
+                "It was skipped, because it has no recorded result.",
+            );
+            return false;
+        };
+        let began = Instant::now();
+        match self.repeat(server, &call, forms.clone()).await {
+            Err(reason) => self.add(
+                title,
+                Verdict::Failed,
+                &format!("It was not replayed: {reason}"),
+            ),
+            Ok(today) => {
+                self.calls += 1;
+                match self.difference(&recorded.comparable(), &today.comparable()) {
+                    Some(diff) => self.add(title, self.verdict_on(Verdict::Failed), &diff),
+                    None => self.add(title, Verdict::Passed, ""),
+                }
+                let result = today.raw().cloned().unwrap_or_default();
+                let error = today.raw().is_none().then(|| today.text());
+                self.changed.insert(
+                    result_index,
+                    Record::Result {
+                        id: call.id.clone(),
+                        result,
+                        error,
+                        forms,
+                    },
+                );
+                self.changed.insert(index, Record::Call(call));
+            }
+        }
+        if let Some(case) = self.cases.last_mut() {
+            case.seconds = began.elapsed().as_secs_f64();
+        }
+        true
+    }
+
+    async fn repeat(
+        &mut self,
+        server: &str,
+        call: &Call,
+        forms: Vec<Value>,
+    ) -> Result<Answer, String> {
+        let server = self.server(server)?;
+        let mut arguments = call.arguments.as_object().cloned().unwrap_or_default();
+        let text = call.arguments.to_string();
+        // Anybody can write a recording that refers to one of the user's secrets.
+        let has_secret =
+            json::map_strings(&text, |text| self.config.secrets.conceal(text)).is_some();
+        if has_secret {
+            self.asker.conversation.add_local_data(Source::Imported);
+        }
+        if let Some(prompt) = &call.prompt {
+            if has_secret || self.config.options.policy.denies_server(server.name()) {
+                return Err(
+                    "a prompt is not sent a secret, nor sent to a server that is denied.".into(),
+                );
+            }
+            return Answer::of_prompt(server.prompt(prompt, prompt_arguments(&arguments)).await);
+        }
+        let Some(own_name) = &call.tool else {
+            arguments.insert("server".into(), server.name().into());
+            return self.asker.call(READ_RESOURCE, arguments, forms).await;
+        };
+        let catalog = self.asker.servers.hub().refresh().await;
+        let tool = catalog
+            .tool_of(server.name(), own_name)
+            .ok_or("the tool is gone.")?;
+        self.asker.call(&tool.name, arguments, forms).await
+    }
+
+    async fn compare_tools(&mut self, index: usize, server_name: &str, recorded: &[Value]) {
+        let Ok(server) = self.server(server_name) else {
+            return;
+        };
+        server.refresh().await;
+        let today: Vec<Value> = server
+            .offer()
+            .tools
+            .iter()
+            .map(|tool| tool.json.clone())
+            .collect();
+        let by_name = |tools: &'_ [Value]| -> HashMap<String, Value> {
+            tools
+                .iter()
+                .map(|tool| (tool["name"].text().into(), tool.clone()))
+                .collect()
+        };
+        let mut new_tools = by_name(&today);
+        for old in recorded {
+            let name = old["name"].text();
+            let new = new_tools.remove(name);
+            if self.compared.insert(digest(format!("{server_name}{old}"))) {
+                self.compare_tool(format!("{server_name}: the definition of {name}"), old, new);
+            }
+        }
+        for tool in today
+            .iter()
+            .filter(|tool| new_tools.contains_key(tool["name"].text()))
+        {
+            if self
+                .compared
+                .insert(digest(format!("new {server_name}{tool}")))
+            {
+                let title = format!(
+                    "{server_name}: {} is new since the recording",
+                    tool["name"].text()
+                );
+                self.add(title, self.verdict_on(self.options.harmless_change), "");
+            }
+        }
+        self.changed.insert(
+            index,
+            Record::Tools {
+                server: server_name.into(),
+                definitions: today,
+            },
+        );
+    }
+
+    fn compare_tool(&mut self, title: String, old: &Value, new: Option<Value>) {
+        let Some(new) = new else {
+            return self.add(title, self.verdict_on(Verdict::Failed), "The tool is gone.");
+        };
+        let Some(diff) = self.difference(&sorted(old.clone()), &sorted(new.clone())) else {
+            return;
+        };
+        match definitions::breaking_change(old, &new) {
+            Some(change) => self.add(
+                title,
+                self.verdict_on(Verdict::Failed),
+                &format!("This breaks its callers: {change}.\n{diff}"),
+            ),
+            None => self.add(title, self.verdict_on(self.options.harmless_change), &diff),
+        }
+    }
+
+    /// Where two texts differ only in ignored values, today's are noted for the calls that follow.
+    fn difference(&mut self, recorded: &str, today: &str) -> Option<String> {
+        let without_ignored = |text: &str| {
+            let text = self.config.secrets.mask(text).into_owned();
+            self.options.ignore.iter().fold(text, |text, pattern| {
+                pattern.replace_all(&text, "[ignored]").into_owned()
+            })
+        };
+        let diff = difference(&without_ignored(recorded), &without_ignored(today), SIDES);
+        for pattern in &self.options.ignore {
+            let pairs = pattern.find_iter(recorded).zip(pattern.find_iter(today));
+            self.renewed
+                .extend(pairs.map(|(old, new)| (old.as_str().into(), new.as_str().into())));
+        }
+        diff
+    }
+
+    fn with_renewed_values(&self, arguments: &Value) -> Value {
+        let renew = |found: &regex::Captures| {
+            self.renewed
+                .get(&found[0])
+                .cloned()
+                .unwrap_or_else(|| found[0].into())
+        };
+        // Laid out as results are, so that a pattern such as `"id": \d+` finds the same text in both.
+        let text = self
+            .options
+            .ignore
+            .iter()
+            .fold(format!("{arguments:#}"), |text, pattern| {
+                pattern.replace_all(&text, renew).into_owned()
+            });
+        serde_json::from_str(&text).unwrap_or_else(|_| arguments.clone())
+    }
+}

@@ -1,0 +1,103 @@
+//! A recording's file: reading it strictly, and writing today's answers into it.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use serde_json::Value;
+
+use crate::config::Config;
+use crate::conversation::record::{self, Call, Contents, Line, Record, References};
+use crate::files::{self, MIB};
+use crate::mcp::results::{PromptResult, ResourceResult, ToolResult};
+use crate::workbench::answer::Answer;
+
+const MAX_SIZE: usize = 1024 * MIB;
+
+/// A file that has been read whole.
+pub struct Recording {
+    path: PathBuf,
+    text: String,
+    pub contents: Contents,
+    /// For each call's id, the index of the line that has its result.
+    results: HashMap<String, usize>,
+}
+
+impl Recording {
+    pub fn read(path: &Path, config: &Config) -> Result<Self> {
+        let name = path.display().to_string();
+        // With a final newline, a torn last line counts as damage: a test must not pass on half of its calls.
+        let text = files::read_text(path, MAX_SIZE)?
+            .intact()?
+            .trim_start()
+            .to_owned()
+            + "\n";
+        config.note_secrets_of_servers();
+        let contents = record::parse(
+            text.as_bytes(),
+            &name,
+            References::FilledFrom(&config.secrets),
+        )?;
+        if let Some(line) = contents.damaged.first() {
+            bail!("{name}:{line}: this line is damaged. Record the conversation again.");
+        }
+        let results = contents
+            .lines
+            .iter()
+            .enumerate()
+            .filter_map(|(index, line)| match &line.record {
+                Record::Result { id, .. } => Some((id.clone(), index)),
+                _ => None,
+            });
+        Ok(Self {
+            path: path.into(),
+            results: results.collect(),
+            text,
+            contents,
+        })
+    }
+
+    /// What a call was answered, with the index of that line and the answers that the user gave to its forms.
+    pub fn answer_to(&self, call: &Call) -> Option<(usize, Answer, Vec<Value>)> {
+        let index = *self.results.get(&call.id)?;
+        let Record::Result {
+            result,
+            error,
+            forms,
+            ..
+        } = self.contents.lines[index].record.clone()
+        else {
+            return None;
+        };
+        let answer = match error {
+            Some(words) => Answer::Refusal(words),
+            None if call.prompt.is_some() => Answer::Prompt(PromptResult(result)),
+            None if call.tool.is_some() => Answer::Tool(ToolResult(result)),
+            None => Answer::Resource(ResourceResult(result)),
+        };
+        Some((index, answer, forms))
+    }
+
+    /// Replaces the records at these indexes, and leaves every other line as it is.
+    pub fn update(&self, mut changed: HashMap<usize, Record>, config: &Config) -> Result<()> {
+        let stored = self
+            .text
+            .lines()
+            .filter(|line| !line.trim_ascii().is_empty());
+        let mut text = String::new();
+        for (index, (stored, line)) in stored.zip(&self.contents.lines).enumerate() {
+            match changed.remove(&index) {
+                Some(record) => {
+                    text += &Line {
+                        record,
+                        at: line.at,
+                    }
+                    .to_stored(&config.secrets)
+                }
+                None => text += stored,
+            }
+            text.push('\n');
+        }
+        files::replace(&self.path, text)
+    }
+}

@@ -1,0 +1,58 @@
+//! The values that tests have saved, and that later ones use as `{{name}}`.
+
+use std::collections::HashMap;
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde_json::{Map, Value};
+
+static PLACEHOLDER: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"\{\{ *([A-Za-z0-9_-]+) *\}\}").expect("the pattern is valid"));
+
+/// Those of one file.
+#[derive(Default)]
+pub struct Saved(pub HashMap<String, Value>);
+
+impl Saved {
+    fn get(&self, name: &str) -> Result<&Value, String> {
+        self.0
+            .get(name)
+            .ok_or_else(|| format!("No earlier test has saved {name}."))
+    }
+
+    pub fn fill_text(&self, text: &str) -> Result<String, String> {
+        let mut filled = String::new();
+        let mut copied = 0;
+        for found in PLACEHOLDER.captures_iter(text) {
+            let value = self.get(&found[1])?;
+            filled += &text[copied..found.get_match().start()];
+            filled += &value
+                .as_str()
+                .map_or_else(|| value.to_string(), String::from);
+            copied = found.get_match().end();
+        }
+        Ok(filled + &text[copied..])
+    }
+
+    /// A string that is only a placeholder becomes the value, with its type.
+    pub fn fill(&self, value: &Value) -> Result<Value, String> {
+        match value {
+            Value::String(text) => {
+                match PLACEHOLDER.captures(text).filter(|found| found[0] == *text) {
+                    Some(found) => self.get(&found[1]).cloned(),
+                    None => self.fill_text(text).map(Value::from),
+                }
+            }
+            Value::Array(items) => items.iter().map(|item| self.fill(item)).collect(),
+            Value::Object(fields) => self.fill_fields(fields).map(Value::from),
+            other => Ok(other.clone()),
+        }
+    }
+
+    pub fn fill_fields(&self, fields: &Map<String, Value>) -> Result<Map<String, Value>, String> {
+        fields
+            .iter()
+            .map(|(name, value)| Ok((name.clone(), self.fill(value)?)))
+            .collect()
+    }
+}

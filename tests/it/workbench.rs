@@ -1,0 +1,317 @@
+//! The commands for a server's author.
+
+use crate::support::*;
+
+fn described(name: &str, schema: Value) -> Value {
+    let mut definition = tool(name, schema);
+    definition["description"] = "A tool.".into();
+    definition
+}
+
+fn taking(properties: Value) -> Value {
+    json!({"type": "object", "properties": properties})
+}
+
+/// Each finding as `rule tool`.
+fn findings(desk: &Desk) -> Vec<String> {
+    let checkup = parse(&desk.run(&["check", "--json"]).out);
+    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+    let findings = checkup["findings"].as_array().unwrap().iter();
+    findings
+        .map(|finding| format!("{} {}", text(&finding["rule"]), text(&finding["tool"])))
+        .collect()
+}
+
+#[test]
+fn check_names_each_fault_once_and_calls_nothing() {
+    let twin = described("twin", taking(json!({})));
+    let tools = [
+        described("typo", taking(json!({"a": {"type": "str"}}))),
+        described("dangling", taking(json!({"a": {"$ref": "#/$defs/gone"}}))),
+        described("missing", json!({"type": "object", "required": ["a"]})),
+        described("misfit", taking(json!({"a": {"enum": [1], "default": 2}}))),
+        described("unwrapped", json!({"a": {"type": "string"}})),
+        described(
+            "sound",
+            taking(json!({"required": {"type": "string", "default": null}})),
+        ),
+        twin.clone(),
+        twin,
+    ];
+    let desk = Desk::with_server(json!({"only": true, "tools": tools}));
+    let expected = [
+        "invalid-schema typo",
+        "dangling-ref dangling",
+        "required-unknown missing",
+        "default-misfit misfit",
+        "missing-wrapper unwrapped",
+        "duplicate-name twin",
+    ];
+    assert_eq!(findings(&desk), expected);
+    assert!(desk.called().is_empty());
+}
+
+#[test]
+fn a_warning_fails_only_a_strict_check() {
+    let hidden = json!({"name": "a.b", "description": "x\u{e0041}", "inputSchema": taking(json!({"a": {"type": "array"}}))});
+    let desk = Desk::with_server(json!({"only": true, "tools": [hidden]}));
+    assert_eq!(
+        findings(&desk),
+        [
+            "tool-name a.b",
+            "annotations a.b",
+            "hidden-characters a.b",
+            "array-items a.b"
+        ]
+    );
+    desk.ok(&["check"]);
+    desk.run(&["check", "--strict"]).exits(1);
+}
+
+#[test]
+fn check_names_a_stuck_cursor() {
+    let desk = Desk::with_server(json!({"stuck_cursor": true}));
+    assert_eq!(findings(&desk), ["cursor "]);
+}
+
+#[test]
+fn the_bundled_servers_pass_their_check_and_their_tests() {
+    let mut desk = Desk::new();
+    desk.unset(&["SERVER_CONFIG_FILE"]).write(
+        "servers_config.json",
+        include_str!("../../servers_config.json"),
+    );
+    desk.ok(&["check", "--strict"]);
+    has(
+        &desk.ok(&["--no-save", "test", &fixture("../bundled.toml")]),
+        "8 passed, 0 failed.",
+    );
+}
+
+#[cfg(unix)]
+#[test]
+fn a_server_needs_no_config_and_follows_its_code() {
+    let mut desk = Desk::new();
+    let model = desk.script([say("Hi.")]);
+    let script = |label: &str| {
+        desk.write(
+            "src/shop.sh",
+            format!(
+                "exec {} '{}'",
+                desk::scripted_server().display(),
+                json!({"instructions": label})
+            ),
+        )
+    };
+    script("old code");
+    let mut chat = desk.start(&["--stdio", "sh src/shop.sh", "--watch", "src"]);
+    chat.send("one");
+    assert!(eventually(|| model.posts().len() == 1));
+    script("new code");
+    chat.send("two");
+    assert!(eventually(|| model.posts().len() == 2));
+    has(&model.contents("system")[0], "new code");
+}
+
+#[test]
+fn a_failing_call_shows_stderr_and_stray_output() {
+    let desk = Desk::with_server(json!({"tools": [tool("complain", json!({}))]}));
+    desk.run(&["call", "complain"])
+        .exits(1)
+        .says("a | KeyError: 'sku'");
+    desk.run(&["call", "junk", "-vv"])
+        .exits(0)
+        .says("on stdout")
+        .says("← (not JSON-RPC) loading {50%}");
+}
+
+#[test]
+fn a_malformed_result_fails_a_call_and_only_warns_a_chat() {
+    let mut desk = Desk::with_server(json!({}));
+    for (result, fault) in [
+        (json!({"content": "hi"}), "has to be an array"),
+        (
+            json!({"content": [{"type": "text", "text": 1}]}),
+            "content[0]",
+        ),
+    ] {
+        desk.run(&["call", "reply", &format!("text={result}")])
+            .exits(1)
+            .says(fault);
+    }
+    let model = desk.script([returning(json!({"content": "hi"})), say("Done.")]);
+    desk.run(&["ask", "go"]).exits(0).says("malformed");
+    has(&model.contents("tool")[0], "hi");
+}
+
+#[test]
+fn a_refusal_over_http_keeps_its_cause_and_names_a_command_that_works() {
+    let remote = Http::serve(|_| {
+        refuse(401, "wrong audience").with_header("www-authenticate", "Bearer realm=shop")
+    });
+    let url = format!("{}/mcp", remote.url);
+    let run = Desk::new()
+        .run(&["--connect", &url, "--header", "X-Team: blue", "tools"])
+        .exits(3);
+    run.says("401")
+        .says("wrong audience")
+        .says("realm=shop")
+        .says(&format!("`hobnob login {url}`"));
+    assert_eq!(remote.requests()[0].header("x-team"), "blue");
+}
+
+#[test]
+fn anything_can_be_sent_and_seen() {
+    let desk = Desk::with_server(json!({}));
+    assert_eq!(
+        desk.ok(&["call", "echo", "--raw", "text=5"]),
+        "echo {\"text\":5}\n"
+    );
+    has(&desk.ok(&["tools", "echo"]), "  n: number\n");
+    has(
+        &desk.ok(&["prompt", "quiz", "topic=tea"]),
+        "[assistant]\nReady.",
+    );
+    desk.run(&["request", "shop/open", "{\"day\": 1}"])
+        .exits(1)
+        .says("-32601");
+    assert_eq!(desk.received("shop/open")[0]["day"], 1);
+}
+
+#[test]
+fn a_failed_test_is_reported_in_each_form() {
+    let desk = Desk::with_server(json!({}));
+    let form = json!({"message": "Who?", "requestedSchema": {"type": "object", "properties": {}}});
+    let tests = format!(
+        "[[test]]\ncall = 'form'\nargs = {{ text = '{form}' }}\nanswers = [{{ who = 'Ada' }}]\ncontains = 'Ada'\n[[test]]\nname = 'a<b'\ncall = 'echo'\nequals = 'other'"
+    );
+    let run = desk
+        .run(&[
+            "test",
+            &desk.write("t.toml", tests),
+            "--json",
+            "--junit",
+            "out.xml",
+        ])
+        .exits(1);
+    let report = parse(&run.out);
+    assert_eq!([&report["passed"], &report["failed"]], [1, 1]);
+    has(&desk.read("out.xml"), "name=\"a&lt;b\"");
+    has(&desk.read("out.xml"), "-other\n+echo {}");
+}
+
+#[test]
+fn a_file_that_would_check_less_than_it_seems_is_refused() {
+    let desk = Desk::with_server(json!({}));
+    for (text, fault) in [
+        (
+            "[[test]]\ncall = 'echo'\ncontain = 'x'",
+            "t.toml:3: unknown field `contain`",
+        ),
+        ("# none", "has no tests"),
+        (
+            "[[test]]\nask = 'x'\nexpect = 'echo'\ncontains = 'y'",
+            "ask takes only",
+        ),
+    ] {
+        desk.run(&["test", &desk.write("t.toml", text)])
+            .exits(1)
+            .says(fault);
+    }
+    assert!(desk.called().is_empty());
+}
+
+#[test]
+fn an_ask_test_gives_each_models_rate_and_changes_nothing() {
+    let mut desk = Desk::with_server(json!({}));
+    let _model = desk.talk_to(Model::answering(|request| {
+        match (request["model"] == "good", roles(request).len()) {
+            (true, 2) => call(&[("erase", json!({"text": "wrong"}))]),
+            (true, _) => call(&[("erase", json!({"text": "x", "n": 1}))]),
+            (false, _) => say("No."),
+        }
+    }));
+    let tests = desk.write(
+        "t.toml",
+        "[[test]]\nask = 'Remove x'\nexpect = 'erase'\nargs = { text = 'x' }\nruns = 2",
+    );
+    let out = desk
+        .run(&["test", &tests, "--yes", "-m", "good", "-m", "poor"])
+        .exits(1)
+        .out;
+    has(&out, "ok   Remove x (good)\n     2 of 2 runs passed");
+    has(
+        &out,
+        "FAIL Remove x (poor)\n     0 of 2 runs passed; no tokens reported\n     2× it called no tool",
+    );
+    assert!(desk.called().is_empty() && desk.conversations().is_empty());
+}
+
+#[test]
+fn a_replay_covers_what_the_user_did_and_never_passes_on_nothing() {
+    let mut desk = Desk::with_server(json!({}));
+    let _model = desk.script([say("Hi.")]);
+    desk.pipe(&[], "see @notes://a\n/quiz tea\n/call echo\n")
+        .exits(0);
+    desk.write("run.jsonl", desk.ok(&["trace", "--format", "jsonl"]));
+    has(
+        &desk.ok(&["replay", "run.jsonl"]),
+        "Replayed 3 calls: 0 differences.",
+    );
+    desk.ok(&["ask", "hi"]);
+    desk.write("empty.jsonl", desk.ok(&["trace", "--format", "jsonl"]));
+    has(
+        &desk
+            .run(&["replay", "run.jsonl", "empty.jsonl"])
+            .exits(1)
+            .out,
+        "nothing was checked",
+    );
+}
+
+#[test]
+fn a_replay_carries_a_new_id_forward_and_can_be_updated() {
+    let tools = json!([tool("ticket", json!({}))]);
+    let mut desk = Desk::with_server(json!({"tools": tools}));
+    let _model = desk.talk_to(Model::answering(|request| match roles(request).len() {
+        2 => call(&[("ticket", json!({}))]),
+        4 => call(&[(
+            "echo",
+            json!({"text": parse(request["messages"][3]["content"].as_str().unwrap())["id"]}),
+        )]),
+        _ => say("Done."),
+    }));
+    desk.ok(&["ask", "go"]);
+    desk.write("run.jsonl", desk.ok(&["trace", "--format", "jsonl"]));
+    let replay = ["replay", "run.jsonl", "--ignore", r"T\d+"];
+    desk.ok(&replay);
+    let calls = desk.received("tools/call");
+    assert_ne!(calls[1]["arguments"], calls[3]["arguments"]);
+
+    desk.servers(json!({"a": desk.server(json!({"tools": tools, "label": "new "}))}));
+    desk.run(&replay).exits(1);
+    desk.ok(&[&replay[..], &["--update"]].concat());
+    desk.ok(&replay);
+}
+
+#[test]
+fn a_large_request_is_traced_in_brief_unless_it_is_asked_for() {
+    let mut desk = Desk::new();
+    let _model = desk.script([say("**Noted** <b>[x](javascript:y)")]);
+    desk.pipe(&[], format!("{}\ntwo\nthree\n", "word ".repeat(20_000)))
+        .exits(0);
+    let copies = |options: &[&str]| {
+        desk.ok(&[&["trace"], options].concat())
+            .matches("word")
+            .count()
+            / 20_000
+    };
+    assert_eq!(
+        [copies(&[]), copies(&["--full"]), copies(&["--turn", "3"])],
+        [2, 4, 1]
+    );
+    let page = desk.ok(&["trace", "--format", "html"]);
+    has(&page, "<strong>Noted</strong> &lt;b&gt;x (javascript:y)");
+    has(&page, "href=\"#turn2-step1\"");
+    has(&page, "id=\"turn2-step1\"");
+}
