@@ -300,6 +300,12 @@ impl Reporter {
             == Some(true)
     }
 
+    /// Runs work during which the clock of each [`Self::timeout`] stands still.
+    pub async fn with_clock_stopped<T>(&self, work: impl Future<Output = T>) -> T {
+        let _open = OpenQuestion::count(&self.open_questions);
+        work.await
+    }
+
     /// A timeout whose clock stands still while the user is answering a question.
     pub async fn timeout<T>(&self, limit: Duration, work: impl Future<Output = T>) -> Option<T> {
         let mut open = self.open_questions.subscribe();

@@ -218,6 +218,7 @@ impl InputReader<'_> {
             .read(name)
             .await
             .with_context(|| format!("cannot attach {name}"))?;
+        server.subscribe(name);
         records.extend(Call::by_user(
             server.name(),
             None,

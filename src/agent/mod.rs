@@ -15,6 +15,7 @@ mod operations;
 mod repeats;
 mod request;
 mod results;
+mod sampling;
 mod state;
 mod structured;
 mod summary;

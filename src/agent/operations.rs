@@ -7,6 +7,7 @@ use super::breakdown::Breakdown;
 use super::compaction::Compactor;
 use super::inbox::Inbox;
 use super::input::Input;
+use super::results::Results;
 use super::state::{ConversationState, Setup};
 use super::turn::Turn;
 use crate::conversation::Conversation;
@@ -15,6 +16,8 @@ use crate::conversation::record::{Record, Source};
 use crate::event::Answer;
 use crate::llm::{self, Model};
 use crate::message::{Message, Role};
+use crate::tools::Executor;
+use crate::tools::approval::{Caller, Gate};
 
 /// Works on one conversation at a time. Steering and cancelling go through its [`Inbox`].
 pub struct Agent {
@@ -62,6 +65,7 @@ impl Agent {
     /// Runs one turn. However it ends, even if the future is dropped, it leaves a history that the next
     /// request accepts, safely on disk.
     pub async fn ask(&mut self, input: Input, model: &Model, setup: Setup<'_>) -> Result<Answer> {
+        self.collect_tasks(setup).await;
         let mut turn = Turn::begin(input, &mut self.state, model, setup);
         let outcome = self.inbox.until_cancelled(turn.run(&self.inbox)).await;
         turn.end(&outcome);
@@ -70,6 +74,7 @@ impl Agent {
 
     /// Replaces the history by a summary. `keep` is what the user wants kept in it, and may be empty.
     pub async fn compact(&mut self, keep: &str, model: &Model, setup: Setup<'_>) -> Result<()> {
+        self.collect_tasks(setup).await;
         let mut compactor = Compactor {
             state: &mut self.state,
             model,
@@ -78,6 +83,30 @@ impl Agent {
         self.inbox
             .until_cancelled(compactor.summarise_all(keep))
             .await
+    }
+
+    /// Gives the calls of a resumed conversation the results that their tasks have come to.
+    async fn collect_tasks(&mut self, setup: Setup<'_>) {
+        let Setup {
+            config,
+            reporter,
+            hub,
+            ..
+        } = setup;
+        let executor = Executor {
+            gate: Gate {
+                config,
+                reporter,
+                caller: Caller::Model,
+            },
+            tools: &setup.toolset(hub.catalog(), None),
+        };
+        executor
+            .collect_tasks(
+                &mut self.state.conversation,
+                &mut Results::new(reporter, &config.secrets),
+            )
+            .await;
     }
 
     /// Takes back the latest turn, and returns it with the input that would ask it again.

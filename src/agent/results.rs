@@ -6,8 +6,8 @@ use crate::config::secrets::{MASK, Secrets, Unfilled};
 use crate::conversation::Conversation;
 use crate::event::{Event, Reporter};
 use crate::mcp::content::FileStore;
-use crate::message::{Message, Part, ToolCall};
-use crate::tools::{CallError, Listener, Outcome};
+use crate::message::{Message, Part, ToolCall, text_of};
+use crate::tools::{CallError, Listener, Outcome, Output};
 
 /// Follows the calls of one turn.
 pub struct Results<'a> {
@@ -63,14 +63,17 @@ impl Listener for Results<'_> {
     fn finish(&mut self, call: &ToolCall, outcome: Outcome, conversation: &mut Conversation) {
         self.lacked_approval |= matches!(outcome, Err(CallError::Unattended));
         let is_repeat = matches!(outcome, Err(CallError::Repeated));
+        let files = FileStore(conversation.files_folder());
+        let for_model = match &outcome {
+            Ok(Output::Tool(result)) => result.for_model().map(|result| files.tool_result(&result)),
+            _ => None,
+        };
         let mut message = match outcome {
-            Ok(output) => Message::result(
-                &call.id,
-                output.parts(&FileStore(conversation.files_folder())),
-                output.is_error(),
-            ),
+            Ok(output) => Message::result(&call.id, output.parts(&files), output.is_error()),
             Err(refusal) => Message::failure(&call.id, self.words_for(&refusal, conversation)),
         };
+        let for_user =
+            for_model.map(|parts| text_of(&std::mem::replace(&mut message.parts, parts)));
         let repeats = if is_repeat {
             0
         } else {
@@ -87,7 +90,7 @@ impl Listener for Results<'_> {
         self.reporter.emit(Event::ToolResult {
             id: call.id.clone(),
             name: call.name.clone(),
-            text: message.text(),
+            text: for_user.unwrap_or_else(|| message.text()),
             is_error: message.is_error,
             number: conversation.history().call_number(&call.id),
         });

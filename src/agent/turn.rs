@@ -10,6 +10,7 @@ use super::input::{Input, InputReader};
 use super::repeats::STOP_AFTER;
 use super::request::Requester;
 use super::results::Results;
+use super::sampling::Sampler;
 use super::state::{ConversationState, Setup};
 use super::structured::{StructuredAnswer, Verdict};
 use super::system::{self, Preamble};
@@ -33,6 +34,7 @@ pub struct Turn<'a> {
     model: &'a Model,
     setup: Setup<'a>,
     results: Results<'a>,
+    sampler: Sampler<'a>,
     usage_before: Usage,
     structured: Option<StructuredAnswer<'a>>,
     /// What the user has seen of a reply that is not complete.
@@ -76,6 +78,7 @@ impl<'a> Turn<'a> {
             setup,
             results: Results::new(setup.reporter, &setup.config.secrets),
             structured,
+            sampler: Sampler::new(model, setup),
             partial_text: String::new(),
             ending: Ending::Cancelled,
         }
@@ -347,8 +350,19 @@ impl<'a> Turn<'a> {
             bail!(Cancelled);
         }
         self.results.expect(calls());
-        executor.run(pending, conversation, &mut self.results).await;
+        tokio::select! {
+            biased;
+            () = executor.run(pending, conversation, &mut self.results) => {}
+            never = self.sampler.serve(self.setup.hub.sampling().open()) => match never {},
+        }
+        self.log_samples();
         Ok(ids)
+    }
+
+    fn log_samples(&mut self) {
+        for record in self.sampler.records.drain(..) {
+            self.state.conversation.append(record);
+        }
     }
 
     fn add_final_reply(&mut self, reply: &Reply) {
@@ -445,6 +459,7 @@ const CUT_SHORT: &str =
 
 impl Drop for Turn<'_> {
     fn drop(&mut self) {
+        self.log_samples();
         let conversation = &mut self.state.conversation;
         for call in conversation.history().open_calls() {
             let outcome = if conversation.history().was_sent(&call.id) {

@@ -85,6 +85,7 @@ fn definition_of(
     EntryOptions {
         env,
         headers: header,
+        roots,
         ..
     }: EntryOptions,
 ) -> Result<Definition> {
@@ -110,6 +111,10 @@ fn definition_of(
     Ok(Definition {
         command: Some(first),
         args: target,
+        roots: roots
+            .iter()
+            .map(|root| root.display().to_string())
+            .collect(),
         env: env.into_iter().collect(),
         ..Definition::default()
     })

@@ -8,12 +8,13 @@ use anyhow::Result;
 use super::status::Status;
 use crate::config::Config;
 use crate::config::options::{Detail, Form};
+use crate::error::Cancelled;
 use crate::host::{Host, Servers, Snapshot};
 use crate::text::count;
 use crate::ui::console::Console;
 use crate::ui::screen::{ERROR, PLAIN, Screen, Stream, WARNING};
 use crate::workbench::check::{self, Checkup, Severity};
-use crate::workbench::report::{Report, Verdict};
+use crate::workbench::report::{Case, Report, Verdict};
 use crate::workbench::{replay, test};
 
 /// How many of a server's tools have their size shown without `-v`.
@@ -96,7 +97,15 @@ pub async fn test(
 ) -> Result<Status> {
     let config = host.config();
     loop {
-        let report = console.drive(test::run(files, host)).await?;
+        let report = match console.drive(test::run(files, host)).await {
+            Err(error) if !error.is::<Cancelled>() => Report(vec![Case::new(
+                "",
+                "the tests can be run",
+                Verdict::Failed,
+                format!("{error:#}"),
+            )]),
+            outcome => outcome?,
+        };
         let summary = format!(
             "{} passed, {} failed.",
             report.count(Verdict::Passed),
@@ -128,7 +137,7 @@ pub async fn replay(
 ) -> Result<Status> {
     let (report, calls) = console.drive(replay::run(options, servers)).await?;
     let updated = if options.updates {
-        " Today's answers are now the recorded ones."
+        " Each file with no failure now has today's answers."
     } else {
         ""
     };

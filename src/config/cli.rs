@@ -96,6 +96,9 @@ pub struct Flags {
     /// Whether to probe for MCP 2026-07-28, or to start with initialize [default: auto]
     #[arg(long, global = true, help_heading = "Servers and tools")]
     pub protocol: Option<Protocol>,
+    /// Tell the stdio servers, and those of --connect, that they may work in this folder (repeatable)
+    #[arg(long, global = true, value_name = "PATH", value_parser = existing_path, help_heading = "Servers and tools")]
+    pub root: Vec<PathBuf>,
     /// Restart the stdio servers when a file here has changed (repeatable)
     #[arg(long, global = true, value_name = "PATH", value_parser = existing_path, help_heading = "Servers and tools")]
     pub watch: Vec<PathBuf>,
@@ -238,6 +241,7 @@ impl From<Flags> for Options {
                 env: flags.env,
                 headers: flags.header,
                 protocol: flags.protocol.unwrap_or_default(),
+                roots: flags.root,
             },
             watched: flags.watch,
             mode: usual.mode,

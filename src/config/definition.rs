@@ -28,6 +28,7 @@ pub struct Definition {
     pub startup_timeout: Option<f64>,
     pub tool_timeout: Option<f64>,
     pub context: Vec<String>,
+    pub roots: Vec<String>,
     pub protocol: Option<String>,
     pub oauth: Option<OAuth>,
     pub sandbox: Option<Sandbox>,
@@ -55,6 +56,20 @@ pub struct OAuth {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub redirects_to_localhost: bool,
     pub allow_private_addresses: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub grant: Option<Grant>,
+    /// In PEM, to sign with in place of a secret.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub private_key: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub signing_algorithm: Option<String>,
+}
+
+/// A way to log in other than by a browser.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Grant {
+    ClientCredentials,
 }
 
 /// What is wrong with an entry, and under which key.
@@ -65,7 +80,7 @@ pub struct Fault {
 }
 
 const OUR_KEYS: &str = "command args env cwd url type headers disabled enabled autoApprove includeTools excludeTools \
-    autoApproveUntilLocalData envFile disabledTools startupTimeout toolTimeout context protocol oauth sandbox";
+    autoApproveUntilLocalData envFile disabledTools startupTimeout toolTimeout context roots protocol oauth sandbox";
 
 impl Definition {
     pub fn read(entry: &Map<String, Value>) -> Result<Self, Fault> {
@@ -134,6 +149,7 @@ impl Definition {
             }
             "startup_timeout_ms" => self.startup_timeout = Some(seconds(value)? / 1000.0),
             "toolTimeout" | "tool_timeout_sec" => self.tool_timeout = Some(seconds(value)?),
+            "roots" => self.roots = list(value)?,
             "context" => self.context = list(value)?,
             "protocol" if value == "legacy" => self.protocol = Some("legacy".into()),
             "protocol" if value == "auto" => {}

@@ -184,6 +184,7 @@ pub fn with_absolute_paths(mut definition: Definition, folder: &Path) -> Definit
     for word in program
         .chain(&mut definition.args)
         .chain(definition.env.values_mut())
+        .chain(&mut definition.roots)
     {
         *word = workspace::with_absolute_path(word, folder);
     }

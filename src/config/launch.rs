@@ -216,9 +216,13 @@ impl Config {
             crate::http::parse_url(&expander.text(url, Purpose::Steering)?).context("\"url\"")?;
         self.secrets.consider_url(&format!("{server}/url"), &url);
         let mut oauth = definition.oauth.clone().unwrap_or_default();
-        for value in [&mut oauth.client_id, &mut oauth.client_secret]
-            .into_iter()
-            .flatten()
+        for value in [
+            &mut oauth.client_id,
+            &mut oauth.client_secret,
+            &mut oauth.private_key,
+        ]
+        .into_iter()
+        .flatten()
         {
             *value = expander.text(value, Purpose::Credential)?;
         }
@@ -292,6 +296,11 @@ impl Config {
                 network: *network,
             });
         }
+        // Python would hold a stray `print` back until it exits, and so hide it from its author.
+        program
+            .env
+            .entry("PYTHONUNBUFFERED".into())
+            .or_insert("1".into());
         if self.options.saving == Saving::Off && program.bundled_server().is_some() {
             program.env.insert(NO_SAVE_VARIABLE.into(), "1".into());
         }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use clap::ValueEnum;
 use url::Url;
 
-use super::pattern::Pattern;
+use super::pattern::{Pattern, ToolNames};
 
 /// All the options of one run.
 #[derive(Clone, Debug, Default)]
@@ -99,8 +99,9 @@ pub struct CommandLine(pub Vec<String>);
 pub struct EntryOptions {
     pub env: Vec<(String, String)>,
     pub headers: Vec<(String, String)>,
-    /// This applies to the servers of a config too.
+    /// This and `roots` apply to the servers of a config too.
     pub protocol: Protocol,
+    pub roots: Vec<PathBuf>,
 }
 
 /// The value of `--protocol`.
@@ -120,6 +121,10 @@ pub struct Policy {
 }
 
 impl Policy {
+    pub fn allows(&self, tool: ToolNames) -> bool {
+        self.allows_all || self.allow.iter().any(|pattern| pattern.allows(tool))
+    }
+
     pub fn denies_server(&self, server: &str) -> bool {
         self.deny
             .iter()

@@ -1,6 +1,6 @@
 //! From the entries of the file in use to servers that are ready to start, each with the consent it needs.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
@@ -26,6 +26,8 @@ pub struct ServerSpec {
     pub launch: Result<Launch, String>,
     /// Changes when the entry would run or reach something else. Approvals are bound to it.
     pub identity: String,
+    /// The folders that it is told it may work in.
+    pub roots: Vec<PathBuf>,
     /// What `hobnob login` takes for it: its name in the config, or else its URL.
     pub login_name: String,
     /// What the user has to accept first.
@@ -43,6 +45,7 @@ impl ServerSpec {
             },
             identity: digest(url.as_str()),
             login_name: url.to_string(),
+            roots: Vec::new(),
             launch: Ok(Launch::Remote(Remote {
                 url,
                 kind: None,
@@ -103,6 +106,11 @@ impl ServerSpec {
         };
         !has_credential && !self.definition.auto_approve_until_local_data.is_empty()
     }
+}
+
+/// Whether a path, as an entry writes it, starts from the working folder.
+fn is_relative(path: &str) -> bool {
+    !path.starts_with(['~', '$', '{']) && Path::new(path).is_relative()
 }
 
 fn name_of_url(url: &Url) -> String {
@@ -313,6 +321,7 @@ impl Config {
         } = entry;
         let mut spec = ServerSpec {
             login_name: name.clone(),
+            roots: Vec::new(),
             name,
             launch: Err(definition.clone().err().unwrap_or_default()),
             definition: Definition::default(),
@@ -332,6 +341,23 @@ impl Config {
             .map(|launch| launch.identity(&definition))
             .unwrap_or_default();
 
+        match self.roots(&definition, &mut expander) {
+            Ok(roots) => spec.roots = roots,
+            Err(error) => spec.launch = Err(format!("{place}: \"roots\": {error:#}")),
+        }
+        if !spec.roots.is_empty() {
+            spec.identity = digest(format!(
+                "{}{}",
+                spec.identity,
+                serde_json::json!(
+                    spec.roots
+                        .iter()
+                        .map(|root| root.to_string_lossy())
+                        .collect::<Vec<_>>()
+                )
+            ));
+        }
+
         let needs_consent = match author {
             Author::Folder => true,
             // Whoever names a file in this folder vouches for the `.env` beside it.
@@ -349,7 +375,15 @@ impl Config {
             );
             spec.consents.push(consent);
         }
-        if let Ok(Launch::Stdio(program)) = &mut spec.launch
+        let has_relative_root = definition
+            .roots
+            .iter()
+            .any(|root| is_relative(root) || root.contains("workspaceFolder"));
+        if author == Author::User && has_relative_root {
+            spec.consents.push(
+                Consent::for_folder(&self.folders.working).needed_by(&spec.name, &definition),
+            );
+        } else if let Ok(Launch::Stdio(program)) = &mut spec.launch
             && author == Author::User
         {
             if expander.names_workspace || self.needs_working_folder(program, &definition) {
@@ -367,10 +401,27 @@ impl Config {
         Ok(spec)
     }
 
+    /// Those of the entry, and those of `--root`, which a remote server of the config is not told of.
+    fn roots(&self, definition: &Definition, expander: &mut Expander) -> Result<Vec<PathBuf>> {
+        let is_given = matches!(self.options.servers, ServerSource::Given { .. });
+        let named = self
+            .options
+            .entry
+            .roots
+            .iter()
+            .filter(|_| is_given || definition.command.is_some());
+        let own = expander
+            .paths(&definition.roots)?
+            .into_iter()
+            .map(PathBuf::from);
+        Ok(own
+            .chain(named.cloned())
+            .map(|root| self.folders.working.join(root).components().collect())
+            .collect())
+    }
+
     fn needs_working_folder(&self, program: &Program, definition: &Definition) -> bool {
-        let is_relative =
-            |path: &String| !path.starts_with(['~', '$', '{']) && Path::new(path).is_relative();
-        definition.env_file.as_ref().is_some_and(is_relative)
+        definition.env_file.as_deref().is_some_and(is_relative)
             || match &definition.cwd {
                 Some(cwd) => is_relative(cwd),
                 None => program.has_relative_path(definition),

@@ -69,11 +69,10 @@ impl Consent {
                 .iter()
                 .map(|(name, value)| format!("from .env: {name} = {}", shown(name, value))),
         );
-        if let Some(secret) = entry
-            .pointer_mut("/oauth/clientSecret")
-            .filter(|secret| secret.is_string())
-        {
-            *secret = shown("secret", secret.as_str().unwrap_or_default()).into();
+        for place in ["/oauth/clientSecret", "/oauth/privateKey"] {
+            if let Some(Value::String(secret)) = entry.pointer_mut(place) {
+                *secret = shown("secret", secret);
+            }
         }
         let notable = [
             "cwd",
@@ -81,6 +80,7 @@ impl Consent {
             "autoApprove",
             "autoApproveUntilLocalData",
             "context",
+            "roots",
             "oauth",
             "sandbox",
         ];

@@ -114,7 +114,10 @@ impl Conversation {
             }
             self.history.apply(&record);
         }
-        self.history.close_open_calls();
+        // A task may still have a result to collect. If it is not collected, the next record closes its call.
+        if self.history.open_tasks().is_empty() {
+            self.history.close_open_calls();
+        }
         if let Some(placeholder) = contents.unfilled.iter().next() {
             self.reporter.warn(format!(
                 "This conversation holds {placeholder} in place of a secret that is not known now. A call that holds it will not be sent."

@@ -30,8 +30,10 @@ pub struct History {
     lead: Option<Lead>,
     /// Each call's id, with the number by which the user knows it. An undo frees no number.
     call_numbers: HashMap<String, usize>,
-    /// The ids of those calls of the latest round that have been sent.
-    sent: HashSet<String>,
+    /// Those calls of the latest round that have been sent, by their id.
+    sent: HashMap<String, Call>,
+    /// The task that each of those has become, if it has.
+    tasks: HashMap<String, String>,
     found_tools: Vec<String>,
     local_data: Vec<Source>,
     has_cut_results: bool,
@@ -112,6 +114,7 @@ impl History {
             Record::Message { message } if message.role == Role::Tool => self.add_result(message),
             Record::Message { message } => {
                 self.sent.clear();
+                self.tasks.clear();
                 for call in message.calls() {
                     let next = self.call_numbers.len() + 1;
                     self.call_numbers.entry(call.id.clone()).or_insert(next);
@@ -123,6 +126,14 @@ impl History {
             }
             Record::Call(Call { by_user: true, .. }) => {}
             Record::Call(call) => self.note_sent(call),
+            Record::Task { id, task } => drop(self.tasks.insert(id.clone(), task.clone())),
+            Record::Sample(sample) => {
+                let destination = Destination {
+                    model: sample.model.clone(),
+                    url: sample.url.clone(),
+                };
+                self.charge(destination.into(), sample.usage, &sample.response);
+            }
             Record::Found { tools } => {
                 self.found_tools.retain(|name| !tools.contains(name));
                 self.found_tools.extend(tools.iter().cloned());
@@ -145,13 +156,8 @@ impl History {
                 );
             }
             Record::Response { body, usage } => {
-                self.usage += *usage;
                 if let Some(destination) = self.destination.clone() {
-                    self.charges.push(Charge {
-                        destination,
-                        usage: *usage,
-                        cost: body["usage"]["cost"].as_f64(),
-                    });
+                    self.charge(destination, *usage, body);
                 }
             }
             Record::Shorten {
@@ -175,6 +181,31 @@ impl History {
         }
     }
 
+    fn charge(
+        &mut self,
+        destination: Arc<Destination>,
+        usage: Usage,
+        response: &serde_json::Value,
+    ) {
+        self.usage += usage;
+        self.charges.push(Charge {
+            destination,
+            usage,
+            cost: response["usage"]["cost"].as_f64(),
+        });
+    }
+
+    /// The calls that a crash has left without a result, and that are tasks at their servers. Each has its task's id.
+    pub fn open_tasks(&self) -> Vec<(Call, String)> {
+        let task_of = |call: &ToolCall| {
+            Some((
+                self.sent.get(&call.id)?.clone(),
+                self.tasks.get(&call.id)?.clone(),
+            ))
+        };
+        self.open_calls().iter().filter_map(task_of).collect()
+    }
+
     /// Gives a result to each call that has none, as after a crash.
     pub fn close_open_calls(&mut self) {
         for call in self.open_calls() {
@@ -191,7 +222,7 @@ impl History {
     }
 
     fn note_sent(&mut self, call: &Call) {
-        self.sent.insert(call.id.clone());
+        self.sent.insert(call.id.clone(), call.clone());
         if let Some(turn) = self.turns.last_mut()
             && !call.read_only
         {
@@ -356,7 +387,7 @@ impl History {
 
     /// Whether a call of the latest round has gone to its server.
     pub fn was_sent(&self, call_id: &str) -> bool {
-        self.sent.contains(call_id)
+        self.sent.contains_key(call_id)
     }
 
     pub fn knows_call(&self, call_id: &str) -> bool {
@@ -470,6 +501,8 @@ fn ends_round(record: &Record) -> bool {
         | Record::Tools { .. }
         | Record::Call(_)
         | Record::Result { .. }
+        | Record::Task { .. }
+        | Record::Sample(_)
         | Record::Found { .. }
         | Record::DropReasoning => false,
     }

@@ -79,6 +79,12 @@ pub enum Record {
         definitions: Vec<Value>,
     },
     Call(Call),
+    /// The server goes on with the call `id` as a task.
+    Task {
+        id: String,
+        task: String,
+    },
+    Sample(Box<Sample>),
     /// What the server answered, whole. `error` is a JSON-RPC error.
     Result {
         id: String,
@@ -127,6 +133,18 @@ pub struct Call {
     pub by_user: bool,
     pub arguments: Value,
     pub read_only: bool,
+}
+
+/// A request that a server made of the model.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Sample {
+    pub server: String,
+    pub model: String,
+    pub url: String,
+    pub request: Value,
+    /// Null if there was none.
+    pub response: Value,
+    pub usage: Usage,
 }
 
 impl Call {

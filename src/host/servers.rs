@@ -24,7 +24,7 @@ use crate::mcp::catalog::{Catalog, CatalogTool};
 use crate::mcp::content::FileStore;
 use crate::mcp::{Hub, Server, State};
 use crate::text::{count, suggestion};
-use crate::tools::approval::{Caller, Gate, Permission};
+use crate::tools::approval::{Caller, Gate, Permission, SAMPLING};
 use crate::tools::{Effect, Executor, Outcome, Toolset, builtin};
 
 /// A shorter wait is not worth a word.
@@ -221,9 +221,11 @@ impl Servers {
         let policy = &config.options.policy;
         let tools = Toolset::new(self.hub.catalog(), policy, None);
         let servers = self.hub.servers();
-        let readers = servers.iter().map(|server| ToolNames {
-            server: Some(server.name()),
-            ..ToolNames::of_host(builtin::READ_RESOURCE)
+        let readers = servers.iter().flat_map(|server| {
+            [builtin::READ_RESOURCE, SAMPLING].map(|name| ToolNames {
+                server: Some(server.name()),
+                ..ToolNames::of_host(name)
+            })
         });
         let names: Vec<ToolNames> = tools.names().chain(readers).collect();
         let warn = |option: &str, pattern: &Pattern, hint: String| {

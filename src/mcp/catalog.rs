@@ -66,6 +66,7 @@ impl Catalog {
             offers
                 .iter()
                 .flat_map(|(server, offer)| offer.tools.iter().map(move |tool| (server, tool)))
+                .filter(|(_, tool)| tool.why_withheld().is_none())
         };
         let mut uses: HashMap<&str, usize> = reserved.iter().map(|name| (*name, 1)).collect();
         all().for_each(|(_, tool)| *uses.entry(&tool.name).or_default() += 1);
@@ -117,6 +118,11 @@ impl Catalog {
         };
         match self.tools.iter().filter(is_meant).collect::<Vec<_>>()[..] {
             [only] => Ok(only),
+            [] if let Some((.., reason)) =
+                self.withheld().find(|(_, tool, _)| tool.name == name) =>
+            {
+                anyhow::bail!("{name} is not offered, because {reason}.")
+            }
             [] => anyhow::bail!(
                 "there is no tool named {name}.{}",
                 suggestion(name, self.tools.iter().map(|entry| &entry.name))
@@ -129,6 +135,15 @@ impl Catalog {
                 )
             }
         }
+    }
+
+    /// The tools that cannot be offered, each with the reason.
+    pub fn withheld(&self) -> impl Iterator<Item = (&Server, &ToolDefinition, &'static str)> {
+        let all = self
+            .offers
+            .iter()
+            .flat_map(|(server, offer)| offer.tools.iter().map(move |tool| (server, tool)));
+        all.filter_map(|(server, tool)| Some((&**server, &**tool, tool.why_withheld()?)))
     }
 
     /// A tool by the names that its server has for itself and for it.

@@ -4,7 +4,6 @@
 //! the one that worked is remembered in the cache, and is tried first the next time.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
@@ -12,8 +11,8 @@ use rmcp::model::{ErrorCode, ProtocolVersion};
 use rmcp::service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt};
 use serde::{Deserialize, Serialize};
 
-use super::elicitation::Handler;
 use super::failure::Failure;
+use super::handler::Handler;
 use super::remote::{self, Dialer};
 use super::session::Session;
 use super::shared::Shared;
@@ -58,8 +57,8 @@ enum Setback {
     Other(String),
 }
 
-pub async fn connect(spec: &ServerSpec, shared: &Shared, wire: &Arc<Wire>) -> Result<Session> {
-    let tap = Tap::new(wire.clone());
+pub async fn connect(spec: &ServerSpec, shared: &Shared, handler: Handler) -> Result<Session> {
+    let tap = Tap::new(handler.wire.clone());
     let route = match spec.launch.as_ref().map_err(|fault| anyhow!("{fault}"))? {
         Launch::Stdio(program) => Route::Stdio(program),
         Launch::Remote(remote) => {
@@ -75,7 +74,7 @@ pub async fn connect(spec: &ServerSpec, shared: &Shared, wire: &Arc<Wire>) -> Re
             continue;
         }
         let started = Instant::now();
-        let words = match attempt(approach, &route, shared, &tap).await {
+        let words = match attempt(approach, &route, shared, &tap, handler.clone()).await {
             Ok(session) => {
                 let sat_out_probe = approach == Approach::Negotiate
                     && session.info.is_legacy()
@@ -164,6 +163,7 @@ async fn attempt(
     route: &Route<'_>,
     shared: &Shared,
     tap: &Tap,
+    handler: Handler,
 ) -> Result<Session, Setback> {
     let preferred_versions = vec![ProtocolVersion::V_2026_07_28];
     let mode = match approach {
@@ -174,7 +174,6 @@ async fn attempt(
         Approach::Discover => ClientLifecycleMode::Discover { preferred_versions },
         Approach::Initialize | Approach::Sse => ClientLifecycleMode::Initialize,
     };
-    let handler = Handler(tap.wire.clone());
     tap.wire.set_hang_up(None);
     let mut child = None;
     let handshake = match route {

@@ -1,48 +1,10 @@
-//! A server's questions to the user. Legacy servers send them as requests; modern ones return them in a result.
+//! A server's questions to the user.
 
-use std::sync::Arc;
-
-use rmcp::model::{
-    ClientConfig, ElicitRequestParams, ElicitResult, ElicitationCapability, Implementation,
-    ProtocolVersion,
-};
-use rmcp::service::RequestContext;
-use rmcp::{ClientHandler, ErrorData, RoleClient};
 use serde_json::{Value, json};
 
 use super::wire::Wire;
 use crate::event::{FormAnswer, Question};
 use crate::text::Lenient;
-
-pub struct Handler(pub Arc<Wire>);
-
-impl ClientHandler for Handler {
-    fn get_info(&self) -> ClientConfig {
-        let mut config = ClientConfig::default();
-        config.protocol_version = ProtocolVersion::LATEST_WITH_INITIALIZE;
-        config.client_info = Implementation::new("hobnob", env!("CARGO_PKG_VERSION"));
-        config.capabilities.elicitation = Some(
-            ElicitationCapability::new()
-                .with_form(Default::default())
-                .with_url(Default::default()),
-        );
-        config
-    }
-
-    async fn create_elicitation(
-        &self,
-        request: ElicitRequestParams,
-        context: RequestContext<RoleClient>,
-    ) -> Result<ElicitResult, ErrorData> {
-        let answer = context
-            .ct
-            .run_until_cancelled(elicit(&self.0, &json!(request)))
-            .await;
-        let answer = answer.unwrap_or_else(|| json!({"action": "cancel"}));
-        serde_json::from_str(&answer.to_string())
-            .map_err(|error| ErrorData::internal_error(error.to_string(), None))
-    }
-}
 
 /// Takes the parameters of `elicitation/create`, and returns its result.
 pub async fn elicit(wire: &Wire, request: &Value) -> Value {

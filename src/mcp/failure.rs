@@ -56,6 +56,9 @@ impl HttpStatus {
     /// A body that is large or slow in coming is left out.
     pub async fn read(response: reqwest::Response) -> Self {
         let status = response.status();
+        if let Some(advice) = super::moved::advice(&response) {
+            return Self::new(status, &advice);
+        }
         let reading = tokio::time::timeout(
             std::time::Duration::from_secs(2),
             crate::http::read_body(response, 1 << 16),
@@ -67,6 +70,8 @@ impl HttpStatus {
 
 impl RpcError {
     pub const METHOD_NOT_FOUND: i64 = -32601;
+    /// The headers do not fit the arguments, as after a change of the tool's schema.
+    pub const HEADER_MISMATCH: i64 = -32020;
     pub const URL_ELICITATION_REQUIRED: i64 = -32042;
 
     /// Takes the error in any shape, even a bare string.

@@ -20,6 +20,11 @@ impl Forms {
         *self.prepared.locked() = answers.into();
     }
 
+    /// Returns whether any was left.
+    pub fn discard_prepared(&self) -> bool {
+        !std::mem::take(&mut *self.prepared.locked()).is_empty()
+    }
+
     pub(super) fn next_prepared(&self) -> Option<Value> {
         self.prepared.locked().pop_front()
     }

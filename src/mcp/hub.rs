@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 use futures::future::join_all;
 
 use super::catalog::Catalog;
+use super::sampling::SamplingDesk;
 use super::server::Server;
 use super::shared::Shared;
 use crate::config::Config;
@@ -63,6 +64,10 @@ impl Hub {
             }));
         }
         old.iter().for_each(|server| server.stop());
+    }
+
+    pub fn sampling(&self) -> &SamplingDesk {
+        &self.shared.sampling
     }
 
     pub fn servers(&self) -> Vec<Arc<Server>> {

@@ -1,8 +1,9 @@
 //! Reading a server's lists, page by page and item by item, so that a malformed item costs only itself.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -14,11 +15,15 @@ use super::offer::{MAX_SCHEMA_DEPTH, Offer, Prompt, Resource, ToolDefinition};
 use super::results::Capability;
 use super::session::Session;
 use crate::json::RawJson;
+use crate::sync::Locked;
 
 const MAX_PAGES: usize = 2_000;
 const MAX_ITEMS: usize = 50_000;
 
 static READINGS: AtomicU64 = AtomicU64::new(1);
+
+/// The shortest time for which any page says that it holds.
+type Lifetime = Mutex<Option<Duration>>;
 
 /// One of the lists that a server may have.
 #[derive(Clone, Copy)]
@@ -56,16 +61,18 @@ pub async fn read_offer(
     is_wanted: impl Fn(&str) -> bool,
 ) -> Result<Offer, Failure> {
     session.wire().lists_changed.store(false, Relaxed);
+    let lifetime = Lifetime::default();
     let (tools, resources, templates, prompts) = tokio::join!(
-        read_tools(session, is_wanted),
-        read_optional(session, RESOURCES),
-        read_optional(session, TEMPLATES),
-        read_optional(session, PROMPTS),
+        read_tools(session, is_wanted, &lifetime),
+        read_optional(session, RESOURCES, &lifetime),
+        read_optional(session, TEMPLATES, &lifetime),
+        read_optional(session, PROMPTS, &lifetime),
     );
     Ok(Offer {
         version: READINGS.fetch_add(1, Relaxed),
         info: session.info.clone(),
-        startup: std::time::Duration::ZERO,
+        startup: Duration::ZERO,
+        lifetime: *lifetime.locked(),
         tools: tools?,
         resources: resources
             .iter()
@@ -79,6 +86,7 @@ pub async fn read_offer(
 async fn read_tools(
     session: &Session,
     is_wanted: impl Fn(&str) -> bool,
+    lifetime: &Lifetime,
 ) -> Result<Vec<Arc<ToolDefinition>>, Failure> {
     #[derive(Default, Deserialize)]
     struct Named {
@@ -90,7 +98,7 @@ async fn read_tools(
     if declares_others && !session.info.has(Capability::Tools) {
         return Ok(Vec::new());
     }
-    let listed = read_pages(session, TOOLS).await?;
+    let listed = read_pages(session, TOOLS, lifetime).await?;
     let mut names = HashSet::new();
     let mut tools = Vec::new();
     for definition in &listed.items {
@@ -127,11 +135,11 @@ async fn read_tools(
 }
 
 /// A server is still of use without this list.
-async fn read_optional(session: &Session, list: List) -> Vec<Value> {
+async fn read_optional(session: &Session, list: List, lifetime: &Lifetime) -> Vec<Value> {
     if !session.info.has(list.capability) {
         return Vec::new();
     }
-    match read_pages(session, list).await {
+    match read_pages(session, list, lifetime).await {
         Ok(listed) => listed.items.iter().map(RawJson::to_value).collect(),
         // The failure of the whole connection is reported by itself.
         Err(failure) if session.is_closed() || matches!(failure, Failure::Unauthorized(_)) => {
@@ -154,7 +162,7 @@ struct Listed {
     sendable: Option<HashSet<String>>,
 }
 
-async fn read_pages(session: &Session, list: List) -> Result<Listed, Failure> {
+async fn read_pages(session: &Session, list: List, lifetime: &Lifetime) -> Result<Listed, Failure> {
     let mut listed = Listed::default();
     let mut seen = HashSet::new();
     let mut cursors = HashSet::new();
@@ -170,7 +178,7 @@ async fn read_pages(session: &Session, list: List) -> Result<Listed, Failure> {
         if let Some(names) = reply.sendable_tools {
             listed.sendable.get_or_insert_default().extend(names);
         }
-        let (items, cursor) = split_page(&reply.result, list);
+        let (items, cursor) = split_page(&reply.result, list, lifetime);
         let is_empty = items.is_empty();
         let before = listed.items.len();
         // Only what an earlier page had is dropped here. Twins on one page are the server's own fault.
@@ -203,9 +211,13 @@ async fn read_pages(session: &Session, list: List) -> Result<Listed, Failure> {
 }
 
 /// A page's items, and the cursor of the next.
-fn split_page(page: &RawJson, list: List) -> (Vec<RawJson>, Option<String>) {
+fn split_page(page: &RawJson, list: List, lifetime: &Lifetime) -> (Vec<RawJson>, Option<String>) {
     let fields: HashMap<String, &RawValue> = serde_json::from_str(page.text()).unwrap_or_default();
     let field = |key| fields.get(key).map_or("null", |field| field.get());
+    if let Ok(stated) = field("ttlMs").parse().map(Duration::from_millis) {
+        let mut shortest = lifetime.locked();
+        *shortest = Some(shortest.map_or(stated, |other| other.min(stated)));
+    }
     let items: Vec<&RawValue> = serde_json::from_str(field(list.key)).unwrap_or_default();
     (
         items.into_iter().map(RawJson::from_raw).collect(),

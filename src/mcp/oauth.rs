@@ -13,6 +13,7 @@ use url::Url;
 
 use super::credentials::Vault;
 use super::failure::Challenge;
+use super::machine_login;
 use super::shared::Shared;
 use crate::config::launch::Remote;
 use crate::event::{Question, Reporter};
@@ -27,8 +28,15 @@ async fn manager(remote: &Remote) -> Result<AuthorizationManager> {
     })
 }
 
-/// The stored login, if there is one and the server still names the issuer that gave it.
+/// A machine's new login, or else the stored one, if there is one and the server still names the issuer that gave it.
 pub async fn restore(remote: &Remote, shared: &Shared) -> Result<Option<AuthorizationManager>> {
+    if remote.oauth.grant.is_some() {
+        let manager = machine_login::login(manager(remote).await?, remote)
+            .await
+            .context("cannot log in with its client credentials")?;
+        shared.secrets.add_token(&manager.get_access_token().await?);
+        return Ok(Some(manager));
+    }
     let mut vault = Vault::new(remote, shared);
     let Some(login) = vault.read().await? else {
         return Ok(None);
@@ -114,9 +122,23 @@ pub async fn login(remote: &Remote, challenge: Option<&Challenge>, shared: &Shar
     if let Some(refusal) =
         query_value(&returned, "error_description").or_else(|| query_value(&returned, "error"))
     {
+        check_issuer(&returned, &metadata)?;
         bail!("the authorization server refused: {refusal}");
     }
     session.handle_callback_url(&returned).await?;
+    Ok(())
+}
+
+/// rmcp checks this for a code, but not for an error, whose text could then be another server's.
+fn check_issuer(redirect: &str, metadata: &AuthorizationMetadata) -> Result<()> {
+    let promises_it = metadata
+        .additional_fields
+        .get("authorization_response_iss_parameter_supported")
+        == Some(&true.into());
+    let issuer = query_value(redirect, "iss");
+    if (promises_it || issuer.is_some()) && issuer != metadata.issuer {
+        bail!("the answer did not come from the authorization server that was asked");
+    }
     Ok(())
 }
 

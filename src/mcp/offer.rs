@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC};
 use serde_json::Value;
 
 use super::check::{Checker, depth};
 use super::diagnostic::ToolFault;
 use super::results::{ServerInfo, ToolResult};
+use super::uri_template;
 use crate::json::parse_if_small;
 use crate::text::Lenient;
 
@@ -20,6 +20,8 @@ pub struct Offer {
     pub info: ServerInfo,
     /// How long the start and the first reading took. Zero for a later reading.
     pub startup: std::time::Duration,
+    /// For how long the server says that its lists hold.
+    pub lifetime: Option<std::time::Duration>,
     pub tools: Vec<Arc<ToolDefinition>>,
     /// Templates too.
     pub resources: Vec<Resource>,
@@ -34,7 +36,8 @@ pub struct ToolDefinition {
     output_checker: Checker,
 }
 
-#[derive(Clone)]
+/// A resource, or a template of some.
+#[derive(Clone, PartialEq)]
 pub struct Resource {
     /// A URI, or a URI template.
     pub uri: String,
@@ -43,18 +46,35 @@ pub struct Resource {
     pub is_template: bool,
 }
 
-#[derive(Clone)]
+/// A prompt, as it is listed.
+#[derive(Clone, PartialEq)]
 pub struct Prompt {
     pub name: String,
     pub description: String,
     pub arguments: Vec<PromptArgument>,
 }
 
-#[derive(Clone, serde::Serialize)]
+/// One argument of a prompt.
+#[derive(Clone, PartialEq, serde::Serialize)]
 pub struct PromptArgument {
     pub name: String,
     pub description: String,
     pub required: bool,
+}
+
+impl Offer {
+    pub fn has_same_lists(&self, other: &Self) -> bool {
+        let tools = |offer: &'_ Self| {
+            offer
+                .tools
+                .iter()
+                .map(|tool| tool.json.clone())
+                .collect::<Vec<_>>()
+        };
+        self.resources == other.resources
+            && self.prompts == other.prompts
+            && tools(self) == tools(other)
+    }
 }
 
 impl ToolDefinition {
@@ -92,6 +112,16 @@ impl ToolDefinition {
 
     pub fn is_read_only(&self) -> bool {
         self.json["annotations"]["readOnlyHint"] == true
+    }
+
+    /// Why it is not offered to a model, if it is not.
+    pub fn why_withheld(&self) -> Option<&'static str> {
+        let visibility = self.json["_meta"]["ui"]["visibility"].as_array();
+        if visibility.is_some_and(|viewers| !viewers.iter().any(|viewer| viewer == "model")) {
+            return Some("it is only for its server's own app");
+        }
+        (self.json["execution"]["taskSupport"] == "required")
+            .then_some("it needs the tasks of MCP 2025-11-25, which a later design has replaced")
     }
 
     /// Whether it says that it may destroy something.
@@ -152,64 +182,14 @@ impl Resource {
         })
     }
 
-    /// Whether `uri` is this resource, or fills this template: its literal parts stand in it, in order.
+    /// Whether `uri` is this resource, or fills this template.
     pub fn matches(&self, uri: &str) -> bool {
-        if !self.is_template {
-            return self.uri == uri;
-        }
-        let mut literals = self.uri.split(['{', '}']).step_by(2);
-        let rest = uri.strip_prefix(literals.next().unwrap_or_default());
-        let last = self.uri.rsplit_once('}').map_or("", |(_, last)| last);
-        let found = rest.and_then(|rest| {
-            literals.try_fold(rest, |rest, literal| Some(rest.split_once(literal)?.1))
-        });
-        found.is_some() && uri.ends_with(last)
-    }
-
-    /// For a URI that is still being typed: the variable at its end, and where that variable's value starts.
-    pub fn open_variable<'a>(&'a self, typed: &'a str) -> Option<OpenVariable<'a>> {
-        let mut pieces = self.uri.split(['{', '}']);
-        let mut rest = typed.strip_prefix(pieces.next()?)?;
-        let mut earlier = Vec::new();
-        loop {
-            let name = pieces
-                .next()?
-                .trim_matches(|c: char| !c.is_alphanumeric() && c != '_');
-            match pieces
-                .next()
-                .filter(|literal| !literal.is_empty())
-                .and_then(|literal| rest.split_once(literal))
-            {
-                Some((value, after)) => {
-                    earlier.push((name.into(), value.into()));
-                    rest = after;
-                }
-                None => {
-                    return Some(OpenVariable {
-                        name,
-                        value: rest,
-                        earlier,
-                    });
-                }
-            }
+        if self.is_template {
+            uri_template::matches(&self.uri, uri)
+        } else {
+            self.uri == uri
         }
     }
-}
-
-pub struct OpenVariable<'a> {
-    pub name: &'a str,
-    pub value: &'a str,
-    pub earlier: Vec<(String, String)>,
-}
-
-/// A value as it stands in a URI.
-pub fn escape_variable(value: &str) -> String {
-    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
-        .remove(b'-')
-        .remove(b'_')
-        .remove(b'.')
-        .remove(b'~');
-    percent_encoding::utf8_percent_encode(value, RESERVED).to_string()
 }
 
 impl Prompt {

@@ -34,12 +34,15 @@ impl Dialer {
         manager: Option<rmcp::transport::AuthorizationManager>,
         tap: Tap,
     ) -> Result<Self> {
-        let builder = http::client_for(&remote.url).default_headers(remote.headers.clone());
+        let builder = http::client_for(&remote.url)
+            .default_headers(remote.headers.clone())
+            .redirect(reqwest::redirect::Policy::none());
         let client = TappedClient {
             http: builder
                 .build()
                 .map_err(|error| anyhow!(http::root_cause(&error)))?,
             tap,
+            address: Default::default(),
         };
         let auth = manager.map(|manager| AuthClient::new(client.clone(), manager));
         Ok(Self {
@@ -58,15 +61,15 @@ impl Dialer {
     }
 
     pub async fn sse(&self) -> Result<TextTransport> {
-        let url = &self.remote.url;
         let response = self
             .send(
                 self.client
                     .http
-                    .get(url.clone())
+                    .get(self.remote.url.clone())
                     .header(ACCEPT, "text/event-stream"),
             )
             .await?;
+        let url = response.url().clone();
         let mut events = sse::events(sse::body(response)).boxed();
         let first = events
             .try_next()
@@ -120,8 +123,7 @@ impl Dialer {
         {
             request = request.bearer_auth(token);
         }
-        let response = request
-            .send()
+        let response = super::moved::send(&self.client.http, request)
             .await
             .map_err(|error| Failure::Lost(http::root_cause(&error.without_url())))?;
         let challenge = response

@@ -1,8 +1,8 @@
 //! What servers return, each as a typed view over the JSON that the server sent.
 
 use serde::Deserialize;
-use serde_json::Value;
 use serde_json::value::RawValue;
+use serde_json::{Value, json};
 
 use crate::json::RawJson;
 use crate::text::Lenient;
@@ -34,6 +34,7 @@ pub(super) struct Fields<'a> {
     messages: Option<&'a RawValue>,
     is_error: Value,
     pub result_type: Value,
+    task_id: Value,
 }
 
 impl<'a> Fields<'a> {
@@ -91,6 +92,42 @@ impl ToolResult {
             return Some("its \"isError\" has to be true or false".into());
         }
         fault_in_list(fields.content, "content", fault_in_block)
+    }
+
+    /// The task that the server has started, where it has not finished the call yet.
+    pub fn task_id(&self) -> Option<String> {
+        // Most results are no task, and this spares a large one from being parsed once more.
+        let fields = self
+            .0
+            .text()
+            .contains("\"taskId\"")
+            .then(|| Fields::of(&self.0))?;
+        fields
+            .task_id
+            .as_str()
+            .filter(|_| fields.result_type == "task")
+            .map(String::from)
+    }
+
+    /// The same result without the content that is meant for the user alone, if it has any.
+    pub fn for_model(&self) -> Option<Self> {
+        let is_for_model = |block: &Value| {
+            let audience = block["annotations"]["audience"].items();
+            audience.is_empty() || audience.iter().any(|role| role == "assistant")
+        };
+        if !self.0.text().contains("\"audience\"")
+            || self.blocks().all(|block| is_for_model(&block))
+        {
+            return None;
+        }
+        let note = json!({"type": "text", "text": "(Some content was shown to the user alone.)"});
+        let content: Value = self.blocks().filter(is_for_model).chain([note]).collect();
+        let structured = self
+            .structured()
+            .and_then(|text| serde_json::from_str::<Value>(text).ok());
+        Some(Self(RawJson::new(
+            &json!({"content": content, "structuredContent": structured}),
+        )))
     }
 
     pub fn is_error(&self) -> bool {
@@ -160,6 +197,7 @@ pub enum Capability {
     Resources,
     Prompts,
     Completions,
+    Logging,
 }
 
 impl Capability {
@@ -169,6 +207,7 @@ impl Capability {
             Self::Resources => "resources",
             Self::Prompts => "prompts",
             Self::Completions => "completions",
+            Self::Logging => "logging",
         }
     }
 }

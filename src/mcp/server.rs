@@ -1,7 +1,7 @@
 //! One configured server through its life: starting, serving, crashing and starting again.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, bail};
@@ -12,6 +12,7 @@ use tokio::sync::watch;
 
 use super::diagnostic::Diagnostic;
 use super::failure::{Challenge, Failure, RpcError};
+use super::handler::Handler;
 use super::listing::read_offer;
 use super::offer::Offer;
 use super::results::{Capability, PromptResult, ResourceResult};
@@ -26,6 +27,8 @@ use crate::sync::Locked;
 
 /// Restarts in a row with no answered request between them.
 const MAX_RESTARTS: usize = 3;
+/// How many times its `toolTimeout` a call may take while it reports progress.
+const MAX_EXTENSION: u32 = 10;
 const STARTUP_TIMEOUT: Duration = Duration::from_secs(60);
 const REFRESH_TIMEOUT: Duration = Duration::from_secs(10);
 /// A server that keeps asking for more scopes must not keep the user logging in.
@@ -61,12 +64,14 @@ pub struct Server {
     reported: AtomicBool,
     /// Whether its lists have changed and could not be read again.
     is_stale: AtomicBool,
+    /// When its lists have to be read again, if it has said.
+    lists_expire: Mutex<Option<Instant>>,
 }
 
 impl Server {
     pub fn new(spec: ServerSpec, shared: Arc<Shared>) -> Arc<Self> {
         Arc::new(Self {
-            wire: Wire::new(&spec.name, shared.reporter.clone(), shared.frame_display),
+            wire: Wire::new(&spec.name, shared.reporter.clone(), shared.detail),
             status: watch::Sender::new(Status {
                 state: State::Off,
                 session: None,
@@ -76,6 +81,7 @@ impl Server {
             restarts: AtomicUsize::new(0),
             reported: AtomicBool::new(false),
             is_stale: AtomicBool::new(false),
+            lists_expire: Mutex::default(),
             spec,
             shared,
         })
@@ -171,8 +177,10 @@ impl Server {
         // Connecting and logging in are boxed, or every request's future would have room for them.
         let began = Instant::now();
         let opening = async {
-            let session = Box::pin(connect::connect(&self.spec, &self.shared, &self.wire)).await?;
-            match read_offer(&session, |tool| self.spec.offers(tool)).await {
+            let session =
+                Box::pin(connect::connect(&self.spec, &self.shared, self.handler())).await?;
+            let listing = read_offer(&session, |tool| self.spec.offers(tool));
+            match tokio::join!(listing, session.ask_for_log_messages()).0 {
                 Ok(offer) => Ok((
                     Arc::new(session),
                     Offer {
@@ -188,6 +196,7 @@ impl Server {
             let (seconds, stderr) = (limit.as_secs_f64(), stdio::stderr_excerpt(&self.wire));
             anyhow!("it did not start within {seconds} s. \"startupTimeout\" sets how long to wait.{stderr}")
         })??;
+        self.note_reading(&offer);
         self.status.send_replace(Status {
             state: State::Ready,
             session: Some(session.clone()),
@@ -238,19 +247,32 @@ impl Server {
                     .warn(format!("Server {} is unavailable: {problem}", self.name()));
             }
         }
-        if let Some(session) = self
-            .live_session()
-            .filter(|_| self.wire.lists_changed.load(Relaxed))
-        {
+        if self.wire.lists_changed.load(Relaxed) {
+            self.read_lists_again().await;
+        }
+    }
+
+    fn note_reading(&self, offer: &Offer) {
+        self.is_stale.store(false, Relaxed);
+        *self.lists_expire.locked() = offer
+            .lifetime
+            .and_then(|lifetime| Instant::now().checked_add(lifetime));
+    }
+
+    async fn read_lists_again(&self) {
+        if let Some(session) = self.live_session() {
             // Until the lists are read: the reading may fail, or be cancelled.
             self.is_stale.store(true, Relaxed);
             let listing = read_offer(&session, |tool| self.spec.offers(tool));
             let outcome = tokio::time::timeout(REFRESH_TIMEOUT, listing).await;
             match outcome.unwrap_or_else(|_| Err(Failure::Lost("no answer came".into()))) {
                 Ok(offer) => {
-                    self.is_stale.store(false, Relaxed);
-                    self.status
-                        .send_modify(|status| status.offer = offer.into());
+                    self.note_reading(&offer);
+                    // Keeping the old one keeps all that was made from it.
+                    if !offer.has_same_lists(&self.offer()) {
+                        self.status
+                            .send_modify(|status| status.offer = offer.into());
+                    }
                 }
                 Err(failure) => {
                     self.wire
@@ -260,11 +282,37 @@ impl Server {
         }
     }
 
-    /// Has the next refresh try once more to read lists that could not be read.
+    /// Has the next refresh read the lists, if they are past their time or could not be read. Each turn does this once.
     pub fn retry_stale_lists(&self) {
+        let has_expired = self
+            .lists_expire
+            .locked()
+            .take_if(|end| *end <= Instant::now())
+            .is_some();
         self.wire
             .lists_changed
-            .fetch_or(self.is_stale.swap(false, Relaxed), Relaxed);
+            .fetch_or(self.is_stale.swap(false, Relaxed) || has_expired, Relaxed);
+    }
+
+    pub(super) fn handler(&self) -> Handler {
+        Handler {
+            wire: self.wire.clone(),
+            roots: self.spec.roots.clone(),
+            sampling: self.shared.sampling.clone(),
+        }
+    }
+
+    /// Has the user told when this resource changes.
+    pub fn subscribe(&self, uri: &str) {
+        if let Some(session) = self.live_session() {
+            session.subscribe(uri);
+        }
+    }
+
+    pub(super) fn send_unheeded(&self, method: &'static str, params: Value) {
+        if let Some(session) = self.live_session() {
+            session.send_unheeded(method, params);
+        }
     }
 
     fn live_session(&self) -> Option<Arc<Session>> {
@@ -324,14 +372,24 @@ impl Server {
         params: &Value,
         call_id: Option<&str>,
     ) -> Result<RawJson, Failure> {
-        let (mut logins, mut may_reconnect) = (0, !self.spec.is_stdio());
+        let mut logins = 0;
+        let mut may_reconnect = !self.spec.is_stdio();
+        let mut may_list_again = true;
         loop {
             let failure = match self.session().await {
                 Ok(session) => match self
-                    .within_time(session.request(method, params, call_id))
+                    .within_time(session.request(method, params, call_id), call_id)
                     .await
                 {
                     Ok(result) => return Ok(result),
+                    Err(Failure::Refused(RpcError {
+                        code: Some(RpcError::HEADER_MISMATCH),
+                        ..
+                    })) if may_list_again => {
+                        may_list_again = false;
+                        Box::pin(self.read_lists_again()).await;
+                        continue;
+                    }
                     Err(failure) if may_reconnect && has_lost_session(&session, &failure).await => {
                         may_reconnect = false;
                         self.disconnect(&session);
@@ -372,16 +430,31 @@ impl Server {
     async fn within_time(
         &self,
         request: impl Future<Output = Result<RawJson, Failure>>,
+        call_id: Option<&str>,
     ) -> Result<RawJson, Failure> {
         let limit = self.spec.tool_timeout();
-        let outcome = self.shared.reporter.timeout(limit, request).await;
+        let mut request = std::pin::pin!(request);
+        let mut allowed = Duration::ZERO;
+        let mut left = limit;
+        // Each sign of progress starts the limit again, up to a cap.
+        let outcome = loop {
+            let outcome = self.shared.reporter.timeout(left, &mut request).await;
+            allowed += left;
+            let progressed = call_id.and_then(|id| self.wire.last_progress(id));
+            left = progressed
+                .map_or(Duration::ZERO, |at| limit.saturating_sub(at.elapsed()))
+                .min(limit * MAX_EXTENSION - allowed);
+            if outcome.is_some() || left.is_zero() {
+                break outcome;
+            }
+        };
         if matches!(outcome, Some(Ok(_) | Err(Failure::Refused(_)))) {
             self.restarts.store(0, Relaxed);
         }
         outcome.unwrap_or_else(|| {
             Err(Failure::Lost(format!(
-                "it timed out after {} s, the \"toolTimeout\"",
-                limit.as_secs_f64()
+                "it timed out after {:.1} s, by the \"toolTimeout\"",
+                allowed.as_secs_f64()
             )))
         })
     }
@@ -443,6 +516,9 @@ impl Server {
             format!("'{}'", name.replace('\'', r"'\''"))
         };
         let remedy = match self.oauth_remote() {
+            Ok(remote) if remote.oauth.grant.is_some() => {
+                "it refused the token for its client credentials. Check \"scopes\".".into()
+            }
             Ok(_) => format!("it asks for a login. Run `hobnob login {argument}`."),
             Err(_) => "it refused the Authorization header. Check the token.".into(),
         };
@@ -456,6 +532,10 @@ impl Server {
         let Ok(remote) = self.oauth_remote() else {
             return false;
         };
+        // A machine gets a new token with its next connection.
+        if remote.oauth.grant.is_some() {
+            return true;
+        }
         let wish = if challenge.0.contains("insufficient_scope") {
             "more permissions"
         } else {

@@ -10,14 +10,17 @@ use rmcp::{Peer, RoleClient, ServiceError};
 use serde_json::{Value, json};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::elicitation::{Handler, elicit};
+use super::elicitation::elicit;
 use super::failure::{Failure, RpcError};
+use super::handler::Handler;
+use super::logging;
 use super::remote;
 use super::results::{Capability, Fields, ServerInfo};
 use super::tap::Tap;
 use super::wire::{Watched, Wire};
 use crate::json::RawJson;
 use crate::platform::Child;
+use crate::sync::Locked;
 use crate::text::Lenient;
 
 const MAX_INPUT_ROUNDS: u32 = 10;
@@ -28,7 +31,9 @@ pub struct Session {
     service: RunningService<RoleClient, Handler>,
     child: Option<Child>,
     tap: Tap,
-    _listening: DropGuard,
+    /// Ends the subscriptions when the session is dropped.
+    ended: CancellationToken,
+    _ending: DropGuard,
 }
 
 /// A server's answer to one request.
@@ -70,7 +75,8 @@ impl Session {
             service,
             child,
             tap,
-            _listening: ended.drop_guard(),
+            _ending: ended.clone().drop_guard(),
+            ended,
         }
     }
 
@@ -83,6 +89,43 @@ impl Session {
         self.wire().hang_up().is_some()
             || self.service.is_transport_closed()
             || self.child.as_ref().is_some_and(Child::has_exited)
+    }
+
+    /// A legacy server sends log messages only once it has been told a level.
+    pub async fn ask_for_log_messages(&self) {
+        if self.info.is_legacy() && self.info.has(Capability::Logging) {
+            let params = logging::level_params();
+            let _ = tokio::time::timeout(
+                logging::SET_LEVEL_TIMEOUT,
+                self.send("logging/setLevel", &params, None),
+            )
+            .await;
+        }
+    }
+
+    /// Asks to be told when a resource changes, where the server can do that.
+    pub fn subscribe(self: Arc<Self>, uri: &str) {
+        if self.info.capabilities["resources"]["subscribe"] != true
+            || !self.wire().attached.locked().insert(uri.into())
+        {
+            return;
+        }
+        if self.info.is_legacy() {
+            return self.send_unheeded("resources/subscribe", json!({"uri": uri}));
+        }
+        let mut filter = SubscriptionFilter::new();
+        filter.resource_subscriptions = Some(vec![uri.into()]);
+        let listening = listen(self.service.peer().clone(), filter, self.tap.wire.clone());
+        tokio::spawn(self.ended.clone().run_until_cancelled_owned(listening));
+    }
+
+    /// Sends a request in the background, whose answer does not matter.
+    pub fn send_unheeded(self: Arc<Self>, method: &'static str, params: Value) {
+        tokio::spawn(async move {
+            tokio::time::timeout(Duration::from_secs(5), self.send(method, &params, None))
+                .await
+                .is_ok()
+        });
     }
 
     /// Ends the session at a remote server. A child is ended by being dropped.
@@ -114,8 +157,17 @@ impl Session {
                 }
                 outcome => outcome?.result,
             };
-            if Fields::of(&result).result_type != "input_required" {
-                return Ok(result);
+            match Fields::of(&result).result_type {
+                Value::Null => return Ok(result),
+                kind if kind == "complete" || (kind == "task" && method == "tools/call") => {
+                    return Ok(result);
+                }
+                kind if kind == "input_required" => {}
+                kind => {
+                    return Err(Failure::Lost(format!(
+                        "its result has the unknown resultType {kind}"
+                    )));
+                }
             }
             params = self
                 .with_answers(original.clone(), &result.to_value())
@@ -134,14 +186,16 @@ impl Session {
         if let Some(state) = asked.get("requestState").filter(|state| !state.is_null()) {
             params["requestState"] = state.clone();
         }
-        for (key, input) in asked["inputRequests"].as_object().into_iter().flatten() {
-            if input["method"] != "elicitation/create" {
-                return Err(Failure::Lost(format!(
-                    "it asked for {}, which hobnob does not offer",
-                    input["method"]
-                )));
-            }
-            params["inputResponses"][key] = elicit(self.wire(), &input["params"]).await;
+        if let Some(requests) = asked["inputRequests"]
+            .as_object()
+            .filter(|requests| !requests.is_empty())
+        {
+            params["inputResponses"] = self
+                .service
+                .service()
+                .answer_all(requests.iter())
+                .await
+                .map_err(Failure::Lost)?;
         }
         Ok(params)
     }
@@ -171,9 +225,13 @@ impl Session {
         let request: ClientRequest =
             serde_json::from_str(&json!({"method": method, "params": params}).to_string())
                 .map_err(|error| Failure::NotSent(error.to_string()))?;
+        let mut options = PeerRequestOptions::no_options();
+        if !self.info.is_legacy() {
+            options.meta = logging::level_meta();
+        }
         let handle = self
             .service
-            .send_cancellable_request(request, PeerRequestOptions::no_options())
+            .send_cancellable_request(request, options)
             .await;
         let handle = handle.map_err(|_| Failure::NotSent("the connection is closed".into()))?;
         let name = params["name"]

@@ -4,7 +4,7 @@
 //! it, so this one makes the POST itself, and passes every frame through the [`Tap`].
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use futures::StreamExt;
 use futures::stream::BoxStream;
@@ -19,9 +19,11 @@ use serde_json::json;
 use sse_stream::Sse;
 
 use super::failure::{Failure, HttpStatus};
+use super::moved;
 use super::tap::{Carrier, Tap};
 use super::wire::Direction;
 use crate::sse::{self, MAX_EVENT};
+use crate::sync::Locked;
 
 const SESSION_HEADER: &str = "mcp-session-id";
 
@@ -33,6 +35,8 @@ type Headers = HashMap<HeaderName, HeaderValue>;
 pub struct TappedClient {
     pub http: reqwest::Client,
     pub tap: Tap,
+    /// Where the latest POST ended up, which is where rmcp's own requests have to go too.
+    pub address: Arc<Mutex<Option<Arc<str>>>>,
 }
 
 impl StreamableHttpClient for TappedClient {
@@ -57,7 +61,13 @@ impl StreamableHttpClient for TappedClient {
         if let Some(session) = &session {
             request = request.header(SESSION_HEADER, session.as_ref());
         }
-        let response = request.send().await?;
+        let response = moved::send(&self.http, request).await?;
+        if response.status().is_redirection() {
+            return Err(
+                std::io::Error::other(Failure::Status(HttpStatus::read(response).await)).into(),
+            );
+        }
+        self.note_address(response.url());
         if let Some(error) = authorization_error(&response) {
             self.tap.note_refusal(response).await;
             return Err(error);
@@ -95,7 +105,9 @@ impl StreamableHttpClient for TappedClient {
         token: Option<String>,
         headers: Headers,
     ) -> Result<(), Error> {
-        self.http.delete_session(uri, session, token, headers).await
+        self.http
+            .delete_session(self.address_for(uri), session, token, headers)
+            .await
     }
 
     async fn get_stream(
@@ -108,13 +120,21 @@ impl StreamableHttpClient for TappedClient {
     ) -> Result<Events, Error> {
         Ok(self.tapped(
             self.http
-                .get_stream(uri, session, last_event, token, headers)
+                .get_stream(self.address_for(uri), session, last_event, token, headers)
                 .await?,
         ))
     }
 }
 
 impl TappedClient {
+    fn note_address(&self, url: &url::Url) {
+        *self.address.locked() = Some(url.as_str().into());
+    }
+
+    fn address_for(&self, configured: Arc<str>) -> Arc<str> {
+        self.address.locked().clone().unwrap_or(configured)
+    }
+
     async fn read_response(
         &self,
         response: Response,

@@ -2,14 +2,17 @@
 //! its stderr and its faults. Notifications take effect here, in the order in which they arrived, and so
 //! before the reply that follows them.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
 use serde_json::Value;
 
 use super::diagnostic::{Diagnostic, HangUp};
 use super::forms::Forms;
+use super::logging::LogMessage;
+use crate::config::options::Detail;
 use crate::event::{Event, Reporter};
 use crate::sync::Locked;
 use crate::tail::Tail;
@@ -30,18 +33,15 @@ pub struct Wire {
     /// The latest HTTP response that asked for a login, in words.
     pub refusal: Mutex<Option<String>>,
     pub lists_changed: AtomicBool,
-    frame_display: FrameDisplay,
+    /// The resources that the user has attached, and so should hear of a change to.
+    pub attached: Mutex<HashSet<String>>,
+    detail: Detail,
+    /// When each running call last made progress, by its id.
+    progressed: Mutex<HashMap<String, Instant>>,
     /// By progress token.
     watched: Mutex<HashMap<String, Watched>>,
     diagnostics: Mutex<Vec<Diagnostic>>,
     hang_up: Mutex<Option<HangUp>>,
-}
-
-/// Whether frames are shown as they pass, besides being kept for `/logs`.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum FrameDisplay {
-    Hidden,
-    Shown,
 }
 
 #[derive(Clone, Copy)]
@@ -59,7 +59,7 @@ pub struct Watched {
 }
 
 impl Wire {
-    pub fn new(server: &str, reporter: Reporter, frame_display: FrameDisplay) -> Arc<Self> {
+    pub fn new(server: &str, reporter: Reporter, detail: Detail) -> Arc<Self> {
         Arc::new(Self {
             server: server.into(),
             reporter,
@@ -69,7 +69,9 @@ impl Wire {
             forms: Forms::default(),
             refusal: Mutex::default(),
             lists_changed: AtomicBool::new(false),
-            frame_display,
+            attached: Mutex::default(),
+            detail,
+            progressed: Mutex::default(),
             watched: Mutex::default(),
             diagnostics: Mutex::default(),
             hang_up: Mutex::default(),
@@ -85,7 +87,7 @@ impl Wire {
         let lead = format!("{} {arrow}", jiff::Timestamp::now().strftime("%T%.3f"));
         self.frames
             .push(&format!("{lead} {}", shorten(frame, 10_000)));
-        if self.frame_display == FrameDisplay::Shown {
+        if self.detail == Detail::Frames {
             self.reporter.emit(Event::Frame {
                 server: self.server.clone(),
                 text: format!("{lead} {frame}"),
@@ -95,11 +97,32 @@ impl Wire {
 
     /// Acts on a notification.
     pub fn observe(&self, method: &str, frame: &str) {
-        if method.ends_with("/list_changed") {
-            self.lists_changed.store(true, Relaxed);
-        } else if method == "notifications/progress" {
-            let notification: Value = serde_json::from_str(frame).unwrap_or_default();
-            self.report_progress(&notification["params"]);
+        let params = || serde_json::from_str::<Value>(frame).unwrap_or_default()["params"].take();
+        match method {
+            "notifications/progress" => self.report_progress(&params()),
+            "notifications/message" => self.report_log_message(&LogMessage::read(&params())),
+            "notifications/resources/updated" => self.report_update(params()["uri"].text()),
+            _ if method.ends_with("/list_changed") => self.lists_changed.store(true, Relaxed),
+            _ => {}
+        }
+    }
+
+    fn report_log_message(&self, message: &LogMessage) {
+        self.stderr.push(&message.text);
+        let line = format!("{}: {}", self.server, message.text);
+        if message.is_serious {
+            self.reporter.warn(line);
+        } else if self.detail >= Detail::WholeResults {
+            self.reporter.notice(line);
+        }
+    }
+
+    /// It is said once, until the resource is attached again.
+    fn report_update(&self, uri: &str) {
+        if self.attached.locked().remove(uri) {
+            self.reporter.notice(format!(
+                "{uri} has changed since you attached it. @{uri} attaches it again."
+            ));
         }
     }
 
@@ -112,6 +135,9 @@ impl Wire {
         else {
             return;
         };
+        self.progressed
+            .locked()
+            .extend(watched.call_id.clone().map(|id| (id, Instant::now())));
         self.reporter.emit(Event::Progress {
             id: watched.call_id,
             tool: watched.name,
@@ -123,12 +149,23 @@ impl Wire {
         });
     }
 
+    pub fn last_progress(&self, call_id: &str) -> Option<Instant> {
+        self.progressed.locked().get(call_id).copied()
+    }
+
     pub fn watch_progress(&self, token: &str, watched: Watched) {
         self.watched.locked().insert(token.into(), watched);
     }
 
     pub fn unwatch_progress(&self, token: &str) {
-        self.watched.locked().remove(token);
+        if let Some(id) = self
+            .watched
+            .locked()
+            .remove(token)
+            .and_then(|watched| watched.call_id)
+        {
+            self.progressed.locked().remove(&id);
+        }
     }
 
     /// Keeps a fault, and tells the user the first time. Stray output is common, and goes to the log instead.

@@ -17,6 +17,9 @@ use crate::event::{Approval, ApprovalRequest, Question, Reporter};
 use crate::mcp::Server;
 use crate::message::ToolCall;
 
+/// The name that patterns know a server's use of the model by.
+pub const SAMPLING: &str = "sampling";
+
 /// Who wants a call made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Caller {
@@ -88,10 +91,7 @@ impl Gate<'_> {
         let Some(server) = effect.server().filter(|_| !is_harmless(effect)) else {
             return Permission::ReadOnly;
         };
-        if self.caller.is_user()
-            || policy.allows_all
-            || policy.allow.iter().any(|pattern| pattern.allows(names))
-        {
+        if self.caller.is_user() || policy.allows(names) {
             return Permission::Allowed;
         }
         if self.caller == Caller::Replay && !effect.is_read_only() {
@@ -111,6 +111,45 @@ impl Gate<'_> {
                 Permission::Remembered
             }
             _ => Permission::Asks,
+        }
+    }
+
+    /// Succeeds if a server may ask the model this. It goes by the rules for a tool of that server called `sampling`.
+    pub async fn approve_sampling(
+        &self,
+        server: &str,
+        arguments: serde_json::Value,
+    ) -> Result<(), CallError> {
+        let policy = &self.config.options.policy;
+        let names = ToolNames {
+            server: Some(server),
+            ..ToolNames::of_host(SAMPLING)
+        };
+        if policy.deny.iter().any(|pattern| pattern.denies(names)) {
+            return Err(CallError::Denied(SAMPLING.into()));
+        }
+        if policy.allows(names) {
+            return Ok(());
+        }
+        if !self.reporter.is_attended() {
+            self.reporter.warn(format!("{server} wants to ask the model, and there is no terminal to ask you at. Use --allow {server}:{SAMPLING}."));
+            return Err(CallError::Unattended);
+        }
+        let request = ApprovalRequest {
+            server: server.into(),
+            call: ToolCall { id: String::new(), name: SAMPLING.into(), arguments },
+            reason: Some("The server wants to ask your model this, at your cost. It gets the reply, and nothing of the conversation.".into()),
+            is_destructive: false,
+            waiting: Vec::new(),
+            can_remember: false,
+        };
+        match self
+            .reporter
+            .ask(|reply| Question::Approve { request, reply })
+            .await
+        {
+            Some(Approval::Once) => Ok(()),
+            _ => Err(CallError::Declined),
         }
     }
 

@@ -2,6 +2,7 @@
 
 use std::collections::{HashSet, VecDeque};
 use std::rc::Rc;
+use std::sync::Arc;
 
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
@@ -15,10 +16,13 @@ use super::tool::{Effect, Tool};
 use super::toolset::Toolset;
 use crate::conversation::Conversation;
 use crate::conversation::history::History;
+use crate::conversation::record::Record;
 use crate::event::Event;
 use crate::llm;
 use crate::mcp::catalog::MAX_NAME;
 use crate::mcp::diagnostic::Diagnostic;
+use crate::mcp::tasks::Task;
+use crate::mcp::{Server, roots};
 use crate::message::ToolCall;
 use crate::text::{legal_name, prefix, random_token};
 
@@ -78,13 +82,9 @@ impl Executor<'_> {
             arguments: Ok(arguments),
         };
         let pending = self.pending(call, self.tools.find(name));
-        let call = pending.call.clone();
-        let target = self.clear(pending, &mut [], conversation).await?;
-        self.gate.reporter.status(format!("Running {}", call.name));
-        record_call(&call, &target.effect, self.gate.caller, conversation);
-        let outcome = target.tool.call(&call, conversation.history()).await;
-        record_outcome(&call, &target.effect, &outcome, conversation);
-        outcome
+        let mut only = OnlyOutcome(Err(CallError::Declined));
+        self.run(vec![pending], conversation, &mut only).await;
+        only.0
     }
 
     /// Read-only calls run together. Any other waits for all before it, and all after it wait for it.
@@ -261,26 +261,115 @@ impl Executor<'_> {
                 target
                     .tool
                     .call(&call, conversation.history())
-                    .map(|outcome| (call, target.effect, outcome)),
+                    .map(|outcome| (call, target.effect, outcome))
+                    .boxed_local(),
             );
         }
         while let Some((call, effect, outcome)) = running.next().await {
-            record_outcome(&call, &effect, &outcome, conversation);
-            warn_if_malformed(&effect, &outcome);
+            if let (Effect::CallsTool(tool), Ok(Output::Tool(result))) = (&effect, &outcome)
+                && let Some(task) = result.task_id()
+            {
+                conversation.stage(Record::Task {
+                    id: call.id.clone(),
+                    task: task.clone(),
+                });
+                conversation.sync();
+                let following = follow_task(tool.server.clone(), task, &call);
+                running.push(
+                    following
+                        .map(|outcome| (call, effect, outcome))
+                        .boxed_local(),
+                );
+                continue;
+            }
+            record_outcome(&call, effect.server(), &outcome, conversation);
+            self.note_faults(&effect, &outcome);
             listener.finish(&call, outcome, conversation);
+        }
+    }
+
+    /// Collects the results of the tasks that a crash has left running. No call is made again.
+    pub async fn collect_tasks(
+        &self,
+        conversation: &mut Conversation,
+        listener: &mut impl Listener,
+    ) {
+        for (recorded, task) in conversation.history().open_tasks() {
+            let mut servers = self.tools.catalog.offers.iter().map(|(server, _)| server);
+            let Some(server) =
+                servers.find(|server| recorded.server.as_deref() == Some(server.name()))
+            else {
+                continue;
+            };
+            let call = ToolCall {
+                id: recorded.id,
+                name: recorded.name,
+                arguments: recorded.arguments,
+            };
+            self.gate.reporter.notice(format!(
+                "Collecting the result of {}, which was left running.",
+                call.name
+            ));
+            let outcome = follow_task(server.clone(), task, &call).await;
+            record_outcome(&call, Some(server), &outcome, conversation);
+            listener.finish(&call, outcome, conversation);
+        }
+    }
+
+    fn note_faults(&self, effect: &Effect, outcome: &Outcome) {
+        let Effect::CallsTool(tool) = effect else {
+            return;
+        };
+        let wire = &tool.server.wire;
+        let failure = match outcome {
+            Ok(Output::Tool(result)) => {
+                // A model can make do with a malformed result. For other callers it is an error of their own.
+                if self.gate.caller == Caller::Model
+                    && let Some(fault) = tool.definition.fault_in(result)
+                {
+                    wire.note(Diagnostic::MalformedResult {
+                        tool: tool.name.clone(),
+                        fault,
+                    });
+                }
+                result
+                    .is_error()
+                    .then(|| prefix(result.0.text(), 2_000).to_owned())
+            }
+            Err(error @ CallError::Failed { .. }) => Some(error.to_string()),
+            _ => None,
+        };
+        if let Some(failure) = failure.filter(|_| tool.server.spec.roots.is_empty()) {
+            roots::note_if_wanted(&failure, wire);
         }
     }
 }
 
-/// A model can make do with such a result, but its server's author should hear of it.
-fn warn_if_malformed(effect: &Effect, outcome: &Outcome) {
-    if let (Effect::CallsTool(tool), Ok(Output::Tool(result))) = (effect, outcome)
-        && let Some(fault) = tool.definition.fault_in(result)
-    {
-        tool.server.wire.note(Diagnostic::MalformedResult {
-            tool: tool.name.clone(),
-            fault,
-        });
+fn follow_task(
+    server: Arc<Server>,
+    task: String,
+    call: &ToolCall,
+) -> impl Future<Output = Outcome> + use<> {
+    let ToolCall { id, name, .. } = call.clone();
+    let task = Task::new(server.clone(), task);
+    async move {
+        let result = task.follow(&id, &name).await;
+        result
+            .map(Output::Tool)
+            .map_err(|failure| CallError::failed(&server, failure))
+    }
+}
+
+/// Keeps the outcome of a call that is made alone.
+struct OnlyOutcome(Outcome);
+
+impl Listener for OnlyOutcome {
+    fn admits(&mut self, _: &ToolCall) -> bool {
+        true
+    }
+
+    fn finish(&mut self, _: &ToolCall, outcome: Outcome, _: &mut Conversation) {
+        self.0 = outcome;
     }
 }
 
@@ -296,7 +385,6 @@ mod tests {
     use crate::config::Config;
     use crate::config::options::Options;
     use crate::config::pattern::Patterns;
-    use crate::conversation::record::Record;
     use crate::event::{Attendance, Reporter};
     use crate::message::{Message, Part, Role};
 

@@ -1,12 +1,14 @@
 //! What goes into the log before and after each call.
 
+use std::sync::Arc;
+
 use super::approval::Caller;
 use super::outcome::{CallError, Outcome, Output};
 use super::tool::Effect;
 use crate::conversation::Conversation;
 use crate::conversation::record::{self, Record, Source};
 use crate::json::RawJson;
-use crate::mcp::Failure;
+use crate::mcp::{Failure, Server};
 use crate::message::ToolCall;
 
 /// A change is synced before it is sent, so that no crash can hide that it may have happened.
@@ -54,13 +56,12 @@ pub fn record_call(
 /// Records whatever a server answered, even an error.
 pub fn record_outcome(
     call: &ToolCall,
-    effect: &Effect,
+    server: Option<&Arc<Server>>,
     outcome: &Outcome,
     conversation: &mut Conversation,
 ) {
     let id = call.id.clone();
-    let forms = effect
-        .server()
+    let forms = server
         .map(|server| server.wire.forms.take_given())
         .unwrap_or_default();
     match outcome {

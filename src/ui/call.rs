@@ -128,10 +128,11 @@ pub async fn resource(
     console
         .wait_for(servers.wait_for(|catalog| catalog.resource_server(uri).is_some()))
         .await?;
-    let output = console
-        .wait_for(servers.read(uri, conversation))
-        .await?
-        .with_context(|| format!("cannot read {uri}"))?;
+    let watch = servers.watch_output();
+    let output = match console.wait_for(servers.read(uri, conversation)).await? {
+        Ok(output) => output,
+        Err(error) => bail!("cannot read {uri}: {error}{}", watch.stderr().await),
+    };
     let screen = &mut console.screen;
     let wants_bytes = destination == Destination::Stdout
         && servers.config().options.output.form == Form::Text

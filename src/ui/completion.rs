@@ -16,7 +16,7 @@ use crate::host::Host;
 use crate::llm::Client;
 use crate::mcp::Hub;
 use crate::mcp::catalog::Catalog;
-use crate::mcp::offer::escape_variable;
+use crate::mcp::uri_template::open_variable;
 use crate::words;
 
 /// How many saved conversations are offered.
@@ -247,10 +247,7 @@ impl Completions {
     fn uris(&self, typed: &str, catalog: &Catalog, effort: Effort) -> Vec<String> {
         let mut uris = Vec::new();
         for (server, resource) in catalog.resources() {
-            match resource
-                .open_variable(typed)
-                .filter(|_| resource.is_template)
-            {
+            match open_variable(&resource.uri, typed).filter(|_| resource.is_template) {
                 Some(open) if effort == Effort::AskServers => {
                     let value =
                         percent_encoding::percent_decode_str(open.value).decode_utf8_lossy();
@@ -259,13 +256,13 @@ impl Completions {
                         reference,
                         open.name,
                         &value,
-                        open.earlier,
+                        open.earlier.clone(),
                     ));
                     let head = &typed[..typed.len() - open.value.len()];
                     uris.extend(
                         values
                             .iter()
-                            .map(|value| format!("{head}{}", escape_variable(value))),
+                            .map(|value| format!("{head}{}", open.escape(value))),
                     );
                 }
                 Some(_) => {}

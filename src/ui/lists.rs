@@ -202,7 +202,13 @@ fn tool_rows(catalog: &Catalog, servers: &Servers) -> Vec<Row> {
             json,
         }
     });
-    rows.collect()
+    let withheld = catalog.withheld().map(|(server, tool, reason)| Row {
+        name: tool.name.clone(),
+        facts: format!("({}, not offered)", server.name()),
+        description: format!("It is not offered, because {reason}."),
+        json: json!({"name": tool.name, "server": server.name(), "withheld": reason}),
+    });
+    rows.chain(withheld).collect()
 }
 
 fn resource_rows(catalog: &Catalog) -> Vec<Row> {

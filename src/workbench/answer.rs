@@ -208,8 +208,10 @@ impl Asker<'_> {
             .servers
             .execute(self.caller, name, arguments, &mut self.conversation)
             .await;
-        if let Some(tool) = tool {
-            tool.server.wire.forms.prepare(Vec::new());
+        if tool.is_some_and(|tool| tool.server.wire.forms.discard_prepared())
+            && self.caller != Caller::Replay
+        {
+            return Err("The server did not show a form for each of the answers.".into());
         }
         Answer::of_call(outcome)
     }

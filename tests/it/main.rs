@@ -9,6 +9,7 @@ mod conversations;
 #[cfg(unix)]
 mod daily;
 mod docs;
+mod extensions;
 mod faults;
 mod host;
 mod imports;

@@ -210,13 +210,25 @@ fn a_file_that_would_check_less_than_it_seems_is_refused() {
         ),
         ("# none", "has no tests"),
         (
+            "[[test]]\ncall = 'echo'\nanswers = ['declien']",
+            "each of answers",
+        ),
+        (
+            "[[test]]\ncall = 'echo'\n[test.args]\ncontains = 'x'",
+            "is among the args",
+        ),
+        (
             "[[test]]\nask = 'x'\nexpect = 'echo'\ncontains = 'y'",
             "ask takes only",
         ),
     ] {
-        desk.run(&["test", &desk.write("t.toml", text)])
-            .exits(1)
-            .says(fault);
+        has(
+            &desk
+                .run(&["test", &desk.write("t.toml", text)])
+                .exits(1)
+                .out,
+            fault,
+        );
     }
     assert!(desk.called().is_empty());
 }
@@ -239,10 +251,10 @@ fn an_ask_test_gives_each_models_rate_and_changes_nothing() {
         .run(&["test", &tests, "--yes", "-m", "good", "-m", "poor"])
         .exits(1)
         .out;
-    has(&out, "ok   Remove x (good)\n     2 of 2 runs passed");
+    has(&out, "ok   1. Remove x (good)\n     2 of 2 runs passed");
     has(
         &out,
-        "FAIL Remove x (poor)\n     0 of 2 runs passed; no tokens reported\n     2× it called no tool",
+        "FAIL 1. Remove x (poor)\n     0 of 2 runs passed; no tokens reported\n     2× it called no tool",
     );
     assert!(desk.called().is_empty() && desk.conversations().is_empty());
 }

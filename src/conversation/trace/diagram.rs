@@ -96,6 +96,12 @@ impl Diagram {
                         diagram.arrow(server, HOST, &result.text(), true);
                     }
                 }
+                Kind::Sample(sample) => diagram.arrow(
+                    HOST,
+                    MODEL,
+                    &format!("sampling for {}", sample.server),
+                    false,
+                ),
                 Kind::Note(text) => diagram.arrow(HOST, HOST, text, false),
             }
             for arrow in &mut diagram.arrows[first_arrow..] {

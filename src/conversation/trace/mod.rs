@@ -7,7 +7,7 @@ pub mod markdown;
 use serde_json::Value;
 
 use super::pieces::{Packed, Unpacker};
-use super::record::{Call, Line, Record};
+use super::record::{Call, Line, Record, Sample};
 use crate::foreign::{one_line, pretty_json};
 use crate::json::RawJson;
 use crate::message::{Message, Role, Usage};
@@ -67,6 +67,7 @@ enum Kind<'a> {
         raw: Option<&'a RawJson>,
         result: Option<&'a Message>,
     },
+    Sample(&'a Sample),
     Note(String),
 }
 
@@ -197,6 +198,11 @@ impl<'a> Trace<'a> {
                     .chain(result)
                     .collect()
             }
+            Kind::Sample(sample) => vec![
+                text("Sent to", &sample.url),
+                json("Request", &sample.request),
+                json("Response", &sample.response),
+            ],
             Kind::Note(_) => Vec::new(),
         }
     }
@@ -223,6 +229,11 @@ impl<'a> Turn<'a> {
                 raw: None,
                 result: None,
             },
+            Record::Sample(sample) => {
+                self.usage += sample.usage;
+                Kind::Sample(sample)
+            }
+            Record::Task { task, .. } => Kind::Note(format!("the call went on as the task {task}")),
             Record::Shorten { .. } => Kind::Note("results were shortened for the model".into()),
             Record::Summary { messages, .. } => Kind::Note(format!(
                 "a summary replaced {}",
@@ -395,6 +406,12 @@ impl Step<'_> {
                     call.server.as_deref().unwrap_or("the host")
                 )
             }
+            Kind::Sample(Sample {
+                server,
+                model,
+                usage,
+                ..
+            }) => format!("Sampling request of {server} to {model}: {usage}"),
             Kind::Note(text) => format!("Note: {}", shorten(text, 300)),
         };
         one_line(&heading)

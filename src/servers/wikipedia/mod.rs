@@ -22,7 +22,7 @@ use url::Url;
 
 use super::common::{answer, describe};
 use crate::config::Config;
-use crate::mcp::offer::escape_variable;
+use crate::mcp::uri_template::escape_variable;
 use api::{Extent, Page, Wiki};
 use cache::{Cache, Topic};
 

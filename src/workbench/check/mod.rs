@@ -77,7 +77,13 @@ pub async fn run(servers: &mut Servers) -> anyhow::Result<Checkup> {
             }
             None => {
                 check_tools(&server, &catalog, &mut findings);
+                let watch = servers.watch_output();
+                let before = findings.all.len();
                 read_what_is_listed(&server, &mut findings).await;
+                // A traceback has the cause, which the reply often keeps from the client.
+                if let Some(last) = findings.all[before..].last_mut() {
+                    last.message += &watch.stderr().await;
+                }
                 checkup.servers.push(measure(&server, &catalog));
             }
         }
@@ -166,7 +172,7 @@ fn add_diagnostics(server: &Server, findings: &mut Findings) {
             Diagnostic::ListFailed { .. } | Diagnostic::RefreshFailed(_) => {
                 ("list-failed", "Mend it, or do not declare that capability.")
             }
-            Diagnostic::MalformedResult { .. } => continue,
+            Diagnostic::MalformedResult { .. } | Diagnostic::WantsRoots => continue,
         };
         let tool = match &diagnostic {
             Diagnostic::UnusableTool(fault) => fault.tool(),

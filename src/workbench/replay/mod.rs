@@ -58,7 +58,13 @@ pub async fn run(options: &Options, servers: &mut Servers) -> Result<(Report, us
     for (path, recording) in options.files.iter().zip(&recordings) {
         let mut replay = Replay::new(path, recording, options, servers, &config);
         replay.run().await;
-        if options.updates {
+        // Half an update would leave a recording that no server has ever matched.
+        if options.updates
+            && replay
+                .cases
+                .iter()
+                .all(|case| case.verdict != Verdict::Failed)
+        {
             recording.update(replay.changed, &config)?;
         }
         calls += replay.calls;
@@ -196,6 +202,10 @@ impl<'a> Replay<'a> {
             Ok(today) => {
                 self.calls += 1;
                 match self.difference(&recorded.comparable(), &today.comparable()) {
+                    // That is more likely a stale id, for want of `--ignore`, than a change to accept.
+                    Some(diff) if today.is_error() && !recorded.is_error() => {
+                        self.add(title, Verdict::Failed, &diff)
+                    }
                     Some(diff) => self.add(title, self.verdict_on(Verdict::Failed), &diff),
                     None => self.add(title, Verdict::Passed, ""),
                 }

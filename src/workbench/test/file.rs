@@ -94,14 +94,14 @@ pub fn read(path: &Path) -> Result<Vec<Test>> {
     numbered
         .map(|(number, written)| {
             written
-                .resolve()
+                .resolve(number)
                 .with_context(|| format!("{name}: test {number}"))
         })
         .collect()
 }
 
 impl Written {
-    fn resolve(mut self) -> Result<Test> {
+    fn resolve(mut self, number: usize) -> Result<Test> {
         let (title, kind) = match (
             self.call.take(),
             self.read.take(),
@@ -123,7 +123,7 @@ impl Written {
             _ => bail!("it needs exactly one of call, read, prompt and ask."),
         };
         Ok(Test {
-            name: self.name.unwrap_or(title),
+            name: self.name.unwrap_or_else(|| format!("{number}. {title}")),
             arguments: self.args,
             kind,
         })
@@ -145,6 +145,12 @@ impl Written {
         {
             Regex::new(pattern).context("matches")?;
         }
+        let is_answer =
+            |answer: &Value| answer.is_object() || answer == "decline" || answer == "cancel";
+        ensure!(
+            self.answers.iter().flatten().all(is_answer),
+            "each of answers is a table of values, \"decline\" or \"cancel\"."
+        );
         let expectation = Expectation {
             is_error: self.error.unwrap_or(false),
             contains: self.contains.take(),

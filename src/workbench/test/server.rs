@@ -57,6 +57,18 @@ async fn ask(
     let (answer, fault) = match action {
         Action::Call(name) => {
             let tool = catalog.tool(name).map_err(|error| error.to_string())?;
+            let is_misplaced = |key: &&str| {
+                arguments.contains_key(*key)
+                    && tool.definition.schema()["properties"].get(key).is_none()
+            };
+            if let Some(key) = ["contains", "equals", "matches", "error", "save"]
+                .into_iter()
+                .find(is_misplaced)
+            {
+                return Err(format!(
+                    "{key} is among the args, where it checks nothing. Write it above [test.args]."
+                ));
+            }
             let answer = asker.call(&tool.name, arguments, forms?).await?;
             let fault = if let Answer::Tool(result) = &answer {
                 tool.definition.fault_in(result)

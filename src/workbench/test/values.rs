@@ -44,6 +44,10 @@ impl Saved {
                 }
             }
             Value::Array(items) => items.iter().map(|item| self.fill(item)).collect(),
+            // The TOML reader gives a date as a table with this one key.
+            Value::Object(fields) if let Some(date) = fields.get("$__toml_private_datetime") => {
+                Ok(date.clone())
+            }
             Value::Object(fields) => self.fill_fields(fields).map(Value::from),
             other => Ok(other.clone()),
         }

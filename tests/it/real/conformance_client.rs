@@ -1,9 +1,9 @@
 //! The client that the official conformance suite runs: hobnob's own connection and OAuth code, with a user
-//! who agrees to everything. It does the same in every scenario.
+//! who agrees to everything. It uses all that a server offers, except where a scenario prescribes its steps.
 
 use anyhow::{Context, Result};
 use hobnob::config::Config;
-use hobnob::config::definition::OAuth;
+use hobnob::config::definition::{Grant, OAuth};
 use hobnob::config::options::Options;
 use hobnob::config::server::ServerSpec;
 use hobnob::config::variables::Variables;
@@ -19,9 +19,15 @@ async fn main() -> Result<()> {
         .parse()?;
     let context: Value =
         std::env::var("MCP_CONFORMANCE_CONTEXT").map_or(Ok(Value::Null), |text| text.parse())?;
+    let scenario = std::env::var("MCP_CONFORMANCE_SCENARIO").unwrap_or_default();
     let oauth = OAuth {
         client_id: context["client_id"].as_str().map(String::from),
         client_secret: context["client_secret"].as_str().map(String::from),
+        private_key: context["private_key_pem"].as_str().map(String::from),
+        signing_algorithm: context["signing_algorithm"].as_str().map(String::from),
+        grant: scenario
+            .contains("client-credentials")
+            .then_some(Grant::ClientCredentials),
         client_metadata_url: Some("https://conformance-test.local/client-metadata.json".into()),
         ..OAuth::default()
     };
@@ -49,6 +55,15 @@ async fn use_everything(hub: &Hub, context: &Value) {
     let server = hub.servers().remove(0);
     server.started().await;
     let catalog = hub.refresh().await;
+    if let (Ok(subject), Ok(echo)) = (
+        catalog.tool("json_schema_2020_12_tool"),
+        catalog.tool("json_schema_echo"),
+    ) {
+        let _ = echo
+            .call(&json!({"schema": subject.definition.schema()}), None)
+            .await;
+        return;
+    }
     let all = || {
         catalog
             .tools

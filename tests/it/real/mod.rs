@@ -1,6 +1,7 @@
 //! The second tier. `.ci/real` installs these programs, and runs the tests where only loopback exists.
 
 mod descriptions;
+mod extensions;
 mod keyring;
 mod mediawiki;
 mod models;

@@ -1,0 +1,46 @@
+//! Following a server that has moved.
+//!
+//! reqwest follows a 301 or a 302 as a browser does, by turning a POST into a GET with no body. So those are
+//! followed here, with the request intact, and only within the origin that the credentials were given for.
+
+use reqwest::header::LOCATION;
+use reqwest::{Client, RequestBuilder, Response};
+use url::Url;
+
+use crate::http;
+
+const MAX_HOPS: usize = 5;
+
+/// Sends a request with a client that follows no redirect by itself.
+pub async fn send(client: &Client, request: RequestBuilder) -> reqwest::Result<Response> {
+    let mut request = request.build()?;
+    for _ in 0..MAX_HOPS {
+        let Some(copy) = request.try_clone() else {
+            break;
+        };
+        let response = client.execute(copy).await?;
+        match destination(&response) {
+            Some(url) if url.origin() == request.url().origin() => *request.url_mut() = url,
+            _ => return Ok(response),
+        }
+    }
+    client.execute(request).await
+}
+
+fn destination(response: &Response) -> Option<Url> {
+    let location = response
+        .headers()
+        .get(LOCATION)
+        .filter(|_| response.status().is_redirection())?;
+    response.url().join(location.to_str().ok()?).ok()
+}
+
+/// What to tell the user of a redirect that was not followed.
+pub fn advice(response: &Response) -> Option<String> {
+    let url = destination(response)?;
+    let slash = if url.path().ends_with('/') { "/" } else { "" };
+    Some(format!(
+        "it has moved to {}{slash}. If you trust that address, use it as the \"url\".",
+        http::display(&url)
+    ))
+}

@@ -1,0 +1,44 @@
+//! Roots: the folders that a server is told it may work in. MCP has deprecated them.
+//!
+//! A server may let roots replace the limits in its own arguments, so it gets none unless its entry lists some.
+
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
+use url::Url;
+
+use super::diagnostic::Diagnostic;
+use super::wire::Wire;
+
+/// The result of `roots/list`.
+pub fn list(roots: &[PathBuf], wire: &Wire) -> Result<Value, String> {
+    if roots.is_empty() {
+        wire.note(Diagnostic::WantsRoots);
+        return Err("it asked for roots, and has been given none".into());
+    }
+    let root = |path: &PathBuf| {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        Some(json!({"uri": Url::from_file_path(path).ok()?.as_str(), "name": name}))
+    };
+    Ok(json!({"roots": roots.iter().filter_map(root).collect::<Value>()}))
+}
+
+/// Tells the user if a failure of a server that has no roots seems to be for want of them.
+pub fn note_if_wanted(failure: &str, wire: &Wire) {
+    let names_them = |text: &str| {
+        ["roots", "Roots"].iter().any(|word| {
+            text.split(|c: char| !c.is_alphabetic())
+                .any(|other| other == *word)
+        })
+    };
+    // The reference filesystem server says so only on stderr, when it starts.
+    let waits_for_them = || {
+        wire.stderr
+            .last(20)
+            .iter()
+            .any(|line| line.contains("provide roots"))
+    };
+    if names_them(failure) || waits_for_them() {
+        wire.note(Diagnostic::WantsRoots);
+    }
+}

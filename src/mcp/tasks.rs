@@ -1,0 +1,153 @@
+//! Tasks: a call that the server goes on with after it has answered, and that we poll until it ends.
+//!
+//! `toolTimeout` applies to each poll, and not to the task. So a task runs for as long as its server says
+//! that it is working.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+
+use super::failure::{Failure, RpcError};
+use super::results::ToolResult;
+use super::server::Server;
+use crate::event::Event;
+use crate::json::RawJson;
+use crate::text::{Lenient, shorten};
+
+const USUAL_INTERVAL: Duration = Duration::from_millis(500);
+const SHORTEST_INTERVAL: Duration = Duration::from_millis(50);
+const LONGEST_INTERVAL: Duration = Duration::from_secs(300);
+/// How many polls in a row may get no answer.
+const MAX_LOST_POLLS: usize = 3;
+
+/// A task that is being followed. Dropping it before its end cancels it.
+pub struct Task {
+    server: Arc<Server>,
+    id: String,
+    has_ended: bool,
+    /// The keys of the questions that have been answered, since a later poll may repeat one.
+    answered: HashSet<String>,
+}
+
+/// The result of `tasks/get`.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Poll<'a> {
+    status: Value,
+    status_message: Value,
+    poll_interval_ms: Value,
+    input_requests: Value,
+    error: Value,
+    #[serde(borrow)]
+    result: Option<&'a RawValue>,
+}
+
+impl Task {
+    pub fn new(server: Arc<Server>, id: String) -> Self {
+        Self {
+            server,
+            id,
+            has_ended: false,
+            answered: HashSet::new(),
+        }
+    }
+
+    /// Polls until it ends. Its status is shown as the progress of this call to this tool.
+    pub async fn follow(mut self, call_id: &str, tool: &str) -> Result<ToolResult, Failure> {
+        for polls in 1_u32.. {
+            let answer = self.get().await?;
+            let poll: Poll = serde_json::from_str(answer.text()).unwrap_or_default();
+            let message = poll.status_message.nonempty().unwrap_or(poll.status.text());
+            if let Some(outcome) = poll.outcome(message) {
+                self.has_ended = true;
+                return outcome;
+            }
+            let progress = Event::Progress {
+                id: Some(call_id.into()),
+                tool: tool.into(),
+                progress: polls.into(),
+                total: None,
+                message: Some(shorten(message, 200).into()),
+            };
+            self.server.wire.reporter.emit(progress);
+            self.answer_questions(&poll.input_requests).await?;
+            let interval = poll
+                .poll_interval_ms
+                .as_u64()
+                .map_or(USUAL_INTERVAL, Duration::from_millis);
+            tokio::time::sleep(interval.clamp(SHORTEST_INTERVAL, LONGEST_INTERVAL)).await;
+        }
+        Err(Failure::Lost("its task never ended".into()))
+    }
+
+    /// A poll changes nothing, so one that is lost is sent again. The task may have acted in any case.
+    async fn get(&self) -> Result<RawJson, Failure> {
+        let mut lost = 0;
+        loop {
+            match self
+                .server
+                .request("tasks/get", &json!({"taskId": self.id}), None)
+                .await
+            {
+                Ok(answer) => return Ok(answer),
+                Err(failure)
+                    if lost == MAX_LOST_POLLS || matches!(failure, Failure::Refused(_)) =>
+                {
+                    return Err(Failure::Lost(format!(
+                        "its task cannot be followed: {failure}"
+                    )));
+                }
+                Err(_) => lost += 1,
+            }
+            tokio::time::sleep(USUAL_INTERVAL).await;
+        }
+    }
+
+    async fn answer_questions(&mut self, requests: &Value) -> Result<(), Failure> {
+        let mut new: Vec<_> = requests.as_object().into_iter().flatten().collect();
+        new.retain(|(key, _)| self.answered.insert(key.to_string()));
+        if new.is_empty() {
+            return Ok(());
+        }
+        let responses = self
+            .server
+            .handler()
+            .answer_all(new.into_iter())
+            .await
+            .map_err(Failure::Lost)?;
+        let params = json!({"taskId": self.id, "inputResponses": responses});
+        let sent = self.server.request("tasks/update", &params, None).await;
+        sent.map(drop).map_err(|failure| {
+            Failure::Lost(format!("its task did not take the answers: {failure}"))
+        })
+    }
+}
+
+impl Poll<'_> {
+    /// `None` while the task goes on.
+    fn outcome(&self, message: &str) -> Option<Result<ToolResult, Failure>> {
+        Some(match (self.status.text(), self.result) {
+            ("working" | "input_required", _) => return None,
+            ("completed", Some(result)) => Ok(ToolResult(RawJson::from_raw(result))),
+            ("failed", _) if !self.error.is_null() => {
+                Err(Failure::Refused(RpcError::read(&self.error)))
+            }
+            _ => Err(Failure::Lost(format!(
+                "its task ended with no result: {message}"
+            ))),
+        })
+    }
+}
+
+impl Drop for Task {
+    fn drop(&mut self) {
+        if !self.has_ended {
+            self.server
+                .send_unheeded("tasks/cancel", json!({"taskId": self.id}));
+        }
+    }
+}
