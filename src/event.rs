@@ -56,6 +56,13 @@ pub enum Event {
         #[serde(skip)]
         is_asked_about: bool,
     },
+    /// A call that a script makes. `script` is the id of the `run_script` call.
+    ScriptCall {
+        script: String,
+        id: String,
+        name: String,
+        arguments: Value,
+    },
     Progress {
         /// The call that it belongs to. Reading a resource or a prompt has none.
         id: Option<String>,

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use serde::Serialize;
@@ -32,6 +32,14 @@ pub fn read_bytes(path: &Path, limit: usize) -> Result<Vec<u8>> {
         limit,
         &name,
     )
+}
+
+/// What a folder holds, in the order of the names. One that cannot be read holds nothing.
+pub fn entries(folder: &Path) -> Vec<PathBuf> {
+    let entries = folder.read_dir().into_iter().flatten().flatten();
+    let mut paths: Vec<PathBuf> = entries.map(|entry| entry.path()).collect();
+    paths.sort();
+    paths
 }
 
 /// The content of a text file.

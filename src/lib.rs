@@ -11,6 +11,7 @@ pub mod error;
 pub mod event;
 mod files;
 mod foreign;
+mod frontmatter;
 pub mod host;
 mod http;
 mod json;

@@ -1,32 +1,58 @@
 //! BM25 ranking, for finding tools and README sections.
 
-use bm25::{SearchEngineBuilder, Tokenizer};
+use bm25::{SearchEngine, SearchEngineBuilder, Tokenizer};
 use rust_stemmers::{Algorithm, Stemmer};
 
-/// The indexes of the documents that match, best first.
-pub fn rank(documents: Vec<String>, query: &str, limit: usize) -> Vec<usize> {
-    let engine =
-        SearchEngineBuilder::<u32, u32, Words>::with_tokenizer_and_corpus(Words, documents).build();
-    let mut found = engine.search(query, None);
-    // Ties come out in hash order, which would make the same search give different results.
-    found.sort_by(|a, b| {
-        b.score
-            .total_cmp(&a.score)
-            .then(a.document.id.cmp(&b.document.id))
-    });
-    found
-        .iter()
-        .take(limit)
-        .map(|result| result.document.id as usize)
-        .collect()
+/// Documents, made ready for any number of searches.
+pub struct Index(SearchEngine<u32, u32, Words>);
+
+/// BM25's two parameters.
+#[derive(Clone, Copy)]
+pub struct Weighting {
+    /// The higher it is, the more a word gains by being repeated.
+    pub saturation: f32,
+    pub length_penalty: f32,
+}
+
+impl Weighting {
+    pub const USUAL: Self = Self {
+        saturation: 1.2,
+        length_penalty: 0.75,
+    };
+}
+
+impl Index {
+    pub fn new(documents: Vec<String>, weighting: Weighting) -> Self {
+        let builder =
+            SearchEngineBuilder::<u32, u32, Words>::with_tokenizer_and_corpus(Words, documents);
+        Self(
+            builder
+                .k1(weighting.saturation)
+                .b(weighting.length_penalty)
+                .build(),
+        )
+    }
+
+    /// The indexes of the documents that match, best first.
+    pub fn rank(&self, query: &str) -> impl Iterator<Item = usize> + use<> {
+        let mut found = self.0.search(query, None);
+        // Ties come out in hash order, which would make the same search give different results.
+        found.sort_by(|a, b| {
+            b.score
+                .total_cmp(&a.score)
+                .then(a.document.id.cmp(&b.document.id))
+        });
+        found.into_iter().map(|result| result.document.id as usize)
+    }
 }
 
 #[derive(Default)]
 struct Words;
 
 const FILLERS: &[&str] = &[
-    "a", "an", "and", "do", "does", "for", "how", "i", "in", "is", "it", "of", "the", "this", "to",
-    "what",
+    "a", "all", "an", "and", "are", "as", "at", "be", "by", "do", "does", "each", "for", "from",
+    "how", "i", "in", "into", "is", "it", "its", "of", "on", "or", "that", "the", "their", "them",
+    "these", "this", "to", "use", "using", "what", "with",
 ];
 
 impl Tokenizer for Words {
@@ -57,8 +83,9 @@ mod tests {
         let documents = ["list_files", "forecastWeather", "天気を調べる"]
             .map(String::from)
             .to_vec();
-        assert_eq!(super::rank(documents.clone(), "weather forecasts", 5), [1]);
-        assert_eq!(super::rank(documents.clone(), "a file", 5), [0]);
-        assert_eq!(super::rank(documents, "天気", 5), [2]);
+        let index = super::Index::new(documents, super::Weighting::USUAL);
+        assert!(index.rank("weather forecasts").eq([1]));
+        assert!(index.rank("a file").eq([0]));
+        assert!(index.rank("天気").eq([2]));
     }
 }

@@ -92,6 +92,14 @@ pub fn suggestion<S: AsRef<str>>(word: &str, candidates: impl IntoIterator<Item 
         .unwrap_or_default()
 }
 
+pub fn first_sentence(text: &str) -> &str {
+    first_line(text)
+        .split_inclusive(". ")
+        .next()
+        .unwrap_or_default()
+        .trim()
+}
+
 /// Marks text from elsewhere as such for a model, in a tag that the text cannot close.
 pub fn quoted(about: &str, tag: &str, text: &str) -> String {
     let text = text.replace(&format!("</{tag}"), &format!("<\\/{tag}"));

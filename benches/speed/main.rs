@@ -12,6 +12,9 @@ mod scripted_server;
 #[path = "../../tests/it/support/mod.rs"]
 mod support;
 
+#[cfg(target_os = "linux")]
+mod tokens;
+
 fn main() {
     let arguments: Vec<String> = std::env::args()
         .skip(1)
@@ -47,11 +50,12 @@ fn measure(names: &[String]) {
             .env(ISOLATED, "1");
         return assert!(again.status().unwrap().success());
     }
-    let sections: [(&str, &dyn Fn()); 4] = [
+    let sections: [(&str, &dyn Fn()); 5] = [
         ("hosts", &|| hosts::compare(crush.as_deref())),
         ("prompt", &growth::prompt),
         ("rendering", &growth::rendering),
         ("storage", &growth::storage),
+        ("tokens", &tokens::compare),
     ];
     for (_, run) in sections
         .iter()

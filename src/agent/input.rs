@@ -6,6 +6,7 @@ use anyhow::{Context, Result, bail};
 
 use super::estimate::message_tokens;
 use super::state::Setup;
+use crate::config::own_prompts::OwnPrompt;
 use crate::conversation::Conversation;
 use crate::conversation::record::{Call, Record, Source};
 use crate::event::Event;
@@ -15,6 +16,7 @@ use crate::mcp::catalog::Catalog;
 use crate::mcp::content::{FileStore, MAX_IMAGE};
 use crate::message::{Image, Message, Part, Role, text_of};
 use crate::text::{byte_size, prefix, quoted};
+use crate::tools::skills::Skill;
 
 /// The most bytes of one file, or of piped input.
 pub const MAX_ATTACHMENT: usize = 8 * MIB;
@@ -99,6 +101,46 @@ impl InputReader<'_> {
             local_data,
             records,
         })
+    }
+
+    /// One of the user's own prompts. Only the words that they typed can attach anything.
+    pub async fn own_prompt(&self, prompt: &OwnPrompt, words: &str, typed: &str) -> Result<Input> {
+        let text = prompt.filled(words, |damage| self.setup.reporter.warn(damage))?;
+        self.setup
+            .reporter
+            .notice(format!("Using {}.", prompt.path.display()));
+        self.in_place_of(words, text, typed).await
+    }
+
+    /// A skill that the user runs, with the words that they typed after it.
+    pub async fn skill(&self, skill: &Skill, words: &str, typed: &str) -> Result<Input> {
+        let text = skill.instructions().await?;
+        let task = if words.is_empty() {
+            "Follow this skill."
+        } else {
+            words
+        };
+        let mut input = self
+            .in_place_of(words, format!("{text}\n\n{task}"), typed)
+            .await?;
+        input.records.push(Record::Skill {
+            name: skill.name.clone(),
+            text,
+            id: None,
+        });
+        let private_server = skill.server().filter(|server| !server.spec.is_public());
+        input
+            .local_data
+            .extend(private_server.map(|server| Source::Server(server.name().into())));
+        Ok(input)
+    }
+
+    /// A message that says `text`, with what `words` mention attached.
+    async fn in_place_of(&self, words: &str, text: String, typed: &str) -> Result<Input> {
+        let mut input = self.question(words).await?;
+        input.question = typed.into();
+        input.messages[0].parts[0] = Part::Text(text);
+        Ok(input)
     }
 
     /// The messages of a server's prompt. Mentions in them are left alone.

@@ -3,19 +3,30 @@
 use std::sync::Arc;
 
 use super::estimate::tool_tokens;
-use crate::config::options::Options;
+use crate::config::options::{Options, Scripts};
 use crate::config::pattern::ToolNames;
-use crate::config::profile::Profile;
+use crate::config::profile::{CallStyle, Profile};
+use crate::config::skills::LocalSkills;
 use crate::conversation::history::History;
 use crate::llm::ToolSpec;
 use crate::mcp::catalog::{Catalog, CatalogTool};
 use crate::tools::builtin::{self, Situation};
 use crate::tools::{ServerTool, Tool, Toolset};
 
+/// Definitions that are no larger than this are not worth a round of searching.
+const SMALL_CATALOG: usize = 16_000;
+
 /// Makes the offers of one conversation. Adapting schemas is slow, so it keeps the latest.
 #[derive(Default)]
 pub struct ToolOffer {
-    latest: Option<(Arc<Catalog>, Inputs, Offered)>,
+    latest: Option<Latest>,
+}
+
+struct Latest {
+    catalog: Arc<Catalog>,
+    skills: Arc<LocalSkills>,
+    inputs: Inputs,
+    offered: Offered,
 }
 
 /// The tools of one request.
@@ -26,12 +37,14 @@ pub struct Offered {
     pub is_searching: bool,
 }
 
-/// All that an offer depends on, besides the catalog.
+/// All that an offer depends on, besides the catalog and the skills.
 #[derive(PartialEq)]
 struct Inputs {
     limits: Limits,
     found: Vec<String>,
     has_cut_results: bool,
+    has_loaded_skills: bool,
+    call_style: CallStyle,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -63,15 +76,23 @@ impl ToolOffer {
             },
             found: history.found_tools().to_vec(),
             has_cut_results: history.has_cut_results(),
+            has_loaded_skills: !history.loaded_skills().is_empty(),
+            call_style: profile.tool_calls,
         };
-        if let Some((catalog, known, offered)) = &self.latest
-            && Arc::ptr_eq(catalog, &tools.catalog)
-            && *known == inputs
+        if let Some(latest) = &self.latest
+            && Arc::ptr_eq(&latest.catalog, &tools.catalog)
+            && Arc::ptr_eq(&latest.skills, &tools.local_skills)
+            && latest.inputs == inputs
         {
-            return offered.clone();
+            return latest.offered.clone();
         }
         let offered = make_offer(tools, &inputs, options);
-        self.latest = Some((tools.catalog.clone(), inputs, offered.clone()));
+        self.latest = Some(Latest {
+            catalog: tools.catalog.clone(),
+            skills: tools.local_skills.clone(),
+            inputs,
+            offered: offered.clone(),
+        });
         offered
     }
 }
@@ -80,9 +101,14 @@ fn make_offer(tools: &Toolset, inputs: &Inputs, options: &Options) -> Offered {
     let catalog = &tools.catalog;
     let spec = |tool: &CatalogTool| ServerTool(tool.clone()).spec();
     let all = inputs.limits.all_that_fit(catalog.tools.iter().map(spec));
+    // Code inside a call that is written as text is more than such a model can quote.
+    let would_gain =
+        (all.is_none() || inputs.has_cut_results) && inputs.call_style == CallStyle::Native;
     let situation = Situation {
         is_searching: all.is_none(),
         has_cut_results: inputs.has_cut_results,
+        has_loaded_skills: inputs.has_loaded_skills,
+        wants_scripts: would_gain || options.turn.scripts == Scripts::Always,
     };
     let found = inputs
         .found
@@ -119,12 +145,17 @@ impl Limits {
         tools: impl ExactSizeIterator<Item = ToolSpec>,
     ) -> Option<Vec<ToolSpec>> {
         let all: Vec<ToolSpec> = (tools.len() <= self.without_search).then(|| tools.collect())?;
-        let tokens = if self.window.is_some() {
-            all.iter().map(tool_tokens).sum()
-        } else {
-            0
+        let Some(window) = self.window else {
+            return Some(all);
         };
-        self.has_room_for(all.len(), tokens).then_some(all)
+        let tokens: usize = all.iter().map(tool_tokens).sum();
+        let bytes = || {
+            all.iter()
+                .map(|tool| tool.description.len() + tool.schema.to_string().len())
+                .sum::<usize>()
+        };
+        let is_costly = all.len() > 1 && tokens > window / 10 && bytes() > SMALL_CATALOG;
+        (!is_costly && self.has_room_for(all.len(), tokens)).then_some(all)
     }
 
     /// The tools that were found longest ago give way.
@@ -182,6 +213,21 @@ mod tests {
             .all_that_fit(tools(1))
             .is_some()
         );
+    }
+
+    #[test]
+    fn searching_starts_past_both_a_tenth_of_the_window_and_16_kb() {
+        let fits = |count, window| {
+            Limits {
+                without_search: 64,
+                window: Some(window),
+                ..LIMITS
+            }
+            .all_that_fit(tools(count))
+            .is_some()
+        };
+        assert!(fits(30, 20_000) && fits(50, 100_000));
+        assert!(!fits(50, 20_000));
     }
 
     #[test]

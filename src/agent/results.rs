@@ -41,9 +41,16 @@ impl<'a> Results<'a> {
     pub fn lacked_approval(&self) -> bool {
         self.lacked_approval
     }
+}
+
+impl Listener for Results<'_> {
+    fn admits(&mut self, call: &ToolCall) -> bool {
+        !self.repeats.is_exhausted(call)
+    }
 
     /// A dying server's stderr may hold its token, which the model is not given.
-    fn words_for(&self, refusal: &CallError, conversation: &mut Conversation) -> String {
+    fn explain(&mut self, refusal: &CallError, conversation: &mut Conversation) -> String {
+        self.lacked_approval |= matches!(refusal, CallError::Unattended);
         let words = refusal.to_string();
         let masked = self.secrets.mask(&words);
         if masked != words {
@@ -53,15 +60,8 @@ impl<'a> Results<'a> {
         }
         masked.into_owned()
     }
-}
-
-impl Listener for Results<'_> {
-    fn admits(&mut self, call: &ToolCall) -> bool {
-        !self.repeats.is_exhausted(call)
-    }
 
     fn finish(&mut self, call: &ToolCall, outcome: Outcome, conversation: &mut Conversation) {
-        self.lacked_approval |= matches!(outcome, Err(CallError::Unattended));
         let is_repeat = matches!(outcome, Err(CallError::Repeated));
         let files = FileStore(conversation.files_folder());
         let for_model = match &outcome {
@@ -70,7 +70,7 @@ impl Listener for Results<'_> {
         };
         let mut message = match outcome {
             Ok(output) => Message::result(&call.id, output.parts(&files), output.is_error()),
-            Err(refusal) => Message::failure(&call.id, self.words_for(&refusal, conversation)),
+            Err(refusal) => Message::failure(&call.id, self.explain(&refusal, conversation)),
         };
         let for_user =
             for_model.map(|parts| text_of(&std::mem::replace(&mut message.parts, parts)));

@@ -40,7 +40,7 @@ impl Setup<'_> {
     pub(super) fn toolset(&self, catalog: Arc<Catalog>, model: Option<&Model>) -> Toolset {
         Toolset::new(
             catalog,
-            &self.config.options.policy,
+            self.config,
             model.and_then(|model| model.profile().window),
         )
     }

@@ -17,10 +17,11 @@ use crate::mcp::catalog::{Catalog, CatalogTool};
 use crate::mcp::content::FileStore;
 use crate::mcp::{Failure, Hub, Server, State};
 use crate::message::text_of;
-use crate::text::{byte_size, count, first_line, quoted, shorten};
+use crate::text::{byte_size, count, first_sentence, quoted, shorten};
 
 const MAX_INSTRUCTIONS: usize = 8_000;
-const MAX_SERVER_SUMMARY: usize = 8_000;
+/// While the model searches. A small window gets less.
+const MAX_TOOL_NAMES: usize = 12_000;
 const MAX_CONTEXT: usize = 48_000;
 
 /// What stands in a request before its messages. It stays the same from turn to turn, so that caches hit.
@@ -34,11 +35,15 @@ pub struct Preamble {
 /// The user's template, and then what the servers add.
 pub fn prompt(template: &str, catalog: &Catalog, offered: &Offered, profile: &Profile) -> String {
     let tools = if offered.is_searching {
-        servers_in_brief(catalog)
+        servers_in_brief(catalog, profile)
     } else {
         tools_in_brief(catalog, profile)
     };
     let mut prompt = template.replace("{tools}", &tools);
+    // Nothing else tells a model that searches what there is to find.
+    if offered.is_searching && !template.contains("{tools}") {
+        let _ = write!(prompt, "\n\nTools:\n{tools}");
+    }
     for (server, offer) in catalog
         .offers
         .iter()
@@ -73,11 +78,11 @@ pub fn prompt(template: &str, catalog: &Catalog, offered: &Offered, profile: &Pr
 /// A line for each tool, with the first sentence of its description.
 fn tools_in_brief(catalog: &Catalog, profile: &Profile) -> String {
     let line = |tool: &CatalogTool| {
-        let sentence = first_line(tool.definition.description())
-            .split_inclusive(". ")
-            .next()
-            .unwrap_or_default();
-        format!("- {}: {}", tool.name, shorten(sentence.trim(), 120))
+        format!(
+            "- {}: {}",
+            tool.name,
+            shorten(first_sentence(tool.definition.description()), 120)
+        )
     };
     let usable = catalog
         .tools
@@ -91,29 +96,41 @@ fn tools_in_brief(catalog: &Catalog, profile: &Profile) -> String {
     }
 }
 
-/// A line for each server, with a few of its tools.
-fn servers_in_brief(catalog: &Catalog) -> String {
-    let line = |tools: &[CatalogTool]| {
-        let examples: Vec<&str> = tools
-            .iter()
-            .take(3)
-            .map(|tool| tool.name.as_str())
-            .collect();
-        format!(
-            "- {}: {}, such as {}",
-            tools[0].server.name(),
-            count(tools.len(), "tool"),
-            examples.join(", ")
-        )
+/// A line for each server, with the names of all its tools, or with a few of them where that is too long.
+fn servers_in_brief(catalog: &Catalog, profile: &Profile) -> String {
+    const EXAMPLES: usize = 3;
+    let room = profile
+        .window
+        .map_or(MAX_TOOL_NAMES, |tokens| MAX_TOOL_NAMES.min(tokens / 2));
+    let list = |most: usize| {
+        let line = |tools: &[CatalogTool]| {
+            let names: Vec<&str> = tools
+                .iter()
+                .take(most)
+                .map(|tool| tool.name.as_str())
+                .collect();
+            let server = tools[0].server.name();
+            if names.len() == tools.len() {
+                format!("- {server}: {}", names.join(" "))
+            } else {
+                format!(
+                    "- {server}: {}, such as {}",
+                    count(tools.len(), "tool"),
+                    names.join(", ")
+                )
+            }
+        };
+        let by_server = catalog
+            .tools
+            .chunk_by(|a, b| a.server.name() == b.server.name());
+        by_server.map(line).collect::<Vec<_>>().join("\n")
     };
-    let lines: Vec<String> = catalog
-        .tools
-        .chunk_by(|a, b| a.server.name() == b.server.name())
-        .map(line)
-        .collect();
+    let names = Some(list(usize::MAX))
+        .filter(|all| all.len() <= room)
+        .unwrap_or_else(|| list(EXAMPLES));
     format!(
         "{}\nUse find_tools to find the one you need.",
-        shorten(&lines.join("\n"), MAX_SERVER_SUMMARY)
+        shorten(&names, room)
     )
 }
 

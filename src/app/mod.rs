@@ -75,6 +75,15 @@ async fn dispatch(command: Option<Command>, mut options: Options) -> Result<Stat
         }
         Command::Servers => list(options, List::Servers).await,
         Command::Tools { name: None } => list(options, List::Tools).await,
+        Command::Skills => {
+            list(
+                options,
+                List::Skills {
+                    taken: &chat::command_names(),
+                },
+            )
+            .await
+        }
         Command::Resources => list(options, List::Resources).await,
         Command::Prompts => {
             list(
@@ -291,6 +300,10 @@ async fn list(options: Options, list: List<'_>) -> Result<Status> {
             // Its rows say what is wrong with each.
             List::Servers => console.wait_for(servers.settle()).await?,
             _ => console.wait_for(servers.wait()).await?,
+        }
+        if let List::Skills { .. } = list {
+            servers.report_skills();
+            console.catch_up();
         }
         lists::show(&mut console.screen, servers, list);
         Ok(availability(servers))

@@ -9,7 +9,7 @@ use super::bundled::Bundled;
 use super::edit::Scope;
 use super::options::{
     AnswerMode, Api, CommandLine, Detail, EntryOptions, Form, ModelOptions, Options, Output,
-    Policy, Protocol, Saving, ServerSource, Start, ToolCalls, Tuning, TurnOptions,
+    Policy, Protocol, Saving, Scripts, ServerSource, Start, ToolCalls, Tuning, TurnOptions,
 };
 use super::pattern::Patterns;
 
@@ -140,6 +140,14 @@ pub struct Flags {
         help_heading = "Servers and tools"
     )]
     pub max_tools: Option<usize>,
+    /// Whether the model may run scripts that call tools. With auto, only once that saves tokens [default: auto]
+    #[arg(
+        long,
+        global = true,
+        value_name = "WHEN",
+        help_heading = "Servers and tools"
+    )]
+    pub scripts: Option<Scripts>,
 
     /// The system prompt, in place of prompts/system.md
     #[arg(
@@ -254,6 +262,7 @@ impl From<Flags> for Options {
             turn: TurnOptions {
                 max_steps: flags.max_steps.unwrap_or(usual.turn.max_steps),
                 max_tools: flags.max_tools.unwrap_or(usual.turn.max_tools),
+                scripts: flags.scripts.unwrap_or(usual.turn.scripts),
                 answer: flags.answer.unwrap_or(usual.turn.answer),
             },
             system_file: flags.system,
@@ -289,6 +298,8 @@ pub enum Command {
     Resources,
     /// List the prompts
     Prompts,
+    /// List the skills
+    Skills,
     /// Call a tool, with no model
     Call(Call),
     /// Print a resource

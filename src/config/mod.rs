@@ -17,6 +17,7 @@ pub mod launch;
 mod model_consent;
 pub mod options;
 pub mod other_hosts;
+pub mod own_prompts;
 pub mod pattern;
 pub mod profile;
 pub mod providers;
@@ -24,12 +25,14 @@ pub mod secrets;
 pub mod server;
 pub mod server_file;
 pub mod shipped;
+pub mod skills;
 mod system_prompt;
 pub mod trust;
 pub mod variables;
 mod workspace;
 
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result};
 
@@ -49,6 +52,7 @@ pub struct Config {
     pub variables: Variables,
     pub folders: Folders,
     pub secrets: Secrets,
+    skills: OnceLock<Arc<skills::LocalSkills>>,
 }
 
 /// How a file came to be used, which decides whether it needs consent.
@@ -75,6 +79,7 @@ impl Config {
             folders: Folders::locate(&variables)?,
             variables,
             secrets: Secrets::default(),
+            skills: OnceLock::new(),
         })
     }
 
@@ -87,6 +92,7 @@ impl Config {
     pub fn reload(&self) -> Self {
         let mut config = Self {
             variables: self.variables.without_files(),
+            skills: OnceLock::new(),
             ..self.clone()
         };
         let Self {

@@ -138,6 +138,7 @@ pub struct TurnOptions {
     pub max_steps: usize,
     /// Past this many tools, the model searches for them.
     pub max_tools: usize,
+    pub scripts: Scripts,
     pub answer: AnswerMode,
 }
 
@@ -146,6 +147,7 @@ impl Default for TurnOptions {
         Self {
             max_steps: 50,
             max_tools: 64,
+            scripts: Scripts::Auto,
             answer: AnswerMode::Both,
         }
     }
@@ -225,6 +227,14 @@ pub enum ToolCalls {
     Auto,
     Native,
     Text,
+}
+
+/// The value of `--scripts`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Scripts {
+    Auto,
+    Always,
+    Never,
 }
 
 /// The value of `--answer`.

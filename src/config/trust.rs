@@ -103,7 +103,7 @@ impl Consent {
     /// To the user's own servers starting in this folder. It holds whatever the folder's files become.
     pub fn for_folder(folder: &Path) -> Self {
         let description = format!(
-            "Your own servers start in {}, where they may run its code, and its AGENTS.md is used.",
+            "Your own servers start in {}, where they may run its code, and its AGENTS.md and skills are used.",
             folder.display()
         );
         Self::new(folder, &json!("folder"), vec![description])

@@ -105,12 +105,14 @@ pub fn check_inside(file: &Path, folder: &Path) -> Result<()> {
     else {
         bail!("{} leads outside this folder", file.display());
     };
-    let is_hidden = |path: &Path| {
-        path.iter()
-            .any(|name| name != "." && name.as_encoded_bytes().starts_with(b"."))
-    };
     if is_hidden(inside) && !is_hidden(file) {
         bail!("{} leads to a hidden file", file.display());
     }
     Ok(())
+}
+
+/// Whether any part of a path starts with a dot.
+pub fn is_hidden(path: &Path) -> bool {
+    path.iter()
+        .any(|name| name != "." && name.as_encoded_bytes().starts_with(b"."))
 }

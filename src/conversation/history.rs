@@ -12,6 +12,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::cut;
+use super::loaded_skills::LoadedSkills;
 use super::record::{Call, Record, Source};
 use crate::message::{Message, Role, ToolCall, Usage};
 
@@ -26,7 +27,7 @@ pub struct History {
     /// An earlier summary comes back into use when the turn of a later one is undone.
     summaries: Vec<Summary>,
     contexts: Vec<Context>,
-    /// The messages that stand for the contexts and the summary. They are kept so that they stay the same.
+    /// The messages that stand for the contexts, the summary and its skills. They are kept so that they stay the same.
     lead: Option<Lead>,
     /// Each call's id, with the number by which the user knows it. An undo frees no number.
     call_numbers: HashMap<String, usize>,
@@ -35,6 +36,7 @@ pub struct History {
     /// The task that each of those has become, if it has.
     tasks: HashMap<String, String>,
     found_tools: Vec<String>,
+    skills: LoadedSkills,
     local_data: Vec<Source>,
     has_cut_results: bool,
     usage: Usage,
@@ -138,6 +140,10 @@ impl History {
                 self.found_tools.retain(|name| !tools.contains(name));
                 self.found_tools.extend(tools.iter().cloned());
             }
+            Record::Skill { name, text, id } => {
+                self.skills
+                    .add(name, text, id.as_deref(), self.messages.len())
+            }
             Record::LocalData { source } => self.note_local_data(source),
             Record::Context { text, server } => {
                 self.contexts.push(Context {
@@ -177,6 +183,7 @@ impl History {
             | Record::Failure { .. }
             | Record::Tools { .. }
             | Record::Result { .. }
+            | Record::ScriptFault { .. }
             | Record::End { .. } => {}
         }
     }
@@ -261,7 +268,9 @@ impl History {
     fn shorten(&mut self, messages: usize, max_bytes: usize) {
         let summarised = self.summarised();
         for stored in self.messages.iter_mut().take(messages).skip(summarised) {
-            if cut::is_worth_shortening(&stored.shown, max_bytes) {
+            if cut::is_worth_shortening(&stored.shown, max_bytes)
+                && !self.skills.are_in(&stored.shown)
+            {
                 stored.shown = cut::shortened(&stored.whole, max_bytes).into();
                 self.has_cut_results = true;
             }
@@ -285,6 +294,7 @@ impl History {
     fn undo(&mut self) {
         let Some(turn) = self.turns.pop() else { return };
         self.messages.truncate(turn.start);
+        self.skills.truncate(turn.start);
         self.summaries
             .retain(|summary| summary.covers <= turn.start);
         self.renew_lead();
@@ -299,6 +309,7 @@ impl History {
             .summary()
             .map(|summary| format!("A summary of our conversation so far:\n\n{summary}"));
         let sections: Vec<String> = contexts
+            .chain(self.skills.among_first(self.summarised()).map(String::from))
             .chain(summary)
             .filter(|section| !section.is_empty())
             .collect();
@@ -423,8 +434,9 @@ impl History {
 
     /// Whether a `Shorten` record with these values would gain anything.
     pub fn can_shorten(&self, messages: usize, max_bytes: usize) -> bool {
-        self.shown(self.summarised()..messages)
-            .any(|message| cut::is_worth_shortening(message, max_bytes))
+        self.shown(self.summarised()..messages).any(|message| {
+            cut::is_worth_shortening(message, max_bytes) && !self.skills.are_in(message)
+        })
     }
 
     /// How many messages, from the first, the summary stands for.
@@ -453,6 +465,10 @@ impl History {
         self.contexts
             .iter()
             .any(|context| context.server.as_ref().is_none_or(|name| name == server))
+    }
+
+    pub fn loaded_skills(&self) -> &LoadedSkills {
+        &self.skills
     }
 
     /// The tools that `find_tools` has found, oldest first.
@@ -504,6 +520,8 @@ fn ends_round(record: &Record) -> bool {
         | Record::Task { .. }
         | Record::Sample(_)
         | Record::Found { .. }
+        | Record::Skill { .. }
+        | Record::ScriptFault { .. }
         | Record::DropReasoning => false,
     }
 }

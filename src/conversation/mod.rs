@@ -7,6 +7,7 @@
 mod current;
 pub mod cut;
 pub mod history;
+mod loaded_skills;
 mod log;
 mod pieces;
 pub mod record;

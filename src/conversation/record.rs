@@ -97,6 +97,18 @@ pub enum Record {
     End {
         error: Option<String>,
     },
+    /// A call of the script `script` gave no output.
+    ScriptFault {
+        script: String,
+        name: String,
+        reason: String,
+    },
+    /// The next message holds a skill's instructions. `id` is the call that loaded it, if one did.
+    Skill {
+        name: String,
+        text: String,
+        id: Option<String>,
+    },
     /// What `find_tools` has found.
     Found {
         tools: Vec<String>,
@@ -131,6 +143,9 @@ pub struct Call {
     /// Whether the user made it, with `/call`, an `@` or a prompt. No message of the model answers to it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub by_user: bool,
+    /// The id of the `run_script` call that made it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub script: Option<String>,
     pub arguments: Value,
     pub read_only: bool,
 }
@@ -163,6 +178,7 @@ impl Call {
             tool: None,
             prompt: prompt.map(String::from),
             by_user: true,
+            script: None,
             arguments,
             read_only: true,
         };

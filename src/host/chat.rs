@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::environment::Environment;
 use super::models::ModelChooser;
 use super::servers::Servers;
+use super::shortcuts::Shortcut;
 use super::trial::Trial;
 use super::{keys, saved};
 use crate::agent::input::{Input, InputReader};
@@ -49,6 +50,12 @@ pub enum UserRequest {
     Text(String),
     /// Piped input that is the whole question.
     Piped(Vec<u8>),
+    /// One of their own prompts or a skill, with the words after its name.
+    Shortcut {
+        shortcut: Shortcut,
+        words: String,
+        typed: String,
+    },
     /// A server's prompt. `typed` is how they called for it.
     Prompt {
         server: Arc<Server>,
@@ -114,6 +121,7 @@ impl Host {
     pub async fn start(&mut self) -> Result<()> {
         let config = self.config();
         self.check_system_prompt(&config)?;
+        self.servers.report_skills();
         let folder = config.folders.conversations();
         match &config.options.start {
             Start::New => {}
@@ -326,6 +334,14 @@ impl Host {
         let mut input = match request {
             UserRequest::Piped(bytes) => reader.piped_question(&bytes)?,
             UserRequest::Text(text) => reader.question(&text).await?,
+            UserRequest::Shortcut {
+                shortcut,
+                words,
+                typed,
+            } => match shortcut {
+                Shortcut::Prompt(prompt) => reader.own_prompt(&prompt, &words, &typed).await?,
+                Shortcut::Skill(skill) => reader.skill(&skill, &words, &typed).await?,
+            },
             UserRequest::Prompt {
                 server,
                 name,

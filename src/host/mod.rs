@@ -13,6 +13,7 @@ mod models;
 mod output;
 mod saved;
 mod servers;
+mod shortcuts;
 mod trial;
 mod watch;
 
@@ -21,4 +22,5 @@ pub use environment::Environment;
 pub use first_run::NoModel;
 pub use output::OutputWatch;
 pub use servers::Servers;
+pub use shortcuts::Shortcut;
 pub use watch::Snapshot;

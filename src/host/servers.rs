@@ -219,7 +219,7 @@ impl Servers {
     fn warn_of_idle_patterns(&self) {
         let config = self.config();
         let policy = &config.options.policy;
-        let tools = Toolset::new(self.hub.catalog(), policy, None);
+        let tools = Toolset::new(self.hub.catalog(), &config, None);
         let servers = self.hub.servers();
         let readers = servers.iter().flat_map(|server| {
             [builtin::READ_RESOURCE, SAMPLING].map(|name| ToolNames {
@@ -362,6 +362,17 @@ impl Servers {
         .await
     }
 
+    /// Says which skills are not used, and why.
+    pub fn report_skills(&self) {
+        let found = self.config().local_skills();
+        for warning in &found.warnings {
+            self.reporter().warn(warning.clone());
+        }
+        if let Some(notice) = &found.notice {
+            self.reporter().notice(notice.clone());
+        }
+    }
+
     /// Makes one call through the executor.
     pub async fn execute(
         &self,
@@ -371,7 +382,7 @@ impl Servers {
         conversation: &mut Conversation,
     ) -> Outcome {
         let config = self.config();
-        let tools = Toolset::new(self.hub.catalog(), &config.options.policy, None);
+        let tools = Toolset::new(self.hub.catalog(), &config, None);
         let executor = Executor {
             gate: Gate {
                 config: &config,

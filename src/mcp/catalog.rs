@@ -1,7 +1,7 @@
 //! All servers' tools, resources and prompts, under names that are unique and that every API accepts.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
@@ -10,7 +10,9 @@ use super::failure::Failure;
 use super::offer::{Offer, Prompt, Resource, ToolDefinition};
 use super::results::{Capability, ToolResult};
 use super::server::Server;
+use super::tool_index;
 use crate::config::pattern::ToolNames;
+use crate::search::Index;
 use crate::text::{digest, legal_name, prefix, suggestion};
 
 /// The longest name that every model API takes.
@@ -21,6 +23,8 @@ pub const MAX_NAME: usize = 64;
 pub struct Catalog {
     pub offers: Vec<(Arc<Server>, Arc<Offer>)>,
     pub tools: Vec<CatalogTool>,
+    /// Built by the first search.
+    index: OnceLock<Index>,
 }
 
 /// A server's tool, with the name that it is offered under.
@@ -102,6 +106,7 @@ impl Catalog {
         };
         Self {
             tools: all().map(entry).collect(),
+            index: OnceLock::new(),
             offers,
         }
     }
@@ -135,6 +140,16 @@ impl Catalog {
                 )
             }
         }
+    }
+
+    /// The tools that match some words, best first.
+    pub fn search(&self, query: &str) -> impl Iterator<Item = &CatalogTool> {
+        let tools = self
+            .tools
+            .iter()
+            .map(|tool| (tool.server.name(), &*tool.definition));
+        let index = self.index.get_or_init(|| tool_index::build(tools));
+        index.rank(query).map(|position| &self.tools[position])
     }
 
     /// The tools that cannot be offered, each with the reason.

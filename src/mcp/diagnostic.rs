@@ -15,6 +15,8 @@ pub enum Diagnostic {
     UnusableTool(ToolFault),
     #[error("{method} failed: {cause}")]
     ListFailed { method: &'static str, cause: String },
+    #[error("the skill {uri} is left out: {fault}")]
+    UnusableSkill { uri: String, fault: String },
     #[error("{method} does not end, so only its first {items} items are used.")]
     EndlessList { method: &'static str, items: usize },
     #[error("{method} gives a cursor that leads to the same page again.")]

@@ -94,7 +94,11 @@ impl ClientHandler for Handler {
         );
         capabilities.sampling = Some(Default::default());
         capabilities.roots = (!self.roots.is_empty()).then(Default::default);
-        capabilities.extensions = Some([(TASKS.into(), Default::default())].into());
+        capabilities.extensions = Some(
+            [TASKS, rmcp::model::SKILLS_EXTENSION_ID]
+                .map(|name| (name.into(), Default::default()))
+                .into(),
+        );
         config
     }
 

@@ -14,6 +14,7 @@ use super::failure::{Failure, RpcError};
 use super::offer::{MAX_SCHEMA_DEPTH, Offer, Prompt, Resource, ToolDefinition};
 use super::results::Capability;
 use super::session::Session;
+use super::skills::ServedSkill;
 use crate::json::RawJson;
 use crate::sync::Locked;
 
@@ -55,6 +56,12 @@ const PROMPTS: List = List {
     key: "prompts",
 };
 
+const SKILLS: List = List {
+    capability: Capability::Skills,
+    method: "skills/list",
+    key: "skills",
+};
+
 /// Reads all that the server offers. `is_wanted` filters the tools by name.
 pub async fn read_offer(
     session: &Session,
@@ -62,11 +69,12 @@ pub async fn read_offer(
 ) -> Result<Offer, Failure> {
     session.wire().lists_changed.store(false, Relaxed);
     let lifetime = Lifetime::default();
-    let (tools, resources, templates, prompts) = tokio::join!(
+    let (tools, resources, templates, prompts, skills) = tokio::join!(
         read_tools(session, is_wanted, &lifetime),
         read_optional(session, RESOURCES, &lifetime),
         read_optional(session, TEMPLATES, &lifetime),
         read_optional(session, PROMPTS, &lifetime),
+        read_skills(session, &lifetime),
     );
     Ok(Offer {
         version: READINGS.fetch_add(1, Relaxed),
@@ -80,6 +88,7 @@ pub async fn read_offer(
             .filter_map(Resource::read)
             .collect(),
         prompts: prompts.iter().filter_map(Prompt::read).collect(),
+        skills,
     })
 }
 
@@ -132,6 +141,20 @@ async fn read_tools(
         session.wire().note(Diagnostic::UnusableTool(fault));
     }
     Ok(tools)
+}
+
+async fn read_skills(session: &Session, lifetime: &Lifetime) -> Vec<Arc<ServedSkill>> {
+    let mut skills = Vec::new();
+    for listed in read_optional(session, SKILLS, lifetime).await {
+        match ServedSkill::read(&listed) {
+            Ok(skill) => skills.push(skill.into()),
+            Err(fault) => session.wire().note(Diagnostic::UnusableSkill {
+                uri: listed["uri"].to_string(),
+                fault: fault.to_string(),
+            }),
+        }
+    }
+    skills
 }
 
 /// A server is still of use without this list.

@@ -30,11 +30,13 @@ pub mod sampling;
 mod server;
 mod session;
 mod shared;
+pub mod skills;
 mod stdio;
 mod streamable;
 mod tap;
 pub mod tasks;
 mod text_transport;
+mod tool_index;
 pub mod uri_template;
 mod wire;
 

@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::check::{Checker, depth};
 use super::diagnostic::ToolFault;
 use super::results::{ServerInfo, ToolResult};
+use super::skills::ServedSkill;
 use super::uri_template;
 use crate::json::parse_if_small;
 use crate::text::Lenient;
@@ -26,6 +27,7 @@ pub struct Offer {
     /// Templates too.
     pub resources: Vec<Resource>,
     pub prompts: Vec<Prompt>,
+    pub skills: Vec<Arc<ServedSkill>>,
 }
 
 pub struct ToolDefinition {
@@ -73,6 +75,7 @@ impl Offer {
         };
         self.resources == other.resources
             && self.prompts == other.prompts
+            && self.skills == other.skills
             && tools(self) == tools(other)
     }
 }

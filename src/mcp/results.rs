@@ -198,6 +198,7 @@ pub enum Capability {
     Prompts,
     Completions,
     Logging,
+    Skills,
 }
 
 impl Capability {
@@ -208,6 +209,7 @@ impl Capability {
             Self::Prompts => "prompts",
             Self::Completions => "completions",
             Self::Logging => "logging",
+            Self::Skills => rmcp::model::SKILLS_EXTENSION_ID,
         }
     }
 }
@@ -233,7 +235,11 @@ impl ServerInfo {
     }
 
     pub fn has(&self, capability: Capability) -> bool {
-        !self.capabilities[capability.key()].is_null()
+        let place = match capability {
+            Capability::Skills => &self.capabilities["extensions"],
+            _ => &self.capabilities,
+        };
+        !place[capability.key()].is_null()
     }
 
     pub fn announces_changes(&self, list: Capability) -> bool {

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use reqwest::StatusCode;
 use reqwest::header::AUTHORIZATION;
 use serde_json::{Value, json};
@@ -18,6 +18,7 @@ use super::offer::Offer;
 use super::results::{Capability, PromptResult, ResourceResult};
 use super::session::Session;
 use super::shared::Shared;
+use super::skills::ServedSkill;
 use super::wire::Wire;
 use super::{connect, oauth, stdio};
 use crate::config::launch::{Launch, Program, Remote, StartFolder};
@@ -414,6 +415,18 @@ impl Server {
         self.request("resources/read", &json!({"uri": uri}), None)
             .await
             .map(ResourceResult)
+    }
+
+    /// The text of one of a skill's files, if it is what the server has listed.
+    pub async fn read_skill_file(&self, skill: &ServedSkill, file: &str) -> Result<String> {
+        let uri = skill.uri_of(file)?;
+        let result = self
+            .read(&uri)
+            .await
+            .with_context(|| format!("cannot read {uri}"))?;
+        skill
+            .verified(&uri, &result)
+            .with_context(|| format!("the skill {} is not used", skill.name()))
     }
 
     pub async fn prompt(

@@ -2,6 +2,7 @@
 
 use pulldown_cmark::{Event, Parser, Tag};
 
+use crate::search::{Index, Weighting};
 use crate::text::shorten;
 
 const MAX_SECTIONS: usize = 3;
@@ -23,7 +24,8 @@ pub fn relevant(readme: &str, query: &str) -> Result<String, String> {
             heading.rsplit(" > ").next().unwrap_or_default()
         )
     };
-    let ranked = crate::search::rank(sections.iter().map(document).collect(), query, MAX_SECTIONS);
+    let index = Index::new(sections.iter().map(document).collect(), Weighting::USUAL);
+    let ranked: Vec<usize> = index.rank(query).take(MAX_SECTIONS).collect();
     if ranked.is_empty() {
         let headings: Vec<&str> = sections.iter().map(|section| &*section.heading).collect();
         return Err(format!(

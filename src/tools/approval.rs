@@ -252,7 +252,7 @@ fn names_of<'a>(name: &'a str, effect: &'a Effect) -> ToolNames<'a> {
 /// Only a stdio server's hints are believed, since such a server already runs as the user.
 fn is_harmless(effect: &Effect) -> bool {
     match effect {
-        Effect::None => true,
+        Effect::None | Effect::RunsScript => true,
         Effect::CallsTool(tool) => {
             tool.server.spec.is_stdio()
                 && tool.definition.is_read_only()
@@ -261,7 +261,8 @@ fn is_harmless(effect: &Effect) -> bool {
         // A URI that the model made up can carry anything out. One that the server lists carries nothing.
         Effect::ReadsResource { server, uri } => {
             let offer = server.offer();
-            let is_listed = offer.resources.iter().any(|resource| resource.uri == *uri);
+            let is_listed = offer.resources.iter().any(|resource| resource.uri == *uri)
+                || offer.skills.iter().any(|skill| skill.lists(uri));
             let stays_local =
                 server.spec.is_bundled() || offer.tools.iter().all(|tool| !tool.is_open_world());
             is_listed || (server.spec.is_stdio() && stays_local)

@@ -9,9 +9,11 @@ use futures::{FutureExt, StreamExt};
 use serde_json::{Map, Value};
 
 use super::approval::{Caller, Gate, Grant, Permission};
+use super::listener::{Listener, OnlyOutcome};
 use super::mend::mend_arguments;
 use super::outcome::{CallError, Outcome, Output};
 use super::recording::{record_call, record_outcome};
+use super::script;
 use super::tool::{Effect, Tool};
 use super::toolset::Toolset;
 use crate::conversation::Conversation;
@@ -26,6 +28,9 @@ use crate::mcp::{Server, roots};
 use crate::message::ToolCall;
 use crate::text::{legal_name, prefix, random_token};
 
+/// The most read-only calls that run together.
+const MAX_TOGETHER: usize = 32;
+
 /// Runs the calls of one caller.
 pub struct Executor<'a> {
     pub gate: Gate<'a>,
@@ -39,20 +44,21 @@ pub struct PendingCall {
     target: Result<Callee, CallError>,
     /// Whether the user has approved it together with an earlier one.
     is_approved: bool,
+    /// The id of the script that makes it.
+    script: Option<String>,
+}
+
+/// A call that may run.
+struct ClearedCall {
+    call: ToolCall,
+    target: Callee,
+    script: Option<String>,
 }
 
 /// A call's tool, and what the call would reach.
 struct Callee {
     tool: Rc<dyn Tool>,
     effect: Effect,
-}
-
-/// Follows the calls of one reply as they run.
-pub trait Listener {
-    /// Whether a call should still be made, now that the calls before it have been.
-    fn admits(&mut self, call: &ToolCall) -> bool;
-    /// Takes the outcome of a call. Those that run together finish in any order.
-    fn finish(&mut self, call: &ToolCall, outcome: Outcome, conversation: &mut Conversation);
 }
 
 impl Executor<'_> {
@@ -92,7 +98,7 @@ impl Executor<'_> {
         &self,
         calls: Vec<PendingCall>,
         conversation: &mut Conversation,
-        listener: &mut impl Listener,
+        listener: &mut dyn Listener,
     ) {
         let mut batch = Vec::new();
         let mut calls = VecDeque::from(calls);
@@ -101,8 +107,9 @@ impl Executor<'_> {
             let runs_alone = pending
                 .target
                 .as_ref()
-                .is_ok_and(|target| !target.effect.is_read_only());
-            if runs_alone {
+                .is_ok_and(|target| target.effect.runs_alone());
+            let script = pending.script.clone();
+            if runs_alone || batch.len() == MAX_TOGETHER {
                 self.dispatch(std::mem::take(&mut batch), conversation, listener)
                     .await;
             }
@@ -113,7 +120,18 @@ impl Executor<'_> {
                 .clear(pending, calls.make_contiguous(), conversation)
                 .await
             {
-                Ok(target) => batch.push((call, target)),
+                Ok(Callee {
+                    effect: Effect::RunsScript,
+                    ..
+                }) => {
+                    let outcome = self.run_script(&call, conversation, listener).await;
+                    listener.finish(&call, outcome, conversation);
+                }
+                Ok(target) => batch.push(ClearedCall {
+                    call,
+                    target,
+                    script,
+                }),
                 Err(refusal) => listener.finish(&call, Err(refusal), conversation),
             }
             if runs_alone {
@@ -122,6 +140,36 @@ impl Executor<'_> {
             }
         }
         self.dispatch(batch, conversation, listener).await;
+    }
+
+    async fn run_script(
+        &self,
+        call: &ToolCall,
+        conversation: &mut Conversation,
+        listener: &mut dyn Listener,
+    ) -> Outcome {
+        record_call(
+            call,
+            &Effect::RunsScript,
+            self.gate.caller,
+            None,
+            conversation,
+        );
+        self.gate.reporter.status("Running the script");
+        let make_calls = async |calls: Vec<llm::Call>,
+                                conversation: &mut Conversation,
+                                replies: &mut dyn Listener| {
+            let pending = calls.into_iter().map(|inner| {
+                let tool = self.tools.find_for_script(&inner.name);
+                PendingCall {
+                    script: Some(call.id.clone()),
+                    ..self.pending(inner, tool)
+                }
+            });
+            Box::pin(self.run(pending.collect(), conversation, replies)).await;
+            self.gate.reporter.status("Running the script");
+        };
+        script::run(call, conversation, listener, make_calls).await
     }
 
     fn pending(&self, call: llm::Call, tool: Result<Rc<dyn Tool>, String>) -> PendingCall {
@@ -164,6 +212,7 @@ impl Executor<'_> {
             },
             target,
             is_approved: false,
+            script: None,
         }
     }
 
@@ -202,8 +251,20 @@ impl Executor<'_> {
             pending.target = Err(CallError::Placeholder(placeholder.into()));
         }
         let permission = self.permission(&pending, conversation);
-        let PendingCall { call, target, .. } = pending;
-        if self.gate.caller == Caller::Model {
+        let PendingCall {
+            call,
+            target,
+            script,
+            ..
+        } = pending;
+        if let Some(script) = script {
+            self.gate.reporter.emit(Event::ScriptCall {
+                script,
+                id: call.id.clone(),
+                name: call.name.clone(),
+                arguments: call.arguments.clone(),
+            });
+        } else if self.gate.caller == Caller::Model {
             self.announce(&call, permission, conversation.history());
         }
         let target = target?;
@@ -243,20 +304,35 @@ impl Executor<'_> {
 
     async fn dispatch(
         &self,
-        batch: Vec<(ToolCall, Callee)>,
+        batch: Vec<ClearedCall>,
         conversation: &mut Conversation,
-        listener: &mut impl Listener,
+        listener: &mut dyn Listener,
     ) {
         if batch.is_empty() {
             return;
         }
-        let names: Vec<&str> = batch.iter().map(|(call, _)| call.name.as_str()).collect();
+        let mut names: Vec<&str> = batch
+            .iter()
+            .map(|cleared| cleared.call.name.as_str())
+            .collect();
+        names.dedup();
         self.gate
             .reporter
             .status(format!("Running {}", names.join(", ")));
         let mut running = FuturesUnordered::new();
-        for (call, target) in batch {
-            record_call(&call, &target.effect, self.gate.caller, conversation);
+        for ClearedCall {
+            call,
+            target,
+            script,
+        } in batch
+        {
+            record_call(
+                &call,
+                &target.effect,
+                self.gate.caller,
+                script.as_deref(),
+                conversation,
+            );
             running.push(
                 target
                     .tool
@@ -292,7 +368,7 @@ impl Executor<'_> {
     pub async fn collect_tasks(
         &self,
         conversation: &mut Conversation,
-        listener: &mut impl Listener,
+        listener: &mut dyn Listener,
     ) {
         for (recorded, task) in conversation.history().open_tasks() {
             let mut servers = self.tools.catalog.offers.iter().map(|(server, _)| server);
@@ -360,19 +436,6 @@ fn follow_task(
     }
 }
 
-/// Keeps the outcome of a call that is made alone.
-struct OnlyOutcome(Outcome);
-
-impl Listener for OnlyOutcome {
-    fn admits(&mut self, _: &ToolCall) -> bool {
-        true
-    }
-
-    fn finish(&mut self, _: &ToolCall, outcome: Outcome, _: &mut Conversation) {
-        self.0 = outcome;
-    }
-}
-
 fn new_id() -> String {
     format!("call_{}", &random_token()[..24])
 }
@@ -395,7 +458,7 @@ mod tests {
     ) -> T {
         let config = Config::for_tests(options);
         let (reporter, _updates) = Reporter::channel(Attendance::Unattended);
-        let tools = Toolset::new(Default::default(), &config.options.policy, None);
+        let tools = Toolset::new(Default::default(), &config, None);
         let gate = Gate {
             config: &config,
             reporter: &reporter,

@@ -8,15 +8,19 @@
 pub mod approval;
 pub mod builtin;
 mod executor;
+mod listener;
 pub mod mend;
 mod outcome;
 mod recording;
 pub mod remembered;
+mod script;
 mod server_tool;
+pub mod skills;
 mod tool;
 mod toolset;
 
-pub use executor::{Executor, Listener};
+pub use executor::Executor;
+pub use listener::Listener;
 pub use outcome::{CallError, Outcome, Output};
 pub use server_tool::ServerTool;
 pub use tool::{Effect, Tool};

@@ -16,6 +16,11 @@ pub enum Output {
     Resource(ResourceResult),
     /// From one of the host's own tools.
     Text(String),
+    /// From `load_skill`: a skill's instructions.
+    Skill {
+        name: String,
+        text: String,
+    },
     /// From `find_tools`: the names that are offered from now on, and the words for the model.
     Found {
         tools: Vec<String>,
@@ -49,6 +54,9 @@ pub enum CallError {
     DeclinedBecause(String),
     #[error("This call has been repeated too often, so it was not run.")]
     Repeated,
+    /// A script failed. It may have made calls before that.
+    #[error("{0}")]
+    Script(String),
     #[error("{}", describe(server, failure))]
     Failed {
         server: String,
@@ -87,7 +95,7 @@ impl Output {
     pub fn raw(&self) -> Option<&RawJson> {
         match self {
             Self::Tool(ToolResult(raw)) | Self::Resource(ResourceResult(raw)) => Some(raw),
-            Self::Text(_) | Self::Found { .. } => None,
+            Self::Text(_) | Self::Skill { .. } | Self::Found { .. } => None,
         }
     }
 
@@ -96,7 +104,9 @@ impl Output {
         match self {
             Self::Tool(result) => files.tool_result(result),
             Self::Resource(result) => files.resource(result),
-            Self::Text(text) | Self::Found { text, .. } => vec![Part::Text(text.clone())],
+            Self::Text(text) | Self::Skill { text, .. } | Self::Found { text, .. } => {
+                vec![Part::Text(text.clone())]
+            }
         }
     }
 }

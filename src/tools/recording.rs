@@ -16,6 +16,7 @@ pub fn record_call(
     call: &ToolCall,
     effect: &Effect,
     caller: Caller,
+    script: Option<&str>,
     conversation: &mut Conversation,
 ) {
     // What the user calls for themselves is not shown to the model.
@@ -45,6 +46,7 @@ pub fn record_call(
         tool: own_name,
         prompt: None,
         by_user: caller.is_user(),
+        script: script.map(String::from),
         arguments: call.arguments.clone(),
         read_only: effect.is_read_only(),
     }));
@@ -67,6 +69,11 @@ pub fn record_outcome(
     match outcome {
         Ok(Output::Found { tools, .. }) => conversation.stage(Record::Found {
             tools: tools.clone(),
+        }),
+        Ok(Output::Skill { name, text }) => conversation.stage(Record::Skill {
+            name: name.clone(),
+            text: text.clone(),
+            id: Some(id),
         }),
         Ok(output) => {
             if let Some(result) = output.raw() {

@@ -36,6 +36,8 @@ pub trait Tool {
 pub enum Effect {
     /// Nothing but the host's own memory.
     None,
+    /// Nothing by itself. Each call that the script makes has an effect of its own.
+    RunsScript,
     CallsTool(CatalogTool),
     ReadsResource {
         server: Arc<Server>,
@@ -46,7 +48,7 @@ pub enum Effect {
 impl Effect {
     pub fn server(&self) -> Option<&Arc<Server>> {
         match self {
-            Self::None => None,
+            Self::None | Self::RunsScript => None,
             Self::CallsTool(tool) => Some(&tool.server),
             Self::ReadsResource { server, .. } => Some(server),
         }
@@ -55,7 +57,12 @@ impl Effect {
     pub fn is_read_only(&self) -> bool {
         match self {
             Self::CallsTool(tool) => tool.definition.is_read_only(),
-            Self::None | Self::ReadsResource { .. } => true,
+            Self::None | Self::RunsScript | Self::ReadsResource { .. } => true,
         }
+    }
+
+    /// Whether it waits for all calls before it, and all after it wait for it.
+    pub fn runs_alone(&self) -> bool {
+        !self.is_read_only() || matches!(self, Self::RunsScript)
     }
 }

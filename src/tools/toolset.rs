@@ -6,25 +6,31 @@ use std::sync::Arc;
 use super::builtin::{self, Builtin, Surroundings};
 use super::server_tool::ServerTool;
 use super::tool::Tool;
-use crate::config::options::Policy;
+use crate::config::Config;
 use crate::config::pattern::ToolNames;
+use crate::config::skills::LocalSkills;
 use crate::mcp::catalog::Catalog;
 
 /// The servers' tools and the host's own.
 pub struct Toolset {
     pub catalog: Arc<Catalog>,
+    pub local_skills: Arc<LocalSkills>,
     builtins: Vec<Rc<dyn Builtin>>,
 }
 
 impl Toolset {
     /// `window` is the model's, which sets how much a host tool returns at once.
-    pub fn new(catalog: Arc<Catalog>, policy: &Policy, window: Option<usize>) -> Self {
+    pub fn new(catalog: Arc<Catalog>, config: &Config, window: Option<usize>) -> Self {
         let builtins = builtin::all(&Surroundings {
             catalog: catalog.clone(),
-            policy,
+            config,
             window,
         });
-        Self { catalog, builtins }
+        Self {
+            catalog,
+            local_skills: config.local_skills(),
+            builtins,
+        }
     }
 
     /// The tool that goes by this name. The error says what may have been meant.
@@ -34,6 +40,14 @@ impl Toolset {
         }
         let tool = self.catalog.tool(name).map_err(|error| error.to_string())?;
         Ok(Rc::new(ServerTool(tool.clone())))
+    }
+
+    /// As [`Self::find`], less the host's tools that act on the conversation itself.
+    pub fn find_for_script(&self, name: &str) -> Result<Rc<dyn Tool>, String> {
+        if [builtin::RUN_SCRIPT, builtin::LOAD_SKILL].contains(&name) {
+            return Err(format!("a script cannot call {name}."));
+        }
+        self.find(name)
     }
 
     pub fn builtins(&self) -> impl Iterator<Item = &dyn Builtin> {

@@ -12,7 +12,7 @@ use super::{form, lists};
 use crate::config::folders::Folders;
 use crate::config::providers::PROVIDERS;
 use crate::conversation::store;
-use crate::host::Host;
+use crate::host::{Host, Shortcut};
 use crate::llm::Client;
 use crate::mcp::Hub;
 use crate::mcp::catalog::Catalog;
@@ -27,6 +27,8 @@ pub struct Completions {
     hub: Hub,
     client: Option<Client>,
     folders: Folders,
+    /// The names of the user's own prompts and of the skills.
+    shortcuts: Vec<String>,
     runtime: Handle,
 }
 
@@ -68,10 +70,19 @@ impl Suggest for Completions {
 
 impl Completions {
     pub fn new(host: &Host) -> Self {
+        let shortcuts = Shortcut::all(
+            &host.config(),
+            &host.servers().hub().catalog(),
+            &commands::names(),
+        );
         Self {
             hub: host.servers().hub().clone(),
             client: host.model().map(|model| model.client().clone()),
             folders: host.config().folders.clone(),
+            shortcuts: shortcuts
+                .iter()
+                .map(|shortcut| shortcut.name().into())
+                .collect(),
             runtime: Handle::current(),
         }
     }
@@ -95,6 +106,7 @@ impl Completions {
                     .iter()
                     .map(|command| command.name.to_owned())
                     .chain(prompts)
+                    .chain(self.shortcuts.iter().cloned())
                     .map(|name| format!("/{name} "))
                     .collect()
             }

@@ -7,12 +7,13 @@ use super::screen::{BOLD, DIM, PLAIN, Screen, Stream};
 use crate::config::options::Form;
 use crate::conversation::store::Saved;
 use crate::foreign::one_line;
-use crate::host::Servers;
+use crate::host::{Servers, Shortcut};
 use crate::mcp::catalog::{Catalog, CatalogPrompt};
 use crate::mcp::offer::{Prompt, ToolDefinition};
 use crate::mcp::{Hub, State};
 use crate::text::{count, shorten};
 use crate::tools::approval::Permission;
+use crate::tools::skills::{Home, Skill};
 
 /// One item of a list.
 pub struct Row {
@@ -35,6 +36,9 @@ pub enum List<'a> {
     Prompts {
         taken: &'a [&'a str],
     },
+    Skills {
+        taken: &'a [&'a str],
+    },
 }
 
 /// Prints a list as it stands now.
@@ -51,7 +55,12 @@ pub fn show(screen: &mut Screen, servers: &Servers, list: List) {
         ),
         List::Tools => (tool_rows(&catalog, servers), "tools"),
         List::Resources => (resource_rows(&catalog), "resources"),
-        List::Prompts { taken } => (prompt_rows(&catalog, taken), "prompts"),
+        List::Prompts { taken } => {
+            let mut rows = prompt_rows(&catalog, taken);
+            rows.extend(own_prompt_rows(&catalog, servers, taken));
+            (rows, "prompts")
+        }
+        List::Skills { taken } => (skill_rows(&catalog, servers, taken), "skills"),
     };
     print(screen, rows, what, servers.config().options.output.form);
 }
@@ -232,6 +241,53 @@ fn prompt_rows(catalog: &Catalog, taken: &[&str]) -> Vec<Row> {
         name: format!("/{name}"),
     });
     rows.collect()
+}
+
+fn own_prompt_rows(catalog: &Catalog, servers: &Servers, taken: &[&str]) -> Vec<Row> {
+    let row = |shortcut| {
+        let Shortcut::Prompt(prompt) = shortcut else {
+            return None;
+        };
+        let (file, description) = (prompt.path.display().to_string(), prompt.description());
+        Some(Row {
+            name: format!("/{}", prompt.name),
+            facts: format!("({file})"),
+            json: json!({"name": prompt.name, "description": description, "arguments": [], "file": file}),
+            description,
+        })
+    };
+    Shortcut::all(&servers.config(), catalog, taken)
+        .into_iter()
+        .filter_map(row)
+        .collect()
+}
+
+/// A skill whose name another command has is shown without a slash.
+fn skill_rows(catalog: &Catalog, servers: &Servers, taken: &[&str]) -> Vec<Row> {
+    let config = servers.config();
+    let mut commands = Shortcut::all(&config, catalog, taken);
+    commands.retain(|shortcut| matches!(shortcut, Shortcut::Skill(_)));
+    let row = |skill: Skill| {
+        let (key, place) = match &skill.home {
+            Home::Folder(local) => ("folder", local.folder.display().to_string()),
+            Home::Server(server, _) => ("server", server.name().into()),
+        };
+        let is_command = commands.iter().any(|command| command.name() == skill.name);
+        let remark = if !is_command {
+            ", no command: the name is taken"
+        } else if skill.is_for_model() {
+            ""
+        } else {
+            ", not offered to the model"
+        };
+        Row {
+            name: format!("{}{}", if is_command { "/" } else { "" }, skill.name),
+            facts: format!("({place}{remark})"),
+            description: skill.description().into(),
+            json: json!({"name": skill.name, "description": skill.description(), key: place}),
+        }
+    };
+    Skill::all(&config, catalog).into_iter().map(row).collect()
 }
 
 /// `passages` are where a search has found its words.

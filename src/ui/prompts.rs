@@ -1,4 +1,4 @@
-//! Servers' prompts, as commands: from `NAME arg=value` to what the host is asked.
+//! Prompts and skills as commands: from `NAME arg=value`, or `NAME some words`, to what the host is asked.
 
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ use super::lists;
 use super::screen::{DIM, Stream};
 use crate::error::Misuse;
 use crate::foreign::one_line;
-use crate::host::{Servers, UserRequest};
+use crate::host::{Servers, Shortcut, UserRequest};
 use crate::mcp::Server;
 use crate::mcp::catalog::Catalog;
 use crate::mcp::offer::{Prompt, PromptArgument};
@@ -33,14 +33,31 @@ pub async fn request(
     commands: &[&str],
 ) -> Result<UserRequest> {
     console.wait_for(servers.wait()).await?;
+    let catalog = servers.hub().catalog();
+    let mut shortcuts = Shortcut::all(&servers.config(), &catalog, taken);
+    let (name, prose) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
+    if let Some(index) = shortcuts
+        .iter()
+        .position(|shortcut| shortcut.name() == name)
+    {
+        return Ok(UserRequest::Shortcut {
+            shortcut: shortcuts.swap_remove(index),
+            words: prose.trim().into(),
+            typed: format!("/{line}"),
+        });
+    }
+    let commands: Vec<&str> = commands
+        .iter()
+        .copied()
+        .chain(shortcuts.iter().map(Shortcut::name))
+        .collect();
     let words = words::split(line)?;
     let (name, given) = words
         .split_first()
         .map_or(("", &[][..]), |(name, given)| (name.as_str(), given));
-    let catalog = servers.hub().catalog();
     let (server, prompt) = catalog
         .prompt(name, taken)
-        .ok_or_else(|| unknown(name, &catalog, taken, commands))?;
+        .ok_or_else(|| unknown(name, &catalog, taken, &commands))?;
     let misuse = |fault: String| {
         Misuse::error(format!(
             "{fault} Use it as /{name} {}",

@@ -13,6 +13,7 @@ use crate::config::options::{AnswerMode, Detail, Mode, Options};
 use crate::event::{Answer, AnswerSource, Event};
 use crate::foreign;
 use crate::text::{byte_size, count, prefix, shorten};
+use crate::tools::builtin::RUN_SCRIPT;
 
 const SPINNER: [char; 10] = ['⠋', '⠙', '⠹', '⠸', '⠼', '⠴', '⠦', '⠧', '⠇', '⠏'];
 const RESULT_LINES: usize = 8;
@@ -31,6 +32,8 @@ pub struct View {
     mode: Mode,
     /// Whether the latest reply has several calls, which are then told apart by their numbers.
     numbers_calls: bool,
+    /// How many calls the running script has made.
+    script_calls: usize,
 }
 
 /// What is being waited for.
@@ -63,6 +66,7 @@ impl View {
             progress: Vec::new(),
             mode: options.mode,
             numbers_calls: false,
+            script_calls: 0,
         }
     }
 
@@ -121,6 +125,24 @@ impl View {
                 is_asked_about: true,
                 ..
             } => {}
+            Event::ToolCall {
+                ref name,
+                ref arguments,
+                number,
+                ..
+            } if name == RUN_SCRIPT
+                && let Some(code) = arguments["code"].as_str() =>
+            {
+                self.script_calls = 0;
+                self.line(ACCENT, "→ ", &format!("{}{name}", self.tag(number)), screen);
+                self.line(DIM, "  │ ", &foreign::escape(code.trim()), screen);
+            }
+            Event::ScriptCall {
+                script,
+                name,
+                arguments,
+                ..
+            } => self.count_script_call(script, &name, &arguments, screen),
             Event::ToolCall {
                 name,
                 arguments,
@@ -183,6 +205,32 @@ impl View {
     fn line(&mut self, style: anstyle::Style, lead: &str, text: &str, screen: &mut Screen) {
         self.end_flow(screen);
         screen.queue(Stream::Err, screen.format(Stream::Err, style, lead, text));
+    }
+
+    fn count_script_call(
+        &mut self,
+        script: String,
+        name: &str,
+        arguments: &Value,
+        screen: &mut Screen,
+    ) {
+        self.script_calls += 1;
+        if self.detail >= Detail::WholeResults {
+            return self.line(
+                ACCENT,
+                "  ↳ ",
+                &format!("{name} {}", self.arguments(arguments)),
+                screen,
+            );
+        }
+        let text = format!("↳ call {}: {name}", self.script_calls);
+        self.update_progress(
+            ProgressLine {
+                call_id: Some(script),
+                text,
+            },
+            screen,
+        );
     }
 
     fn tag(&self, number: usize) -> String {

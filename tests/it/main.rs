@@ -22,9 +22,11 @@ mod providers;
 #[cfg(target_os = "linux")]
 mod real;
 mod refusals;
+mod run_script;
 mod safety;
 mod scripts;
 mod secrets;
+mod skills;
 mod support;
 #[cfg(unix)]
 mod terminal;

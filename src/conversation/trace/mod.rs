@@ -234,6 +234,9 @@ impl<'a> Turn<'a> {
                 Kind::Sample(sample)
             }
             Record::Task { task, .. } => Kind::Note(format!("the call went on as the task {task}")),
+            Record::ScriptFault { name, reason, .. } => Kind::Note(format!(
+                "the script's call of {name} gave no output: {reason}"
+            )),
             Record::Shorten { .. } => Kind::Note("results were shortened for the model".into()),
             Record::Summary { messages, .. } => Kind::Note(format!(
                 "a summary replaced {}",
@@ -400,8 +403,9 @@ impl Step<'_> {
                 } else {
                     ""
                 };
+                let nesting = if call.script.is_some() { "↳ " } else { "" };
                 format!(
-                    "Call {} on {}: {took}{failed}",
+                    "{nesting}Call {} on {}: {took}{failed}",
                     call.name,
                     call.server.as_deref().unwrap_or("the host")
                 )

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::config::options::Policy;
+use crate::config::Config;
 use crate::mcp::catalog::Catalog;
 use crate::tools::tool::Tool;
 
@@ -17,7 +17,7 @@ pub trait Builtin: Tool {
 /// What the host's tools are made from.
 pub struct Surroundings<'a> {
     pub catalog: Arc<Catalog>,
-    pub policy: &'a Policy,
+    pub config: &'a Config,
     pub window: Option<usize>,
 }
 
@@ -27,4 +27,6 @@ pub struct Situation {
     /// Whether there are too many tools to offer them all.
     pub is_searching: bool,
     pub has_cut_results: bool,
+    pub has_loaded_skills: bool,
+    pub wants_scripts: bool,
 }

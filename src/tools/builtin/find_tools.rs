@@ -1,5 +1,6 @@
 //! `find_tools`, which stands in for a catalog that is too large to offer whole.
 
+use std::collections::HashSet;
 use std::fmt::Write;
 use std::sync::Arc;
 
@@ -12,12 +13,14 @@ use crate::conversation::history::History;
 use crate::llm::ToolSpec;
 use crate::mcp::catalog::{Catalog, CatalogTool};
 use crate::message::ToolCall;
-use crate::text::{Lenient, first_line, prefix, shorten};
-use crate::tools::outcome::{Outcome, Output};
+use crate::text::{Lenient, first_line, shorten, suggestion};
+use crate::tools::outcome::{CallError, Outcome, Output};
 use crate::tools::tool::{Effect, Tool};
 
 pub const NAME: &str = "find_tools";
+/// For each query.
 const MAX_FOUND: usize = 8;
+const MAX_QUERIES: usize = 12;
 
 pub struct FindTools(Arc<Catalog>);
 
@@ -26,14 +29,62 @@ impl FindTools {
         Self(surroundings.catalog.clone())
     }
 
-    fn search(&self, query: &str) -> Output {
-        let tools = &self.0.tools;
-        let ranked = crate::search::rank(
-            tools.iter().map(searchable_text).collect(),
-            query,
-            MAX_FOUND,
-        );
-        let found: Vec<&CatalogTool> = ranked.iter().map(|index| &tools[*index]).collect();
+    /// The best matches of each query, with every query's best first. With no query, the first of a server's tools.
+    fn best(&self, queries: &[&str], server: Option<&str>) -> Vec<&CatalogTool> {
+        let is_wanted = |tool: &&CatalogTool| server.is_none_or(|name| tool.server.name() == name);
+        if queries.is_empty() {
+            return self
+                .0
+                .tools
+                .iter()
+                .filter(is_wanted)
+                .take(MAX_FOUND)
+                .collect();
+        }
+        let mut ranked = Vec::new();
+        for query in queries {
+            // The model has been shown the names, so it may ask for one.
+            let named = self.0.tool(query.trim()).into_iter();
+            ranked.extend(
+                named
+                    .chain(self.0.search(query))
+                    .filter(is_wanted)
+                    .take(MAX_FOUND)
+                    .enumerate(),
+            );
+        }
+        ranked.sort_by_key(|(rank, _)| *rank);
+        let mut names = HashSet::new();
+        ranked
+            .into_iter()
+            .map(|(_, tool)| tool)
+            .filter(|tool| names.insert(&tool.name))
+            .collect()
+    }
+
+    fn search(&self, arguments: &Value) -> Result<Output, String> {
+        let queries = [&arguments["query"]]
+            .into_iter()
+            .chain(arguments["queries"].items());
+        let queries: Vec<&str> = queries.filter_map(Lenient::nonempty).collect();
+        let server = arguments["server"].nonempty();
+        let servers = || self.0.offers.iter().map(|(server, _)| server.name());
+        match server {
+            _ if queries.len() > MAX_QUERIES => {
+                return Err(format!("it takes at most {MAX_QUERIES} queries."));
+            }
+            None if queries.is_empty() => {
+                return Err("it needs a query, queries or a server.".into());
+            }
+            Some(name) if servers().all(|known| known != name) => {
+                return Err(format!(
+                    "there is no server named {name}.{}",
+                    suggestion(name, servers())
+                ));
+            }
+            _ => {}
+        }
+        let found = self.best(&queries, server);
         let mut text = String::from(if found.is_empty() {
             "No tool matches. Try other words."
         } else {
@@ -48,35 +99,11 @@ impl FindTools {
             );
         }
         // The tools that were found first give way first, so the best match goes last.
-        Output::Found {
+        Ok(Output::Found {
             tools: found.iter().rev().map(|tool| tool.name.clone()).collect(),
             text,
-        }
+        })
     }
-}
-
-fn searchable_text(tool: &CatalogTool) -> String {
-    let definition = &tool.definition;
-    // The name counts twice: it is the best summary that a tool has.
-    let mut text = format!(
-        "{0} {0} {1} {2}",
-        definition.name,
-        tool.server.name(),
-        prefix(definition.description(), 2_000)
-    );
-    for (name, parameter) in definition.schema()["properties"]
-        .as_object()
-        .into_iter()
-        .flatten()
-        .take(100)
-    {
-        let _ = write!(
-            text,
-            " {name} {}",
-            prefix(parameter["description"].text(), 300)
-        );
-    }
-    text
 }
 
 impl Builtin for FindTools {
@@ -91,14 +118,17 @@ impl Builtin for FindTools {
 
 impl Tool for FindTools {
     fn spec(&self) -> ToolSpec {
-        let query =
-            json!({"type": "string", "description": "A few words for what the tool should do"});
+        let properties = json!({
+            "query": {"type": "string", "description": "A tool's name, or a few words for what it should do"},
+            "queries": {"type": "array", "items": {"type": "string"}, "description": "Several, one for each step of a task"},
+            "server": {"type": "string", "description": "Search only this server's tools"},
+        });
         ToolSpec {
             name: NAME.into(),
             description:
                 "Search the many available tools by keywords. What is found can then be called."
                     .into(),
-            schema: json!({"type": "object", "properties": {"query": query}, "required": ["query"]}),
+            schema: json!({"type": "object", "properties": properties}),
         }
     }
 
@@ -107,6 +137,6 @@ impl Tool for FindTools {
     }
 
     fn call(&self, call: &ToolCall, _: &History) -> LocalBoxFuture<'static, Outcome> {
-        ready(Ok(self.search(call.arguments["query"].text()))).boxed_local()
+        ready(self.search(&call.arguments).map_err(CallError::Impossible)).boxed_local()
     }
 }

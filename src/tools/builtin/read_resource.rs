@@ -35,7 +35,7 @@ impl ReadResource {
             .iter()
             .map(|(server, _)| server.name());
         let denied = servers
-            .filter(|server| surroundings.policy.denies_server(server))
+            .filter(|server| surroundings.config.options.policy.denies_server(server))
             .map(String::from)
             .collect();
         Self {

@@ -63,6 +63,7 @@ pub const COMMANDS: &[Command] = &[
     command!("call", "[TOOL] [name=value]...", "Call a tool yourself", servers::call, Argument::ToolCall),
     command!("resources", "[URI]", "List the resources, or show one", servers::resources, Argument::Resource),
     command!("prompts", "", "List the prompts, each of which is a command too", list_prompts),
+    command!("skills", "", "List the skills, each of which is a command too", list_skills),
     command!("servers", "[on|off NAME]", "List the servers, or turn one on or off", servers::servers,
         Argument::OneOf(&["on", "off"]), Argument::Server),
     command!("reload", "[NAME]", "Apply a changed config, or restart a server", servers::reload, Argument::Server),
@@ -108,17 +109,13 @@ pub fn names() -> Vec<&'static str> {
         .collect()
 }
 
-/// Runs what follows the slash: one of the table, or else a server's prompt.
+/// Runs what follows the slash: one of the table, or else a prompt or a skill.
 pub async fn run(chat: &mut Chat<'_>, line: &str) -> Result<()> {
-    // These take prose, in which a quote need not be closed.
-    let words = match line.split_once(char::is_whitespace) {
-        Some((name @ ("title" | "compact"), prose)) => vec![name.into(), prose.trim().into()],
-        _ => words::split(line)?,
-    };
-    let words: Vec<&str> = words.iter().map(String::as_str).collect();
-    let (name, arguments) = match &words[..] {
-        [] | ["?"] => ("help", &[][..]),
-        [name, arguments @ ..] => (*name, arguments),
+    let (name, rest) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
+    let name = if ["", "?"].contains(&name) {
+        "help"
+    } else {
+        name
     };
     let Some(command) = find(name) else {
         let request = prompts::request(
@@ -135,10 +132,16 @@ pub async fn run(chat: &mut Chat<'_>, line: &str) -> Result<()> {
             .await
             .map(drop);
     };
+    let words = match name {
+        // These take prose, in which a quote need not be closed.
+        "title" | "compact" if !rest.is_empty() => vec![rest.trim().into()],
+        _ => words::split(rest)?,
+    };
+    let arguments: Vec<&str> = words.iter().map(String::as_str).collect();
     let outcome = if command.usage.is_empty() && !arguments.is_empty() {
         Err(WrongUsage.into())
     } else {
-        (command.run)(chat, arguments).await
+        (command.run)(chat, &arguments).await
     };
     match outcome {
         Err(error) if error.is::<WrongUsage>() => bail!("use it as /{name} {}", command.usage),
@@ -172,6 +175,11 @@ async fn help(chat: &mut Chat<'_>, _: &[&str]) -> Result<()> {
 
 async fn list_prompts(chat: &mut Chat<'_>, _: &[&str]) -> Result<()> {
     chat.list(super::lists::List::Prompts { taken: &names() })
+        .await
+}
+
+async fn list_skills(chat: &mut Chat<'_>, _: &[&str]) -> Result<()> {
+    chat.list(super::lists::List::Skills { taken: &names() })
         .await
 }
 

@@ -169,7 +169,9 @@ fn add_diagnostics(server: &Server, findings: &mut Findings) {
                 "invalid-json",
                 "Other hosts drop such a message, and wait for ever. Send valid JSON.",
             ),
-            Diagnostic::ListFailed { .. } | Diagnostic::RefreshFailed(_) => {
+            Diagnostic::ListFailed { .. }
+            | Diagnostic::UnusableSkill { .. }
+            | Diagnostic::RefreshFailed(_) => {
                 ("list-failed", "Mend it, or do not declare that capability.")
             }
             Diagnostic::MalformedResult { .. } | Diagnostic::WantsRoots => continue,

@@ -46,6 +46,9 @@ async fn main() -> Result<()> {
     let hub = Hub::new(&config, reporter, Default::default(), &[]);
     hub.apply(vec![ServerSpec::at(url, oauth)]);
     use_everything(&hub, &context).await;
+    if scenario.starts_with("sep-2640-client-verify") {
+        let _ = load_skills(&hub).await;
+    }
     hub.close().await;
     Ok(())
 }
@@ -85,6 +88,17 @@ async fn use_everything(hub: &Hub, context: &Value) {
     for prompt in &server.offer().prompts {
         let _ = server.prompt(&prompt.name, Vec::new()).await;
     }
+}
+
+/// Reads each skill, and then its other files.
+async fn load_skills(hub: &Hub) -> Result<()> {
+    let server = hub.servers().remove(0);
+    for skill in &server.offer().skills {
+        for file in ["SKILL.md".into()].into_iter().chain(skill.other_files()) {
+            server.read_skill_file(skill, &file).await?;
+        }
+    }
+    Ok(())
 }
 
 /// Each property's default or, for a required one, any value of its type.

@@ -94,6 +94,10 @@ fn the_unscored_conformance_scenarios_that_apply_pass() {
         "auth/client-credentials-basic",
         "auth/client-credentials-jwt",
         "json-schema-2020-12-preservation",
+        "sep-2640-client-no-prefetch",
+        "sep-2640-client-verify-digest",
+        "sep-2640-client-verify-size",
+        "sep-2640-client-verify-frontmatter",
     ] {
         let desk = real_desk();
         let mut suite = Command::new("conformance");

@@ -5,6 +5,7 @@ mod extensions;
 mod keyring;
 mod mediawiki;
 mod models;
+mod run_script;
 mod servers;
 
 use std::process::{Command, Stdio};

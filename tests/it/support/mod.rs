@@ -8,7 +8,7 @@ pub mod terminal;
 
 use std::time::{Duration, Instant};
 
-pub use desk::{Desk, KEY, bundled};
+pub use desk::{Desk, KEY, Run, bundled};
 pub use http::{Gate, Http, Response};
 pub use model::{Model, call, chunk, offered, refuse, roles, say};
 pub use serde_json::{Value, json};

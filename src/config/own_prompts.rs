@@ -1,0 +1,77 @@
+//! The user's own prompts: `prompts/NAME.md`, in the working folder or the config folder.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+
+use super::{Config, SYSTEM_FILE, workspace};
+use crate::files::{self, MIB};
+use crate::frontmatter;
+use crate::text::first_line;
+
+const FOLDER: &str = "prompts";
+const INPUT: &str = "{input}";
+
+#[derive(Clone)]
+pub struct OwnPrompt {
+    pub name: String,
+    pub path: PathBuf,
+}
+
+impl Config {
+    /// Of two with one name, the working folder's counts.
+    pub fn own_prompts(&self) -> Vec<OwnPrompt> {
+        let mut paths = files::entries(Path::new(FOLDER));
+        paths.retain(|path| workspace::check_inside(path, &self.folders.working).is_ok());
+        paths.extend(files::entries(&self.folders.config.join(FOLDER)));
+        let mut prompts: Vec<OwnPrompt> = paths.into_iter().filter_map(OwnPrompt::at).collect();
+        prompts.sort_by(|a, b| a.name.cmp(&b.name));
+        prompts.dedup_by(|later, earlier| later.name == earlier.name);
+        prompts
+    }
+}
+
+impl OwnPrompt {
+    fn at(path: PathBuf) -> Option<Self> {
+        let name = path
+            .file_stem()?
+            .to_str()?
+            .replace(char::is_whitespace, "-");
+        let is_prompt = path.extension()?.eq_ignore_ascii_case("md")
+            && !name.starts_with('.')
+            && !path.ends_with(SYSTEM_FILE);
+        (is_prompt && path.is_file()).then_some(Self { name, path })
+    }
+
+    /// The `description` of its frontmatter, or else its first line.
+    pub fn description(&self) -> String {
+        let described = || {
+            let text = files::read_text(&self.path, MIB).ok()?.text;
+            let document = frontmatter::parse(&text).ok()?;
+            let stated = document
+                .fields
+                .get("description")
+                .and_then(|value| value.as_str());
+            Some(stated.unwrap_or(first_line(document.body)).to_owned())
+        };
+        described().unwrap_or_default()
+    }
+
+    /// The message that it makes of the words after the command. With no `{input}`, they follow its text.
+    pub fn filled(&self, words: &str, warn: impl FnOnce(String)) -> Result<String> {
+        let text = files::unix_newlines(&files::read_text(&self.path, MIB)?.reporting(warn));
+        // What only looks like frontmatter is part of the prompt.
+        let body = frontmatter::parse(&text).map_or(&*text, |document| document.body);
+        let message = if body.contains(INPUT) {
+            body.replace(INPUT, words)
+        } else {
+            format!("{body}\n\n{words}")
+        };
+        ensure!(
+            !message.trim().is_empty(),
+            "{} is empty.",
+            self.path.display()
+        );
+        Ok(message.trim().into())
+    }
+}

@@ -1,0 +1,56 @@
+//! The skills that a conversation has loaded. Compaction takes none of them from the model.
+
+use crate::message::Message;
+
+#[derive(Default)]
+pub struct LoadedSkills(Vec<LoadedSkill>);
+
+struct LoadedSkill {
+    name: String,
+    text: String,
+    /// The call whose result it is. One that the user has run has none.
+    call_id: Option<String>,
+    /// The position of the message that holds it, or of another result of that round.
+    position: usize,
+}
+
+impl LoadedSkills {
+    pub(super) fn add(&mut self, name: &str, text: &str, call_id: Option<&str>, position: usize) {
+        self.0.push(LoadedSkill {
+            name: name.into(),
+            text: text.into(),
+            call_id: call_id.map(String::from),
+            position,
+        });
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.0.iter().any(|skill| skill.name == name)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Whether a message is the result that loaded one.
+    pub(super) fn are_in(&self, message: &Message) -> bool {
+        message.call_id.is_some() && self.0.iter().any(|skill| skill.call_id == message.call_id)
+    }
+
+    /// The instructions among the first `messages`, each skill's only once.
+    pub(super) fn among_first(&self, messages: usize) -> impl Iterator<Item = &str> {
+        let is_latest =
+            |index: usize, name: &str| self.0[index + 1..].iter().all(|later| later.name != name);
+        let skills = self.0.iter().enumerate();
+        skills
+            .filter(move |(index, skill)| {
+                skill.position < messages && is_latest(*index, &skill.name)
+            })
+            .map(|(_, skill)| &*skill.text)
+    }
+
+    /// Forgets those that are not among the first `messages`.
+    pub(super) fn truncate(&mut self, messages: usize) {
+        self.0.retain(|skill| skill.position < messages);
+    }
+}

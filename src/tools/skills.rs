@@ -1,0 +1,123 @@
+//! The skills of the user's folders and of the servers, under names that are unique.
+
+use std::fmt::Write;
+use std::sync::Arc;
+
+use anyhow::Result;
+use serde_json::Value;
+
+use crate::config::Config;
+use crate::config::skills::{LocalSkill, MAX_LISTED_FILES, SKILL_FILE};
+use crate::frontmatter;
+use crate::mcp::Server;
+use crate::mcp::catalog::Catalog;
+use crate::mcp::skills::ServedSkill;
+use crate::text::quoted;
+
+/// Instructions that a model or the user can bring into a conversation.
+#[derive(Clone)]
+pub struct Skill {
+    /// `NAME`, or `SERVER:NAME` for a server's where that is taken.
+    pub name: String,
+    pub home: Home,
+}
+
+/// Where a skill's files are.
+#[derive(Clone)]
+pub enum Home {
+    Folder(Arc<LocalSkill>),
+    Server(Arc<Server>, Arc<ServedSkill>),
+}
+
+impl Skill {
+    /// All but those of a server that is denied.
+    pub fn all(config: &Config, catalog: &Catalog) -> Vec<Self> {
+        let local = config.local_skills();
+        let offers = catalog
+            .offers
+            .iter()
+            .filter(|(server, _)| !config.options.policy.denies_server(server.name()));
+        let served: Vec<_> = offers
+            .flat_map(|(server, offer)| offer.skills.iter().map(move |skill| (server, skill)))
+            .collect();
+        let is_unique = |name: &str| {
+            local.skills.iter().all(|skill| skill.name != name)
+                && served
+                    .iter()
+                    .filter(|(_, skill)| skill.name() == name)
+                    .count()
+                    == 1
+        };
+        let served = served.iter().map(|&(server, skill)| Self {
+            name: if is_unique(skill.name()) {
+                skill.name().into()
+            } else {
+                format!("{}:{}", server.name(), skill.name())
+            },
+            home: Home::Server(server.clone(), skill.clone()),
+        });
+        let local = local.skills.iter().map(|skill| Self {
+            name: skill.name.clone(),
+            home: Home::Folder(skill.clone()),
+        });
+        local.chain(served).collect()
+    }
+
+    pub fn description(&self) -> &str {
+        match &self.home {
+            Home::Folder(skill) => &skill.description,
+            Home::Server(_, skill) => skill.description(),
+        }
+    }
+
+    /// Whether a model may load it. Otherwise only the user can.
+    pub fn is_for_model(&self) -> bool {
+        const KEY: &str = "disable-model-invocation";
+        let stated = match &self.home {
+            Home::Folder(skill) => skill.fields.get(KEY),
+            Home::Server(_, skill) => skill.fields.get(KEY),
+        };
+        stated != Some(&Value::Bool(true))
+    }
+
+    pub fn server(&self) -> Option<&Arc<Server>> {
+        match &self.home {
+            Home::Folder(_) => None,
+            Home::Server(server, _) => Some(server),
+        }
+    }
+
+    /// Its instructions as a model is given them, with the names of its other files.
+    pub async fn instructions(&self) -> Result<String> {
+        let text = self.read_file(SKILL_FILE).await?;
+        let (about, mut files) = match &self.home {
+            Home::Folder(skill) => (format!("The skill {}", self.name), skill.other_files()),
+            Home::Server(server, skill) => (
+                format!(
+                    "The skill {}, from the MCP server \"{}\"",
+                    self.name,
+                    server.name()
+                ),
+                skill.other_files(),
+            ),
+        };
+        let mut instructions = quoted(&about, "skill", frontmatter::parse(&text)?.body);
+        instructions += "\nThis host runs none of a skill's programs, and has no shell of its own.";
+        files.truncate(MAX_LISTED_FILES);
+        if !files.is_empty() {
+            let _ = write!(
+                instructions,
+                " load_skill reads its other files: {}",
+                files.join(", ")
+            );
+        }
+        Ok(instructions)
+    }
+
+    pub async fn read_file(&self, file: &str) -> Result<String> {
+        match &self.home {
+            Home::Folder(skill) => skill.read_file(file),
+            Home::Server(server, skill) => server.read_skill_file(skill, file).await,
+        }
+    }
+}

@@ -1,0 +1,162 @@
+//! The scripts that a model writes to call tools.
+
+use crate::support::*;
+
+fn script(code: &str) -> Response {
+    call(&[("run_script", json!({"code": code}))])
+}
+
+/// The run, and what the model was told of its script.
+fn run(desk: &mut Desk, code: &str, options: &[&str]) -> (Run, String) {
+    let model = desk.script([script(code), say("Done.")]);
+    let run = desk.run(&[&["ask", "--scripts", "always", "go"], options].concat());
+    (run, model.contents("tool").remove(0))
+}
+
+#[test]
+fn inner_calls_are_whole_and_shown_and_traced_and_replayed() {
+    let mut desk = Desk::with_server(json!({}));
+    let code = "const all = await Promise.all([1, 2, 3].map(n => tools.big({n: n * 10000})));\nreturn all.map(rows => rows.trim().split('\\n').length)";
+    let (run, result) = run(&mut desk, code, &[]);
+    run.exits(0).says("│ const all").says("↳ call 1: big");
+    assert_eq!(result, "[10000,20000,30000]\n[The script made 3 calls.]");
+    assert_eq!(desk.ok(&["trace"]).matches("↳ Call big").count(), 3);
+    desk.ok(&["replay", desk.conversations()[0].to_str().unwrap()]);
+    assert_eq!(desk.called().len(), 6);
+}
+
+#[test]
+fn a_script_has_no_more_rights_than_the_model() {
+    let code = "for (const name of ['erase', 'echo', 'run_script', 'nothing']) await tools[name]({}).catch(console.log)";
+    let mut desk = Desk::with_server(json!({}));
+    let (run, result) = run(&mut desk, code, &["--deny", "echo"]);
+    run.exits(4);
+    for words in [
+        "needs the user's approval",
+        "--deny",
+        "cannot call run_script",
+        "no tool named nothing",
+    ] {
+        has(&result, words);
+    }
+    assert!(desk.called().is_empty());
+    has(&desk.ok(&["trace"]), "call of erase gave no output");
+}
+
+#[test]
+fn structured_content_is_a_value_and_an_error_is_thrown() {
+    let code = r#"const reply = (result) => tools.reply({text: result});
+        console.log((await reply('{"content": [], "structuredContent": {"id": 9007199254740993}}')).id + 2n);
+        console.log(await reply('{"content": [{"type": "text", "text": "private", "annotations": {"audience": ["user"]}}]}'));
+        await tools.fail({})"#;
+    let (_, result) = run(&mut Desk::with_server(json!({})), code, &["--yes"]);
+    has(
+        &result,
+        "failed after 3 calls. Error: no such column\n9007199254740995",
+    );
+    lacks(&result, "private");
+}
+
+#[test]
+fn scripts_are_offered_once_a_result_is_cut_and_can_read_it_whole() {
+    let mut desk = Desk::with_server(json!({}));
+    let model = desk.talk_to(Model::answering(|request| {
+        let messages = request["messages"].as_array().unwrap();
+        match messages.len() {
+            2 => call(&[("big", json!({"n": 50_000}))]),
+            4 => script(&format!(
+                "return result({}).trim().split('\\n').length",
+                messages[3]["tool_call_id"]
+            )),
+            _ => say("Done."),
+        }
+    }));
+    desk.ok(&["ask", "go"]);
+    let is_offered = |request: &Value| offered(request).contains(&"run_script");
+    assert_eq!(
+        model.requests().iter().map(is_offered).collect::<Vec<_>>(),
+        [false, true, true]
+    );
+    has(&model.contents("tool")[1], "50000\n");
+
+    desk.ok(&["ask", "--scripts", "never", "go"]);
+    assert!(!is_offered(&model.last()));
+    has(&model.contents("tool")[1], "no tool named run_script");
+}
+
+#[test]
+fn a_model_whose_calls_are_text_is_not_offered_scripts() {
+    let mut desk = Desk::with_server(json!({}));
+    let model = desk.script([say("Done.")]);
+    desk.ok(&["ask", "--max-tools", "1", "--tool-calls", "text", "go"]);
+    has(&model.last().to_string(), "find_tools");
+    lacks(&model.last().to_string(), "run_script");
+}
+
+#[cfg(unix)]
+#[test]
+fn ctrl_c_stops_a_busy_script() {
+    let mut desk = Desk::with_server(json!({}));
+    desk.script([script("for (;;);"), say("Still here.")]);
+    let mut terminal = Terminal::open(&desk, &["--scripts", "always"]);
+    terminal
+        .enter("go")
+        .shows("Running the script")
+        .press("\x03");
+    terminal.at_prompt().enter("hello").shows("Still here.");
+    lacks(&desk.ok(&["trace"]), "of computing");
+}
+
+#[test]
+fn a_servers_own_run_script_is_still_called_by_that_name() {
+    let desk = Desk::with_server(json!({"tools": [tool("run_script", json!({}))]}));
+    desk.ok(&["call", "run_script"]);
+    assert_eq!(desk.called(), ["run_script"]);
+}
+
+#[test]
+fn a_searching_model_sees_every_name_and_asks_several_things_at_once() {
+    let mut desk = Desk::with_server(json!({}));
+    let search = |arguments| call(&[("find_tools", arguments)]);
+    let model = desk.script([
+        search(json!({"queries": ["erase", "sleep"]})),
+        search(json!({"server": "b"})),
+        say("Done."),
+    ]);
+    desk.ok(&["ask", "--max-tools", "2", "go"]);
+    let system = model.contents("system").remove(0);
+    assert!(
+        ["erase", "sleep", "big", "progress"]
+            .iter()
+            .all(|name| system.contains(name))
+    );
+    let last = model.last();
+    assert!(
+        offered(&last).contains(&"erase")
+            && offered(&last).contains(&"sleep")
+            && !offered(&last).contains(&"big")
+    );
+    has(&model.contents("tool")[1], "no server named b");
+}
+
+#[test]
+fn a_script_pages_through_a_large_table() {
+    let mut desk = Desk::new();
+    let path = desk.folder.join("big.db");
+    let fill = "CREATE TABLE t AS WITH RECURSIVE c(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM c LIMIT 20000) SELECT n FROM c";
+    rusqlite::Connection::open(&path)
+        .unwrap()
+        .execute_batch(fill)
+        .unwrap();
+    desk.servers(json!({"db": bundled(&["sqlite", "--db-path", path.to_str().unwrap()])}));
+    let code = "let sum = 0;
+        for (let offset = 0; offset < 20000; offset += 1000) {
+            const rows = JSON.parse(await tools.read_query({query: `SELECT n FROM t LIMIT 1000 OFFSET ${offset}`}));
+            for (const row of rows) sum += row.n;
+        }
+        return sum";
+    assert_eq!(
+        run(&mut desk, code, &[]).1,
+        "200010000\n[The script made 20 calls.]"
+    );
+}
