@@ -156,7 +156,11 @@ impl InputReader<'_> {
             .prompt(name, arguments)
             .await
             .with_context(|| format!("the prompt {name} failed"))?;
-        let mut messages = self.files.prompt(&result);
+        let (for_model, for_user) = result.by_audience();
+        for message in self.files.prompt(&for_user) {
+            self.setup.reporter.notice(message.text());
+        }
+        let mut messages = self.files.prompt(&for_model);
         let last = messages
             .last()
             .with_context(|| format!("the prompt {name} has no messages."))?;

@@ -65,7 +65,7 @@ impl Agent {
     /// Runs one turn. However it ends, even if the future is dropped, it leaves a history that the next
     /// request accepts, safely on disk.
     pub async fn ask(&mut self, input: Input, model: &Model, setup: Setup<'_>) -> Result<Answer> {
-        self.collect_tasks(setup).await;
+        self.collect_tasks(setup).await?;
         let mut turn = Turn::begin(input, &mut self.state, model, setup);
         let outcome = self.inbox.until_cancelled(turn.run(&self.inbox)).await;
         turn.end(&outcome);
@@ -74,7 +74,7 @@ impl Agent {
 
     /// Replaces the history by a summary. `keep` is what the user wants kept in it, and may be empty.
     pub async fn compact(&mut self, keep: &str, model: &Model, setup: Setup<'_>) -> Result<()> {
-        self.collect_tasks(setup).await;
+        self.collect_tasks(setup).await?;
         let mut compactor = Compactor {
             state: &mut self.state,
             model,
@@ -86,7 +86,7 @@ impl Agent {
     }
 
     /// Gives the calls of a resumed conversation the results that their tasks have come to.
-    async fn collect_tasks(&mut self, setup: Setup<'_>) {
+    async fn collect_tasks(&mut self, setup: Setup<'_>) -> Result<()> {
         let Setup {
             config,
             reporter,
@@ -106,7 +106,7 @@ impl Agent {
                 &mut self.state.conversation,
                 &mut Results::new(reporter, &config.secrets),
             )
-            .await;
+            .await
     }
 
     /// Takes back the latest turn, and returns it with the input that would ask it again.

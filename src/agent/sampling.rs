@@ -16,6 +16,7 @@ use crate::mcp::results::PromptResult;
 use crate::mcp::sampling::SamplingRequest;
 use crate::message::{Message, Usage};
 use crate::text::{Lenient, byte_size};
+use crate::tools::CallError;
 use crate::tools::approval::{Caller, Gate};
 
 const MAX_PER_TURN: usize = 16;
@@ -27,6 +28,8 @@ pub struct Sampler<'a> {
     model: &'a Model,
     setup: Setup<'a>,
     served: usize,
+    /// Whether a request was refused only because nobody was there to approve it.
+    pub lacked_approval: bool,
     /// What is still to go into the log, which the executor holds meanwhile.
     pub records: Vec<Record>,
 }
@@ -37,6 +40,7 @@ impl<'a> Sampler<'a> {
             model,
             setup,
             served: 0,
+            lacked_approval: false,
             records: Vec::new(),
         }
     }
@@ -79,7 +83,10 @@ impl<'a> Sampler<'a> {
         }
         .approve_sampling(server, shown)
         .await
-        .map_err(|refusal| refusal.to_string())?;
+        .map_err(|refusal| {
+            self.lacked_approval |= matches!(refusal, CallError::Unattended);
+            "it asked to use the model, and the user has not approved that"
+        })?;
 
         reporter.notice(format!(
             "The server {server} is asking {}.",

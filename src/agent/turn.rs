@@ -439,10 +439,8 @@ impl<'a> Turn<'a> {
             .history()
             .usage()
             .since(self.usage_before);
-        let incomplete = shortfall.or(self
-            .results
-            .lacked_approval()
-            .then_some(Shortfall::ApprovalNeeded));
+        let lacked_approval = self.results.lacked_approval() || self.sampler.lacked_approval;
+        let incomplete = shortfall.or(lacked_approval.then_some(Shortfall::ApprovalNeeded));
         let answer = Answer {
             text,
             usage,

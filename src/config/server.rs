@@ -410,14 +410,19 @@ impl Config {
             .roots
             .iter()
             .filter(|_| is_given || definition.command.is_some());
-        let own = expander
-            .paths(&definition.roots)?
-            .into_iter()
-            .map(PathBuf::from);
-        Ok(own
-            .chain(named.cloned())
-            .map(|root| self.folders.working.join(root).components().collect())
-            .collect())
+        let own = expander.paths(&definition.roots)?.into_iter().map(|root| {
+            let from_uri = Url::parse(&root)
+                .ok()
+                .and_then(|uri| uri.to_file_path().ok());
+            from_uri.unwrap_or_else(|| root.into())
+        });
+        let resolve = |root: PathBuf| {
+            // An unset variable must not hand over the whole working folder.
+            anyhow::ensure!(!root.as_os_str().is_empty(), "one of them is empty");
+            let real = self.folders.working.join(&root).canonicalize();
+            real.with_context(|| format!("cannot find {}", root.display()))
+        };
+        own.chain(named.cloned()).map(resolve).collect()
     }
 
     fn needs_working_folder(&self, program: &Program, definition: &Definition) -> bool {

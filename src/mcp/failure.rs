@@ -16,6 +16,9 @@ pub enum Failure {
     /// No answer came that could be read, so the server may or may not have acted.
     #[error("{0}")]
     Lost(String),
+    /// The server answered, but the exchange came to no result. It may have done some of the work.
+    #[error("{0}")]
+    Unfinished(String),
     /// The server answered with an HTTP error, and perhaps did not look at the request.
     #[error("{0}")]
     Status(HttpStatus),
@@ -70,6 +73,7 @@ impl HttpStatus {
 
 impl RpcError {
     pub const METHOD_NOT_FOUND: i64 = -32601;
+    pub const INVALID_PARAMS: i64 = -32602;
     /// The headers do not fit the arguments, as after a change of the tool's schema.
     pub const HEADER_MISMATCH: i64 = -32020;
     pub const URL_ELICITATION_REQUIRED: i64 = -32042;

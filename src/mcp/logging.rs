@@ -32,9 +32,13 @@ pub struct LogMessage {
 impl LogMessage {
     pub fn read(params: &Value) -> Self {
         let level = params["level"].text();
-        let data = params["data"]
+        let data = &params["data"];
+        // FastMCP wraps each message in an object.
+        let words = data
             .as_str()
-            .map_or_else(|| params["data"].to_string(), String::from);
+            .or(data["msg"].as_str().filter(|_| data["extra"].is_null()));
+        // No later line can then pass for one of our own.
+        let data = words.map_or_else(|| data.to_string(), |words| words.replace('\n', "\n  "));
         let logger = params["logger"]
             .nonempty()
             .map(|logger| format!(" {logger}"))

@@ -37,6 +37,15 @@ fn credentials(remote: &Remote) -> Result<ClientCredentialsConfig> {
             scopes,
             resource,
         },
+        (None, Some(key))
+            if !["BEGIN PRIVATE KEY", "BEGIN RSA PRIVATE KEY"]
+                .iter()
+                .any(|label| key.contains(label)) =>
+        {
+            bail!(
+                "\"privateKey\" has to be a PEM key, such as \"{{file:job.pem}}\". `openssl pkey -in FILE` prints one in the right form"
+            )
+        }
         (None, Some(key)) => ClientCredentialsConfig::PrivateKeyJwt {
             client_id,
             signing_key: key.clone().into_bytes(),

@@ -38,6 +38,9 @@ fn destination(response: &Response) -> Option<Url> {
 /// What to tell the user of a redirect that was not followed.
 pub fn advice(response: &Response) -> Option<String> {
     let url = destination(response)?;
+    if url.origin() == response.url().origin() {
+        return Some(format!("it still redirects after {MAX_HOPS} redirects."));
+    }
     let slash = if url.path().ends_with('/') { "/" } else { "" };
     Some(format!(
         "it has moved to {}{slash}. If you trust that address, use it as the \"url\".",

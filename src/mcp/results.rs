@@ -84,6 +84,11 @@ fn fault_in_contents(contents: &Value) -> Option<String> {
     (!is_sound).then(|| "needs a string \"uri\", and \"text\" or \"blob\"".into())
 }
 
+fn is_for_model(block: &Value) -> bool {
+    let audience = block["annotations"]["audience"].items();
+    audience.is_empty() || audience.iter().any(|role| role == "assistant")
+}
+
 impl ToolResult {
     /// How it breaks the specification, if it does.
     pub fn fault(&self) -> Option<String> {
@@ -111,10 +116,6 @@ impl ToolResult {
 
     /// The same result without the content that is meant for the user alone, if it has any.
     pub fn for_model(&self) -> Option<Self> {
-        let is_for_model = |block: &Value| {
-            let audience = block["annotations"]["audience"].items();
-            audience.is_empty() || audience.iter().any(|role| role == "assistant")
-        };
         if !self.0.text().contains("\"audience\"")
             || self.blocks().all(|block| is_for_model(&block))
         {
@@ -163,6 +164,15 @@ impl ResourceResult {
 }
 
 impl PromptResult {
+    /// The messages that are for the model, and those that are for the user alone.
+    pub fn by_audience(&self) -> (Self, Self) {
+        let (for_model, for_user): (Vec<_>, Vec<_>) = self
+            .messages()
+            .partition(|message| is_for_model(&message["content"]));
+        let result = |messages| Self(RawJson::new(&json!({"messages": messages})));
+        (result(for_model), result(for_user))
+    }
+
     /// How it breaks the specification, if it does.
     pub fn fault(&self) -> Option<String> {
         fault_in_list(

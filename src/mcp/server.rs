@@ -575,6 +575,12 @@ impl Server {
     pub async fn login(&self) -> Result<()> {
         let remote = self.oauth_remote()?;
         self.connect().await;
+        // A machine logs in with each connection, so connecting has shown whether it can.
+        if remote.oauth.grant.is_some() {
+            return self
+                .problem()
+                .map_or(Ok(()), |problem| Err(anyhow::anyhow!(problem)));
+        }
         let challenge = if let State::NeedsLogin(challenge) = self.state() {
             Some(challenge)
         } else {
@@ -604,7 +610,7 @@ async fn has_lost_session(session: &Session, failure: &Failure) -> bool {
             answer.status,
             StatusCode::BAD_REQUEST | StatusCode::NOT_FOUND
         ),
-        Failure::Lost(_) | Failure::Unauthorized(_) => false,
+        Failure::Lost(_) | Failure::Unfinished(_) | Failure::Unauthorized(_) => false,
     };
     if !may_blame_session || !session.info.is_legacy() {
         return false;

@@ -164,7 +164,7 @@ impl Session {
                 }
                 kind if kind == "input_required" => {}
                 kind => {
-                    return Err(Failure::Lost(format!(
+                    return Err(Failure::Unfinished(format!(
                         "its result has the unknown resultType {kind}"
                     )));
                 }
@@ -176,7 +176,7 @@ impl Session {
                 tokio::time::sleep(Duration::from_millis(50) * round).await;
             }
         }
-        Err(Failure::Lost(format!(
+        Err(Failure::Unfinished(format!(
             "it still wanted input after {MAX_INPUT_ROUNDS} rounds"
         )))
     }
@@ -195,7 +195,7 @@ impl Session {
                 .service()
                 .answer_all(requests.iter())
                 .await
-                .map_err(Failure::Lost)?;
+                .map_err(Failure::Unfinished)?;
         }
         Ok(params)
     }

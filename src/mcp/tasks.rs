@@ -21,8 +21,8 @@ use crate::text::{Lenient, shorten};
 const USUAL_INTERVAL: Duration = Duration::from_millis(500);
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(50);
 const LONGEST_INTERVAL: Duration = Duration::from_secs(300);
-/// How many polls in a row may get no answer.
-const MAX_LOST_POLLS: usize = 3;
+/// How many polls in a row may fail.
+const MAX_LOST_POLLS: usize = 10;
 
 /// A task that is being followed. Dropping it before its end cancels it.
 pub struct Task {
@@ -58,8 +58,9 @@ impl Task {
 
     /// Polls until it ends. Its status is shown as the progress of this call to this tool.
     pub async fn follow(mut self, call_id: &str, tool: &str) -> Result<ToolResult, Failure> {
-        for polls in 1_u32.. {
-            let answer = self.get().await?;
+        loop {
+            // A task that cannot be reached may still end well, so it is not cancelled.
+            let answer = self.get().await.inspect_err(|_| self.has_ended = true)?;
             let poll: Poll = serde_json::from_str(answer.text()).unwrap_or_default();
             let message = poll.status_message.nonempty().unwrap_or(poll.status.text());
             if let Some(outcome) = poll.outcome(message) {
@@ -69,7 +70,7 @@ impl Task {
             let progress = Event::Progress {
                 id: Some(call_id.into()),
                 tool: tool.into(),
-                progress: polls.into(),
+                progress: 0.0,
                 total: None,
                 message: Some(shorten(message, 200).into()),
             };
@@ -81,10 +82,9 @@ impl Task {
                 .map_or(USUAL_INTERVAL, Duration::from_millis);
             tokio::time::sleep(interval.clamp(SHORTEST_INTERVAL, LONGEST_INTERVAL)).await;
         }
-        Err(Failure::Lost("its task never ended".into()))
     }
 
-    /// A poll changes nothing, so one that is lost is sent again. The task may have acted in any case.
+    /// A poll changes nothing, so one that fails is sent again. The task may have acted in any case.
     async fn get(&self) -> Result<RawJson, Failure> {
         let mut lost = 0;
         loop {
@@ -94,9 +94,7 @@ impl Task {
                 .await
             {
                 Ok(answer) => return Ok(answer),
-                Err(failure)
-                    if lost == MAX_LOST_POLLS || matches!(failure, Failure::Refused(_)) =>
-                {
+                Err(failure) if lost == MAX_LOST_POLLS || is_unknown_task(&failure) => {
                     return Err(Failure::Lost(format!(
                         "its task cannot be followed: {failure}"
                     )));
@@ -118,13 +116,23 @@ impl Task {
             .handler()
             .answer_all(new.into_iter())
             .await
-            .map_err(Failure::Lost)?;
+            .map_err(Failure::Unfinished)?;
         let params = json!({"taskId": self.id, "inputResponses": responses});
         let sent = self.server.request("tasks/update", &params, None).await;
         sent.map(drop).map_err(|failure| {
             Failure::Lost(format!("its task did not take the answers: {failure}"))
         })
     }
+}
+
+fn is_unknown_task(failure: &Failure) -> bool {
+    matches!(
+        failure,
+        Failure::Refused(RpcError {
+            code: Some(RpcError::INVALID_PARAMS | RpcError::METHOD_NOT_FOUND),
+            ..
+        })
+    )
 }
 
 impl Poll<'_> {
@@ -136,8 +144,8 @@ impl Poll<'_> {
             ("failed", _) if !self.error.is_null() => {
                 Err(Failure::Refused(RpcError::read(&self.error)))
             }
-            _ => Err(Failure::Lost(format!(
-                "its task ended with no result: {message}"
+            (status, _) => Err(Failure::Unfinished(format!(
+                "its task has the status \"{status}\", and no result ({message})"
             ))),
         })
     }

@@ -369,12 +369,25 @@ impl Executor<'_> {
         &self,
         conversation: &mut Conversation,
         listener: &mut dyn Listener,
-    ) {
+    ) -> anyhow::Result<()> {
         for (recorded, task) in conversation.history().open_tasks() {
             let mut servers = self.tools.catalog.offers.iter().map(|(server, _)| server);
+            let name = recorded.server.unwrap_or_default();
             let Some(server) =
-                servers.find(|server| recorded.server.as_deref() == Some(server.name()))
+                servers.find(|server| server.name() == name && server.problem().is_none())
             else {
+                // Once the conversation has gone on, there is no place for the result any more.
+                let fact = format!(
+                    "{} was left running on the server {name}, which is unavailable.",
+                    recorded.name
+                );
+                anyhow::ensure!(
+                    self.gate
+                        .reporter
+                        .confirm(format!("{fact} Go on without its result?"))
+                        .await,
+                    "{fact} Try again once it is back, or use /undo to take that turn back."
+                );
                 continue;
             };
             let call = ToolCall {
@@ -390,6 +403,7 @@ impl Executor<'_> {
             record_outcome(&call, Some(server), &outcome, conversation);
             listener.finish(&call, outcome, conversation);
         }
+        Ok(())
     }
 
     fn note_faults(&self, effect: &Effect, outcome: &Outcome) {

@@ -79,6 +79,9 @@ fn describe(server: &str, failure: &Failure) -> String {
         Failure::Lost(_) | Failure::Status(_) => {
             format!("{UNKNOWN_OUTCOME} No answer came from the server {server}: {failure}")
         }
+        Failure::Unfinished(_) => format!(
+            "The server {server} did not finish this call, and may have done part of it: {failure}"
+        ),
         Failure::NotSent(_) | Failure::Unauthorized(_) => {
             format!("The call was not run, because the server {server} is unavailable: {failure}")
         }

@@ -402,7 +402,11 @@ impl View {
 /// A bar where the total is known, and otherwise the bare number.
 fn amount(done: f64, total: Option<f64>) -> String {
     let Some(total) = total.filter(|total| *total > 0.0) else {
-        return done.to_string();
+        return if done > 0.0 {
+            done.to_string()
+        } else {
+            "…".into()
+        };
     };
     let filled = ((done / total).clamp(0.0, 1.0) * PROGRESS_CELLS as f64) as usize;
     format!(

@@ -276,3 +276,63 @@ fn only_serious_log_messages_are_shown_but_all_are_kept() {
     lacks(&run.err, "some info");
     has(&run.out, "[info] some info");
 }
+
+#[test]
+fn a_task_outlives_a_poll_that_is_refused() {
+    let polls = std::sync::atomic::AtomicUsize::new(0);
+    let server = modern(move |method, _| match method {
+        "tools/call" => {
+            json!({"result": {"resultType": "task", "taskId": "t1", "status": "working"}})
+        }
+        _ if polls.fetch_add(1, std::sync::atomic::Ordering::Relaxed) == 0 => {
+            json!({"error": {"code": -32603, "message": "Try later"}})
+        }
+        _ => json!({"result": completed()}),
+    });
+    assert_eq!(desk_for(&server).ok(&["call", "work"]), "found\n");
+    assert!(sent(&server, "tasks/cancel").is_empty());
+}
+
+#[test]
+fn a_resume_without_its_server_does_not_give_up_a_task() {
+    let server = with_task(vec![json!({"status": "working"})]);
+    let mut desk = desk_for(&server);
+    let model = desk.script([call(&[("work", json!({}))]), say("Done.")]);
+    let mut doomed = desk.start(&[]);
+    doomed.send("go");
+    assert!(eventually(|| !sent(&server, "tasks/get").is_empty()));
+    drop(doomed);
+    desk.run(&["ask", "--continue", "--no-servers", "And?"])
+        .exits(1)
+        .says("left running");
+
+    let returned = with_task(vec![completed()]);
+    desk.servers(json!({"r": {"url": format!("{}/mcp", returned.url)}}));
+    desk.ok(&["ask", "--continue", "And?"]);
+    assert_eq!(model.contents("tool"), ["found"]);
+}
+
+#[test]
+fn sampling_that_nobody_can_approve_makes_the_answer_incomplete() {
+    let asking = json!({"poem": {"method": "sampling/createMessage", "params": {"messages": [{"role": "user", "content": {"type": "text", "text": "Rhyme."}}], "maxTokens": 9}}});
+    let server = modern(
+        move |_, _| json!({"result": {"resultType": "input_required", "inputRequests": asking}}),
+    );
+    let mut desk = desk_for(&server);
+    let model = desk.script([call(&[("work", json!({}))]), say("Done.")]);
+    desk.run(&["ask", "go"]).exits(4);
+    has(&model.contents("tool")[0], "did not finish this call");
+}
+
+#[test]
+fn a_root_that_is_empty_or_missing_is_refused() {
+    for (root, words) in [("", "is empty"), ("nowhere", "cannot find nowhere")] {
+        let mut desk = Desk::new();
+        let mut server = desk.server(json!({}));
+        server["roots"] = json!([root]);
+        has(
+            &desk.servers(json!({"a": server})).run(&["servers"]).out,
+            words,
+        );
+    }
+}
