@@ -25,6 +25,7 @@ pub mod secrets;
 pub mod server;
 pub mod server_file;
 pub mod shipped;
+mod skill_places;
 pub mod skills;
 mod system_prompt;
 pub mod trust;

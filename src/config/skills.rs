@@ -1,18 +1,15 @@
-//! The skills in the user's folders, and in a trusted working folder. Each is a folder with a `SKILL.md`.
+//! A skill on disk: a folder with a `SKILL.md`.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Config, workspace};
+use super::workspace;
 use crate::files::{self, MIB};
 use crate::frontmatter;
-use crate::text::count;
 
 pub const SKILL_FILE: &str = "SKILL.md";
-/// Where skills are by convention, beneath the home folder and beneath a project.
-const SHARED_PLACES: [&str; 2] = [".agents/skills", ".claude/skills"];
 /// The most files that are named when a skill is loaded.
 pub const MAX_LISTED_FILES: usize = 100;
 
@@ -33,61 +30,7 @@ pub struct LocalSkill {
     pub fields: serde_json::Map<String, serde_json::Value>,
 }
 
-impl Config {
-    /// They are looked for once, and again after a reload.
-    pub fn local_skills(&self) -> Arc<LocalSkills> {
-        self.skills
-            .get_or_init(|| self.find_skills().into())
-            .clone()
-    }
-
-    fn find_skills(&self) -> LocalSkills {
-        let folders = &self.folders;
-        let beneath = |root: &Path| {
-            SHARED_PLACES
-                .map(|place| skill_folders(&root.join(place)))
-                .concat()
-        };
-        let mut found = LocalSkills::default();
-        let projects = if folders.working == folders.home {
-            Vec::new()
-        } else {
-            beneath(&folders.working)
-        };
-        if projects.is_empty() || self.is_folder_trusted().unwrap_or(false) {
-            for folder in projects {
-                match workspace::check_inside(&folder.join(SKILL_FILE), &folders.working) {
-                    Ok(()) => found.add(folder),
-                    Err(error) => found.warnings.push(format!("{error}, so it is not used.")),
-                }
-            }
-        } else {
-            let names: Vec<String> = projects.iter().map(|folder| name_of(folder)).collect();
-            found.notice = Some(format!(
-                "This folder has {} ({}), not used until you trust the folder, with `hobnob trust` or /trust.",
-                count(names.len(), "skill"),
-                names.join(", ")
-            ));
-        }
-        for folder in [
-            skill_folders(&folders.config.join("skills")),
-            beneath(&folders.home),
-        ]
-        .concat()
-        {
-            found.add(folder);
-        }
-        found
-    }
-}
-
-fn skill_folders(place: &Path) -> Vec<PathBuf> {
-    let mut folders = files::entries(place);
-    folders.retain(|folder| folder.join(SKILL_FILE).is_file());
-    folders
-}
-
-fn name_of(folder: &Path) -> String {
+pub(super) fn name_of(folder: &Path) -> String {
     folder
         .file_name()
         .unwrap_or_default()
@@ -96,7 +39,7 @@ fn name_of(folder: &Path) -> String {
 }
 
 impl LocalSkills {
-    fn add(&mut self, folder: PathBuf) {
+    pub(super) fn add(&mut self, folder: PathBuf) {
         let file = folder.join(SKILL_FILE);
         match LocalSkill::read(folder) {
             Ok(skill) if self.skills.iter().any(|known| known.name == skill.name) => {}

@@ -1,8 +1,10 @@
 //! What of a tool's definition is searched, and how much each part counts.
 
+use std::fmt::Write;
+
 use super::offer::ToolDefinition;
 use crate::search::{Index, Weighting};
-use crate::text::{first_sentence, prefix};
+use crate::text::{Lenient, first_sentence, prefix};
 
 /// A long description is mostly a thorough one, so its length counts little against it.
 const WEIGHTING: Weighting = Weighting {
@@ -20,20 +22,26 @@ pub fn build<'a>(tools: impl Iterator<Item = (&'a str, &'a ToolDefinition)>) -> 
     )
 }
 
-/// The name counts three times and the first sentence twice, since they say what the tool is for.
+/// The name and the first sentence count most, since they say what the tool is for. Its parameters count least.
 fn searchable_text(server: &str, tool: &ToolDefinition) -> String {
     let description = prefix(tool.description(), 2_000);
-    let properties = tool.schema()["properties"].as_object();
-    let parameters: Vec<&str> = properties
+    let purpose = format!(
+        "{0} {0} {0} {server} {1} {description} ",
+        tool.name,
+        first_sentence(description)
+    );
+    let mut text = purpose.repeat(2);
+    for (name, parameter) in tool.schema()["properties"]
+        .as_object()
         .into_iter()
         .flatten()
         .take(100)
-        .map(|(name, _)| name.as_str())
-        .collect();
-    format!(
-        "{0} {0} {0} {server} {1} {description} {2}",
-        tool.name,
-        first_sentence(description),
-        parameters.join(" ")
-    )
+    {
+        let _ = write!(
+            text,
+            " {name} {}",
+            prefix(parameter["description"].text(), 300)
+        );
+    }
+    text
 }

@@ -183,6 +183,7 @@ fn roots_are_given_only_where_they_are_listed() {
     desk.run(&["call", "work"])
         .exits(1)
         .says("\"roots\": [\"PATH\"]");
+    desk.write("my notes/tea.txt", "");
     desk.servers(json!({"r": {"url": server.url, "roots": ["my notes"]}}));
     has(&desk.ok(&["call", "work"]), "/work/my%20notes\"");
 }

@@ -97,7 +97,7 @@ fn a_model_whose_calls_are_text_is_not_offered_scripts() {
 #[test]
 fn ctrl_c_stops_a_busy_script() {
     let mut desk = Desk::with_server(json!({}));
-    desk.script([script("for (;;);"), say("Still here.")]);
+    let _model = desk.script([script("for (;;);"), say("Still here.")]);
     let mut terminal = Terminal::open(&desk, &["--scripts", "always"]);
     terminal
         .enter("go")
