@@ -21,15 +21,12 @@ pub fn parse(text: &str) -> Result<Document<'_>> {
         });
     };
     anyhow::ensure!(yaml.len() <= MAX_YAML, "its frontmatter is over 64 KB");
-    let fields = read(yaml).or_else(|error| read(&with_colons_quoted(yaml)).map_err(|_| error));
+    let fields = yaml_serde::from_str::<Option<_>>(yaml).map(Option::unwrap_or_default);
+    let fields = fields.or_else(|error| read_as_lines(yaml).ok_or(error));
     Ok(Document {
         fields: fields.context("its frontmatter is not YAML with names and values")?,
         body: body.trim(),
     })
-}
-
-fn read(yaml: &str) -> Result<Map<String, Value>, yaml_serde::Error> {
-    yaml_serde::from_str::<Option<_>>(yaml).map(Option::unwrap_or_default)
 }
 
 fn split(text: &str) -> Option<(&str, &str)> {
@@ -47,19 +44,36 @@ fn split(text: &str) -> Option<(&str, &str)> {
     None
 }
 
-/// People write `description: Use when: ...`, which YAML forbids and other hosts accept.
-fn with_colons_quoted(yaml: &str) -> String {
-    let quote = |line: &str| match line.split_once(": ") {
-        Some((key, value))
-            if !key.starts_with(' ')
-                && !value.trim_start().starts_with(['"', '\'', '{', '['])
-                && (value.contains(": ") || value.ends_with(':')) =>
-        {
-            format!("{key}: {}\n", Value::from(value.trim()))
+/// People write `description: Use when: ...` and much else that YAML forbids and other hosts accept.
+/// Here each value is the text after its name, with any indented lines that follow.
+fn read_as_lines(yaml: &str) -> Option<Map<String, Value>> {
+    let mut fields: Vec<(&str, String)> = Vec::new();
+    for line in yaml
+        .lines()
+        .filter(|line| !line.trim().is_empty() && !line.starts_with('#'))
+    {
+        if line.starts_with([' ', '\t', '-']) {
+            fields.last_mut()?.1 += &format!(" {}", line.trim());
+        } else {
+            let (name, value) = line.split_once(':')?;
+            fields.push((
+                name.trim(),
+                value.trim().trim_start_matches(['>', '|', '-', '+']).into(),
+            ));
         }
-        _ => format!("{line}\n"),
+    }
+    let unquoted = |text: &str| {
+        yaml_serde::from_str::<String>(text)
+            .ok()
+            .filter(|_| text.starts_with(['"', '\'']))
     };
-    yaml.lines().map(quote).collect()
+    let value = |text: &str| unquoted(text).unwrap_or_else(|| text.into()).into();
+    Some(
+        fields
+            .into_iter()
+            .map(|(name, text)| (name.into(), value(text.trim())))
+            .collect(),
+    )
 }
 
 #[cfg(test)]
@@ -72,6 +86,14 @@ mod tests {
     fn a_rule_in_the_body_is_no_frontmatter() {
         let document = parse("Title\n---\nname: x\n---\n").unwrap();
         assert!(document.fields.is_empty() && document.body.starts_with("Title"));
+    }
+
+    #[test]
+    fn what_yaml_forbids_is_read_as_text() {
+        let text = "---\nname: 'n'\nargument-hint: [a] [b]\ndescription: >\n  `Ship` it.\n  Triggers: a, b\n---\n";
+        let fields = parse(text).unwrap().fields;
+        assert_eq!(fields["name"], "n");
+        assert_eq!(fields["description"], "`Ship` it. Triggers: a, b");
     }
 
     proptest! {

@@ -113,8 +113,14 @@ impl InputReader<'_> {
     }
 
     /// A skill that the user runs, with the words that they typed after it.
-    pub async fn skill(&self, skill: &Skill, words: &str, typed: &str) -> Result<Input> {
-        let text = skill.instructions().await?;
+    pub async fn skill(
+        &self,
+        skill: &Skill,
+        words: &str,
+        typed: &str,
+        window: Option<usize>,
+    ) -> Result<Input> {
+        let text = skill.instructions(window).await?;
         let task = if words.is_empty() {
             "Follow this skill."
         } else {

@@ -303,6 +303,9 @@ async fn list(options: Options, list: List<'_>) -> Result<Status> {
         }
         if let List::Skills { .. } = list {
             servers.report_skills();
+            for remark in &servers.config().local_skills().remarks {
+                servers.reporter().notice(remark.clone());
+            }
             console.catch_up();
         }
         lists::show(&mut console.screen, servers, list);

@@ -17,8 +17,10 @@ pub const MAX_LISTED_FILES: usize = 100;
 #[derive(Default)]
 pub struct LocalSkills {
     pub skills: Vec<Arc<LocalSkill>>,
-    /// What was wrong with any that is skipped or odd.
+    /// What was wrong with any that is skipped.
     pub warnings: Vec<String>,
+    /// What is odd about any that is used.
+    pub remarks: Vec<String>,
     /// Names those of a folder that is not trusted.
     pub notice: Option<String>,
 }
@@ -50,7 +52,7 @@ impl LocalSkills {
                         file.display(),
                         skill.name
                     );
-                    self.warnings.push(warning);
+                    self.remarks.push(warning);
                 }
                 self.skills.push(skill.into());
             }
@@ -63,7 +65,16 @@ impl LocalSkills {
 }
 
 impl LocalSkill {
-    fn read(folder: PathBuf) -> Result<Self> {
+    fn read(mut folder: PathBuf) -> Result<Self> {
+        // Tools for dotfiles link each file, and the skill's folder is then where its files really are.
+        if folder.join(SKILL_FILE).is_symlink() {
+            let real = folder.join(SKILL_FILE).canonicalize()?;
+            ensure!(
+                real.ends_with(SKILL_FILE),
+                "it links to a file of another name."
+            );
+            folder = real.with_file_name("");
+        }
         let text = files::read_text(&folder.join(SKILL_FILE), MIB)?.text;
         let fields = frontmatter::parse(&text)?.fields;
         let field = |key| Some(fields.get(key)?.as_str()?.trim()).filter(|text| !text.is_empty());

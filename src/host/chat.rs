@@ -340,7 +340,11 @@ impl Host {
                 typed,
             } => match shortcut {
                 Shortcut::Prompt(prompt) => reader.own_prompt(&prompt, &words, &typed).await?,
-                Shortcut::Skill(skill) => reader.skill(&skill, &words, &typed).await?,
+                Shortcut::Skill(skill) => {
+                    reader
+                        .skill(&skill, &words, &typed, model.profile().window)
+                        .await?
+                }
             },
             UserRequest::Prompt {
                 server,

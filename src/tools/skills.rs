@@ -3,8 +3,7 @@
 use std::fmt::Write;
 use std::sync::Arc;
 
-use anyhow::Result;
-use serde_json::Value;
+use anyhow::{Result, bail};
 
 use crate::config::Config;
 use crate::config::skills::{LocalSkill, MAX_LISTED_FILES, SKILL_FILE};
@@ -12,7 +11,10 @@ use crate::frontmatter;
 use crate::mcp::Server;
 use crate::mcp::catalog::Catalog;
 use crate::mcp::skills::ServedSkill;
-use crate::text::quoted;
+use crate::text::{byte_size, quoted};
+
+/// Compaction never takes a skill out again, so one may fill about half of the window at most.
+const BYTES_PER_WINDOW_TOKEN: usize = 2;
 
 /// Instructions that a model or the user can bring into a conversation.
 #[derive(Clone)]
@@ -77,7 +79,8 @@ impl Skill {
             Home::Folder(skill) => skill.fields.get(KEY),
             Home::Server(_, skill) => skill.fields.get(KEY),
         };
-        stated != Some(&Value::Bool(true))
+        let is_yes = |word: &str| ["true", "yes", "on"].contains(&&*word.to_lowercase());
+        !stated.is_some_and(|value| *value == true || value.as_str().is_some_and(is_yes))
     }
 
     pub fn server(&self) -> Option<&Arc<Server>> {
@@ -88,7 +91,7 @@ impl Skill {
     }
 
     /// Its instructions as a model is given them, with the names of its other files.
-    pub async fn instructions(&self) -> Result<String> {
+    pub async fn instructions(&self, window: Option<usize>) -> Result<String> {
         let text = self.read_file(SKILL_FILE).await?;
         let (about, mut files) = match &self.home {
             Home::Folder(skill) => (format!("The skill {}", self.name), skill.other_files()),
@@ -101,14 +104,28 @@ impl Skill {
                 skill.other_files(),
             ),
         };
-        let mut instructions = quoted(&about, "skill", frontmatter::parse(&text)?.body);
-        instructions += "\nThis host runs none of a skill's programs, and has no shell of its own.";
+        // These notes come first, since the end of a long result is cut.
+        let mut notes =
+            String::from("This host runs none of a skill's programs, and has no shell of its own.");
         files.truncate(MAX_LISTED_FILES);
         if !files.is_empty() {
             let _ = write!(
-                instructions,
-                " load_skill reads its other files: {}",
+                notes,
+                " load_skill reads this one's other files: {}",
                 files.join(", ")
+            );
+        }
+        let instructions = format!(
+            "{notes}\n{}",
+            quoted(&about, "skill", frontmatter::parse(&text)?.body)
+        );
+        if let Some(window) =
+            window.filter(|tokens| instructions.len() > tokens * BYTES_PER_WINDOW_TOKEN)
+        {
+            bail!(
+                "the skill {} has {}, which is too much for a window of {window} tokens.",
+                self.name,
+                byte_size(instructions.len())
             );
         }
         Ok(instructions)

@@ -195,3 +195,27 @@ fn a_servers_skill_does_not_replace_the_users_own() {
     has(&listed, "/pilau (");
     has(&listed, "/r:pilau (r)");
 }
+
+#[test]
+fn a_skill_that_would_fill_the_window_is_refused() {
+    let mut desk = Desk::new();
+    desk.write(
+        "../home/.agents/skills/pilau/SKILL.md",
+        PILAU.to_owned() + &"Stir. ".repeat(4_000),
+    );
+    let model = desk.script([load(""), say("Done.")]);
+    desk.ok(&["ask", "--no-servers", "--context-tokens", "8192", "Rice?"]);
+    has(&model.contents("tool")[0], "too much for a window of 8192");
+}
+
+#[cfg(unix)]
+#[test]
+fn a_linked_skill_file_leads_to_its_own_folder() {
+    let mut desk = Desk::new();
+    let real = desk.write("../home/dotfiles/pilau/SKILL.md", PILAU);
+    desk.write("../home/.agents/skills/pilau/.keep", "");
+    std::os::unix::fs::symlink(real, desk.home.join(".agents/skills/pilau/SKILL.md")).unwrap();
+    let model = desk.script([say("Done.")]);
+    desk.ok(&["ask", "--no-servers", "/pilau"]);
+    has(&model.contents("user")[0], "Soak it first.");
+}

@@ -98,6 +98,9 @@ impl FindTools {
                 shorten(first_line(tool.definition.description()), 200)
             );
         }
+        if queries.is_empty() && found.len() == MAX_FOUND {
+            text += "\nThe server may have more. Add a query to find them.";
+        }
         // The tools that were found first give way first, so the best match goes last.
         Ok(Output::Found {
             tools: found.iter().rev().map(|tool| tool.name.clone()).collect(),

@@ -22,15 +22,25 @@ const SHORTEST_DESCRIPTION: usize = 40;
 const LONGEST_DESCRIPTION: usize = 1_024;
 
 /// It knows every skill, since the files of one that the user has run can be read too.
-pub struct LoadSkill(Vec<Skill>);
+pub struct LoadSkill {
+    skills: Vec<Skill>,
+    window: Option<usize>,
+}
 
 impl LoadSkill {
     pub fn new(surroundings: &Surroundings) -> Self {
-        Self(Skill::all(surroundings.config, &surroundings.catalog))
+        Self {
+            skills: Skill::all(surroundings.config, &surroundings.catalog),
+            window: surroundings.window,
+        }
     }
 
     fn description(&self) -> String {
-        let skills: Vec<&Skill> = self.0.iter().filter(|skill| skill.is_for_model()).collect();
+        let skills: Vec<&Skill> = self
+            .skills
+            .iter()
+            .filter(|skill| skill.is_for_model())
+            .collect();
         let label = |skill: &Skill| match skill.server() {
             Some(server) => format!("\n- {} (from the server {}): ", skill.name, server.name()),
             None => format!("\n- {}: ", skill.name),
@@ -55,12 +65,12 @@ impl LoadSkill {
 
     fn skill(&self, arguments: &Value) -> Result<&Skill, String> {
         let name = arguments["name"].text();
-        self.0
+        self.skills
             .iter()
             .find(|skill| skill.name == name)
             .ok_or_else(|| {
                 let known = self
-                    .0
+                    .skills
                     .iter()
                     .filter(|skill| skill.is_for_model())
                     .map(|skill| &skill.name);
@@ -79,7 +89,7 @@ impl Builtin for LoadSkill {
     }
 
     fn is_of_use(&self, situation: Situation) -> bool {
-        situation.has_loaded_skills || self.0.iter().any(Skill::is_for_model)
+        situation.has_loaded_skills || self.skills.iter().any(Skill::is_for_model)
     }
 }
 
@@ -112,6 +122,7 @@ impl Tool for LoadSkill {
         let skill = self.skill(&call.arguments).cloned();
         let file = file_in(&call.arguments).to_owned();
         let is_loaded = history.loaded_skills().has(call.arguments["name"].text());
+        let window = self.window;
         async move {
             let skill = skill.map_err(CallError::Impossible)?;
             let output = if !is_loaded && !skill.is_for_model() {
@@ -126,7 +137,7 @@ impl Tool for LoadSkill {
                     "This skill is loaded already, earlier in the conversation.".into(),
                 ))
             } else {
-                skill.instructions().await.map(|text| Output::Skill {
+                skill.instructions(window).await.map(|text| Output::Skill {
                     name: skill.name,
                     text,
                 })

@@ -16,7 +16,7 @@ pub const NAME: &str = "run_script";
 const DESCRIPTION: &str = "Run JavaScript, as the body of an async function, to make many tool calls or to digest a large \
     result. `await tools.NAME({...})` or `tools[\"a-name\"]` gives a tool's structured content, or else its text, uncut, \
     and throws if the call fails. `result(id)` gives the uncut text of an earlier call. You get only what it returns or \
-    passes to console.log. It has no files, network or imports. Integers past 2^53 are BigInt.";
+    passes to console.log. It has no files, network, imports, timers or web APIs. Integers past 2^53 are BigInt.";
 
 pub struct RunScript;
 

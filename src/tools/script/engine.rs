@@ -29,6 +29,7 @@ pub const BOUNDS: Bounds = Bounds {
     calls: 1_000,
 };
 const MAX_OUTPUT: usize = 8 * MIB;
+const MAX_ERROR: usize = 4_000;
 const SCRIPT_STACK: usize = MIB;
 /// Well above the script's own, since QuickJS checks its limit only now and then.
 const THREAD_STACK: usize = 8 * MIB;
@@ -71,6 +72,7 @@ pub fn start(code: String, bounds: Bounds) -> std::io::Result<mpsc::UnboundedRec
                 requests,
                 deadline: Cell::new(Instant::now() + bounds.computing),
                 output: RefCell::default(),
+                uncaught: RefCell::default(),
             });
             let error = script.run(&code).err();
             let output = script.output.take();
@@ -84,6 +86,8 @@ struct Script {
     requests: mpsc::UnboundedSender<Request>,
     deadline: Cell<Instant>,
     output: RefCell<String>,
+    /// The errors of promises that nothing has waited for so far.
+    uncaught: RefCell<Vec<String>>,
 }
 
 /// Why a script did not come to its end.
@@ -105,6 +109,10 @@ impl Script {
         runtime.set_max_stack_size(SCRIPT_STACK);
         let script = self.clone();
         runtime.set_interrupt_handler(Some(Box::new(move || script.reason_to_stop().is_some())));
+        let script = self.clone();
+        runtime.set_host_promise_rejection_tracker(Some(Box::new(
+            move |_, _, reason, is_handled| script.track_rejection(text_of(&reason), is_handled),
+        )));
         let context = Context::full(&runtime).map_err(|error| error.to_string())?;
         context.with(|context| match self.drive(&context, code) {
             Ok(()) => Ok(()),
@@ -133,7 +141,10 @@ impl Script {
             // Calls that it did not wait for are made all the same, as they would be in any JavaScript.
             let calls: Vec<List<(String, String)>> = take_calls.call(())?;
             if calls.is_empty() && has_returned {
-                return Ok(());
+                let uncaught = self.uncaught.take().into_iter().next();
+                return uncaught.map_or(Ok(()), |error| {
+                    Err(Stop::Because(format!("Nothing caught this: {error}")))
+                });
             }
             if calls.is_empty() {
                 return Err(Stop::Because(
@@ -196,6 +207,15 @@ impl Script {
         answer
     }
 
+    fn track_rejection(&self, error: String, is_handled: bool) {
+        let mut uncaught = self.uncaught.borrow_mut();
+        if !is_handled {
+            uncaught.push(error);
+        } else if let Some(index) = uncaught.iter().rposition(|known| *known == error) {
+            uncaught.remove(index);
+        }
+    }
+
     fn reason_to_stop(&self) -> Option<String> {
         if self.requests.is_closed() {
             Some("It was cancelled.".into())
@@ -215,17 +235,11 @@ impl Script {
     }
 
     fn describe(&self, caught: &CaughtError) -> String {
-        let text = |value: &rquickjs::Value| {
-            value
-                .get::<rquickjs::Coerced<String>>()
-                .map(|text| text.0)
-                .unwrap_or_default()
-        };
         let words = match caught {
-            CaughtError::Exception(exception) => text(exception.as_value()),
+            CaughtError::Exception(exception) => text_of(exception.as_value()),
             // With no memory left for an error, QuickJS throws null.
             CaughtError::Value(value) if value.is_null() => "out of memory".into(),
-            CaughtError::Value(value) => text(value),
+            CaughtError::Value(value) => text_of(value),
             CaughtError::Error(error) => error.to_string(),
         };
         if words.ends_with("out of memory") {
@@ -236,6 +250,12 @@ impl Script {
         }
         words
     }
+}
+
+fn text_of(value: &rquickjs::Value) -> String {
+    let text = value.get::<rquickjs::Coerced<String>>();
+    text.map(|text| prefix(&text, MAX_ERROR).into())
+        .unwrap_or_default()
 }
 
 #[cfg(test)]
@@ -323,6 +343,17 @@ mod tests {
                 .unwrap()
                 .starts_with("about ")
         );
+    }
+
+    #[test]
+    fn an_error_that_nothing_waits_for_is_not_lost() {
+        let lost = run(
+            "async function main() { await tools.f(); null.x } main()",
+            SMALL,
+        );
+        assert!(lost.unwrap_err().contains("TypeError"));
+        let late = "const failing = Promise.reject(1); await tools.f(); return failing.catch(() => 6.02e23)";
+        assert_eq!(run(late, SMALL).unwrap(), "6.02e+23\n");
     }
 
     #[test]

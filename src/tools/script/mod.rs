@@ -82,7 +82,7 @@ fn outcome(Ending { output, error }: Ending, calls: usize) -> Outcome {
                 .into(),
         )),
         None if output.is_empty() => Ok(Output::Text(format!(
-            "[The script made {calls}, and returned nothing.]"
+            "[The script made {calls}, and neither returned nor logged anything.]"
         ))),
         None => Ok(Output::Text(format!(
             "{output}\n[The script made {calls}.]"

@@ -2,7 +2,8 @@
 // A script can tamper with all of this, and gains nothing by it: the host checks every call.
 (log, earlierResult) => {
   const { parse, stringify, rawJSON } = JSON;
-  const isRounded = (value) => Number.isInteger(value) && !Number.isSafeInteger(value);
+  // From 1e21 on, a number is written with an exponent, and nobody takes it for exact.
+  const isRounded = (value) => Number.isInteger(value) && !Number.isSafeInteger(value) && Math.abs(value) < 1e21;
 
   const keepWhole = (value, { source }) =>
     typeof value === "number" && !Number.isSafeInteger(value) && /^-?\d+$/.test(source) ? BigInt(source) : value;
@@ -20,6 +21,7 @@
 
   const shown = (_, value) => {
     if (isRounded(value)) return `about ${value} (use BigInt for the exact integer)`;
+    if (value instanceof Promise) return "[a promise, which needs await]";
     if (value instanceof Map) return Object.fromEntries(value);
     if (value instanceof Set) return [...value];
     if (value instanceof Error || (typeof value === "number" && !Number.isFinite(value))) return String(value);
@@ -30,7 +32,7 @@
     return (typeof plain === "string" ? plain : (stringify(plain, shown) ?? String(plain))).toWellFormed();
   };
   const print = (...values) => log(values.map(show).join(" "));
-  globalThis.console = { log: print, info: print, debug: print, warn: print, error: print };
+  globalThis.console = { log: print, info: print, debug: print, warn: print, error: print, table: print };
 
   globalThis.result = (id) => {
     const text = earlierResult(String(id));

@@ -3,7 +3,7 @@
 
 use super::*;
 
-fn llama_desk() -> (Desk, Running) {
+fn llama_desk(options: &[&str]) -> (Desk, Running) {
     let (mut desk, port) = (real_desk(), free_port());
     let mut server = Command::new(installed("llama/bin/llama-server"));
     server.args([
@@ -15,7 +15,7 @@ fn llama_desk() -> (Desk, Running) {
         &port,
     ]);
     let server = listening(
-        server.args([
+        server.args(options).args([
             "--jinja",
             "--chat-template-file",
             &fixture("real/chat-template.jinja"),
@@ -45,15 +45,20 @@ fn write_long_history(desk: &Desk) {
 }
 
 fn events(desk: &Desk, args: &[&str]) -> Vec<Value> {
-    let events: Vec<Value> = desk
-        .ok(&[
+    let run = desk.run(
+        &[
             &["ask", "--json", "--temperature", "0", "--max-tokens", "48"],
             args,
         ]
-        .concat())
-        .lines()
-        .map(parse)
-        .collect();
+        .concat(),
+    );
+    // A small model may talk on until it is cut short.
+    let status = if run.out.contains(r#""incomplete":"token_limit""#) {
+        4
+    } else {
+        0
+    };
+    let events: Vec<Value> = run.exits(status).out.lines().map(parse).collect();
     assert!(
         events
             .iter()
@@ -72,7 +77,7 @@ fn events(desk: &Desk, args: &[&str]) -> Vec<Value> {
 #[test]
 #[ignore = "second tier"]
 fn each_format_completes_a_tool_round() {
-    let (mut desk, _server) = llama_desk();
+    let (mut desk, _server) = llama_desk(&[]);
     let example = |city: &str, zone: &str, time: &str| {
         let function =
             json!({"name": "get_current_time", "arguments": json!({"timezone": zone}).to_string()});
@@ -120,7 +125,8 @@ fn each_format_completes_a_tool_round() {
 #[test]
 #[ignore = "second tier"]
 fn a_real_overflow_is_recovered_from() {
-    let (desk, _server) = llama_desk();
+    // So small a model never ends a summary by itself, so its first sentence is the end.
+    let (desk, _server) = llama_desk(&["--reverse-prompt", "."]);
     write_long_history(&desk);
     has(
         &json!(events(
@@ -146,6 +152,14 @@ fn ollama_is_found_and_its_window_is_kept() {
         .env("OLLAMA_CONTEXT_LENGTH", "3000")
         .env("OLLAMA_NO_CLOUD", "1");
     let mut server = listening(&mut ollama, &port);
+    // So small a model never ends a summary by itself, so its first sentence is the end.
+    let recipe = desk.write("Modelfile", "FROM smol\nPARAMETER stop .");
+    let mut create = Command::new(installed("ollama/bin/ollama"));
+    create
+        .args(["create", "smol", "--file", &recipe])
+        .env("OLLAMA_HOST", &address)
+        .env("HOME", &desk.home);
+    assert!(create.output().unwrap().status.success());
     write_long_history(&desk);
     desk.unset(&["HOBNOB_MODEL", "OPENAI_API_KEY"])
         .set("OLLAMA_HOST", &address)
