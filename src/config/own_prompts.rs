@@ -46,7 +46,7 @@ impl OwnPrompt {
     /// The `description` of its frontmatter, or else its first line.
     pub fn description(&self) -> String {
         let described = || {
-            let text = files::read_text(&self.path, MIB).ok()?.text;
+            let text = files::unix_newlines(&files::read_text(&self.path, MIB).ok()?.text);
             let document = frontmatter::parse(&text).ok()?;
             let stated = document
                 .fields

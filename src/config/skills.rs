@@ -75,7 +75,7 @@ impl LocalSkill {
             );
             folder = real.with_file_name("");
         }
-        let text = files::read_text(&folder.join(SKILL_FILE), MIB)?.text;
+        let text = files::unix_newlines(&files::read_text(&folder.join(SKILL_FILE), MIB)?.text);
         let fields = frontmatter::parse(&text)?.fields;
         let field = |key| Some(fields.get(key)?.as_str()?.trim()).filter(|text| !text.is_empty());
         let name = field("name").map_or_else(|| name_of(&folder), String::from);

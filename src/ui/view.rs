@@ -135,7 +135,7 @@ impl View {
             {
                 self.script_calls = 0;
                 self.line(ACCENT, "→ ", &format!("{}{name}", self.tag(number)), screen);
-                self.line(DIM, "  │ ", &foreign::escape(code.trim()), screen);
+                self.line(DIM, "  ", &foreign::escape(code.trim()), screen);
             }
             Event::ScriptCall {
                 script,

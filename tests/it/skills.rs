@@ -72,14 +72,20 @@ fn a_folders_skills_wait_for_trust_and_a_broken_one_is_named() {
         ".claude/skills/pilau/SKILL.md",
         format!("\u{feff}{}", PILAU.replace('\n', "\r\n")),
     );
-    desk.write(".claude/skills/mute/SKILL.md", "---\nname: mute\n---\nText");
+    desk.write(".claude/skills/mute/SKILL.md", "---\rname: mute\r---\rText");
+    desk.write(
+        ".agents/skills/tea/SKILL.md",
+        "---\rdescription: Green\r---\rText",
+    );
     let list = ["skills", "--no-servers"];
     assert_eq!(
         desk.run(&list).says("mute, pilau").says("hobnob trust").out,
         ""
     );
     desk.ok(&["trust"]);
-    has(&desk.run(&list).says("no description").out, "/pilau");
+    let listed = desk.run(&list).says("no description").out;
+    has(&listed, "/pilau");
+    has(&listed, "Green");
 }
 
 #[test]
