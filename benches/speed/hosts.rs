@@ -194,7 +194,7 @@ fn host(desk: &mut Desk, crush: Option<&str>, servers: usize, url: &str) -> Comm
 
 /// It searches the request's text rather than parse it, so that a large request costs no time on our side.
 fn model(script: Script, observed: Arc<Mutex<Observed>>) -> Http {
-    Http::unrecorded(move |request| {
+    crate::model(move |request| {
         let (now, body) = (Instant::now(), &request.body);
         // Crush asks for a title too, with no tools.
         if !body.contains("\"tools\":") && !request.header("user-agent").starts_with("hobnob") {

@@ -66,6 +66,17 @@ fn measure(names: &[String]) {
     }
 }
 
+/// An endpoint that keeps no requests, and has nothing but chat completions. hobnob asks a local one what it is.
+#[cfg(target_os = "linux")]
+fn model(
+    answer: impl Fn(&support::http::Request) -> support::Response + Send + Sync + 'static,
+) -> support::Http {
+    support::Http::unrecorded(move |request| match request.url.path() {
+        "/v1/chat/completions" => answer(request),
+        _ => support::refuse(404, "no such path"),
+    })
+}
+
 #[cfg(target_os = "linux")]
 fn median(runs: usize, measure: impl FnMut() -> f64) -> f64 {
     let mut values: Vec<f64> = std::iter::repeat_with(measure).take(runs).collect();

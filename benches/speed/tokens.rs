@@ -55,7 +55,7 @@ pub fn compare() {
 fn bytes_sent(tools: Vec<Value>, options: &[&str], plan: Plan) -> usize {
     let total = Arc::new(AtomicUsize::new(0));
     let counted = total.clone();
-    let model = Http::unrecorded(move |request| {
+    let model = crate::model(move |request| {
         counted.fetch_add(request.body.len(), Relaxed);
         let body = request.json();
         let messages = body["messages"].as_array().into_iter().flatten();

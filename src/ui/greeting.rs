@@ -8,12 +8,21 @@ use crate::config::options::ServerSource;
 use crate::host::Host;
 use crate::text::count;
 
-/// Long enough for the bundled servers, and too short to be noticed.
-const WAIT_FOR_SERVERS: Duration = Duration::from_millis(25);
+/// Long enough for the bundled servers, and too short to be noticed. No other server is waited for.
+const WAIT_FOR_BUNDLED: Duration = Duration::from_millis(25);
 
 /// Says the version, the model, the servers and the files in use. Slow servers' tools are counted later.
 pub async fn greet(host: &mut Host) -> Result<()> {
-    let is_settled = tokio::time::timeout(WAIT_FOR_SERVERS, host.servers_mut().settle())
+    let all = host.servers().hub().servers();
+    let are_quick = all
+        .iter()
+        .all(|server| server.spec.is_bundled() || server.spec.definition.disabled);
+    let patience = if are_quick {
+        WAIT_FOR_BUNDLED
+    } else {
+        Duration::ZERO
+    };
+    let is_settled = tokio::time::timeout(patience, host.servers_mut().settle())
         .await
         .is_ok();
     let config = host.config();
