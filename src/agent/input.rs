@@ -134,10 +134,10 @@ impl InputReader<'_> {
             text,
             id: None,
         });
-        let private_server = skill.server().filter(|server| !server.spec.is_public());
-        input
-            .local_data
-            .extend(private_server.map(|server| Source::Server(server.name().into())));
+        let source = skill
+            .server()
+            .and_then(|server| Source::of_server(&server.spec));
+        input.local_data.extend(source);
         Ok(input)
     }
 
@@ -174,7 +174,7 @@ impl InputReader<'_> {
         if last.role == Role::Assistant {
             messages.push(Message::from_text(Role::User, "Go on."));
         }
-        let local_data = (!server.spec.is_public()).then(|| Source::Server(server.name().into()));
+        let local_data = Source::of_server(&server.spec);
         Ok(Input {
             question: typed.into(),
             messages,

@@ -160,8 +160,10 @@ pub async fn read_contexts(
     .await;
     for (server, text) in servers.iter().zip(texts) {
         let Some(text) = text else { continue };
-        if !text.is_empty() && !server.spec.is_public() {
-            conversation.add_local_data(Source::Server(server.name().into()));
+        if !text.is_empty()
+            && let Some(source) = Source::of_server(&server.spec)
+        {
+            conversation.add_local_data(source);
         }
         conversation.append(Record::Context {
             text,

@@ -12,6 +12,7 @@ use serde_json::value::RawValue;
 
 use super::pieces::Packed;
 use crate::config::secrets::{MASK, Secrets, Unfilled};
+use crate::config::server::ServerSpec;
 use crate::json::{self, RawJson};
 use crate::message::{Message, Usage};
 
@@ -203,6 +204,13 @@ pub enum Source {
     /// A history from `--messages`, or a recording that is being replayed.
     Imported,
     Server(String),
+}
+
+impl Source {
+    /// What a server's output counts as. That of a public one is not local data.
+    pub fn of_server(server: &ServerSpec) -> Option<Self> {
+        (!server.is_public()).then(|| Self::Server(server.name.clone()))
+    }
 }
 
 impl std::fmt::Display for Source {

@@ -20,11 +20,11 @@ pub fn record_call(
     conversation: &mut Conversation,
 ) {
     // What the user calls for themselves is not shown to the model.
-    if let Some(server) = effect
-        .server()
-        .filter(|server| !server.spec.is_public() && !caller.is_user())
+    if !caller.is_user()
+        && let Some(server) = effect.server()
+        && let Some(source) = Source::of_server(&server.spec)
     {
-        conversation.add_local_data(Source::Server(server.name().into()));
+        conversation.add_local_data(source);
     }
     let mut own_name = None;
     if let Effect::CallsTool(tool) = effect {
