@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -98,6 +98,14 @@ impl Text {
         }
         self.text
     }
+}
+
+/// The error names the line in the file `name`, and does not quote it, since it may hold a token.
+pub fn parse_toml<T: DeserializeOwned>(text: &str, name: &str) -> Result<T> {
+    toml::from_str(text).map_err(|error| {
+        let line = line_at(text, error.span().map_or(0, |span| span.start));
+        anyhow!("{name}:{line}: {}", error.message())
+    })
 }
 
 pub fn unix_newlines(text: &str) -> String {

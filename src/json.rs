@@ -102,6 +102,12 @@ impl<'de> Deserialize<'de> for RawJson {
     }
 }
 
+/// `text` as it stands between the quotes of a JSON string.
+pub fn escaped(text: &str) -> String {
+    let quoted = Value::from(text).to_string();
+    quoted[1..quoted.len() - 1].to_owned()
+}
+
 pub fn parse_if_small(json: &str) -> Option<Value> {
     (json.len() <= MAX_PARSED)
         .then(|| serde_json::from_str(json).ok())

@@ -15,6 +15,7 @@ mod frontmatter;
 pub mod host;
 mod http;
 mod json;
+mod lenient;
 mod llm;
 pub mod mcp;
 mod message;

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::fmt::Write;
 
+use regex::Regex;
 use sha2::{Digest, Sha256};
 
 /// The longest prefix of at most `max_bytes`.
@@ -106,6 +107,17 @@ pub fn quoted(about: &str, tag: &str, text: &str) -> String {
     format!("{about}:\n<{tag}>\n{text}\n</{tag}>")
 }
 
+/// A Markdown fence that `text` cannot close.
+pub fn fence_around(text: &str) -> String {
+    let longest_run = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    "`".repeat(longest_run.max(2) + 1)
+}
+
+/// Compiles a regular expression that is written in our own source.
+pub fn pattern(source: &str) -> Regex {
+    Regex::new(source).expect("the pattern is valid")
+}
+
 /// `1 tool`, `2 tools`.
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
@@ -116,25 +128,5 @@ pub fn byte_size(bytes: usize) -> String {
         0..1_000 => count(bytes, "byte"),
         1_000..1_000_000 => format!("{:.1} KB", bytes as f64 / 1e3),
         _ => format!("{:.1} MB", bytes as f64 / 1e6),
-    }
-}
-
-/// Forgiving reads of JSON that another program wrote, where absent, null and mistyped all mean empty.
-pub trait Lenient {
-    fn text(&self) -> &str;
-    fn items(&self) -> &[serde_json::Value];
-
-    fn nonempty(&self) -> Option<&str> {
-        Some(self.text()).filter(|text| !text.is_empty())
-    }
-}
-
-impl Lenient for serde_json::Value {
-    fn text(&self) -> &str {
-        self.as_str().unwrap_or_default()
-    }
-
-    fn items(&self) -> &[Self] {
-        self.as_array().map_or(&[], Vec::as_slice)
     }
 }

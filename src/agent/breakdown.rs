@@ -17,7 +17,7 @@ impl Breakdown {
         breakdown.add("System prompt", text_tokens(&preamble.system));
         for tool in preamble.tools.iter() {
             let owner = catalog
-                .tool(&tool.name)
+                .offered_as(&tool.name)
                 .map_or("hobnob", |tool| tool.server.name());
             breakdown.add(&format!("Tools of {owner}"), tool_tokens(tool));
         }

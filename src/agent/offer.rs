@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::estimate::tool_tokens;
+use crate::config::Config;
 use crate::config::options::{Options, Scripts};
 use crate::config::pattern::ToolNames;
 use crate::config::profile::{CallStyle, Profile};
@@ -62,8 +63,10 @@ impl ToolOffer {
         tools: &Toolset,
         history: &History,
         profile: &Profile,
-        options: &Options,
+        config: &Config,
     ) -> Offered {
+        let options = &config.options;
+        let skills = config.local_skills();
         let in_request = profile
             .max_tools
             .saturating_sub(builtin::NAMES.len())
@@ -81,7 +84,7 @@ impl ToolOffer {
         };
         if let Some(latest) = &self.latest
             && Arc::ptr_eq(&latest.catalog, &tools.catalog)
-            && Arc::ptr_eq(&latest.skills, &tools.local_skills)
+            && Arc::ptr_eq(&latest.skills, &skills)
             && latest.inputs == inputs
         {
             return latest.offered.clone();
@@ -89,7 +92,7 @@ impl ToolOffer {
         let offered = make_offer(tools, &inputs, options);
         self.latest = Some(Latest {
             catalog: tools.catalog.clone(),
-            skills: tools.local_skills.clone(),
+            skills,
             inputs,
             offered: offered.clone(),
         });

@@ -17,7 +17,6 @@ use crate::event::Answer;
 use crate::llm::{self, Model};
 use crate::message::{Message, Role};
 use crate::tools::Executor;
-use crate::tools::approval::{Caller, Gate};
 
 /// Works on one conversation at a time. Steering and cancelling go through its [`Inbox`].
 pub struct Agent {
@@ -94,11 +93,7 @@ impl Agent {
             ..
         } = setup;
         let executor = Executor {
-            gate: Gate {
-                config,
-                reporter,
-                caller: Caller::Model,
-            },
+            gate: setup.gate(),
             tools: &setup.toolset(hub.catalog(), None),
         };
         executor

@@ -10,14 +10,14 @@ use tokio::sync::mpsc::Receiver;
 use super::state::Setup;
 use crate::conversation::record::{Record, Sample};
 use crate::json::RawJson;
+use crate::lenient::Lenient;
 use crate::llm::{Model, Request, Step, Stop};
 use crate::mcp::content::FileStore;
 use crate::mcp::results::PromptResult;
 use crate::mcp::sampling::SamplingRequest;
 use crate::message::{Message, Usage};
-use crate::text::{Lenient, byte_size};
+use crate::text::byte_size;
 use crate::tools::CallError;
-use crate::tools::approval::{Caller, Gate};
 
 const MAX_PER_TURN: usize = 16;
 const MAX_REQUEST_BYTES: usize = 1 << 20;
@@ -72,21 +72,16 @@ impl<'a> Sampler<'a> {
             .as_u64()
             .map_or(MAX_REPLY_TOKENS, |tokens| tokens as usize);
         let max_tokens = wanted.clamp(1, MAX_REPLY_TOKENS);
-        let Setup {
-            config, reporter, ..
-        } = self.setup;
+        let reporter = self.setup.reporter;
         let shown = shown_to_user(system, &messages, max_tokens);
-        Gate {
-            config,
-            reporter,
-            caller: Caller::Model,
-        }
-        .approve_sampling(server, shown)
-        .await
-        .map_err(|refusal| {
-            self.lacked_approval |= matches!(refusal, CallError::Unattended);
-            "it asked to use the model, and the user has not approved that"
-        })?;
+        self.setup
+            .gate()
+            .approve_sampling(server, shown)
+            .await
+            .map_err(|refusal| {
+                self.lacked_approval |= matches!(refusal, CallError::Unattended);
+                "it asked to use the model, and the user has not approved that"
+            })?;
 
         reporter.notice(format!(
             "The server {server} is asking {}.",

@@ -13,6 +13,7 @@ use crate::mcp::Hub;
 use crate::mcp::catalog::Catalog;
 use crate::message::ToolCall;
 use crate::tools::Toolset;
+use crate::tools::approval::{Caller, Gate};
 
 /// What the host lends for one operation. Any of it may be another by the next.
 #[derive(Clone, Copy)]
@@ -35,7 +36,16 @@ pub struct ConversationState {
     offer: ToolOffer,
 }
 
-impl Setup<'_> {
+impl<'a> Setup<'a> {
+    /// What decides on the model's calls.
+    pub fn gate(&self) -> Gate<'a> {
+        Gate {
+            config: self.config,
+            reporter: self.reporter,
+            caller: Caller::Model,
+        }
+    }
+
     /// The tools that can be called while `catalog` holds.
     pub(super) fn toolset(&self, catalog: Arc<Catalog>, model: Option<&Model>) -> Toolset {
         Toolset::new(
@@ -66,12 +76,9 @@ impl ConversationState {
         config: &Config,
     ) -> Preamble {
         let profile = model.map(Model::profile).unwrap_or_default();
-        let offered = self.offer.choose(
-            tools,
-            self.conversation.history(),
-            &profile,
-            &config.options,
-        );
+        let offered = self
+            .offer
+            .choose(tools, self.conversation.history(), &profile, config);
         Preamble {
             system: system::prompt(template, &tools.catalog, &offered, &profile),
             tools: offered.tools,

@@ -17,7 +17,7 @@ pub struct StructuredAnswer<'a> {
 }
 
 /// What a reply is worth as an answer.
-pub enum Verdict {
+pub enum Judgement {
     /// The JSON alone, on one line.
     Fits(String),
     /// What to tell the model.
@@ -48,12 +48,12 @@ impl<'a> StructuredAnswer<'a> {
     }
 
     /// Fails once the model has had all its tries.
-    pub fn judge(&mut self, reply: &str) -> Result<Verdict> {
+    pub fn judge(&mut self, reply: &str) -> Result<Judgement> {
         let fault = match json_in(reply)
             .map(|value| (self.checker.check(self.schema, &value), value))
         {
             Some((Some(Ok(())), value)) => {
-                return Ok(Verdict::Fits(crate::foreign::escape(&value.to_string())));
+                return Ok(Judgement::Fits(crate::foreign::escape(&value.to_string())));
             }
             Some((Some(Err(fault)), _)) => fault,
             Some((None, _)) => bail!("the answer is too complex to be checked against the schema."),
@@ -66,7 +66,7 @@ impl<'a> StructuredAnswer<'a> {
                 self.corrections
             );
         }
-        Ok(Verdict::AskAgain(format!(
+        Ok(Judgement::AskAgain(format!(
             "That does not fit the schema: {fault}\nAnswer again, with JSON alone."
         )))
     }

@@ -12,7 +12,7 @@ use super::request::Requester;
 use super::results::Results;
 use super::sampling::Sampler;
 use super::state::{ConversationState, Setup};
-use super::structured::{StructuredAnswer, Verdict};
+use super::structured::{Judgement, StructuredAnswer};
 use super::system::{self, Preamble};
 use crate::config::options::AnswerMode;
 use crate::conversation::history::UNKNOWN_OUTCOME;
@@ -22,7 +22,6 @@ use crate::event::{Answer, AnswerSource, Event, Shortfall};
 use crate::llm::{self, Kind, Model, Need, Reply, Stop};
 use crate::mcp::content::FileStore;
 use crate::message::{Message, Part, Role, Usage};
-use crate::tools::approval::{Caller, Gate};
 use crate::tools::{Executor, Toolset};
 
 /// Each recovery makes the request smaller, so this only bounds an endpoint that refuses everything.
@@ -166,15 +165,15 @@ impl<'a> Turn<'a> {
 
     /// `None` if the reply does not fit the answer's schema, and the model has been told so.
     fn try_answer(&mut self, mut reply: Reply) -> Result<Option<Answer>> {
-        let verdict = self
+        let judgement = self
             .structured
             .as_mut()
             .map(|structured| structured.judge(&reply.text));
-        if let Some(Ok(Verdict::Fits(json))) = &verdict {
+        if let Some(Ok(Judgement::Fits(json))) = &judgement {
             reply.text.clone_from(json);
         }
         self.add_final_reply(&reply);
-        if let Some(Verdict::AskAgain(correction)) = verdict.transpose()? {
+        if let Some(Judgement::AskAgain(correction)) = judgement.transpose()? {
             self.setup
                 .reporter
                 .notice("Asking again, because the answer does not fit the schema.");
@@ -311,15 +310,8 @@ impl<'a> Turn<'a> {
 
     /// Adds the reply to the history and runs its calls. Returns their ids.
     async fn run_calls(&mut self, reply: Reply, tools: &Toolset) -> Result<Vec<String>> {
-        let Setup {
-            config, reporter, ..
-        } = self.setup;
         let executor = Executor {
-            gate: Gate {
-                config,
-                reporter,
-                caller: Caller::Model,
-            },
+            gate: self.setup.gate(),
             tools,
         };
         let conversation = &mut self.state.conversation;
@@ -338,7 +330,7 @@ impl<'a> Turn<'a> {
             native: reply.native,
             ..Message::new(Role::Assistant, parts)
         });
-        reporter.emit(Event::Reply {
+        self.setup.reporter.emit(Event::Reply {
             tool_calls: pending.len(),
             usage: reply.usage,
         });

@@ -1,5 +1,6 @@
 //! `history` and `trace`, which read the folder of saved conversations.
 
+use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
@@ -12,15 +13,22 @@ use crate::conversation::store::{self, Saved};
 use crate::conversation::trace::{self, Extent, Trace};
 use crate::text::count;
 use crate::ui::lists;
+use crate::ui::progress::Progress;
 use crate::ui::screen::{Screen, Stream};
+
+/// How many conversations are read between two reports of progress.
+const BATCH: usize = 500;
 
 pub fn list(config: &Config, screen: &mut Screen, words: &[String]) -> Result<()> {
     let saved = store::list(&config.folders.conversations());
     let query = Query::new(words)?;
-    let rows = saved
-        .iter()
-        .filter_map(|saved| Some(lists::conversation(saved, &query.passages(saved)?)))
-        .collect();
+    let row = |saved: &Saved| Some(lists::conversation(saved, &query.passages(saved)?));
+    let mut rows = Vec::new();
+    let progress = Progress::begin("Reading conversations", saved.len());
+    for (number, batch) in saved.chunks(BATCH).enumerate() {
+        progress.show(number * BATCH, screen);
+        rows.extend(on_all_cores(batch, row).into_iter().flatten());
+    }
     lists::print(
         screen,
         rows,
@@ -32,6 +40,21 @@ pub fn list(config: &Config, screen: &mut Screen, words: &[String]) -> Result<()
         config.options.output.form,
     );
     Ok(())
+}
+
+/// Maps `items` in their order.
+fn on_all_cores<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
+    let cores = thread::available_parallelism().map_or(1, usize::from);
+    thread::scope(|scope| {
+        let shares = items.chunks(items.len().div_ceil(cores));
+        let workers: Vec<_> = shares
+            .map(|share| scope.spawn(|| share.iter().map(&work).collect::<Vec<_>>()))
+            .collect();
+        workers
+            .into_iter()
+            .flat_map(|worker| worker.join().expect("a panic ends the program"))
+            .collect()
+    })
 }
 
 pub fn delete(config: &Config, screen: &mut Screen, id: &str) -> Result<()> {
@@ -49,11 +72,14 @@ pub fn delete_older(config: &Config, screen: &mut Screen, days: u32) -> Result<(
             .elapsed()
             .is_ok_and(|age| age > Duration::from_hours(24) * days)
     });
-    let failures: Vec<String> = old
-        .iter()
-        .filter_map(|saved| saved.delete().err())
-        .map(|error| format!("{error:#}"))
-        .collect();
+    let mut failures = Vec::new();
+    let progress = Progress::begin("Deleting conversations", old.len());
+    for (done, saved) in old.iter().enumerate() {
+        progress.show(done, screen);
+        if let Err(error) = saved.delete() {
+            failures.push(format!("{error:#}"));
+        }
+    }
     screen.say(&format!(
         "Deleted {}.",
         count(old.len() - failures.len(), "conversation")
@@ -76,11 +102,8 @@ pub fn trace(
         None => latest(config, screen)?,
     };
     let (bytes, contents) = saved.read_whole(References::Kept)?;
-    if let Some(line) = contents.damaged.first() {
-        screen.warn(&format!(
-            "{}:{line} is damaged, and is passed over.",
-            saved.path.display()
-        ));
+    if let Some(warning) = contents.damage_warning(&saved.path) {
+        screen.warn(&warning);
     }
     let mut out = |text: &str| screen.write(Stream::Out, text.as_bytes());
     match format {

@@ -27,7 +27,7 @@ use crate::conversation::Conversation;
 use crate::conversation::trace::Extent;
 use crate::files;
 use crate::host::{Environment, Host, Servers};
-use crate::ui::call::{self, Destination, TypedCall};
+use crate::ui::call::{self, PrintTo, TypedCall};
 use crate::ui::chat;
 use crate::ui::console::Console;
 use crate::ui::inspect;
@@ -114,28 +114,14 @@ async fn dispatch(command: Option<Command>, mut options: Options) -> Result<Stat
             };
             with_started(options, async |console, servers| {
                 let mut conversation = unlogged(servers);
-                call::tool(
-                    console,
-                    servers,
-                    typed,
-                    &mut conversation,
-                    Destination::Stdout,
-                )
-                .await
+                call::tool(console, servers, typed, &mut conversation, PrintTo::Stdout).await
             })
             .await
         }
         Command::Read { uri } => {
             with_started(options, async |console, servers| {
                 let mut conversation = unlogged(servers);
-                call::resource(
-                    console,
-                    servers,
-                    &uri,
-                    &mut conversation,
-                    Destination::Stdout,
-                )
-                .await
+                call::resource(console, servers, &uri, &mut conversation, PrintTo::Stdout).await
             })
             .await
         }
@@ -279,8 +265,8 @@ fn read_schema(path: &Path) -> Result<Value> {
 
 async fn run_chat(console: &mut Console, host: &mut Host) -> Result<Status> {
     Ok(match chat::run(console, host).await? {
-        chat::Verdict::Sound => Status::Done,
-        chat::Verdict::SomeLineFailed => Status::Failed,
+        chat::ChatEnd::Sound => Status::Done,
+        chat::ChatEnd::SomeLineFailed => Status::Failed,
     })
 }
 

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::options::Protocol;
 use crate::platform::sandbox::Sandbox;
 
 /// It serialises as an entry of `servers_config.json`.
@@ -29,7 +30,7 @@ pub struct Definition {
     pub tool_timeout: Option<f64>,
     pub context: Vec<String>,
     pub roots: Vec<String>,
-    pub protocol: Option<String>,
+    pub protocol: Option<Protocol>,
     pub oauth: Option<OAuth>,
     pub sandbox: Option<Sandbox>,
 }
@@ -151,7 +152,7 @@ impl Definition {
             "toolTimeout" | "tool_timeout_sec" => self.tool_timeout = Some(seconds(value)?),
             "roots" => self.roots = list(value)?,
             "context" => self.context = list(value)?,
-            "protocol" if value == "legacy" => self.protocol = Some("legacy".into()),
+            "protocol" if value == "legacy" => self.protocol = Some(Protocol::Legacy),
             "protocol" if value == "auto" => {}
             "protocol" => return Err("can only be \"legacy\". Leave it out to negotiate.".into()),
             "oauth" if value.is_boolean() => {}

@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail};
 
 use super::secrets::{is_connection, is_secret_name};
-use super::variables::Source;
+use super::variables::SetBy;
 use super::{Config, dotenv, workspace};
 use crate::files;
 
@@ -220,7 +220,7 @@ impl<'a> Expander<'a> {
                 let needs_consent = self.purpose == Purpose::Steering
                     || is_connection(&variable.value)
                     || variables.overrides_users_value(name);
-                if variable.source == Source::Folder && needs_consent {
+                if variable.source == SetBy::Folder && needs_consent {
                     self.from_folder.insert(name.into(), variable.value.clone());
                 }
                 Ok(variable.value)

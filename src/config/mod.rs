@@ -40,7 +40,7 @@ use anyhow::{Context, Result};
 use folders::Folders;
 use options::{Options, Saving};
 use secrets::Secrets;
-use variables::{Source, Variables};
+use variables::{SetBy, Variables};
 
 pub const SERVER_FILE: &str = "servers_config.json";
 /// Has the effect of `--no-save`. A host passes that option on to its bundled servers in this way.
@@ -104,11 +104,11 @@ impl Config {
         } = &mut config;
         if folders.working != folders.config {
             match workspace::check_inside(Path::new(".env"), &folders.working) {
-                Ok(()) => variables.add_file(".env".into(), Source::Folder),
+                Ok(()) => variables.add_file(".env".into(), SetBy::Folder),
                 Err(error) => variables.warn(format!("{error}, so it is not used.")),
             }
         }
-        variables.add_file(folders.config.join(".env"), Source::User);
+        variables.add_file(folders.config.join(".env"), SetBy::User);
         for (name, value) in variables.all() {
             secrets.consider(name, name, value);
         }
@@ -153,7 +153,7 @@ impl Config {
                 // In the user's own `.env`, a relative name would pick a file out of any folder they visit.
                 let is_any_folder =
                     path.is_relative() && self.variables.real("SERVER_CONFIG_FILE").is_none();
-                let is_folders = is_any_folder || named.source == Source::Folder;
+                let is_folders = is_any_folder || named.source == SetBy::Folder;
                 vec![(
                     path,
                     if is_folders {

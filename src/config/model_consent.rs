@@ -10,7 +10,7 @@ use super::Config;
 use super::endpoint::{Endpoint, ModelName};
 use super::providers::{KeyRank, PROVIDERS, Provider};
 use super::trust::Consent;
-use super::variables::Source;
+use super::variables::SetBy;
 use crate::http;
 
 impl Config {
@@ -115,7 +115,7 @@ impl Config {
     fn value_from_folder(&self, name: &str) -> Result<Option<String>> {
         let variable = self.variables.get(name)?;
         Ok(variable
-            .filter(|variable| variable.source == Source::Folder)
+            .filter(|variable| variable.source == SetBy::Folder)
             .map(|variable| variable.value))
     }
 

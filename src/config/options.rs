@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::ValueEnum;
+use serde::Serialize;
 use url::Url;
 
 use super::pattern::{Pattern, ToolNames};
@@ -105,7 +106,8 @@ pub struct EntryOptions {
 }
 
 /// The value of `--protocol`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum, Serialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Protocol {
     #[default]
     Auto,

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use super::options::Api;
 
 /// The most tools in one request. It is OpenAI's limit, and the lowest that is widely known.
-pub const MAX_TOOLS: usize = 128;
+const MAX_TOOLS: usize = 128;
 /// A longer description is cut for every endpoint, since each request pays for it.
 pub const MAX_DESCRIPTION: usize = 8_000;
 

@@ -210,7 +210,7 @@ pub static LLAMACPP: Provider = Provider {
 };
 
 /// The row of an endpoint that we know nothing about.
-pub static COMPATIBLE: Provider = Provider {
+static COMPATIBLE: Provider = Provider {
     name: "compatible",
     facts: FactSource::Unknown,
     ..HOSTED

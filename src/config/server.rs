@@ -178,7 +178,7 @@ impl Config {
         };
         if self.options.entry.protocol == Protocol::Legacy {
             for spec in &mut specs {
-                spec.definition.protocol = Some("legacy".into());
+                spec.definition.protocol = Some(Protocol::Legacy);
             }
         }
         let chosen = &self.options.only_servers;

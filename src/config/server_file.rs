@@ -12,6 +12,7 @@ use serde_json::Value;
 
 use super::definition::{Definition, near_miss};
 use crate::files::{self, MIB, line_at};
+use crate::lenient::Lenient;
 
 pub const MAX_SIZE: usize = 4 * MIB;
 const MAX_SERVERS: usize = 256;
@@ -144,13 +145,7 @@ pub fn parse(text: &str, file: &str) -> Result<Vec<Entry>> {
 
 /// Codex's `config.toml`.
 fn parse_toml(text: &str, file: &str) -> Result<Vec<Entry>> {
-    let root: Value = toml::from_str(text).map_err(|error| {
-        anyhow!(
-            "{file}:{}: {}",
-            line_at(text, error.span().map_or(0, |span| span.start)),
-            error.message()
-        )
-    })?;
+    let root: Value = files::parse_toml(text, file)?;
     let entry = |(name, entry): (&String, &Value)| {
         let line = text
             .lines()
@@ -165,12 +160,7 @@ fn parse_toml(text: &str, file: &str) -> Result<Vec<Entry>> {
             definition,
         })
     };
-    Ok(root["mcp_servers"]
-        .as_object()
-        .into_iter()
-        .flatten()
-        .filter_map(entry)
-        .collect())
+    Ok(root["mcp_servers"].entries().filter_map(entry).collect())
 }
 
 struct Source<'a> {

@@ -10,7 +10,7 @@ use super::dotenv::{self, DotEnv};
 use crate::files::{self, MIB};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Source {
+pub enum SetBy {
     /// The real environment, or the user's own config folder.
     User,
     /// The working folder's `.env`, which a stranger may have written.
@@ -20,13 +20,13 @@ pub enum Source {
 #[derive(Clone, Debug)]
 pub struct Variable {
     pub value: String,
-    pub source: Source,
+    pub source: SetBy,
 }
 
 #[derive(Clone, Debug)]
 pub struct Variables {
     real: BTreeMap<String, OsString>,
-    files: Vec<(PathBuf, Source, DotEnv)>,
+    files: Vec<(PathBuf, SetBy, DotEnv)>,
     warnings: Vec<String>,
     /// What the user has typed in during this run, which beats all else.
     pub(super) entered: HashMap<String, String>,
@@ -72,7 +72,7 @@ impl Variables {
 
     /// Adds a file beneath those already added. A folder named `.env` is a Python environment, not ours.
     /// The file may be another program's, so no fault in it stops a command that does not need it.
-    pub fn add_file(&mut self, path: PathBuf, source: Source) {
+    pub fn add_file(&mut self, path: PathBuf, source: SetBy) {
         if !path.is_file() {
             return;
         }
@@ -124,7 +124,7 @@ impl Variables {
     /// The same variables, as they would be in a folder with no `.env`.
     pub(super) fn without_folder(&self) -> Self {
         let mut own = self.clone();
-        own.files.retain(|(_, source, _)| *source == Source::User);
+        own.files.retain(|(_, source, _)| *source == SetBy::User);
         own
     }
 
@@ -166,7 +166,7 @@ impl Variables {
         {
             return Ok(Some(Variable {
                 value: value.into(),
-                source: Source::User,
+                source: SetBy::User,
             }));
         }
         for (_, source, parsed) in &self.files {
@@ -188,7 +188,7 @@ impl Variables {
     pub fn hides_users_file(&self, name: &str) -> bool {
         let is_from_folder = self
             .get(name)
-            .is_ok_and(|found| found.is_some_and(|found| found.source == Source::Folder));
+            .is_ok_and(|found| found.is_some_and(|found| found.source == SetBy::Folder));
         self.real(name).is_some() || is_from_folder
     }
 

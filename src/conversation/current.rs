@@ -63,11 +63,8 @@ impl Conversation {
                 (Log::in_memory(bytes), contents)
             }
         };
-        if let Some(line) = contents.damaged.first() {
-            reporter.warn(format!(
-                "{}:{line} is damaged, and is passed over.",
-                saved.path.display()
-            ));
+        if let Some(warning) = contents.damage_warning(&saved.path) {
+            reporter.warn(warning);
         }
         let mut conversation = Self::over(Some(log), saved.id.clone(), config, reporter);
         if contents.lines.is_empty() {

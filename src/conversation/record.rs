@@ -3,6 +3,7 @@
 //! docs/conversations.md describes them. A change here is a change of format, and every file that an
 //! earlier release wrote must still open.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
@@ -325,6 +326,15 @@ pub fn parse(bytes: &[u8], name: &str, references: References) -> Result<Content
 }
 
 impl Contents {
+    /// What to tell the user, if the file at `path` has a line that could not be read.
+    pub fn damage_warning(&self, path: &Path) -> Option<String> {
+        let line = self.damaged.first()?;
+        Some(format!(
+            "{}:{line} is damaged, and is passed over.",
+            path.display()
+        ))
+    }
+
     fn read_line(&mut self, line: &str, references: References) -> Option<Line> {
         let References::FilledFrom(secrets) = references else {
             return Line::from_stored(line).ok();

@@ -5,11 +5,11 @@
 
 use anyhow::Result;
 use regex::bytes::{Regex, RegexBuilder};
-use serde_json::Value;
 
 use super::record::{Line, Record};
 use super::store::Saved;
 use crate::foreign::one_line;
+use crate::json;
 
 /// The bytes that are shown on each side of a word.
 const SURROUNDINGS: usize = 50;
@@ -35,10 +35,9 @@ impl Query {
                 .build()
         };
         let word = |word: &str| {
-            let json = Value::from(word).to_string();
             Ok(Word {
                 in_text: pattern(word)?,
-                in_json: pattern(&json[1..json.len() - 1])?,
+                in_json: pattern(&json::escaped(word))?,
             })
         };
         let words = phrases.iter().flat_map(|phrase| phrase.split_whitespace());

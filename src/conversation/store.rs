@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail};
 use serde_json::Value;
 
 use super::record::{self, Contents, References};
-use crate::text::Lenient;
+use crate::lenient::Lenient;
 
 /// A conversation's file.
 #[derive(Clone)]

@@ -219,6 +219,9 @@ impl Servers {
     fn warn_of_idle_patterns(&self) {
         let config = self.config();
         let policy = &config.options.policy;
+        if policy.allow.is_empty() && policy.deny.is_empty() {
+            return;
+        }
         let tools = Toolset::new(self.hub.catalog(), &config, None);
         let servers = self.hub.servers();
         let readers = servers.iter().flat_map(|server| {
@@ -382,7 +385,7 @@ impl Servers {
         conversation: &mut Conversation,
     ) -> Outcome {
         let config = self.config();
-        let tools = Toolset::new(self.hub.catalog(), &config, None);
+        let tools = Toolset::of_servers(self.hub.catalog(), &config);
         let executor = Executor {
             gate: Gate {
                 config: &config,

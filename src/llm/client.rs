@@ -14,7 +14,7 @@ use crate::config::options::Api;
 use crate::config::providers::{KeyHeader, Listing};
 use crate::files::MIB;
 use crate::http;
-use crate::text::Lenient;
+use crate::lenient::Lenient;
 
 const LISTING_TIMEOUT: Duration = Duration::from_secs(20);
 

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::client::Client;
 use crate::config::providers::FactSource;
-use crate::text::Lenient;
+use crate::lenient::Lenient;
 
 /// Ollama's default window, and the smallest that any server is usually run with.
 const SMALLEST_WINDOW: usize = 4_096;
@@ -196,7 +196,7 @@ async fn ask_ollama(client: &Client, model: &str) -> Facts {
         .is_some_and(|all| !all.contains(&"tools".into()));
     if shown["remote_host"].is_string() || model.ends_with("-cloud") || model.ends_with(":cloud") {
         // A cloud model is never loaded here, and runs at its full window.
-        let mut details = shown["model_info"].as_object().into_iter().flatten();
+        let mut details = shown["model_info"].entries();
         let window = details.find(|(key, _)| key.ends_with(".context_length"));
         return Facts {
             window: window.and_then(|(_, tokens)| token_count(tokens)),

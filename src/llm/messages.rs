@@ -12,8 +12,8 @@ use super::wire::{
 use crate::body::Body;
 use crate::config::profile::Thinking;
 use crate::json::RawJson;
+use crate::lenient::Lenient;
 use crate::message::{Message, Role, ToolCall, Usage};
-use crate::text::Lenient;
 
 /// The later version, 2026-10-21, refuses `temperature`.
 pub const VERSION: &str = "2023-06-01";

@@ -9,10 +9,10 @@ use serde_json::{Value, json};
 use super::chat::Chat;
 use crate::config::options::Tuning;
 use crate::config::profile::{CallStyle, Profile};
+use crate::lenient::Lenient;
 use crate::llm::arrange::{self, Placement};
 use crate::llm::wire::{Format, Target, arguments_text};
 use crate::message::{Image, Message, Part, Role, ToolCall};
-use crate::text::Lenient;
 
 /// With the fields that go back to the model called `identity`.
 pub fn dump(system: &str, messages: &[Arc<Message>], identity: &str) -> Vec<Value> {

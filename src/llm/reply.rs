@@ -12,8 +12,9 @@ use super::text::names;
 use super::text::thinking::{Opening, ThinkingFilter};
 use super::wire::{Delta, RawCall, RawReply, Stop, Target, ToolSpec};
 use crate::config::options::Api;
+use crate::lenient::Lenient;
 use crate::message::{Native, Usage};
-use crate::text::{Lenient, shorten};
+use crate::text::shorten;
 
 /// A reply that the agent can act on.
 #[derive(Debug)]

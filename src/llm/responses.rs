@@ -10,8 +10,8 @@ use super::wire::{
 use crate::body::Body;
 use crate::config::profile::Field;
 use crate::json::RawJson;
+use crate::lenient::Lenient;
 use crate::message::{Message, Role, ToolCall, Usage};
-use crate::text::Lenient;
 
 pub struct Responses;
 

@@ -5,7 +5,8 @@
 use serde_json::{Map, Value, json};
 
 pub use crate::config::profile::Dialect;
-use crate::text::{Lenient, shorten};
+use crate::lenient::{Lenient, LenientSchema};
+use crate::text::shorten;
 
 const MAX_BYTES: usize = 90_000;
 /// Tried in turn until the result is small enough.
@@ -38,9 +39,7 @@ pub fn adapt(schema: &Value, dialect: Dialect) -> Value {
         .find_map(within_bounds)
         .unwrap_or_else(|| {
             let names: Vec<&str> = schema["properties"]
-                .as_object()
-                .into_iter()
-                .flatten()
+                .entries()
                 .map(|(name, _)| &**name)
                 .collect();
             let about = format!(
@@ -156,7 +155,7 @@ impl<'a> Adapter<'a> {
             merge(&mut adapted, self.inline("allOf", part, depth));
         }
         if let Some(reference) = schema["$ref"].as_str() {
-            match self.resolve(reference) {
+            match self.root.resolve(reference) {
                 Some(target) => merge(&mut adapted, self.inline(reference, target, depth)),
                 None => note(
                     &mut adapted,
@@ -192,20 +191,6 @@ impl<'a> Adapter<'a> {
         let inlined = self.keywords(target, depth);
         self.path.pop();
         inlined
-    }
-
-    /// Only within the document: a reference to a URL or a file is never fetched.
-    fn resolve(&self, reference: &str) -> Option<&'a Value> {
-        let fragment = percent_encoding::percent_decode_str(reference.strip_prefix('#')?)
-            .decode_utf8()
-            .ok()?;
-        let mut definitions = self.root["$defs"]
-            .as_object()
-            .into_iter()
-            .flat_map(Map::values);
-        self.root
-            .pointer(&fragment)
-            .or_else(|| definitions.find(|definition| definition["$anchor"] == *fragment))
     }
 
     fn spend_on(&mut self, value: &Value) -> Option<Value> {
@@ -302,11 +287,7 @@ fn flatten_root(mut root: Schema) -> Schema {
                 .map(Lenient::text)
                 .collect();
             choices.extend((!names.is_empty()).then(|| names.join(" and ")));
-            for (name, property) in flatten_root(branch.clone())["properties"]
-                .as_object()
-                .into_iter()
-                .flatten()
-            {
+            for (name, property) in flatten_root(branch.clone())["properties"].entries() {
                 let known = properties.entry(name).or_insert_with(|| property.clone());
                 if known != property && !known["anyOf"].items().contains(property) {
                     let mut alternatives = known["anyOf"]

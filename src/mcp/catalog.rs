@@ -23,6 +23,10 @@ pub const MAX_NAME: usize = 64;
 pub struct Catalog {
     pub offers: Vec<(Arc<Server>, Arc<Offer>)>,
     pub tools: Vec<CatalogTool>,
+    /// The positions in `tools`, by the name that each is offered under.
+    by_name: HashMap<String, usize>,
+    /// The positions in `tools`, by their servers' names for them, which several may share.
+    by_own_name: HashMap<String, Vec<usize>>,
     /// Built by the first search.
     index: OnceLock<Index>,
 }
@@ -104,24 +108,52 @@ impl Catalog {
             }
             entry
         };
+        let tools: Vec<CatalogTool> = all().map(entry).collect();
+        let mut by_name = HashMap::new();
+        let mut by_own_name: HashMap<String, Vec<usize>> = HashMap::new();
+        for (position, tool) in tools.iter().enumerate() {
+            by_name.entry(tool.name.clone()).or_insert(position);
+            by_own_name
+                .entry(tool.definition.name.clone())
+                .or_default()
+                .push(position);
+        }
         Self {
-            tools: all().map(entry).collect(),
+            tools,
+            by_name,
+            by_own_name,
             index: OnceLock::new(),
             offers,
         }
     }
 
+    /// The tool that is offered under exactly this name.
+    pub fn offered_as(&self, name: &str) -> Option<&CatalogTool> {
+        self.by_name
+            .get(name)
+            .map(|position| &self.tools[*position])
+    }
+
+    /// The tools that their own servers call `own_name`.
+    pub fn namesakes(&self, own_name: &str) -> impl Iterator<Item = &CatalogTool> {
+        let positions = self.by_own_name.get(own_name).into_iter().flatten();
+        positions.map(|position| &self.tools[*position])
+    }
+
     /// By the name that it is offered under, as `SERVER__TOOL` or `SERVER:TOOL`, or by an own name that is unique.
     pub fn tool(&self, name: &str) -> Result<&CatalogTool> {
-        if let Some(entry) = self.tools.iter().find(|entry| entry.name == name) {
+        if let Some(entry) = self.offered_as(name) {
             return Ok(entry);
         }
-        let is_meant = |entry: &&CatalogTool| {
-            entry.definition.name == name
-                || entry.qualified_name() == name
-                || name.split_once(':') == Some((entry.server.name(), &entry.definition.name))
-        };
-        match self.tools.iter().filter(is_meant).collect::<Vec<_>>()[..] {
+        // A server's name may itself hold the separator, or end in a part of it.
+        let qualified = self.offers.iter().filter_map(|(server, _)| {
+            let rest = name.strip_prefix(server.name())?;
+            self.tool_of(
+                server.name(),
+                rest.strip_prefix(':').or(rest.strip_prefix("__"))?,
+            )
+        });
+        match self.namesakes(name).chain(qualified).collect::<Vec<_>>()[..] {
             [only] => Ok(only),
             [] if let Some((.., reason)) =
                 self.withheld().find(|(_, tool, _)| tool.name == name) =>
@@ -163,9 +195,8 @@ impl Catalog {
 
     /// A tool by the names that its server has for itself and for it.
     pub fn tool_of(&self, server: &str, own_name: &str) -> Option<&CatalogTool> {
-        self.tools
-            .iter()
-            .find(|tool| tool.definition.name == own_name && tool.server.name() == server)
+        self.namesakes(own_name)
+            .find(|tool| tool.server.name() == server)
     }
 
     pub fn resources(&self) -> impl Iterator<Item = (&Arc<Server>, &Resource)> {

@@ -7,7 +7,8 @@ use std::sync::OnceLock;
 
 use serde_json::{Map, Value};
 
-use crate::text::{Lenient, shorten};
+use crate::lenient::{Lenient, LenientSchema};
+use crate::text::shorten;
 
 /// Of the values that hold a `$ref` at any depth. Compiling may descend through all of them at once.
 const MAX_LINKS: usize = 1_500;
@@ -15,18 +16,18 @@ const MAX_STEPS: usize = 1_000_000;
 const MAX_NESTING: usize = 400;
 
 /// `None` where the schema cannot be used: it is invalid, refers outside itself, or asks for too much work.
-pub type Verdict = Option<Result<(), String>>;
+pub type Fit = Option<Result<(), String>>;
 
 /// Keeps the compiled form of one schema.
 #[derive(Default)]
 pub struct Checker(OnceLock<Option<jsonschema::Validator>>);
 
 impl Checker {
-    pub fn check(&self, schema: &Value, value: &Value) -> Verdict {
+    pub fn check(&self, schema: &Value, value: &Value) -> Fit {
         self.verdict(schema, value, false)
     }
 
-    fn verdict(&self, schema: &Value, value: &Value, checks_formats: bool) -> Verdict {
+    fn verdict(&self, schema: &Value, value: &Value, checks_formats: bool) -> Fit {
         Work {
             steps_left: MAX_STEPS,
         }
@@ -121,13 +122,9 @@ impl Work {
             .items()
             .iter()
             .try_for_each(|one| apply(one, value))?;
-        for (keyword, inner) in schema.as_object().into_iter().flatten() {
+        for (keyword, inner) in schema.entries() {
             match keyword.as_str() {
-                "$ref" => {
-                    let pointer =
-                        percent_encoding::percent_decode_str(inner.text().strip_prefix('#')?);
-                    apply(root.pointer(&pointer.decode_utf8_lossy())?, value)?
-                }
+                "$ref" => apply(root.resolve(inner.text())?, value)?,
                 "$dynamicRef" | "$recursiveRef" => return None,
                 "allOf" | "anyOf" | "oneOf" | "not" | "if" | "then" | "else" => {
                     apply(inner, value)?
@@ -136,7 +133,7 @@ impl Work {
                     children(inner).try_for_each(|one| apply(one, value))?
                 }
                 "properties" => {
-                    let mut fields = value.as_object().into_iter().flatten();
+                    let mut fields = value.entries();
                     fields.try_for_each(|(name, field)| apply(&inner[name], field))?
                 }
                 "patternProperties" => children(inner)

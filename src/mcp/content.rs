@@ -8,8 +8,9 @@ use serde_json::Value;
 
 use super::results::{PromptResult, ResourceResult, ToolResult};
 use crate::json::{self, RawJson};
+use crate::lenient::Lenient;
 use crate::message::{Image, Message, Part, Role};
-use crate::text::{Lenient, byte_size, digest, shorten};
+use crate::text::{byte_size, digest, shorten};
 
 /// APIs refuse a larger image, and would then refuse every later request of the conversation.
 pub const MAX_IMAGE: usize = 3_750_000;

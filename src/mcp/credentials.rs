@@ -11,7 +11,8 @@ use super::shared::Shared;
 use crate::config::launch::Remote;
 use crate::config::secrets::Secrets;
 use crate::files;
-use crate::text::{Lenient, digest};
+use crate::lenient::Lenient;
+use crate::text::digest;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Login {

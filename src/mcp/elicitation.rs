@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::wire::Wire;
 use crate::event::{FormAnswer, Question};
-use crate::text::Lenient;
+use crate::lenient::Lenient;
 
 /// Takes the parameters of `elicitation/create`, and returns its result.
 pub async fn elicit(wire: &Wire, request: &Value) -> Value {

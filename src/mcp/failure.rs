@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-use crate::text::{Lenient, shorten};
+use crate::lenient::Lenient;
+use crate::text::shorten;
 
 /// A request's failure, by what it says about whether the server acted.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]

@@ -12,6 +12,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::json::{Segment, segments};
+use crate::text::pattern;
 
 /// The parts of a frame that say what it is. The result is left unparsed.
 #[derive(Deserialize)]
@@ -38,10 +39,6 @@ impl Frame<'_> {
         self.jsonrpc.is_some()
             || (!self.id.is_null() && (self.result.is_some() || !self.error.is_null()))
     }
-}
-
-fn pattern(source: &str) -> Regex {
-    Regex::new(source).expect("the pattern is valid")
 }
 
 /// Makes `text` valid JSON where its only faults are those that JavaScript and Python commit.

@@ -5,7 +5,8 @@ use std::time::Duration;
 use rmcp::model::RequestMetaObject;
 use serde_json::{Value, json};
 
-use crate::text::{Lenient, shorten};
+use crate::lenient::Lenient;
+use crate::text::shorten;
 
 /// All are asked for, since `/logs` keeps them all.
 const LEVEL: &str = "debug";

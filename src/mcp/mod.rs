@@ -5,6 +5,7 @@
 //! Beneath a session, each frame passes the [`tap`], which keeps results as the server sent them, so that
 //! [`results`] can give typed views of them. What is wrong with a server is a [`diagnostic`] on its [`wire`].
 
+mod access;
 pub mod catalog;
 pub mod check;
 mod connect;

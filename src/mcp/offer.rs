@@ -10,7 +10,7 @@ use super::results::{ServerInfo, ToolResult};
 use super::skills::ServedSkill;
 use super::uri_template;
 use crate::json::parse_if_small;
-use crate::text::Lenient;
+use crate::lenient::Lenient;
 
 pub const MAX_SCHEMA_DEPTH: usize = 64;
 

@@ -5,7 +5,7 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use crate::json::RawJson;
-use crate::text::Lenient;
+use crate::lenient::Lenient;
 
 /// The result of `tools/call`.
 #[derive(Clone, Debug)]

@@ -4,12 +4,12 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, bail};
-use reqwest::StatusCode;
-use reqwest::header::AUTHORIZATION;
+use anyhow::{Context, Result, anyhow};
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
+use super::access::Access;
+use super::credentials::Vault;
 use super::diagnostic::Diagnostic;
 use super::failure::{Challenge, Failure, RpcError};
 use super::handler::Handler;
@@ -21,7 +21,7 @@ use super::shared::Shared;
 use super::skills::ServedSkill;
 use super::wire::Wire;
 use super::{connect, oauth, stdio};
-use crate::config::launch::{Launch, Program, Remote, StartFolder};
+use crate::config::launch::{Launch, Program, StartFolder};
 use crate::config::server::ServerSpec;
 use crate::json::RawJson;
 use crate::sync::Locked;
@@ -110,7 +110,7 @@ impl Server {
         match self.state() {
             State::Off | State::Ready => None,
             State::Starting => Some("it is still starting.".into()),
-            State::NeedsLogin(_) => Some(self.login_remedy()),
+            State::NeedsLogin(_) => Some(self.access().remedy()),
             State::Failed(reason) => Some(reason),
         }
     }
@@ -236,7 +236,7 @@ impl Server {
                 let State::NeedsLogin(challenge) = self.state() else {
                     break;
                 };
-                if !self.offer_login(&challenge).await {
+                if !self.access().offer_login(&challenge).await {
                     break;
                 }
                 self.connect().await;
@@ -391,7 +391,7 @@ impl Server {
                         Box::pin(self.read_lists_again()).await;
                         continue;
                     }
-                    Err(failure) if may_reconnect && has_lost_session(&session, &failure).await => {
+                    Err(failure) if may_reconnect && session.is_forgotten(&failure).await => {
                         may_reconnect = false;
                         self.disconnect(&session);
                         continue;
@@ -404,8 +404,8 @@ impl Server {
                 return Err(failure);
             };
             logins += 1;
-            if logins > MAX_LOGINS || !self.offer_login(&challenge).await {
-                return Err(Failure::NotSent(self.login_remedy()));
+            if logins > MAX_LOGINS || !self.access().offer_login(&challenge).await {
+                return Err(Failure::NotSent(self.access().remedy()));
             }
             self.status.send_modify(|status| status.session = None);
         }
@@ -501,120 +501,34 @@ impl Server {
             .unwrap_or_default()
     }
 
-    /// A server whose entry carries its own credentials is not offered OAuth.
-    fn oauth_remote(&self) -> Result<&Remote> {
-        match &self.spec.launch {
-            Ok(Launch::Remote(remote)) if !remote.headers.contains_key(AUTHORIZATION) => Ok(remote),
-            Ok(Launch::Remote(_)) => {
-                bail!(
-                    "{} has an Authorization header. Remove it to use OAuth.",
-                    self.name()
-                )
-            }
-            Ok(Launch::Stdio(_)) => {
-                bail!("{} runs on this computer, and needs no login.", self.name())
-            }
-            Err(fault) => bail!("{fault}"),
+    fn access(&self) -> Access<'_> {
+        Access {
+            spec: &self.spec,
+            wire: &self.wire,
+            shared: &self.shared,
         }
-    }
-
-    fn login_remedy(&self) -> String {
-        let name = &self.spec.login_name;
-        let is_plain = name
-            .chars()
-            .all(|c| c.is_alphanumeric() || "-_.:/".contains(c));
-        let argument = if is_plain {
-            name.clone()
-        } else {
-            format!("'{}'", name.replace('\'', r"'\''"))
-        };
-        let remedy = match self.oauth_remote() {
-            Ok(remote) if remote.oauth.grant.is_some() => {
-                "it refused the token for its client credentials. Check \"scopes\".".into()
-            }
-            Ok(_) => format!("it asks for a login. Run `hobnob login {argument}`."),
-            Err(_) => "it refused the Authorization header. Check the token.".into(),
-        };
-        let refusal = self.wire.refusal.locked().clone();
-        refusal.map_or(remedy.clone(), |refusal| {
-            format!("{remedy}\nIn full, {refusal}")
-        })
-    }
-
-    async fn offer_login(&self, challenge: &Challenge) -> bool {
-        let Ok(remote) = self.oauth_remote() else {
-            return false;
-        };
-        // A machine gets a new token with its next connection.
-        if remote.oauth.grant.is_some() {
-            return true;
-        }
-        let wish = if challenge.0.contains("insufficient_scope") {
-            "more permissions"
-        } else {
-            "a login"
-        };
-        let reporter = &self.shared.reporter;
-        if !reporter
-            .confirm(format!(
-                "Server {} asks for {wish}. Log in now?",
-                self.name()
-            ))
-            .await
-        {
-            return false;
-        }
-        let outcome = Box::pin(oauth::login(remote, Some(challenge), &self.shared)).await;
-        outcome
-            .inspect_err(|error| {
-                reporter.warn(format!("The login to {} failed: {error:#}", self.name()))
-            })
-            .is_ok()
     }
 
     pub async fn login(&self) -> Result<()> {
-        let remote = self.oauth_remote()?;
+        let remote = self.access().oauth_remote()?;
         self.connect().await;
         // A machine logs in with each connection, so connecting has shown whether it can.
         if remote.oauth.grant.is_some() {
             return self
                 .problem()
-                .map_or(Ok(()), |problem| Err(anyhow::anyhow!(problem)));
+                .map_or(Ok(()), |problem| Err(anyhow!(problem)));
         }
-        let challenge = if let State::NeedsLogin(challenge) = self.state() {
-            Some(challenge)
-        } else {
-            None
+        let challenge = match self.state() {
+            State::NeedsLogin(challenge) => Some(challenge),
+            _ => None,
         };
         oauth::login(remote, challenge.as_ref(), &self.shared).await
     }
 
     /// Returns whether there was a login to forget.
     pub async fn logout(&self) -> Result<bool> {
-        super::credentials::Vault::new(self.oauth_remote()?, &self.shared)
+        Vault::new(self.access().oauth_remote()?, &self.shared)
             .forget()
             .await
     }
-}
-
-/// Whether a remote server has restarted and no longer knows our session.
-///
-/// The specification has it answer 404, but servers also answer 400 or a JSON-RPC error of their own. A ping
-/// that fails in the very same way shows that the session is at fault, and not the request.
-async fn has_lost_session(session: &Session, failure: &Failure) -> bool {
-    const PING_TIMEOUT: Duration = Duration::from_secs(5);
-    let may_blame_session = match failure {
-        Failure::NotSent(_) => return true,
-        Failure::Refused(error) => error.code != Some(RpcError::METHOD_NOT_FOUND),
-        Failure::Status(answer) => matches!(
-            answer.status,
-            StatusCode::BAD_REQUEST | StatusCode::NOT_FOUND
-        ),
-        Failure::Lost(_) | Failure::Unfinished(_) | Failure::Unauthorized(_) => false,
-    };
-    if !may_blame_session || !session.info.is_legacy() {
-        return false;
-    }
-    let pong = tokio::time::timeout(PING_TIMEOUT, session.send("ping", &json!({}), None)).await;
-    matches!(pong, Ok(Err(again)) if again == *failure)
 }

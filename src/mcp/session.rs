@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use reqwest::StatusCode;
 use rmcp::model::{ClientRequest, RequestId, ServerResult, SubscriptionFilter};
 use rmcp::service::{PeerRequestOptions, RequestHandle, RunningService};
 use rmcp::{Peer, RoleClient, ServiceError};
@@ -19,9 +20,9 @@ use super::results::{Capability, Fields, ServerInfo};
 use super::tap::Tap;
 use super::wire::{Watched, Wire};
 use crate::json::RawJson;
+use crate::lenient::Lenient;
 use crate::platform::Child;
 use crate::sync::Locked;
-use crate::text::Lenient;
 
 const MAX_INPUT_ROUNDS: u32 = 10;
 
@@ -267,6 +268,28 @@ impl Session {
             (None, Ok(_)) => Err(Failure::Lost("its reply was lost".into())),
             (None, Err(error)) => Err(self.failure(error).await),
         }
+    }
+
+    /// Whether `failure` shows that a remote server has restarted, and no longer knows this session.
+    ///
+    /// The specification has it answer 404, but servers also answer 400 or a JSON-RPC error of their own. A ping
+    /// that fails in the very same way shows that the session is at fault, and not the request.
+    pub async fn is_forgotten(&self, failure: &Failure) -> bool {
+        const PING_TIMEOUT: Duration = Duration::from_secs(5);
+        let may_blame_session = match failure {
+            Failure::NotSent(_) => return true,
+            Failure::Refused(error) => error.code != Some(RpcError::METHOD_NOT_FOUND),
+            Failure::Status(answer) => matches!(
+                answer.status,
+                StatusCode::BAD_REQUEST | StatusCode::NOT_FOUND
+            ),
+            Failure::Lost(_) | Failure::Unfinished(_) | Failure::Unauthorized(_) => false,
+        };
+        if !may_blame_session || !self.info.is_legacy() {
+            return false;
+        }
+        let pong = tokio::time::timeout(PING_TIMEOUT, self.send("ping", &json!({}), None)).await;
+        matches!(pong, Ok(Err(again)) if again == *failure)
     }
 
     /// Why a request ended with no reply.

@@ -17,6 +17,7 @@ use super::failure::{Failure, HttpStatus, RpcError};
 use super::frame::{self, Frame};
 use super::wire::{Direction, Wire};
 use crate::json::RawJson;
+use crate::lenient::Lenient;
 use crate::sync::Locked;
 
 /// Clones belong to the same connection.
@@ -122,9 +123,9 @@ impl Tap {
         let mut requests = self.requests();
         let named = frame::possible_ids(text)
             .into_iter()
-            .find(|id| requests.contains_key(&id_text(id)));
+            .find(|id| requests.contains_key(&id.to_plain()));
         let key = named
-            .map(|id| id_text(&id))
+            .map(|id| id.to_plain())
             .or(asked.map(RequestId::to_string))?;
         let request = requests
             .get_mut(&key)
@@ -160,17 +161,13 @@ impl Tap {
     }
 }
 
-fn id_text(id: &Value) -> String {
-    id.as_str().map_or_else(|| id.to_string(), String::from)
-}
-
 /// A server that could not read a request answers with no id. That can still be matched if only one is open.
 fn find<'a>(
     requests: &'a mut HashMap<String, Request>,
     id: &Value,
     asked: Option<&RequestId>,
 ) -> Option<&'a mut Request> {
-    let key = id_text(id);
+    let key = id.to_plain();
     if requests.contains_key(&key) {
         return requests.get_mut(&key);
     }

@@ -16,7 +16,8 @@ use super::results::ToolResult;
 use super::server::Server;
 use crate::event::Event;
 use crate::json::RawJson;
-use crate::text::{Lenient, shorten};
+use crate::lenient::Lenient;
+use crate::text::shorten;
 
 const USUAL_INTERVAL: Duration = Duration::from_millis(500);
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(50);
@@ -106,7 +107,7 @@ impl Task {
     }
 
     async fn answer_questions(&mut self, requests: &Value) -> Result<(), Failure> {
-        let mut new: Vec<_> = requests.as_object().into_iter().flatten().collect();
+        let mut new: Vec<_> = requests.entries().collect();
         new.retain(|(key, _)| self.answered.insert(key.to_string()));
         if new.is_empty() {
             return Ok(());

@@ -3,8 +3,9 @@
 use std::fmt::Write;
 
 use super::offer::ToolDefinition;
+use crate::lenient::Lenient;
 use crate::search::{Index, Weighting};
-use crate::text::{Lenient, first_sentence, prefix};
+use crate::text::{first_sentence, prefix};
 
 /// A long description is mostly a thorough one, so its length counts little against it.
 const WEIGHTING: Weighting = Weighting {
@@ -31,12 +32,7 @@ fn searchable_text(server: &str, tool: &ToolDefinition) -> String {
         first_sentence(description)
     );
     let mut text = purpose.repeat(2);
-    for (name, parameter) in tool.schema()["properties"]
-        .as_object()
-        .into_iter()
-        .flatten()
-        .take(100)
-    {
+    for (name, parameter) in tool.schema()["properties"].entries().take(100) {
         let _ = write!(
             text,
             " {name} {}",

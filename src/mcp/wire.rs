@@ -14,9 +14,10 @@ use super::forms::Forms;
 use super::logging::LogMessage;
 use crate::config::options::Detail;
 use crate::event::{Event, Reporter};
+use crate::lenient::Lenient;
 use crate::sync::Locked;
 use crate::tail::Tail;
-use crate::text::{Lenient, shorten};
+use crate::text::shorten;
 
 /// A server that has more faults than this has shown enough.
 const MAX_DIAGNOSTICS: usize = 1_000;

@@ -17,9 +17,9 @@ use crate::config::Config;
 use crate::config::endpoint::Endpoint;
 use crate::config::options::Tuning;
 use crate::config::providers::ANTHROPIC;
+use crate::lenient::Lenient;
 use crate::llm::{Model, Request};
 use crate::message::{Message, Role};
-use crate::text::Lenient;
 
 #[derive(Clone)]
 pub struct Github {

@@ -60,7 +60,7 @@ pub enum Permission {
 
 /// How far a yes reaches within one reply.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Grant {
+pub enum Reach {
     ThisCall,
     WaitingCallsToo,
 }
@@ -181,9 +181,9 @@ impl Gate<'_> {
         effect: &Effect,
         waiting: Vec<ToolCall>,
         conversation: &mut Conversation,
-    ) -> Result<Grant, CallError> {
+    ) -> Result<Reach, CallError> {
         let Some(server) = effect.server() else {
-            return Ok(Grant::ThisCall);
+            return Ok(Reach::ThisCall);
         };
         let was_approved = server
             .spec
@@ -223,7 +223,7 @@ impl Gate<'_> {
             (Approval::No { reason }, _) => {
                 return Err(reason.map_or(CallError::Declined, CallError::DeclinedBecause));
             }
-            (Approval::Batch, _) => return Ok(Grant::WaitingCallsToo),
+            (Approval::Batch, _) => return Ok(Reach::WaitingCallsToo),
             (Approval::Conversation, Some(tool)) => {
                 conversation.approve(Remembered::fingerprint(tool))
             }
@@ -235,7 +235,7 @@ impl Gate<'_> {
             }
             (Approval::Once | Approval::Conversation | Approval::Always, _) => {}
         }
-        Ok(Grant::ThisCall)
+        Ok(Reach::ThisCall)
     }
 }
 

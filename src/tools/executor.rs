@@ -8,7 +8,7 @@ use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use serde_json::{Map, Value};
 
-use super::approval::{Caller, Gate, Grant, Permission};
+use super::approval::{Caller, Gate, Permission, Reach};
 use super::listener::{Listener, OnlyOutcome};
 use super::mend::mend_arguments;
 use super::outcome::{CallError, Outcome, Output};
@@ -280,7 +280,7 @@ impl Executor<'_> {
             .gate
             .ask(&call, &target.effect, listed, conversation)
             .await?
-            == Grant::WaitingCallsToo
+            == Reach::WaitingCallsToo
         {
             for pending in waiting {
                 pending.is_approved = true;
@@ -290,7 +290,7 @@ impl Executor<'_> {
     }
 
     fn announce(&self, call: &ToolCall, permission: Permission, history: &History) {
-        let tool = self.tools.catalog.tool(&call.name).ok();
+        let tool = self.tools.catalog.offered_as(&call.name);
         self.gate.reporter.emit(Event::ToolCall {
             id: call.id.clone(),
             name: call.name.clone(),

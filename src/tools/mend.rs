@@ -5,8 +5,8 @@
 
 use serde_json::{Map, Value};
 
+use crate::lenient::{Lenient, LenientSchema};
 use crate::llm::parse_loosely;
-use crate::text::Lenient;
 
 /// What models write for an optional argument that they mean to leave out.
 const NOTHING: [&str; 4] = ["", "null", "None", "undefined"];
@@ -49,11 +49,8 @@ fn mend_object(object: &mut Map<String, Value>, schema: &Value) {
         mend(value, property);
         let means_nothing =
             value.is_null() || value.as_str().is_some_and(|text| NOTHING.contains(&text));
-        let is_required = schema["required"]
-            .items()
-            .iter()
-            .any(|required| required == name);
-        let may_be_absent = !is_required || property.get("default").is_some();
+
+        let may_be_absent = !schema.requires(name) || property.get("default").is_some();
         !(means_nothing && may_be_absent && !allows(property, value))
     });
     fill_defaults(object, schema);
@@ -98,11 +95,7 @@ fn other_reading(value: &Value) -> Option<Value> {
 
 /// The alternatives of a schema, which is its own only one if it has none.
 fn branches(schema: &Value) -> Vec<&Value> {
-    let listed = schema["anyOf"]
-        .items()
-        .iter()
-        .chain(schema["oneOf"].items());
-    let nested: Vec<&Value> = listed.flat_map(branches).collect();
+    let nested: Vec<&Value> = schema.alternatives().flat_map(branches).collect();
     if nested.is_empty() || schema.get("type").is_some() {
         vec![schema]
     } else {

@@ -8,13 +8,12 @@ use super::server_tool::ServerTool;
 use super::tool::Tool;
 use crate::config::Config;
 use crate::config::pattern::ToolNames;
-use crate::config::skills::LocalSkills;
 use crate::mcp::catalog::Catalog;
 
 /// The servers' tools and the host's own.
 pub struct Toolset {
     pub catalog: Arc<Catalog>,
-    pub local_skills: Arc<LocalSkills>,
+
     builtins: Vec<Rc<dyn Builtin>>,
 }
 
@@ -26,10 +25,19 @@ impl Toolset {
             config,
             window,
         });
+        Self { catalog, builtins }
+    }
+
+    /// For callers other than the model, who reach only servers. It reads no skill.
+    pub fn of_servers(catalog: Arc<Catalog>, config: &Config) -> Self {
+        let surroundings = Surroundings {
+            catalog: catalog.clone(),
+            config,
+            window: None,
+        };
         Self {
             catalog,
-            local_skills: config.local_skills(),
-            builtins,
+            builtins: vec![Rc::new(builtin::ReadResource::new(&surroundings))],
         }
     }
 

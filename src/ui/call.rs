@@ -37,7 +37,7 @@ pub struct TypedCall {
 
 /// Where the output goes.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Destination {
+pub enum PrintTo {
     /// It is text among other text.
     Chat,
     /// It is all that the command prints, and stays exact in a pipe.
@@ -50,7 +50,7 @@ pub async fn tool(
     servers: &mut Servers,
     typed: TypedCall,
     conversation: &mut Conversation,
-    destination: Destination,
+    destination: PrintTo,
 ) -> Result<()> {
     let has_it = |catalog: &Catalog| {
         typed
@@ -123,7 +123,7 @@ pub async fn resource(
     servers: &mut Servers,
     uri: &str,
     conversation: &mut Conversation,
-    destination: Destination,
+    destination: PrintTo,
 ) -> Result<()> {
     console
         .wait_for(servers.wait_for(|catalog| catalog.resource_server(uri).is_some()))
@@ -134,7 +134,7 @@ pub async fn resource(
         Err(error) => bail!("cannot read {uri}: {error}{}", watch.stderr().await),
     };
     let screen = &mut console.screen;
-    let wants_bytes = destination == Destination::Stdout
+    let wants_bytes = destination == PrintTo::Stdout
         && servers.config().options.output.form == Form::Text
         && !screen.is_terminal(Stream::Out);
     if wants_bytes
@@ -157,7 +157,7 @@ pub async fn resource(
     Ok(())
 }
 
-fn print(screen: &mut Screen, servers: &Servers, output: &Output, destination: Destination) {
+fn print(screen: &mut Screen, servers: &Servers, output: &Output, destination: PrintTo) {
     if let Some(raw) = output
         .raw()
         .filter(|_| servers.config().options.output.form == Form::Json)
@@ -166,8 +166,8 @@ fn print(screen: &mut Screen, servers: &Servers, output: &Output, destination: D
     }
     let text = text_of(&output.parts(&servers.file_store()));
     match destination {
-        Destination::Chat => screen.print(&text),
-        Destination::Stdout => screen.data(&text),
+        PrintTo::Chat => screen.print(&text),
+        PrintTo::Stdout => screen.data(&text),
     }
 }
 

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::commands::{self, Chat, Input};
+use super::commands::{self, Chat, LineSource};
 use super::completion::Completions;
 use super::console::Console;
 use super::editor::Typed;
@@ -17,7 +17,7 @@ use crate::host::{Host, NoModel, UserRequest};
 
 /// Whether every line of a chat succeeded. At a terminal, the user has seen and dealt with each failure.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Verdict {
+pub enum ChatEnd {
     Sound,
     SomeLineFailed,
 }
@@ -93,21 +93,21 @@ pub async fn ask(console: &mut Console, host: &mut Host, text: &str) -> Result<A
 }
 
 /// Chats until the user leaves, or until the piped lines end.
-pub async fn run(console: &mut Console, host: &mut Host) -> Result<Verdict> {
+pub async fn run(console: &mut Console, host: &mut Host) -> Result<ChatEnd> {
     console.drive(host.start()).await?;
     if std::io::stdin().is_terminal() {
         at_terminal(&mut Chat {
             console,
             host,
-            input: Input::Terminal,
+            input: LineSource::Terminal,
         })
         .await
-        .map(|()| Verdict::Sound)
+        .map(|()| ChatEnd::Sound)
     } else {
         from_pipe(&mut Chat {
             console,
             host,
-            input: Input::Pipe,
+            input: LineSource::Pipe,
         })
         .await
     }
@@ -209,16 +209,16 @@ async fn handle_at_terminal(chat: &mut Chat<'_>, line: Line<'_>) -> String {
     }
 }
 
-async fn from_pipe(chat: &mut Chat<'_>) -> Result<Verdict> {
+async fn from_pipe(chat: &mut Chat<'_>) -> Result<ChatEnd> {
     let mut lines = piped::lines();
-    let mut verdict = Verdict::Sound;
+    let mut end = ChatEnd::Sound;
     let mut was_cancelled = false;
     loop {
         let text = chat.console.idle(lines.recv()).await?.transpose()?;
         let text = text.map(|text| text.reporting(|damage| chat.console.reporter.warn(damage)));
         let line = match text.as_deref().map_or(Line::Goodbye, Line::read) {
             Line::Goodbye if was_cancelled => return Err(Cancelled.into()),
-            Line::Goodbye => return Ok(verdict),
+            Line::Goodbye => return Ok(end),
             Line::Empty => continue,
             line => line,
         };
@@ -230,7 +230,7 @@ async fn from_pipe(chat: &mut Chat<'_>) -> Result<Verdict> {
             Err(error) => {
                 chat.console.report(&error);
                 if !was_cancelled {
-                    verdict = Verdict::SomeLineFailed;
+                    end = ChatEnd::SomeLineFailed;
                 }
             }
             Ok(()) => {}

@@ -13,6 +13,7 @@ use crate::config::folders::Folders;
 use crate::config::providers::PROVIDERS;
 use crate::conversation::store;
 use crate::host::{Host, Shortcut};
+use crate::lenient::Lenient;
 use crate::llm::Client;
 use crate::mcp::Hub;
 use crate::mcp::catalog::Catalog;
@@ -32,20 +33,20 @@ pub struct Completions {
     runtime: Handle,
 }
 
-/// Tab may wait for a server, and the hint that follows each key may not.
+/// Tab may wait for a server or a large folder, and the hint that follows each key may not.
 #[derive(Clone, Copy, PartialEq)]
 enum Effort {
-    KnownOnly,
-    AskServers,
+    Instant,
+    Full,
 }
 
 impl Suggest for Completions {
     fn complete(&self, typed: &str) -> (usize, Vec<String>) {
-        self.candidates(typed, Effort::AskServers)
+        self.candidates(typed, Effort::Full)
     }
 
     fn hint(&self, typed: &str) -> Option<Hint> {
-        let (start, candidates) = self.candidates(typed, Effort::KnownOnly);
+        let (start, candidates) = self.candidates(typed, Effort::Instant);
         if let [only] = &candidates[..]
             && let Some(rest) = only
                 .strip_prefix(&typed[start..])
@@ -155,6 +156,7 @@ impl Completions {
                 .collect(),
             Some(Argument::Resource) => self.uris(word, catalog, effort),
             Some(Argument::Model) => self.models(effort),
+            Some(Argument::Conversation) if effort == Effort::Instant => Vec::new(),
             Some(Argument::Conversation) => store::list(&self.folders.conversations())
                 .into_iter()
                 .take(RECENT)
@@ -175,10 +177,7 @@ impl Completions {
         let Some((server, prompt)) = catalog.prompt(command, &commands::names()) else {
             return Vec::new();
         };
-        let Some((name, typed)) = word
-            .split_once('=')
-            .filter(|_| effort == Effort::AskServers)
-        else {
+        let Some((name, typed)) = word.split_once('=').filter(|_| effort == Effort::Full) else {
             let names = prompt
                 .arguments
                 .iter()
@@ -202,7 +201,7 @@ impl Completions {
         let listed = self
             .client
             .as_ref()
-            .filter(|_| effort == Effort::AskServers)
+            .filter(|_| effort == Effort::Full)
             .and_then(|client| {
                 self.runtime
                     .block_on(async {
@@ -260,7 +259,7 @@ impl Completions {
         let mut uris = Vec::new();
         for (server, resource) in catalog.resources() {
             match open_variable(&resource.uri, typed).filter(|_| resource.is_template) {
-                Some(open) if effort == Effort::AskServers => {
+                Some(open) if effort == Effort::Full => {
                     let value =
                         percent_encoding::percent_decode_str(open.value).decode_utf8_lossy();
                     let reference = json!({"type": "ref/resource", "uri": resource.uri});
@@ -296,7 +295,7 @@ fn parameters(tool: &str, given: &[String], word: &str, catalog: &Catalog) -> Ve
         if word.starts_with(&name) {
             let choices = form::choices(field.schema).into_iter();
             candidates
-                .extend(choices.map(|(value, _)| format!("{name}{} ", quote(&form::plain(value)))));
+                .extend(choices.map(|(value, _)| format!("{name}{} ", quote(&value.to_plain()))));
         } else if is_unused(&name, given) {
             candidates.push(name);
         }

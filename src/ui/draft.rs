@@ -7,10 +7,10 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use crate::text::pattern;
+
 /// One key: an escape sequence, a line ending, or a character.
-static KEY: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?s)\x1b(?:\[[0-?]*[@-~]|O.|.)?|\r\n|.").expect("the pattern is valid")
-});
+static KEY: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?s)\x1b(?:\[[0-?]*[@-~]|O.|.)?|\r\n|."));
 
 /// The text so far, in two parts with the cursor between them.
 #[derive(Default)]

@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
+use crate::lenient::{Lenient, LenientSchema};
 use crate::mcp::check::check_value;
-use crate::text::Lenient;
 
 /// One property of an object's schema.
 pub struct Field<'a> {
@@ -14,16 +14,11 @@ pub struct Field<'a> {
 
 pub fn fields(schema: &Value) -> impl Iterator<Item = Field<'_>> {
     schema["properties"]
-        .as_object()
-        .into_iter()
-        .flatten()
+        .entries()
         .map(|(name, property)| Field {
             name,
             schema: property,
-            is_required: schema["required"]
-                .items()
-                .iter()
-                .any(|required| required == name),
+            is_required: schema.requires(name),
         })
 }
 
@@ -37,7 +32,9 @@ impl Field<'_> {
     /// Its description and its choices, as far as it has them.
     pub fn help(&self) -> Vec<String> {
         let label = |(value, title): (&Value, Option<&str>)| {
-            title.map_or(plain(value), |title| format!("{} ({title})", plain(value)))
+            title.map_or(value.to_plain(), |title| {
+                format!("{} ({title})", value.to_plain())
+            })
         };
         let choices: Vec<String> = choices(self.schema).into_iter().map(label).collect();
         let description = self.schema["description"]
@@ -51,7 +48,7 @@ impl Field<'_> {
 
     pub fn prompt(&self) -> String {
         let need = match self.default() {
-            Some(default) => format!("default {}", plain(default)),
+            Some(default) => format!("default {}", default.to_plain()),
             None if self.is_required => "required".into(),
             None => "optional".into(),
         };
@@ -74,23 +71,13 @@ impl Field<'_> {
     }
 }
 
-/// A value as the user would type it.
-pub fn plain(value: &Value) -> String {
-    value
-        .as_str()
-        .map_or_else(|| value.to_string(), String::from)
-}
-
-fn alternatives(schema: &Value) -> impl Iterator<Item = &Value> {
-    [schema]
-        .into_iter()
-        .chain(schema["anyOf"].items())
-        .chain(schema["oneOf"].items())
+fn with_alternatives(schema: &Value) -> impl Iterator<Item = &Value> {
+    [schema].into_iter().chain(schema.alternatives())
 }
 
 /// The values to choose from, each with its title, in any of the ways that enums are written.
 pub fn choices(schema: &Value) -> Vec<(&Value, Option<&str>)> {
-    let listed = alternatives(schema.get("items").unwrap_or(schema)).flat_map(|option| {
+    let listed = with_alternatives(schema.get("items").unwrap_or(schema)).flat_map(|option| {
         let named = option["enum"]
             .items()
             .iter()
@@ -106,9 +93,8 @@ pub fn choices(schema: &Value) -> Vec<(&Value, Option<&str>)> {
 }
 
 fn types(schema: &Value) -> Vec<&str> {
-    alternatives(schema)
-        .flat_map(|option| option["type"].items().iter().chain([&option["type"]]))
-        .filter_map(Value::as_str)
+    with_alternatives(schema)
+        .flat_map(Value::type_names)
         .collect()
 }
 
@@ -127,7 +113,7 @@ pub fn coerce(text: &str, schema: &Value) -> Result<Value, String> {
     let types = types(schema);
     let allows = |kind: &str| types.is_empty() || types.contains(&kind);
     let is_choice =
-        |(value, title): &(&Value, Option<&str>)| plain(value) == text || *title == Some(text);
+        |(value, title): &(&Value, Option<&str>)| value.to_plain() == text || *title == Some(text);
     if let Some((value, _)) = choices(schema)
         .into_iter()
         .find(is_choice)

@@ -8,9 +8,9 @@ use super::screen::{BOLD, DIM, PLAIN, Screen, Stream};
 use crate::config::options::Form;
 use crate::foreign::one_line;
 use crate::host::Servers;
+use crate::lenient::{Lenient, LenientSchema};
 use crate::llm::schema::{self, Dialect};
 use crate::message::Role;
-use crate::text::Lenient;
 
 /// Prints one tool, with the type of each parameter.
 pub async fn tool(console: &mut Console, servers: &mut Servers, name: &str) -> Result<()> {
@@ -45,13 +45,9 @@ pub async fn tool(console: &mut Console, servers: &mut Servers, name: &str) -> R
 }
 
 fn print_properties(schema: &Value, depth: usize, screen: &mut Screen) {
-    for (name, property) in schema["properties"].as_object().into_iter().flatten() {
+    for (name, property) in schema["properties"].entries() {
         let mut line = format!("{name}: {}", type_of(property));
-        if schema["required"]
-            .items()
-            .iter()
-            .any(|required| required == name)
-        {
+        if schema.requires(name) {
             line += ", required";
         }
         if let Some(default) = property.get("default") {
@@ -67,11 +63,7 @@ fn print_properties(schema: &Value, depth: usize, screen: &mut Screen) {
 
 fn type_of(schema: &Value) -> String {
     let choices = schema["enum"].items().iter().map(Value::to_string);
-    let branches = schema["anyOf"]
-        .items()
-        .iter()
-        .chain(schema["oneOf"].items())
-        .map(type_of);
+    let branches = schema.alternatives().map(type_of);
     let listed = schema["type"]
         .items()
         .iter()

@@ -1,5 +1,7 @@
 //! The lists of servers, tools, resources, prompts and conversations, each for people and as JSON.
 
+use std::collections::HashSet;
+
 use serde_json::{Value, json};
 
 use super::form;
@@ -75,6 +77,7 @@ pub fn print(screen: &mut Screen, rows: Vec<Row>, what: &str, form: Form) {
         return screen.hint(&format!("There are no {what}."));
     }
     let layout = screen.layout(Stream::Out);
+    let mut lines = Vec::new();
     for Row {
         name,
         facts,
@@ -92,19 +95,17 @@ pub fn print(screen: &mut Screen, rows: Vec<Row>, what: &str, form: Form) {
         let heading = layout
             .wrap(&format!("{} {}", words(BOLD, &name), words(DIM, &facts)), 4)
             .join("\n    ");
-        screen.queue(Stream::Out, [heading]);
+        lines.push(heading);
         if !description.trim().is_empty() {
-            screen.queue(
+            lines.extend(screen.format(
                 Stream::Out,
-                screen.format(
-                    Stream::Out,
-                    PLAIN,
-                    "  ",
-                    &shorten(&one_line(&description), 400),
-                ),
-            );
+                PLAIN,
+                "  ",
+                &shorten(&one_line(&description), 400),
+            ));
         }
     }
+    screen.queue(Stream::Out, lines);
     screen.paint(Vec::new());
 }
 
@@ -265,14 +266,17 @@ fn own_prompt_rows(catalog: &Catalog, servers: &Servers, taken: &[&str]) -> Vec<
 /// A skill whose name another command has is shown without a slash.
 fn skill_rows(catalog: &Catalog, servers: &Servers, taken: &[&str]) -> Vec<Row> {
     let config = servers.config();
-    let mut commands = Shortcut::all(&config, catalog, taken);
-    commands.retain(|shortcut| matches!(shortcut, Shortcut::Skill(_)));
+    let shortcuts = Shortcut::all(&config, catalog, taken);
+    let skills = shortcuts
+        .iter()
+        .filter(|shortcut| matches!(shortcut, Shortcut::Skill(_)));
+    let commands: HashSet<&str> = skills.map(Shortcut::name).collect();
     let row = |skill: Skill| {
         let (key, place) = match &skill.home {
             Home::Folder(local) => ("folder", local.folder.display().to_string()),
             Home::Server(server, _) => ("server", server.name().into()),
         };
-        let is_command = commands.iter().any(|command| command.name() == skill.name);
+        let is_command = commands.contains(skill.name.as_str());
         let remark = if !is_command {
             ", no command: the name is taken"
         } else if skill.is_for_model() {
@@ -294,6 +298,7 @@ fn skill_rows(catalog: &Catalog, servers: &Servers, taken: &[&str]) -> Vec<Row> 
 pub fn conversation(saved: &Saved, passages: &[String]) -> Row {
     let beginning = saved.beginning();
     let title = saved.title().unwrap_or(beginning.question);
+    let time = saved.time();
     let mut description = shorten(&title, 160).into_owned();
     for passage in passages
         .iter()
@@ -303,10 +308,10 @@ pub fn conversation(saved: &Saved, passages: &[String]) -> Row {
     }
     Row {
         name: saved.id.clone(),
-        facts: format!("{} {}", saved.time().strftime("%F %H:%M"), beginning.folder),
+        facts: format!("{} {}", time.strftime("%F %H:%M"), beginning.folder),
         description,
         json: json!({
-            "id": saved.id, "name": title, "folder": beginning.folder, "modified": saved.time().timestamp(),
+            "id": saved.id, "name": title, "folder": beginning.folder, "modified": time.timestamp(),
             "file": saved.path.to_string_lossy(), "matches": passages,
         }),
     }

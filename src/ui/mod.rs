@@ -29,6 +29,7 @@ pub mod lists;
 mod markdown;
 mod picker;
 mod piped;
+pub mod progress;
 mod prompts;
 pub mod screen;
 mod typing;

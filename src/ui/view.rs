@@ -400,7 +400,7 @@ impl View {
 }
 
 /// A bar where the total is known, and otherwise the bare number.
-fn amount(done: f64, total: Option<f64>) -> String {
+pub fn amount(done: f64, total: Option<f64>) -> String {
     let Some(total) = total.filter(|total| *total > 0.0) else {
         return if done > 0.0 {
             done.to_string()

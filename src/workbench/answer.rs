@@ -8,6 +8,7 @@ use serde_json::{Map, Value, json};
 use crate::conversation::Conversation;
 use crate::host::Servers;
 use crate::json::{self, RawJson};
+use crate::lenient::Lenient;
 use crate::mcp::Failure;
 use crate::mcp::content::FileStore;
 use crate::mcp::results::{PromptResult, ResourceResult, ToolResult};
@@ -29,7 +30,7 @@ pub enum Answer {
 
 impl Answer {
     /// The error says why the server gave no answer at all.
-    pub fn of_call(outcome: Outcome) -> Result<Self, String> {
+    fn of_call(outcome: Outcome) -> Result<Self, String> {
         match outcome {
             Ok(crate::tools::Output::Resource(result)) => Ok(Self::Resource(result)),
             Ok(output) => Ok(Self::Tool(ToolResult(
@@ -185,13 +186,13 @@ pub fn difference(old: &str, new: &str, names: [&str; 2]) -> Option<String> {
 }
 
 /// Makes the calls of one file, with the answers to any forms given beforehand.
-pub struct Asker<'a> {
+pub struct Prober<'a> {
     pub servers: &'a Servers,
     pub caller: Caller,
     pub conversation: Conversation,
 }
 
-impl Asker<'_> {
+impl Prober<'_> {
     /// `forms` are results of `elicitation/create`, in the order in which the server will ask.
     pub async fn call(
         &mut self,
@@ -200,7 +201,7 @@ impl Asker<'_> {
         forms: Vec<Value>,
     ) -> Result<Answer, String> {
         let catalog = self.servers.hub().refresh().await;
-        let tool = catalog.tool(name).ok();
+        let tool = catalog.offered_as(name);
         if let Some(tool) = tool {
             tool.server.wire.forms.prepare(forms);
         }
@@ -219,14 +220,9 @@ impl Asker<'_> {
 
 /// A prompt takes only strings.
 pub fn prompt_arguments(arguments: &Map<String, Value>) -> Vec<(String, String)> {
-    let text = |value: &Value| {
-        value
-            .as_str()
-            .map_or_else(|| value.to_string(), String::from)
-    };
     arguments
         .iter()
-        .map(|(name, value)| (name.clone(), text(value)))
+        .map(|(name, value)| (name.clone(), value.to_plain()))
         .collect()
 }
 

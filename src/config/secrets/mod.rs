@@ -149,7 +149,7 @@ impl Secrets {
                 let secret = Secret::distinct_from(&known, reference, &value);
                 known.push(secret);
             }
-            let escaped = json_escaped(&value);
+            let escaped = json::escaped(&value);
             if escaped == value {
                 break;
             }
@@ -252,7 +252,7 @@ impl Unfilled {
     pub fn find_in(&self, value: &Value) -> Option<&str> {
         let json = (!self.0.is_empty()).then(|| value.to_string())?;
         self.iter()
-            .find(|placeholder| json.contains(&json_escaped(placeholder)))
+            .find(|placeholder| json.contains(&json::escaped(placeholder)))
     }
 }
 
@@ -273,11 +273,6 @@ fn replace_all(text: &str, pairs: &[(&str, &str)]) -> Option<String> {
         }
     }
     (!found.is_empty()).then(|| replaced + &text[copied..])
-}
-
-fn json_escaped(text: &str) -> String {
-    let quoted = Value::from(text).to_string();
-    quoted[1..quoted.len() - 1].to_owned()
 }
 
 #[cfg(test)]

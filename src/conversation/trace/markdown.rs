@@ -3,6 +3,7 @@
 use super::Trace;
 use super::diagram::Diagram;
 use crate::foreign;
+use crate::text::fence_around;
 
 /// Writes in parts, because all requests spelled out are far larger than the log.
 pub fn write(trace: &Trace, mut out: impl FnMut(&str)) {
@@ -27,8 +28,7 @@ pub fn write(trace: &Trace, mut out: impl FnMut(&str)) {
 }
 
 fn fenced(title: &str, language: &str, text: &str) -> String {
-    let longest_run = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
-    let fence = "`".repeat((longest_run + 1).max(3));
+    let fence = fence_around(text);
     format!("\n**{title}**\n\n{fence}{language}\n{text}\n{fence}\n")
 }
 

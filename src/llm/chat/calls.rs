@@ -7,8 +7,8 @@
 
 use serde_json::Value;
 
+use crate::lenient::Lenient;
 use crate::llm::wire::{RawCall, arguments_text};
-use crate::text::Lenient;
 
 /// The calls of one reply, as far as they have arrived.
 #[derive(Default)]

@@ -3,12 +3,12 @@
 use serde_json::{Value, json};
 
 use super::calls::{Draft, Drafts};
+use crate::lenient::Lenient;
 use crate::llm::refusal::{Error, Kind};
 use crate::llm::wire::{
     Decoder, Output, Progress, RawReply, Stop, append_text, tokens, unless_empty, without_nulls,
 };
 use crate::message::Usage;
-use crate::text::Lenient;
 
 const MAX_CALLS: usize = 1024;
 
@@ -234,12 +234,7 @@ impl ChatDecoder {
             output.keep(detail);
             return self.reasoning_details.push(detail.clone());
         };
-        for (key, value) in detail
-            .as_object()
-            .into_iter()
-            .flatten()
-            .filter(|(_, value)| !value.is_null())
-        {
+        for (key, value) in detail.entries().filter(|(_, value)| !value.is_null()) {
             if key == "text" || key == "summary" {
                 append_text(&mut last[key], value.text());
             } else {

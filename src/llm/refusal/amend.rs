@@ -261,6 +261,11 @@ fn system_prompt(refusal: &RefusedRequest, profile: &mut Profile) -> Option<Stri
     if !names_it || !refusal.says(UNSUPPORTED) || refusal.request.system.is_empty() {
         return None;
     }
+
+    move_system_prompt(profile)
+}
+
+fn move_system_prompt(profile: &mut Profile) -> Option<String> {
     let change = "The system prompt now goes in the first message";
     set(&mut profile.system, SystemPrompt::InFirstMessage, change)
 }
@@ -292,10 +297,7 @@ fn role_order(refusal: &RefusedRequest, profile: &mut Profile) -> Option<String>
         RoleOrder::Alternating,
         "Messages of one role in a row are now joined",
     )
-    .or_else(|| {
-        let change = "The system prompt now goes in the first message";
-        set(&mut profile.system, SystemPrompt::InFirstMessage, change)
-    })
+    .or_else(|| move_system_prompt(profile))
 }
 
 fn call_ids(refusal: &RefusedRequest, profile: &mut Profile) -> Option<String> {

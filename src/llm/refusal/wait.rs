@@ -6,12 +6,14 @@ use std::time::Duration;
 use regex::Regex;
 use serde_json::Value;
 
+use crate::text::pattern;
+
 /// Gemini's `retryDelay`, or words such as "try again in 1m2.5s" and "retry after 6 seconds".
 static NAMED_WAIT: LazyLock<Regex> = LazyLock::new(|| {
     let lead = "retry_?delay[^a-z0-9]+|(?:try again|retry|reset|resets) (?:in|after) ";
     let amount =
         r"[0-9]+(?:\.[0-9]+)? ?(?:milliseconds?|seconds?|secs?|minutes?|mins?|hours?|ms|s|m|h) ?";
-    Regex::new(&format!("(?:{lead})((?:{amount})+)")).expect("the pattern is valid")
+    pattern(&format!("(?:{lead})((?:{amount})+)"))
 });
 
 pub fn in_body(details: &Value) -> Option<Duration> {

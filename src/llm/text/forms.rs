@@ -9,9 +9,10 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::{Map, Value};
 
+use crate::lenient::Lenient;
 use crate::llm::loose_json;
 use crate::llm::wire::{RawCall, arguments_text};
-use crate::text::Lenient;
+use crate::text::pattern;
 
 /// How a tagged call starts.
 pub const TAGS: &[&str] = &[
@@ -58,10 +59,6 @@ pub const CALL_KEYS: [&str; 14] = [
 ];
 const NAME_KEYS: &[&str] = CALL_KEYS.split_at(4).0;
 const ARGUMENT_KEYS: [&str; 5] = ["arguments", "parameters", "args", "input", "params"];
-
-fn pattern(source: &str) -> Regex {
-    Regex::new(source).expect("the pattern is valid")
-}
 
 /// Whatever may stand around and between the bodies of calls.
 static MARKUP: LazyLock<Regex> = LazyLock::new(|| {

@@ -8,6 +8,7 @@ use serde_json::json;
 use crate::config::profile::{CallStyle, Profile};
 use crate::llm::wire::ToolSpec;
 use crate::message::{Message, Part, Role, ToolCall};
+use crate::text::fence_around;
 
 const HOW_TO_CALL: &str = "To call a tool, reply with only this:\n\
     <tool_call>{\"name\": \"TOOL_NAME\", \"arguments\": {\"ARGUMENT\": \"value\"}}</tool_call>\n\
@@ -70,8 +71,7 @@ fn call_as_text(part: Part) -> Part {
 /// The fence is longer than any in the result, so the result cannot close it and pass for the user's words.
 fn result_as_text(result: &Message, tool: &str) -> Message {
     let text = result.text();
-    let longest_run = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
-    let fence = "`".repeat(longest_run.max(2) + 1);
+    let fence = fence_around(&text);
     let heading = if result.is_error {
         format!("The call of {tool} failed:")
     } else {

@@ -9,8 +9,9 @@ use serde_json::Value;
 use tokio::sync::Semaphore;
 use url::Url;
 
+use crate::lenient::Lenient;
 use crate::servers::web::{Api, Response};
-use crate::text::{Lenient, count};
+use crate::text::count;
 
 /// Holds the contact where `--contact` is not given.
 pub const CONTACT_VARIABLE: &str = "WIKIPEDIA_CONTACT";

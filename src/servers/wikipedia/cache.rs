@@ -72,11 +72,7 @@ impl Cache {
     /// Every topic once, sorted.
     pub fn topics(&self) -> Vec<String> {
         let unsaved = self.unsaved();
-        let paths = std::fs::read_dir(&self.folder)
-            .into_iter()
-            .flatten()
-            .flatten()
-            .map(|entry| entry.path());
+        let paths = files::entries(&self.folder).into_iter();
         let mut topics: Vec<String> = paths
             .filter_map(|path| files::load_json::<Option<Topic>>(&path).ok()?)
             .map(|saved| saved.topic)

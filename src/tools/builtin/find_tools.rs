@@ -10,10 +10,11 @@ use serde_json::{Value, json};
 
 use super::builtin_tool::{Builtin, Situation, Surroundings};
 use crate::conversation::history::History;
+use crate::lenient::Lenient;
 use crate::llm::ToolSpec;
 use crate::mcp::catalog::{Catalog, CatalogTool};
 use crate::message::ToolCall;
-use crate::text::{Lenient, first_line, shorten, suggestion};
+use crate::text::{first_line, shorten, suggestion};
 use crate::tools::outcome::{CallError, Outcome, Output};
 use crate::tools::tool::{Effect, Tool};
 

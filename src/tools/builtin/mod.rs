@@ -15,7 +15,7 @@ use crate::config::options::Scripts;
 
 pub use builtin_tool::{Builtin, Situation, Surroundings};
 pub use load_skill::NAME as LOAD_SKILL;
-pub use read_resource::NAME as READ_RESOURCE;
+pub use read_resource::{NAME as READ_RESOURCE, ReadResource};
 pub use run_script::NAME as RUN_SCRIPT;
 
 /// No server's tool is offered under one of these.
@@ -31,7 +31,7 @@ pub const NAMES: &[&str] = &[
 pub fn all(surroundings: &Surroundings) -> Vec<Rc<dyn Builtin>> {
     let mut all: Vec<Rc<dyn Builtin>> = vec![
         Rc::new(find_tools::FindTools::new(surroundings)),
-        Rc::new(read_resource::ReadResource::new(surroundings)),
+        Rc::new(ReadResource::new(surroundings)),
         Rc::new(read_result::ReadResult::new(surroundings)),
         Rc::new(load_skill::LoadSkill::new(surroundings)),
     ];

@@ -8,12 +8,13 @@ use serde_json::{Value, json};
 
 use super::builtin_tool::{Builtin, Situation, Surroundings};
 use crate::conversation::history::History;
+use crate::lenient::Lenient;
 use crate::llm::ToolSpec;
 use crate::mcp::Server;
 use crate::mcp::catalog::Catalog;
 use crate::mcp::offer::Resource;
 use crate::message::ToolCall;
-use crate::text::{Lenient, first_line, shorten};
+use crate::text::{first_line, shorten};
 use crate::tools::outcome::{CallError, Outcome, Output};
 use crate::tools::tool::{Effect, Tool};
 

@@ -8,9 +8,10 @@ use serde_json::{Value, json};
 
 use super::builtin_tool::{Builtin, Situation, Surroundings};
 use crate::conversation::history::History;
+use crate::lenient::Lenient;
 use crate::llm::ToolSpec;
 use crate::message::ToolCall;
-use crate::text::{Lenient, prefix};
+use crate::text::prefix;
 use crate::tools::outcome::{CallError, Outcome, Output};
 use crate::tools::tool::{Effect, Tool};
 

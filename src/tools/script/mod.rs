@@ -10,10 +10,11 @@ use super::listener::Listener;
 use super::outcome::{CallError, Outcome, Output};
 use crate::conversation::Conversation;
 use crate::conversation::record::Record;
+use crate::lenient::Lenient;
 use crate::llm;
 use crate::mcp::content::FileStore;
 use crate::message::{ToolCall, text_of};
-use crate::text::{Lenient, count};
+use crate::text::count;
 
 /// Runs a script to its end. `make_calls` takes some of its calls through every step.
 pub async fn run(

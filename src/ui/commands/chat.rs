@@ -10,12 +10,12 @@ use crate::ui::lists::{self, List};
 pub struct Chat<'a> {
     pub console: &'a mut Console,
     pub host: &'a mut Host,
-    pub input: Input,
+    pub input: LineSource,
 }
 
 /// Where its lines come from.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Input {
+pub enum LineSource {
     Terminal,
     Pipe,
 }
@@ -26,13 +26,11 @@ pub enum Input {
 pub struct WrongUsage;
 
 impl Chat<'_> {
-    pub async fn wait_for_servers(&mut self) -> Result<()> {
-        self.console.wait_for(self.host.servers_mut().wait()).await
-    }
-
     /// Prints a list, once the servers are ready.
     pub async fn list(&mut self, list: List<'_>) -> Result<()> {
-        self.wait_for_servers().await?;
+        self.console
+            .wait_for(self.host.servers_mut().wait())
+            .await?;
         lists::show(&mut self.console.screen, self.host.servers(), list);
         Ok(())
     }

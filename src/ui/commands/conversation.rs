@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 
 use anyhow::{Result, bail};
 
-use super::chat::{Chat, Input, WrongUsage};
+use super::chat::{Chat, LineSource, WrongUsage};
 use super::transcript;
 use crate::config::options::{Form, Saving};
 use crate::conversation::store;
@@ -102,8 +102,8 @@ pub async fn clear(chat: &mut Chat<'_>, _: &[&str]) -> Result<()> {
 pub async fn resume(chat: &mut Chat<'_>, arguments: &[&str]) -> Result<()> {
     let folder = chat.host.config().folders.conversations();
     match (arguments, chat.input) {
-        ([], Input::Terminal) => chat.console.drive(chat.host.resume_picked()).await?,
-        ([], Input::Pipe) => {
+        ([], LineSource::Terminal) => chat.console.drive(chat.host.resume_picked()).await?,
+        ([], LineSource::Pipe) => {
             let recent = store::list(&folder).into_iter().take(RECENT);
             let rows = recent
                 .map(|saved| lists::conversation(&saved, &[]))
@@ -118,7 +118,7 @@ pub async fn resume(chat: &mut Chat<'_>, arguments: &[&str]) -> Result<()> {
         ([id], _) => chat.host.resume(&store::find(&folder, id)?)?,
         _ => bail!(WrongUsage),
     }
-    if chat.input == Input::Terminal {
+    if chat.input == LineSource::Terminal {
         transcript::recap(chat);
     }
     Ok(())

@@ -15,7 +15,7 @@ use futures::future::LocalBoxFuture;
 use super::prompts;
 use super::screen::{DIM, PLAIN, Stream};
 use crate::words;
-pub use chat::{Chat, Input, WrongUsage};
+pub use chat::{Chat, LineSource, WrongUsage};
 pub use transcript::recap;
 
 /// One row of the table.

@@ -2,9 +2,9 @@
 
 use anyhow::{Context, Result, bail};
 
-use super::chat::{Chat, Input, WrongUsage};
+use super::chat::{Chat, LineSource, WrongUsage};
 use crate::foreign;
-use crate::ui::call::{self, Destination, TypedCall};
+use crate::ui::call::{self, PrintTo, TypedCall};
 use crate::ui::inspect;
 use crate::ui::lists::{self, List};
 
@@ -39,14 +39,7 @@ pub async fn call(chat: &mut Chat<'_>, arguments: &[&str]) -> Result<()> {
         }
     }
     let (servers, conversation) = chat.host.servers_and_conversation();
-    call::tool(
-        chat.console,
-        servers,
-        typed,
-        conversation,
-        Destination::Chat,
-    )
-    .await
+    call::tool(chat.console, servers, typed, conversation, PrintTo::Chat).await
 }
 
 pub async fn resources(chat: &mut Chat<'_>, arguments: &[&str]) -> Result<()> {
@@ -54,7 +47,7 @@ pub async fn resources(chat: &mut Chat<'_>, arguments: &[&str]) -> Result<()> {
         [] => chat.list(List::Resources).await,
         [uri] => {
             let (servers, conversation) = chat.host.servers_and_conversation();
-            call::resource(chat.console, servers, uri, conversation, Destination::Chat).await
+            call::resource(chat.console, servers, uri, conversation, PrintTo::Chat).await
         }
         _ => bail!(WrongUsage),
     }
@@ -140,7 +133,7 @@ pub async fn login(chat: &mut Chat<'_>, arguments: &[&str]) -> Result<()> {
 
 /// At the prompt, these commands are how one sees who is still starting, and why.
 async fn wait_unless_watched(chat: &mut Chat<'_>) -> Result<()> {
-    if chat.input == Input::Pipe {
+    if chat.input == LineSource::Pipe {
         chat.console
             .wait_for(chat.host.servers_mut().settle())
             .await

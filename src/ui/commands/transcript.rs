@@ -1,5 +1,6 @@
 //! The commands that show what was said, or take it elsewhere.
 
+use std::collections::HashSet;
 use std::fmt::Write;
 use std::io::Write as _;
 
@@ -116,14 +117,13 @@ pub async fn save(chat: &mut Chat<'_>, words: &[&str]) -> Result<()> {
     let [name] = words else { bail!(WrongUsage) };
     let config = chat.host.config();
     let mut transcript = String::new();
+    let history = chat.host.conversation().history();
+    let failures = history.whole().filter(|message| message.is_error);
+    let failed_calls: HashSet<&str> = failures
+        .filter_map(|result| result.call_id.as_deref())
+        .collect();
     let mut speaker = Role::Tool;
-    for message in chat
-        .host
-        .conversation()
-        .history()
-        .whole()
-        .filter(|message| message.role != Role::Tool)
-    {
+    for message in history.whole().filter(|message| message.role != Role::Tool) {
         if std::mem::replace(&mut speaker, message.role) != message.role {
             transcript += if message.role == Role::User {
                 "## You\n\n"
@@ -135,12 +135,7 @@ pub async fn save(chat: &mut Chat<'_>, words: &[&str]) -> Result<()> {
             write!(transcript, "{}\n\n", text.trim())?;
         }
         for call in message.calls() {
-            let has_failed = chat
-                .host
-                .conversation()
-                .history()
-                .whole_result(&call.id)
-                .is_some_and(|result| result.is_error);
+            let has_failed = failed_calls.contains(call.id.as_str());
             let mark = if has_failed { '✗' } else { '→' };
             write!(
                 transcript,

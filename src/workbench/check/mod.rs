@@ -99,10 +99,7 @@ fn check_tools(server: &Arc<Server>, catalog: &Catalog, findings: &mut Findings)
     for definition in &server.offer().tools {
         let mut findings = findings.about(Some(&definition.name));
         tool::check(definition, &mut findings);
-        let mut namesakes = catalog
-            .tools
-            .iter()
-            .filter(|other| other.definition.name == definition.name);
+        let mut namesakes = catalog.namesakes(&definition.name);
         if let Some(other) = namesakes.find(|other| !Arc::ptr_eq(&other.server, server)) {
             let other = other.server.name();
             findings.warn("name-clash", format!("The server {other} has a tool of this name too, and some hosts keep only one. Make the name more specific."));

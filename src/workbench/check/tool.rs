@@ -5,10 +5,11 @@ use serde_json::Value;
 use super::finding::Findings;
 use crate::config::profile::MAX_DESCRIPTION;
 use crate::foreign;
+use crate::lenient::{Lenient, LenientSchema};
 use crate::mcp::catalog::MAX_NAME;
 use crate::mcp::check::{Checker, schema_fault};
 use crate::mcp::offer::ToolDefinition;
-use crate::text::{Lenient, legal_name, shorten};
+use crate::text::{legal_name, shorten};
 
 const COMBINATORS: [&str; 3] = ["anyOf", "oneOf", "allOf"];
 /// The keywords whose value is a map of schemas, and those whose value is one.
@@ -66,7 +67,7 @@ fn first_hidden_character(value: &Value) -> Option<char> {
 }
 
 fn check_input_root(schema: &Value, findings: &mut Findings) {
-    let mut fields = schema.as_object().into_iter().flatten();
+    let mut fields = schema.entries();
     let has_bare_parameter = fields.any(|(key, field)| {
         !SCHEMA_VALUES.contains(&key.as_str())
             && !SCHEMA_MAPS.contains(&key.as_str())
@@ -123,7 +124,7 @@ impl Walk<'_, '_> {
             self.findings.warn("array-items", format!("{place} is an array with no items, which the OpenAI and Gemini APIs refuse. Say what it holds."));
         }
         for key in SCHEMA_MAPS {
-            for (name, inner) in schema[key].as_object().into_iter().flatten() {
+            for (name, inner) in schema[key].entries() {
                 self.node(inner, &format!("{place}/{key}/{name}"), Position::Alone);
             }
         }
@@ -144,11 +145,7 @@ impl Walk<'_, '_> {
         let Some(reference) = schema["$ref"].as_str() else {
             return;
         };
-        let target = percent_encoding::percent_decode_str(reference).decode_utf8_lossy();
-        if target
-            .strip_prefix('#')
-            .is_some_and(|pointer| pointer.starts_with('/') && self.root.pointer(pointer).is_none())
-        {
+        if reference.starts_with("#/") && self.root.resolve(reference).is_none() {
             self.findings.error("dangling-ref", format!("{place} refers to {reference}, which is not in the schema, so nobody can tell what it takes. Add that definition."));
         }
     }

@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
+use crate::lenient::{Lenient, LenientSchema};
 use crate::llm::schema::{self, Dialect};
-use crate::text::Lenient;
 
 /// The keywords that may refuse a value which was accepted, when they are added or changed.
 const CONSTRAINTS: [&str; 5] = ["pattern", "format", "multipleOf", "uniqueItems", "const"];
@@ -24,21 +24,10 @@ pub fn breaking_change(old: &Value, new: &Value) -> Option<String> {
         .or_else(|| loss(&old_output, &new_output, "result"))
 }
 
-fn properties(schema: &Value) -> impl Iterator<Item = (&String, &Value)> {
-    schema["properties"].as_object().into_iter().flatten()
-}
-
 /// The types that a schema names, also in its branches. None means any.
 fn types(schema: &Value) -> Vec<&str> {
-    let branches = schema["anyOf"]
-        .items()
-        .iter()
-        .chain(schema["oneOf"].items());
-    let listed = schema["type"].items().iter().map(Lenient::text);
-    listed
-        .chain(schema["type"].as_str())
-        .chain(branches.flat_map(types))
-        .collect()
+    let in_branches = schema.alternatives().flat_map(types);
+    schema.type_names().chain(in_branches).collect()
 }
 
 /// How `new` refuses a value that `old` accepted.
@@ -103,7 +92,10 @@ fn in_parts(
         None => Some(format!("{place}.{name} is gone")),
     };
     let in_items = || compare(old.get("items")?, new.get("items")?, &format!("{place}[]"));
-    properties(old).find_map(in_property).or_else(in_items)
+    old["properties"]
+        .entries()
+        .find_map(in_property)
+        .or_else(in_items)
 }
 
 #[cfg(test)]

@@ -15,7 +15,7 @@ use anyhow::Result;
 use regex::Regex;
 use serde_json::Value;
 
-use super::answer::{Answer, Asker, difference, prompt_arguments, sorted};
+use super::answer::{Answer, Prober, difference, prompt_arguments, sorted};
 use super::report::{Case, Report, Verdict};
 use crate::config::Config;
 use crate::config::options::ServerSource;
@@ -23,8 +23,9 @@ use crate::conversation::Conversation;
 use crate::conversation::record::{Call, Record, Source};
 use crate::host::Servers;
 use crate::json;
+use crate::lenient::Lenient;
 use crate::mcp::Server;
-use crate::text::{Lenient, digest};
+use crate::text::digest;
 use crate::tools::approval::Caller;
 use crate::tools::builtin::READ_RESOURCE;
 use recording::Recording;
@@ -79,7 +80,7 @@ struct Replay<'a> {
     recording: &'a Recording,
     options: &'a Options,
     config: &'a Config,
-    asker: Asker<'a>,
+    prober: Prober<'a>,
     /// The digests of the definitions that have been compared.
     compared: HashSet<String>,
     /// Each ignored value of the recording, such as an id, with the one that has taken its place today.
@@ -105,7 +106,7 @@ impl<'a> Replay<'a> {
             recording,
             options,
             config,
-            asker: Asker {
+            prober: Prober {
                 servers,
                 caller: Caller::Replay,
                 conversation,
@@ -120,15 +121,29 @@ impl<'a> Replay<'a> {
 
     async fn run(&mut self) {
         let mut has_checked = false;
-        for (index, line) in self.recording.contents.lines.iter().enumerate() {
+        let lines = &self.recording.contents.lines;
+        let total = lines
+            .iter()
+            .filter(|line| matches!(line.record, Record::Call(_)))
+            .count();
+        let mut begun = 0;
+        for (index, line) in lines.iter().enumerate() {
             match &line.record {
                 Record::Tools {
                     server,
                     definitions,
                 } => self.compare_tools(index, server, definitions).await,
-                Record::Call(call) => has_checked |= self.compare_call(index, call).await,
+                Record::Call(call) => {
+                    begun += 1;
+                    let reporter = self.prober.servers.reporter();
+                    reporter.detailed_status(
+                        format!("Replaying {}", self.file),
+                        format!("call {begun} of {total}, {}", call.name),
+                    );
+                    has_checked |= self.compare_call(index, call).await;
+                }
                 Record::LocalData { source } => {
-                    self.asker.conversation.add_local_data(source.clone())
+                    self.prober.conversation.add_local_data(source.clone())
                 }
                 _ => {}
             }
@@ -159,7 +174,7 @@ impl<'a> Replay<'a> {
 
     /// The recorded server. One that is given alone on the command line stands for it, whatever its name.
     fn server(&self, name: &str) -> Result<Arc<Server>, String> {
-        let hub = self.asker.servers.hub();
+        let hub = self.prober.servers.hub();
         let server = match (&self.config.options.servers, &hub.servers()[..]) {
             (ServerSource::Given { .. }, [only]) => only.clone(),
             _ => hub.server(name).map_err(|error| error.to_string())?,
@@ -242,7 +257,7 @@ impl<'a> Replay<'a> {
         let has_secret =
             json::map_strings(&text, |text| self.config.secrets.conceal(text)).is_some();
         if has_secret {
-            self.asker.conversation.add_local_data(Source::Imported);
+            self.prober.conversation.add_local_data(Source::Imported);
         }
         if let Some(prompt) = &call.prompt {
             if has_secret || self.config.options.policy.denies_server(server.name()) {
@@ -254,13 +269,13 @@ impl<'a> Replay<'a> {
         }
         let Some(own_name) = &call.tool else {
             arguments.insert("server".into(), server.name().into());
-            return self.asker.call(READ_RESOURCE, arguments, forms).await;
+            return self.prober.call(READ_RESOURCE, arguments, forms).await;
         };
-        let catalog = self.asker.servers.hub().refresh().await;
+        let catalog = self.prober.servers.hub().refresh().await;
         let tool = catalog
             .tool_of(server.name(), own_name)
             .ok_or("the tool is gone.")?;
-        self.asker.call(&tool.name, arguments, forms).await
+        self.prober.call(&tool.name, arguments, forms).await
     }
 
     async fn compare_tools(&mut self, index: usize, server_name: &str, recorded: &[Value]) {
@@ -274,17 +289,14 @@ impl<'a> Replay<'a> {
             .iter()
             .map(|tool| tool.json.clone())
             .collect();
-        let by_name = |tools: &'_ [Value]| -> HashMap<String, Value> {
-            tools
-                .iter()
-                .map(|tool| (tool["name"].text().into(), tool.clone()))
-                .collect()
-        };
-        let mut new_tools = by_name(&today);
+        let mut new_tools: HashMap<&str, &Value> = today
+            .iter()
+            .map(|tool| (tool["name"].text(), tool))
+            .collect();
         for old in recorded {
             let name = old["name"].text();
             let new = new_tools.remove(name);
-            if self.compared.insert(digest(format!("{server_name}{old}"))) {
+            if new != Some(old) && self.compared.insert(digest(format!("{server_name}{old}"))) {
                 self.compare_tool(format!("{server_name}: the definition of {name}"), old, new);
             }
         }
@@ -312,14 +324,14 @@ impl<'a> Replay<'a> {
         );
     }
 
-    fn compare_tool(&mut self, title: String, old: &Value, new: Option<Value>) {
+    fn compare_tool(&mut self, title: String, old: &Value, new: Option<&Value>) {
         let Some(new) = new else {
             return self.add(title, self.verdict_on(Verdict::Failed), "The tool is gone.");
         };
         let Some(diff) = self.difference(&sorted(old.clone()), &sorted(new.clone())) else {
             return;
         };
-        match definitions::breaking_change(old, &new) {
+        match definitions::breaking_change(old, new) {
             Some(change) => self.add(
                 title,
                 self.verdict_on(Verdict::Failed),

@@ -80,12 +80,9 @@ pub fn read(path: &Path) -> Result<Vec<Test>> {
         #[serde(default)]
         test: Vec<Written>,
     }
-    let name = path.display();
+    let name = path.display().to_string();
     let text = files::read_text(path, 16 * MIB)?.intact()?;
-    let file: File = toml::from_str(&text).map_err(|error| {
-        let line = files::line_at(&text, error.span().map_or(0, |span| span.start));
-        anyhow::anyhow!("{name}:{line}: {}", error.message())
-    })?;
+    let file: File = files::parse_toml(&text, &name)?;
     ensure!(
         !file.test.is_empty(),
         "{name} has no tests. Each one starts with [[test]]."

@@ -16,7 +16,7 @@ use anyhow::Result;
 use super::report::{Case, Report, Verdict};
 use crate::host::Host;
 use file::{Kind, Question, Test};
-use values::Saved;
+use values::SavedValues;
 
 /// Every file is read before any test runs, so that a slip in the last cannot leave half a run behind.
 pub async fn run(paths: &[PathBuf], host: &mut Host) -> Result<Report> {
@@ -40,7 +40,7 @@ pub async fn run(paths: &[PathBuf], host: &mut Host) -> Result<Report> {
     for (path, tests) in paths.iter().zip(files) {
         let mut run = FileRun {
             file: path.display().to_string(),
-            saved: Saved::default(),
+            saved: SavedValues::default(),
             host,
             report: &mut report,
         };
@@ -58,7 +58,7 @@ pub async fn run(paths: &[PathBuf], host: &mut Host) -> Result<Report> {
 /// The run of one file.
 struct FileRun<'a> {
     file: String,
-    saved: Saved,
+    saved: SavedValues,
     host: &'a mut Host,
     report: &'a mut Report,
 }

@@ -4,13 +4,14 @@ use regex::Regex;
 use serde_json::{Map, Value, json};
 
 use super::file::{Action, Expectation};
-use super::values::Saved;
+use super::values::SavedValues;
 use crate::conversation::Conversation;
 use crate::host::Servers;
-use crate::text::{Lenient, shorten};
+use crate::lenient::Lenient;
+use crate::text::shorten;
 use crate::tools::approval::Caller;
 use crate::tools::builtin::READ_RESOURCE;
-use crate::workbench::answer::{Answer, Asker, canonical, difference, prompt_arguments, sorted};
+use crate::workbench::answer::{Answer, Prober, canonical, difference, prompt_arguments, sorted};
 
 const SHOWN_BYTES: usize = 1_000;
 
@@ -19,7 +20,7 @@ pub async fn run(
     action: &Action,
     arguments: Map<String, Value>,
     expected: &Expectation,
-    saved: &mut Saved,
+    saved: &mut SavedValues,
     servers: &Servers,
 ) -> Result<(), String> {
     let watch = servers.watch_output();
@@ -39,11 +40,11 @@ async fn ask(
     action: &Action,
     arguments: Map<String, Value>,
     expected: &Expectation,
-    saved: &Saved,
+    saved: &SavedValues,
     servers: &Servers,
 ) -> Result<Answer, String> {
     let conversation = Conversation::unlogged(&servers.config(), servers.reporter());
-    let mut asker = Asker {
+    let mut prober = Prober {
         servers,
         caller: Caller::Verbatim,
         conversation,
@@ -69,7 +70,7 @@ async fn ask(
                     "{key} is among the args, where it checks nothing. Write it above [test.args]."
                 ));
             }
-            let answer = asker.call(&tool.name, arguments, forms?).await?;
+            let answer = prober.call(&tool.name, arguments, forms?).await?;
             let fault = if let Answer::Tool(result) = &answer {
                 tool.definition.fault_in(result)
             } else {
@@ -79,7 +80,7 @@ async fn ask(
         }
         Action::Read(uri) => {
             let arguments = Map::from_iter([("uri".into(), saved.fill_text(uri)?.into())]);
-            let answer = asker.call(READ_RESOURCE, arguments, forms?).await?;
+            let answer = prober.call(READ_RESOURCE, arguments, forms?).await?;
             let fault = if let Answer::Resource(result) = &answer {
                 result.fault()
             } else {
@@ -118,7 +119,7 @@ fn form_result(answer: Value) -> Value {
     }
 }
 
-fn check(answer: &Answer, expected: &Expectation, saved: &Saved) -> Result<(), String> {
+fn check(answer: &Answer, expected: &Expectation, saved: &SavedValues) -> Result<(), String> {
     let text = answer.text();
     let fail = |complaint: &str| {
         Err(format!(
@@ -168,7 +169,7 @@ fn check(answer: &Answer, expected: &Expectation, saved: &Saved) -> Result<(), S
     difference(&sides[0], &sides[1], ["expected", "returned"]).map_or(Ok(()), Err)
 }
 
-fn save(answer: &Answer, expected: &Expectation, saved: &mut Saved) -> Result<(), String> {
+fn save(answer: &Answer, expected: &Expectation, saved: &mut SavedValues) -> Result<(), String> {
     let whole = answer.json().unwrap_or_else(|| answer.text().into());
     for (name, pointer) in &expected.save {
         let missing = || {

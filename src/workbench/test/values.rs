@@ -6,14 +6,16 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::{Map, Value};
 
-static PLACEHOLDER: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"\{\{ *([A-Za-z0-9_-]+) *\}\}").expect("the pattern is valid"));
+use crate::lenient::Lenient;
+use crate::text::pattern;
+
+static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| pattern(r"\{\{ *([A-Za-z0-9_-]+) *\}\}"));
 
 /// Those of one file.
 #[derive(Default)]
-pub struct Saved(pub HashMap<String, Value>);
+pub struct SavedValues(pub HashMap<String, Value>);
 
-impl Saved {
+impl SavedValues {
     fn get(&self, name: &str) -> Result<&Value, String> {
         self.0
             .get(name)
@@ -26,9 +28,7 @@ impl Saved {
         for found in PLACEHOLDER.captures_iter(text) {
             let value = self.get(&found[1])?;
             filled += &text[copied..found.get_match().start()];
-            filled += &value
-                .as_str()
-                .map_or_else(|| value.to_string(), String::from);
+            filled += &value.to_plain();
             copied = found.get_match().end();
         }
         Ok(filled + &text[copied..])

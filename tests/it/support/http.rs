@@ -145,12 +145,8 @@ impl Http {
         let (base, answer) = (url.clone(), Arc::new(answer));
         let handler = async move |request: axum::extract::Request| {
             let (head, body) = request.into_parts();
-            let body = String::from_utf8_lossy(
-                &axum::body::to_bytes(body, usize::MAX)
-                    .await
-                    .unwrap_or_default(),
-            )
-            .into();
+            let bytes = axum::body::to_bytes(body, usize::MAX).await;
+            let body = String::from_utf8(bytes.unwrap_or_default().into()).unwrap();
             let url = format!("{base}{}", head.uri).parse().unwrap();
             let request = Request {
                 method: head.method.to_string(),

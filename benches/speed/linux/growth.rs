@@ -2,8 +2,8 @@
 
 use std::time::{Duration, Instant};
 
+use super::stage::{self, base_url, median, median_time, milliseconds};
 use crate::support::*;
-use crate::{median, milliseconds};
 
 fn wait_for_bytes(terminal: &Terminal, text: &str) {
     while !terminal.bytes().contains(text) {
@@ -21,13 +21,14 @@ pub fn prompt() {
                 .map(|n| (n.to_string(), json!({"command": "sleep", "args": ["30"]})))
                 .collect(),
         );
-        let shown = median(21, || {
+        let time_to_prompt = |_| {
             std::thread::sleep(Duration::from_millis(100));
             let started = Instant::now();
             let terminal = Terminal::open(&desk, &[]);
             wait_for_bytes(&terminal, "You:");
             milliseconds(started, Instant::now())
-        });
+        };
+        let shown = median((0..21).map(time_to_prompt).collect());
         println!("| Start to `You:` with {servers} slow servers, ms | {shown:.1} |");
     }
 
@@ -61,7 +62,7 @@ pub fn prompt() {
 
 pub fn rendering() {
     println!(
-        "| Streaming to a terminal, ms | 250 KB | 500 KB | 1 MB |\n| --- | ---: | ---: | ---: |"
+        "| Streaming to a terminal, ms | 10 KB | 100 KB | 1 MB |\n| --- | ---: | ---: | ---: |"
     );
     let mixed = std::fs::read_to_string(fixture("answer.md")).unwrap() + "\n";
     for (kind, start, unit) in [
@@ -69,57 +70,28 @@ pub fn rendering() {
         ("One paragraph", "", "some **more** words "),
         ("One list", "", "- an item\n"),
         ("One table", "|a|b|\n|-|-|\n", "| one | two |\n"),
-        (
-            "One block of Rust",
-            "```rust\n",
-            "let x = f(\"y\", 1); // z\n",
-        ),
+        ("One block of Rust", "```rust\n", include_str!("hosts.rs")),
     ] {
-        let times = [250_000, 500_000, 1_000_000].map(|bytes| {
-            let answer = say(&(start.to_owned() + &unit.repeat(bytes / unit.len())));
-            let (model, mut desk) = (Http::unrecorded(move |_| answer.clone()), Desk::new());
-            desk.set("OPENAI_BASE_URL", &format!("{}/v1", model.url));
-            let time = median(3, || {
-                let started = Instant::now();
-                assert!(
-                    Terminal::open(&desk, &["ask", "go"])
-                        .child
-                        .wait()
-                        .unwrap()
-                        .success()
-                );
-                milliseconds(started, Instant::now())
-            });
-            format!("{time:.0}")
+        let times = [10_000, 100_000, 1_000_000].map(|bytes| {
+            let text: String = start
+                .chars()
+                .chain(unit.chars().cycle())
+                .take(bytes)
+                .collect();
+            format!("{:.0}", time_to_show(&text))
         });
         println!("| {kind} | {} |", times.join(" | "));
     }
 }
 
-/// A real conversation, so that every request is in the log.
-pub fn storage() {
-    println!("| Messages | Log, MB | Resuming, ms |\n| ---: | ---: | ---: |");
-    let (model, mut desk) = (Http::unrecorded(|_| say("That is noted.")), Desk::new());
-    desk.set("OPENAI_BASE_URL", &format!("{}/v1", model.url))
-        .ok(&["ask", "Take notes."]);
-    let mut turns = 1;
-    for messages in [1_000, 2_000, 5_000, 10_000] {
-        desk.pipe(
-            &["--continue"],
-            (turns..messages / 2)
-                .map(|turn| format!("This is note {turn}.\n"))
-                .collect::<String>(),
-        )
-        .exits(0);
-        turns = messages / 2;
-        let resuming = median(5, || {
-            let started = Instant::now();
-            desk.ok(&["--continue"]);
-            milliseconds(started, Instant::now())
-        });
-        println!(
-            "| {messages} | {:.2} | {resuming:.0} |",
-            desk.conversations()[0].metadata().unwrap().len() as f64 / 1e6
-        );
-    }
+fn time_to_show(text: &str) -> f64 {
+    let answer = say(text);
+    let model = stage::model(move |_| answer.clone());
+    let mut desk = Desk::new();
+    desk.set("OPENAI_BASE_URL", &base_url(&model));
+    median_time(3, || {
+        let mut terminal = Terminal::open(&desk, &["ask", "go"]);
+        assert!(terminal.child.wait().unwrap().success());
+        terminal
+    })
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use super::stage;
 use crate::support::*;
 
 /// The scripted server's rows have 12 bytes each, so these make 1 MB.
@@ -55,7 +56,7 @@ pub fn compare() {
 fn bytes_sent(tools: Vec<Value>, options: &[&str], plan: Plan) -> usize {
     let total = Arc::new(AtomicUsize::new(0));
     let counted = total.clone();
-    let model = crate::model(move |request| {
+    let model = stage::model(move |request| {
         counted.fetch_add(request.body.len(), Relaxed);
         let body = request.json();
         let messages = body["messages"].as_array().into_iter().flatten();
@@ -67,9 +68,9 @@ fn bytes_sent(tools: Vec<Value>, options: &[&str], plan: Plan) -> usize {
     });
     let mut desk = Desk::new();
     let file = desk.write("tools.json", Value::from(tools).to_string());
-    let server = json!({"command": std::env::current_exe().unwrap(), "args": ["serve", json!({"only": true, "tools_file": file}).to_string()]});
+    let server = stage::server(json!({"only": true, "tools_file": file}));
     desk.servers(json!({"a": server}))
-        .set("OPENAI_BASE_URL", &format!("{}/v1", model.url));
+        .set("OPENAI_BASE_URL", &stage::base_url(&model));
     desk.ok(&[&["ask", "--yes", "--max-steps", "99", "go"], options].concat());
     total.load(Relaxed)
 }

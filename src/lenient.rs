@@ -1,0 +1,77 @@
+//! Forgiving reads of JSON that another program wrote, where absent, null and mistyped all mean empty.
+
+use serde_json::Value;
+
+/// Reads of any value.
+pub trait Lenient {
+    fn text(&self) -> &str;
+
+    fn items(&self) -> &[Value];
+
+    /// The fields of an object.
+    fn entries(&self) -> impl Iterator<Item = (&String, &Value)>;
+
+    /// The value as a person would type it: a string without its quotes, and anything else as JSON.
+    fn to_plain(&self) -> String;
+
+    fn nonempty(&self) -> Option<&str> {
+        Some(self.text()).filter(|text| !text.is_empty())
+    }
+}
+
+impl Lenient for Value {
+    fn text(&self) -> &str {
+        self.as_str().unwrap_or_default()
+    }
+
+    fn items(&self) -> &[Self] {
+        self.as_array().map_or(&[], Vec::as_slice)
+    }
+
+    fn entries(&self) -> impl Iterator<Item = (&String, &Self)> {
+        self.as_object().into_iter().flatten()
+    }
+
+    fn to_plain(&self) -> String {
+        self.as_str().map_or_else(|| self.to_string(), String::from)
+    }
+}
+
+/// Reads of a JSON Schema.
+pub trait LenientSchema {
+    /// The schemas in its `anyOf` and its `oneOf`.
+    fn alternatives(&self) -> impl Iterator<Item = &Value>;
+
+    /// The names in its own `type`, which may be one name or a list.
+    fn type_names(&self) -> impl Iterator<Item = &str>;
+
+    fn requires(&self, property: &str) -> bool;
+
+    /// What a `$ref` such as `#/$defs/Item` or `#item` leads to. A URL or a file is never fetched.
+    fn resolve(&self, reference: &str) -> Option<&Value>;
+}
+
+impl LenientSchema for Value {
+    fn alternatives(&self) -> impl Iterator<Item = &Self> {
+        self["anyOf"].items().iter().chain(self["oneOf"].items())
+    }
+
+    fn type_names(&self) -> impl Iterator<Item = &str> {
+        let listed = self["type"].items().iter().filter_map(Self::as_str);
+        listed.chain(self["type"].as_str())
+    }
+
+    fn requires(&self, property: &str) -> bool {
+        self["required"].items().iter().any(|name| name == property)
+    }
+
+    fn resolve(&self, reference: &str) -> Option<&Self> {
+        let encoded = reference.strip_prefix('#')?;
+        let fragment = percent_encoding::percent_decode_str(encoded)
+            .decode_utf8()
+            .ok()?;
+        let mut definitions = self["$defs"].entries().map(|(_, definition)| definition);
+        self.pointer(&fragment)
+            .or_else(|| definitions.find(|definition| definition["$anchor"] == *fragment))
+    }
+}
