@@ -14,7 +14,8 @@ pub const MIB: usize = 1 << 20;
 
 /// Reads to the end, but refuses as soon as `limit` is passed.
 pub fn read_bounded(source: impl Read, limit: usize, name: &str) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
+    // Most files fit, and are then read in one go.
+    let mut bytes = Vec::with_capacity(8 * 1024);
     source
         .take(limit as u64 + 1)
         .read_to_end(&mut bytes)

@@ -5,6 +5,7 @@
 //! is a [`RawJson`]. The functions here work on such text without parsing it.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
@@ -24,6 +25,8 @@ pub struct RawJson(Arc<Stored>);
 struct Stored {
     json: Box<RawValue>,
     hash: OnceLock<[u8; 32]>,
+    /// Where the value of each field stands in the text.
+    fields: OnceLock<BTreeMap<String, Range<usize>>>,
 }
 
 impl RawJson {
@@ -51,6 +54,7 @@ impl RawJson {
         Self(Arc::new(Stored {
             json,
             hash: OnceLock::new(),
+            fields: OnceLock::new(),
         }))
     }
 
@@ -61,6 +65,39 @@ impl RawJson {
     /// Null where the value is nested too deeply to be parsed.
     pub fn to_value(&self) -> Value {
         serde_json::from_str(self.text()).unwrap_or_default()
+    }
+
+    /// The text of one field of an object, unless it is absent or null. The object is scanned only once.
+    pub fn field(&self, name: &str) -> Option<&str> {
+        let text = self.text();
+        let locate = || {
+            let fields: BTreeMap<String, &RawValue> =
+                serde_json::from_str(text).unwrap_or_default();
+            let span = |value: &str| {
+                let start = value.as_ptr().addr() - text.as_ptr().addr();
+                start..start + value.len()
+            };
+            fields
+                .into_iter()
+                .map(|(name, value)| (name, span(value.get())))
+                .collect()
+        };
+        let span = self.0.fields.get_or_init(locate).get(name)?;
+        Some(&text[span.clone()]).filter(|value| *value != "null")
+    }
+
+    /// The value of a field that is small, or else null.
+    pub fn small_field(&self, name: &str) -> Value {
+        self.field(name)
+            .and_then(parse_if_small)
+            .unwrap_or_default()
+    }
+
+    /// The items of a field, unparsed. There are none unless it is an array.
+    pub fn items_of(&self, name: &str) -> Vec<&RawValue> {
+        self.field(name)
+            .and_then(|array| serde_json::from_str(array).ok())
+            .unwrap_or_default()
     }
 
     /// Indented, unless it is very large.

@@ -13,7 +13,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
-use clap::{CommandFactory, Parser};
+use clap::CommandFactory;
 use serde_json::Value;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
@@ -27,6 +27,7 @@ use crate::conversation::Conversation;
 use crate::conversation::trace::Extent;
 use crate::files;
 use crate::host::{Environment, Host, Servers};
+use crate::platform::watcher;
 use crate::ui::call::{self, PrintTo, TypedCall};
 use crate::ui::chat;
 use crate::ui::console::Console;
@@ -43,7 +44,7 @@ const CANCELLATION_GRACE: Duration = Duration::from_millis(50);
 
 /// Runs the program.
 pub fn run() -> ExitCode {
-    let status = block_on(Cli::parse()).unwrap_or_else(|error| {
+    let status = block_on().unwrap_or_else(|error| {
         plain_screen().error(&error);
         Status::of(&error)
     });
@@ -51,11 +52,20 @@ pub fn run() -> ExitCode {
 }
 
 /// One thread is enough for work that only waits, and starts sooner than a pool.
-fn block_on(cli: Cli) -> Result<Status> {
+fn block_on() -> Result<Status> {
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()?;
-    let status = runtime.block_on(dispatch(cli.command, cli.flags.into()));
+    // The watcher starts beside the servers, so it skips the work of parsing.
+    let status = if std::env::args_os()
+        .nth(1)
+        .is_some_and(|word| word == watcher::COMMAND)
+    {
+        Ok(runtime.block_on(watcher::run())?.into())
+    } else {
+        let cli = Cli::read();
+        runtime.block_on(dispatch(cli.command, cli.flags.into()))
+    };
     runtime.shutdown_background();
     status
 }
@@ -250,7 +260,6 @@ async fn dispatch(command: Option<Command>, mut options: Options) -> Result<Stat
             Ok(())
         }),
         Command::Man => generated(|page| clap_mangen::Man::new(Cli::command()).render(page)),
-        Command::Watch => Ok(crate::platform::watcher::run().await?.into()),
     }
 }
 

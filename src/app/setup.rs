@@ -31,7 +31,7 @@ pub fn init(config: &Config, screen: &mut Screen) -> Result<()> {
         // The user has just asked for these entries.
         if name == SERVER_FILE && is_new {
             trust_entries(config, |name| {
-                shipped::entries().iter().any(|entry| entry.name == name)
+                shipped::ENTRIES.iter().any(|entry| entry.name == name)
             })?;
         }
     }

@@ -1,9 +1,10 @@
 //! The command line. Help, completions, the man page and docs/reference.md are all made from it.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum};
+use clap::{ArgAction, Args, FromArgMatches, Parser, Subcommand, ValueEnum};
 
 use super::bundled::Bundled;
 use super::edit::Scope;
@@ -23,6 +24,25 @@ pub struct Cli {
     pub command: Option<Command>,
     #[command(flatten)]
     pub flags: Flags,
+}
+
+impl Cli {
+    /// Reads the process's arguments, and exits with a message where they ask for help or are wrong.
+    pub fn read() -> Self {
+        let words: Vec<OsString> = std::env::args_os().collect();
+        Self::read_quickly(&words).unwrap_or_else(|_| Self::parse_from(words))
+    }
+
+    /// clap copies every option into every command, which takes a tenth of the whole start. This leaves out
+    /// the commands that no word names, so its help and its errors would be incomplete.
+    fn read_quickly(words: &[OsString]) -> Result<Self, clap::Error> {
+        let all = Command::augment_subcommands(clap::Command::new(""));
+        let is_named =
+            |command: &&clap::Command| words.iter().any(|word| word == command.get_name());
+        let named = all.get_subcommands().filter(is_named).cloned();
+        let parser = Flags::augment_args(clap::Command::new("hobnob")).subcommands(named);
+        Self::from_arg_matches(&parser.try_get_matches_from(words)?)
+    }
 }
 
 const EXIT_STATUS: &str = "Exit status: 0 done, 1 failed, 2 wrong usage, 3 done but a configured server was \
@@ -416,8 +436,6 @@ pub enum Command {
     Completions { shell: clap_complete::Shell },
     /// Print the man page
     Man,
-    #[command(name = crate::platform::watcher::COMMAND, hide = true)]
-    Watch,
 }
 
 #[derive(Debug, Args)]
@@ -516,4 +534,37 @@ fn header(text: &str) -> Result<(String, String), &'static str> {
 
 fn json_object(text: &str) -> serde_json::Result<serde_json::Map<String, serde_json::Value>> {
     serde_json::from_str(text)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_quick_parser_reads_what_the_whole_one_does() {
+        for line in [
+            "",
+            "--yes -m ask",
+            "-m a ask history --allow x -m b",
+            "--resume ask hello",
+            "--resume=1 trace --turn 2",
+            "serve sqlite --http 80 --read-only --no-save",
+            "add tools --user -e A=b -- call -v",
+            "call --args {} -vv",
+            "asc",
+            "-q -v",
+        ] {
+            let words: Vec<OsString> = ["hobnob"]
+                .into_iter()
+                .chain(line.split_whitespace())
+                .map(Into::into)
+                .collect();
+            let shown = |cli: Result<Cli, clap::Error>| cli.ok().map(|cli| format!("{cli:?}"));
+            assert_eq!(
+                shown(Cli::read_quickly(&words)),
+                shown(Cli::try_parse_from(&words)),
+                "{line}"
+            );
+        }
+    }
 }

@@ -18,7 +18,7 @@ use crate::platform::sandbox::Sandbox;
 use crate::text::digest;
 
 /// The command that stands for the running program.
-const OURSELVES: &str = "hobnob";
+pub(super) const OURSELVES: &str = "hobnob";
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Launch {

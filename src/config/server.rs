@@ -204,7 +204,7 @@ impl Config {
         let files = self.server_files()?;
         if files.is_empty() {
             let resolve = |entry| self.resolve(entry, Author::Us, &self.folders.config);
-            return shipped::entries().into_iter().map(resolve).collect();
+            return shipped::ENTRIES.iter().cloned().map(resolve).collect();
         }
         let mut specs: Vec<ServerSpec> = Vec::new();
         for (path, origin) in files {
@@ -223,7 +223,7 @@ impl Config {
             );
         }
         let author = self.author_of(path, origin);
-        let shipped = shipped::entries();
+
         let file = self.folders.working.join(path);
         let folder = file.parent().unwrap_or(&file);
         let resolve = |mut entry: Entry| {
@@ -231,7 +231,7 @@ impl Config {
                 .definition
                 .as_ref()
                 .ok()
-                .and_then(|copy| shipped::original_of(copy, &shipped));
+                .and_then(shipped::original_of);
             let Some(original) = original else {
                 return self.resolve(entry, author, folder);
             };

@@ -1,6 +1,9 @@
 //! The files that the binary carries, for a user who has none of their own.
 
+use std::sync::LazyLock;
+
 use super::definition::Definition;
+use super::launch::OURSELVES;
 use super::server_file::{self, Entry};
 
 // Not the top-level copies, which users edit: that would cause a rebuild, and could bake a token in.
@@ -8,16 +11,20 @@ pub const SERVERS: &str = include_str!("../defaults/servers_config.json");
 pub const PROMPT: &str = include_str!("../defaults/system.md");
 pub const ENV_EXAMPLE: &str = include_str!("../defaults/env.example");
 
-pub fn entries() -> Vec<Entry> {
+pub static ENTRIES: LazyLock<Vec<Entry>> = LazyLock::new(|| {
     server_file::parse(SERVERS, "the shipped config").expect("the shipped config is valid")
-}
+});
 
 /// The shipped definition that `definition` is a copy of.
 ///
 /// `hobnob init` of 0.1.0 wrote the shipped approvals as `autoApprove`, which would let local data leave
 /// unasked. An entry that is still as it was written then is read as today's.
-pub fn original_of<'a>(definition: &Definition, shipped: &'a [Entry]) -> Option<&'a Definition> {
-    let mut originals = shipped
+pub fn original_of(definition: &Definition) -> Option<&'static Definition> {
+    definition
+        .command
+        .as_ref()
+        .filter(|command| *command == OURSELVES)?;
+    let mut originals = ENTRIES
         .iter()
         .filter_map(|entry| entry.definition.as_ref().ok());
     originals.find(|original| {

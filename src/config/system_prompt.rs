@@ -69,7 +69,7 @@ impl Config {
         };
         // The date has no time in it, so that the prompt stays the same all day and caches hit.
         prompt.text = (prompt.text.trim())
-            .replace("{date}", &jiff::ZonedDateTime::now().date().to_string())
+            .replace("{date}", &today())
             .replace("{os}", std::env::consts::OS)
             .replace("{cwd}", &self.folders.working.to_string_lossy());
         for path in rules {
@@ -85,4 +85,9 @@ impl Config {
         prompt.text = files::unix_newlines(&prompt.text);
         Ok(prompt)
     }
+}
+
+/// jiff would first list every zone that the system has, which takes a tenth of the whole start.
+fn today() -> String {
+    chrono::Local::now().date_naive().to_string()
 }

@@ -74,6 +74,7 @@ impl Log {
         let intact = &bytes[..contents.intact_bytes];
         if intact.len() < bytes.len() {
             file.set_len(intact.len() as u64)?;
+            file.seek(SeekFrom::End(0))?;
         }
         let lacks_line_break = !intact.is_empty() && !intact.ends_with(b"\n");
         let writer = Writer {
@@ -134,7 +135,10 @@ impl Log {
         let mut bytes = Vec::new();
         if let Some(mut file) = writer.file.as_ref() {
             file.rewind()?;
-            file.take(writer.length).read_to_end(&mut bytes)?;
+            let reading = file.take(writer.length).read_to_end(&mut bytes);
+            // The next write goes where the file's position is.
+            file.seek(SeekFrom::Start(writer.length))?;
+            reading?;
         }
         bytes.extend_from_slice(&writer.pending);
         Ok(bytes)
@@ -181,8 +185,10 @@ impl Writer {
                 )?)
             }
         };
-        // A write that failed half-way is overwritten.
-        file.seek(SeekFrom::Start(self.length))?;
+        if self.is_behind {
+            // The write that failed may have got half-way, and is overwritten.
+            file.seek(SeekFrom::Start(self.length))?;
+        }
         file.write_all(&self.pending)?;
         self.length += std::mem::take(&mut self.pending).len() as u64;
         if durability == Durability::Synced {

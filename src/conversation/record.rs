@@ -260,7 +260,7 @@ impl Line {
         if matches!(self.record, Record::Conversation { .. }) {
             return line;
         }
-        let Some(mut concealed) = json::map_strings(&line, |text| secrets.conceal(text)) else {
+        let Some(mut concealed) = secrets.conceal_json(&line) else {
             return line;
         };
         concealed.pop();

@@ -24,7 +24,7 @@ use crate::error::Cancelled;
 use crate::event::{Answer, Reporter};
 use crate::files::{self, MIB};
 use crate::foreign::one_line;
-use crate::llm::{self, Model};
+use crate::llm::{self, Model, Need};
 use crate::mcp::Server;
 use crate::mcp::content::FileStore;
 use crate::message::ToolCall;
@@ -324,7 +324,7 @@ impl Host {
 
     async fn prepare_and_ask(&mut self, request: UserRequest, piped: &[u8]) -> Result<Answer> {
         let model = self.require_model().await?;
-        self.servers.wait().await;
+        self.wait_for_servers_and(&model).await;
         let config = self.config();
         let setup = self.servers.setup(&config);
         let reader = InputReader {
@@ -358,6 +358,16 @@ impl Host {
         }
         self.check_size(&input, &model).await?;
         self.run_turn(input).await
+    }
+
+    /// A local model may have to be asked about itself, or be loaded, which need not wait for the servers.
+    async fn wait_for_servers_and(&mut self, model: &Model) {
+        let need = Need {
+            has_tools: self.servers.hub().has_starting(),
+            tokens: 0,
+        };
+        let reporter = &self.environment.reporter;
+        tokio::join!(self.servers.wait(), model.inquire(need, reporter));
     }
 
     /// Takes the last turn back, and asks it again.

@@ -116,6 +116,8 @@ impl Servers {
             spec.launch = Err(format!("{cause} not trusted. `hobnob trust` accepts it."));
         }
         self.hub.apply(specs);
+        // Their processes start now, and so load while we do other work, such as reading the system's certificates.
+        tokio::task::yield_now().await;
         Ok(())
     }
 
@@ -159,11 +161,11 @@ impl Servers {
     /// skipped joins in when it is ready.
     pub async fn settle(&mut self) {
         self.restart_if_code_changed();
-        self.skipped.retain(|server| is_starting(server));
+        self.skipped.retain(|server| server.is_starting());
         let mut awaited = self.hub.servers();
         awaited.iter().for_each(|server| server.retry_stale_lists());
         awaited.retain(|server| {
-            is_starting(server) && !self.skipped.iter().any(|other| Arc::ptr_eq(other, server))
+            server.is_starting() && !self.skipped.iter().any(|other| Arc::ptr_eq(other, server))
         });
         let reporter = &self.environment.reporter;
         let skip = async {
@@ -409,13 +411,9 @@ impl Servers {
     }
 }
 
-fn is_starting(server: &Server) -> bool {
-    matches!(server.state(), State::Starting)
-}
-
 /// Says who is being waited for, with the latest line of their stderr. It never ends.
 async fn narrate_wait(awaited: &[Arc<Server>], reporter: &Reporter) {
-    let starting = || awaited.iter().filter(|server| is_starting(server));
+    let starting = || awaited.iter().filter(|server| server.is_starting());
     let waiting_for = || {
         format!(
             "Waiting for {}",

@@ -182,7 +182,7 @@ impl Model {
     }
 
     /// Asks the endpoint for the facts that a request with this need depends on, unless it has been asked.
-    pub async fn discover(&self, need: Need, reporter: &Reporter) {
+    pub async fn inquire(&self, need: Need, reporter: &Reporter) {
         loop {
             let window = self.profile().window;
             let due = self.learned().discovery.due(need, window);
@@ -199,6 +199,11 @@ impl Model {
                 reporter.notice(notice);
             }
         }
+    }
+
+    /// Makes the profile right for a request with this need, which may mean offering tools as text.
+    pub async fn discover(&self, need: Need, reporter: &Reporter) {
+        self.inquire(need, reporter).await;
         let profile = self.profile();
         let would_lose_tools =
             need.has_tools && profile.drops_tools && profile.tool_calls == CallStyle::Native;

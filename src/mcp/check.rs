@@ -3,9 +3,9 @@
 //! References let a small schema overflow the validator's stack or keep it busy for ever, and it has no limits
 //! of its own. So the work is measured first, and a schema that asks for too much is not used.
 
-use std::sync::OnceLock;
+use std::sync::{Once, OnceLock};
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use crate::lenient::{Lenient, LenientSchema};
 use crate::text::shorten;
@@ -14,6 +14,7 @@ use crate::text::shorten;
 const MAX_LINKS: usize = 1_500;
 const MAX_STEPS: usize = 1_000_000;
 const MAX_NESTING: usize = 400;
+const DEFAULT_DRAFT: &str = "https://json-schema.org/draft/2020-12/schema";
 
 /// `None` where the schema cannot be used: it is invalid, refers outside itself, or asks for too much work.
 pub type Fit = Option<Result<(), String>>;
@@ -58,6 +59,21 @@ impl Checker {
             Err(faults.join("; "))
         })
     }
+}
+
+/// The first check of a run also compiles its draft's meta-schema, which takes longer than all the rest of a call.
+/// This has that done on another thread, while the model writes the call.
+pub fn prepare_first_check(schema: &Value) {
+    static PREPARED: Once = Once::new();
+    PREPARED.call_once(|| {
+        let draft = schema
+            .get("$schema")
+            .cloned()
+            .unwrap_or(DEFAULT_DRAFT.into());
+        std::thread::spawn(move || {
+            Checker::default().check(&json!({"$schema": draft}), &Value::Null)
+        });
+    });
 }
 
 /// Where and why a schema is not valid, as words to follow its name. One that is too large to compile passes.
@@ -155,7 +171,8 @@ impl Work {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use proptest::prelude::*;
+    use proptest::sample::select;
 
     use super::*;
 
@@ -199,5 +216,59 @@ mod tests {
         ] {
             assert_eq!(Checker::default().check(&schema, &value), None);
         }
+    }
+
+    fn small_values() -> Vec<Value> {
+        let values = r##"[null, true, 0, -1, 2.5, 3.0, "", "a", "integer", "email", "(", "#/$defs/d", [], ["a"], [1, 1],
+            [{"type": "string"}], {}, {"a": 1}, {"a": ["b"]}, {"a": {"type": "string"}}, {"type": "integer"}]"##;
+        serde_json::from_str(values).unwrap()
+    }
+
+    /// Schemas in each draft, of which many are not valid.
+    fn schemas() -> impl Strategy<Value = Value> {
+        let keywords = "type const enum required properties additionalProperties items prefixItems minimum exclusiveMinimum \
+            multipleOf minLength pattern format $ref $id anyOf not dependentRequired dependencies unevaluatedProperties contains";
+        let keyword = (
+            select(keywords.split_whitespace().collect::<Vec<_>>()),
+            select(small_values()),
+        );
+        let drafts = vec![
+            None,
+            Some("http://json-schema.org/draft-04/schema#"),
+            Some("http://json-schema.org/draft-07/schema#"),
+            Some("https://json-schema.org/draft/2020-12/schema"),
+        ];
+        (prop::collection::vec(keyword, 1..3), select(drafts)).prop_map(|(keywords, draft)| {
+            let mut schema: Value = keywords
+                .into_iter()
+                .chain(draft.map(|draft| ("$schema", draft.into())))
+                .collect();
+            schema["$defs"] = json!({"d": {"const": 0}});
+            schema
+        })
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded_cases())]
+
+        #[test]
+        fn any_schema_is_either_unused_or_agrees_with_the_validator(schema in schemas()) {
+            let direct = jsonschema::options().should_validate_formats(false).build(&schema).ok();
+            let checker = Checker::default();
+            for value in small_values() {
+                if let Some(fit) = checker.check(&schema, &value) {
+                    prop_assert_eq!(Some(fit.is_ok()), direct.as_ref().map(|direct| direct.is_valid(&value)));
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn a_reference_to_an_anchor_is_followed() {
+        let schema = json!({"items": {"$ref": "#name"}, "$defs": {"n": {"$anchor": "name", "minLength": 2}}});
+        assert!(matches!(
+            Checker::default().check(&schema, &json!(["a"])),
+            Some(Err(_))
+        ));
     }
 }

@@ -88,6 +88,10 @@ impl Hub {
             })
     }
 
+    pub fn has_starting(&self) -> bool {
+        self.servers().iter().any(|server| server.is_starting())
+    }
+
     pub fn has_unavailable(&self) -> bool {
         self.servers()
             .iter()

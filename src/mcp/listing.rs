@@ -1,12 +1,11 @@
 //! Reading a server's lists, page by page and item by item, so that a malformed item costs only itself.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use serde::Deserialize;
-use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::diagnostic::{Diagnostic, ToolFault};
@@ -235,15 +234,15 @@ async fn read_pages(session: &Session, list: List, lifetime: &Lifetime) -> Resul
 
 /// A page's items, and the cursor of the next.
 fn split_page(page: &RawJson, list: List, lifetime: &Lifetime) -> (Vec<RawJson>, Option<String>) {
-    let fields: HashMap<String, &RawValue> = serde_json::from_str(page.text()).unwrap_or_default();
-    let field = |key| fields.get(key).map_or("null", |field| field.get());
-    if let Ok(stated) = field("ttlMs").parse().map(Duration::from_millis) {
+    if let Some(stated) = page
+        .small_field("ttlMs")
+        .as_u64()
+        .map(Duration::from_millis)
+    {
         let mut shortest = lifetime.locked();
         *shortest = Some(shortest.map_or(stated, |other| other.min(stated)));
     }
-    let items: Vec<&RawValue> = serde_json::from_str(field(list.key)).unwrap_or_default();
-    (
-        items.into_iter().map(RawJson::from_raw).collect(),
-        serde_json::from_str(field("nextCursor")).ok(),
-    )
+    let items = page.items_of(list.key).into_iter().map(RawJson::from_raw);
+    let cursor = page.small_field("nextCursor").as_str().map(String::from);
+    (items.collect(), cursor)
 }

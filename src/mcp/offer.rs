@@ -1,6 +1,6 @@
 //! What a server offers, read one item at a time so that a malformed one costs only itself.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use serde_json::Value;
 
@@ -34,6 +34,8 @@ pub struct ToolDefinition {
     pub name: String,
     /// As the server sent it.
     pub json: Value,
+    /// The input schema as a model is shown it. `tools` makes it on first use.
+    pub adapted_schema: OnceLock<Value>,
     input_checker: Checker,
     output_checker: Checker,
 }
@@ -98,6 +100,7 @@ impl ToolDefinition {
         Ok(Self {
             name,
             json: definition,
+            adapted_schema: OnceLock::new(),
             input_checker: Checker::default(),
             output_checker: Checker::default(),
         })

@@ -1,7 +1,5 @@
 //! What servers return, each as a typed view over the JSON that the server sent.
 
-use serde::Deserialize;
-use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use crate::json::RawJson;
@@ -19,50 +17,25 @@ pub struct ResourceResult(pub RawJson);
 #[derive(Clone, Debug)]
 pub struct PromptResult(pub RawJson);
 
-/// The top level of any result. A field is read only when it is asked for, and one of the wrong type counts
-/// as absent, so a fault costs no more than itself.
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(super) struct Fields<'a> {
-    #[serde(borrow)]
-    content: Option<&'a RawValue>,
-    #[serde(borrow)]
-    structured_content: Option<&'a RawValue>,
-    #[serde(borrow)]
-    contents: Option<&'a RawValue>,
-    #[serde(borrow)]
-    messages: Option<&'a RawValue>,
-    is_error: Value,
-    pub result_type: Value,
-    task_id: Value,
-}
-
-impl<'a> Fields<'a> {
-    pub fn of(result: &'a RawJson) -> Self {
-        serde_json::from_str(result.text()).unwrap_or_default()
-    }
-}
-
-/// The items of an array, parsed one at a time.
-fn items(array: Option<&RawValue>) -> impl Iterator<Item = Value> {
-    let items: Vec<&RawValue> = array
-        .and_then(|array| serde_json::from_str(array.get()).ok())
-        .unwrap_or_default();
-    items
-        .into_iter()
-        .map(|item| serde_json::from_str(item.get()).unwrap_or_default())
+/// The items of the array under `key`, parsed one at a time, so that a fault costs no more than its item.
+fn items<'a>(result: &'a RawJson, key: &str) -> impl Iterator<Item = Value> + use<'a> {
+    let unparsed = result.items_of(key).into_iter();
+    unparsed.map(|item| serde_json::from_str(item.get()).unwrap_or_default())
 }
 
 /// The first fault of the array that a result must have under `key`.
 fn fault_in_list(
-    array: Option<&RawValue>,
+    result: &RawJson,
     key: &str,
     fault_in_item: fn(&Value) -> Option<String>,
 ) -> Option<String> {
-    if !array.is_some_and(|array| array.get().starts_with('[')) {
+    if !result
+        .field(key)
+        .is_some_and(|array| array.starts_with('['))
+    {
         return Some(format!("its \"{key}\" has to be an array"));
     }
-    let mut numbered = items(array).enumerate();
+    let mut numbered = items(result, key).enumerate();
     numbered.find_map(|(index, item)| Some(format!("{key}[{index}] {}", fault_in_item(&item)?)))
 }
 
@@ -92,25 +65,19 @@ fn is_for_model(block: &Value) -> bool {
 impl ToolResult {
     /// How it breaks the specification, if it does.
     pub fn fault(&self) -> Option<String> {
-        let fields = Fields::of(&self.0);
-        if !matches!(fields.is_error, Value::Null | Value::Bool(_)) {
+        if !matches!(self.0.field("isError"), None | Some("true" | "false")) {
             return Some("its \"isError\" has to be true or false".into());
         }
-        fault_in_list(fields.content, "content", fault_in_block)
+        fault_in_list(&self.0, "content", fault_in_block)
     }
 
     /// The task that the server has started, where it has not finished the call yet.
     pub fn task_id(&self) -> Option<String> {
-        // Most results are no task, and this spares a large one from being parsed once more.
-        let fields = self
-            .0
-            .text()
-            .contains("\"taskId\"")
-            .then(|| Fields::of(&self.0))?;
-        fields
-            .task_id
+        let is_task = self.0.small_field("resultType") == "task";
+        self.0
+            .small_field("taskId")
             .as_str()
-            .filter(|_| fields.result_type == "task")
+            .filter(|_| is_task)
             .map(String::from)
     }
 
@@ -132,34 +99,34 @@ impl ToolResult {
     }
 
     pub fn is_error(&self) -> bool {
-        Fields::of(&self.0).is_error == true
+        self.0.field("isError") == Some("true")
     }
 
     /// What stands where the list of content belongs, if that is something else.
     pub fn misshapen_content(&self) -> Option<&str> {
-        let content = Fields::of(&self.0).content.map(RawValue::get);
+        let content = self.0.field("content");
         let whole = Some(self.0.text()).filter(|text| !text.starts_with('{'));
         content.filter(|text| !text.starts_with('[')).or(whole)
     }
 
     pub fn blocks(&self) -> impl Iterator<Item = Value> {
-        items(Fields::of(&self.0).content)
+        items(&self.0, "content")
     }
 
     /// The text of `structuredContent`.
     pub fn structured(&self) -> Option<&str> {
-        Fields::of(&self.0).structured_content.map(RawValue::get)
+        self.0.field("structuredContent")
     }
 }
 
 impl ResourceResult {
     /// How it breaks the specification, if it does.
     pub fn fault(&self) -> Option<String> {
-        fault_in_list(Fields::of(&self.0).contents, "contents", fault_in_contents)
+        fault_in_list(&self.0, "contents", fault_in_contents)
     }
 
     pub fn contents(&self) -> impl Iterator<Item = Value> {
-        items(Fields::of(&self.0).contents)
+        items(&self.0, "contents")
     }
 }
 
@@ -175,18 +142,16 @@ impl PromptResult {
 
     /// How it breaks the specification, if it does.
     pub fn fault(&self) -> Option<String> {
-        fault_in_list(
-            Fields::of(&self.0).messages,
-            "messages",
-            |message| match message["role"].text() {
+        fault_in_list(&self.0, "messages", |message| {
+            match message["role"].text() {
                 "user" | "assistant" => fault_in_block(&message["content"]),
                 _ => Some("has a role other than user and assistant".into()),
-            },
-        )
+            }
+        })
     }
 
     pub fn messages(&self) -> impl Iterator<Item = Value> {
-        items(Fields::of(&self.0).messages)
+        items(&self.0, "messages")
     }
 }
 

@@ -100,6 +100,10 @@ impl Server {
         self.status.borrow().offer.clone()
     }
 
+    pub fn is_starting(&self) -> bool {
+        matches!(self.status.borrow().state, State::Starting)
+    }
+
     /// Whether it has ended since its last request, and will be started again for the next.
     pub fn has_crashed(&self) -> bool {
         matches!(self.state(), State::Ready) && self.live_session().is_none()
@@ -168,12 +172,11 @@ impl Server {
     /// Makes a session and reads the lists, for the first time or after a crash.
     async fn open(&self) -> Result<Arc<Session>> {
         // A user who is watching can skip the first wait, so the default limit does not apply to it.
-        let default =
-            if self.shared.reporter.is_attended() && matches!(self.state(), State::Starting) {
-                Duration::from_hours(24)
-            } else {
-                STARTUP_TIMEOUT
-            };
+        let default = if self.shared.reporter.is_attended() && self.is_starting() {
+            Duration::from_hours(24)
+        } else {
+            STARTUP_TIMEOUT
+        };
         let limit = self.spec.startup_timeout().unwrap_or(default);
         // Connecting and logging in are boxed, or every request's future would have room for them.
         let began = Instant::now();

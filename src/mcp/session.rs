@@ -16,7 +16,7 @@ use super::failure::{Failure, RpcError};
 use super::handler::Handler;
 use super::logging;
 use super::remote;
-use super::results::{Capability, Fields, ServerInfo};
+use super::results::{Capability, ServerInfo};
 use super::tap::Tap;
 use super::wire::{Watched, Wire};
 use crate::json::RawJson;
@@ -158,7 +158,7 @@ impl Session {
                 }
                 outcome => outcome?.result,
             };
-            match Fields::of(&result).result_type {
+            match result.small_field("resultType") {
                 Value::Null => return Ok(result),
                 kind if kind == "complete" || (kind == "task" && method == "tools/call") => {
                     return Ok(result);

@@ -20,7 +20,7 @@ use sse_stream::Sse;
 
 use super::failure::{Failure, HttpStatus};
 use super::moved;
-use super::tap::{Carrier, Tap};
+use super::tap::{Carrier, Passed, Tap};
 use super::wire::Direction;
 use crate::sse::{self, MAX_EVENT};
 use crate::sync::Locked;
@@ -178,7 +178,7 @@ impl TappedClient {
             return Err(failed(status, &body));
         };
         Ok(StreamableHttpPostResponse::Json(
-            serde_json::from_str(&frame)?,
+            frame.into_message()?,
             session,
         ))
     }
@@ -190,7 +190,8 @@ impl TappedClient {
                 let data = event.data.take().unwrap_or_default();
                 event.data = tap
                     .receive(&data, None)
-                    .or_else(|| tap.receive_broken(&data, None));
+                    .or_else(|| tap.receive_broken(&data, None))
+                    .map(Passed::into_text);
             }
             event
         };

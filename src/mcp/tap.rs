@@ -7,8 +7,10 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use rmcp::model::{ClientJsonRpcMessage, ClientRequest, JsonRpcMessage, RequestId};
-use serde::Deserialize;
+use rmcp::model::{
+    ClientJsonRpcMessage, ClientRequest, JsonRpcMessage, RequestId, ServerJsonRpcMessage,
+    ServerResult,
+};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
@@ -48,6 +50,29 @@ enum Reader {
 pub enum Carrier {
     Text,
     StreamableHttp,
+}
+
+/// What rmcp is to see of a frame.
+pub enum Passed {
+    Frame(String),
+    /// Only that the request with this id has its result. Having rmcp parse even an empty one is slow.
+    Answered(RequestId),
+}
+
+impl Passed {
+    pub fn into_message(self) -> serde_json::Result<ServerJsonRpcMessage> {
+        match self {
+            Self::Frame(text) => serde_json::from_str(&text),
+            Self::Answered(id) => Ok(JsonRpcMessage::response(ServerResult::empty(()), id)),
+        }
+    }
+
+    pub fn into_text(self) -> String {
+        match self {
+            Self::Frame(text) => text,
+            Self::Answered(id) => json!({"jsonrpc": "2.0", "id": id, "result": {}}).to_string(),
+        }
+    }
 }
 
 impl Tap {
@@ -90,7 +115,7 @@ impl Tap {
 
     /// Takes a frame, and returns what rmcp should see of it. `None` if the text is not a frame at all.
     /// `asked` is the request whose HTTP response carried the frame.
-    pub fn receive(&self, text: &str, asked: Option<&RequestId>) -> Option<String> {
+    pub fn receive(&self, text: &str, asked: Option<&RequestId>) -> Option<Passed> {
         let repaired = frame::repair(text);
         let frame = serde_json::from_str::<Frame>(&repaired)
             .ok()
@@ -101,11 +126,13 @@ impl Tap {
         }
         if let Some(method) = &frame.method {
             self.wire.observe(method, &repaired);
-            return Some(repaired.into_owned());
+            return Some(Passed::Frame(repaired.into_owned()));
         }
         let mut requests = self.requests();
         let Some(request) = find(&mut requests, &frame.id, asked) else {
-            return Some(json!({"jsonrpc": "2.0", "id": frame.id, "result": {}}).to_string());
+            return Some(Passed::Frame(
+                json!({"jsonrpc": "2.0", "id": frame.id, "result": {}}).to_string(),
+            ));
         };
         let reply = match frame.result {
             _ if !frame.error.is_null() => Err(Failure::Refused(RpcError::read(&frame.error))),
@@ -118,7 +145,7 @@ impl Tap {
     }
 
     /// Takes text that [`Self::receive`] could not read. If it was meant as a reply, its request fails now.
-    pub fn receive_broken(&self, text: &str, asked: Option<&RequestId>) -> Option<String> {
+    pub fn receive_broken(&self, text: &str, asked: Option<&RequestId>) -> Option<Passed> {
         let fault = serde_json::from_str::<&RawValue>(&frame::repair(text)).err();
         let mut requests = self.requests();
         let named = frame::possible_ids(text)
@@ -183,13 +210,13 @@ fn find<'a>(
 
 impl Request {
     /// Keeps the reply, and returns the frame that ends rmcp's wait for it.
-    fn answer(&mut self, reply: Result<RawJson, Failure>) -> String {
+    fn answer(&mut self, reply: Result<RawJson, Failure>) -> Passed {
         const INTERNAL_ERROR: i64 = -32603;
         let mut frame = json!({"jsonrpc": "2.0", "id": self.id});
-        match (&reply, self.reader) {
+        match (&*self.reply.insert(reply), self.reader) {
             (Ok(result), Reader::Rmcp) => frame["result"] = result.to_value(),
             (Ok(result), Reader::Both) => frame["result"] = names_and_schemas(result),
-            (Ok(_), Reader::Us) => frame["result"] = json!({}),
+            (Ok(_), Reader::Us) => return Passed::Answered(self.id.clone()),
             (
                 Err(Failure::Refused(RpcError {
                     code: Some(code),
@@ -204,20 +231,13 @@ impl Request {
                 frame["error"] = json!({"code": INTERNAL_ERROR, "message": failure.to_string()})
             }
         }
-        self.reply = Some(reply);
-        frame.to_string()
+        Passed::Frame(frame.to_string())
     }
 }
 
 /// A list of tools with only what rmcp needs, so that it can read every one of them.
 fn names_and_schemas(result: &RawJson) -> Value {
-    #[derive(Default, Deserialize)]
-    struct Page<'a> {
-        #[serde(borrow)]
-        tools: Vec<&'a RawValue>,
-    }
-    let page: Page = serde_json::from_str(result.text()).unwrap_or_default();
-    let essentials = page.tools.iter().filter_map(|tool| {
+    let essentials = result.items_of("tools").into_iter().filter_map(|tool| {
         let tool: Value = serde_json::from_str(tool.get()).ok()?;
         let is_usable = tool["name"].is_string()
             && super::check::depth(&tool) <= super::offer::MAX_SCHEMA_DEPTH;

@@ -13,7 +13,7 @@ use rmcp::model::{ClientJsonRpcMessage, ServerJsonRpcMessage};
 use rmcp::transport::Transport;
 
 use super::diagnostic::{Diagnostic, HangUp};
-use super::tap::{Carrier, Tap};
+use super::tap::{Carrier, Passed, Tap};
 use super::wire::Direction;
 
 /// A server that sends requests and reads none of our answers would fill our memory with them.
@@ -43,7 +43,7 @@ impl TextTransport {
     }
 
     /// What rmcp should see of a line. Whatever is printed without a newline ends up in front of a frame.
-    fn read(&self, line: &str) -> Option<String> {
+    fn read(&self, line: &str) -> Option<Passed> {
         let mut starts = line.match_indices('{').map(|(at, _)| at).take(MAX_STARTS);
         let found = starts.find_map(|at| Some((at, self.tap.receive(&line[at..], None)?)));
         let found = found.or_else(|| Some((0, self.tap.receive_broken(line, None)?)));
@@ -95,10 +95,7 @@ impl Transport<RoleClient> for TextTransport {
                     return None;
                 }
             };
-            if let Some(message) = self
-                .read(&line)
-                .and_then(|frame| serde_json::from_str(&frame).ok())
-            {
+            if let Some(message) = self.read(&line).and_then(|frame| frame.into_message().ok()) {
                 return Some(message);
             }
         }

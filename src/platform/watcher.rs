@@ -14,7 +14,7 @@ use tokio::time::{Instant, sleep};
 use super::family::{Family, Force};
 use super::os;
 
-/// The hidden command that runs [`run`].
+/// The argument that makes the program run [`run`].
 pub const COMMAND: &str = "__watch";
 const GRACE: Duration = Duration::from_secs(1);
 

@@ -19,10 +19,11 @@ pub struct ServerTool(pub CatalogTool);
 impl Tool for ServerTool {
     fn spec(&self) -> ToolSpec {
         let definition = &self.0.definition;
+        let adapt = || schema::adapt(definition.schema(), Dialect::Full);
         ToolSpec {
             name: self.0.name.clone(),
             description: shorten(definition.description(), MAX_DESCRIPTION).into(),
-            schema: schema::adapt(definition.schema(), Dialect::Full),
+            schema: definition.adapted_schema.get_or_init(adapt).clone(),
         }
     }
 

@@ -21,7 +21,8 @@ pub fn base_url(model: &Http) -> String {
 }
 
 /// The entry of a scripted server with these options.
-pub fn server(options: Value) -> Value {
+pub fn server(mut options: Value) -> Value {
+    options["instant"] = true.into();
     json!({"type": "stdio", "command": std::env::current_exe().unwrap(), "args": [SERVER_COMMAND, options.to_string()]})
 }
 

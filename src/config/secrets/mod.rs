@@ -29,6 +29,8 @@ pub struct Secrets(Arc<RwLock<Vec<Secret>>>);
 
 struct Secret {
     value: String,
+    /// The value as it stands in a JSON string.
+    in_json: String,
     /// With its brackets.
     reference: String,
 }
@@ -194,6 +196,23 @@ impl Secrets {
         )
     }
 
+    /// As [`Self::conceal`], for each string that is a value in `json`.
+    pub fn conceal_json(&self, json: &str) -> Option<String> {
+        // Most lines hold no secret, which their text shows unless an escape could spell one in another way.
+        let may_hide = [OPENING, "\\u", "\\/"]
+            .iter()
+            .any(|mark| json.contains(mark));
+        if !may_hide
+            && !self
+                .known()
+                .iter()
+                .any(|secret| json.contains(&secret.in_json))
+        {
+            return None;
+        }
+        json::map_strings(json, |text| self.conceal(text))
+    }
+
     /// Undoes [`Self::conceal`]. A reference whose secret is not known stays, and is added to `unfilled`.
     pub fn reveal(&self, text: &str, unfilled: &mut Unfilled) -> Option<String> {
         let known = self.known();
@@ -229,6 +248,7 @@ impl Secret {
         }
         Self {
             value: value.into(),
+            in_json: json::escaped(value),
             reference,
         }
     }
@@ -314,5 +334,22 @@ mod tests {
             .unwrap();
         assert_eq!(text, "[secret:GONE] [secret:MINE]");
         assert_eq!(unfilled.iter().collect::<Vec<_>>(), ["[secret:GONE]"]);
+    }
+
+    #[test]
+    fn a_secret_in_json_is_concealed_however_it_is_spelled() {
+        let secrets = Secrets::default();
+        secrets.consider("SHOP_TOKEN", "SHOP_TOKEN", r#"ab/12"cd34"#);
+        for spelling in [
+            r#"["ab/12\"cd34"]"#,
+            r#"["ab\/12\"cd34"]"#,
+            r#"["\u0061b/12\"cd34"]"#,
+        ] {
+            assert_eq!(
+                secrets.conceal_json(spelling).unwrap(),
+                r#"["[secret:SHOP_TOKEN]"]"#
+            );
+        }
+        assert_eq!(secrets.conceal_json(r#"["ab/12"]"#), None);
     }
 }

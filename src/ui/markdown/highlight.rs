@@ -21,6 +21,26 @@ static THEME: LazyLock<Theme> = LazyLock::new(|| {
 /// The grammars take quadratic time on a longer one.
 const MAX_LINE: usize = 1_000;
 
+/// Colouring costs many times what all other rendering does. A longer answer has the rest of its code left plain.
+const MAX_COLOURED: usize = 100_000;
+
+/// Whether code is coloured at some place in an answer.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Colouring {
+    On,
+    Off,
+}
+
+impl Colouring {
+    pub fn after(bytes_of_answer: usize) -> Self {
+        if bytes_of_answer <= MAX_COLOURED {
+            Self::On
+        } else {
+            Self::Off
+        }
+    }
+}
+
 pub struct Highlighter(Option<HighlightLines<'static>>);
 
 impl Highlighter {
@@ -35,12 +55,12 @@ impl Highlighter {
         Self(syntax.map(|syntax| HighlightLines::new(syntax, &THEME)))
     }
 
-    pub fn line(&mut self, line: &str, layout: Layout) -> String {
+    pub fn line(&mut self, line: &str, layout: Layout, colouring: Colouring) -> String {
         let line = line.replace('\t', "    ");
         let spans = self
             .0
             .as_mut()
-            .filter(|_| line.len() <= MAX_LINE)
+            .filter(|_| colouring == Colouring::On && line.len() <= MAX_LINE)
             .and_then(|lines| lines.highlight_line(&line, &SYNTAXES).ok());
         let Some(spans) = spans else { return line };
         let coloured = spans.into_iter().map(|(style, text)| {

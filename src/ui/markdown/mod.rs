@@ -8,7 +8,7 @@ use pulldown_cmark::{CodeBlockKind, Event, Parser, Tag};
 
 use super::screen::Layout;
 use crate::text::prefix;
-use highlight::Highlighter;
+use highlight::{Colouring, Highlighter};
 use render::{DIALECT, code_boundary, render};
 
 /// A block that grows past this is printed in parts.
@@ -17,6 +17,8 @@ const SLICE: usize = 4_000;
 
 #[derive(Default)]
 pub struct MarkdownStream {
+    /// The bytes of the answer so far.
+    length: usize,
     pending: String,
     /// Inside a code block, whose lines are finished one by one.
     fence: Option<Fence>,
@@ -47,6 +49,7 @@ impl MarkdownStream {
         while !text.is_empty() {
             let slice = prefix(text, SLICE);
             self.pending.push_str(slice);
+            self.length += slice.len();
             text = &text[slice.len()..];
             while self.settle(layout, &mut lines) {}
         }
@@ -58,7 +61,12 @@ impl MarkdownStream {
         let lines = match &self.fence {
             Some(fence) if fence.marker.starts_with(self.pending.trim()) => Vec::new(),
             Some(_) => vec![self.pending.replace('\t', "    ")],
-            None => render(&self.pending, layout, self.next_number),
+            None => render(
+                &self.pending,
+                layout,
+                self.next_number,
+                Colouring::after(self.length),
+            ),
         };
         (self.needs_gap && !lines.is_empty())
             .then(String::new)
@@ -136,7 +144,12 @@ impl MarkdownStream {
     }
 
     fn release(&mut self, end: usize, wants_gap: bool, layout: Layout, lines: &mut Vec<String>) {
-        let rendered = render(&self.pending[..end], layout, self.next_number.take());
+        let rendered = render(
+            &self.pending[..end],
+            layout,
+            self.next_number.take(),
+            Colouring::after(self.length),
+        );
         self.pending.drain(..end);
         if !rendered.is_empty() {
             lines.extend(std::mem::replace(&mut self.needs_gap, wants_gap).then(String::new));
@@ -180,11 +193,11 @@ impl MarkdownStream {
             self.needs_gap = true;
             lines.push(boundary("", layout));
         } else {
-            lines.push(
-                fence
-                    .highlighter
-                    .line(line[spaces.min(fence.indent)..].trim_end(), layout),
-            );
+            lines.push(fence.highlighter.line(
+                line[spaces.min(fence.indent)..].trim_end(),
+                layout,
+                Colouring::after(self.length),
+            ));
         }
         true
     }
@@ -287,7 +300,7 @@ mod tests {
         fn streaming_looks_like_rendering_at_once(size in 1..60_usize) {
             let answer = include_str!("../../../tests/fixtures/answer.md");
             let characters: Vec<char> = answer.chars().collect();
-            prop_assert_eq!(streamed(characters.chunks(size).map(String::from_iter)), render(answer, LAYOUT, None));
+            prop_assert_eq!(streamed(characters.chunks(size).map(String::from_iter)), render(answer, LAYOUT, None, Colouring::On));
         }
 
         #[test]
@@ -295,5 +308,15 @@ mod tests {
             let lines = streamed(pieces.iter().map(|piece| format!("{piece}Q ")));
             prop_assert_eq!(lines.concat().matches('Q').count(), pieces.len());
         }
+    }
+
+    #[test]
+    fn only_the_start_of_a_very_long_answer_is_coloured() {
+        let code = "```rust\nlet x = 1;\n```\n\n";
+        let answer = [code, &"Some words.\n\n".repeat(8_000), code].concat();
+        let mut lines = streamed([answer].into_iter());
+        lines.retain(|line| line.contains("let"));
+        assert!(lines[0].contains('\x1b'));
+        assert_eq!(lines[1], "let x = 1;");
     }
 }

@@ -5,7 +5,7 @@ use comfy_table::{CellAlignment, ContentArrangement, Table, presets};
 use pulldown_cmark::{Alignment, CodeBlockKind, Event, HeadingLevel, Options, Parser, Tag, TagEnd};
 use textwrap::core::display_width;
 
-use super::highlight::Highlighter;
+use super::highlight::{Colouring, Highlighter};
 use crate::ui::screen::{ACCENT, DIM, Layout, PLAIN};
 
 pub const DIALECT: Options = Options::ENABLE_TABLES
@@ -13,9 +13,15 @@ pub const DIALECT: Options = Options::ENABLE_TABLES
     .union(Options::ENABLE_TASKLISTS);
 
 /// `first_number` continues a numbered list whose earlier items are already printed.
-pub fn render(markdown: &str, layout: Layout, first_number: Option<u64>) -> Vec<String> {
+pub fn render(
+    markdown: &str,
+    layout: Layout,
+    first_number: Option<u64>,
+    colouring: Colouring,
+) -> Vec<String> {
     let mut renderer = Renderer {
         layout,
+        colouring,
         first_number,
         lines: Vec::new(),
         text: String::new(),
@@ -59,6 +65,7 @@ pub fn code_boundary(info: &str, room: usize, layout: Layout) -> String {
 
 struct Renderer {
     layout: Layout,
+    colouring: Colouring,
     first_number: Option<u64>,
     lines: Vec<String>,
     /// The paragraph, cell or code being collected.
@@ -212,7 +219,7 @@ impl Renderer {
                     return;
                 };
                 for line in std::mem::take(&mut self.text).lines() {
-                    self.push(&highlighter.line(line, self.layout));
+                    self.push(&highlighter.line(line, self.layout, self.colouring));
                 }
                 self.push(&code_boundary("", self.room(), self.layout));
             }

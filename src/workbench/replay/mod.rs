@@ -22,7 +22,6 @@ use crate::config::options::ServerSource;
 use crate::conversation::Conversation;
 use crate::conversation::record::{Call, Record, Source};
 use crate::host::Servers;
-use crate::json;
 use crate::lenient::Lenient;
 use crate::mcp::Server;
 use crate::text::digest;
@@ -254,8 +253,7 @@ impl<'a> Replay<'a> {
         let mut arguments = call.arguments.as_object().cloned().unwrap_or_default();
         let text = call.arguments.to_string();
         // Anybody can write a recording that refers to one of the user's secrets.
-        let has_secret =
-            json::map_strings(&text, |text| self.config.secrets.conceal(text)).is_some();
+        let has_secret = self.config.secrets.conceal_json(&text).is_some();
         if has_secret {
             self.prober.conversation.add_local_data(Source::Imported);
         }

@@ -5,6 +5,7 @@
 //! - `tools` or `tools_file` adds definitions, and `only` drops the standard ones
 //! - `page` is the size of a page, and `stuck_cursor` never advances
 //! - `discover` is `exit`, `ignore` or `empty`; `delay` is the seconds before it reads anything
+//! - `instant` answers each request but `sleep` in turn, without starting a thread
 //! - `stubborn` is a file for process ids: it then outlives its input, as do two children of its own
 //!
 //! A call with the argument `after` waits until the log shows a call of that name as finished.
@@ -53,6 +54,10 @@ pub fn main() {
                 .unwrap()
                 .send(message)
                 .unwrap();
+        } else if server.options["instant"] == true && message["params"]["name"] != "sleep" {
+            if !message["id"].is_null() {
+                server.respond(&message);
+            }
         } else if !message["id"].is_null() {
             let server = server.clone();
             std::thread::spawn(move || server.respond(&message));
