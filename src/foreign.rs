@@ -40,8 +40,14 @@ enum Within {
 
 impl Cleaner {
     pub fn clean(&mut self, text: &str) -> String {
+        let plain = if matches!(self.within, Within::Text) {
+            plain_length(text)
+        } else {
+            0
+        };
         let mut clean = String::with_capacity(text.len());
-        for c in text.chars() {
+        clean.push_str(&text[..plain]);
+        for c in text[plain..].chars() {
             self.within = match (self.within, c) {
                 (_, '\x1b') => Within::Escape,
                 (_, '\u{9b}') | (Within::Escape, '[') => Within::ControlSequence,
@@ -73,7 +79,13 @@ pub fn one_line(text: &str) -> String {
 /// Spells out all that could be dangerous or hidden as `\uXXXX`. Serialised JSON keeps its meaning.
 pub fn escape(text: &str) -> String {
     let mut escaped = String::with_capacity(text.len());
-    for c in text.chars() {
+    let mut rest = text;
+    loop {
+        let (plain, after) = rest.split_at(plain_length(rest));
+        escaped.push_str(plain);
+        let Some(c) = after.chars().next() else {
+            return escaped;
+        };
         if is_hidden(c) {
             for unit in c.encode_utf16(&mut [0; 2]) {
                 let _ = write!(escaped, "\\u{unit:04x}");
@@ -81,8 +93,14 @@ pub fn escape(text: &str) -> String {
         } else {
             escaped.push(c);
         }
+        rest = &after[c.len_utf8()..];
     }
-    escaped
+}
+
+/// How much of the start of `text` is printable ASCII and line breaks, which need no closer look.
+fn plain_length(text: &str) -> usize {
+    let is_other = |byte| !matches!(byte, b' '..=b'~' | b'\n');
+    text.bytes().position(is_other).unwrap_or(text.len())
 }
 
 /// A heading with its details beneath it. They are escaped rather than cleaned, and kept to a line each, so

@@ -45,6 +45,9 @@ impl RawJson {
                 Segment::Other(tokens) => compact.extend(tokens.split_ascii_whitespace()),
             }
         }
+        if compact.len() == raw.get().len() {
+            return Self::holding(raw.to_owned());
+        }
         Self::holding(
             RawValue::from_string(compact).expect("white space between tokens means nothing"),
         )
@@ -98,6 +101,12 @@ impl RawJson {
         self.field(name)
             .and_then(|array| serde_json::from_str(array).ok())
             .unwrap_or_default()
+    }
+
+    /// As [`Self::items_of`], with each item as a copy that can be kept.
+    pub fn copy_items_of(&self, name: &str) -> Vec<Self> {
+        let items = self.items_of(name).into_iter();
+        items.map(|item| Self::holding(item.to_owned())).collect()
     }
 
     /// Indented, unless it is very large.

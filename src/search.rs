@@ -1,7 +1,12 @@
 //! BM25 ranking, for finding tools and README sections.
 
+use std::collections::HashMap;
+use std::sync::Mutex;
+
 use bm25::{SearchEngine, SearchEngineBuilder, Tokenizer};
 use rust_stemmers::{Algorithm, Stemmer};
+
+use crate::sync::Locked;
 
 /// Documents, made ready for any number of searches.
 pub struct Index(SearchEngine<u32, u32, Words>);
@@ -23,8 +28,10 @@ impl Weighting {
 
 impl Index {
     pub fn new(documents: Vec<String>, weighting: Weighting) -> Self {
-        let builder =
-            SearchEngineBuilder::<u32, u32, Words>::with_tokenizer_and_corpus(Words, documents);
+        let builder = SearchEngineBuilder::<u32, u32, Words>::with_tokenizer_and_corpus(
+            Words::default(),
+            documents,
+        );
         Self(
             builder
                 .k1(weighting.saturation)
@@ -46,8 +53,12 @@ impl Index {
     }
 }
 
+/// Turns text into the terms that are searched.
 #[derive(Default)]
-struct Words;
+struct Words {
+    /// The stem of each word so far, or `None` for a filler. A catalog has few words, and stemming is slow.
+    stems: Mutex<HashMap<String, Option<String>>>,
+}
 
 const FILLERS: &[&str] = &[
     "a", "all", "an", "and", "are", "as", "at", "be", "by", "do", "does", "each", "for", "from",
@@ -64,16 +75,25 @@ impl Tokenizer for Words {
             if (previous.is_lowercase() && c.is_uppercase()) || c.max(previous) >= '\u{2E80}' {
                 spaced.push(' ');
             }
-            spaced.extend(c.to_lowercase());
+            spaced.push(c);
             previous = c;
         }
-        let stemmer = Stemmer::create(Algorithm::English);
+        let mut stems = self.stems.locked();
+        let term = |word: &str| match stems.get(word) {
+            Some(known) => known.clone(),
+            None => stems.entry(word.into()).or_insert(stem(word)).clone(),
+        };
         spaced
             .split(|c: char| !c.is_alphanumeric())
-            .filter(|word| !word.is_empty() && !FILLERS.contains(word))
-            .map(|word| stemmer.stem(word).into_owned())
+            .filter_map(term)
             .collect()
     }
+}
+
+fn stem(word: &str) -> Option<String> {
+    let word = word.to_lowercase();
+    let is_telling = !word.is_empty() && !FILLERS.contains(&word.as_str());
+    is_telling.then(|| Stemmer::create(Algorithm::English).stem(&word).into())
 }
 
 #[cfg(test)]

@@ -109,8 +109,10 @@ pub fn quoted(about: &str, tag: &str, text: &str) -> String {
 
 /// A Markdown fence that `text` cannot close.
 pub fn fence_around(text: &str) -> String {
-    let longest_run = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
-    "`".repeat(longest_run.max(2) + 1)
+    const USUAL: &str = "```";
+    let from_first_fence = &text[text.find(USUAL).unwrap_or(text.len())..];
+    let longest_run = from_first_fence.split(|c| c != '`').map(str::len).max();
+    "`".repeat(USUAL.len().max(longest_run.unwrap_or(0) + 1))
 }
 
 /// Compiles a regular expression that is written in our own source.

@@ -22,8 +22,3 @@ jobs:
       - run: cargo fmt --check
       - run: cargo clippy --locked --all-targets -- -D warnings
       - run: cargo test --locked
-      - run: cargo build --locked --release
-      - uses: actions/upload-artifact@v4
-        with:
-          name: hobnob-${{ matrix.os }}
-          path: target/release/hobnob${{ runner.os == 'Windows' && '.exe' || '' }}

@@ -33,7 +33,14 @@ fn even_if_null<'de, D: serde::Deserializer<'de>>(
     Deserialize::deserialize(deserializer).map(Some)
 }
 
-impl Frame<'_> {
+impl<'a> Frame<'a> {
+    /// `None` if the text may first need a [`repair`].
+    pub fn read_if_sound(text: &'a str) -> Option<Self> {
+        // Half of a pair would pass here, and fail only when the string is read.
+        let has_surrogates = text.contains("\\ud") || text.contains("\\uD");
+        (!has_surrogates).then(|| serde_json::from_str(text).ok())?
+    }
+
     /// A server's stray output may be JSON too.
     pub fn is_json_rpc(&self) -> bool {
         self.jsonrpc.is_some()
@@ -42,13 +49,8 @@ impl Frame<'_> {
 }
 
 /// Makes `text` valid JSON where its only faults are those that JavaScript and Python commit.
-pub fn repair(text: &str) -> Cow<'_, str> {
+pub fn repair(text: &str) -> String {
     static NOT_A_NUMBER: LazyLock<Regex> = LazyLock::new(|| pattern("NaN|-?Infinity"));
-    // Half of a pair passes the check below, and would fail only when the string is read.
-    let has_surrogates = text.contains("\\ud") || text.contains("\\uD");
-    if !has_surrogates && serde_json::from_str::<&RawValue>(text).is_ok() {
-        return text.into();
-    }
     let repaired = segments(text).map(|segment| match segment {
         Segment::String(literal) => repair_string(literal),
         Segment::Other(tokens) if tokens.contains(['N', 'I']) => {
@@ -56,7 +58,7 @@ pub fn repair(text: &str) -> Cow<'_, str> {
         }
         Segment::Other(tokens) => tokens.into(),
     });
-    repaired.collect::<String>().into()
+    repaired.collect()
 }
 
 fn repair_string(literal: &str) -> Cow<'_, str> {

@@ -207,14 +207,14 @@ async fn read_pages(session: &Session, list: List, lifetime: &Lifetime) -> Resul
         listed.items.extend(
             items
                 .into_iter()
-                .filter(|item| !seen.contains(&item.hash())),
+                .filter(|item| seen.is_empty() || !seen.contains(&item.hash())),
         );
-        seen.extend(listed.items[before..].iter().map(RawJson::hash));
 
         let only_repeats = !is_empty && listed.items.len() == before;
         let Some(cursor) = cursor else {
             return Ok(listed);
         };
+        seen.extend(listed.items[before..].iter().map(RawJson::hash));
         if only_repeats || !cursors.insert(cursor.clone()) {
             session.wire().note(Diagnostic::StuckCursor {
                 method: list.method,
@@ -242,7 +242,7 @@ fn split_page(page: &RawJson, list: List, lifetime: &Lifetime) -> (Vec<RawJson>,
         let mut shortest = lifetime.locked();
         *shortest = Some(shortest.map_or(stated, |other| other.min(stated)));
     }
-    let items = page.items_of(list.key).into_iter().map(RawJson::from_raw);
+
     let cursor = page.small_field("nextCursor").as_str().map(String::from);
-    (items.collect(), cursor)
+    (page.copy_items_of(list.key), cursor)
 }

@@ -4,6 +4,7 @@
 //! does not know and fails a whole list for one item. So the tap keeps each reply to a request of ours as
 //! the server sent it, and hands rmcp an empty one. The handshake is rmcp's own, and passes through.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard};
 
@@ -116,9 +117,13 @@ impl Tap {
     /// Takes a frame, and returns what rmcp should see of it. `None` if the text is not a frame at all.
     /// `asked` is the request whose HTTP response carried the frame.
     pub fn receive(&self, text: &str, asked: Option<&RequestId>) -> Option<Passed> {
-        let repaired = frame::repair(text);
-        let frame = serde_json::from_str::<Frame>(&repaired)
-            .ok()
+        let sound = Frame::read_if_sound(text);
+        let repaired = match sound {
+            Some(_) => Cow::Borrowed(text),
+            None => frame::repair(text).into(),
+        };
+        let frame = sound
+            .or_else(|| serde_json::from_str(&repaired).ok())
             .filter(Frame::is_json_rpc)?;
         self.wire.log(Direction::Received, text.trim_end());
         if repaired != text {

@@ -311,14 +311,17 @@ impl Executor<'_> {
         if batch.is_empty() {
             return;
         }
-        let mut names: Vec<&str> = batch
-            .iter()
-            .map(|cleared| cleared.call.name.as_str())
-            .collect();
-        names.dedup();
-        self.gate
-            .reporter
-            .status(format!("Running {}", names.join(", ")));
+        // Other callers say for themselves what is going on, such as which test it is.
+        if self.gate.caller == Caller::Model {
+            let mut names: Vec<&str> = batch
+                .iter()
+                .map(|cleared| cleared.call.name.as_str())
+                .collect();
+            names.dedup();
+            self.gate
+                .reporter
+                .status(format!("Running {}", names.join(", ")));
+        }
         let mut running = FuturesUnordered::new();
         for ClearedCall {
             call,

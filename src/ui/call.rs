@@ -71,6 +71,7 @@ pub async fn tool(
     };
     let arguments = arguments(console, tool, typed).await?;
     let watch = servers.watch_output();
+    console.reporter.status(format!("Running {}", tool.name));
     let began = Instant::now();
     let outcome = console
         .wait_for(servers.execute(caller, &tool.name, arguments, conversation))
@@ -129,6 +130,7 @@ pub async fn resource(
         .wait_for(servers.wait_for(|catalog| catalog.resource_server(uri).is_some()))
         .await?;
     let watch = servers.watch_output();
+    console.reporter.status(format!("Reading {uri}"));
     let output = match console.wait_for(servers.read(uri, conversation)).await? {
         Ok(output) => output,
         Err(error) => bail!("cannot read {uri}: {error}{}", watch.stderr().await),

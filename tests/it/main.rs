@@ -32,6 +32,8 @@ mod support;
 mod terminal;
 #[cfg(unix)]
 mod trust;
+#[cfg(target_os = "linux")]
+mod upgrade;
 mod web_servers;
 mod workbench;
 mod written_calls;

@@ -327,3 +327,17 @@ fn a_large_request_is_traced_in_brief_unless_it_is_asked_for() {
     has(&page, "href=\"#turn2-step1\"");
     has(&page, "id=\"turn2-step1\"");
 }
+
+#[cfg(unix)]
+#[test]
+fn a_slow_replay_shows_how_far_it_is() {
+    let desk = Desk::with_server(json!({}));
+    desk.pipe(&[], "/call echo\n/call echo --args {\"after\":\"echo\"}\n")
+        .exits(0);
+    let recording = desk.ok(&["trace", "--format", "jsonl"]);
+    desk.write(
+        "run.jsonl",
+        recording.replace(r#""after":"echo""#, r#""after":"never""#),
+    );
+    Terminal::open(&desk, &["replay", "run.jsonl"]).shows("Replaying run.jsonl: call 2 of 2, echo");
+}

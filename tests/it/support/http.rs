@@ -40,6 +40,7 @@ impl Gate {
         self.0.add_permits(chunks);
     }
 
+    #[cfg(unix)]
     pub fn open(&self) {
         self.0.close();
     }

@@ -1,0 +1,82 @@
+//! What 0.1.0 stored still holds.
+//!
+//! That release wrote the fixture, by `init`, `add`, `trust` and a chat in which `write_note` got the answer "always".
+
+use std::path::{Path, PathBuf};
+
+use crate::support::*;
+
+/// Trust is bound to a folder's path, so this has to be the one that 0.1.0 ran in.
+const PROJECT: &str = "/tmp/hobnob-upgrade-test";
+
+fn copy_tree(from: &Path, to: &Path) {
+    std::fs::create_dir_all(to).unwrap();
+    for entry in from.read_dir().unwrap().map(Result::unwrap) {
+        if entry.path().is_dir() {
+            copy_tree(&entry.path(), &to.join(entry.file_name()));
+        } else {
+            std::fs::copy(entry.path(), to.join(entry.file_name())).unwrap();
+        }
+    }
+}
+
+fn desk_of_first_release() -> Desk {
+    let mut desk = Desk::new();
+    desk.folder = PROJECT.into();
+    let _ = std::fs::remove_dir_all(PROJECT);
+    let stored = PathBuf::from(fixture("release-0.1.0"));
+    copy_tree(&stored.join("project"), &desk.folder);
+    copy_tree(&stored.join("data"), &desk.home.join("hobnob"));
+    std::fs::rename(desk.folder.join("dotenv"), desk.folder.join(".env")).unwrap();
+    let programs = desk::scripted_server().parent().unwrap();
+    desk.set("PATH", programs.to_str().unwrap())
+        .unset(&["SERVER_CONFIG_FILE", "HOBNOB_MODEL"]);
+    desk
+}
+
+/// One test, since there is only one such folder.
+#[test]
+fn the_config_trust_approvals_and_history_of_the_first_release_hold() {
+    let mut desk = desk_of_first_release();
+    let calls = ["write_note", "count", "drop_note"].map(|tool| (tool, json!({})));
+    let model = desk.script([call(&calls), say("Done.")]);
+
+    // A folder that was no longer trusted would stop the run. Only the remote server is not there.
+    let servers = parse(&desk.run(&["servers", "--json"]).exits(3).out);
+    let states: Vec<&Value> = servers
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|server| &server["state"])
+        .collect();
+    assert_eq!(
+        states,
+        [
+            "ready", "ready", "ready", "ready", "ready", "ready", "failed"
+        ]
+    );
+    has(servers[6]["error"].as_str().unwrap(), "cannot reach it");
+
+    desk.run(&["ask", "--continue", "Go on."])
+        .exits(4)
+        .says("drop_note needs approval");
+    assert_eq!(
+        model.contents("user").last_chunk(),
+        Some(&["1 note, please", "Go on."].map(String::from))
+    );
+    let results = model.contents("tool");
+    assert_eq!(
+        results[..3],
+        [
+            r#"write_note {"n":1,"text":"0"}"#,
+            "write_note {}",
+            "count {}"
+        ]
+    );
+
+    Terminal::open(&desk, &[])
+        .at_prompt()
+        .press("\x12note")
+        .shows("1 note, please");
+    std::fs::remove_dir_all(PROJECT).unwrap();
+}
