@@ -20,7 +20,6 @@ use crate::conversation::record::Record;
 use crate::error::Cancelled;
 use crate::event::{Answer, AnswerSource, Event, Shortfall};
 use crate::llm::{self, Kind, Model, Need, Reply, Stop};
-use crate::mcp::check::prepare_first_check;
 use crate::mcp::content::FileStore;
 use crate::message::{Message, Part, Role, Usage};
 use crate::tools::{Executor, Toolset};
@@ -96,9 +95,6 @@ impl<'a> Turn<'a> {
             .system_template()?
             .reporting(|damage| reporter.warn(damage));
         let options = config.options.turn;
-        if let Some(tool) = hub.catalog().tools.first() {
-            prepare_first_check(tool.definition.schema());
-        }
         let mut tried_contexts = HashSet::new();
         for _ in 0..options.max_steps {
             let tools = self.setup.toolset(hub.refresh().await, Some(self.model));

@@ -21,6 +21,7 @@ use crate::conversation::Conversation;
 use crate::error::Misuse;
 use crate::event::{Question, Reporter};
 use crate::mcp::catalog::{Catalog, CatalogTool};
+use crate::mcp::check::prepare_first_check;
 use crate::mcp::content::FileStore;
 use crate::mcp::{Hub, Server, State};
 use crate::text::{count, suggestion};
@@ -118,6 +119,7 @@ impl Servers {
         self.hub.apply(specs);
         // Their processes start now, and so load while we do other work, such as reading the system's certificates.
         tokio::task::yield_now().await;
+        prepare_first_check();
         Ok(())
     }
 

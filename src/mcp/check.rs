@@ -14,7 +14,6 @@ use crate::text::shorten;
 const MAX_LINKS: usize = 1_500;
 const MAX_STEPS: usize = 1_000_000;
 const MAX_NESTING: usize = 400;
-const DEFAULT_DRAFT: &str = "https://json-schema.org/draft/2020-12/schema";
 
 /// `None` where the schema cannot be used: it is invalid, refers outside itself, or asks for too much work.
 pub type Fit = Option<Result<(), String>>;
@@ -61,18 +60,12 @@ impl Checker {
     }
 }
 
-/// The first check of a run also compiles its draft's meta-schema, which takes longer than all the rest of a call.
-/// This has that done on another thread, while the model writes the call.
-pub fn prepare_first_check(schema: &Value) {
+/// The first check of a run also compiles the meta-schema, which takes longer than all the rest of a call.
+/// This has that done on another thread.
+pub fn prepare_first_check() {
     static PREPARED: Once = Once::new();
     PREPARED.call_once(|| {
-        let draft = schema
-            .get("$schema")
-            .cloned()
-            .unwrap_or(DEFAULT_DRAFT.into());
-        std::thread::spawn(move || {
-            Checker::default().check(&json!({"$schema": draft}), &Value::Null)
-        });
+        std::thread::spawn(|| Checker::default().check(&json!({"type": "null"}), &Value::Null));
     });
 }
 
