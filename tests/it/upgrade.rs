@@ -1,9 +1,14 @@
 //! What 0.1.0 stored still holds.
 //!
-//! That release wrote the fixture, by `init`, `add`, `trust` and a chat in which `write_note` got the answer "always".
+//! That release wrote the fixture, by `init`, `add`, `trust`, `login` and a chat in which `write_note` got the answer
+//! "always".
 
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
 
+use sha2::{Digest, Sha256};
+
+use crate::oauth::protected_server;
 use crate::support::*;
 
 /// Trust is bound to a folder's path, so this has to be the one that 0.1.0 ran in.
@@ -79,4 +84,26 @@ fn the_config_trust_approvals_and_history_of_the_first_release_hold() {
         .press("\x12note")
         .shows("1 note, please");
     std::fs::remove_dir_all(PROJECT).unwrap();
+}
+
+#[test]
+fn a_login_of_the_first_release_is_refreshed() {
+    let valid = Arc::new(Mutex::new("expired".to_owned()));
+    let server = protected_server(valid.clone());
+    let url = format!("{}/mcp", server.url);
+    let mut desk = Desk::new();
+    desk.servers(json!({"s": {"url": url}}));
+
+    // The file names its server, which has another port now.
+    let login = std::fs::read_to_string(fixture("release-0.1.0/login.json")).unwrap();
+    let login = login.replace("http://127.0.0.1:18091", &server.url);
+    let digest = Sha256::digest(&url);
+    let name: String = digest[..16]
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect();
+    desk.write(&format!("../home/hobnob/logins/{name}.json"), login);
+
+    has(&desk.ok(&["tools"]), "private_tool");
+    assert_eq!(*valid.lock().unwrap(), "token-from-refresh_token");
 }
