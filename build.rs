@@ -18,6 +18,7 @@ const RARELY_RUN: &[&[&str]] = &[
     &[
         "hobnob::workbench",
         "hobnob::conversation::trace",
+        "rayon",
         "similar",
         "toml",
     ],

@@ -47,7 +47,10 @@ pub trait LenientSchema {
 
     fn requires(&self, property: &str) -> bool;
 
-    /// What a `$ref` such as `#/$defs/Item` or `#item` leads to. A URL or a file is never fetched.
+    /// What a `$ref` such as `#/$defs/Item` leads to. A URL or a file is never fetched.
+    fn pointed_at(&self, reference: &str) -> Option<&Value>;
+
+    /// The same, or else the definition that an anchor such as `#item` most likely means.
     fn resolve(&self, reference: &str) -> Option<&Value>;
 }
 
@@ -65,13 +68,15 @@ impl LenientSchema for Value {
         self["required"].items().iter().any(|name| name == property)
     }
 
+    fn pointed_at(&self, reference: &str) -> Option<&Self> {
+        let pointer = percent_encoding::percent_decode_str(reference.strip_prefix('#')?);
+        self.pointer(&pointer.decode_utf8().ok()?)
+    }
+
     fn resolve(&self, reference: &str) -> Option<&Self> {
-        let encoded = reference.strip_prefix('#')?;
-        let fragment = percent_encoding::percent_decode_str(encoded)
-            .decode_utf8()
-            .ok()?;
+        let anchor = reference.strip_prefix('#')?;
         let mut definitions = self["$defs"].entries().map(|(_, definition)| definition);
-        self.pointer(&fragment)
-            .or_else(|| definitions.find(|definition| definition["$anchor"] == *fragment))
+        self.pointed_at(reference)
+            .or_else(|| definitions.find(|definition| definition["$anchor"] == anchor))
     }
 }

@@ -88,7 +88,7 @@ impl Requester<'_> {
             }
             Step::Delta(_) => {}
             Step::Received { body, usage } => {
-                self.conversation.stage(Record::Response { body, usage })
+                self.conversation.append(Record::Response { body, usage })
             }
             Step::Failed(error) => self.conversation.append(Record::Failure {
                 error: error.to_string(),

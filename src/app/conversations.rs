@@ -1,9 +1,9 @@
 //! `history` and `trace`, which read the folder of saved conversations.
 
-use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use rayon::prelude::*;
 
 use crate::config::Config;
 use crate::config::cli::TraceFormat;
@@ -27,7 +27,7 @@ pub fn list(config: &Config, screen: &mut Screen, words: &[String]) -> Result<()
     let progress = Progress::begin("Reading conversations", saved.len());
     for (number, batch) in saved.chunks(BATCH).enumerate() {
         progress.show(number * BATCH, screen);
-        rows.extend(on_all_cores(batch, row).into_iter().flatten());
+        rows.par_extend(batch.par_iter().filter_map(row));
     }
     lists::print(
         screen,
@@ -40,21 +40,6 @@ pub fn list(config: &Config, screen: &mut Screen, words: &[String]) -> Result<()
         config.options.output.form,
     );
     Ok(())
-}
-
-/// Maps `items` in their order.
-fn on_all_cores<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
-    let cores = thread::available_parallelism().map_or(1, usize::from);
-    thread::scope(|scope| {
-        let shares = items.chunks(items.len().div_ceil(cores));
-        let workers: Vec<_> = shares
-            .map(|share| scope.spawn(|| share.iter().map(&work).collect::<Vec<_>>()))
-            .collect();
-        workers
-            .into_iter()
-            .flat_map(|worker| worker.join().expect("a panic ends the program"))
-            .collect()
-    })
 }
 
 pub fn delete(config: &Config, screen: &mut Screen, id: &str) -> Result<()> {

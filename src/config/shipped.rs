@@ -20,10 +20,10 @@ pub static ENTRIES: LazyLock<Vec<Entry>> = LazyLock::new(|| {
 /// `hobnob init` of 0.1.0 wrote the shipped approvals as `autoApprove`, which would let local data leave
 /// unasked. An entry that is still as it was written then is read as today's.
 pub fn original_of(definition: &Definition) -> Option<&'static Definition> {
-    definition
-        .command
-        .as_ref()
-        .filter(|command| *command == OURSELVES)?;
+    // This spares most runs the parsing of the shipped config.
+    if definition.command.as_deref() != Some(OURSELVES) {
+        return None;
+    }
     let mut originals = ENTRIES
         .iter()
         .filter_map(|entry| entry.definition.as_ref().ok());

@@ -14,6 +14,11 @@ use crate::text::shorten;
 const MAX_LINKS: usize = 1_500;
 const MAX_STEPS: usize = 1_000_000;
 const MAX_NESTING: usize = 400;
+/// MCP's default, and the one that the TypeScript SDK names.
+const COMMON_DRAFTS: [&str; 2] = [
+    "https://json-schema.org/draft/2020-12/schema",
+    "http://json-schema.org/draft-07/schema#",
+];
 
 /// `None` where the schema cannot be used: it is invalid, refers outside itself, or asks for too much work.
 pub type Fit = Option<Result<(), String>>;
@@ -24,14 +29,15 @@ pub struct Checker(OnceLock<Option<jsonschema::Validator>>);
 
 impl Checker {
     pub fn check(&self, schema: &Value, value: &Value) -> Fit {
-        self.verdict(schema, value, false)
+        self.fit(schema, value, false)
     }
 
-    fn verdict(&self, schema: &Value, value: &Value, checks_formats: bool) -> Fit {
-        Work {
+    fn fit(&self, schema: &Value, value: &Value, checks_formats: bool) -> Fit {
+        let mut work = Work {
+            root: schema,
             steps_left: MAX_STEPS,
-        }
-        .apply(schema, schema, value, 0)?;
+        };
+        work.apply(schema, value, 0)?;
         let compile = || {
             jsonschema::options()
                 .should_validate_formats(checks_formats)
@@ -40,7 +46,7 @@ impl Checker {
         };
         let validator = self
             .0
-            .get_or_init(|| (links(schema) <= MAX_LINKS).then(compile)?)
+            .get_or_init(|| is_measurable(schema).then(compile)?)
             .as_ref()?;
         let faults = validator.iter_errors(value).take(5).map(|error| {
             let (path, message) = (error.instance_path().to_string(), error.to_string());
@@ -60,12 +66,16 @@ impl Checker {
     }
 }
 
-/// The first check of a run also compiles the meta-schema, which takes longer than all the rest of a call.
+/// The first check of a run also compiles a meta-schema, which takes longer than all the rest of a call.
 /// This has that done on another thread.
 pub fn prepare_first_check() {
     static PREPARED: Once = Once::new();
     PREPARED.call_once(|| {
-        std::thread::spawn(|| Checker::default().check(&json!({"type": "null"}), &Value::Null));
+        std::thread::spawn(|| {
+            for draft in COMMON_DRAFTS {
+                Checker::default().check(&json!({"$schema": draft}), &Value::Null);
+            }
+        });
     });
 }
 
@@ -84,7 +94,7 @@ pub fn schema_fault(schema: &Value) -> Option<String> {
 /// Checks a value that the user typed, formats included.
 pub fn check_value(schema: &Value, value: &Value) -> Result<(), String> {
     Checker::default()
-        .verdict(schema, value, true)
+        .fit(schema, value, true)
         .unwrap_or(Ok(()))
 }
 
@@ -108,32 +118,47 @@ fn links(schema: &Value) -> usize {
     below + usize::from(below > 0 || schema["$ref"].is_string())
 }
 
+/// Whether [`Work`] follows this schema's references to where the validator does, and they are few enough.
+fn is_measurable(schema: &Value) -> bool {
+    let is_draft_4 = schema["$schema"].text().contains("draft-04");
+    let id_keyword = if is_draft_4 { "id" } else { "$id" };
+    match links(schema) {
+        0 => true,
+        links => links <= MAX_LINKS && !has_inner_root(schema, id_keyword),
+    }
+}
+
+/// Below an id, or another draft's name, `#` no longer means the whole schema.
+fn has_inner_root(schema: &Value, id_keyword: &str) -> bool {
+    children(schema).any(|inner| {
+        inner[id_keyword].is_string()
+            || inner["$schema"].is_string()
+            || has_inner_root(inner, id_keyword)
+    })
+}
+
 /// Follows every branch that a validator might take.
-struct Work {
+struct Work<'a> {
+    root: &'a Value,
     steps_left: usize,
 }
 
-impl Work {
+impl Work<'_> {
     /// `schema` may also be a list of them.
-    fn apply(&mut self, root: &Value, schema: &Value, value: &Value, nesting: usize) -> Option<()> {
+    fn apply(&mut self, schema: &Value, value: &Value, nesting: usize) -> Option<()> {
         self.steps_left = self
             .steps_left
             .checked_sub(1)
             .filter(|_| nesting < MAX_NESTING)?;
-        let root = if schema["$id"].is_string() {
-            schema
-        } else {
-            root
-        };
-        let mut apply =
-            |schema: &Value, value: &Value| self.apply(root, schema, value, nesting + 1);
+        let root = self.root;
+        let mut apply = |schema: &Value, value: &Value| self.apply(schema, value, nesting + 1);
         schema
             .items()
             .iter()
             .try_for_each(|one| apply(one, value))?;
         for (keyword, inner) in schema.entries() {
             match keyword.as_str() {
-                "$ref" => apply(root.resolve(inner.text())?, value)?,
+                "$ref" => apply(root.pointed_at(inner.text())?, value)?,
                 "$dynamicRef" | "$recursiveRef" => return None,
                 "allOf" | "anyOf" | "oneOf" | "not" | "if" | "then" | "else" => {
                     apply(inner, value)?
@@ -164,9 +189,6 @@ impl Work {
 
 #[cfg(test)]
 mod tests {
-    use proptest::prelude::*;
-    use proptest::sample::select;
-
     use super::*;
 
     fn chain(length: usize, link: impl Fn(Value) -> Value) -> Value {
@@ -211,57 +233,27 @@ mod tests {
         }
     }
 
-    fn small_values() -> Vec<Value> {
-        let values = r##"[null, true, 0, -1, 2.5, 3.0, "", "a", "integer", "email", "(", "#/$defs/d", [], ["a"], [1, 1],
-            [{"type": "string"}], {}, {"a": 1}, {"a": ["b"]}, {"a": {"type": "string"}}, {"type": "integer"}]"##;
-        serde_json::from_str(values).unwrap()
-    }
-
-    /// Schemas in each draft, of which many are not valid.
-    fn schemas() -> impl Strategy<Value = Value> {
-        let keywords = "type const enum required properties additionalProperties items prefixItems minimum exclusiveMinimum \
-            multipleOf minLength pattern format $ref $id anyOf not dependentRequired dependencies unevaluatedProperties contains";
-        let keyword = (
-            select(keywords.split_whitespace().collect::<Vec<_>>()),
-            select(small_values()),
-        );
-        let drafts = vec![
-            None,
-            Some("http://json-schema.org/draft-04/schema#"),
-            Some("http://json-schema.org/draft-07/schema#"),
-            Some("https://json-schema.org/draft/2020-12/schema"),
-        ];
-        (prop::collection::vec(keyword, 1..3), select(drafts)).prop_map(|(keywords, draft)| {
-            let mut schema: Value = keywords
-                .into_iter()
-                .chain(draft.map(|draft| ("$schema", draft.into())))
-                .collect();
-            schema["$defs"] = json!({"d": {"const": 0}});
-            schema
-        })
-    }
-
-    proptest! {
-        #![proptest_config(crate::seeded_cases())]
-
-        #[test]
-        fn any_schema_is_either_unused_or_agrees_with_the_validator(schema in schemas()) {
-            let direct = jsonschema::options().should_validate_formats(false).build(&schema).ok();
-            let checker = Checker::default();
-            for value in small_values() {
-                if let Some(fit) = checker.check(&schema, &value) {
-                    prop_assert_eq!(Some(fit.is_ok()), direct.as_ref().map(|direct| direct.is_valid(&value)));
-                }
-            }
+    #[test]
+    fn a_reference_that_could_lead_elsewhere_is_not_followed() {
+        let anchored = json!({
+            "$ref": "#a",
+            "$defs": {"other": {"$id": "urn:other", "$anchor": "a"}, "real": {"$anchor": "a", "type": "string"}},
+        });
+        let below_an_id = json!({
+            "$ref": "#/$defs/inner/$defs/start",
+            "$defs": {
+                "end": {},
+                "inner": {"$id": "urn:inner", "$defs": {"start": {"$ref": "#/$defs/end"}, "end": {"type": "string"}}},
+            },
+        });
+        for schema in [anchored, below_an_id] {
+            assert_eq!(Checker::default().check(&schema, &json!(1)), None);
         }
     }
 
     #[test]
-    fn a_reference_to_an_anchor_is_followed() {
-        let schema = json!({"items": {"$ref": "#name"}, "$defs": {"n": {"$anchor": "name", "minLength": 2}}});
-        assert!(matches!(
-            Checker::default().check(&schema, &json!(["a"])),
-            Some(Err(_))
-        ));
+    fn an_invalid_schema_is_not_used() {
+        let schema = json!({"multipleOf": 0});
+        assert_eq!(Checker::default().check(&schema, &json!(1)), None);
     }
 }

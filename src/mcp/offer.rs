@@ -34,8 +34,7 @@ pub struct ToolDefinition {
     pub name: String,
     /// As the server sent it.
     pub json: Value,
-    /// The input schema as a model is shown it. `tools` makes it on first use.
-    pub adapted_schema: OnceLock<Value>,
+    adapted_schema: OnceLock<Value>,
     input_checker: Checker,
     output_checker: Checker,
 }
@@ -114,6 +113,11 @@ impl ToolDefinition {
 
     pub fn schema(&self) -> &Value {
         &self.json["inputSchema"]
+    }
+
+    /// The input schema as a model is shown it. `adapt` runs only the first time.
+    pub fn adapted_schema(&self, adapt: fn(&Value) -> Value) -> &Value {
+        self.adapted_schema.get_or_init(|| adapt(self.schema()))
     }
 
     pub fn is_read_only(&self) -> bool {

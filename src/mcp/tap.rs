@@ -4,7 +4,6 @@
 //! does not know and fails a whole list for one item. So the tap keeps each reply to a request of ours as
 //! the server sent it, and hands rmcp an empty one. The handshake is rmcp's own, and passes through.
 
-use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard};
 
@@ -117,21 +116,24 @@ impl Tap {
     /// Takes a frame, and returns what rmcp should see of it. `None` if the text is not a frame at all.
     /// `asked` is the request whose HTTP response carried the frame.
     pub fn receive(&self, text: &str, asked: Option<&RequestId>) -> Option<Passed> {
-        let sound = Frame::read_if_sound(text);
-        let repaired = match sound {
-            Some(_) => Cow::Borrowed(text),
-            None => frame::repair(text).into(),
+        let repaired;
+        let (frame, json) = match Frame::read_if_sound(text) {
+            Some(frame) => (frame, text),
+            None => {
+                repaired = frame::repair(text);
+                (serde_json::from_str(&repaired).ok()?, repaired.as_str())
+            }
         };
-        let frame = sound
-            .or_else(|| serde_json::from_str(&repaired).ok())
-            .filter(Frame::is_json_rpc)?;
+        if !frame.is_json_rpc() {
+            return None;
+        }
         self.wire.log(Direction::Received, text.trim_end());
-        if repaired != text {
+        if json != text {
             self.wire.note(Diagnostic::RepairedJson);
         }
         if let Some(method) = &frame.method {
-            self.wire.observe(method, &repaired);
-            return Some(Passed::Frame(repaired.into_owned()));
+            self.wire.observe(method, json);
+            return Some(Passed::Frame(json.into()));
         }
         let mut requests = self.requests();
         let Some(request) = find(&mut requests, &frame.id, asked) else {

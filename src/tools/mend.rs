@@ -49,7 +49,6 @@ fn mend_object(object: &mut Map<String, Value>, schema: &Value) {
         mend(value, property);
         let means_nothing =
             value.is_null() || value.as_str().is_some_and(|text| NOTHING.contains(&text));
-
         let may_be_absent = !schema.requires(name) || property.get("default").is_some();
         !(means_nothing && may_be_absent && !allows(property, value))
     });

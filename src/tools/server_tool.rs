@@ -19,11 +19,11 @@ pub struct ServerTool(pub CatalogTool);
 impl Tool for ServerTool {
     fn spec(&self) -> ToolSpec {
         let definition = &self.0.definition;
-        let adapt = || schema::adapt(definition.schema(), Dialect::Full);
+        let adapt = |original: &Value| schema::adapt(original, Dialect::Full);
         ToolSpec {
             name: self.0.name.clone(),
             description: shorten(definition.description(), MAX_DESCRIPTION).into(),
-            schema: definition.adapted_schema.get_or_init(adapt).clone(),
+            schema: definition.adapted_schema(adapt).clone(),
         }
     }
 

@@ -13,7 +13,6 @@ use crate::mcp::catalog::Catalog;
 /// The servers' tools and the host's own.
 pub struct Toolset {
     pub catalog: Arc<Catalog>,
-
     builtins: Vec<Rc<dyn Builtin>>,
 }
 

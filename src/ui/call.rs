@@ -50,7 +50,7 @@ pub async fn tool(
     servers: &mut Servers,
     typed: TypedCall,
     conversation: &mut Conversation,
-    destination: PrintTo,
+    print_to: PrintTo,
 ) -> Result<()> {
     let has_it = |catalog: &Catalog| {
         typed
@@ -93,7 +93,7 @@ pub async fn tool(
         }
         Err(error) => return Err(error.into()),
         Ok(output) => {
-            print(&mut console.screen, servers, &output, destination);
+            print(&mut console.screen, servers, &output, print_to);
             let Some(fault) = fault_in(&output, tool) else {
                 return Ok(());
             };
@@ -124,7 +124,7 @@ pub async fn resource(
     servers: &mut Servers,
     uri: &str,
     conversation: &mut Conversation,
-    destination: PrintTo,
+    print_to: PrintTo,
 ) -> Result<()> {
     console
         .wait_for(servers.wait_for(|catalog| catalog.resource_server(uri).is_some()))
@@ -136,7 +136,7 @@ pub async fn resource(
         Err(error) => bail!("cannot read {uri}: {error}{}", watch.stderr().await),
     };
     let screen = &mut console.screen;
-    let wants_bytes = destination == PrintTo::Stdout
+    let wants_bytes = print_to == PrintTo::Stdout
         && servers.config().options.output.form == Form::Text
         && !screen.is_terminal(Stream::Out);
     if wants_bytes
@@ -149,7 +149,7 @@ pub async fn resource(
             &decode_base64(&only["blob"]).context("the resource is not valid base64")?,
         );
     } else {
-        print(screen, servers, &output, destination);
+        print(screen, servers, &output, print_to);
     }
     if let Output::Resource(result) = &output
         && let Some(fault) = result.fault()
@@ -159,7 +159,7 @@ pub async fn resource(
     Ok(())
 }
 
-fn print(screen: &mut Screen, servers: &Servers, output: &Output, destination: PrintTo) {
+fn print(screen: &mut Screen, servers: &Servers, output: &Output, print_to: PrintTo) {
     if let Some(raw) = output
         .raw()
         .filter(|_| servers.config().options.output.form == Form::Json)
@@ -167,7 +167,7 @@ fn print(screen: &mut Screen, servers: &Servers, output: &Output, destination: P
         return screen.json_text(&raw.pretty());
     }
     let text = text_of(&output.parts(&servers.file_store()));
-    match destination {
+    match print_to {
         PrintTo::Chat => screen.print(&text),
         PrintTo::Stdout => screen.data(&text),
     }

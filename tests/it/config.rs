@@ -195,3 +195,19 @@ fn servers_that_are_added_at_once_are_all_kept() {
     let servers = parse(&desk.read("servers_config.json"));
     assert_eq!(servers["mcpServers"].as_object().unwrap().len(), 6);
 }
+
+#[test]
+fn the_date_in_the_system_prompt_is_that_of_the_users_zone() {
+    let mut desk = Desk::new();
+    let model = desk.script([say("Noted."), say("Noted.")]);
+    let prompt = desk.write("date.md", "{date}");
+    // These zones are 25 hours apart, so they never share a date.
+    let [behind, ahead] = ["Pacific/Pago_Pago", "Pacific/Kiritimati"].map(|zone| {
+        desk.set("TZ", zone)
+            .ok(&["ask", "--system", &prompt, "Hello"]);
+        model.contents("system")[0]
+            .parse::<jiff::civil::Date>()
+            .unwrap()
+    });
+    assert!(behind < ahead, "{behind} is not before {ahead}");
+}

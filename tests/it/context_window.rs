@@ -172,6 +172,17 @@ fn a_cut_or_refused_summary_changes_nothing() {
 }
 
 #[test]
+fn the_response_of_a_failed_summary_is_saved() {
+    let mut desk = Desk::new();
+    let _model = desk.script([say("Noted."), say("I'm sorry, I cannot.")]);
+    desk.pipe(&[], "Remember teal.\n/compact\n").exits(1);
+    has(
+        &desk.ok(&["trace", "--format", "jsonl"]),
+        "I'm sorry, I cannot.",
+    );
+}
+
+#[test]
 fn the_summariser_reads_all_of_the_users_words() {
     let mut desk = Desk::new();
     let model = desk.script([say("Noted.")]);

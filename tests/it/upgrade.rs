@@ -42,6 +42,9 @@ fn desk_of_first_release() -> Desk {
 /// One test, since there is only one such folder.
 #[test]
 fn the_config_trust_approvals_and_history_of_the_first_release_hold() {
+    // Another checkout may be running this test too.
+    let turn = std::fs::File::create(format!("{PROJECT}.lock")).unwrap();
+    turn.lock().unwrap();
     let mut desk = desk_of_first_release();
     let calls = ["write_note", "count", "drop_note"].map(|tool| (tool, json!({})));
     let model = desk.script([call(&calls), say("Done.")]);

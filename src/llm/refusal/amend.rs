@@ -261,7 +261,6 @@ fn system_prompt(refusal: &RefusedRequest, profile: &mut Profile) -> Option<Stri
     if !names_it || !refusal.says(UNSUPPORTED) || refusal.request.system.is_empty() {
         return None;
     }
-
     move_system_prompt(profile)
 }
 
