@@ -11,13 +11,20 @@ jobs:
   build:
     strategy:
       matrix:
-        # The oldest Ubuntu, since a binary needs a glibc no older than the one that it was built with.
-        os: [ubuntu-22.04, ubuntu-22.04-arm, macos-15, macos-15-intel, windows-latest]
+        include:
+          # A binary needs a glibc no older than the one that it was built with, and this image has 2.31.
+          - { os: ubuntu-24.04, container: "rust:1.95-bullseye" }
+          - { os: ubuntu-24.04-arm, container: "rust:1.95-bullseye" }
+          - { os: macos-15 }
+          - { os: macos-15-intel }
+          - { os: windows-latest }
     runs-on: ${{ matrix.os }}
+    container: ${{ matrix.container }}
     steps:
       - uses: actions/checkout@v5
       - run: rustup toolchain install 1.95 --profile minimal
       - run: rustup default 1.95
+      - run: cargo test --locked
       - run: bash .ci/package "$GITHUB_REF_NAME"
         shell: bash
       - uses: actions/upload-artifact@v4

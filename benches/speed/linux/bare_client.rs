@@ -3,7 +3,7 @@
 //! It parses no reply, checks nothing and shows nothing. It syncs as often as hobnob promises to.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{BufRead, BufReader, IoSlice, Read, Write};
 use std::net::TcpStream;
 use std::process::{Child, ChildStdout, Command, Stdio};
 
@@ -110,8 +110,11 @@ impl Model {
             "POST /v1/chat/completions HTTP/1.1\r\nhost: m\r\ncontent-length: {}\r\n\r\n",
             body.len()
         );
-        self.0.get_mut().write_all(head.as_bytes()).unwrap();
-        self.0.get_mut().write_all(body).unwrap();
+        let mut unsent = &mut [IoSlice::new(head.as_bytes()), IoSlice::new(body)][..];
+        while !unsent.is_empty() {
+            let sent = self.0.get_mut().write_vectored(unsent).unwrap();
+            IoSlice::advance_slices(&mut unsent, sent);
+        }
         let mut length = 0;
         loop {
             match read_line(&mut self.0).trim_end() {

@@ -39,6 +39,13 @@ pub fn main() {
 
 /// Runs the named sections, or all of them.
 fn run_sections(names: &[String]) {
+    let known = SECTIONS.map(|(name, _)| name);
+    for name in names {
+        assert!(
+            known.contains(&name.as_str()),
+            "{name} is not one of {known:?}"
+        );
+    }
     for (name, run) in SECTIONS {
         if names.is_empty() || names.iter().any(|wanted| wanted == name) {
             run();
