@@ -87,6 +87,11 @@ impl Terminal {
         self.set_least_read(1);
     }
 
+    /// How much input waits that the line editor has not read.
+    pub fn unread_bytes(&self) -> u64 {
+        rustix::io::ioctl_fionread(&self.device).unwrap_or(0)
+    }
+
     fn set_least_read(&self, bytes: u8) -> bool {
         let Ok(mut modes) = termios::tcgetattr(&self.device) else {
             return false;

@@ -55,6 +55,11 @@ impl Terminal {
 
     pub fn wait_for_keys(&self) {}
 
+    /// The console counts events, of which many are not keys.
+    pub fn unread_bytes(&self) -> u64 {
+        0
+    }
+
     /// Windows has no job control.
     pub async fn suspend(&self) {}
 

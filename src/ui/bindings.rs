@@ -3,6 +3,8 @@
 //! A terminal that does not bracket a paste sends its line breaks as Enter. So Enter does not end the line at
 //! once: it makes the next read return even if no key is waiting. If a key then comes, that Enter was a line
 //! break. If none does, rustyline reports the end of input, and [`Bindings::take_ending`] has the line.
+//!
+//! rustyline also draws the whole message again for each new row. So a long paste is gathered, and inserted at once.
 
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
@@ -18,6 +20,10 @@ use crate::sync::Locked;
 
 /// Nobody types faster than this.
 const BURST: Duration = Duration::from_millis(30);
+/// Drawing a long message holds up the next key of a paste.
+const PAUSE_IN_PASTE: Duration = Duration::from_millis(500);
+/// With this many bytes waiting to be read, the keys are a paste.
+const LONG_PASTE: u64 = 512;
 
 /// The handler of every key. Clones share their state.
 #[derive(Clone)]
@@ -34,8 +40,10 @@ pub struct State {
     pub picker: Option<Picker>,
     pub ending: Option<Ending>,
     latest: Option<(KeyEvent, Instant)>,
-    /// Whether the present burst of keys has had a line break in it.
+    /// Whether the present burst of keys is long, or has had a line break in it.
     is_pasting: bool,
+    /// The part of a long paste that is not in the line yet.
+    gathered: Option<String>,
 }
 
 /// How a line has ended, where rustyline does not know.
@@ -59,7 +67,9 @@ impl Bindings {
     }
 
     pub fn take_ending(&self) -> Option<Ending> {
-        self.state().ending.take()
+        let mut state = self.state();
+        state.gathered = None;
+        state.ending.take()
     }
 
     /// Holds an Enter back until it is known whether a key follows it.
@@ -69,6 +79,44 @@ impl Bindings {
             .filter(|terminal| terminal.stop_waiting_for_keys())?;
         state.ending = Some(Ending::Entered(line));
         Some(command)
+    }
+
+    fn unread_bytes(&self) -> u64 {
+        self.terminal
+            .as_ref()
+            .map_or(0, |terminal| terminal.unread_bytes())
+    }
+
+    /// Takes a key of a long paste, which goes into the line when no more input waits.
+    fn gather(
+        &self,
+        state: &mut State,
+        key: KeyEvent,
+        previous: Option<KeyEvent>,
+        context: &EventContext,
+    ) -> Option<Cmd> {
+        let mut text = state.gathered.take().unwrap_or_default();
+        state.is_pasting = true;
+        if key == LINE_FEED && previous == Some(ENTER) {
+            // The two are one line break, which this key now stands for.
+            text.pop();
+        }
+        let is_line_break = matches!(key, ENTER | LINE_FEED);
+        text.extend(text_of(key));
+        if self.unread_bytes() > 0 {
+            text.extend(is_line_break.then_some('\n'));
+            state.gathered = Some(text);
+            return Some(Cmd::Noop);
+        }
+        if !is_line_break {
+            return Some(Cmd::Insert(1, text));
+        }
+        let (before, after) = context.line().split_at(context.pos());
+        self.hold_enter(
+            state,
+            format!("{before}{text}{after}"),
+            Cmd::Insert(1, text),
+        )
     }
 
     /// A key has followed an Enter at once.
@@ -113,10 +161,16 @@ impl ConditionalEventHandler for Bindings {
             return Some(Cmd::AcceptLine);
         }
         let previous = state.latest.replace((key, Instant::now()));
-        let is_burst = previous.is_some_and(|(_, time)| time.elapsed() < BURST);
-        state.is_pasting &= is_burst;
+        let pause = previous.map_or(Duration::MAX, |(_, time)| time.elapsed());
+        state.is_pasting &= pause < PAUSE_IN_PASTE;
+        let is_burst = state.is_pasting || pause < BURST;
+        let previous = previous.map(|(key, _)| key);
         if state.ending.take().is_some() {
-            return self.go_on_pasting(&mut state, key, previous.map(|(key, _)| key), line);
+            return self.go_on_pasting(&mut state, key, previous, line);
+        }
+        let starts_long_paste = || text_of(key).is_some() && self.unread_bytes() >= LONG_PASTE;
+        if state.gathered.is_some() || (state.picker.is_none() && starts_long_paste()) {
+            return self.gather(&mut state, key, previous, context);
         }
         match (key, &mut state.picker) {
             // Ctrl-C clears a line that has text, and interrupts only on an empty one.
