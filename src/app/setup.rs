@@ -217,7 +217,7 @@ async fn chosen_sources(
 pub fn trust(config: &Config, screen: &mut Screen) -> Result<()> {
     let consents = config.all_consents()?;
     config.trust(&consents)?;
-    screen.say("Trusted, as it stands now:");
+    screen.say("You now trust the following:");
     screen.queue(
         Stream::Out,
         consents

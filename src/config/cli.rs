@@ -420,7 +420,7 @@ pub enum Command {
         #[command(flatten)]
         scope: ScopeFlags,
     },
-    /// Accept this folder's files as they are now, and let your own servers start in it
+    /// Trust this folder, and its present config and .env
     Trust,
     /// List the tools that are always approved
     Approvals {

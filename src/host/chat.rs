@@ -226,8 +226,7 @@ impl Host {
         self.environment
             .require_consent(&self.config().all_consents()?)
             .await?;
-        self.reporter()
-            .notice("This folder is trusted, as it stands now.");
+        self.reporter().notice("This folder is trusted.");
         self.servers.reload(None).await
     }
 

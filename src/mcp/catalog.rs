@@ -241,7 +241,7 @@ impl Catalog {
         let only = readers.next().filter(|_| readers.next().is_none());
         self.resource_server(uri).or(only).with_context(|| {
             format!(
-                "no server lists the resource {uri}. Name the server to ask it anyway.{}",
+                "no server lists the resource {uri}. To ask one anyway, name it as `server`, or with --server on the command line.{}",
                 suggestion(uri, self.resources().map(|(_, r)| &r.uri))
             )
         })

@@ -174,6 +174,30 @@ impl Gate<'_> {
         self.caller.is_user() && !self.config.options.policy.denies_server(server.name())
     }
 
+    /// The reason for a question about a tool that used to run without one.
+    fn why_no_longer_approved(
+        &self,
+        call: &ToolCall,
+        effect: &Effect,
+        conversation: &Conversation,
+    ) -> Option<String> {
+        let server = effect.server()?;
+        if server
+            .spec
+            .auto_approves_until_local_data(names_of(&call.name, effect).own)
+            && let Some(source) = foreign_data(server, conversation.history().local_data())
+        {
+            return Some(format!(
+                "The conversation holds local data ({source}), which this call could send out."
+            ));
+        }
+        let has_lapsed = self.caller != Caller::Replay
+            && matches!(effect, Effect::CallsTool(tool) if Remembered::names(self.config, tool));
+        has_lapsed.then(|| {
+            "You approved it for always, but the tool or its server was different then.".into()
+        })
+    }
+
     /// Asks the user about a call whose permission is [`Permission::Asks`]. `waiting` are those after it.
     pub async fn ask(
         &self,
@@ -185,16 +209,7 @@ impl Gate<'_> {
         let Some(server) = effect.server() else {
             return Ok(Reach::ThisCall);
         };
-        let was_approved = server
-            .spec
-            .auto_approves_until_local_data(names_of(&call.name, effect).own);
-        let reason = foreign_data(server, conversation.history().local_data())
-            .filter(|_| was_approved)
-            .map(|source| {
-                format!(
-                    "The conversation holds local data ({source}), which this call could send out."
-                )
-            });
+        let reason = self.why_no_longer_approved(call, effect, conversation);
         if !self.reporter.is_attended() {
             let name = &call.name;
             let reason = reason

@@ -48,6 +48,14 @@ impl Remembered {
         Self::all(config).is_ok_and(|all| !all.is_empty() && all.contains(&Self::of(tool)))
     }
 
+    /// Whether a tool of this name and server was approved, whatever it was like then.
+    pub fn names(config: &Config, tool: &CatalogTool) -> bool {
+        let is_namesake = |approved: &Self| {
+            approved.server == tool.server.name() && approved.name == tool.definition.name
+        };
+        Self::all(config).is_ok_and(|all| all.iter().any(is_namesake))
+    }
+
     pub fn add(config: &Config, tool: &CatalogTool) -> Result<()> {
         files::update_json(&Self::file(config), |all: &mut Vec<Self>| {
             all.push(Self::of(tool))

@@ -89,7 +89,7 @@ pub async fn prompt(
     let catalog = servers.hub().catalog();
     let found = catalog.prompt(name.trim_start_matches('/'), &[]);
     let (server, prompt) = found.with_context(|| {
-        format!("there is no prompt named {name}. `hobnob prompts` lists them.")
+        format!("no server has a prompt named {name}. `hobnob prompts` lists theirs and your own, and `hobnob ask /NAME` runs either.")
     })?;
     let watch = servers.watch_output();
     let result = match console

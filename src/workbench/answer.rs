@@ -17,7 +17,8 @@ use crate::text::digest;
 use crate::tools::approval::Caller;
 use crate::tools::{CallError, Outcome};
 
-const DIFF_TIMEOUT: Duration = Duration::from_secs(2);
+/// After this, the diff is still right, but no longer the shortest.
+const DIFF_TIMEOUT: Duration = Duration::from_millis(200);
 
 /// What a server answered.
 pub enum Answer {

@@ -107,5 +107,6 @@ fn always_lapses_with_the_target_and_not_with_a_token() {
         "erase",
         &[],
     )
-    .exits(4);
+    .exits(4)
+    .says("You approved it for always, but");
 }

@@ -68,6 +68,10 @@ fn sqlite_itself_refuses_what_a_tool_may_not_do() {
         .iter()
         .for_each(|sql| drop(query(&desk, "write_query", sql).exits(1)));
     assert!(!desk.folder.join("other.db").exists());
+    has(
+        &query(&desk, "write_query", "vacuum").exits(1).out,
+        "Not allowed",
+    );
     assert_eq!(
         query(
             &desk,

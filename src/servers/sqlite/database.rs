@@ -84,7 +84,7 @@ impl Database {
         let is_new = !self.path.exists();
         if is_new && request.access == Access::Read {
             bail!(
-                "The database file {} is missing. Check --db-path; the first write creates it.",
+                "The database file {} is missing. Check --db-path. Only a write creates it.",
                 self.path.display()
             );
         }

@@ -97,7 +97,7 @@ impl Plan {
 }
 
 impl Access {
-    fn rule(self) -> &'static str {
+    pub fn rule(self) -> &'static str {
         match self {
             Self::Read => "read_query only reads this one database.",
             Self::CreateTable => "create_table takes only CREATE TABLE and CREATE INDEX.",

@@ -148,6 +148,10 @@ fn explain(error: anyhow::Error) -> anyhow::Error {
             "The query was stopped at the limit of {} for a value or a stored row, and changed nothing.",
             byte_size(MAX_STORED_VALUE as usize)
         ),
+        // The authorizer is not asked about VACUUM. It fails because of our own transaction.
+        _ if error.to_string().starts_with("cannot VACUUM") => {
+            anyhow!("Not allowed: {}", Access::Write.rule())
+        }
         _ => anyhow!("{}", shorten(&error.to_string(), MAX_ERROR)),
     }
 }
