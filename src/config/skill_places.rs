@@ -61,6 +61,13 @@ impl Config {
 
 fn skill_folders(place: &Path) -> Vec<PathBuf> {
     let mut folders = files::entries(place);
-    folders.retain(|folder| folder.join(SKILL_FILE).is_file());
+    folders.retain(|folder| folder.join(SKILL_FILE).is_file() || has_misnamed_file(folder));
     folders
+}
+
+/// Such a skill works where file names ignore case, so its author needs to be told.
+fn has_misnamed_file(folder: &Path) -> bool {
+    files::entries(folder)
+        .iter()
+        .any(|file| name_of(file).eq_ignore_ascii_case(SKILL_FILE))
 }

@@ -66,6 +66,10 @@ impl LocalSkills {
 
 impl LocalSkill {
     fn read(mut folder: PathBuf) -> Result<Self> {
+        ensure!(
+            folder.join(SKILL_FILE).is_file(),
+            "it needs a file named {SKILL_FILE}, in exactly those capitals."
+        );
         // Tools for dotfiles link each file, and the skill's folder is then where its files really are.
         if folder.join(SKILL_FILE).is_symlink() {
             let real = folder.join(SKILL_FILE).canonicalize()?;

@@ -83,7 +83,12 @@ fn a_folders_skills_wait_for_trust_and_a_broken_one_is_named() {
         ""
     );
     desk.ok(&["trust"]);
-    let listed = desk.run(&list).says("no description").out;
+    desk.write(".agents/skills/lower/skill.md", PILAU);
+    let run = desk.run(&list).says("no description");
+    if cfg!(target_os = "linux") {
+        has(&run.err, "exactly those capitals");
+    }
+    let listed = run.out;
     has(&listed, "/pilau");
     has(&listed, "Green");
 }
