@@ -1,5 +1,7 @@
 //! hobnob beside other hosts and the bare client, each with an instant model and three instant servers.
 
+use std::ffi::OsStr;
+use std::fs::File;
 use std::process::Command;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -157,6 +159,14 @@ impl Timings {
     }
 }
 
+/// A program that was just linked may be cached in pages of 2 MB, and each counts in full as its memory.
+/// This has every contender read from the disk again, as after a restart.
+fn drop_from_page_cache(program: &OsStr) {
+    let file = File::open(program).unwrap();
+    file.sync_all().unwrap();
+    rustix::fs::fadvise(&file, 0, None, rustix::fs::Advice::DontNeed).unwrap();
+}
+
 /// One contender, set up for one script.
 struct Entrant {
     script: Script,
@@ -173,6 +183,7 @@ impl Entrant {
         let model = script.model(Arc::clone(&observed));
         let mut desk = Desk::new();
         let command = contender.command(&mut desk, script, &base_url(&model));
+        drop_from_page_cache(command.get_program());
         let mut entrant = Self {
             script,
             command,
