@@ -3,6 +3,21 @@
 
 use super::*;
 
+/// So small a model never ends a summary by itself, and what it repeats differs between machines. It may write
+/// lines with no full stop, or one endless sentence, so the servers stop it at any of these.
+const SUMMARY_ENDS: [&str; 3] = [".", ",", "\n"];
+
+/// Asked to stop when dropped. Killed outright, it would leave its runner behind.
+struct Ollama(Running);
+
+impl Drop for Ollama {
+    fn drop(&mut self) {
+        let Self(server) = self;
+        server.signal(rustix::process::Signal::TERM);
+        let _ = server.0.wait();
+    }
+}
+
 fn llama_desk(options: &[&str]) -> (Desk, Running) {
     let (mut desk, port) = (real_desk(), free_port());
     let mut server = Command::new(installed("llama/bin/llama-server"));
@@ -125,8 +140,8 @@ fn each_format_completes_a_tool_round() {
 #[test]
 #[ignore = "second tier"]
 fn a_real_overflow_is_recovered_from() {
-    // So small a model never ends a summary by itself, so its first sentence is the end.
-    let (desk, _server) = llama_desk(&["--reverse-prompt", "."]);
+    let stops = SUMMARY_ENDS.map(|end| ["--reverse-prompt", end]);
+    let (desk, _server) = llama_desk(stops.as_flattened());
     write_long_history(&desk);
     has(
         &json!(events(
@@ -151,9 +166,9 @@ fn ollama_is_found_and_its_window_is_kept() {
         .env("OLLAMA_HOST", &address)
         .env("OLLAMA_CONTEXT_LENGTH", "3000")
         .env("OLLAMA_NO_CLOUD", "1");
-    let mut server = listening(&mut ollama, &port);
-    // So small a model never ends a summary by itself, so its first sentence is the end.
-    let recipe = desk.write("Modelfile", "FROM smol\nPARAMETER stop .");
+    let _server = Ollama(listening(&mut ollama, &port));
+    let stops = SUMMARY_ENDS.map(|end| format!("PARAMETER stop \"{end}\"\n"));
+    let recipe = desk.write("Modelfile", format!("FROM smol\n{}", stops.concat()));
     let mut create = Command::new(installed("ollama/bin/ollama"));
     create
         .args(["create", "smol", "--file", &recipe])
@@ -177,21 +192,18 @@ fn ollama_is_found_and_its_window_is_kept() {
     ]
     .iter()
     .for_each(|words| has(&found, words));
-    let by_url = json!(events(
-        &desk,
-        &[
-            "--base-url",
-            &format!("http://{address}/v1"),
-            "--model",
-            "smol",
-            "Say hello."
-        ]
-    ))
-    .to_string();
-    has(&by_url, "window of 3000 tokens");
-    // Killed outright, it would leave its runner behind.
-    server.signal(rustix::process::Signal::TERM);
-    server.0.wait().unwrap();
+    let url = format!("http://{address}/v1");
+    desk.run(&[
+        "ask",
+        "--base-url",
+        &url,
+        "--model",
+        "smol",
+        "--max-tokens",
+        "1",
+        "Say hello.",
+    ])
+    .says("window of 3000 tokens");
 }
 
 #[test]
