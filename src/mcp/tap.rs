@@ -11,6 +11,7 @@ use rmcp::model::{
     ClientJsonRpcMessage, ClientRequest, JsonRpcMessage, RequestId, ServerJsonRpcMessage,
     ServerResult,
 };
+use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
@@ -70,9 +71,13 @@ impl Passed {
     pub fn into_text(self) -> String {
         match self {
             Self::Frame(text) => text,
-            Self::Answered(id) => json!({"jsonrpc": "2.0", "id": id, "result": {}}).to_string(),
+            Self::Answered(id) => empty_result(id),
         }
     }
+}
+
+fn empty_result(id: impl Serialize) -> String {
+    json!({"jsonrpc": "2.0", "id": id, "result": {}}).to_string()
 }
 
 impl Tap {
@@ -137,9 +142,7 @@ impl Tap {
         }
         let mut requests = self.requests();
         let Some(request) = find(&mut requests, &frame.id, asked) else {
-            return Some(Passed::Frame(
-                json!({"jsonrpc": "2.0", "id": frame.id, "result": {}}).to_string(),
-            ));
+            return Some(Passed::Frame(empty_result(&frame.id)));
         };
         let reply = match frame.result {
             _ if !frame.error.is_null() => Err(Failure::Refused(RpcError::read(&frame.error))),

@@ -145,7 +145,7 @@ impl Walk<'_, '_> {
         let Some(reference) = schema["$ref"].as_str() else {
             return;
         };
-        if reference.starts_with("#/") && self.root.resolve(reference).is_none() {
+        if reference.starts_with("#/") && self.root.pointed_at(reference).is_none() {
             self.findings.error("dangling-ref", format!("{place} refers to {reference}, which is not in the schema, so nobody can tell what it takes. Add that definition."));
         }
     }
