@@ -192,18 +192,11 @@ fn ollama_is_found_and_its_window_is_kept() {
     ]
     .iter()
     .for_each(|words| has(&found, words));
+    // A greeting could end at a comma after one word, which would not show that it streams.
+    let question = "What is the capital of France?";
     let url = format!("http://{address}/v1");
-    desk.run(&[
-        "ask",
-        "--base-url",
-        &url,
-        "--model",
-        "smol",
-        "--max-tokens",
-        "1",
-        "Say hello.",
-    ])
-    .says("window of 3000 tokens");
+    let by_url = events(&desk, &["--base-url", &url, "--model", "smol", question]);
+    has(&json!(by_url).to_string(), "window of 3000 tokens");
 }
 
 #[test]
