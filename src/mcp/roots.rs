@@ -3,12 +3,17 @@
 //! A server may let roots replace the limits in its own arguments, so it gets none unless its entry lists some.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 use url::Url;
 
 use super::diagnostic::Diagnostic;
 use super::wire::Wire;
+
+/// A legacy server asks for its roots beside other work, and nothing tells us when it has applied them.
+/// A call that came sooner would meet its earlier limits.
+pub const TIME_TO_APPLY: Duration = Duration::from_millis(100);
 
 /// The result of `roots/list`.
 pub fn list(roots: &[PathBuf], wire: &Wire) -> Result<Value, String> {

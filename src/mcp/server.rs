@@ -20,7 +20,7 @@ use super::session::Session;
 use super::shared::Shared;
 use super::skills::ServedSkill;
 use super::wire::Wire;
-use super::{connect, oauth, stdio};
+use super::{connect, oauth, roots, stdio};
 use crate::config::launch::{Launch, Program, StartFolder};
 use crate::config::server::ServerSpec;
 use crate::json::RawJson;
@@ -200,6 +200,9 @@ impl Server {
             let (seconds, stderr) = (limit.as_secs_f64(), stdio::stderr_excerpt(&self.wire));
             anyhow!("it did not start within {seconds} s. \"startupTimeout\" sets how long to wait.{stderr}")
         })??;
+        if !self.spec.roots.is_empty() && session.info.is_legacy() {
+            tokio::time::sleep(roots::TIME_TO_APPLY).await;
+        }
         self.note_reading(&offer);
         self.status.send_replace(Status {
             state: State::Ready,

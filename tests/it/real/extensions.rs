@@ -84,7 +84,10 @@ fn the_filesystem_server_works_with_roots_alone() {
         &path,
     ];
     desk.run(&read).exits(1).says("--root PATH");
-    has(&desk.ok(&[&read[..], &["--root", "."]].concat()), "green");
+    // A call that overtakes the roots does so only now and then in a debug build.
+    for _ in 0..30 {
+        has(&desk.ok(&[&read[..], &["--root", "."]].concat()), "green");
+    }
 }
 
 #[test]
