@@ -187,6 +187,7 @@ impl<'a> Turn<'a> {
 
     /// One step's request, made smaller and sent again where it does not fit.
     async fn ask_model(&mut self, template: &str, tools: &Toolset) -> Result<Reply> {
+        let rebuilding = self.model.rebuilding();
         for _ in 0..MAX_RECOVERIES {
             let preamble = self.fitting_preamble(template, tools).await;
             if preamble.is_searching
@@ -213,7 +214,7 @@ impl<'a> Turn<'a> {
             }
             self.partial_text.clear();
             match outcome {
-                Ok(reply) => return Ok(reply),
+                Ok(reply) => return Ok(rebuilding.succeeded(reply)),
                 Err(error) => self.recover(error, &preamble, template, tools).await?,
             }
         }

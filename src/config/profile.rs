@@ -1,11 +1,12 @@
 //! What an endpoint accepts, as data.
 //!
 //! A provider's row gives the profile that a model starts with. When the endpoint refuses a request,
-//! `llm` amends its own copy and sends the request again. The default is what most endpoints accept.
+//! `llm` tries it again with an amended copy. The default is what most endpoints accept.
 
 use std::collections::BTreeSet;
+use std::fmt;
 
-use super::options::Api;
+use super::options::{Api, Tuning};
 
 /// The most tools in one request. It is OpenAI's limit, and the lowest that is widely known.
 const MAX_TOOLS: usize = 128;
@@ -47,6 +48,8 @@ pub struct Profile {
     pub asks_for_cache: bool,
     /// The optional fields that are never sent.
     pub refused_fields: BTreeSet<Field>,
+    /// The user's settings that are left out. Another value of the same setting is still sent.
+    pub refused_settings: BTreeSet<Setting>,
     /// The most tokens that one reply may be asked to have.
     pub max_reply: Option<usize>,
     pub window: Option<usize>,
@@ -141,45 +144,50 @@ pub struct ManyImages {
     pub max_side: usize,
 }
 
+/// A value that the user has chosen, and that an endpoint may refuse.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Setting {
+    /// As text, since a float has no total order.
+    Temperature(String),
+    Effort(String),
+}
+
+impl Setting {
+    pub fn temperature(value: f64) -> Self {
+        Self::Temperature(value.to_string())
+    }
+}
+
+impl fmt::Display for Setting {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Temperature(value) => write!(formatter, "temperature {value}"),
+            Self::Effort(value) => write!(formatter, "reasoning effort {value}"),
+        }
+    }
+}
+
 /// A field that a request can do without.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Field {
     StreamOptions,
-    Temperature,
     MaxTokens,
     MaxCompletionTokens,
     MaxOutputTokens,
-    ReasoningEffort,
+    CacheControl,
     /// Inside `reasoning`.
     Summary,
-    /// Inside each tool.
-    Strict,
-    CacheControl,
-    OutputConfig,
-    Include,
-    Store,
-    Thinking,
-    Reasoning,
     Stream,
 }
 
 impl Field {
-    /// Those whose names are also ordinary words come last, since an error may use them in passing.
-    pub const ALL: [Self; 15] = [
+    /// Those whose names are ordinary words come last, since an error may use them in passing.
+    pub const BLAMABLE: [Self; 6] = [
         Self::StreamOptions,
-        Self::Temperature,
         Self::MaxTokens,
-        Self::MaxCompletionTokens,
         Self::MaxOutputTokens,
-        Self::ReasoningEffort,
         Self::CacheControl,
-        Self::OutputConfig,
         Self::Summary,
-        Self::Strict,
-        Self::Include,
-        Self::Store,
-        Self::Thinking,
-        Self::Reasoning,
         Self::Stream,
     ];
 
@@ -187,19 +195,11 @@ impl Field {
     pub fn name(self) -> &'static str {
         match self {
             Self::StreamOptions => "stream_options",
-            Self::Temperature => "temperature",
             Self::MaxTokens => "max_tokens",
             Self::MaxCompletionTokens => "max_completion_tokens",
             Self::MaxOutputTokens => "max_output_tokens",
-            Self::ReasoningEffort => "reasoning_effort",
-            Self::Summary => "summary",
-            Self::Strict => "strict",
             Self::CacheControl => "cache_control",
-            Self::OutputConfig => "output_config",
-            Self::Include => "include",
-            Self::Store => "store",
-            Self::Thinking => "thinking",
-            Self::Reasoning => "reasoning",
+            Self::Summary => "summary",
             Self::Stream => "stream",
         }
     }
@@ -208,6 +208,18 @@ impl Field {
 impl Profile {
     pub fn takes(&self, field: Field) -> bool {
         !self.refused_fields.contains(&field)
+    }
+
+    /// `tuning` without the values that the endpoint has refused.
+    pub fn accepted(&self, mut tuning: Tuning) -> Tuning {
+        let is_refused = |setting| self.refused_settings.contains(&setting);
+        tuning
+            .temperature
+            .take_if(|value| is_refused(Setting::temperature(*value)));
+        tuning
+            .reasoning
+            .take_if(|effort| is_refused(Setting::Effort(effort.clone())));
+        tuning
     }
 }
 
@@ -235,6 +247,7 @@ impl Default for Profile {
             tools_need_no_reasoning: false,
             asks_for_cache: false,
             refused_fields: BTreeSet::new(),
+            refused_settings: BTreeSet::new(),
             max_reply: None,
             window: None,
             images: ImageLimits::default(),

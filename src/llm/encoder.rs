@@ -1,7 +1,7 @@
 //! Turning a request into its body, encoding each message only once.
 //!
 //! The history hands out the same `Arc`s from one request to the next, so an exchange whose messages are
-//! the very same needs no work. A change of profile starts a new [`Encoder`].
+//! the very same needs no work. A change of profile starts afresh.
 
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ use super::images::{self, ImageFacts};
 use super::text::prompt;
 use super::wire::{Format, Request, Target, ToolSpec};
 use crate::body::Body;
-use crate::config::profile::{CallStyle, Field, SystemPrompt};
+use crate::config::profile::{CallStyle, Field, Profile, SystemPrompt};
 use crate::json::RawJson;
 use crate::message::Message;
 
@@ -24,6 +24,8 @@ pub struct Encoded {
 /// Keeps what the previous request was made of.
 #[derive(Default)]
 pub struct Encoder {
+    /// What has been encoded holds only for this profile.
+    profile: Profile,
     preamble: Option<EncodedPreamble>,
     exchanges: Vec<Exchange>,
 }
@@ -47,6 +49,12 @@ struct Exchange {
 
 impl Encoder {
     pub fn encode(&mut self, request: Request, target: &Target, format: &dyn Format) -> Encoded {
+        if self.profile != *target.profile {
+            *self = Self {
+                profile: target.profile.clone(),
+                ..Self::default()
+            };
+        }
         let preamble = match self.preamble.take() {
             Some(known) if known.is_for(request) => known,
             _ => EncodedPreamble::new(request, target, format),

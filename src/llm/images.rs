@@ -1,6 +1,7 @@
 //! Which of a conversation's images go to the endpoint, and finding the one that it refuses.
 
 use std::collections::{BTreeSet, HashSet};
+use std::sync::Arc;
 
 use base64::Engine;
 
@@ -62,11 +63,11 @@ pub fn choose(images: &[&ImageFacts], limits: &ImageLimits) -> Vec<bool> {
     images.iter().map(|image| is_sent(image)).collect()
 }
 
-/// Finds a refused image by elimination, since errors rarely say which one they mean.
+/// Finds a refused image by elimination, since errors rarely say which one they mean. It serves one request.
 #[derive(Default)]
 pub struct Suspects {
-    /// The digests of the images that the endpoint has accepted.
-    accepted: HashSet<String>,
+    /// The digests of the images that the endpoint has accepted before.
+    accepted: Arc<HashSet<String>>,
     /// The digests of the images that the request has been tried without, one at a time.
     tried: Vec<String>,
 }
@@ -75,10 +76,11 @@ impl Suspects {
     /// Each try costs a request, so past this many all the new images are left out together.
     const MAX_TRIES: usize = 6;
 
-    pub fn accept(&mut self, images: &[ImageFacts]) {
-        self.accepted
-            .extend(images.iter().map(|image| image.digest.clone()));
-        self.tried.clear();
+    pub fn new(accepted: Arc<HashSet<String>>) -> Self {
+        Self {
+            accepted,
+            tried: Vec::new(),
+        }
     }
 
     /// Changes `refused` for the next try, after a request with the images `sent` was refused.
@@ -86,7 +88,7 @@ impl Suspects {
         &mut self,
         sent: &[ImageFacts],
         refused: &mut BTreeSet<String>,
-    ) -> Option<String> {
+    ) -> &'static str {
         let is_new = |image: &&ImageFacts| !self.accepted.contains(&image.digest);
         let mut new: Vec<&ImageFacts> = sent.iter().rev().filter(is_new).collect();
         // An image whose header cannot be read is the likeliest, and then the latest.
@@ -98,12 +100,10 @@ impl Suspects {
             }
             refused.insert(image.digest.clone());
             self.tried.push(image.digest.clone());
-            let which = if self.tried.len() == 1 {
-                "One image"
-            } else {
-                "Another image instead"
+            return match self.tried.len() {
+                1 => "One image is now only named",
+                _ => "Another image instead is now only named",
             };
-            return Some(format!("{which} is now only named"));
         }
         let guilty = if new.is_empty() {
             sent.iter().collect()
@@ -112,7 +112,7 @@ impl Suspects {
         };
         refused.extend(guilty.iter().map(|image| image.digest.clone()));
         self.tried.clear();
-        Some("The images in this request are now only named".into())
+        "The images in this request are now only named"
     }
 }
 
@@ -157,7 +157,7 @@ mod tests {
                     .filter(|image| !refused.contains(&image.digest))
                     .cloned()
                     .collect();
-                suspects.try_another(&sent, &mut refused).unwrap();
+                suspects.try_another(&sent, &mut refused);
             }
             assert_eq!(refused.len(), 1);
         }

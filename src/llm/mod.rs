@@ -3,8 +3,8 @@
 //! [`Model`] is the one entry. For each request it has [`encoder`] make the body, by way of [`arrange`] and
 //! one of the three wire formats, and has [`client`] send it. The reply comes back through [`stream`] and
 //! the format's decoder, and then [`reply`] makes sense of what the model wrote. When the endpoint refuses,
-//! [`refusal`] amends the model's profile and the request goes again. [`discovery`] asks an endpoint for
-//! what no refusal would reveal.
+//! [`refusal`] finds a change of profile and the request goes again with it, on [`trial`]. [`discovery`] asks
+//! an endpoint for what no refusal would reveal.
 
 mod arrange;
 mod chat;
@@ -25,6 +25,7 @@ mod retry;
 pub mod schema;
 mod stream;
 mod text;
+mod trial;
 mod wire;
 
 pub use client::Client;

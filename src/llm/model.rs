@@ -1,5 +1,6 @@
 //! One model at one endpoint, and the loop that gets a usable reply out of it.
 
+use std::collections::HashSet;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
@@ -20,11 +21,11 @@ use super::retry::Retries;
 use super::stream;
 use super::text::thinking::Opening;
 use super::text::{NOW_IN_TEXT, prompt};
+use super::trial::Trial;
 use super::wire::{Delta, Request, Target, ToolSpec};
 use crate::body::Body;
 use crate::config::endpoint::Endpoint;
-use crate::config::options::ToolCalls;
-use crate::config::options::Tuning;
+use crate::config::options::{Api, ToolCalls, Tuning};
 use crate::config::profile::{CallStyle, Profile};
 use crate::config::providers::OPENAI;
 use crate::event::Reporter;
@@ -32,8 +33,6 @@ use crate::message::{Message, Role, Usage};
 use crate::platform::Child;
 use crate::sync::Locked;
 
-/// Every amendment makes the profile stricter, so this only bounds an endpoint that refuses everything.
-const MAX_AMENDMENTS: usize = 24;
 /// How often a model is asked again after a reply that cannot be used.
 const MAX_CORRECTIONS: usize = 3;
 
@@ -52,12 +51,19 @@ struct ModelState {
 
 struct Learned {
     tuning: Tuning,
+    /// With only the changes that a request has succeeded with.
     profile: Arc<Profile>,
-    /// What it has encoded holds only for this profile.
+    /// The changes on trial while there is a [`Rebuilding`].
+    rebuilding: Option<Trial>,
     encoder: Encoder,
     discovery: Discovery,
-    suspects: Suspects,
+    /// The digests of the images that the endpoint has accepted.
+    accepted_images: Arc<HashSet<String>>,
 }
+
+/// The time in which a caller makes a request smaller until it fits. The limits that a refusal names show
+/// in [`Model::profile`] meanwhile, and dropping this forgets them.
+pub struct Rebuilding<'a>(&'a Model);
 
 /// What happens during [`Model::complete`].
 pub enum Step<'a> {
@@ -118,9 +124,10 @@ impl Model {
         let learned = Mutex::new(Learned {
             tuning,
             profile: profile.into(),
+            rebuilding: None,
             encoder: Encoder::default(),
             discovery: Discovery::new(&client),
-            suspects: Suspects::default(),
+            accepted_images: Arc::default(),
         });
         Ok(Self(Arc::new(ModelState {
             name: name.into(),
@@ -151,16 +158,27 @@ impl Model {
 
     /// The profile as it stands now.
     pub fn profile(&self) -> Arc<Profile> {
-        self.learned().profile.clone()
+        let learned = self.learned();
+        let mut profile = learned.profile.clone();
+        if let Some(trial) = &learned.rebuilding {
+            trial.apply(Arc::make_mut(&mut profile));
+        }
+        profile
+    }
+
+    /// For a caller that answers [`Kind::Overflow`] and [`Kind::TooManyTools`] with another request.
+    pub fn rebuilding(&self) -> Rebuilding<'_> {
+        self.learned().rebuilding = Some(Trial::default());
+        Rebuilding(self)
     }
 
     /// Tells this model's own JSON from that of every other model and format. It is stored in the log.
     pub fn identity(&self) -> String {
-        format!(
-            "{} {}",
-            self.label().to_lowercase(),
-            self.profile().api.name()
-        )
+        self.identity_in(self.profile().api)
+    }
+
+    fn identity_in(&self, api: Api) -> String {
+        format!("{} {}", self.label().to_lowercase(), api.name())
     }
 
     /// The system prompt as it goes out, which is with the tools' definitions where they are offered as text.
@@ -279,14 +297,16 @@ impl Model {
         request: Request<'_>,
         observe: &mut impl FnMut(Step),
     ) -> Result<Reading, Error> {
-        let tuning = self.tuning();
-        let mut retries = Retries::new(tuning.stall_timeout);
-        let mut amendments = 0;
+        let stall_timeout = self.tuning().stall_timeout;
+        let mut retries = Retries::new(stall_timeout);
+        let mut trial = Trial::default();
+        let mut suspects = Suspects::new(self.learned().accepted_images.clone());
         loop {
-            let profile = self.profile();
+            let profile = self.profile_on(&trial);
+            let tuning = profile.accepted(self.tuning());
             let target = Target {
                 name: self.name(),
-                identity: &self.identity(),
+                identity: &self.identity_in(profile.api),
                 profile: &profile,
                 tuning: &tuning,
                 answer_schema: request
@@ -301,7 +321,10 @@ impl Model {
                 .encode(request, &target, format_of(profile.api));
             let mut reader = Reader::new(request.tools, &target);
             let mut error = match self.attempt(&sent, &profile, &mut reader, observe).await {
-                Ok(outcome) => return Ok(outcome),
+                Ok(outcome) => {
+                    self.learned().change_profile(|profile| trial.keep(profile));
+                    return Ok(outcome);
+                }
                 Err(error) => error,
             };
             observe(Step::Failed(&error));
@@ -309,25 +332,26 @@ impl Model {
             if reader.has_spoken() {
                 return Err(error);
             }
+            let confirmed = retries.confirmed(&error);
             let refusal = RefusedRequest {
-                error: &error,
+                error: confirmed.as_ref().unwrap_or(&error),
                 request,
                 sent: &sent,
                 target: &target,
             };
-            let change = (amendments < MAX_AMENDMENTS)
-                .then(|| self.learned().amend(&refusal))
-                .flatten();
-            if let Some(change) = change {
-                amendments += 1;
-                observe(Step::Again {
-                    warning: format!("{change}, because {}", error.message),
-                });
-                if ToolSpec::usable(request.tools, &profile).count() > self.profile().max_tools {
+            if let Some(warning) = trial.amend(&refusal, &mut suspects) {
+                observe(Step::Again { warning });
+                if sent.body.pieces("tools").len() > self.profile_on(&trial).max_tools {
                     error.kind = Kind::TooManyTools;
+                    self.learned().hand_over(trial);
                     return Err(error);
                 }
+                retries = Retries::new(stall_timeout);
                 continue;
+            }
+            if matches!(refusal.error.kind, Kind::Overflow { .. }) {
+                self.learned().hand_over(trial);
+                return Err(confirmed.unwrap_or(error));
             }
             let Some(wait) = retries.wait_after(&mut error) else {
                 return Err(error);
@@ -335,6 +359,12 @@ impl Model {
             observe(step_before(wait, &error));
             tokio::time::sleep(wait).await;
         }
+    }
+
+    fn profile_on(&self, trial: &Trial) -> Profile {
+        let mut profile = Arc::unwrap_or_clone(self.profile());
+        trial.apply(&mut profile);
+        profile
     }
 
     async fn attempt(
@@ -380,35 +410,38 @@ fn step_before(wait: Duration, error: &Error) -> Step<'static> {
     }
 }
 
-impl Learned {
-    fn change_profile<T>(&mut self, change: impl FnOnce(&mut Profile) -> T) -> T {
-        let mut profile = Profile::clone(&self.profile);
-        let outcome = change(&mut profile);
-        if profile != *self.profile {
-            self.profile = profile.into();
-            self.encoder = Encoder::default();
+impl Rebuilding<'_> {
+    /// Keeps the limits that the request for `reply` was made to fit.
+    pub fn succeeded(self, reply: Reply) -> Reply {
+        let mut learned = self.0.learned();
+        if let Some(trial) = learned.rebuilding.take() {
+            learned.change_profile(|profile| trial.keep(profile));
         }
-        outcome
+        reply
+    }
+}
+
+impl Drop for Rebuilding<'_> {
+    fn drop(&mut self) {
+        self.0.learned().rebuilding = None;
+    }
+}
+
+impl Learned {
+    fn change_profile(&mut self, change: impl FnOnce(&mut Profile)) {
+        change(Arc::make_mut(&mut self.profile));
     }
 
-    fn amend(&mut self, refusal: &RefusedRequest) -> Option<String> {
-        let mut suspects = std::mem::take(&mut self.suspects);
-        let change = self.change_profile(|profile| {
-            if let Kind::Overflow {
-                window: Some(window),
-                ..
-            } = refusal.error.kind
-            {
-                profile.window = Some(profile.window.map_or(window, |known| known.min(window)));
-            }
-            refusal.amend(profile, &mut suspects)
-        });
-        self.suspects = suspects;
-        change
+    /// Keeps the changes on trial for a caller that will rebuild the request, if there is one.
+    fn hand_over(&mut self, trial: Trial) {
+        if let Some(rebuilding) = &mut self.rebuilding {
+            rebuilding.append(trial);
+        }
     }
 
     fn note_success(&mut self, sent: &Encoded, response: &Value, opening: Opening) {
-        self.suspects.accept(&sent.images);
+        let digests = sent.images.iter().map(|image| image.digest.clone());
+        Arc::make_mut(&mut self.accepted_images).extend(digests);
         self.discovery.recognise(response);
         self.change_profile(|profile| profile.starts_in_thought = opening == Opening::InThought);
     }

@@ -24,14 +24,14 @@ impl Format for Responses {
         text.into()
     }
 
-    fn tool(&self, tool: &ToolSpec, target: &Target) -> Value {
+    fn tool(&self, tool: &ToolSpec, _: &Target) -> Value {
         without_nulls(json!({
             "type": "function",
             "name": tool.name,
             "description": tool.description,
             "parameters": tool.schema,
             // Without this the API tries to make each schema strict, and optional parameters required.
-            "strict": target.profile.takes(Field::Strict).then_some(false),
+            "strict": false,
         }))
     }
 

@@ -16,6 +16,7 @@ pub struct Retries {
     backoff: ExponentialBackoff,
     /// How much longer a server may take to load its model.
     loading_time: Duration,
+    latest: Option<Error>,
 }
 
 impl Retries {
@@ -27,11 +28,18 @@ impl Retries {
         Self {
             backoff,
             loading_time,
+            latest: None,
         }
+    }
+
+    /// `error` as a fault of the request, if it is a 5xx that blames the request for the second time.
+    pub fn confirmed(&self, error: &Error) -> Option<Error> {
+        error.repeating(self.latest.as_ref()?)
     }
 
     /// The wait before the next try, or `None` to give up. A wait that is too long becomes the error's hint.
     pub fn wait_after(&mut self, error: &mut Error) -> Option<Duration> {
+        self.latest = Some(error.clone());
         match error.kind {
             Kind::Transient { wait: Some(wait) } if wait > LONGEST_WAIT => {
                 error.hint = Some(format!(

@@ -33,7 +33,7 @@ fn unfinished_conversation() -> Desk {
 
 #[test]
 fn each_objection_is_met_once() {
-    let objections: [(Fault, u16, &str); 20] = [
+    let objections: [(Fault, u16, &str); 19] = [
         (
             |request| request["max_tokens"] != 512,
             400,
@@ -114,11 +114,6 @@ fn each_objection_is_met_once() {
             "max_tokens is too large: 900. This model supports at most 512",
         ),
         (
-            |request| request["max_tokens"] != 300,
-            402,
-            "This request requires more credits, or fewer max_tokens. You requested 900, but can only afford 300.",
-        ),
-        (
             |request| request.to_string().contains("reasoning_content"),
             400,
             "property 'messages.2.assistant.reasoning_content' is unsupported",
@@ -163,11 +158,163 @@ fn each_objection_is_met_once() {
             )
             .exits(0);
         assert_eq!(run.says(words).out, "Hi.\nHi.\n", "{words}");
-        assert_eq!(model.posts().len(), 3, "{words}");
+        // A 5xx is first tried again as it is.
+        let refused = if status >= 500 { 2 } else { 1 };
+        let posts = model.posts();
+        assert_eq!(posts.len(), refused + 2, "{words}");
+        assert_eq!(posts[0].body, posts[refused - 1].body, "{words}");
         for kept in ["helpful assistant", "three", "four", "ponder", "echo {}"] {
-            has(&model.posts()[2].body, kept);
+            has(&posts[refused + 1].body, kept);
         }
     }
+}
+
+const CAN_AFFORD: &str = "This request requires more credits, or fewer max_tokens. You requested 900, but can only afford 300.";
+const OVER_BUDGET: &str =
+    "Request too large for m on tokens per min (TPM): Limit 600, Requested 1000.";
+const NO_IMAGE_INPUT: &str = "image input is not supported";
+
+/// A request without its messages, and whether they hold an image.
+fn form(request: &Value) -> Value {
+    let mut form = request.clone();
+    form["messages"] = request["messages"].to_string().contains("image_url").into();
+    form
+}
+
+/// Asks two questions. The first gets `replies`, and the second must go in the form that the first began with.
+fn leaves_no_trace(replies: &[Response]) -> (Run, Vec<Value>) {
+    let mut desk = Desk::with_server(json!({}));
+    picture(&desk, "a.png", 1);
+    let model = desk.script([replies, &[say("Second.")]].concat());
+    let run = desk.pipe(&["--max-tokens", "900"], "See @a.png\ntwo\n");
+    has(&run.out, "Second.");
+    let requests = model.requests();
+    assert_eq!(requests.len(), replies.len() + 1, "{}", run.err);
+    assert_eq!(form(&model.last()), form(&requests[0]), "{}", run.err);
+    lacks(&run.err, "Compacted");
+    (run, requests)
+}
+
+#[test]
+fn a_change_that_did_not_help_is_undone() {
+    for words in [
+        "m does not support tools",
+        "Your organization must be verified to stream this model.",
+        "Could not process image",
+        "Range of max_tokens should be [1, 12]",
+        NO_IMAGE_INPUT,
+    ] {
+        let (run, requests) = leaves_no_trace(&[refuse(400, words), refuse(400, "no")]);
+        run.says("stays only if the request succeeds");
+        assert_ne!(form(&requests[1]), form(&requests[0]), "{words}");
+    }
+}
+
+#[test]
+fn a_limit_of_credit_or_of_a_minute_is_for_one_request() {
+    for (status, words) in [(402, CAN_AFFORD), (429, OVER_BUDGET), (413, OVER_BUDGET)] {
+        let (run, requests) = leaves_no_trace(&[refuse(status, words), say("First.")]);
+        run.exits(0).says(words).says("for this request only");
+        assert_eq!(requests[1]["max_tokens"], 300);
+    }
+}
+
+#[test]
+fn an_outage_changes_nothing_though_its_words_repeat() {
+    for (status, words) in [
+        (
+            502,
+            "failed to parse upstream response: unexpected end of stream",
+        ),
+        (500, "streaming is not supported while upstream restarts"),
+        (500, "the image worker is in an unsupported state"),
+        (500, "the schema store is down, and tools are unavailable"),
+        (503, "no replica with a context length of 200 is free"),
+        (429, "too many tokens for a context length of 200"),
+    ] {
+        let outage = refuse(status, words).with_header("retry-after", "0");
+        let (_, requests) = leaves_no_trace(&[outage.clone(), outage, say("First.")]);
+        assert_eq!(requests[2], requests[0], "{words}");
+    }
+}
+
+#[test]
+fn one_5xx_that_blames_the_request_changes_nothing() {
+    let (_, requests) = leaves_no_trace(&[refuse(500, NO_IMAGE_INPUT), say("First.")]);
+    assert_eq!(requests[1], requests[0]);
+}
+
+#[test]
+fn what_a_gateway_objects_to_is_changed_for_one_request() {
+    let refusal = refuse(502, NO_IMAGE_INPUT);
+    let (_, requests) = leaves_no_trace(&[refusal.clone(), refusal, say("First.")]);
+    lacks(&requests[2].to_string(), "image_url");
+}
+
+#[cfg(unix)]
+#[test]
+fn ctrl_c_undoes_a_change_on_trial() {
+    let mut desk = Desk::new();
+    let image = picture(&desk, "a.png", 1);
+    let model = desk.script([
+        refuse(400, "Could not process image"),
+        refuse(429, "wait").with_header("retry-after", "100"),
+        say("Fine."),
+    ]);
+    let mut terminal = Terminal::open(&desk, &[]);
+    terminal
+        .enter("See @a.png please")
+        .shows("Retrying in 100")
+        .press("\x03")
+        .enter("two")
+        .shows("Fine.");
+    lacks(&model.posts()[1].body, &image);
+    has(&model.posts()[2].body, &image);
+}
+
+#[test]
+fn a_refused_effort_does_not_ban_the_others() {
+    let mut desk = Desk::new();
+    let error = json!({"message": "Unsupported value: 'minimal' is not supported with this model.", "param": "reasoning.effort"});
+    let model = desk.talk_to(Model::refusing(
+        |request| request["reasoning"]["effort"] == "minimal",
+        Response::json(400, json!({"error": error})),
+        [plain_answer("responses")],
+    ));
+    let typed = "/reasoning minimal\none\ntwo\n/reasoning high\nthree\n";
+    desk.pipe(&["--api", "responses"], typed).exits(0);
+    let effort = |request: &Value| request["reasoning"]["effort"].clone();
+    let efforts: Value = model.requests().iter().map(effort).collect();
+    assert_eq!(efforts, json!(["minimal", null, null, "high"]));
+}
+
+/// Whether each request of two questions made the model search, when the first is refused with `refusal`.
+fn searches_after(refusal: Response, rebuilt: Response) -> Vec<bool> {
+    let mut desk = Desk::with_server(json!({}));
+    let model = desk.script([refusal, rebuilt, say("Second.")]);
+    has(&desk.pipe(&[], "one\ntwo\n").out, "Second.");
+    let searches = |request: &Value| offered(request).contains(&"find_tools");
+    model.requests().iter().map(searches).collect()
+}
+
+#[test]
+fn a_limit_is_kept_only_once_the_rebuilt_request_has_succeeded() {
+    for words in [
+        "'tools' : maximum number of items is 10",
+        "This model's maximum context length is 1000 tokens.",
+    ] {
+        let helped = searches_after(refuse(400, words), say("First."));
+        assert_eq!(helped, [false, true, true], "{words}");
+        let failed = searches_after(refuse(400, words), refuse(400, "no"));
+        assert_eq!(failed, [false, true, false], "{words}");
+    }
+}
+
+#[test]
+fn a_minutes_budget_shrinks_one_request_and_not_the_window() {
+    let words = "Request too large for m on tokens per min (TPM): Limit 1000, Requested 1100.";
+    let searches = searches_after(refuse(429, words), say("First."));
+    assert_eq!(searches, [false, true, false]);
 }
 
 #[test]

@@ -3,84 +3,77 @@
 //! Each rule looks for its own words in the error, and checks that the request had the fault that the
 //! words describe. A rule that applies makes the profile stricter, so it cannot apply for ever.
 
-use super::wording::Wording;
 use super::{Error, Kind};
 use crate::config::options::{Api, ToolCalls};
 use crate::config::profile::{
-    CallIds, CallStyle, Dialect, EmptyContent, Field, Profile, ReasoningReplay, RoleOrder,
+    CallIds, CallStyle, Dialect, EmptyContent, Field, Profile, ReasoningReplay, RoleOrder, Setting,
     SystemPrompt, Thinking,
 };
 use crate::llm::encoder::Encoded;
 use crate::llm::images::Suspects;
-use crate::llm::wire::{Request, Target, ToolSpec};
+use crate::llm::text::NOW_IN_TEXT;
+use crate::llm::wire::{Request, Target, ToolSpec, reply_reserve};
 use crate::message::Role;
 
 const UNSUPPORTED: &[&str] = &[
     "unsupported",
     "not supported",
     "not support",
-    "only supported",
-    "roles are supported",
     "not permitted",
-    "not allowed",
-    "not enabled",
-    "not available",
-    "unknown",
+    "unknown name",
     "unrecognized",
-    "unrecognised",
-    "unexpected",
-    "extra",
-    "extraneous",
-    "additional properties",
     "deprecated",
     "must be verified",
-    "is only allowed",
     "only be set",
-    "only 1 is allowed",
-    "does not match any of the expected",
 ];
 const NO_TOOLS: &[&str] = &[
     "not support tools",
-    "not support tool",
-    "not support function",
     "support tool use",
     "tools param requires",
     "enable auto tool choice",
     "unsupported param tools",
-    "tool calling is not",
-    "tool use is not",
-    "tools is not",
-    "tools are not",
+    "tools extra inputs",
+    "tools is not supported",
     "function calling is not",
 ];
-const ABOUT_DEFINITIONS: &[&str] = &[
-    "schema",
-    "grammar",
-    "function declarations",
-    "function declaration",
-    "function parameters",
-];
-const ABOUT_IMAGES: &[&str] = &[
-    "image",
-    "images",
-    "multimodal",
-    "multi modal",
-    "vision",
-    "mmproj",
+const NO_SYSTEM_ROLE: &[&str] = &[
+    "developer instruction is not",
+    "system role not supported",
+    "not support system",
+    "supported got system",
 ];
 const NO_IMAGES: &[&str] = &[
-    "image input",
-    "image inputs",
-    "not support image",
+    "image input is not",
+    "support image input",
+    "for image input",
     "not support images",
-    "images are not",
-    "multimodal",
-    "multi modal",
-    "vision",
-    "mmproj",
+    "not a multimodal model",
     "only supported by certain models",
-    "unknown variant",
+    "unknown variant image url",
+    "unsupported content part type",
+    "content must be a string",
 ];
+const NO_CONTENT: &[&str] = &[
+    "content type nil",
+    "content expected a string got null",
+    "content field must be a string",
+    "add a content block",
+];
+const BEFORE_REPLY_LIMIT: &[&str] = &[
+    "afford",
+    "at most",
+    ">",
+    "or equal to",
+    "is 1",
+    "should be 1",
+];
+
+/// A change of profile.
+pub struct Amendment {
+    /// The start of a sentence for the user.
+    pub words: String,
+    pub apply: Box<dyn Fn(&mut Profile) + Send + Sync>,
+}
 
 /// A request that was refused, with all that the rules need to know about it.
 pub struct RefusedRequest<'a> {
@@ -90,13 +83,11 @@ pub struct RefusedRequest<'a> {
     pub target: &'a Target<'a>,
 }
 
-/// Changes the profile and says how, or returns `None`.
-type Rule = fn(&RefusedRequest, &mut Profile) -> Option<String>;
+type Rule = fn(&RefusedRequest) -> Option<Amendment>;
 
 /// The more specific the words of a rule are, the earlier it stands.
 const RULES: &[Rule] = &[
     other_format,
-    answer_schema,
     calls_without_tools,
     no_tools,
     system_prompt,
@@ -109,31 +100,57 @@ const RULES: &[Rule] = &[
     reply_limit,
     tools_without_reasoning,
     thinking_budget,
-    tool_definition,
-    optional_field,
     empty_content,
-    result_names,
+    no_images,
+    image_size,
+    image_count,
+    answer_schema,
+    tool_definition,
+    refused_setting,
+    optional_field,
 ];
 
 impl RefusedRequest<'_> {
-    /// Amends `profile`, and returns the change as the start of a sentence for the user.
-    pub fn amend(&self, profile: &mut Profile, suspects: &mut Suspects) -> Option<String> {
-        if !self.error.blames_request() {
-            return None;
+    /// The change to try next, if there is one.
+    pub fn amendment(&self, suspects: &mut Suspects) -> Option<Amendment> {
+        match self.error.kind {
+            Kind::Overflow { window, .. } => room_for_reply(self, window?),
+            Kind::Refused => RULES
+                .iter()
+                .find_map(|rule| rule(self))
+                .or_else(|| unreadable_image(self, suspects)),
+            _ => None,
         }
-        if matches!(self.error.kind, Kind::Overflow { .. }) {
-            return room_for_reply(self, profile);
-        }
-        images(self, profile, suspects)
-            .or_else(|| RULES.iter().find_map(|rule| rule(self, profile)))
     }
 
-    fn wording(&self) -> &Wording {
-        &self.error.wording
+    /// `None` if the request was already made with this change.
+    fn change(
+        &self,
+        words: impl Into<String>,
+        apply: impl Fn(&mut Profile) + Send + Sync + 'static,
+    ) -> Option<Amendment> {
+        let mut amended = self.target.profile.clone();
+        apply(&mut amended);
+        (amended != *self.target.profile).then(|| Amendment {
+            words: words.into(),
+            apply: Box::new(apply),
+        })
     }
 
     fn says(&self, phrases: &[&str]) -> bool {
-        self.wording().has_any(phrases)
+        self.error.wording.has(phrases)
+    }
+
+    fn number_after(&self, phrases: &[&str]) -> Option<usize> {
+        self.error.wording.numbers_after(phrases).first().copied()
+    }
+
+    fn is_in(&self, api: Api) -> bool {
+        self.target.profile.api == api
+    }
+
+    fn has_tools(&self) -> bool {
+        self.sent.body.has("tools")
     }
 
     fn has_results(&self) -> bool {
@@ -143,495 +160,300 @@ impl RefusedRequest<'_> {
             .any(|message| message.role == Role::Tool)
     }
 
-    fn has_sent(&self, field: Field) -> bool {
-        let is_inside = |holder| {
-            let key = format!("\"{}\":", field.name());
-            self.sent
-                .body
-                .pieces(holder)
-                .iter()
-                .any(|piece| piece.text().contains(&key))
-        };
-        match field {
-            Field::Summary => is_inside("reasoning"),
-            Field::Strict => self.target.profile.api == Api::Responses && is_inside("tools"),
-            _ => self.sent.body.has(field.name()),
-        }
-    }
-
     /// The tool that the error points at, by its name or by its position.
     fn blamed_tool(&self) -> Option<&ToolSpec> {
         let sent = || ToolSpec::usable(self.request.tools, self.target.profile);
-        let is_quoted = |tool: &&ToolSpec| {
-            let quoted = |quote| format!("{quote}{}{quote}", tool.name);
-            ['\'', '"', '`']
-                .into_iter()
-                .any(|quote| self.error.message.contains(&quoted(quote)))
-        };
-        let position = self
-            .wording()
-            .number_after(&["function declarations", "tools"]);
+        let is_quoted = |tool: &&ToolSpec| self.error.message.contains(&format!("'{}'", tool.name));
+        let position = self.number_after(&["function declarations", "tools"]);
         sent().find(is_quoted).or_else(|| sent().nth(position?))
     }
 }
 
-/// Sets `slot` and returns `change`, unless it already has that value.
-fn set<T: PartialEq>(slot: &mut T, value: T, change: &str) -> Option<String> {
-    (*slot != value).then(|| {
-        *slot = value;
-        change.into()
-    })
-}
-
-fn other_format(refusal: &RefusedRequest, profile: &mut Profile) -> Option<String> {
-    let points_to_responses =
-        refusal.says(&["v1 responses", "responses api", "responses endpoint"]);
-    if !points_to_responses || profile.api != Api::Chat || refusal.target.is_api_named {
+fn other_format(refusal: &RefusedRequest) -> Option<Amendment> {
+    if !refusal.says(&["v1 responses"]) || !refusal.is_in(Api::Chat) || refusal.target.is_api_named
+    {
         return None;
     }
-    set(
-        &mut profile.api,
-        Api::Responses,
-        "Requests now use the Responses format",
-    )
+    refusal.change("Requests now use the Responses format", |profile| {
+        profile.api = Api::Responses
+    })
 }
 
 /// Endpoints take different subsets of JSON Schema. The answer is checked here in any case.
-fn answer_schema(refusal: &RefusedRequest, profile: &mut Profile) -> Option<String> {
-    let names_it = refusal.says(&["format", "schema", "grammar", "output config", "structured"]);
-    refusal.target.answer_schema.filter(|_| names_it)?;
-    set(
-        &mut profile.takes_answer_schema,
-        false,
-        "The schema now goes only in the question",
-    )
-}
-
-fn no_tools(refusal: &RefusedRequest, profile: &mut Profile) -> Option<String> {
-    let refuses_field = refusal.says(&["tools", "tool choice"])
-        && refusal.says(UNSUPPORTED)
-        && !refusal.says(ABOUT_DEFINITIONS)
-        && !refusal.says(&["reasoning effort", "strict"])
-        && refusal.blamed_tool().is_none();
-    let refuses_role = refusal.has_results()
-        && refusal.says(&[
-            "role tool",
-            "tool role",
-            "unknown variant tool",
-            "only user and assistant roles",
-        ])
-        && !refusal.says(&["after role"])
-        && refusal.says(UNSUPPORTED);
-    let refuses_tools = refusal.sent.body.has("tools") && (refusal.says(NO_TOOLS) || refuses_field);
-    let blames_streaming = refusal.says(&["streaming"]) && refusal.has_sent(Field::Stream);
-    if !(refuses_tools || refuses_role)
-        || blames_streaming
-        || refusal.target.tuning.tool_calls == ToolCalls::Native
-    {
+fn answer_schema(refusal: &RefusedRequest) -> Option<Amendment> {
+    if refusal.target.answer_schema.is_none() || !refusal.says(&["response format", "schema"]) {
         return None;
     }
-    set(
-        &mut profile.tool_calls,
-        CallStyle::Text,
-        crate::llm::text::NOW_IN_TEXT,
-    )
+    refusal.change("The schema now goes only in the question", |profile| {
+        profile.takes_answer_schema = false
+    })
+}
+
+fn no_tools(refusal: &RefusedRequest) -> Option<Amendment> {
+    let is_allowed = refusal.target.tuning.tool_calls != ToolCalls::Native;
+    let blames_streaming = refusal.says(&["in streaming mode"]);
+    if !refusal.says(NO_TOOLS) || blames_streaming || !refusal.has_tools() || !is_allowed {
+        return None;
+    }
+    refusal.change(NOW_IN_TEXT, |profile| profile.tool_calls = CallStyle::Text)
 }
 
 /// Bedrock refuses earlier calls in a request that defines no tools.
-fn calls_without_tools(refusal: &RefusedRequest, profile: &mut Profile) -> Option<String> {
-    let is_about_tools = refusal.says(&["tool config", "tools", "tool use", "tool calls"]);
-    if !is_about_tools || refusal.sent.body.has("tools") || !refusal.has_results() {
+fn calls_without_tools(refusal: &RefusedRequest) -> Option<Amendment> {
+    if !refusal.says(&["tool config"]) || refusal.has_tools() || !refusal.has_results() {
         return None;
     }
-    let change = "Earlier calls are now sent as text while there are no tools";
-    set(&mut profile.calls_without_tools, CallStyle::Text, change)
-}
-
-fn system_prompt(refusal: &RefusedRequest, profile: &mut Profile) -> Option<String> {
-    let names_it = refusal.says(&[
-        "developer instruction",
-        "system role",
-        "role system",
-        "system message",
-        "system messages",
-        "system prompt",
-        "support system",
-        "only user and assistant roles",
-    ]);
-    if !names_it || !refusal.says(UNSUPPORTED) || refusal.request.system.is_empty() {
-        return None;
-    }
-    move_system_prompt(profile)
-}
-
-fn move_system_prompt(profile: &mut Profile) -> Option<String> {
-    let change = "The system prompt now goes in the first message";
-    set(&mut profile.system, SystemPrompt::InFirstMessage, change)
-}
-
-fn role_order(refusal: &RefusedRequest, profile: &mut Profile) -> Option<String> {
-    let after_tool = refusal.says(&[
-        "user after role tool",
-        "user after tool",
-        "after a tool message",
-    ]);
-    if after_tool && profile.roles == RoleOrder::Any {
-        let change = "A short reply now stands between a tool's result and your next message";
-        return set(&mut profile.roles, RoleOrder::NoUserAfterTool, change);
-    }
-    let order = [
-        "alternate",
-        "alternating",
-        "successive",
-        "consecutive",
-        "message order",
-        "first message must",
-    ];
-    if !refusal.says(&order) {
-        return None;
-    }
-    // Some templates count the system prompt and the results as turns that are out of place.
-    set(
-        &mut profile.roles,
-        RoleOrder::Alternating,
-        "Messages of one role in a row are now joined",
-    )
-    .or_else(|| move_system_prompt(profile))
-}
-
-fn call_ids(refusal: &RefusedRequest, profile: &mut Profile) -> Option<String> {
-    let is_about_ids = refusal.says(&["call id", "call ids", "tool use id"])
-        || (refusal.says(&["tool calls"]) && refusal.says(&["id"]));
-    let is_about_form = refusal.says(&[
-        "length",
-        "long",
-        "pattern",
-        "alphanumeric",
-        "characters",
-        "format",
-    ]);
-    if !is_about_ids || !is_about_form || !refusal.has_results() {
-        return None;
-    }
-    let needs_strictest =
-        profile.call_ids != CallIds::AsGiven || refusal.says(&["length of 9", "length 9"]);
-    let form = if needs_strictest {
-        CallIds::NineCharacters
-    } else {
-        CallIds::Portable
-    };
-    set(
-        &mut profile.call_ids,
-        form,
-        "The ids of calls are now sent in a stricter form",
-    )
-}
-
-fn thought_signatures(refusal: &RefusedRequest, profile: &mut Profile) -> Option<String> {
-    if !refusal.says(&["thought signature"]) || !refusal.says(&["missing"]) {
-        return None;
-    }
-    let change = "Another model's calls now carry a placeholder for their signature";
-    set(&mut profile.needs_thought_signatures, true, change)
-}
-
-fn reasoning(refusal: &RefusedRequest, profile: &mut Profile) -> Option<String> {
-    let names_it = refusal.says(&["reasoning content", "reasoning details", "extra content"])
-        || (refusal.says(&["reasoning"]) && refusal.says(&["messages", "assistant"]));
-    if !names_it || profile.api != Api::Chat {
-        return None;
-    }
-    if refusal.says(&["must be passed", "missing", "required"]) {
-        let change = "Every earlier reply now goes back with reasoning";
-        return set(&mut profile.reasoning, ReasoningReplay::Required, change);
-    }
-    set(
-        &mut profile.reasoning,
-        ReasoningReplay::Refused,
-        "The model's reasoning is no longer sent back",
-    )
-}
-
-fn long_description(refusal: &RefusedRequest, profile: &mut Profile) -> Option<String> {
-    /// The cap where the error names none. It is the lowest that has been reported.
-    const USUAL_CAP: usize = 1024;
-    let is_too_long = refusal.says(&[
-        "too long",
-        "maximum length",
-        "max length",
-        "at most",
-        "exceeds",
-        "less than",
-    ]);
-    if !refusal.says(&["description", "descriptions"]) || !is_too_long {
-        return None;
-    }
-    let longest = refusal
-        .request
-        .tools
-        .iter()
-        .map(|tool| tool.description.len())
-        .max()?;
-    let before_cap = [
-        "maximum length",
-        "maximum length of",
-        "max length",
-        "at most",
-        "or equal to",
-        "exceeds",
-    ];
-    let cap = refusal
-        .wording()
-        .number_after(&before_cap)
-        .unwrap_or(USUAL_CAP);
-    (cap < longest.min(profile.max_description)).then(|| {
-        profile.max_description = cap;
-        format!("Tools' descriptions are now cut to {cap} characters")
+    let words = "Earlier calls are now sent as text while there are no tools";
+    refusal.change(words, |profile| {
+        profile.calls_without_tools = CallStyle::Text
     })
 }
 
-fn many_tools(refusal: &RefusedRequest, profile: &mut Profile) -> Option<String> {
-    let too_many = [
-        "too many tools",
-        "array too long",
-        "number of items",
-        "tools limit",
-        "number of tools",
-    ];
-    if !refusal.says(&["tools"]) || !refusal.says(&too_many) {
+fn system_prompt(refusal: &RefusedRequest) -> Option<Amendment> {
+    if !refusal.says(NO_SYSTEM_ROLE) {
         return None;
     }
-    let sent = refusal.sent.body.pieces("tools").len();
-    let named = refusal
-        .wording()
-        .numbers()
-        .filter(|number| *number < sent)
-        .max();
-    let limit = Some(named.unwrap_or(sent / 2)).filter(|limit| *limit > 0)?;
-    set(
-        &mut profile.max_tools,
-        limit,
-        &format!("At most {limit} tools are now offered"),
-    )
+    move_system_prompt(refusal)
 }
 
-fn reply_limit(refusal: &RefusedRequest, profile: &mut Profile) -> Option<String> {
-    let names_it = refusal.says(&[
-        "max tokens",
-        "maximum tokens",
-        "max completion tokens",
-        "max output tokens",
-    ]);
-    let before_limit = [
-        "afford",
-        "at most",
-        ">",
-        "or equal to",
-        "is 1",
-        "should be 1",
-        "between 1 and",
-        "limit of",
-        "maximum of",
-    ];
-    let wording = refusal.wording();
-    let exclusive = wording
-        .number_before("exclusive")
-        .map(|bound| bound.saturating_sub(1));
-    let limit = exclusive
-        .or(wording.number_after(&before_limit))
-        .filter(|limit| *limit > 0 && names_it)?;
-    lower_reply_limit(refusal, profile, limit)
+fn move_system_prompt(refusal: &RefusedRequest) -> Option<Amendment> {
+    let words = "The system prompt now goes in the first message";
+    refusal.change(words, |profile| {
+        profile.system = SystemPrompt::InFirstMessage
+    })
 }
 
-/// Some servers count the reply's limit against the window, so a short prompt can overflow it.
-fn room_for_reply(refusal: &RefusedRequest, profile: &mut Profile) -> Option<String> {
-    let Kind::Overflow {
-        window: Some(window),
-        ..
-    } = refusal.error.kind
-    else {
+fn role_order(refusal: &RefusedRequest) -> Option<Amendment> {
+    let require = |order: RoleOrder, words: &str| {
+        refusal.change(words, move |profile| {
+            profile.roles = profile.roles.max(order)
+        })
+    };
+    if refusal.says(&["user after role tool"]) {
+        let words = "A short reply now stands between a tool's result and your next message";
+        return require(RoleOrder::NoUserAfterTool, words);
+    }
+    if !refusal.says(&["alternate"]) {
+        return None;
+    }
+    let words = "Messages of one role in a row are now joined";
+    // Some templates count the system prompt as a turn that is out of place.
+    require(RoleOrder::Alternating, words).or_else(|| move_system_prompt(refusal))
+}
+
+fn call_ids(refusal: &RefusedRequest) -> Option<Amendment> {
+    let (form, words) = if refusal.says(&["length of 9"]) {
+        let words = "The ids of calls are now nine letters and digits";
+        (CallIds::NineCharacters, words)
+    } else if refusal.says(&["id string should match", "id string too long"]) {
+        let words = "The ids of calls are now sent in a stricter form";
+        (CallIds::Portable, words)
+    } else {
         return None;
     };
-    let counts_reply = refusal.says(&[
-        "max tokens",
-        "completion",
-        "output tokens",
-        "per min",
-        "per minute",
-    ]);
+    refusal.change(words, move |profile| {
+        profile.call_ids = profile.call_ids.max(form)
+    })
+}
+
+fn thought_signatures(refusal: &RefusedRequest) -> Option<Amendment> {
+    if !refusal.says(&["missing a thought signature"]) {
+        return None;
+    }
+    let words = "Another model's calls now carry a placeholder for their signature";
+    refusal.change(words, |profile| profile.needs_thought_signatures = true)
+}
+
+fn reasoning(refusal: &RefusedRequest) -> Option<Amendment> {
+    if !refusal.says(&["reasoning content"]) || !refusal.is_in(Api::Chat) {
+        return None;
+    }
+    let (replay, words) = if refusal.says(&["must be passed", "is missing"]) {
+        let words = "Every earlier reply now goes back with reasoning";
+        (ReasoningReplay::Required, words)
+    } else {
+        let words = "The model's reasoning is no longer sent back";
+        (ReasoningReplay::Refused, words)
+    };
+    refusal.change(words, move |profile| profile.reasoning = replay)
+}
+
+fn long_description(refusal: &RefusedRequest) -> Option<Amendment> {
+    if !refusal.says(&["description string too long"]) {
+        return None;
+    }
+    let cap = refusal.number_after(&["maximum length"])?;
+    let words = format!("Tools' descriptions are now cut to {cap} characters");
+    refusal.change(words, move |profile| {
+        profile.max_description = profile.max_description.min(cap)
+    })
+}
+
+fn many_tools(refusal: &RefusedRequest) -> Option<Amendment> {
+    let limit = refusal.number_after(&[
+        "tools array too long expected an array with maximum length",
+        "tools maximum number of items is",
+    ])?;
+    if !(1..refusal.sent.body.pieces("tools").len()).contains(&limit) {
+        return None;
+    }
+    let words = format!("At most {limit} tools are now offered");
+    refusal.change(words, move |profile| profile.max_tools = limit)
+}
+
+fn reply_limit(refusal: &RefusedRequest) -> Option<Amendment> {
+    if !refusal.says(&["max tokens", "max completion tokens", "max output tokens"]) {
+        return None;
+    }
+    let limit = match refusal.error.wording.number_before(&["exclusive"]) {
+        Some(bound) => bound.saturating_sub(1),
+        None => refusal.number_after(BEFORE_REPLY_LIMIT)?,
+    };
+    lower_reply_limit(refusal, limit)
+}
+
+/// Some servers count the reply's limit against the window or the minute's budget, so a short prompt can
+/// overflow it.
+fn room_for_reply(refusal: &RefusedRequest, window: usize) -> Option<Amendment> {
+    let counts_reply = refusal.says(&["max tokens", "completion"]) || refusal.error.is_passing();
     if !counts_reply || refusal.target.reply_limit().is_none() {
         return None;
     }
-    lower_reply_limit(
-        refusal,
-        profile,
-        crate::llm::wire::reply_reserve(window, refusal.target.tuning.max_tokens),
-    )
+    let limit = reply_reserve(window, refusal.target.tuning.max_tokens);
+    lower_reply_limit(refusal, limit)
 }
 
-fn lower_reply_limit(
-    refusal: &RefusedRequest,
-    profile: &mut Profile,
-    limit: usize,
-) -> Option<String> {
-    if refusal
-        .target
-        .reply_limit()
-        .is_some_and(|sent| sent <= limit)
-    {
+fn lower_reply_limit(refusal: &RefusedRequest, limit: usize) -> Option<Amendment> {
+    let sent = refusal.target.reply_limit().unwrap_or(usize::MAX);
+    if !(1..sent).contains(&limit) {
         return None;
     }
-    set(
-        &mut profile.max_reply,
-        Some(limit),
-        &format!("Replies are now limited to {limit} tokens"),
-    )
+    let words = format!("Replies are now limited to {limit} tokens");
+    refusal.change(words, move |profile| profile.max_reply = Some(limit))
 }
 
-fn tools_without_reasoning(refusal: &RefusedRequest, profile: &mut Profile) -> Option<String> {
-    let names_both = refusal.says(&["reasoning effort"]) && refusal.says(&["tools"]);
-    if !names_both || profile.api != Api::Chat || !refusal.sent.body.has("tools") {
+fn tools_without_reasoning(refusal: &RefusedRequest) -> Option<Amendment> {
+    if !refusal.says(&["tools with reasoning effort"]) || !refusal.is_in(Api::Chat) {
         return None;
     }
-    set(
-        &mut profile.tools_need_no_reasoning,
-        true,
-        "Reasoning is now turned off while there are tools",
-    )
+    let words = "Reasoning is now turned off while there are tools";
+    refusal.change(words, |profile| profile.tools_need_no_reasoning = true)
 }
 
-fn thinking_budget(refusal: &RefusedRequest, profile: &mut Profile) -> Option<String> {
-    if !refusal.says(&["adaptive"]) || !refusal.has_sent(Field::OutputConfig) {
+fn thinking_budget(refusal: &RefusedRequest) -> Option<Amendment> {
+    if !refusal.says(&["adaptive thinking is not"]) || !refusal.is_in(Api::Messages) {
         return None;
     }
-    set(
-        &mut profile.thinking,
-        Thinking::Budget,
-        "Thinking is now asked for as a budget of tokens",
-    )
+    let words = "Thinking is now asked for as a budget of tokens";
+    refusal.change(words, |profile| profile.thinking = Thinking::Budget)
 }
 
-fn tool_definition(refusal: &RefusedRequest, profile: &mut Profile) -> Option<String> {
-    let is_about_strict = refusal.says(&["strict"]) && refusal.has_sent(Field::Strict);
-    let points_at_one = refusal.wording().number_after(&["tools"]).is_some();
-    if !(refusal.says(ABOUT_DEFINITIONS) || points_at_one)
-        || is_about_strict
-        || !refusal.sent.body.has("tools")
-    {
+fn tool_definition(refusal: &RefusedRequest) -> Option<Amendment> {
+    if !refusal.says(&["schema", "grammar", "function declarations"]) || !refusal.has_tools() {
         return None;
     }
-    set(
-        &mut profile.schemas,
-        Dialect::Plain,
-        "Tool schemas are now sent in a plainer form",
-    )
-    .or_else(|| {
-        let name = &refusal.blamed_tool()?.name;
-        profile.withheld_tools.insert(name.clone());
-        Some(format!("The tool {name} is no longer offered"))
+    let words = "Tool schemas are now sent in a plainer form";
+    let plainer = refusal.change(words, |profile| profile.schemas = Dialect::Plain);
+    plainer.or_else(|| {
+        let name = refusal.blamed_tool()?.name.clone();
+        let words = format!("The tool {name} is no longer offered");
+        refusal.change(words, move |profile| {
+            profile.withheld_tools.insert(name.clone());
+        })
     })
 }
 
-fn optional_field(refusal: &RefusedRequest, profile: &mut Profile) -> Option<String> {
+/// Errors do not reliably tell a refused value from a refused field, so only the value is held against it.
+fn refused_setting(refusal: &RefusedRequest) -> Option<Amendment> {
     if !refusal.says(UNSUPPORTED) {
         return None;
     }
-    let is_blamed = |field: &Field| {
-        let is_named = match field {
-            Field::Stream => refusal.says(&["stream", "streaming"]),
-            Field::Include => refusal.says(&["include", "encrypted content"]),
-            Field::ReasoningEffort => refusal.says(&["reasoning effort", "thinking"]),
-            Field::Summary => refusal.says(&["summary", "summaries"]),
-            _ => refusal.says(&[field.name()]),
-        };
-        is_named && refusal.has_sent(*field)
+    let tuning = refusal.target.tuning;
+    let setting = match (tuning.temperature, &tuning.reasoning) {
+        (Some(value), _) if refusal.says(&["temperature"]) => Setting::temperature(value),
+        (_, Some(effort)) if refusal.says(&["effort", "thinking"]) => {
+            Setting::Effort(effort.clone())
+        }
+        _ => return None,
     };
-    let field = Field::ALL.into_iter().find(is_blamed)?;
-    profile
-        .refused_fields
-        .insert(field)
-        .then(|| format!("The field {} is no longer sent", field.name()))
+    refusal.change(format!("The {setting} is no longer sent"), move |profile| {
+        profile.refused_settings.insert(setting.clone());
+    })
 }
 
-fn empty_content(refusal: &RefusedRequest, profile: &mut Profile) -> Option<String> {
-    let faults = [
-        "null",
-        "nil",
-        "none",
-        "empty",
-        "blank",
-        "required",
-        "missing",
-        "string",
-        "at least 1",
-    ];
-    if !refusal.says(&["content"]) || !refusal.says(&faults) || !refusal.has_results() {
+fn optional_field(refusal: &RefusedRequest) -> Option<Amendment> {
+    // An outage may speak of a stream, and no server is known to refuse a field with a 5xx.
+    if !refusal.says(UNSUPPORTED) || refusal.error.is_server_error() {
         return None;
     }
-    let next = match profile.empty_content {
+    let body = &refusal.sent.body;
+    let is_blamed = |field: &Field| match field {
+        Field::Stream => body.has("stream") && refusal.says(&["stream", "streaming"]),
+        Field::Summary => body.has("reasoning") && refusal.says(&["summary"]),
+        _ => body.has(field.name()) && refusal.says(&[field.name()]),
+    };
+    let field = Field::BLAMABLE.into_iter().find(is_blamed)?;
+    let words = format!("The field {} is no longer sent", field.name());
+    refusal.change(words, move |profile| {
+        profile.refused_fields.insert(field);
+    })
+}
+
+fn empty_content(refusal: &RefusedRequest) -> Option<Amendment> {
+    if !refusal.says(NO_CONTENT) || !refusal.has_results() {
+        return None;
+    }
+    let next = match refusal.target.profile.empty_content {
         EmptyContent::Null => EmptyContent::EmptyText,
         EmptyContent::EmptyText | EmptyContent::Placeholder => EmptyContent::Placeholder,
     };
-    set(
-        &mut profile.empty_content,
-        next,
-        "A message that holds only calls now has some content too",
-    )
+    let words = "A message that holds only calls now has some content too";
+    refusal.change(words, move |profile| profile.empty_content = next)
 }
 
-fn result_names(refusal: &RefusedRequest, profile: &mut Profile) -> Option<String> {
-    if !refusal.says(&["function response name", "tool name is required"]) || !refusal.has_results()
-    {
+fn no_images(refusal: &RefusedRequest) -> Option<Amendment> {
+    if !refusal.says(NO_IMAGES) || refusal.sent.images.is_empty() {
         return None;
     }
-    set(
-        &mut profile.names_results,
-        true,
-        "Results now repeat the name of their tool",
-    )
+    refusal.change("Images are now only named", |profile| {
+        profile.images.max_count = Some(0)
+    })
 }
 
-fn images(
-    refusal: &RefusedRequest,
-    profile: &mut Profile,
-    suspects: &mut Suspects,
-) -> Option<String> {
-    let sent = &refusal.sent.images;
-    let wants_only_text = refusal.says(&["content must be a string"]);
-    if sent.is_empty() || !(refusal.says(ABOUT_IMAGES) || wants_only_text) {
+fn image_size(refusal: &RefusedRequest) -> Option<Amendment> {
+    let side = refusal.error.wording.number_before(&["pixels"])?;
+    let images = &refusal.sent.images;
+    if images.iter().all(|image| image.longest_side <= side) {
         return None;
     }
-    let limits = &mut profile.images;
-    let wording = refusal.wording();
-    let max_side = wording
-        .number_before("pixels")
-        .or_else(|| wording.number_before("px"));
-    if let Some(side) = max_side.filter(|side| sent.iter().any(|image| image.longest_side > *side))
-    {
-        let change = format!("Images of more than {side} pixels a side are now only named");
-        return set(&mut limits.max_side, Some(side), &change);
-    }
-    let mut named_counts = [
-        wording.numbers_before("images"),
-        wording.numbers_before("image"),
-    ]
-    .concat();
-    named_counts.extend(refusal.says(&["one image", "single image"]).then_some(1));
-    let max_count = match named_counts.into_iter().find(|count| *count < sent.len()) {
-        Some(count) => Some(count),
-        None if refusal.says(&["too many images"]) => Some(sent.len() / 2),
-        None if wants_only_text || refusal.says(NO_IMAGES) => Some(0),
-        None => None,
+    let words = format!("Images of more than {side} pixels a side are now only named");
+    refusal.change(words, move |profile| profile.images.max_side = Some(side))
+}
+
+fn image_count(refusal: &RefusedRequest) -> Option<Amendment> {
+    let count = if refusal.says(&["only supports one image"]) {
+        1
+    } else {
+        let wording = &refusal.error.wording;
+        wording.number_before(&["image s may be provided"])?
     };
-    match max_count {
-        Some(0) => set(&mut limits.max_count, Some(0), "Images are now only named"),
-        Some(count) => {
-            let change = format!(
-                "Only the latest {} will be sent",
-                crate::text::count(count, "image")
-            );
-            set(&mut limits.max_count, Some(count), &change)
-        }
-        None => suspects.try_another(sent, &mut limits.refused),
+    if refusal.sent.images.len() <= count {
+        return None;
     }
+    let images = crate::text::count(count, "image");
+    let words = format!("Only the latest {images} will be sent");
+    refusal.change(words, move |profile| profile.images.max_count = Some(count))
+}
+
+fn unreadable_image(refusal: &RefusedRequest, suspects: &mut Suspects) -> Option<Amendment> {
+    // An outage that ends during the search would convict whichever image was left out then.
+    let is_reliable = !refusal.error.is_server_error();
+    if !refusal.says(&["image"]) || refusal.sent.images.is_empty() || !is_reliable {
+        return None;
+    }
+    let mut refused = refusal.target.profile.images.refused.clone();
+    let words = suspects.try_another(&refusal.sent.images, &mut refused);
+    refusal.change(words, move |profile| {
+        profile.images.refused.clone_from(&refused)
+    })
 }

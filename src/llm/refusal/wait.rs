@@ -6,20 +6,23 @@ use std::time::Duration;
 use regex::Regex;
 use serde_json::Value;
 
+use super::wording::sought;
 use crate::text::pattern;
 
-/// Gemini's `retryDelay`, or words such as "try again in 1m2.5s" and "retry after 6 seconds".
-static NAMED_WAIT: LazyLock<Regex> = LazyLock::new(|| {
-    let lead = "retry_?delay[^a-z0-9]+|(?:try again|retry|reset|resets) (?:in|after) ";
+const BEFORE_WAIT: &[&str] = &["retrydelay", "try again in", "retry in", "retry after"];
+
+/// A span such as "1m2.5s" or "6 seconds", at the start of a text but for punctuation.
+static SPAN: LazyLock<Regex> = LazyLock::new(|| {
     let amount =
         r"[0-9]+(?:\.[0-9]+)? ?(?:milliseconds?|seconds?|secs?|minutes?|mins?|hours?|ms|s|m|h) ?";
-    pattern(&format!("(?:{lead})((?:{amount})+)"))
+    pattern(&format!("^[^a-z0-9]+((?:{amount})+)"))
 });
 
 pub fn in_body(details: &Value) -> Option<Duration> {
     let text = details.to_string().to_lowercase();
-    let waits = NAMED_WAIT.captures_iter(&text).filter_map(|found| {
-        let wait: jiff::SignedDuration = found[1].trim().parse().ok()?;
+    let rests = sought(BEFORE_WAIT).flat_map(|lead| text.split(lead).skip(1));
+    let waits = rests.filter_map(|rest| {
+        let wait: jiff::SignedDuration = SPAN.captures(rest)?[1].trim().parse().ok()?;
         Duration::try_from(wait).ok()
     });
     // Gemini gives the wait twice, once rounded down.

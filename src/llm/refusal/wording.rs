@@ -69,49 +69,94 @@ impl Wording {
         }
     }
 
-    /// Whether it has these words in a row. `phrase` is in lower case, with spaces or underscores.
-    pub fn has(&self, phrase: &str) -> bool {
-        self.0.contains(&padded(phrase))
+    /// Whether it has the words of any of `phrases` in a row.
+    pub fn has(&self, phrases: &[&str]) -> bool {
+        sought(phrases).any(|phrase| self.0.contains(&padded(phrase)))
     }
 
-    pub fn has_any(&self, phrases: &[&str]) -> bool {
-        phrases.iter().any(|phrase| self.has(phrase))
+    /// The numbers that follow any of `phrases`, in the order of the phrases.
+    pub fn numbers_after(&self, phrases: &[&str]) -> Vec<usize> {
+        let mut numbers = Vec::new();
+        for phrase in sought(phrases).map(padded) {
+            for rest in self.0.split(&phrase).skip(1) {
+                numbers.extend(rest.split(' ').next().and_then(number));
+            }
+        }
+        numbers
     }
 
-    /// The number that follows the first of `phrases` that has one after it.
-    pub fn number_after(&self, phrases: &[&str]) -> Option<usize> {
-        phrases.iter().find_map(|phrase| {
-            let phrase = padded(phrase);
-            let mut followers = self.0.split(&phrase).skip(1);
-            followers.find_map(|rest| rest.split(' ').next()?.parse().ok())
+    pub fn number_before(&self, phrases: &[&str]) -> Option<usize> {
+        sought(phrases).find_map(|phrase| {
+            let (before, _) = self.0.split_once(&padded(phrase))?;
+            number(before.rsplit(' ').next()?)
         })
     }
 
-    /// The numbers that stand before `phrase`.
-    pub fn numbers_before(&self, phrase: &str) -> Vec<usize> {
-        let phrase = padded(phrase);
-        let befores = self.0.match_indices(&phrase).map(|(at, _)| &self.0[..at]);
-        befores
-            .filter_map(|before| before.rsplit(' ').next()?.parse().ok())
-            .collect()
-    }
-
-    pub fn number_before(&self, phrase: &str) -> Option<usize> {
-        self.numbers_before(phrase).first().copied()
-    }
-
-    pub fn numbers(&self) -> impl Iterator<Item = usize> {
-        self.0.split(' ').filter_map(|word| word.parse().ok())
+    /// Whether the words are the same, but for those with digits, such as a request's id.
+    pub fn is_like(&self, other: &Self) -> bool {
+        let is_plain = |word: &&str| !word.contains(|character: char| character.is_ascii_digit());
+        let [own, others] = [self, other].map(|wording| wording.0.split(' ').filter(is_plain));
+        own.eq(others)
     }
 }
 
+/// Every search goes through this, so that a test can see the phrases and leave each out in turn.
+pub fn sought<'p>(phrases: &'p [&'p str]) -> impl Iterator<Item = &'p str> {
+    #[cfg(test)]
+    let phrases = audit::in_force(phrases);
+    #[cfg(not(test))]
+    let phrases = phrases.iter().copied();
+    phrases.into_iter()
+}
+
+/// `phrase` is in lower case, with spaces or underscores.
 fn padded(phrase: &str) -> String {
     format!(" {} ", phrase.replace('_', " "))
+}
+
+fn number(word: &str) -> Option<usize> {
+    word.parse().ok()
 }
 
 /// Whether `text` starts with exactly three digits, as after the comma in 32,768.
 fn starts_group(text: &str) -> bool {
     text.bytes().take_while(u8::is_ascii_digit).count() == 3
+}
+
+#[cfg(test)]
+pub mod audit {
+    use std::cell::RefCell;
+    use std::collections::BTreeSet;
+
+    /// The same words in another list are another phrase.
+    #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+    pub struct Phrase {
+        pub words: String,
+        list: String,
+    }
+
+    thread_local! {
+        pub static SOUGHT: RefCell<BTreeSet<Phrase>> = RefCell::default();
+        pub static LEFT_OUT: RefCell<Option<Phrase>> = RefCell::default();
+    }
+
+    pub fn in_force<'p>(phrases: &[&'p str]) -> Vec<&'p str> {
+        let list = phrases.join(", ");
+        let mut phrases = phrases.to_vec();
+        LEFT_OUT.with_borrow(|left_out| match left_out {
+            Some(left_out) if left_out.list == list => {
+                phrases.retain(|words| *words != left_out.words)
+            }
+            Some(_) => {}
+            None => SOUGHT.with_borrow_mut(|sought| {
+                sought.extend(phrases.iter().map(|words| Phrase {
+                    words: words.to_string(),
+                    list: list.clone(),
+                }))
+            }),
+        });
+        phrases
+    }
 }
 
 #[cfg(test)]
@@ -124,8 +169,8 @@ mod tests {
     fn only_whole_words_are_found() {
         let wording =
             Wording::of(&json!({"message": "Provisioned reasoningEffort", "input": "vision"}));
-        assert!(wording.has("reasoning_effort"));
-        assert!(!wording.has("vision"));
+        assert!(wording.has(&["reasoning_effort"]));
+        assert!(!wording.has(&["vision"]));
     }
 
     #[test]
@@ -133,7 +178,7 @@ mod tests {
         let wording = Wording::of(&json!(
             "The limit is unclear. Its limit is 32,768 tokens, in [1, 8192]."
         ));
-        assert_eq!(wording.number_after(&["limit is"]), Some(32_768));
-        assert_eq!(wording.numbers().collect::<Vec<_>>(), [32_768, 1, 8192]);
+        assert_eq!(wording.numbers_after(&["limit is"]), [32_768]);
+        assert_eq!(wording.numbers_after(&["in", "in 1"]), [1, 8192]);
     }
 }
