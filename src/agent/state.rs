@@ -80,7 +80,7 @@ impl ConversationState {
             .offer
             .choose(tools, self.conversation.history(), &profile, config);
         Preamble {
-            system: system::prompt(template, &tools.catalog, &offered, &profile),
+            system: system::prompt(template, &tools.catalog, &offered, &profile, config),
             tools: offered.tools,
             is_searching: offered.is_searching,
         }

@@ -15,6 +15,7 @@ use crate::event::Reporter;
 use crate::llm::ToolSpec;
 use crate::mcp::catalog::{Catalog, CatalogTool};
 use crate::mcp::content::FileStore;
+use crate::mcp::offer::Offer;
 use crate::mcp::{Failure, Hub, Server, State};
 use crate::message::text_of;
 use crate::text::{byte_size, count, first_sentence, quoted, shorten};
@@ -33,7 +34,7 @@ pub struct Preamble {
 }
 
 /// The user's template, and then what the servers add.
-pub fn prompt(template: &str, catalog: &Catalog, offered: &Offered, profile: &Profile) -> String {
+pub fn prompt(template: &str, catalog: &Catalog, offered: &Offered, profile: &Profile, config: &Config) -> String {
     let tools = if offered.is_searching {
         servers_in_brief(catalog, profile)
     } else {
@@ -44,11 +45,7 @@ pub fn prompt(template: &str, catalog: &Catalog, offered: &Offered, profile: &Pr
     if offered.is_searching && !template.contains("{tools}") {
         let _ = write!(prompt, "\n\nTools:\n{tools}");
     }
-    for (server, offer) in catalog
-        .offers
-        .iter()
-        .filter(|(_, offer)| !offer.info.instructions.is_empty())
-    {
+    for (server, offer) in instructors(catalog, config) {
         let about = format!(
             "Instructions from the MCP server \"{}\", about its own tools",
             server.name()
@@ -73,6 +70,22 @@ pub fn prompt(template: &str, catalog: &Catalog, offered: &Offered, profile: &Pr
         );
     }
     prompt.trim_start().into()
+}
+
+/// The servers whose instructions the model is given.
+fn instructors<'c>(catalog: &'c Catalog, config: &Config) -> impl Iterator<Item = &'c (Arc<Server>, Arc<Offer>)> {
+    catalog.offers.iter().filter(|(server, offer)| {
+        !offer.info.instructions.is_empty() && !config.options.policy.denies_server(server.name())
+    })
+}
+
+/// Records the local data that comes in with the servers' instructions, such as the tables of a database.
+pub fn note_private_instructions(conversation: &mut Conversation, catalog: &Catalog, config: &Config) {
+    for (server, offer) in instructors(catalog, config) {
+        if offer.info.has_private_instructions() {
+            conversation.add_local_data(Source::Server(server.name().into()));
+        }
+    }
 }
 
 /// A line for each tool, with the first sentence of its description.
@@ -181,6 +194,9 @@ async fn read_context(server: &Server, files: &FileStore, reporter: &Reporter) -
         match result {
             Ok(result) => {
                 let text = text_of(&files.resource(&result));
+                if text.trim().is_empty() {
+                    continue;
+                }
                 if text.len() > MAX_CONTEXT {
                     reporter.warn(format!(
                         "Only the first {} of the context {uri} are given to the model.",

@@ -106,6 +106,7 @@ impl<'a> Turn<'a> {
                 &mut tried_contexts,
             )
             .await;
+            system::note_private_instructions(&mut self.state.conversation, &tools.catalog, config);
             self.take_steering(inbox).await;
             let reply = self.ask_model(&template, &tools).await?;
             if reply.stop != Stop::Finished {

@@ -14,7 +14,7 @@ use std::sync::Arc;
 use super::cut;
 use super::loaded_skills::LoadedSkills;
 use super::record::{Call, Record, Source};
-use crate::message::{Message, Role, ToolCall, Usage};
+use crate::message::{Message, Part, Role, ToolCall, Usage};
 
 /// What the model is told about a call that was sent, and whose answer never came.
 pub const UNKNOWN_OUTCOME: &str = "The outcome of this call is unknown: it may or may not have taken effect. Check before you repeat it.";
@@ -27,7 +27,7 @@ pub struct History {
     /// An earlier summary comes back into use when the turn of a later one is undone.
     summaries: Vec<Summary>,
     contexts: Vec<Context>,
-    /// The messages that stand for the contexts, the summary and its skills. They are kept so that they stay the same.
+    /// The contexts, the summary and its skills. Their message is kept, so that it is encoded only once.
     lead: Option<Lead>,
     /// Each call's id, with the number by which the user knows it. An undo frees no number.
     call_numbers: HashMap<String, usize>,
@@ -91,10 +91,11 @@ struct Context {
     text: String,
 }
 
+/// What the model is given before the messages.
 struct Lead {
-    data: Arc<Message>,
-    /// It follows the data where the user would otherwise speak twice in a row.
-    acknowledgement: Arc<Message>,
+    alone: Arc<Message>,
+    /// The user's message that comes next, and one that holds both, since many models refuse two in a row.
+    joined: Option<(Arc<Message>, Arc<Message>)>,
 }
 
 impl History {
@@ -186,6 +187,7 @@ impl History {
             | Record::ScriptFault { .. }
             | Record::End { .. } => {}
         }
+        self.join_lead();
     }
 
     fn charge(
@@ -314,13 +316,28 @@ impl History {
             .filter(|section| !section.is_empty())
             .collect();
         self.lead = (!sections.is_empty()).then(|| Lead {
-            data: Message::from_text(Role::User, sections.join("\n\n")).into(),
-            acknowledgement: Message::from_text(Role::Assistant, "Understood.").into(),
+            alone: Message::from_text(Role::User, sections.join("\n\n")).into(),
+            joined: None,
         });
     }
 
-    /// What the model is sent next.
-    pub fn for_model(&self) -> Vec<Arc<Message>> {
+    fn join_lead(&mut self) {
+        let first = self.after_lead().next();
+        let first = first.filter(|first| first.role == Role::User).cloned();
+        let Some(lead) = &mut self.lead else { return };
+        let known = lead.joined.as_ref().map(|(first, _)| Arc::as_ptr(first));
+        if known == first.as_ref().map(Arc::as_ptr) {
+            return;
+        }
+        lead.joined = first.map(|first| {
+            let gap = [Part::Text(String::new())];
+            let parts = [&lead.alone.parts[..], &gap, &first.parts].concat();
+            (first, Message::new(Role::User, parts).into())
+        });
+    }
+
+    /// The messages that no summary stands for.
+    fn after_lead(&self) -> impl Iterator<Item = &Arc<Message>> {
         let first_unsummarised = self.summarised();
         // A question that is still being worked on stays word for word, though its first rounds are summarised.
         let opening = self.opening();
@@ -331,20 +348,19 @@ impl History {
         } else {
             0..0
         };
-        let summarised_opening = self.shown(kept);
-        let mut rest = summarised_opening
+        self.shown(kept)
             .chain(self.shown(first_unsummarised..self.len()))
-            .peekable();
+    }
 
-        let mut messages = Vec::new();
-        if let Some(lead) = &self.lead {
-            messages.push(lead.data.clone());
-            if rest.peek().is_none_or(|next| next.role == Role::User) {
-                messages.push(lead.acknowledgement.clone());
-            }
-        }
-        messages.extend(rest.cloned());
-        messages
+    /// What the model is sent next.
+    pub fn for_model(&self) -> Vec<Arc<Message>> {
+        let (lead, replaced) = match &self.lead {
+            Some(Lead { joined: Some((_, both)), .. }) => (Some(both), 1),
+            Some(Lead { alone, .. }) => (Some(alone), 0),
+            None => (None, 0),
+        };
+        let rest = self.after_lead().skip(replaced);
+        lead.into_iter().chain(rest).cloned().collect()
     }
 
     /// The number of messages, the summarised ones included.

@@ -155,6 +155,9 @@ impl PromptResult {
     }
 }
 
+/// The experimental capability by which a server says that its instructions hold local data.
+pub const PRIVATE_INSTRUCTIONS: &str = "hobnob/privateInstructions";
+
 /// What a server said of itself in the handshake.
 #[derive(Clone, Debug, Default)]
 pub struct ServerInfo {
@@ -190,6 +193,10 @@ impl Capability {
 }
 
 impl ServerInfo {
+    pub fn has_private_instructions(&self) -> bool {
+        self.capabilities["experimental"][PRIVATE_INSTRUCTIONS].is_object()
+    }
+
     pub(super) fn new(
         revision: &Value,
         capabilities: Value,

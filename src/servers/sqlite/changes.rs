@@ -14,7 +14,7 @@ use rusqlite::types::Null;
 use rusqlite::{Connection, Result};
 
 use super::plan::Effect;
-use super::schema::{self, Schema};
+use super::schema::{self, Schema, quoted};
 use crate::text::count;
 
 /// What a statement changed.
@@ -60,7 +60,7 @@ impl Tracker {
         sql: &str,
     ) -> Result<Self> {
         Ok(match effect {
-            Effect::None => Self::Idle,
+            Effect::None | Effect::StoresSql(_) => Self::Idle,
             Effect::Rows(tables) => Self::Rows(RowTracker::start(connection, schema, tables, sql)?),
             Effect::DropTable(table) => {
                 // With foreign keys on, a drop first deletes every row, and that cascades. A table is rebuilt
@@ -70,10 +70,16 @@ impl Tracker {
                     account: describe_drop(connection, table)?,
                 }
             }
-            Effect::AlterTable(table) => Self::AlterTable {
-                table: table.clone(),
-                columns_before: count_columns(connection, table)?,
-            },
+            Effect::AlterTable(table) => {
+                // SQLite refuses to rename while any view lacks its table, as one does half-way through a rebuild.
+                // The older way makes no such check, and does the same where nothing names this table.
+                let is_unused = users_of(connection, table)?.is_empty();
+                connection.set_db_config(DbConfig::SQLITE_DBCONFIG_LEGACY_ALTER_TABLE, is_unused)?;
+                Self::AlterTable {
+                    table: table.clone(),
+                    columns_before: count_columns(connection, table)?,
+                }
+            }
         })
     }
 
@@ -262,7 +268,24 @@ fn describe_drop(connection: &Connection, table: &str) -> Result<String> {
             children.join(", ")
         );
     }
+    let mut users = users_of(connection, table)?;
+    users.retain(|user| !attached.contains(user));
+    if !users.is_empty() {
+        account += &format!(" Its name is still in: {}.", users.join(", "));
+    }
     Ok(schema::shown_name(&account))
+}
+
+/// The views and triggers whose SQL may name `table`, each as its kind and its name.
+fn users_of(connection: &Connection, table: &str) -> Result<Vec<String>> {
+    let stored = "FROM sqlite_master WHERE type IN ('view', 'trigger') ORDER BY rowid";
+    let names = schema::texts(connection, &format!("SELECT type || ' ' || name {stored}"), [])?;
+    let bodies = schema::texts(connection, &format!("SELECT sql {stored}"), [])?;
+    let users = names.into_iter().zip(bodies);
+    Ok(users
+        .filter(|(_, sql)| schema::may_name(sql, table))
+        .map(|(name, _)| name)
+        .collect())
 }
 
 fn count_rows(connection: &Connection, table: &str) -> Result<usize> {
@@ -273,8 +296,4 @@ fn count_rows(connection: &Connection, table: &str) -> Result<usize> {
 fn count_columns(connection: &Connection, table: &str) -> Result<usize> {
     let query = "SELECT count(*) FROM pragma_table_xinfo(?)";
     connection.query_one(query, [table], |row| Ok(row.get::<_, i64>(0)? as usize))
-}
-
-fn quoted(name: &str) -> String {
-    format!("\"{}\"", name.replace('"', "\"\""))
 }

@@ -8,6 +8,7 @@ use tempfile::TempDir;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
+use super::outline::Outline;
 use super::plan::Access;
 use super::statement::{Reply, Request};
 use super::worker;
@@ -39,7 +40,7 @@ enum Origin {
 }
 
 impl Database {
-    /// The file at `path`, or else the sample. Neither is opened until the first call.
+    /// The file at `path`, or else the sample. Neither is created until the first call.
     pub fn new(path: Option<PathBuf>, config: &Config) -> Result<Self> {
         let working = &config.folders.working;
         let saved = working.join(&config.folders.data).join(SAMPLE_FILE);
@@ -96,18 +97,40 @@ impl Database {
         outcome
     }
 
+    /// The tables as they are now, if the file can be read. It creates nothing.
+    pub fn outline(&self) -> Option<Outline> {
+        let outline = match &self.origin {
+            _ if self.path.exists() => Outline::of_file(&self.path),
+            Origin::UsersFile => return None,
+            Origin::TemporarySample { saved, .. } if saved.exists() => Outline::of_file(saved),
+            Origin::Sample | Origin::TemporarySample { .. } => return sample_outline(),
+        };
+        outline.ok()
+    }
+
+    /// Whether `outline` says anything of the user's own, which that of the shipped tables does not.
+    pub fn is_private(&self, outline: &Outline) -> bool {
+        matches!(self.origin, Origin::UsersFile) || sample_outline().as_ref() != Some(outline)
+    }
+
     fn create_if_sample(&self) -> Result<()> {
         let source = match &self.origin {
             Origin::UsersFile => return Ok(()),
             Origin::TemporarySample { saved, .. } if saved.exists() => Connection::open(saved)?,
-            Origin::Sample | Origin::TemporarySample { .. } => {
-                let fresh = Connection::open_in_memory()?;
-                fresh.execute_batch(include_str!("sample.sql"))?;
-                fresh
-            }
+            Origin::Sample | Origin::TemporarySample { .. } => fresh_sample()?,
         };
         copy(&source, &self.path)
     }
+}
+
+fn fresh_sample() -> rusqlite::Result<Connection> {
+    let sample = Connection::open_in_memory()?;
+    sample.execute_batch(include_str!("sample.sql"))?;
+    Ok(sample)
+}
+
+fn sample_outline() -> Option<Outline> {
+    Outline::of(&fresh_sample().ok()?).ok()
 }
 
 /// The copy is made aside and moved into place, since several servers may start at once.

@@ -2,11 +2,13 @@
 //!
 //! A call goes to the [`database`], which starts a [`worker`] process for it. There, [`statement`] has the SQL
 //! checked by [`plan`] against the [`schema`], runs it, and makes the reply from its [`rows`] and [`changes`].
+//! The server's instructions, and an error about a wrong name, hold an [`outline`] of the tables.
 
 mod changes;
 mod commit_gate;
 mod database;
 mod math;
+mod outline;
 mod plan;
 mod rows;
 mod schema;
@@ -33,6 +35,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::common::{answer, describe};
 use crate::config::Config;
+use crate::mcp::results::PRIVATE_INSTRUCTIONS;
 use database::Database;
 use plan::Access;
 use statement::{Reply, Request};
@@ -196,13 +199,22 @@ fn tool_result(outcome: Result<Reply>) -> CallToolResult {
 #[tool_handler(router = self.tools)]
 impl ServerHandler for Sqlite {
     fn get_info(&self) -> ServerConfig {
-        describe(
-            "sqlite",
-            ServerCapabilities::builder()
-                .enable_tools()
-                .enable_resources()
-                .build(),
-        )
+        let capabilities = ServerCapabilities::builder()
+            .enable_tools()
+            .enable_resources();
+        let mut info = describe("sqlite", capabilities.build());
+        let Some(outline) = self.database.outline() else {
+            return info;
+        };
+        if self.database.is_private(&outline) {
+            let declared = (PRIVATE_INSTRUCTIONS.into(), Default::default());
+            info.capabilities.experimental = Some([declared].into());
+        }
+        info.with_instructions(format!(
+            "The user's database {} has these tables. To answer a question about anything in them, \
+            call read_query with a SELECT.\n{outline}",
+            self.database.name
+        ))
     }
 
     async fn list_resources(

@@ -41,6 +41,8 @@ pub enum Effect {
     Rows(BTreeSet<String>),
     DropTable(String),
     AlterTable(String),
+    /// It creates a view of this name, or a trigger on this table, whose SQL is compiled only when it is used.
+    StoresSql(String),
 }
 
 /// What the authorizer learns from one action.
@@ -49,6 +51,7 @@ enum Finding {
     Writes(String),
     Drops(String),
     Alters(String),
+    StoresSql(String),
     /// Any other change to the schema. The writes that come with it are SQLite's bookkeeping.
     ChangesSchema,
 }
@@ -56,6 +59,10 @@ enum Finding {
 impl Plan {
     /// Compiles `sql` without running it. Every name in the connection's schema must be UTF-8.
     pub fn check(connection: &mut Connection, access: Access, sql: &str) -> Result<Self> {
+        // SQLite would stop reading there, and so run a DELETE without its WHERE.
+        if sql.contains('\0') {
+            bail!("The SQL holds a NUL character. Nothing was run.");
+        }
         let (sender, findings) = mpsc::channel();
         connection.authorizer(Some(move |context: AuthContext| {
             if let Some(reason) = refusal(access, &context) {
@@ -69,14 +76,14 @@ impl Plan {
         }))?;
         let compiled = connection.prepare(sql).map(|statement| {
             let columns: Vec<String> = statement.column_names().map(schema::shown_name).collect();
-            (columns, statement.is_explain() != 0)
+            (columns, statement.is_explain() != 0, statement.readonly())
         });
         // A running statement can hand the authorizer any bytes, as in `pragma_table_info(x'e9')`, and rusqlite
         // panics at those that are not UTF-8.
         connection.authorizer(None::<fn(AuthContext) -> Authorization>)?;
 
         let effect = effect(findings.try_iter().collect())?;
-        let (columns, is_only_explained) = match compiled {
+        let (columns, is_only_explained, is_read_only) = match compiled {
             Err(rusqlite::Error::MultipleStatement) => {
                 bail!("Send one statement at a time. Nothing was run.")
             }
@@ -84,6 +91,9 @@ impl Plan {
         };
         if access == Access::Read && columns.is_empty() {
             bail!("Not allowed: {}", access.rule());
+        }
+        if access != Access::Read && is_read_only && !columns.is_empty() {
+            bail!("This statement only reads. Call read_query with it.");
         }
         Ok(Self {
             columns,
@@ -99,7 +109,7 @@ impl Plan {
 impl Access {
     pub fn rule(self) -> &'static str {
         match self {
-            Self::Read => "read_query only reads this one database.",
+            Self::Read => "read_query only reads this one database. A change needs write_query.",
             Self::CreateTable => "create_table takes only CREATE TABLE and CREATE INDEX.",
             Self::Write => "ATTACH, VACUUM, transactions, and pragmas that change settings.",
         }
@@ -115,6 +125,7 @@ fn effect(findings: Vec<Finding>) -> Result<Effect> {
             Finding::Writes(table) => drop(written.insert(table)),
             Finding::Drops(table) => on_schema = Some(Effect::DropTable(table)),
             Finding::Alters(table) => on_schema = Some(Effect::AlterTable(table)),
+            Finding::StoresSql(table) => on_schema = Some(Effect::StoresSql(table)),
             Finding::ChangesSchema => on_schema = on_schema.or(Some(Effect::None)),
         }
     }
@@ -131,6 +142,8 @@ fn finding(action: &AuthAction) -> Option<Finding> {
             Some(Finding::Drops(table_name.into()))
         }
         AuthAction::AlterTable { table_name, .. } => Some(Finding::Alters(table_name.into())),
+        AuthAction::CreateView { view_name: name }
+        | AuthAction::CreateTrigger { table_name: name, .. } => Some(Finding::StoresSql(name.into())),
         // Using a virtual table asks for this too, so it does not show that anything changes.
         AuthAction::Update {
             table_name: "sqlite_master",

@@ -112,6 +112,20 @@ pub fn texts(
         .collect()
 }
 
+/// Whether `sql` may name `table`, which it does if it has each word of the name.
+pub fn may_name(sql: &str, table: &str) -> bool {
+    let is_separator = |c: char| !c.is_alphanumeric() && c != '_';
+    let mut wanted = table.split(is_separator).filter(|word| !word.is_empty());
+    wanted.all(|wanted| {
+        sql.split(is_separator)
+            .any(|word| word.eq_ignore_ascii_case(wanted))
+    })
+}
+
+pub fn quoted(name: &str) -> String {
+    format!("\"{}\"", name.replace('"', "\"\""))
+}
+
 fn has_stray_bytes(text: &str) -> bool {
     text.contains(|character| STRAY_BYTES.contains(&character))
 }

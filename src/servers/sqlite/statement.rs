@@ -14,16 +14,17 @@ use serde::{Deserialize, Serialize};
 use super::changes::{Changes, Tracker};
 use super::commit_gate::{CommitGate, Decision};
 use super::math;
-use super::plan::{Access, Plan};
+use super::outline::Outline;
+use super::plan::{Access, Effect, Plan};
 use super::rows::Rows;
-use super::schema::Schema;
+use super::schema::{self, Schema};
 use crate::text::{byte_size, shorten};
 
 /// All that SQLite may allocate for one statement.
 pub const MAX_MEMORY: u32 = 250_000_000;
 const MAX_STORED_VALUE: i32 = 64 << 20;
 /// SQLite quotes values in some errors, and a value can be huge.
-const MAX_ERROR: usize = 2_000;
+const MAX_ERROR: usize = 6_000;
 const STEPS_BETWEEN_STOP_CHECKS: i32 = 100;
 
 /// A statement, and what the tool that took it may do.
@@ -55,8 +56,8 @@ fn transact(path: &Path, request: &Request, gate: &CommitGate) -> Result<Reply> 
         Access::CreateTable | Access::Write => "BEGIN IMMEDIATE",
     })?;
     let schema = Schema::read(&connection)?;
-    let reply =
-        execute(&mut connection, &schema, request).map_err(|error| schema.add_hint(error))?;
+    let reply = execute(&mut connection, &schema, request)
+        .map_err(|error| schema.add_hint(with_real_names(error, &connection, &request.sql)))?;
     if gate.propose(Decision::Commit) == Decision::Stop {
         bail!("The query was stopped.");
     }
@@ -65,17 +66,23 @@ fn transact(path: &Path, request: &Request, gate: &CommitGate) -> Result<Reply> 
 }
 
 fn execute(connection: &mut Connection, schema: &Schema, request: &Request) -> Result<Reply> {
+    // SQLite takes an unknown "name" for a string, so that a misspelt column can match every row. Old views and
+    // triggers rely on that, so it stays on for a statement that has no double quotes of its own.
+    let has_double_quotes = request.sql.contains('"');
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_DQS_DML, !has_double_quotes)?;
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_DQS_DDL, !has_double_quotes)?;
     let plan = if schema.is_utf8() {
         Plan::check(connection, request.access, &request.sql)?
     } else {
-        // SQLite takes an unknown "name" for a string, which would turn a misspelt column into wrong data.
-        connection.set_db_config(DbConfig::SQLITE_DBCONFIG_DQS_DML, false)?;
         Plan::check(&mut schema.stand_in()?, request.access, &request.sql)?
     };
     let tracker = Tracker::start(connection, schema, &plan.effect, &request.sql)?;
     let mut statement = connection.prepare(&request.sql)?;
     let rows = Rows::collect(&mut statement, &plan.columns, &request.parameters)?;
     let changes = tracker.finish(connection)?;
+    if let Effect::StoresSql(table) = &plan.effect {
+        check_quoted_names(connection, table)?;
+    }
 
     Ok(match changes {
         _ if plan.columns.is_empty() => Reply::Complete(changes.sentence()),
@@ -85,6 +92,48 @@ fn execute(connection: &mut Connection, schema: &Schema, request: &Request) -> R
         // A write that was made is never an error, or it would be made again.
         _ => Reply::Complete(rows.object(Some(&changes.sentence()))),
     })
+}
+
+/// Compiles each use of `table`, to find a misspelt "name" in a new view or trigger before it is stored.
+fn check_quoted_names(connection: &Connection, table: &str) -> Result<()> {
+    let columns = schema::texts(connection, "SELECT name FROM pragma_table_info(?)", [table]);
+    let assign = |column: &String| format!("{} = NULL", schema::quoted(column));
+    let assignments: Vec<String> = columns.iter().flatten().map(assign).collect();
+    let table = schema::quoted(table);
+    let uses = [
+        format!("SELECT 1 FROM {table}"),
+        format!("INSERT INTO {table} DEFAULT VALUES"),
+        format!("UPDATE {table} SET {}", assignments.join(", ")),
+        format!("DELETE FROM {table}"),
+    ];
+    let mut errors = uses.iter().filter_map(|sql| connection.prepare(sql).err());
+    match errors.find(|error| error.to_string().starts_with("no such column: \"")) {
+        Some(error) => Err(error.into()),
+        None => Ok(()),
+    }
+}
+
+/// Adds the names that there are to an error about one that there is not.
+fn with_real_names(error: anyhow::Error, connection: &Connection, sql: &str) -> anyhow::Error {
+    let words = match error.downcast_ref() {
+        // The rest of this error repeats the statement.
+        Some(rusqlite::Error::SqlInputError { msg, .. }) => msg.clone(),
+        _ => error.to_string(),
+    };
+    let outline = if words.starts_with("no such table") {
+        Outline::of(connection)
+    } else if words.starts_with("no such column") || words.contains("has no column named") {
+        Outline::for_statement(connection, sql)
+    } else {
+        return error;
+    };
+    match outline {
+        Ok(outline) => anyhow!(
+            "{}\nCall again with the real names:\n{outline}",
+            shorten(&words, MAX_ERROR / 4)
+        ),
+        Err(_) => error,
+    }
 }
 
 fn open(path: &Path, access: Access, gate: &CommitGate) -> Result<Connection> {

@@ -172,7 +172,8 @@ impl Wikipedia {
     fn topic_list(&self) -> String {
         let topics = self.cache.topics();
         if topics.is_empty() {
-            return "No topics have been searched yet.".into();
+            // The list is in the shipped `context`, where any words would go into every conversation.
+            return String::new();
         }
         // A topic that is itself called "topics" is reached by another spelling.
         let uri = |topic: &str| {
@@ -191,7 +192,7 @@ impl Wikipedia {
             .map(|topic| format!("\n- {topic}: {}", uri(topic)))
             .collect();
         format!(
-            "{} searched so far:{lines}",
+            "{} searched on Wikipedia so far:{lines}",
             crate::text::count(topics.len(), "topic")
         )
     }

@@ -1,7 +1,9 @@
 //! `hobnob serve time`.
 
-use anyhow::{Context, Result, anyhow, bail};
-use jiff::tz::{AmbiguousOffset, TimeZone};
+mod zones;
+
+use anyhow::{Context, Result, bail};
+use jiff::tz::AmbiguousOffset;
 use jiff::{Timestamp, ZonedDateTime, civil};
 use rmcp::handler::server::wrapper::Parameters;
 use rmcp::model::{CallToolResult, ServerCapabilities, ServerConfig};
@@ -36,7 +38,7 @@ impl Time {
     /// Get the current time in a timezone.
     #[tool(annotations(read_only_hint = true, open_world_hint = false))]
     fn get_current_time(&self, Parameters(Now { timezone }): Parameters<Now>) -> CallToolResult {
-        answer(zone(&timezone).map(|zone| report(&Timestamp::now().to_zoned_datetime(zone))))
+        answer(zones::find(&timezone).map(|zone| report(&Timestamp::now().to_zoned_datetime(zone))))
     }
 
     /// Convert a time from one timezone to another.
@@ -51,41 +53,6 @@ impl ServerHandler for Time {
     fn get_info(&self) -> ServerConfig {
         describe("time", ServerCapabilities::builder().enable_tools().build())
     }
-}
-
-fn zone(given: &str) -> Result<TimeZone> {
-    let name = given.trim().replace(' ', "_");
-    if name.eq_ignore_ascii_case("local") {
-        return Ok(TimeZone::system());
-    }
-    TimeZone::get(&name)
-        .ok()
-        .filter(|zone| !zone.is_unknown())
-        .ok_or_else(|| {
-            let city = |name: &str| {
-                crate::text::prefix(name.rsplit('/').next().unwrap_or_default(), 60).to_lowercase()
-            };
-            let wanted = city(&name);
-            let mut known: Vec<_> = jiff::tz::db()
-                .available()
-                .map(|known| {
-                    (
-                        strsim::jaro_winkler(&wanted, &city(known.as_str())),
-                        known.to_string(),
-                    )
-                })
-                .collect();
-            known.sort_by(|a, b| b.0.total_cmp(&a.0));
-            let near: Vec<&str> = known
-                .iter()
-                .take(3)
-                .map(|(_, name)| name.as_str())
-                .collect();
-            anyhow!(
-                "Unknown timezone '{given}'. Use an IANA name; the nearest are {}.",
-                near.join(", ")
-            )
-        })
 }
 
 fn report(time: &ZonedDateTime) -> Value {
@@ -104,19 +71,10 @@ fn convert(
         target_timezone,
     }: &Conversion,
 ) -> Result<Value> {
-    let (source, target, time) = (zone(source_timezone)?, zone(target_timezone)?, time.trim());
+    let source = zones::find(source_timezone)?;
+    let target = zones::find(target_timezone)?;
     let today = Timestamp::now().to_zoned_datetime(source.clone()).date();
-    let of_day = ["%H:%M", "%H:%M:%S", "%I:%M %p"]
-        .iter()
-        .find_map(|format| civil::Time::strptime(format, time).ok());
-    // Strict formats, because the general parser would drop an offset without a word.
-    let dated = || {
-        ["%F %H:%M", "%F %T"]
-            .iter()
-            .find_map(|format| civil::DateTime::strptime(format, time.replace('T', " ")).ok())
-    };
-    let local = of_day.map(|time| today.to_datetime(time)).or_else(dated);
-    let local = local.with_context(|| {
+    let local = read_time(time.trim(), today).with_context(|| {
         format!("'{time}' is not a time. Use HH:MM (24 hours), or YYYY-MM-DD HH:MM.")
     })?;
 
@@ -134,4 +92,21 @@ fn convert(
             "This time occurs twice, because the clocks go back. This is the first.".into();
     }
     Ok(result)
+}
+
+/// The formats are strict, because the general parser would drop an offset without a word.
+fn read_time(text: &str, today: civil::Date) -> Option<civil::DateTime> {
+    let of_day = ["%H:%M", "%H:%M:%S", "%I:%M %p", "%I %p"]
+        .iter()
+        .find_map(|format| civil::Time::strptime(format, text).ok());
+    if let Some(time) = of_day {
+        return Some(today.to_datetime(time));
+    }
+    // With a shorter year, there is no telling the century, or even which number is the year.
+    if text.find('-') != Some("YYYY".len()) {
+        return None;
+    }
+    ["%F %H:%M", "%F %T"]
+        .iter()
+        .find_map(|format| civil::DateTime::strptime(format, text.replace('T', " ")).ok())
 }
