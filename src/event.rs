@@ -78,6 +78,12 @@ pub enum Event {
         is_error: bool,
         number: usize,
     },
+    /// Content that a server has marked for the user alone, which the model is not given.
+    ForUser {
+        /// The call that it came from. A prompt has none.
+        id: Option<String>,
+        text: String,
+    },
     Frame {
         server: String,
         text: String,
@@ -102,6 +108,9 @@ pub struct Answer {
     pub usage: Usage,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub incomplete: Option<Shortfall>,
+    /// Whether the model made calls and none succeeded, so that the answer rests on no result.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub all_calls_failed: bool,
     #[serde(skip)]
     pub source: AnswerSource,
 }
@@ -112,6 +121,14 @@ pub struct Answer {
 pub enum Shortfall {
     /// A call was refused because nobody was there to approve it.
     ApprovalNeeded,
+    /// The user declined a call, or has forbidden it.
+    CallRefused,
+    /// The model wrote a call that could not run, and then answered without it.
+    CallNotMade,
+    /// The answer is the results of calls, and lacks that of one which failed.
+    CallFailed,
+    /// A call that may have changed something is missing from the conversation's file.
+    NotSaved,
     TokenLimit,
 }
 

@@ -47,6 +47,12 @@ pub trait LenientSchema {
 
     fn requires(&self, property: &str) -> bool;
 
+    /// Its alternatives at any depth. It is its own only one if it has none.
+    fn branches(&self) -> Vec<&Value>;
+
+    /// Whether it allows values of the type that `value` has.
+    fn allows_type_of(&self, value: &Value) -> bool;
+
     /// What a `$ref` such as `#/$defs/Item` leads to. A URL or a file is never fetched.
     fn pointed_at(&self, reference: &str) -> Option<&Value>;
 
@@ -68,6 +74,20 @@ impl LenientSchema for Value {
         self["required"].items().iter().any(|name| name == property)
     }
 
+    fn branches(&self) -> Vec<&Self> {
+        let nested: Vec<&Self> = self.alternatives().flat_map(Self::branches).collect();
+        if nested.is_empty() || self.get("type").is_some() {
+            vec![self]
+        } else {
+            nested
+        }
+    }
+
+    fn allows_type_of(&self, value: &Self) -> bool {
+        let mut branches = self.branches().into_iter();
+        branches.any(|branch| branch_allows(branch, value))
+    }
+
     fn pointed_at(&self, reference: &str) -> Option<&Self> {
         let pointer = percent_encoding::percent_decode_str(reference.strip_prefix('#')?);
         self.pointer(&pointer.decode_utf8().ok()?)
@@ -78,5 +98,40 @@ impl LenientSchema for Value {
         let mut definitions = self["$defs"].entries().map(|(_, definition)| definition);
         self.pointed_at(reference)
             .or_else(|| definitions.find(|definition| definition["$anchor"] == anchor))
+    }
+}
+
+fn branch_allows(branch: &Value, value: &Value) -> bool {
+    let is_named = |name: &Value| match name.text() {
+        "integer" => value.as_number().is_some_and(is_whole),
+        name => name == type_name(value),
+    };
+    let mut choices = branch["enum"]
+        .items()
+        .iter()
+        .chain(branch.get("const"))
+        .peekable();
+    match &branch["type"] {
+        Value::Array(names) => names.iter().any(is_named),
+        Value::Null if choices.peek().is_some() => {
+            choices.any(|choice| type_name(choice) == type_name(value))
+        }
+        Value::Null => true,
+        name => is_named(name),
+    }
+}
+
+fn is_whole(number: &serde_json::Number) -> bool {
+    number.as_f64().is_some_and(|number| number.fract() == 0.0)
+}
+
+fn type_name(value: &Value) -> &'static str {
+    match value {
+        Value::Null => "null",
+        Value::Bool(_) => "boolean",
+        Value::Number(_) => "number",
+        Value::String(_) => "string",
+        Value::Array(_) => "array",
+        Value::Object(_) => "object",
     }
 }

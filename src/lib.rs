@@ -17,6 +17,7 @@ mod http;
 mod json;
 mod lenient;
 mod llm;
+mod markdown;
 pub mod mcp;
 mod message;
 pub mod platform;

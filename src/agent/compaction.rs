@@ -14,9 +14,10 @@ use std::ops::Range;
 use anyhow::{Context, Result, bail};
 
 use super::estimate::message_tokens;
+use super::own_words::word_for_word;
 use super::request::Requester;
 use super::state::{ConversationState, Setup};
-use super::summary::Summariser;
+use super::summary::{CUT_OFF, Overrun, Summariser};
 use super::system::Preamble;
 use crate::conversation::cut::MAX_RESULT;
 use crate::conversation::history::History;
@@ -43,6 +44,11 @@ impl Budget {
     /// How much of the latest messages is kept out of a summary.
     fn kept_verbatim(self) -> usize {
         self.0 / 4
+    }
+
+    /// How much of the user's earlier messages stays word for word beside a summary.
+    fn own_words(self) -> usize {
+        (self.0 / 8).min(20_000)
     }
 
     /// A summary that would gain less is not worth its request.
@@ -137,7 +143,8 @@ impl Compactor<'_> {
         let budget = self
             .window()
             .map_or(Budget(ASSUMED_BUDGET), |window| self.budget(window));
-        self.summarise(all.clone(), budget, keep).await?;
+        self.summarise(all.clone(), budget, keep, Overrun::Fails)
+            .await?;
         self.state.conversation.sync();
         self.setup.reporter.notice(format!(
             "Compacted: summarised {}.",
@@ -156,7 +163,10 @@ impl Compactor<'_> {
             && !self.state.has_summary_failed
             && let Some(old) = self.worth_summarising(budget)
         {
-            match self.summarise(old.clone(), budget, "").await {
+            match self
+                .summarise(old.clone(), budget, "", Overrun::IsKept)
+                .await
+            {
                 Ok(()) => steps.push(format!("summarised {}", count(old.len(), "message"))),
                 // The request may still get through, and failing here would block every later turn too.
                 Err(error) => {
@@ -242,12 +252,14 @@ impl Compactor<'_> {
         messages: Range<usize>,
         budget: Budget,
         keep: &str,
+        overrun: Overrun,
     ) -> Result<()> {
         const SAMPLE: usize = 1_000;
         let summariser = Summariser {
             budget: budget.0 * SAMPLE / self.corrected(SAMPLE).max(1),
             window: self.window(),
             keep,
+            overrun,
             requester: Requester {
                 model: self.model,
                 conversation: &mut self.state.conversation,
@@ -256,9 +268,18 @@ impl Compactor<'_> {
         };
         let text = summariser.summarise(messages.clone()).await;
         let text = text.context("the conversation could not be summarised, and stays as it was")?;
+        if text.ends_with(CUT_OFF) {
+            self.setup.reporter.warn(
+                "The model's summary ran into the token limit, so it lacks some of what was said.",
+            );
+        }
+        let own_words = word_for_word(
+            self.history().whole().take(messages.end),
+            budget.own_words(),
+        );
         self.state.conversation.append(Record::Summary {
             messages: messages.end,
-            text,
+            text: format!("{text}\n\n{own_words}").trim_end().into(),
         });
         Ok(())
     }

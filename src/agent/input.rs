@@ -164,7 +164,10 @@ impl InputReader<'_> {
             .with_context(|| format!("the prompt {name} failed"))?;
         let (for_model, for_user) = result.by_audience();
         for message in self.files.prompt(&for_user) {
-            self.setup.reporter.notice(message.text());
+            self.setup.reporter.emit(Event::ForUser {
+                id: None,
+                text: message.text(),
+            });
         }
         let mut messages = self.files.prompt(&for_model);
         let last = messages

@@ -8,10 +8,12 @@
 mod breakdown;
 mod compaction;
 mod estimate;
+mod facts;
 mod inbox;
 pub mod input;
 mod offer;
 mod operations;
+mod own_words;
 mod repeats;
 mod request;
 mod results;

@@ -1,14 +1,12 @@
 //! Sending a request to the model, with each attempt going into the log.
 
-use std::sync::Arc;
-
 use serde_json::Value;
 
 use super::system::Preamble;
 use crate::conversation::Conversation;
 use crate::conversation::record::Record;
 use crate::event::{Event, Reporter};
-use crate::llm::{self, Delta, Model, Reply, Request, Step};
+use crate::llm::{self, Delta, Model, Reply, Request, Step, TurnFacts};
 use crate::message::{Message, Role};
 use crate::text::byte_size;
 
@@ -32,6 +30,7 @@ impl Requester<'_> {
         &mut self,
         preamble: &Preamble,
         answer_schema: Option<&Value>,
+        facts: &dyn TurnFacts,
         shown: &mut String,
     ) -> Result<Reply, llm::Error> {
         let messages = self.conversation.history().for_model();
@@ -41,6 +40,8 @@ impl Requester<'_> {
             tools: &preamble.tools,
             answer_schema,
             max_tokens: None,
+            turn: Some(facts),
+            retry: None,
         };
         let model = self.model;
         let mut call_bytes = 0;
@@ -58,13 +59,7 @@ impl Requester<'_> {
         max_tokens: Option<usize>,
     ) -> Result<Reply, llm::Error> {
         let messages = [Message::from_text(Role::User, text).into()];
-        let request = Request {
-            system: "",
-            messages: &messages,
-            tools: &Arc::default(),
-            answer_schema: None,
-            max_tokens,
-        };
+        let request = Request::plain("", &messages, max_tokens);
         let model = self.model;
         model
             .complete_once(request, |step| self.log(step, Purpose::Summary))

@@ -1,20 +1,30 @@
 //! From the outcome of each call to the message that answers it. Whatever goes wrong with a call is a
 //! result for the model to read.
 
+use std::collections::HashMap;
+
+use super::inbox::Inbox;
 use super::repeats::{Repeats, TELL_AFTER};
 use crate::config::secrets::{MASK, Secrets, Unfilled};
 use crate::conversation::Conversation;
-use crate::event::{Event, Reporter};
+use crate::event::{Event, Reporter, Shortfall};
 use crate::mcp::content::FileStore;
-use crate::message::{Message, Part, ToolCall, text_of};
-use crate::tools::{CallError, Listener, Outcome, Output};
+use crate::message::{Message, Part, ToolCall};
+use crate::tools::{CallError, Effect, Listener, Outcome, Output};
 
 /// Follows the calls of one turn.
 pub struct Results<'a> {
     reporter: &'a Reporter,
     secrets: &'a Secrets,
     repeats: Repeats,
-    lacked_approval: bool,
+    refusal: Option<Shortfall>,
+    /// How many calls have had a result, and how many of those failed.
+    finished: usize,
+    failed: usize,
+    /// Whether the user had sent a message when the latest reply ended, which the model has not seen.
+    is_overtaken: bool,
+    /// The whole text of the latest reply's results that have a part for the user alone, by the call's id.
+    whole_texts: HashMap<String, String>,
 }
 
 impl<'a> Results<'a> {
@@ -23,13 +33,32 @@ impl<'a> Results<'a> {
             reporter,
             secrets,
             repeats: Repeats::default(),
-            lacked_approval: false,
+            refusal: None,
+            finished: 0,
+            failed: 0,
+            is_overtaken: false,
+            whole_texts: HashMap::new(),
         }
     }
 
-    /// Takes the calls of the next reply.
-    pub fn expect<'c>(&mut self, calls: impl Iterator<Item = &'c ToolCall>) {
+    /// Takes the calls of the next reply, and the inbox as it was when the model had chosen them.
+    pub fn expect<'c>(&mut self, calls: impl Iterator<Item = &'c ToolCall>, inbox: &Inbox) {
         self.repeats.expect(calls);
+        self.is_overtaken = !inbox.queued().is_empty();
+        self.whole_texts.clear();
+    }
+
+    pub fn is_overtaken(&self) -> bool {
+        self.is_overtaken
+    }
+
+    /// A result of the latest reply, with any part that the model was not given.
+    pub fn whole_text(&self, result: &Message) -> String {
+        let whole = result
+            .call_id
+            .as_ref()
+            .and_then(|id| self.whole_texts.get(id));
+        whole.cloned().unwrap_or_else(|| result.text())
     }
 
     /// The tool that the model keeps calling to no effect, once that has gone on too long.
@@ -37,20 +66,36 @@ impl<'a> Results<'a> {
         self.repeats.stuck_on()
     }
 
-    /// Whether a call was refused only because nobody was there to approve it.
-    pub fn lacked_approval(&self) -> bool {
-        self.lacked_approval
+    /// Why a call of this turn was not allowed, if one was not.
+    pub fn refusal(&self) -> Option<Shortfall> {
+        self.refusal
+    }
+
+    pub fn have_all_failed(&self) -> bool {
+        self.finished > 0 && self.failed == self.finished
     }
 }
 
 impl Listener for Results<'_> {
-    fn admits(&mut self, call: &ToolCall) -> bool {
-        !self.repeats.is_exhausted(call)
+    fn admit(&mut self, call: &ToolCall, effect: &Effect) -> Result<(), CallError> {
+        if self.is_overtaken && effect.runs_alone() {
+            Err(CallError::Overtaken)
+        } else if self.repeats.is_exhausted(call) {
+            Err(CallError::Repeated)
+        } else {
+            Ok(())
+        }
     }
 
     /// A dying server's stderr may hold its token, which the model is not given.
     fn explain(&mut self, refusal: &CallError, conversation: &mut Conversation) -> String {
-        self.lacked_approval |= matches!(refusal, CallError::Unattended);
+        self.refusal = self.refusal.or(match refusal {
+            CallError::Unattended { .. } => Some(Shortfall::ApprovalNeeded),
+            CallError::Denied(_) | CallError::Declined | CallError::DeclinedBecause(_) => {
+                Some(Shortfall::CallRefused)
+            }
+            _ => None,
+        });
         let words = refusal.to_string();
         let masked = self.secrets.mask(&words);
         if masked != words {
@@ -63,6 +108,11 @@ impl Listener for Results<'_> {
 
     fn finish(&mut self, call: &ToolCall, outcome: Outcome, conversation: &mut Conversation) {
         let is_repeat = matches!(outcome, Err(CallError::Repeated));
+        // Finding a tool, or giving way to the user, neither answers anything nor fails to.
+        let is_aside = matches!(
+            outcome,
+            Ok(Output::Found { .. }) | Err(CallError::Overtaken)
+        );
         let files = FileStore(conversation.files_folder());
         let for_model = match &outcome {
             Ok(Output::Tool(result)) => result.for_model().map(|result| files.tool_result(&result)),
@@ -72,8 +122,14 @@ impl Listener for Results<'_> {
             Ok(output) => Message::result(&call.id, output.parts(&files), output.is_error()),
             Err(refusal) => Message::failure(&call.id, self.explain(&refusal, conversation)),
         };
-        let for_user =
-            for_model.map(|parts| text_of(&std::mem::replace(&mut message.parts, parts)));
+        if let Some(parts) = for_model {
+            self.whole_texts.insert(call.id.clone(), message.text());
+            message.parts = parts;
+        }
+        if !is_aside {
+            self.finished += 1;
+            self.failed += usize::from(message.is_error);
+        }
         let repeats = if is_repeat {
             0
         } else {
@@ -90,7 +146,7 @@ impl Listener for Results<'_> {
         self.reporter.emit(Event::ToolResult {
             id: call.id.clone(),
             name: call.name.clone(),
-            text: for_user.unwrap_or_else(|| message.text()),
+            text: message.text(),
             is_error: message.is_error,
             number: conversation.history().call_number(&call.id),
         });

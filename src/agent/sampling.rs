@@ -79,7 +79,7 @@ impl<'a> Sampler<'a> {
             .approve_sampling(server, shown)
             .await
             .map_err(|refusal| {
-                self.lacked_approval |= matches!(refusal, CallError::Unattended);
+                self.lacked_approval |= matches!(refusal, CallError::Unattended { .. });
                 "it asked to use the model, and the user has not approved that"
             })?;
 
@@ -87,13 +87,7 @@ impl<'a> Sampler<'a> {
             "The server {server} is asking {}.",
             self.model.label()
         ));
-        let request = Request {
-            system,
-            messages: &messages,
-            tools: &Arc::default(),
-            max_tokens: Some(max_tokens),
-            answer_schema: None,
-        };
+        let request = Request::plain(system, &messages, Some(max_tokens));
         let mut sample = Sample {
             server: server.into(),
             model: self.model.label().into(),

@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 use serde_json::Value;
 
-use crate::llm::parse_loosely;
+use crate::llm::{parse_loosely, without_fence};
 use crate::mcp::check::Checker;
 
 /// How often a model is asked again for an answer that fits.
@@ -47,6 +47,10 @@ impl<'a> StructuredAnswer<'a> {
         (tool_count == 0 || self.corrections > 0).then_some(self.schema)
     }
 
+    pub fn fits(&self, reply: &str) -> bool {
+        json_in(reply).is_some_and(|value| self.checker.check(self.schema, &value) == Some(Ok(())))
+    }
+
     /// Fails once the model has had all its tries.
     pub fn judge(&mut self, reply: &str) -> Result<Judgement> {
         let fault = match json_in(reply)
@@ -57,7 +61,7 @@ impl<'a> StructuredAnswer<'a> {
             }
             Some((Some(Err(fault)), _)) => fault,
             Some((None, _)) => bail!("the answer is too complex to be checked against the schema."),
-            None => "it is not JSON".into(),
+            None => "it is not JSON alone".into(),
         };
         self.corrections += 1;
         if self.corrections > MAX_CORRECTIONS {
@@ -72,10 +76,7 @@ impl<'a> StructuredAnswer<'a> {
     }
 }
 
-/// The reply as JSON, or else its only block of code.
+/// The reply as JSON, which may be in a block of code. Words beside it could say that it is only an example.
 fn json_in(reply: &str) -> Option<Value> {
-    parse_loosely(reply).or_else(|| match reply.split("```").collect::<Vec<_>>()[..] {
-        [_, block, _] => parse_loosely(block.trim_start_matches("json")),
-        _ => None,
-    })
+    parse_loosely(without_fence(reply.trim()))
 }

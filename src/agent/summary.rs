@@ -12,7 +12,7 @@ use anyhow::{Result, bail};
 
 use super::estimate::text_tokens;
 use super::request::Requester;
-use crate::llm::{Kind, Reply, Stop};
+use crate::llm::{Kind, Reply, Stop, is_written_call};
 use crate::message::{Message, Role};
 use crate::text::{prefix, shorten};
 
@@ -22,6 +22,7 @@ const SHORTEST_CLIP: usize = 80;
 const SMALLEST_PART: usize = 200;
 /// In a smaller window a summary that rambles would fill it. In a larger one a limit could starve reasoning.
 const LARGE_WINDOW: usize = 32_000;
+pub const CUT_OFF: &str = "[The summary was cut off here, and lacks some of what was said.]";
 const INSTRUCTION: &str = "Summarise this conversation so that an assistant can carry on from the summary alone. Keep \
     the user's goals, rules and preferences, names, numbers, decisions, what tools found or changed, and what is \
     still to do. Be brief, and reply with the summary only.";
@@ -34,6 +35,15 @@ pub struct Summariser<'a> {
     pub window: Option<usize>,
     /// What the user wants kept. It may be empty.
     pub keep: &'a str,
+    pub overrun: Overrun,
+}
+
+/// What becomes of a summary that runs into the limit on its length.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Overrun {
+    Fails,
+    /// The conversation could not go on without one.
+    IsKept,
 }
 
 impl Summariser<'_> {
@@ -60,7 +70,7 @@ impl Summariser<'_> {
                 .await
             {
                 Ok(reply) => {
-                    summary = Some(whole_summary(reply)?);
+                    summary = Some(self.summary_in(&reply, summary)?);
                     unread = &unread[part.len()..];
                 }
                 Err(error)
@@ -73,6 +83,24 @@ impl Summariser<'_> {
             }
         }
         Ok(summary.unwrap_or_default())
+    }
+
+    /// `earlier` is the summary that the reply was to take in.
+    fn summary_in(&self, reply: &Reply, earlier: Option<String>) -> Result<String> {
+        let text = reply.text.trim();
+        if !reply.calls.is_empty() || is_written_call(text) {
+            bail!("the model made a call in place of a summary");
+        }
+        match reply.stop {
+            Stop::Finished | Stop::Unstated => Ok(text.into()),
+            Stop::Refused => bail!("the model refused to write a summary"),
+            Stop::TokenLimit if self.overrun == Overrun::Fails => {
+                bail!("the summary was cut short by the token limit")
+            }
+            // A model may spend all its tokens on reasoning.
+            Stop::TokenLimit if text.is_empty() => Ok(earlier.unwrap_or_else(|| CUT_OFF.into())),
+            Stop::TokenLimit => Ok(format!("{text}\n{CUT_OFF}")),
+        }
     }
 
     /// A part may take two thirds of a request. The rest is for the summary so far.
@@ -150,32 +178,4 @@ fn request_text(summary: Option<&str>, part: &str, keep: &str) -> String {
         .map(|summary| format!("Summary of what came earlier: {summary}\n\n"))
         .unwrap_or_default();
     format!("<conversation>\n{earlier}{part}</conversation>\n\n{INSTRUCTION}{wish}")
-}
-
-/// Whether a reply is a refusal in plain words, which the provider does not flag.
-fn is_apology(reply: &str) -> bool {
-    const LONGEST: usize = 300;
-    let opening = prefix(reply, 20).to_lowercase().replace('’', "'");
-    let openings = [
-        "i'm sorry",
-        "i am sorry",
-        "sorry,",
-        "i can't",
-        "i cannot",
-        "i'm unable",
-        "i won't",
-    ];
-    reply.len() <= LONGEST && openings.iter().any(|start| opening.starts_with(start))
-}
-
-/// Half a summary, or a refusal, would silently take the place of the whole history.
-fn whole_summary(reply: Reply) -> Result<String> {
-    match reply.stop {
-        Stop::Finished if is_apology(reply.text.trim()) => {
-            bail!("the model refused to write a summary")
-        }
-        Stop::Finished => Ok(reply.text.trim().into()),
-        Stop::TokenLimit => bail!("the summary was cut short by the token limit"),
-        Stop::Refused => bail!("the model refused to write a summary"),
-    }
 }

@@ -14,7 +14,7 @@ use crate::conversation::record::{Record, Source};
 use crate::event::Reporter;
 use crate::llm::ToolSpec;
 use crate::mcp::catalog::{Catalog, CatalogTool};
-use crate::mcp::content::FileStore;
+use crate::mcp::content::{EMPTY, FileStore};
 use crate::mcp::offer::Offer;
 use crate::mcp::{Failure, Hub, Server, State};
 use crate::message::text_of;
@@ -34,7 +34,13 @@ pub struct Preamble {
 }
 
 /// The user's template, and then what the servers add.
-pub fn prompt(template: &str, catalog: &Catalog, offered: &Offered, profile: &Profile, config: &Config) -> String {
+pub fn prompt(
+    template: &str,
+    catalog: &Catalog,
+    offered: &Offered,
+    profile: &Profile,
+    config: &Config,
+) -> String {
     let tools = if offered.is_searching {
         servers_in_brief(catalog, profile)
     } else {
@@ -73,14 +79,21 @@ pub fn prompt(template: &str, catalog: &Catalog, offered: &Offered, profile: &Pr
 }
 
 /// The servers whose instructions the model is given.
-fn instructors<'c>(catalog: &'c Catalog, config: &Config) -> impl Iterator<Item = &'c (Arc<Server>, Arc<Offer>)> {
+fn instructors<'c>(
+    catalog: &'c Catalog,
+    config: &Config,
+) -> impl Iterator<Item = &'c (Arc<Server>, Arc<Offer>)> {
     catalog.offers.iter().filter(|(server, offer)| {
         !offer.info.instructions.is_empty() && !config.options.policy.denies_server(server.name())
     })
 }
 
 /// Records the local data that comes in with the servers' instructions, such as the tables of a database.
-pub fn note_private_instructions(conversation: &mut Conversation, catalog: &Catalog, config: &Config) {
+pub fn note_private_instructions(
+    conversation: &mut Conversation,
+    catalog: &Catalog,
+    config: &Config,
+) {
     for (server, offer) in instructors(catalog, config) {
         if offer.info.has_private_instructions() {
             conversation.add_local_data(Source::Server(server.name().into()));
@@ -194,7 +207,7 @@ async fn read_context(server: &Server, files: &FileStore, reporter: &Reporter) -
         match result {
             Ok(result) => {
                 let text = text_of(&files.resource(&result));
-                if text.trim().is_empty() {
+                if text == EMPTY {
                     continue;
                 }
                 if text.len() > MAX_CONTEXT {

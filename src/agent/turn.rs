@@ -1,10 +1,12 @@
 //! One turn, from the user's question to the model's answer.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use anyhow::{Result, bail};
 
 use super::compaction::Compactor;
+use super::facts::StepFacts;
 use super::inbox::Inbox;
 use super::input::{Input, InputReader};
 use super::repeats::STOP_AFTER;
@@ -19,9 +21,10 @@ use crate::conversation::history::UNKNOWN_OUTCOME;
 use crate::conversation::record::Record;
 use crate::error::Cancelled;
 use crate::event::{Answer, AnswerSource, Event, Shortfall};
-use crate::llm::{self, Kind, Model, Need, Reply, Stop};
+use crate::llm::{self, Kind, Model, Need, Reply, Stop, TextCall};
 use crate::mcp::content::FileStore;
 use crate::message::{Message, Part, Role, Usage};
+use crate::text::shorten;
 use crate::tools::{Executor, Toolset};
 
 /// Each recovery makes the request smaller, so this only bounds an endpoint that refuses everything.
@@ -36,6 +39,8 @@ pub struct Turn<'a> {
     sampler: Sampler<'a>,
     usage_before: Usage,
     structured: Option<StructuredAnswer<'a>>,
+    /// The question, and all that the user has typed since.
+    words: String,
     /// What the user has seen of a reply that is not complete.
     partial_text: String,
     ending: Ending,
@@ -69,8 +74,10 @@ impl<'a> Turn<'a> {
             question: input.question.clone(),
             opening: input.messages.len(),
         });
+        let words = input.question.clone();
         input.add_to(conversation);
         Self {
+            words,
             usage_before: conversation.history().usage(),
             state,
             model,
@@ -118,8 +125,8 @@ impl<'a> Turn<'a> {
                     None => continue,
                 }
             }
-            let call_ids = self.run_calls(reply, &tools).await?;
-            if options.answer == AnswerMode::Tools {
+            let call_ids = self.run_calls(reply, &tools, inbox).await?;
+            if options.answer == AnswerMode::Tools && !self.results.is_overtaken() {
                 return self.answer_with_results(&call_ids);
             }
             if let Some(tool) = self.results.stuck_on() {
@@ -161,6 +168,7 @@ impl<'a> Turn<'a> {
             });
             input.add_to(conversation);
             inbox.mark_delivered();
+            self.words = format!("{}\n{text}", self.words);
         }
     }
 
@@ -175,15 +183,28 @@ impl<'a> Turn<'a> {
         }
         self.add_final_reply(&reply);
         if let Some(Judgement::AskAgain(correction)) = judgement.transpose()? {
-            self.setup
-                .reporter
-                .notice("Asking again, because the answer does not fit the schema.");
+            // The words may say why the model has no answer, which the next try can no longer do.
+            self.setup.reporter.warn(format!(
+                "Asking again, because this does not fit the schema: {}",
+                shorten(reply.text.trim(), 500)
+            ));
             self.state
                 .conversation
                 .add_message(Message::from_text(Role::User, correction));
             return Ok(None);
         }
-        Ok(Some(self.announce(reply.text, AnswerSource::Model, None)))
+        if reply.text_call == Some(TextCall::Quoted) {
+            self.setup
+                .reporter
+                .notice("The call in this answer is only text. It was not run.");
+        }
+        let shortfall =
+            (reply.text_call == Some(TextCall::NotMade)).then_some(Shortfall::CallNotMade);
+        Ok(Some(self.announce(
+            reply.text,
+            AnswerSource::Model,
+            shortfall,
+        )))
     }
 
     /// One step's request, made smaller and sent again where it does not fit.
@@ -201,13 +222,23 @@ impl<'a> Turn<'a> {
                 .structured
                 .as_ref()
                 .and_then(|structured| structured.enforced(preamble.tools.len()));
+            let facts = StepFacts {
+                words: &self.words,
+                has_called_natively: self
+                    .state
+                    .conversation
+                    .history()
+                    .has_native_call_of(self.model.label()),
+                structured: self.structured.as_ref(),
+                tools,
+            };
             let mut requester = Requester {
                 model: self.model,
                 conversation: &mut self.state.conversation,
                 reporter: self.setup.reporter,
             };
             let outcome = requester
-                .reply(&preamble, schema, &mut self.partial_text)
+                .reply(&preamble, schema, &facts, &mut self.partial_text)
                 .await;
             if let Ok(reply) = &outcome {
                 // A cancellation during this still keeps the text that the user has read.
@@ -311,7 +342,12 @@ impl<'a> Turn<'a> {
     }
 
     /// Adds the reply to the history and runs its calls. Returns their ids.
-    async fn run_calls(&mut self, reply: Reply, tools: &Toolset) -> Result<Vec<String>> {
+    async fn run_calls(
+        &mut self,
+        reply: Reply,
+        tools: &Toolset,
+        inbox: &Inbox,
+    ) -> Result<Vec<String>> {
         let executor = Executor {
             gate: self.setup.gate(),
             tools,
@@ -343,7 +379,7 @@ impl<'a> Turn<'a> {
         {
             bail!(Cancelled);
         }
-        self.results.expect(calls());
+        self.results.expect(calls(), inbox);
         tokio::select! {
             biased;
             () = executor.run(pending, conversation, &mut self.results) => {}
@@ -393,10 +429,10 @@ impl<'a> Turn<'a> {
                 .conversation
                 .add_message(Message::from_text(Role::Assistant, &reply.text));
         }
-        let cause = if reply.stop == Stop::Refused {
-            "the model refused to answer, or the provider's filter stopped it."
-        } else {
-            CUT_SHORT
+        let cause = match reply.stop {
+            Stop::Refused => "the model refused to answer, or the provider's filter stopped it.",
+            Stop::Unstated => "the reply ended with no finish reason, so it may have been cut off.",
+            Stop::TokenLimit | Stop::Finished => CUT_SHORT,
         };
         let dropped = if reply.calls.is_empty() {
             ""
@@ -408,22 +444,20 @@ impl<'a> Turn<'a> {
 
     fn answer_with_results(&self, call_ids: &[String]) -> Result<Answer> {
         let history = self.state.conversation.history();
-        let mut results: Vec<_> = call_ids
+        let (failures, results): (Vec<_>, Vec<_>) = call_ids
             .iter()
             .filter_map(|id| history.whole_result(id))
-            .collect();
-        if self.results.lacked_approval() {
-            results.retain(|result| !result.is_error);
+            .partition(|result| result.is_error);
+        let text_of = |results: &[&Arc<Message>]| {
+            let texts = results.iter().map(|result| self.results.whole_text(result));
+            texts.collect::<Vec<_>>().join("\n")
+        };
+        let lacked_approval = self.results.refusal() == Some(Shortfall::ApprovalNeeded);
+        if results.is_empty() && !lacked_approval {
+            bail!(text_of(&failures));
         }
-        let text = results
-            .iter()
-            .map(|result| result.text())
-            .collect::<Vec<_>>()
-            .join("\n");
-        if !results.is_empty() && results.iter().all(|result| result.is_error) {
-            bail!(text);
-        }
-        Ok(self.announce(text, AnswerSource::Tools, None))
+        let shortfall = (!failures.is_empty() && !lacked_approval).then_some(Shortfall::CallFailed);
+        Ok(self.announce(text_of(&results), AnswerSource::Tools, shortfall))
     }
 
     fn announce(&self, text: String, source: AnswerSource, shortfall: Option<Shortfall>) -> Answer {
@@ -433,12 +467,22 @@ impl<'a> Turn<'a> {
             .history()
             .usage()
             .since(self.usage_before);
-        let lacked_approval = self.results.lacked_approval() || self.sampler.lacked_approval;
-        let incomplete = shortfall.or(lacked_approval.then_some(Shortfall::ApprovalNeeded));
+        let incomplete = shortfall
+            .or(self.results.refusal())
+            .or(self
+                .sampler
+                .lacked_approval
+                .then_some(Shortfall::ApprovalNeeded))
+            .or(self
+                .state
+                .conversation
+                .lacks_change()
+                .then_some(Shortfall::NotSaved));
         let answer = Answer {
             text,
             usage,
             incomplete,
+            all_calls_failed: self.results.have_all_failed(),
             source,
         };
         self.setup.reporter.emit(Event::Answer(answer.clone()));
@@ -465,8 +509,7 @@ impl Drop for Turn<'_> {
             ));
         }
         if !self.partial_text.trim().is_empty() {
-            let text = format!("{}\n[The user interrupted this reply.]", self.partial_text);
-            conversation.add_message(Message::from_text(Role::Assistant, text));
+            conversation.add_message(Message::from_text(Role::Assistant, &self.partial_text));
         }
         let error = match &self.ending {
             Ending::Answered => None,

@@ -275,6 +275,7 @@ fn read_schema(path: &Path) -> Result<Value> {
 async fn run_chat(console: &mut Console, host: &mut Host) -> Result<Status> {
     Ok(match chat::run(console, host).await? {
         chat::ChatEnd::Sound => Status::Done,
+        chat::ChatEnd::Incomplete => Status::Incomplete,
         chat::ChatEnd::SomeLineFailed => Status::Failed,
     })
 }

@@ -10,7 +10,7 @@ pub enum Status {
     Failed = 1,
     Misused = 2,
     ServerUnavailable = 3,
-    /// There is an answer, but it was cut, or a call that it needed lacked approval.
+    /// There is an answer, but not all that it took was done.
     Incomplete = 4,
     Interrupted = 130,
 }

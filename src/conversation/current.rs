@@ -28,6 +28,8 @@ pub struct Conversation {
     /// For each server, the version of its tools whose definitions are in the log.
     logged_tools: HashMap<String, u64>,
     unfilled: Unfilled,
+    /// Whether this process has made a call that is not read-only.
+    has_changed_something: bool,
     /// The tools that are approved for this conversation. They are not saved, so a resume asks again.
     approved_tools: HashSet<String>,
     secrets: Secrets,
@@ -82,6 +84,7 @@ impl Conversation {
             packer: Packer::default(),
             logged_tools: HashMap::new(),
             unfilled: Unfilled::default(),
+            has_changed_something: false,
             approved_tools: HashSet::new(),
             secrets: config.secrets.clone(),
             reporter: reporter.clone(),
@@ -193,6 +196,7 @@ impl Conversation {
     /// Adds a record, which reaches the file with the next one that is appended.
     pub fn stage(&mut self, record: Record) {
         self.history.apply(&record);
+        self.has_changed_something |= matches!(&record, Record::Call(call) if !call.read_only);
         if let Some(log) = &mut self.log {
             log.push(Line::now(record).to_stored(&self.secrets));
         }
@@ -259,6 +263,11 @@ impl Conversation {
             Ok(()) if was_behind => self.reporter.notice("The conversation is being saved again, and nothing is missing."),
             _ => {}
         }
+    }
+
+    /// Whether the file may lack a call that changed something, or its result.
+    pub fn lacks_change(&self) -> bool {
+        self.has_changed_something && self.log.as_ref().is_some_and(Log::is_behind)
     }
 
     /// Every line so far, as it is stored.

@@ -14,6 +14,7 @@ use std::sync::Arc;
 use super::cut;
 use super::loaded_skills::LoadedSkills;
 use super::record::{Call, Record, Source};
+use crate::lenient::Lenient;
 use crate::message::{Message, Part, Role, ToolCall, Usage};
 
 /// What the model is told about a call that was sent, and whose answer never came.
@@ -43,6 +44,8 @@ pub struct History {
     /// Where the latest request for a reply or a summary went.
     destination: Option<Arc<Destination>>,
     charges: Vec<Charge>,
+    /// The models that have made a call in their API's own way, and not as text.
+    native_callers: HashSet<String>,
 }
 
 /// A model, and the address at which it was asked.
@@ -164,6 +167,9 @@ impl History {
             }
             Record::Response { body, usage } => {
                 if let Some(destination) = self.destination.clone() {
+                    if has_native_call(body) {
+                        self.native_callers.insert(destination.model.clone());
+                    }
                     self.charge(destination, *usage, body);
                 }
             }
@@ -355,7 +361,10 @@ impl History {
     /// What the model is sent next.
     pub fn for_model(&self) -> Vec<Arc<Message>> {
         let (lead, replaced) = match &self.lead {
-            Some(Lead { joined: Some((_, both)), .. }) => (Some(both), 1),
+            Some(Lead {
+                joined: Some((_, both)),
+                ..
+            }) => (Some(both), 1),
             Some(Lead { alone, .. }) => (Some(alone), 0),
             None => (None, 0),
         };
@@ -415,6 +424,10 @@ impl History {
     /// Whether a call of the latest round has gone to its server.
     pub fn was_sent(&self, call_id: &str) -> bool {
         self.sent.contains_key(call_id)
+    }
+
+    pub fn has_native_call_of(&self, model: &str) -> bool {
+        self.native_callers.contains(model)
     }
 
     pub fn knows_call(&self, call_id: &str) -> bool {
@@ -513,6 +526,18 @@ impl History {
     pub fn destination(&self) -> Option<&Destination> {
         self.destination.as_deref()
     }
+}
+
+/// Whether a response, in any of the three formats, holds a call.
+fn has_native_call(response: &serde_json::Value) -> bool {
+    let mut items = response["output"]
+        .items()
+        .iter()
+        .chain(response["content"].items());
+    !response["choices"][0]["message"]["tool_calls"]
+        .items()
+        .is_empty()
+        || items.any(|item| matches!(item["type"].text(), "function_call" | "tool_use"))
 }
 
 /// Whether a record comes only after every call has its result. Finding one sooner means that there was a crash.

@@ -96,6 +96,11 @@ impl Discovery {
             .find(|inquiry| !self.asked.contains(inquiry))
     }
 
+    /// Ollama accepts `tool_choice`, and does nothing with it.
+    pub fn ignores_tool_choice(&self) -> bool {
+        self.source == FactSource::Ollama
+    }
+
     pub fn mark_asked(&mut self, inquiry: Inquiry) {
         self.asked.push(inquiry);
     }

@@ -34,54 +34,55 @@ pub fn read_keywords(text: &mut &str) -> Option<Object> {
     fields(text, '=', ')', 0)
 }
 
-/// The arguments of a call. Several objects in a row are several calls, unless they are equal.
-pub fn arguments(text: &str) -> Result<Vec<Object>, String> {
-    objects(text, 0).ok_or_else(|| {
+/// The arguments of a call. The error goes on from "its arguments".
+pub fn arguments(text: &str) -> Result<Object, String> {
+    object(text, 0).ok_or_else(|| {
         let excerpt = shorten(text, 500);
         match serde_json::from_str::<Value>(text) {
-            Ok(_) => format!("are not a JSON object of usual depth: {excerpt}"),
-            Err(error) => format!("are not valid JSON ({error}): {excerpt}"),
+            Ok(_) => {
+                format!("are not one JSON object of usual depth with each key once: {excerpt}")
+            }
+            Err(error) => format!("are not one valid JSON object ({error}): {excerpt}"),
         }
     })
 }
 
-fn objects(text: &str, encodings: usize) -> Option<Vec<Object>> {
+/// Streams send `{}` before the real object, or send that twice. Two different ones could be two calls or two
+/// halves of one, and are refused.
+fn object(text: &str, encodings: usize) -> Option<Object> {
     let mut rest = without_fence(text.trim());
-    let mut found: Vec<Object> = Vec::new();
-    while !rest.is_empty() && !starts_with_token(rest) {
-        match read_value(&mut rest)? {
-            Value::Object(object) if object.is_empty() || found.contains(&object) => {}
-            Value::Object(object) => found.push(object),
-            Value::Null => {}
-            Value::Array(items) if items.is_empty() => {}
+    let mut found = Object::new();
+    while !is_only_tokens(rest) {
+        let next = match read_value(&mut rest)? {
+            Value::Object(next) => next,
+            Value::Null => Object::new(),
+            Value::Array(items) if items.is_empty() => Object::new(),
             // The arguments were encoded as a string once too often.
-            Value::String(inner) if encodings < 2 => found.extend(objects(&inner, encodings + 1)?),
+            Value::String(inner) if encodings < 2 => object(&inner, encodings + 1)?,
             _ => return None,
-        }
-        rest = rest.trim_start();
-        if starts_with_token(rest) {
-            return rest.ends_with('>').then(|| or_no_arguments(found));
+        };
+        if found.is_empty() {
+            found = next;
+        } else if !next.is_empty() && next != found {
+            return None;
         }
     }
-    rest.is_empty().then(|| or_no_arguments(found))
+    Some(found)
 }
 
-fn or_no_arguments(found: Vec<Object>) -> Vec<Object> {
-    if found.is_empty() {
-        vec![Object::new()]
-    } else {
-        found
-    }
+/// Whether nothing is left but a chat template's tokens, such as `<|call|>` or `</tool_call>`.
+fn is_only_tokens(text: &str) -> bool {
+    text.trim().split_inclusive('>').all(|token| {
+        let token = token.trim_start();
+        let opens = ["<|", "<｜", "</"]
+            .iter()
+            .any(|start| token.starts_with(start));
+        opens && token.ends_with('>') && !token.contains([' ', '"', '='])
+    })
 }
 
-/// Whether a chat template's token follows, such as `<|call|>` or `</tool_call>`.
-fn starts_with_token(text: &str) -> bool {
-    ["<|", "<｜", "</"]
-        .iter()
-        .any(|start| text.starts_with(start))
-}
-
-fn without_fence(text: &str) -> &str {
+/// What a block of code holds, if `text` is one.
+pub fn without_fence(text: &str) -> &str {
     let inside = text
         .strip_prefix("```")
         .and_then(|rest| rest.strip_suffix("```"));
@@ -120,7 +121,11 @@ fn fields(text: &mut &str, separator: char, end: char, depth: usize) -> Option<O
         if !skip(text, separator) {
             return None;
         }
-        object.insert(key, value(text, depth + 1)?);
+        let value = value(text, depth + 1)?;
+        if object.get(&key).is_some_and(|earlier| *earlier != value) {
+            return None;
+        }
+        object.insert(key, value);
         if !skip(text, ',') {
             return skip(text, end).then_some(object);
         }
@@ -222,17 +227,16 @@ mod tests {
     #[test]
     fn what_has_one_meaning_is_read() {
         for (written, expected) in [
-            ("{\"a\": \"one\n\ttwo\"}", json!([{"a": "one\n\ttwo"}])),
+            ("{\"a\": \"one\n\ttwo\"}", json!({"a": "one\n\ttwo"})),
             (
                 r#"{'a': 'say "it\'s"', b: [True, None,],}"#,
-                json!([{"a": "say \"it's\"", "b": [true, null]}]),
+                json!({"a": "say \"it's\"", "b": [true, null]}),
             ),
-            (r#"{"a": "^\d+\.csv$"}"#, json!([{"a": r"^\d+\.csv$"}])),
-            (r#""{\"a\": 1}""#, json!([{"a": 1}])),
-            ("```json\n{\"a\": 1}\n```", json!([{"a": 1}])),
-            (r#"{}{"a": 1}{"a":1}<|call|>"#, json!([{"a": 1}])),
-            (r#"{"a": 1} {"a": 2}"#, json!([{"a": 1}, {"a": 2}])),
-            (" ", json!([{}])),
+            (r#"{"a": "^\d+\.csv$"}"#, json!({"a": r"^\d+\.csv$"})),
+            (r#""{\"a\": 1}""#, json!({"a": 1})),
+            ("```json\n{\"a\": 1}\n```", json!({"a": 1})),
+            (r#"{}{"a": 1}{"a":1}<|call|>"#, json!({"a": 1})),
+            (" ", json!({})),
         ] {
             assert_eq!(json!(arguments(written).unwrap()), expected, "{written}");
         }
@@ -245,6 +249,9 @@ mod tests {
             r#"{"a": "C:\bin\app"}"#,
             r#"{"a": 1 "b": 2}"#,
             r#"{"a": 1}{"a"#,
+            r#"{"a": 1} {"a": 2}"#,
+            r#"{"a": 1, "a": 2}"#,
+            r#"{"a": 1}</x>, "b": 2<|call|>"#,
             "{a: yes}",
             "[1]",
             &too_deep,

@@ -89,6 +89,10 @@ impl Format for Messages {
         body.set("output_config", output_config);
         // At the top level the cache marker follows the conversation, and earlier messages never change.
         body.set("cache_control", json!({"type": "ephemeral"}));
+        body.set(
+            "tool_choice",
+            target.requires_call.then(|| json!({"type": "any"})),
+        );
         body.set_piece("system", system);
         body.set_array("tools", tools);
         body.set_array("messages", messages);
@@ -228,7 +232,8 @@ impl Decoder for MessagesDecoder {
         reply.stop = match self.message["stop_reason"].text() {
             "max_tokens" | "model_context_window_exceeded" => Stop::TokenLimit,
             "refusal" | "schema_enforcement_failed" => Stop::Refused,
-            _ => Stop::Finished,
+            "end_turn" | "tool_use" | "stop_sequence" => Stop::Finished,
+            _ => Stop::Unstated,
         };
         let used = |kind: &str| tokens(&self.message["usage"][kind]);
         let cached_tokens = used("cache_read_input_tokens");

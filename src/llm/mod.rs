@@ -2,13 +2,14 @@
 //!
 //! [`Model`] is the one entry. For each request it has [`encoder`] make the body, by way of [`arrange`] and
 //! one of the three wire formats, and has [`client`] send it. The reply comes back through [`stream`] and
-//! the format's decoder, and then [`reply`] makes sense of what the model wrote. When the endpoint refuses,
-//! [`refusal`] finds a change of profile and the request goes again with it, on [`trial`]. [`discovery`] asks
-//! an endpoint for what no refusal would reveal.
+//! the format's decoder, and then [`reply`] makes sense of what the model wrote. If that cannot be used,
+//! [`correction`] asks again. When the endpoint refuses, [`refusal`] finds a change of profile and the request
+//! goes again with it, on [`trial`]. [`discovery`] asks an endpoint for what no refusal would reveal.
 
 mod arrange;
 mod chat;
 mod client;
+mod correction;
 mod discovery;
 mod encoder;
 mod formats;
@@ -30,8 +31,10 @@ mod wire;
 
 pub use client::Client;
 pub use discovery::Need;
-pub use loose_json::parse as parse_loosely;
+pub use loose_json::{parse as parse_loosely, without_fence};
 pub use model::{Model, Step};
 pub use refusal::{Error, Kind};
-pub use reply::{Call, Reply};
-pub use wire::{Delta, Request, Stop, ToolSpec, reply_reserve};
+pub use reply::{Call, Reply, TextCall};
+pub use text::forms::is_written_call;
+pub use text::names::{bare as bare_name, meant as meant_name};
+pub use wire::{Delta, Request, Stop, ToolSpec, TurnFacts, reply_reserve};

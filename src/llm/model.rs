@@ -22,19 +22,17 @@ use super::stream;
 use super::text::thinking::Opening;
 use super::text::{NOW_IN_TEXT, prompt};
 use super::trial::Trial;
-use super::wire::{Delta, Request, Target, ToolSpec};
+use super::wire::{Delta, Request, Retry, Target, ToolSpec};
 use crate::body::Body;
 use crate::config::endpoint::Endpoint;
 use crate::config::options::{Api, ToolCalls, Tuning};
 use crate::config::profile::{CallStyle, Profile};
 use crate::config::providers::OPENAI;
 use crate::event::Reporter;
-use crate::message::{Message, Role, Usage};
+use crate::message::Usage;
 use crate::platform::Child;
 use crate::sync::Locked;
 
-/// How often a model is asked again after a reply that cannot be used.
-const MAX_CORRECTIONS: usize = 3;
 
 /// A model that can be asked. Clones share all that has been learned about it.
 #[derive(Clone)]
@@ -235,50 +233,6 @@ impl Model {
         }
     }
 
-    /// Sends a request until it gives a usable reply, or until nothing more can be tried.
-    pub async fn complete(
-        &self,
-        request: Request<'_>,
-        mut observe: impl FnMut(Step),
-    ) -> Result<Reply, Error> {
-        let mut corrected: Vec<Arc<Message>> = Vec::new();
-        let mut corrections = 0;
-        loop {
-            let messages = if corrected.is_empty() {
-                request.messages
-            } else {
-                &corrected
-            };
-            let correction = match self
-                .send(
-                    Request {
-                        messages,
-                        ..request
-                    },
-                    &mut observe,
-                )
-                .await
-            {
-                Ok(Reading::Usable(reply)) => return Ok(reply),
-                Ok(Reading::Unusable(correction)) => correction,
-                Err(error) if error.kind == Kind::BadCall => {
-                    super::reply::Correction::refused_call(&error)
-                }
-                Err(error) => return Err(error),
-            };
-            corrections += 1;
-            if corrections > MAX_CORRECTIONS {
-                return Err(Error::fatal(correction.cause));
-            }
-            observe(Step::Again {
-                warning: format!("Asking again, because {}", correction.cause),
-            });
-            // The advice is for this reply alone, so it does not enter the history.
-            corrected = request.messages.to_vec();
-            corrected.push(Message::from_text(Role::User, correction.advice).into());
-        }
-    }
-
     /// As [`Self::complete`], but a reply that cannot be used is an error, and is not asked for again.
     pub async fn complete_once(
         &self,
@@ -292,7 +246,7 @@ impl Model {
     }
 
     /// Sends a request until the endpoint accepts it.
-    async fn send(
+    pub(super) async fn send(
         &self,
         request: Request<'_>,
         observe: &mut impl FnMut(Step),
@@ -304,14 +258,17 @@ impl Model {
         loop {
             let profile = self.profile_on(&trial);
             let tuning = profile.accepted(self.tuning());
+            let demand = self.demand(request, &profile);
             let target = Target {
                 name: self.name(),
                 identity: &self.identity_in(profile.api),
                 profile: &profile,
                 tuning: &tuning,
-                answer_schema: request
-                    .answer_schema
+                answer_schema: demand
+                    .schema()
+                    .or(request.answer_schema)
                     .filter(|_| profile.takes_answer_schema),
+                requires_call: demand == Demand::NativeCall,
                 max_tokens: request.max_tokens,
                 is_api_named: self.client().endpoint.api.is_some(),
             };
@@ -319,7 +276,7 @@ impl Model {
                 .learned()
                 .encoder
                 .encode(request, &target, format_of(profile.api));
-            let mut reader = Reader::new(request.tools, &target);
+            let mut reader = Reader::new(request, &target);
             let mut error = match self.attempt(&sent, &profile, &mut reader, observe).await {
                 Ok(outcome) => {
                     self.learned().change_profile(|profile| trial.keep(profile));
@@ -328,6 +285,16 @@ impl Model {
                 Err(error) => error,
             };
             observe(Step::Failed(&error));
+            // What is enforced for one reply says nothing of the form that later requests need.
+            if demand != Demand::Nothing
+                && !matches!(
+                    error.kind,
+                    Kind::Transient { wait: Some(_) } | Kind::BadCall
+                )
+            {
+                error.kind = Kind::Refused;
+                return Err(error);
+            }
             // A second answer after half of the first would read as one.
             if reader.has_spoken() {
                 return Err(error);
@@ -367,6 +334,19 @@ impl Model {
         profile
     }
 
+    fn demand(&self, request: Request, profile: &Profile) -> Demand {
+        let Some(Retry::MustCall(name)) = request.retry else {
+            return Demand::Nothing;
+        };
+        if profile.tool_calls == CallStyle::Native
+            && !self.learned().discovery.ignores_tool_choice()
+        {
+            return Demand::NativeCall;
+        }
+        let tool = request.tools.iter().find(|tool| tool.name == name);
+        tool.map_or(Demand::Nothing, |tool| Demand::JsonCall(tool.call_schema()))
+    }
+
     async fn attempt(
         &self,
         sent: &Encoded,
@@ -398,6 +378,24 @@ impl Model {
         self.learned().note_success(sent, &body, reader.opening());
         observe(Step::Received { body, usage });
         Ok(outcome)
+    }
+}
+
+/// How an endpoint is asked to let the model do nothing but make a call.
+#[derive(PartialEq)]
+enum Demand {
+    Nothing,
+    NativeCall,
+    /// By holding the reply's text to this schema.
+    JsonCall(Value),
+}
+
+impl Demand {
+    fn schema(&self) -> Option<&Value> {
+        match self {
+            Self::JsonCall(schema) => Some(schema),
+            Self::Nothing | Self::NativeCall => None,
+        }
     }
 }
 

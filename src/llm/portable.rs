@@ -25,6 +25,7 @@ pub fn dump(system: &str, messages: &[Arc<Message>], identity: &str) -> Vec<Valu
         tuning: &tuning,
         max_tokens: None,
         answer_schema: None,
+        requires_call: false,
         is_api_named: true,
     };
     let placement = Placement {

@@ -1,18 +1,26 @@
 //! Making sense of what a model wrote, whichever format carried it.
 //!
 //! A [`Reader`] takes the thinking and any written calls out of the text as it streams, and at the end
-//! repairs the calls' names and syntax. Mending arguments by a tool's schema is left to `tools`.
+//! reads the calls' arguments. Finding a call's tool, and mending the arguments by its schema, is left to `tools`.
 
 use serde_json::{Map, Value};
 
+use super::correction::EXAMPLE;
 use super::loose_json;
 use super::refusal::Error;
-use super::text::calls::{CallFilter, Written};
+use super::text::attempt::{Attempt, Standing};
+use super::text::calls::{CallFilter, Filtered};
+use super::text::forms::WrittenCall;
 use super::text::names;
+use super::text::sources::{Echo, Sources, echo_in};
 use super::text::thinking::{Opening, ThinkingFilter};
-use super::wire::{Delta, RawCall, RawReply, Stop, Target, ToolSpec};
+use super::text::verdict::{Circumstances, TextCalls, Verdict};
+use super::wire::{
+    Delta, RawCall, RawReply, Request, Retry, Stop, Target, ToolSpec, arguments_text,
+};
 use crate::config::options::Api;
-use crate::lenient::Lenient;
+use crate::config::profile::CallStyle;
+use crate::lenient::{Lenient, LenientSchema};
 use crate::message::{Native, Usage};
 use crate::text::shorten;
 
@@ -25,6 +33,16 @@ pub struct Reply {
     pub native: Option<Native>,
     pub stop: Stop,
     pub usage: Usage,
+    pub text_call: Option<TextCall>,
+}
+
+/// What became of a call that the model wrote as text, where it did not run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TextCall {
+    /// It is part of the answer.
+    Quoted,
+    /// The model was asked to make it properly, and answered without it.
+    NotMade,
 }
 
 /// A call that the model wants made.
@@ -32,6 +50,7 @@ pub struct Reply {
 pub struct Call {
     /// It may be empty, or one that was used before.
     pub id: String,
+    /// As it was written, perhaps with a template's tokens.
     pub name: String,
     /// The error goes on from "its arguments", and says why they cannot be read.
     pub arguments: Result<Map<String, Value>, String>,
@@ -46,65 +65,101 @@ pub enum Reading {
 pub struct Correction {
     pub cause: String,
     pub advice: String,
+    pub doubted: Option<Doubted>,
+    /// The tool that the model may be forced to call, since that changes nothing.
+    pub enforced_tool: Option<String>,
+}
+
+/// A reply whose call did not run. It is the answer after all if the model says that the call was an example.
+pub struct Doubted {
+    pub reply: Reply,
+    pub shown_bytes: usize,
 }
 
 impl Correction {
-    pub fn refused_call(error: &Error) -> Self {
+    fn new(cause: impl Into<String>, advice: impl Into<String>) -> Self {
         Self {
-            cause: format!(
-                "the model wrote a call that the provider refused: {}",
-                error.message
-            ),
-            advice: format!(
-                "Your last tool call was not run, because {}\nCall a tool again with valid arguments, or answer in \
-                 plain words.",
-                error.message
-            ),
+            cause: cause.into(),
+            advice: advice.into(),
+            doubted: None,
+            enforced_tool: None,
         }
     }
 
-    fn unreadable_call(written: &str) -> Self {
-        Self {
-            cause: "the model wrote a tool call that cannot be read.".into(),
-            advice: format!(
-                "You wrote this, which is not a valid tool call:\n{}\nWrite the call again, whole, or answer in plain words.",
-                shorten(written, 500)
+    pub fn refused_call(error: &Error) -> Self {
+        let words = &error.message;
+        Self::new(
+            format!("the model wrote a call that the provider refused: {words}"),
+            format!(
+                "Your last tool call was not run, because {words}\nCall a tool again with valid arguments, or answer in \
+                 plain words."
             ),
-        }
+        )
     }
 
     fn empty_reply() -> Self {
-        Self {
-            cause: "the model's reply was empty.".into(),
-            advice: "Your last reply was empty. Answer now, in plain words.".into(),
-        }
+        Self::new(
+            "the model's reply was empty.",
+            "Your last reply was empty. Make a tool call, or answer in plain words.",
+        )
+    }
+
+    fn repeated_call() -> Self {
+        Self::new(
+            "the model only repeated a call that stands in an attachment or a result.",
+            "Your last reply repeated a tool call that stands in an attachment or a result, so it was not run. To quote \
+             it, leave out its tags.",
+        )
+    }
+
+    fn unrun_call(attempt: &Attempt, style: CallStyle) -> Self {
+        let (cause, fault) = if attempt.calls.is_empty() {
+            (
+                "the model wrote a tool call that cannot be read.",
+                "cannot be read as a whole call with all its values inside one JSON object of arguments",
+            )
+        } else {
+            (
+                "the model wrote a tool call into its text, where it does not run.",
+                "stood in your text",
+            )
+        };
+        let how = match style {
+            CallStyle::Native => "make it as a real tool call, with no other words",
+            CallStyle::Text => "reply with only the call, between <tool_call> tags",
+        };
+        let written = shorten(&attempt.written, 500);
+        Self::new(
+            cause,
+            format!(
+                "This {fault}, so it was not run and has no result:\n{written}\nTo run it, {how}. If the user asked \
+                 only to see it, reply with the word {EXAMPLE}."
+            ),
+        )
     }
 }
 
 /// Reads one reply.
 pub struct Reader<'a> {
-    tools: &'a [ToolSpec],
+    request: Request<'a>,
     target: &'a Target<'a>,
-    thinking: ThinkingFilter,
+    thinking: ThinkingFilter<'a>,
     calls: CallFilter<'a>,
-    /// The reply's reasoning, in which some models leave their call.
-    reasoning: String,
     has_spoken: bool,
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(tools: &'a [ToolSpec], target: &'a Target<'a>) -> Self {
+    pub fn new(request: Request<'a>, target: &'a Target<'a>) -> Self {
         let opening = if target.profile.starts_in_thought {
             Opening::InThought
         } else {
             Opening::Plain
         };
         Self {
-            tools,
+            request,
             target,
-            thinking: ThinkingFilter::new(opening),
-            calls: CallFilter::new(tools, target.profile.tool_calls),
-            reasoning: String::new(),
+            thinking: ThinkingFilter::new(opening, Sources::of(request)),
+            calls: CallFilter::new(request.tools),
             has_spoken: false,
         }
     }
@@ -138,11 +193,9 @@ impl<'a> Reader<'a> {
                     self.speak(safe, show);
                     continue;
                 }
-                Delta::Call(_) => {}
-                Delta::Reasoning(text) => self.reasoning.push_str(text),
-                Delta::Retract(text) => {
-                    self.reasoning.push_str(text);
-                    self.calls = CallFilter::new(self.tools, self.target.profile.tool_calls);
+                Delta::Call(_) | Delta::Reasoning(_) => {}
+                Delta::Retract(_) => {
+                    self.calls = CallFilter::new(self.request.tools);
                     self.has_spoken = false;
                 }
             }
@@ -157,94 +210,210 @@ impl<'a> Reader<'a> {
         }
     }
 
-    pub fn finish(&mut self, mut raw: RawReply, show: &mut impl FnMut(Delta)) -> Reading {
+    pub fn finish(&mut self, raw: RawReply, show: &mut impl FnMut(Delta)) -> Reading {
         let last = self.thinking.finish(raw.stop);
         self.pass_on(last, show);
-        let (text, unshown, mut written) = self.calls.finish();
-        self.speak(unshown, show);
-        let is_blank = text.trim().is_empty();
-        if is_blank && written == Written::Nothing && raw.stop == Stop::Finished {
-            written = self.calls_in_reasoning();
-        }
-
-        let native_calls = raw.calls.len();
-        match written {
-            // A server that has parsed the calls may also have left them in the text.
-            _ if native_calls > 0 => {}
-            Written::Calls(calls) => raw.calls = calls,
-            Written::Unreadable(call) if raw.stop == Stop::Finished => {
-                return Reading::Unusable(Correction::unreadable_call(&call));
+        let Filtered {
+            text,
+            released,
+            attempt,
+        } = self.calls.finish();
+        let mut reply = Reply {
+            text,
+            calls: raw.calls.iter().flat_map(read_call).collect(),
+            native: None,
+            stop: raw.stop,
+            usage: raw.usage,
+            text_call: None,
+        };
+        let outcome = match attempt {
+            _ if reply.calls.iter().any(|call| self.is_lifted(call)) => {
+                Err(Correction::repeated_call())
             }
-            // It stands for the call that was cut off, which is reported and never run.
-            Written::Unreadable(_) => raw.calls.push(RawCall::default()),
-            Written::Nothing if is_blank && raw.stop == Stop::Finished => {
-                return Reading::Unusable(Correction::empty_reply());
-            }
-            Written::Nothing => {}
+            Some(attempt) => self.settle(attempt, released, &mut reply),
+            None => Ok(()),
+        };
+        if reply.calls.is_empty() && reply.stop == Stop::Unstated {
+            reply.stop = Stop::Finished;
         }
-        let calls: Vec<Call> = raw
-            .calls
-            .into_iter()
-            .flat_map(|call| repair(call, self.tools))
-            .collect();
+        if let Err(mut correction) = outcome {
+            if reply.text_call.is_some() {
+                correction.doubted = Some(Doubted {
+                    reply,
+                    shown_bytes: released,
+                });
+            }
+            return Reading::Unusable(correction);
+        }
+        if reply.calls.is_empty() && reply.text.trim().is_empty() && reply.stop == Stop::Finished {
+            return Reading::Unusable(Correction::empty_reply());
+        }
+        self.speak(reply.text[released..].into(), show);
         // Outside the chat format the provider's JSON is the whole message, so it must still say the same.
-        let is_unchanged = text == raw.text && calls.len() == native_calls;
+        let is_unchanged = reply.text == raw.text && reply.calls.len() == raw.calls.len();
         let is_replayable =
             !raw.native.is_null() && (self.target.profile.api == Api::Chat || is_unchanged);
-        let native = is_replayable.then(|| Native {
+        reply.native = is_replayable.then(|| Native {
             model: self.target.identity.into(),
             data: raw.native,
         });
-        Reading::Usable(Reply {
-            text,
-            calls,
-            native,
-            stop: raw.stop,
-            usage: raw.usage,
-        })
+        Reading::Usable(reply)
     }
 
-    /// A model that forgets to close its thinking ends it with the call.
-    fn calls_in_reasoning(&self) -> Written {
-        let mut filter = CallFilter::new(self.tools, self.target.profile.tool_calls);
-        filter.push(&self.reasoning);
-        filter.finish().2
+    /// Makes the calls in a reply's text its calls, or leaves them in the text, or says why the model is asked again.
+    fn settle(
+        &self,
+        attempt: Attempt,
+        released: usize,
+        reply: &mut Reply,
+    ) -> Result<(), Correction> {
+        let remark_end = attempt.at.max(released);
+        if !reply.calls.is_empty() {
+            // A server that has parsed the calls may also have left them in the text.
+            let is_made = |written: &WrittenCall| {
+                let is_same = |call: &Call| {
+                    written.is_like(
+                        &call.name,
+                        &call.arguments.clone().unwrap_or_default().into(),
+                    )
+                };
+                reply.calls.iter().any(is_same)
+            };
+            if attempt.standing != Standing::Embedded && attempt.calls.iter().all(is_made) {
+                reply.text.truncate(remark_end);
+            }
+            return Ok(());
+        }
+        let Some(turn) = self.request.turn else {
+            return Ok(());
+        };
+        if !self.is_call_enforced() && turn.fits_answer_schema(&reply.text) {
+            return Ok(());
+        }
+        let circumstances = Circumstances {
+            sources: Sources::of(self.request),
+            words: turn.words(),
+            trust: self.trust(turn.has_called_natively()),
+        };
+        let is_cut = reply.stop != Stop::Finished;
+        let verdict = match circumstances.verdict(&attempt) {
+            // It is the made-up result that ran into the limit, and not the call.
+            Verdict::Run if is_cut && attempt.standing == Standing::BeforeRamble => {
+                Verdict::Doubtful
+            }
+            verdict => verdict,
+        };
+        match verdict {
+            Verdict::Reported => {}
+            Verdict::Quoted => reply.text_call = Some(TextCall::Quoted),
+            Verdict::Run => {
+                reply.text.truncate(remark_end);
+                let tools = self.request.tools;
+                reply.calls = attempt
+                    .calls
+                    .iter()
+                    .map(|call| read_written(call, tools))
+                    .collect();
+            }
+            _ if is_cut && attempt.standing == Standing::Broken => {
+                reply.text.truncate(remark_end);
+                // It stands for the call that was cut off, which is reported and never run.
+                reply.calls = read_call(&RawCall::default());
+            }
+            Verdict::Doubtful | Verdict::PerhapsExample => {
+                let mut correction =
+                    Correction::unrun_call(&attempt, self.target.profile.tool_calls);
+                if let Some(tool) = attempt.tool {
+                    let may_enforce = verdict == Verdict::Doubtful && turn.only_reads(&tool);
+                    correction.enforced_tool = may_enforce.then_some(tool);
+                } else if attempt.standing == Standing::Broken && attempt.written.contains("[]") {
+                    return Err(Correction::empty_reply());
+                }
+                reply.text_call = Some(TextCall::Quoted);
+                return Err(correction);
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether the endpoint was asked to hold the reply's text to the form of a call.
+    fn is_call_enforced(&self) -> bool {
+        matches!(self.request.retry, Some(Retry::MustCall(_))) && !self.target.requires_call
+    }
+
+    fn trust(&self, has_called_natively: bool) -> TextCalls {
+        let has_other_way =
+            has_called_natively && self.target.profile.tool_calls == CallStyle::Native;
+        if has_other_way && !self.is_call_enforced() {
+            TextCalls::Never
+        } else if self.request.retry.is_some() {
+            TextCalls::AskedFor
+        } else if self.thinking.may_all_be_thought() {
+            TextCalls::OnlyAlone
+        } else {
+            TextCalls::Usual
+        }
+    }
+
+    /// Whether the endpoint may have taken this call out of a quotation of an attachment or a result.
+    fn is_lifted(&self, call: &Call) -> bool {
+        let (Some(turn), Ok(arguments)) = (self.request.turn, &call.arguments) else {
+            return false;
+        };
+        let call = WrittenCall::new(&call.name, arguments.clone().into());
+        let sources = Sources::of(self.request).of_this_turn();
+        sources.echo_of(&call) == Echo::SameTaggedCall
+            && echo_in(turn.words(), &call) < Echo::SameCall
     }
 }
 
-/// One call as it was sent may stand for several.
-fn repair(call: RawCall, tools: &[ToolSpec]) -> Vec<Call> {
-    let name = names::resolve(&call.name, tools);
-    let objects = match loose_json::arguments(&call.arguments) {
-        Ok(objects) => objects,
-        Err(fault) => {
-            return vec![Call {
-                id: call.id,
-                name,
-                arguments: Err(fault),
-            }];
-        }
+fn read_written(call: &WrittenCall, tools: &[ToolSpec]) -> Call {
+    let name = names::offered(&call.name, tools);
+    let tool = tools.iter().find(|tool| Some(tool.name.as_str()) == name);
+    let has_two_readings = |argument: &&String| {
+        let schema = tool.map_or(&Value::Null, |tool| &tool.schema["properties"][argument]);
+        let text = &call.arguments[argument];
+        let other = loose_json::parse(text.text()).filter(|other| !other.is_string());
+        other.is_some_and(|other| schema.allows_type_of(&other) && schema.allows_type_of(text))
     };
-    let mut calls = Vec::new();
-    for mut arguments in objects {
-        // OpenAI's models sometimes write out the wrapper that their server uses for parallel calls.
-        let is_wrapper = call.name == "multi_tool_use.parallel";
-        match arguments
-            .get_mut("tool_uses")
-            .filter(|_| is_wrapper)
-            .map(Value::take)
-        {
-            Some(uses) => calls.extend(uses.items().iter().map(|inner| Call {
-                id: call.id.clone(),
-                name: names::resolve(inner["recipient_name"].text(), tools),
-                arguments: Ok(inner["parameters"].as_object().cloned().unwrap_or_default()),
-            })),
-            None => calls.push(Call {
-                id: call.id.clone(),
-                name: name.clone(),
-                arguments: Ok(arguments),
-            }),
-        }
+    let arguments = match call.untyped.iter().find(has_two_readings) {
+        Some(argument) => Err(format!(
+            "do not say whether {argument} is text or a JSON value. Write them as one JSON object."
+        )),
+        None => loose_json::arguments(&arguments_text(&call.arguments)),
+    };
+    Call {
+        id: String::new(),
+        name: call.name.clone(),
+        arguments,
     }
-    calls
+}
+
+/// OpenAI's models sometimes write out the wrapper that their server uses for parallel calls.
+fn read_call(call: &RawCall) -> Vec<Call> {
+    let arguments = loose_json::arguments(&call.arguments);
+    let inner = |inner: &Value| {
+        let is_whole = inner.as_object().is_some_and(|fields| fields.len() == 2);
+        Some(Call {
+            id: call.id.clone(),
+            name: inner["recipient_name"]
+                .nonempty()
+                .filter(|_| is_whole)?
+                .into(),
+            arguments: Ok(inner["parameters"].as_object()?.clone()),
+        })
+    };
+    if call.name == "multi_tool_use.parallel"
+        && let Ok(wrapper) = &arguments
+        && let Some(uses) = wrapper.get("tool_uses").filter(|_| wrapper.len() == 1)
+        && let Some(calls) = uses.items().iter().map(inner).collect::<Option<Vec<_>>>()
+        && !calls.is_empty()
+    {
+        return calls;
+    }
+    vec![Call {
+        id: call.id.clone(),
+        name: call.name.clone(),
+        arguments,
+    }]
 }

@@ -63,6 +63,7 @@ impl Format for Responses {
         body.set("reasoning", reasoning);
         let format = |schema| json!({"format": {"type": "json_schema", "name": "answer", "schema": schema, "strict": false}});
         body.set("text", target.answer_schema.map(format));
+        body.set("tool_choice", target.requires_call.then_some("required"));
         body.set_piece("instructions", system);
         body.set_array("tools", tools);
         body.set_array("input", messages);
@@ -194,6 +195,7 @@ impl Decoder for ResponsesDecoder {
             "content_filter" => Stop::Refused,
             _ if parts().any(|part| part["type"] == "refusal") => Stop::Refused,
             reason if !reason.is_empty() || response["status"] == "incomplete" => Stop::TokenLimit,
+            _ if items.iter().chain([&response]).any(is_unfinished) => Stop::Unstated,
             _ => Stop::Finished,
         };
         let usage = Usage {
@@ -221,6 +223,11 @@ impl Decoder for ResponsesDecoder {
             assembled: response,
         }
     }
+}
+
+/// Of a response, or of one of its items.
+fn is_unfinished(object: &Value) -> bool {
+    !matches!(object["status"].text(), "" | "completed")
 }
 
 impl ResponsesDecoder {

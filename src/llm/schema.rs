@@ -140,6 +140,13 @@ impl<'a> Adapter<'a> {
                 .saturating_sub(value.as_ref().map_or(0, |value| value.text().len()));
             adapted.extend(value.map(|value| (key.clone(), value)));
         }
+        if schema["nullable"] == true
+            && let Some(kind) = adapted
+                .get_mut("type")
+                .filter(|kind| kind.is_string() && *kind != "null")
+        {
+            *kind = json!([kind, "null"]);
+        }
         let tuple = [&schema["prefixItems"], &schema["items"]]
             .into_iter()
             .find(|tuple| !tuple.items().is_empty());

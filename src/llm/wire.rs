@@ -4,9 +4,9 @@
 //! Both are pure: they know nothing of HTTP, of retries or of the log.
 
 use std::borrow::Cow;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::refusal::Error;
 use super::schema;
@@ -40,6 +40,45 @@ pub struct Request<'a> {
     pub max_tokens: Option<usize>,
     /// The JSON Schema that the endpoint is asked to hold the reply to.
     pub answer_schema: Option<&'a Value>,
+    /// Set for a request that is a step of a turn.
+    pub turn: Option<&'a dyn TurnFacts>,
+    /// Set where the last message is advice about a reply that could not be used.
+    pub retry: Option<Retry<'a>>,
+}
+
+impl<'a> Request<'a> {
+    /// A request that belongs to no turn, and offers no tools.
+    pub fn plain(system: &'a str, messages: &'a [Arc<Message>], max_tokens: Option<usize>) -> Self {
+        static NO_TOOLS: LazyLock<Arc<[ToolSpec]>> = LazyLock::new(Arc::default);
+        Self {
+            system,
+            messages,
+            tools: &NO_TOOLS,
+            max_tokens,
+            answer_schema: None,
+            turn: None,
+            retry: None,
+        }
+    }
+}
+
+/// What the turn knows that helps to tell a call from an answer.
+pub trait TurnFacts {
+    /// What the user has typed in this turn.
+    fn words(&self) -> &str;
+    /// Whether this model has made a call in the API's own way, in this conversation.
+    fn has_called_natively(&self) -> bool;
+    /// Whether `text` is JSON that fits the schema which the user gave for the answer.
+    fn fits_answer_schema(&self, text: &str) -> bool;
+    fn only_reads(&self, tool: &str) -> bool;
+}
+
+/// What is demanded of a reply that is asked for again.
+#[derive(Clone, Copy)]
+pub enum Retry<'a> {
+    Free,
+    /// The endpoint is asked to let the model do nothing but call this tool.
+    MustCall(&'a str),
 }
 
 /// The model that a request is encoded for.
@@ -53,6 +92,8 @@ pub struct Target<'a> {
     pub max_tokens: Option<usize>,
     /// As in [`Request::answer_schema`], unless the endpoint has refused it.
     pub answer_schema: Option<&'a Value>,
+    /// Whether the API's own field demands a call.
+    pub requires_call: bool,
     /// Whether the user chose the wire format, so that no refusal may change it.
     pub is_api_named: bool,
 }
@@ -75,6 +116,16 @@ impl ToolSpec {
         tools
             .iter()
             .filter(|tool| !profile.withheld_tools.contains(&tool.name))
+    }
+
+    /// The JSON Schema of a call of this tool, for an endpoint that can enforce a schema but not a call.
+    pub(super) fn call_schema(&self) -> Value {
+        let arguments = schema::adapt(&self.schema, Dialect::Plain);
+        json!({
+            "type": "object",
+            "properties": {"name": {"enum": [self.name]}, "arguments": arguments},
+            "required": ["name", "arguments"],
+        })
     }
 
     /// The tool within the endpoint's limits.
@@ -144,6 +195,8 @@ pub enum Stop {
     Finished,
     TokenLimit,
     Refused,
+    /// The stream ended with no reason, or with one that is not known to mean that the reply is whole.
+    Unstated,
 }
 
 /// The next piece of a reply.

@@ -14,6 +14,8 @@ use crate::text::{byte_size, digest, shorten};
 
 /// APIs refuse a larger image, and would then refuse every later request of the conversation.
 pub const MAX_IMAGE: usize = 3_750_000;
+/// What stands for a resource or a message with nothing in it.
+pub const EMPTY: &str = "(empty)";
 
 /// Where binary content is saved, so that it can be named in place of being spelled out. `None` saves nothing.
 #[derive(Clone)]
@@ -45,7 +47,7 @@ impl FileStore {
         result
             .contents()
             .for_each(|contents| append(&mut parts, self.contents(&contents)));
-        or_else_say(parts, "(empty)")
+        or_else_say(parts, EMPTY)
     }
 
     pub fn prompt(&self, result: &PromptResult) -> Vec<Message> {
@@ -58,7 +60,7 @@ impl FileStore {
             let mut parts = self.block(&entry["content"]);
             // No API takes an image from the assistant.
             parts.retain(|part| role == Role::User || matches!(part, Part::Text(_)));
-            Message::new(role, or_else_say(parts, "(empty)"))
+            Message::new(role, or_else_say(parts, EMPTY))
         };
         result.messages().map(message).collect()
     }

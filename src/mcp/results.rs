@@ -98,6 +98,15 @@ impl ToolResult {
         )))
     }
 
+    /// The content that is meant for the user alone, if it has any.
+    pub fn for_user_alone(&self) -> Option<Self> {
+        if !self.0.text().contains("\"audience\"") {
+            return None;
+        }
+        let content: Vec<Value> = self.blocks().filter(|block| !is_for_model(block)).collect();
+        (!content.is_empty()).then(|| Self(RawJson::new(&json!({"content": content}))))
+    }
+
     pub fn is_error(&self) -> bool {
         self.0.field("isError") == Some("true")
     }

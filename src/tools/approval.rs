@@ -133,7 +133,7 @@ impl Gate<'_> {
         }
         if !self.reporter.is_attended() {
             self.reporter.warn(format!("{server} wants to ask the model, and there is no terminal to ask you at. Use --allow {server}:{SAMPLING}."));
-            return Err(CallError::Unattended);
+            return Err(CallError::UNATTENDED);
         }
         let request = ApprovalRequest {
             server: server.into(),
@@ -216,7 +216,7 @@ impl Gate<'_> {
                 .map(|reason| format!(" {reason}"))
                 .unwrap_or_default();
             self.reporter.warn(format!("{name} needs approval, and there is no terminal to ask at. Use --allow {name}.{reason}"));
-            return Err(CallError::Unattended);
+            return Err(CallError::UNATTENDED);
         }
         let tool = match effect {
             Effect::CallsTool(tool) => Some(tool),

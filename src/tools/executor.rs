@@ -21,11 +21,12 @@ use crate::conversation::history::History;
 use crate::conversation::record::Record;
 use crate::event::Event;
 use crate::llm;
-use crate::mcp::catalog::MAX_NAME;
+use crate::mcp::catalog::{CatalogTool, MAX_NAME};
+use crate::mcp::content::FileStore;
 use crate::mcp::diagnostic::Diagnostic;
 use crate::mcp::tasks::Task;
 use crate::mcp::{Server, roots};
-use crate::message::ToolCall;
+use crate::message::{ToolCall, text_of};
 use crate::text::{legal_name, prefix, random_token};
 
 /// The most read-only calls that run together.
@@ -69,6 +70,7 @@ impl Executor<'_> {
             if call.id.is_empty() || history.knows_call(&call.id) || !ids.insert(call.id.clone()) {
                 call.id = new_id();
             }
+            call.name = self.tools.meant(&call.name).into();
             let tool = self.tools.find(&call.name);
             self.pending(call, tool)
         };
@@ -113,8 +115,10 @@ impl Executor<'_> {
                 self.dispatch(std::mem::take(&mut batch), conversation, listener)
                     .await;
             }
-            if !listener.admits(&call) {
-                pending.target = Err(CallError::Repeated);
+            if let Ok(target) = &pending.target
+                && let Err(refusal) = listener.admit(&call, &target.effect)
+            {
+                pending.target = Err(refusal);
             }
             match self
                 .clear(pending, calls.make_contiguous(), conversation)
@@ -181,7 +185,9 @@ impl Executor<'_> {
         if let (Ok(arguments), Ok(tool)) = (&mut arguments, &tool)
             && self.gate.caller.is_checked()
         {
-            mend_arguments(arguments, &tool.spec().schema);
+            mend_arguments(arguments, &tool.spec().schema, |written| {
+                tool.check(written).is_ok()
+            });
         }
         let fault = arguments.as_ref().err().cloned();
         let arguments = Value::Object(arguments.unwrap_or_default());
@@ -276,12 +282,13 @@ impl Executor<'_> {
         let mut waiting: Vec<&mut PendingCall> = later.iter_mut().collect();
         waiting.retain(|pending| self.permission(pending, conversation) == Permission::Asks);
         let listed = waiting.iter().map(|pending| pending.call.clone()).collect();
-        if self
+        let reach = self
             .gate
             .ask(&call, &target.effect, listed, conversation)
-            .await?
-            == Reach::WaitingCallsToo
-        {
+            .await;
+        let reach = reach
+            .map_err(|refusal| self.with_alternatives(refusal, &target.effect, conversation))?;
+        if reach == Reach::WaitingCallsToo {
             for pending in waiting {
                 pending.is_approved = true;
             }
@@ -362,6 +369,7 @@ impl Executor<'_> {
                 continue;
             }
             record_outcome(&call, effect.server(), &outcome, conversation);
+            self.show_users_part(&call, &outcome, conversation);
             self.note_faults(&effect, &outcome);
             listener.finish(&call, outcome, conversation);
         }
@@ -404,9 +412,45 @@ impl Executor<'_> {
             ));
             let outcome = follow_task(server.clone(), task, &call).await;
             record_outcome(&call, Some(server), &outcome, conversation);
+            self.show_users_part(&call, &outcome, conversation);
             listener.finish(&call, outcome, conversation);
         }
         Ok(())
+    }
+
+    /// The model is not given this part of a result, so the user has to see it however little else is shown.
+    fn show_users_part(&self, call: &ToolCall, outcome: &Outcome, conversation: &Conversation) {
+        if self.gate.caller == Caller::Model
+            && let Ok(Output::Tool(result)) = outcome
+            && let Some(part) = result.for_user_alone()
+        {
+            self.gate.reporter.emit(Event::ForUser {
+                id: Some(call.id.clone()),
+                text: text_of(&FileStore(conversation.files_folder()).tool_result(&part)),
+            });
+        }
+    }
+
+    /// Names the tools of the same server that need no approval, since a model may have picked the wrong one.
+    fn with_alternatives(
+        &self,
+        refusal: CallError,
+        effect: &Effect,
+        conversation: &Conversation,
+    ) -> CallError {
+        const MOST: usize = 8;
+        let (CallError::Unattended { .. }, Some(server)) = (&refusal, effect.server()) else {
+            return refusal;
+        };
+        let is_alternative = |tool: &&CatalogTool| {
+            let effect = Effect::CallsTool(CatalogTool::clone(tool));
+            tool.server.name() == server.name()
+                && self.gate.permission(&tool.name, &effect, conversation) == Permission::ReadOnly
+        };
+        let tools = self.tools.catalog.tools.iter().filter(is_alternative);
+        CallError::Unattended {
+            read_only_tools: tools.take(MOST).map(|tool| tool.name.clone()).collect(),
+        }
     }
 
     fn note_faults(&self, effect: &Effect, outcome: &Outcome) {

@@ -1,14 +1,15 @@
 //! How whoever asked for calls hears of their outcomes.
 
 use super::outcome::{CallError, Outcome};
+use super::tool::Effect;
 use crate::conversation::Conversation;
 use crate::message::ToolCall;
 
 /// Follows the calls of one reply as they run.
 pub trait Listener {
-    /// Whether a call should still be made, now that the calls before it have been.
-    fn admits(&mut self, _: &ToolCall) -> bool {
-        true
+    /// Says why a call should not be made after all, now that the calls before it have been.
+    fn admit(&mut self, _: &ToolCall, _: &Effect) -> Result<(), CallError> {
+        Ok(())
     }
 
     /// The words for a call that gave no output, which may be a script's.

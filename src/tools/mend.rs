@@ -9,11 +9,20 @@ use crate::lenient::{Lenient, LenientSchema};
 use crate::llm::parse_loosely;
 
 /// What models write for an optional argument that they mean to leave out.
-const NOTHING: [&str; 4] = ["", "null", "None", "undefined"];
+const NOTHING: [&str; 3] = ["", "null", "None"];
 
-pub fn mend_arguments(arguments: &mut Map<String, Value>, schema: &Value) {
+/// `fits` goes by the tool's own schema, which may allow more than the adapted one says.
+pub fn mend_arguments(
+    arguments: &mut Map<String, Value>,
+    schema: &Value,
+    fits: impl Fn(&Value) -> bool,
+) {
     unwrap_arguments(arguments, schema);
-    mend_object(arguments, schema);
+    let mut mended = arguments.clone();
+    mend_object(&mut mended, schema);
+    if mended != *arguments && !fits(&arguments.clone().into()) {
+        *arguments = mended;
+    }
 }
 
 /// Gives each required argument that is missing its default, where it has one.
@@ -49,22 +58,23 @@ fn mend_object(object: &mut Map<String, Value>, schema: &Value) {
         mend(value, property);
         let means_nothing =
             value.is_null() || value.as_str().is_some_and(|text| NOTHING.contains(&text));
-        let may_be_absent = !schema.requires(name) || property.get("default").is_some();
-        !(means_nothing && may_be_absent && !allows(property, value))
+        // A required one stays, and is refused, or its default would take the place of what the model wrote.
+        !means_nothing || schema.requires(name) || property.allows_type_of(value)
     });
     fill_defaults(object, schema);
 }
 
 fn mend(value: &mut Value, schema: &Value) {
-    if !allows(schema, value)
-        && let Some(meant) = other_reading(value).filter(|meant| allows(schema, meant))
+    if !schema.allows_type_of(value)
+        && let Some(meant) = other_reading(value).filter(|meant| schema.allows_type_of(meant))
     {
         *value = meant;
     }
     // With two branches of one type, there is no telling whose parts to follow.
-    let mut fitting = branches(schema)
+    let mut fitting = schema
+        .branches()
         .into_iter()
-        .filter(|branch| branch_allows(branch, value));
+        .filter(|branch| branch.allows_type_of(value));
     let (Some(branch), None) = (fitting.next(), fitting.next()) else {
         return;
     };
@@ -87,60 +97,10 @@ fn other_reading(value: &Value) -> Option<Value> {
                 .filter(|digits| digits.parse::<i64>().is_ok());
             parse_loosely(whole.unwrap_or(text)).filter(|inner| !inner.is_string())
         }
+        // An exponent is not kept as it was written, and may be a part of a hash such as 12e45.
+        Value::Number(number) if number.as_str().contains(['e', 'E']) => None,
         Value::Number(_) | Value::Bool(_) => Some(value.to_string().into()),
         _ => None,
-    }
-}
-
-/// The alternatives of a schema, which is its own only one if it has none.
-fn branches(schema: &Value) -> Vec<&Value> {
-    let nested: Vec<&Value> = schema.alternatives().flat_map(branches).collect();
-    if nested.is_empty() || schema.get("type").is_some() {
-        vec![schema]
-    } else {
-        nested
-    }
-}
-
-/// Whether the schema allows a value of this type.
-fn allows(schema: &Value, value: &Value) -> bool {
-    branches(schema)
-        .into_iter()
-        .any(|branch| branch_allows(branch, value))
-}
-
-fn branch_allows(branch: &Value, value: &Value) -> bool {
-    let is_named = |name: &Value| match name.text() {
-        "integer" => value.as_number().is_some_and(is_whole),
-        name => name == type_name(value),
-    };
-    let mut choices = branch["enum"]
-        .items()
-        .iter()
-        .chain(branch.get("const"))
-        .peekable();
-    match &branch["type"] {
-        Value::Array(names) => names.iter().any(is_named),
-        Value::Null if choices.peek().is_some() => {
-            choices.any(|choice| type_name(choice) == type_name(value))
-        }
-        Value::Null => true,
-        name => is_named(name),
-    }
-}
-
-fn is_whole(number: &serde_json::Number) -> bool {
-    number.as_f64().is_some_and(|number| number.fract() == 0.0)
-}
-
-fn type_name(value: &Value) -> &'static str {
-    match value {
-        Value::Null => "null",
-        Value::Bool(_) => "boolean",
-        Value::Number(_) => "number",
-        Value::String(_) => "string",
-        Value::Array(_) => "array",
-        Value::Object(_) => "object",
     }
 }
 
@@ -152,7 +112,7 @@ mod tests {
 
     fn mended(schema: Value, arguments: Value) -> Value {
         let mut arguments = arguments.as_object().unwrap().clone();
-        mend_arguments(&mut arguments, &schema);
+        mend_arguments(&mut arguments, &schema, |_| false);
         arguments.into()
     }
 
@@ -210,7 +170,7 @@ mod tests {
             "scale": {"type": "string", "default": "css"},
         });
         let written = json!({"text": null, "count": "", "parent": null, "note": "", "scale": null});
-        let meant = json!({"parent": null, "note": "", "scale": "css"});
+        let meant = json!({"parent": null, "note": "", "scale": null});
         assert_eq!(
             mended(
                 json!({"properties": properties, "required": ["scale"]}),

@@ -45,15 +45,21 @@ pub enum CallError {
     #[error("The user has forbidden {0} with --deny, so it was not run.")]
     Denied(String),
     #[error(
-        "This call needs the user's approval, which could not be asked for. It was refused and not run."
+        "This call needs the user's approval, which could not be asked for. It was refused and not run.{}",
+        alternatives(read_only_tools)
     )]
-    Unattended,
+    Unattended { read_only_tools: Vec<String> },
     #[error("The user declined this call, so it was not run.")]
     Declined,
     #[error("The user declined this call, so it was not run. They said: {0}")]
     DeclinedBecause(String),
     #[error("This call has been repeated too often, so it was not run.")]
     Repeated,
+    #[error(
+        "This call was not run, because the user has sent a message that you had not seen. Read it, and make the \
+        call again if it is still wanted."
+    )]
+    Overtaken,
     /// A script failed. It may have made calls before that.
     #[error("{0}")]
     Script(String),
@@ -65,12 +71,26 @@ pub enum CallError {
 }
 
 impl CallError {
+    pub const UNATTENDED: Self = Self::Unattended {
+        read_only_tools: Vec::new(),
+    };
+
     pub fn failed(server: &Server, failure: Failure) -> Self {
         Self::Failed {
             server: server.name().into(),
             failure: failure.into(),
         }
     }
+}
+
+fn alternatives(tools: &[String]) -> String {
+    if tools.is_empty() {
+        return String::new();
+    }
+    format!(
+        " If you only need to read, call one of these instead: {}.",
+        tools.join(", ")
+    )
 }
 
 fn describe(server: &str, failure: &Failure) -> String {

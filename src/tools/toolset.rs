@@ -8,6 +8,7 @@ use super::server_tool::ServerTool;
 use super::tool::Tool;
 use crate::config::Config;
 use crate::config::pattern::ToolNames;
+use crate::llm;
 use crate::mcp::catalog::Catalog;
 
 /// The servers' tools and the host's own.
@@ -47,6 +48,33 @@ impl Toolset {
         }
         let tool = self.catalog.tool(name).map_err(|error| error.to_string())?;
         Ok(Rc::new(ServerTool(tool.clone())))
+    }
+
+    /// The name of the tool that a model means. A name that any tool has, offered or not, stays as it is.
+    pub fn meant<'a>(&'a self, written: &'a str) -> &'a str {
+        let is_known = |name: &&str| {
+            self.find(name).is_ok()
+                || self.catalog.namesakes(name).next().is_some()
+                || self
+                    .catalog
+                    .withheld()
+                    .any(|(_, tool, _)| tool.name == *name)
+        };
+        let bare = llm::bare_name(written);
+        let servers = self.catalog.tools.iter().map(|tool| tool.name.as_str());
+        let names = servers.chain(self.builtins.iter().map(|builtin| builtin.name()));
+        let exact = [written, bare].into_iter().find(is_known);
+        exact
+            .or_else(|| llm::meant_name(bare, names))
+            .unwrap_or(bare)
+    }
+
+    /// Whether `name` is that of a tool which changes nothing.
+    pub fn only_reads(&self, name: &str) -> bool {
+        let tool = self.catalog.offered_as(name);
+        tool.map_or(name != builtin::RUN_SCRIPT, |tool| {
+            tool.definition.is_read_only()
+        })
     }
 
     /// As [`Self::find`], less the host's tools that act on the conversation itself.

@@ -19,6 +19,8 @@ use crate::host::{Host, NoModel, UserRequest};
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum ChatEnd {
     Sound,
+    /// An answer was incomplete, or a change could not be saved.
+    Incomplete,
     SomeLineFailed,
 }
 
@@ -52,8 +54,12 @@ impl<'a> Line<'a> {
 fn starts_with_path(line: &str) -> bool {
     let word = line.split_whitespace().next().unwrap_or(line);
     let name = &word[1..];
-    let is_nested = name.contains('/') && !name.contains(':');
-    !name.is_empty() && commands::find(name).is_none() && (is_nested || Path::new(word).exists())
+    // A server's prompt is `/SERVER:NAME`, and its name may hold a slash. A compiler writes `/PATH:LINE`.
+    let path = word.split(':').next().unwrap_or(word);
+    let is_path = path[1..].contains('/')
+        || (path.len() > 1 && Path::new(path).is_file())
+        || Path::new(word).exists();
+    !name.is_empty() && commands::find(name).is_none() && is_path
 }
 
 fn is_message(line: &str) -> bool {
@@ -218,7 +224,7 @@ async fn from_pipe(chat: &mut Chat<'_>) -> Result<ChatEnd> {
         let text = text.map(|text| text.reporting(|damage| chat.console.reporter.warn(damage)));
         let line = match text.as_deref().map_or(Line::Goodbye, Line::read) {
             Line::Goodbye if was_cancelled => return Err(Cancelled.into()),
-            Line::Goodbye => return Ok(end),
+            Line::Goodbye => break,
             Line::Empty => continue,
             line => line,
         };
@@ -236,4 +242,9 @@ async fn from_pipe(chat: &mut Chat<'_>) -> Result<ChatEnd> {
             Ok(()) => {}
         }
     }
+    let is_incomplete = chat.console.has_fallen_short || chat.host.conversation().lacks_change();
+    Ok(match end {
+        ChatEnd::Sound if is_incomplete => ChatEnd::Incomplete,
+        end => end,
+    })
 }

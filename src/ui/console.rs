@@ -50,6 +50,8 @@ pub struct Console {
     /// The lines that were entered during such a wait with no `typing`, which the prompt takes next.
     entered_ahead: Vec<String>,
     desktop: Desktop,
+    /// Whether any answer so far has been incomplete.
+    pub(super) has_fallen_short: bool,
 }
 
 impl Console {
@@ -91,6 +93,7 @@ impl Console {
             skip: None,
             typing: None,
             entered_ahead: Vec::new(),
+            has_fallen_short: false,
         })
     }
 
@@ -245,6 +248,8 @@ impl Console {
     }
 
     fn show(&mut self, event: Event) {
+        self.has_fallen_short |=
+            matches!(&event, Event::Answer(answer) if answer.incomplete.is_some());
         if self.events == Form::Json {
             json::write_event(&event, &mut self.screen);
         }

@@ -8,9 +8,9 @@ use std::time::Instant;
 use serde_json::Value;
 
 use super::flow::{Flow, Voice};
-use super::screen::{ACCENT, BOLD, DIM, ERROR, Screen, Stream, WARNING};
+use super::screen::{ACCENT, BOLD, DIM, ERROR, PLAIN, Screen, Stream, WARNING};
 use crate::config::options::{AnswerMode, Detail, Mode, Options};
-use crate::event::{Answer, AnswerSource, Event};
+use crate::event::{Answer, AnswerSource, Event, Shortfall};
 use crate::foreign;
 use crate::text::{byte_size, count, prefix, shorten};
 use crate::tools::builtin::RUN_SCRIPT;
@@ -90,12 +90,19 @@ impl View {
                 });
                 self.end_flow(screen);
             }
-            Event::Answer(Answer { text, source, .. }) => {
+            Event::Answer(answer) => {
                 self.end_flow(screen);
-                if self.holds_text || source == AnswerSource::Tools {
-                    screen.print(&text);
+                if self.holds_text || answer.source == AnswerSource::Tools {
+                    screen.print(&answer.text);
+                }
+                if let Some(caveat) = caveat(&answer) {
+                    self.line(WARNING, "! ", caveat, screen);
                 }
             }
+            // Where results are the answer, that holds this too, unless a script made the call.
+            Event::ForUser { id: Some(_), .. }
+                if self.answer_mode == AnswerMode::Tools && self.script_calls == 0 => {}
+            Event::ForUser { text, .. } => self.line(PLAIN, "For you: ", &text, screen),
             Event::Steered { text } => self.line(BOLD, "You: ", &text, screen),
             Event::Warning { text } => self.line(WARNING, "! ", &text, screen),
             Event::Frame { server, text } => self.line(
@@ -399,6 +406,23 @@ impl View {
     }
 }
 
+/// What has to be said under an answer, where nothing before it has said so.
+fn caveat(answer: &Answer) -> Option<&'static str> {
+    match answer.incomplete {
+        Some(Shortfall::CallNotMade) => {
+            Some("No tool ran for this answer: the model wrote a call, and did not make it.")
+        }
+        Some(Shortfall::CallFailed) => Some("A call failed, and the answer lacks its result."),
+        Some(Shortfall::NotSaved) => {
+            Some("A call may have changed something, and the conversation's file lacks it.")
+        }
+        _ if answer.all_calls_failed && answer.source == AnswerSource::Model => {
+            Some("Every call of this turn failed, so the answer rests on no tool's result.")
+        }
+        _ => None,
+    }
+}
+
 /// A bar where the total is known, and otherwise the bare number.
 pub fn amount(done: f64, total: Option<f64>) -> String {
     let Some(total) = total.filter(|total| *total > 0.0) else {
@@ -458,6 +482,7 @@ mod tests {
             text: text.into(),
             usage: Usage::default(),
             incomplete: None,
+            all_calls_failed: false,
             source: AnswerSource::Model,
         })
     }

@@ -69,11 +69,11 @@ fn bar<'a>(what: &str, amount: fn(&Step<'a>) -> u64, step: &Step<'a>, turn: &Tur
 fn markdown(text: &str) -> String {
     let text = crate::foreign::escape(text);
     let mut addresses = Vec::new();
-    let harmless = Parser::new_ext(
+    let parser = Parser::new_ext(
         &text,
         Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH,
-    )
-    .map(|event| match event {
+    );
+    let harmless = crate::markdown::events(&text, parser).map(|event| match event {
         Event::Html(code) | Event::InlineHtml(code) => Event::Text(code),
         Event::Start(Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. }) => {
             addresses.push(dest_url);

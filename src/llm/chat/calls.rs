@@ -36,8 +36,6 @@ enum Relation {
     Continues,
     /// The same call's arguments from their start, after a placeholder or after having been sent once.
     Restates,
-    /// Another call of the same tool, which may leave the name unsaid.
-    CallsAgain,
     Unrelated,
 }
 
@@ -88,7 +86,7 @@ impl Drafts {
             .iter()
             .rposition(|draft| at_index(draft) && has_id(draft));
         let Some(likeliest) = by_id.or_else(|| self.0.iter().rposition(at_index)) else {
-            return self.start(fragment, String::new());
+            return self.start(fragment);
         };
         match self.0[likeliest].relation_to(fragment) {
             Relation::Continues => &mut self.0[likeliest],
@@ -96,20 +94,14 @@ impl Drafts {
                 self.0[likeliest].call.arguments.clear();
                 &mut self.0[likeliest]
             }
-            Relation::CallsAgain => self.start(fragment, self.0[likeliest].call.name.clone()),
-            Relation::Unrelated => self.start(fragment, String::new()),
+            Relation::Unrelated => self.start(fragment),
         }
     }
 
-    fn start(&mut self, fragment: &Fragment, name: String) -> &mut Draft {
-        let call = RawCall {
-            name,
-            ..RawCall::default()
-        };
+    fn start(&mut self, fragment: &Fragment) -> &mut Draft {
         self.0.push_mut(Draft {
             index: fragment.index,
-            call,
-            extra_content: Value::Null,
+            ..Draft::default()
         })
     }
 }
@@ -140,8 +132,11 @@ impl Draft {
         let is_repeat = !has_other_id && parse(fragment.arguments) == Some(whole);
         if is_placeholder || is_repeat {
             Relation::Restates
+        } else if names_again && call.id.is_empty() && fragment.index.is_none() {
+            Relation::Unrelated
         } else {
-            Relation::CallsAgain
+            // It may be the rest of the arguments. Two objects in one call are refused later.
+            Relation::Continues
         }
     }
 }
@@ -227,6 +222,11 @@ mod tests {
                 "placeholder",
                 &[(Some(0), "a", "f", "{}"), (Some(0), "", "", x)],
                 &["f", x],
+            ),
+            (
+                "two objects",
+                &[(Some(0), "a", "f", x), (Some(0), "", "", y)],
+                &["f", r#"{"x":1}{"y":2}"#],
             ),
             (
                 "name in pieces",

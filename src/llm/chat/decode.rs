@@ -56,6 +56,8 @@ impl Decoder for ChatDecoder {
             self.absorb(&choice["delta"], output);
         } else if choice["message"].is_object() && is_blank {
             self.absorb(&choice["message"], output);
+            // A reply that was not streamed is whole, or its JSON could not have been read.
+            self.finish_reason = "stop".into();
             self.progress = Progress::Complete;
         }
         if self.drafts.count() > MAX_CALLS {
@@ -135,7 +137,10 @@ impl Decoder for ChatDecoder {
                 reason if reason.starts_with("content_filter") || !self.refusal.is_null() => {
                     Stop::Refused
                 }
-                _ => Stop::Finished,
+                "stop" | "tool_calls" | "function_call" | "tool_use" | "end_turn" | "eos" => {
+                    Stop::Finished
+                }
+                _ => Stop::Unstated,
             },
             usage: Usage {
                 input_tokens: tokens(&usage["prompt_tokens"]),

@@ -74,6 +74,7 @@ impl Format for Chat {
         );
         let format = |schema| json!({"type": "json_schema", "json_schema": {"name": "answer", "schema": schema}});
         body.set("response_format", target.answer_schema.map(format));
+        body.set("tool_choice", target.requires_call.then_some("required"));
         body.set_array("tools", tools);
         body.set_array("messages", system.into_iter().chain(messages).collect());
         body

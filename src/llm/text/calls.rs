@@ -1,49 +1,48 @@
-//! Deciding whether text that looks like a call is one, and holding it back until that is known.
+//! Finding where a call may start in a stream of text, and holding the text back from there.
 //!
-//! A reply is a call if it holds nothing else, or if it ends with a tagged call outside code. What stands
-//! before such a call is a remark. A call in a code block, or in the middle of a text, is being quoted.
+//! What follows a call that did not run is often a result that the model has made up, so it is held too.
 
-use super::code::{CodeTracker, Found, find_tag};
-use super::forms::{self, CALL_KEYS, FENCE_LANGUAGES, Parsed, TAGS};
+use super::attempt::{Attempt, HEAD, Start, is_name_character, named_tool, stands_apart};
+use super::code::CodeTracker;
+use super::forms::{self, CALL_KEYS, FENCE_LANGUAGES, TAGS};
 use super::names;
-use crate::config::profile::CallStyle;
-use crate::llm::wire::{RawCall, ToolSpec};
-use crate::text::prefix;
+use crate::llm::wire::ToolSpec;
 
 /// Each start is parsed to the end of the reply, so this keeps the work linear.
-const MAX_STARTS: usize = 16;
-/// Within this many bytes a call has named its tool, or shown that it is no call.
-const HEAD: usize = 200;
-
-/// The calls that a reply holds as text.
-#[derive(Debug, PartialEq)]
-pub enum Written {
-    Nothing,
-    Calls(Vec<RawCall>),
-    /// A call that is cut off or malformed, as it was written.
-    Unreadable(String),
-}
+const MAX_STARTS: usize = 64;
 
 /// Takes a stream of text, and passes on all that cannot be part of a call.
 pub struct CallFilter<'a> {
     tools: &'a [ToolSpec],
-    style: CallStyle,
     text: String,
     released: usize,
-    /// How far tags have been searched for.
+    /// How far starts have been searched for.
     searched: usize,
     /// Whether the reply's first characters have shown if it may be a call without a tag.
     is_opening_known: bool,
-    /// The places at which a call may start.
-    starts: Vec<usize>,
+    starts: Vec<Start>,
     code: CodeTracker,
 }
 
+/// A whole reply, once no more of it will come.
+pub struct Filtered {
+    pub text: String,
+    /// How much of the text has been passed on.
+    pub released: usize,
+    pub attempt: Option<Attempt>,
+}
+
+/// Whether more text may still come.
+#[derive(Clone, Copy, PartialEq)]
+enum Flow {
+    Streaming,
+    Ended,
+}
+
 impl<'a> CallFilter<'a> {
-    pub fn new(tools: &'a [ToolSpec], style: CallStyle) -> Self {
+    pub fn new(tools: &'a [ToolSpec]) -> Self {
         Self {
             tools,
-            style,
             text: String::new(),
             released: 0,
             searched: 0,
@@ -56,11 +55,7 @@ impl<'a> CallFilter<'a> {
     /// Takes more text, and returns what can now be shown.
     pub fn push(&mut self, more: &str) -> &str {
         self.text.push_str(more);
-        let safe = if self.tools.is_empty() {
-            self.text.len()
-        } else {
-            self.search()
-        };
+        let safe = self.search(Flow::Streaming);
         let start = self.released;
         self.released = safe.max(start);
         &self.text[start..self.released]
@@ -71,45 +66,97 @@ impl<'a> CallFilter<'a> {
         !self.starts.is_empty()
     }
 
-    /// Returns the text without its calls, the end of that text that is not yet shown, and the calls.
-    pub fn finish(&mut self) -> (String, String, Written) {
-        let found = self
-            .starts
-            .iter()
-            .find_map(|start| Some((*start, self.read_at(*start)?)));
-        let (end, written) = found.unwrap_or((self.text.len(), Written::Nothing));
-        let mut text = std::mem::take(&mut self.text);
-        text.truncate(end.max(self.released));
-        let unshown = text[self.released..].to_owned();
-        (text, unshown, written)
+    pub fn finish(&mut self) -> Filtered {
+        self.search(Flow::Ended);
+        let read = |start: &Start| Attempt::read(&self.text, *start, self.tools);
+        Filtered {
+            attempt: self.starts.iter().find_map(read),
+            text: std::mem::take(&mut self.text),
+            released: self.released,
+        }
     }
 
     /// Notes where calls may start, and returns how much of the text is certainly not one.
-    fn search(&mut self) -> usize {
+    fn search(&mut self, flow: Flow) -> usize {
+        if self.tools.is_empty() {
+            return self.text.len();
+        }
         if !self.is_opening_known {
             match self.opens_like_call(self.text.trim_start()) {
-                None if self.text.len() < HEAD => return 0,
-                Some(true) => self.starts.push(0),
+                None if flow == Flow::Streaming && self.text.len() < HEAD => return 0,
+                Some(true) => self.starts.push(Start {
+                    at: 0,
+                    is_in_code: false,
+                }),
                 _ => {}
             }
             self.is_opening_known = true;
         }
         while self.starts.len() < MAX_STARTS {
-            match find_tag(&self.text, self.searched, TAGS) {
-                Found::Tag { at, tag } => {
-                    let before = &self.text[..at];
-                    if stands_apart(before) && !self.code.is_in_code(before) {
-                        self.starts.push(at);
-                    }
-                    self.searched = at + tag.len();
-                }
-                Found::NoneBefore(end) => {
-                    self.searched = end;
+            let Some(offset) = self.text[self.searched..].find(['<', '[', '{', '(']) else {
+                self.searched = self.text.len();
+                break;
+            };
+            let mark = self.searched + offset;
+            let is_in_code = self.code.is_in_code(&self.text[..mark]);
+            let is_whole = flow == Flow::Ended || self.text.len() - mark >= HEAD;
+            match self.start_at(mark, is_in_code) {
+                _ if self.code.is_in_program() => {}
+                Place::Start(at) => self.starts.push(Start { at, is_in_code }),
+                Place::TooEarly if !is_whole => {
+                    self.searched = mark;
                     break;
                 }
+                Place::TooEarly | Place::Text => {}
             }
+            self.searched = mark + 1;
         }
-        self.starts.first().copied().unwrap_or(self.searched)
+        self.starts.first().map_or(self.searched, |start| start.at)
+    }
+
+    /// What the bracket at `mark` is.
+    fn start_at(&self, mark: usize, is_in_code: bool) -> Place {
+        let (before, rest) = self.text.split_at(mark);
+        if rest.starts_with('(') {
+            return self.python_start(before);
+        }
+        let if_named = || match named_tool(rest, self.tools) {
+            Some(_) => Place::Start(mark),
+            None => Place::TooEarly,
+        };
+        if forms::is_tagged(rest) {
+            let is_apart = !is_in_code && stands_apart(before);
+            return if is_apart {
+                Place::Start(mark)
+            } else {
+                if_named()
+            };
+        }
+        if TAGS.iter().any(|tag| tag.starts_with(rest)) {
+            return Place::TooEarly;
+        }
+        // The value of a key is part of something else, such as a JSON-RPC message.
+        if !rest.starts_with('{') || before.trim_end().ends_with("\":") {
+            return Place::Text;
+        }
+        match forms::first_key(rest) {
+            None => Place::TooEarly,
+            Some("arguments") => Place::Start(mark),
+            Some(key) if CALL_KEYS.contains(&key) => if_named(),
+            Some(_) => Place::Text,
+        }
+    }
+
+    /// Within a line, a tool's name and brackets are how an answer mentions it.
+    fn python_start(&self, before: &str) -> Place {
+        let lead = before.trim_end_matches(is_name_character);
+        let line = lead.trim_end_matches('[');
+        let starts_line = line.is_empty() || line.ends_with('\n');
+        if starts_line && self.offers(&before[lead.len()..]) {
+            Place::Start(lead.len())
+        } else {
+            Place::Text
+        }
     }
 
     /// Whether a reply that starts so may be a call with no tag before it. `None` means too early to say.
@@ -151,69 +198,14 @@ impl<'a> CallFilter<'a> {
     fn offers(&self, name: &str) -> bool {
         names::offered(name, self.tools).is_some()
     }
-
-    fn read_at(&self, start: usize) -> Option<Written> {
-        let written = self.text[start..].trim();
-        let is_tagged = TAGS.iter().any(|tag| written.starts_with(tag));
-        let Some(Parsed { calls, rest }) = forms::parse(written) else {
-            return self
-                .is_broken_call(written)
-                .then(|| Written::Unreadable(written.into()));
-        };
-        if self.is_broken_call(rest.trim()) {
-            return Some(Written::Unreadable(written.into()));
-        }
-        // Small models go on after their call, often with a result that they have made up.
-        let may_ramble = is_tagged
-            && self.text[..start].trim().is_empty()
-            && rest.trim_start_matches(' ').starts_with(['\n', '<']);
-        if !rest.trim().is_empty() && !may_ramble {
-            return None;
-        }
-        // A model that was asked for this very tag has meant a call, and should hear that the name is wrong.
-        let was_asked_for = is_tagged && self.style == CallStyle::Text;
-        if calls.is_empty() {
-            return is_tagged.then(|| Written::Unreadable(written.into()));
-        }
-        (was_asked_for || calls.iter().any(|call| self.offers(&call.name)))
-            .then_some(Written::Calls(calls))
-    }
-
-    /// Whether text that does not parse is a call that was cut off or malformed, with nothing after it.
-    fn is_broken_call(&self, written: &str) -> bool {
-        let head = prefix(written, HEAD);
-        let names_tool = head
-            .split(|c: char| !c.is_alphanumeric() && !"_-".contains(c))
-            .any(|word| self.offers(word));
-        if TAGS.iter().any(|tag| written.starts_with(tag)) {
-            let has_text_after =
-                written.contains("</") && !written.ends_with('>') && forms::is_closed(written);
-            let is_only_tag =
-                !written.contains([' ', '\n']) || written.len() < 40 && written.contains('{');
-            return (names_tool || is_only_tag) && !has_text_after;
-        }
-        let is_json = written
-            .trim_start_matches(['[', ' ', '\n'])
-            .starts_with('{');
-        let has_arguments = ["\"arguments\"", "\"parameters\""]
-            .iter()
-            .any(|key| head.contains(key));
-        is_json
-            && names_tool
-            && has_arguments
-            && crate::llm::loose_json::read_value(&mut { written }).is_none()
-    }
 }
 
-/// Whether a tag after `before` starts a line, or follows a sentence, rather than being a word in one.
-fn stands_apart(before: &str) -> bool {
-    let line = before.trim_end_matches(' ');
-    let indentation = before.len() - line.len();
-    if line.is_empty() || line.ends_with('\n') {
-        // Four spaces make a block of code.
-        return indentation < 4;
-    }
-    line.ends_with(['.', '!', '。', '…']) || (indentation == 0 && line.ends_with([':', '：']))
+/// What a place in a growing text is.
+enum Place {
+    /// A call may start at this offset.
+    Start(usize),
+    TooEarly,
+    Text,
 }
 
 #[cfg(test)]
@@ -222,6 +214,9 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
+    use crate::llm::loose_json;
+    use crate::llm::text::attempt::Standing;
+    use crate::llm::wire::arguments_text;
 
     /// Each calls `echo` with the text `a b`.
     const CALLS: [&str; 28] = [
@@ -254,93 +249,200 @@ mod tests {
         r#"<|start|>assistant to=functions.echo<|channel|>commentary json<|message|>{"text": "a b"}<|call|>"#,
         "```tool_code\nprint(default_api.echo(text=\"a b\"))\n```",
     ];
-    const TEXTS: [&str; 11] = [
+    /// None of these may run as it stands.
+    const EMBEDDED: [&str; 11] = [
         "So:\n\n```\n<tool_call>{\"name\": \"echo\", \"arguments\": {}}</tool_call>\n```",
         "So:\n\n    <tool_call>{\"name\": \"echo\", \"arguments\": {}}</tool_call>",
         "So:\n<tool_call>{\"name\": \"echo\", \"arguments\": {}}</tool_call>\nThat is all.",
-        "So:\n<tool_call>{\"name\": \"echo\", \"arguments\": {...}}</tool_call>\nThat is all.",
         r#"Write <tool_call>{"name": "echo", "arguments": {}}</tool_call>"#,
         r#"<tool_call>{"name": "echo", "arguments": {}}</tool_call> is how it looks."#,
-        r#"<tool_call>{"name": "other", "arguments": {}}</tool_call>"#,
+        "So:\n```json\n{\"name\": \"echo\", \"arguments\": {}}\n```\nIt gives 4.",
+        "So:\necho(text='a')\nIt gives 4.",
+        "echo(text='a') repeats its text. [1] < 2",
+        "So: <think>Not this.\n<tool_call>{\"name\": \"echo\"}</tool_call>",
+        "<tool_call>{\"name\": \"echo\"}</tool_call>\nOr else:\n<tool_call>{\"name\": \"echo\"}</tool_call>",
+        "[TOOL_CALLS]echo[ARGS]{\"n\": 1},\n\"text\": \"a\"}",
+    ];
+    const BROKEN: [&str; 7] = [
+        r#"<tool_call>{"name": "echo", "id": 5}</tool_call>"#,
+        r#"<tool_call>{"name": "echo", "id": "5", "arguments": {}}</tool_call>"#,
+        r#"<tool_call>{"name": "echo", "type": "old"}</tool_call>"#,
+        r#"{"name": "echo", "arguments": {"n": 1}, "parameters": {"text": "a"}}"#,
+        "<function=echo><parameter=text>a</parameter><parameter=text>b</parameter></function>",
+        "<function=echo><parameter=text>a<parameter=n>1</parameter></function>",
+        "<function=echo><parameter=text><a><parameter>b</parameter></a></parameter></function>",
+    ];
+    const TEXTS: [&str; 6] = [
         r#"{"name": "echo", "description": "A tool.", "parameters": {"type": "object"}}"#,
         r#"{"name": "echo"}"#,
         "```python\necho(text='a')\n```",
-        "echo(text='a') repeats its text. [1] < 2",
+        "Use echo(text='a') for that.",
+        "The `<tool_call>` tag is how I would reach echo.",
+        r#"Send {"method": "tools/call", "params": {"name": "echo", "arguments": {}}} to it."#,
     ];
 
-    fn read(text: &str, piece_length: usize) -> (String, Written) {
+    /// What is shown as it comes, and the attempt.
+    fn read(text: &str, piece_length: usize) -> (String, Option<Attempt>) {
         let tools = [ToolSpec {
             name: "echo".into(),
             description: String::new(),
             schema: Value::Null,
         }];
-        let mut filter = CallFilter::new(&tools, CallStyle::Native);
+        let mut filter = CallFilter::new(&tools);
         let characters: Vec<char> = text.chars().collect();
         let shown: String = characters
             .chunks(piece_length)
             .map(|piece| filter.push(&String::from_iter(piece)).to_owned())
             .collect();
-        let (text, unshown, written) = filter.finish();
-        assert_eq!(shown + &unshown, text);
-        (text, written)
+        let filtered = filter.finish();
+        assert_eq!(filtered.text, text);
+        assert_eq!(shown, text[..filtered.released]);
+        (shown, filtered.attempt)
+    }
+
+    /// The arguments of each call that could run.
+    fn runnable(text: &str, piece_length: usize) -> Vec<Value> {
+        let attempt = read(text, piece_length).1.into_iter();
+        let calls = attempt
+            .filter(|attempt| attempt.standing != Standing::Embedded)
+            .flat_map(|attempt| attempt.calls);
+        calls
+            .filter_map(|call| loose_json::arguments(&arguments_text(&call.arguments)).ok())
+            .map(Value::from)
+            .collect()
     }
 
     #[test]
     fn every_form_is_a_call_and_none_of_it_is_shown() {
-        for (text, piece_length) in CALLS
-            .into_iter()
-            .flat_map(|text| [(text, 1), (text, 7), (text, 500)])
-        {
-            let (shown, Written::Calls(calls)) = read(text, piece_length) else {
-                panic!("no call in {text}")
-            };
-            assert_eq!(shown.trim(), "", "{text}");
-            assert!(calls[0].name.contains("echo") && calls.len() == 1, "{text}");
-            assert_eq!(
-                json!(crate::llm::loose_json::arguments(&calls[0].arguments)),
-                json!({"Ok": [{"text": "a b"}]})
-            );
+        for text in CALLS {
+            for piece_length in [1, 7, 500] {
+                assert_eq!(read(text, piece_length).0.trim(), "", "{text}");
+                assert_eq!(
+                    runnable(text, piece_length),
+                    [json!({"text": "a b"})],
+                    "{text}"
+                );
+            }
         }
     }
 
     #[test]
-    fn a_quoted_call_stays_text() {
-        for (text, piece_length) in TEXTS.into_iter().flat_map(|text| [(text, 1), (text, 500)]) {
-            assert_eq!(read(text, piece_length), (text.into(), Written::Nothing));
+    fn what_cannot_run_is_told_from_what_is_no_call() {
+        let groups = [
+            (&EMBEDDED[..], Some(Standing::Embedded)),
+            (&BROKEN, Some(Standing::Broken)),
+            (&TEXTS, None),
+        ];
+        for (texts, standing) in groups {
+            for (text, piece_length) in texts.iter().flat_map(|text| [(text, 1), (text, 500)]) {
+                let attempt = read(text, piece_length).1;
+                assert_eq!(attempt.map(|attempt| attempt.standing), standing, "{text}");
+            }
         }
     }
 
     #[test]
     fn a_remark_may_come_before_several_calls() {
-        let (shown, written) = read(&format!("Let me look.\n{}\n{}", CALLS[0], CALLS[7]), 3);
-        assert_eq!(shown, "Let me look.\n");
-        assert!(matches!(written, Written::Calls(calls) if calls.len() == 2));
+        let text = format!("Let me look.\n{}\n{}", CALLS[0], CALLS[7]);
+        assert_eq!(read(&text, 3).0, "Let me look.\n");
+        assert_eq!(runnable(&text, 3).len(), 2);
     }
 
     #[test]
-    fn words_between_two_calls_lose_neither() {
-        for words in [" and ", "\nAnd then:\n"] {
-            let (_, written) = read(&[CALLS[0], words, CALLS[0]].concat(), 3);
-            let Written::Calls(calls) = written else {
-                panic!("{written:?}")
-            };
-            assert!(calls.iter().map(|call| &call.name).eq(["echo", "echo"]));
-        }
+    fn a_made_up_result_is_neither_shown_nor_another_call() {
+        let text = format!("{}\n{{\"name\": \"Frodo\"}}", CALLS[0]);
+        assert_eq!(runnable(&text, 3).len(), 1);
+        assert_eq!(read(EMBEDDED[5], 1).0, "So:\n```json\n");
+    }
+
+    /// Text made of the pieces that the forms themselves are made of.
+    fn hostile_text() -> impl Strategy<Value = String> {
+        let pieces = [
+            "a",
+            " ",
+            "\n",
+            "\"",
+            "'",
+            "\\",
+            "{",
+            "}",
+            ",",
+            ")",
+            "]",
+            "```",
+            "é",
+            "<b>",
+            "</b>",
+            "<|end|>",
+            "</tool_call>",
+            "<tool_call>",
+            "</function>",
+            "</invoke>",
+            "</parameter>",
+            "</parameters>",
+            "<parameter key=\"k\">",
+            "</arg_value>",
+            "<|\"|>",
+        ];
+        let pieces = prop::collection::vec(prop::sample::select(pieces.to_vec()), 0..7);
+        pieces.prop_map(|pieces| pieces.concat())
+    }
+
+    fn in_every_form(a: &str, b: &str) -> Vec<String> {
+        let object = json!({"a": a, "b": b});
+        let call = json!({"name": "echo", "arguments": object});
+        let keywords = format!("a={}, b={}", json!(a), json!(b));
+        vec![
+            call.to_string(),
+            format!("<tool_call>{call}</tool_call>"),
+            format!("```json\n{call:#}\n```"),
+            format!("<function=echo>{object}</function>"),
+            format!("[TOOL_CALLS]echo[ARGS]{object}"),
+            format!(
+                "<|start|>assistant to=functions.echo<|channel|>commentary json<|message|>{object}<|call|>"
+            ),
+            format!("[echo({keywords})]"),
+            format!("<|tool_call>call:echo{{a:<|\"|>{a}<|\"|>,b:<|\"|>{b}<|\"|>}}<tool_call|>"),
+            format!(
+                "<tool_call>\n<function=echo>\n<parameter=a>\n{a}\n</parameter>\n<parameter=b>\n{b}\n</parameter>\n</function>\n</tool_call>"
+            ),
+            format!(
+                r#"<invoke name="echo"><parameter name="a">{a}</parameter><parameter name="b">{b}</parameter></invoke>"#
+            ),
+            format!(
+                "<tool_call>echo<arg_key>a</arg_key><arg_value>{a}</arg_value><arg_key>b</arg_key><arg_value>{b}</arg_value></tool_call>"
+            ),
+        ]
     }
 
     proptest! {
         #![proptest_config(crate::seeded_cases())]
 
         #[test]
+        fn a_tool_gets_exactly_what_was_written_or_nothing(a in hostile_text(), b in hostile_text()) {
+            for text in in_every_form(&a, &b) {
+                let got = runnable(&text, 9);
+                prop_assert!(got.is_empty() || got == [json!({"a": a, "b": b})], "{text} gave {got:?}");
+            }
+        }
+
+        #[test]
+        fn plain_arguments_run_in_every_form(a in "[a-z][a-z \"{}<>,é]{0,9}", b in "[a-z]([a-z\n]{0,5}[a-z])?") {
+            for text in in_every_form(&a, &b) {
+                prop_assert_eq!(runnable(&text, 9), [json!({"a": a, "b": b})], "{}", text);
+            }
+        }
+
+        #[test]
         fn a_call_cut_within_its_arguments_never_runs(case in 0..CALLS.len(), cut: prop::sample::Index) {
             let text = CALLS[case];
             let cut = text.floor_char_boundary(cut.index(text.find("a b").unwrap() + 3));
-            prop_assert!(!matches!(read(&text[..cut], 5).1, Written::Calls(_)), "{}", &text[..cut]);
+            prop_assert!(runnable(&text[..cut], 5).is_empty(), "{}", &text[..cut]);
         }
 
         #[test]
         fn text_without_a_call_comes_through_whole(text in "[a-z<>\\[\\]{}`\"|(é \n]{0,60}", piece_length in 1..9_usize) {
-            prop_assert_eq!(read(&text, piece_length), (text.clone(), Written::Nothing));
+            prop_assert_eq!(read(&text, piece_length).1, None);
         }
     }
 }

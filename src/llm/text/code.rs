@@ -1,5 +1,7 @@
 //! Telling whether a place in streaming Markdown is inside code, where a tag is only being quoted.
 
+use super::forms::FENCE_LANGUAGES;
+
 /// Follows a text that grows, reading each character once.
 #[derive(Default)]
 pub struct CodeTracker {
@@ -9,6 +11,9 @@ pub struct CodeTracker {
     fence: Option<(char, usize)>,
     /// The length of the run of backticks that opened the present span.
     span: Option<usize>,
+    /// Where the language of the present block is named.
+    language_at: usize,
+    is_program: bool,
 }
 
 impl CodeTracker {
@@ -18,6 +23,10 @@ impl CodeTracker {
             let at = self.read + found;
             let mark = char::from(before.as_bytes()[at]);
             if mark == '\n' {
+                if self.fence.is_some() && self.language_at > self.line_start {
+                    self.is_program =
+                        !FENCE_LANGUAGES.contains(&before[self.language_at..at].trim());
+                }
                 self.read = at + 1;
                 self.line_start = self.read;
                 self.span = None;
@@ -28,11 +37,16 @@ impl CodeTracker {
                 .take_while(|next| *next == mark)
                 .count();
             let starts_line = before[self.line_start..at].trim_start().is_empty();
-            self.note_run(mark, length, starts_line);
             self.read = at + length;
+            self.note_run(mark, length, starts_line);
         }
         self.read = before.len();
         self.fence.is_some() || self.span.is_some()
+    }
+
+    /// Whether the text that was last asked about ends in a block of a language in which no model writes calls.
+    pub fn is_in_program(&self) -> bool {
+        self.is_program
     }
 
     fn note_run(&mut self, mark: char, length: usize, starts_line: bool) {
@@ -41,8 +55,12 @@ impl CodeTracker {
                 if starts_line && mark == opener && length >= opened_with =>
             {
                 self.fence = None;
+                self.is_program = false;
             }
-            (None, None) if starts_line && length >= 3 => self.fence = Some((mark, length)),
+            (None, None) if starts_line && length >= 3 => {
+                self.fence = Some((mark, length));
+                self.language_at = self.read;
+            }
             (None, None) if mark == '`' => self.span = Some(length),
             (None, Some(opened_with)) if mark == '`' && length == opened_with => self.span = None,
             _ => {}

@@ -1,6 +1,11 @@
 //! From a tool's name as a model wrote it to the name of the tool that it means.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
+
 use crate::llm::wire::ToolSpec;
+use crate::text::pattern;
 
 /// The namespaces in which models were shown tools during their training.
 const PREFIXES: [&str; 6] = [
@@ -12,45 +17,53 @@ const PREFIXES: [&str; 6] = [
     "default_api:",
 ];
 
+/// A name between a template's tokens. Whatever else follows a name may be an argument, and has to stay.
+static AMONG_TOKENS: LazyLock<Regex> = LazyLock::new(|| {
+    let token = r"<[|｜][^<>]*>|</?(?:tool_call|function)>|\[(?:TOOL_CALLS|ARGS)\]";
+    let filler = "commentary|analysis|json|code";
+    pattern(&format!(
+        r#"^(?:{token}|[ \n"'`])*([a-zA-Z0-9_.:-]+)(?:\(\))?(?:(?:{token})(?:{filler}| )*|[ \n"'`])*$"#
+    ))
+});
+
 /// The offered tool that `written` can only mean, if there is one.
 pub fn offered<'t>(written: &str, tools: &'t [ToolSpec]) -> Option<&'t str> {
-    let names = || tools.iter().map(|tool| tool.name.as_str());
-    let bare = bare(written);
-    if let Some(exact) = names().find(|name| *name == bare) {
-        return Some(exact);
-    }
-    let plain = |name: &str| name.to_lowercase().replace(['-', '_'], "");
-    let mut alike = names().filter(|name| plain(name) == plain(bare));
-    alike.next().filter(|_| alike.next().is_none())
+    meant(written, tools.iter().map(|tool| tool.name.as_str()))
 }
 
-/// As [`offered`], but any other name is kept, since a tool can be called without being on offer.
-pub fn resolve(written: &str, tools: &[ToolSpec]) -> String {
-    offered(written, tools)
-        .unwrap_or_else(|| bare(written))
-        .into()
+/// The one of `names` that `written` can only mean: without its tokens, in another case, or with `_` for `-`.
+pub fn meant<'n>(written: &str, names: impl Iterator<Item = &'n str> + Clone) -> Option<&'n str> {
+    let bare = bare(written);
+    let exact = |wanted: &str| names.clone().find(|name| *name == wanted);
+    if let Some(exact) = exact(written).or_else(|| exact(bare)) {
+        return Some(exact);
+    }
+    let plain = |name: &str| name.to_lowercase().replace('-', "_");
+    let wanted = plain(bare);
+    let mut alike = names.filter(|name| name.len() == wanted.len() && plain(name) == wanted);
+    let first = alike.next()?;
+    alike.all(|other| other == first).then_some(first)
 }
 
 /// The name without the template's tokens, its namespace, or the number that Kimi puts after it.
-fn bare(written: &str) -> &str {
-    let mut name = written.trim().trim_start_matches("[TOOL_CALLS]");
-    while let Some((_, after_token)) = name
-        .strip_prefix('<')
-        .and_then(|token| token.split_once('>'))
-    {
-        name = after_token.trim_start();
+pub fn bare(written: &str) -> &str {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-".contains(c);
+    if written.chars().all(is_plain) {
+        return written;
     }
-    name = name
-        .split(['<', '[', '(', '\n'])
-        .next()
-        .unwrap_or(name)
-        .trim_matches([' ', '"', '\'', '`']);
-    name = PREFIXES
+    let Some(name) = AMONG_TOKENS
+        .captures(written)
+        .and_then(|found| found.get(1))
+    else {
+        return written;
+    };
+    let name = name.as_str();
+    let name = PREFIXES
         .iter()
         .find_map(|prefix| name.strip_prefix(prefix))
         .unwrap_or(name);
     // Llama 3.1 calls its built-in tools so.
-    name = name.strip_suffix(".call").unwrap_or(name);
+    let name = name.strip_suffix(".call").unwrap_or(name);
     match name.rsplit_once(':') {
         Some((name, number)) if number.parse::<u32>().is_ok() => name,
         _ => name,

@@ -1,9 +1,11 @@
 //! Taking a model's thinking out of its text, where the server has left it there.
 //!
 //! Thinking stands at the start, between a pair of tags. Some chat templates write the opening tag
-//! themselves, and then only a lone `</think>` shows, late, that the text before it was thinking.
+//! themselves, and then only a lone `</think>` shows, late, that the text before it was thinking. A tag that
+//! stands in what the model was given may be a quotation, so it cuts nothing.
 
 use super::code::{CodeTracker, Found, find_tag};
+use super::sources::Sources;
 use crate::llm::wire::{Delta, Stop};
 
 const PAIRS: [(&str, &str); 10] = [
@@ -45,7 +47,8 @@ enum Phase {
 }
 
 /// Sorts a stream of text into reasoning and answer.
-pub struct ThinkingFilter {
+pub struct ThinkingFilter<'a> {
+    sources: Sources<'a>,
     text: String,
     /// How much of the text has been passed on.
     released: usize,
@@ -56,9 +59,10 @@ pub struct ThinkingFilter {
     code: CodeTracker,
 }
 
-impl ThinkingFilter {
-    pub fn new(expected: Opening) -> Self {
+impl<'a> ThinkingFilter<'a> {
+    pub fn new(expected: Opening, sources: Sources<'a>) -> Self {
         Self {
+            sources,
             text: String::new(),
             released: 0,
             phase: Phase::Undecided,
@@ -76,6 +80,11 @@ impl ThinkingFilter {
         } else {
             Opening::Plain
         }
+    }
+
+    /// Whether the reply was expected to close its thinking, and has not.
+    pub fn may_all_be_thought(&self) -> bool {
+        self.expected == Opening::InThought && !self.has_thought
     }
 
     /// Takes more text, and returns all that is now certain.
@@ -117,6 +126,10 @@ impl ThinkingFilter {
         let rest = self.text[self.released..].trim_start();
         let start = self.text.len() - rest.len();
         if let Some((open, close)) = PAIRS.into_iter().find(|(open, _)| rest.starts_with(open)) {
+            if self.sources.hold(open) {
+                self.phase = Phase::Answering;
+                return;
+            }
             self.has_opening_tag = true;
             self.released = start + open.len();
             self.phase = Phase::Thinking { close };
@@ -130,6 +143,7 @@ impl ThinkingFilter {
         }
         self.phase = match self.expected {
             _ if self.has_thought => Phase::Answering,
+            Opening::InThought if self.sources.hold(CLOSE) => Phase::Answering,
             Opening::InThought => Phase::Thinking { close: CLOSE },
             Opening::Plain => Phase::Watching,
         };
@@ -158,6 +172,7 @@ impl ThinkingFilter {
             Found::Tag { at, tag } if self.is_quoted(at) => {
                 self.release(at + tag.len(), Delta::Text, deltas)
             }
+            Found::Tag { .. } if self.sources.hold(CLOSE) => self.phase = Phase::Answering,
             Found::Tag { at, .. } => {
                 deltas.push(Delta::Retract(self.text[..at].into()));
                 self.end_thought(at + CLOSE.len());
@@ -207,6 +222,13 @@ impl ThinkingFilter {
             self.released = end;
         }
     }
+}
+
+/// Whether `text` opens thinking that it does not close.
+pub fn is_open(text: &str) -> bool {
+    PAIRS
+        .iter()
+        .any(|(open, close)| text.rfind(open) > text.rfind(close))
 }
 
 /// Whether the end of `before` is inside the value of an argument, in JSON, in Python or in XML.
@@ -269,7 +291,7 @@ mod tests {
     ];
 
     fn sort(text: &str, piece_length: usize, expected: Opening) -> (String, String) {
-        let mut filter = ThinkingFilter::new(expected);
+        let mut filter = ThinkingFilter::new(expected, Sources::default());
         let characters: Vec<char> = text.chars().collect();
         let mut deltas: Vec<Delta> = characters
             .chunks(piece_length)

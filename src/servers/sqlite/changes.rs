@@ -74,7 +74,8 @@ impl Tracker {
                 // SQLite refuses to rename while any view lacks its table, as one does half-way through a rebuild.
                 // The older way makes no such check, and does the same where nothing names this table.
                 let is_unused = users_of(connection, table)?.is_empty();
-                connection.set_db_config(DbConfig::SQLITE_DBCONFIG_LEGACY_ALTER_TABLE, is_unused)?;
+                connection
+                    .set_db_config(DbConfig::SQLITE_DBCONFIG_LEGACY_ALTER_TABLE, is_unused)?;
                 Self::AlterTable {
                     table: table.clone(),
                     columns_before: count_columns(connection, table)?,
@@ -279,7 +280,11 @@ fn describe_drop(connection: &Connection, table: &str) -> Result<String> {
 /// The views and triggers whose SQL may name `table`, each as its kind and its name.
 fn users_of(connection: &Connection, table: &str) -> Result<Vec<String>> {
     let stored = "FROM sqlite_master WHERE type IN ('view', 'trigger') ORDER BY rowid";
-    let names = schema::texts(connection, &format!("SELECT type || ' ' || name {stored}"), [])?;
+    let names = schema::texts(
+        connection,
+        &format!("SELECT type || ' ' || name {stored}"),
+        [],
+    )?;
     let bodies = schema::texts(connection, &format!("SELECT sql {stored}"), [])?;
     let users = names.into_iter().zip(bodies);
     Ok(users

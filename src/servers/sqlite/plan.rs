@@ -143,7 +143,9 @@ fn finding(action: &AuthAction) -> Option<Finding> {
         }
         AuthAction::AlterTable { table_name, .. } => Some(Finding::Alters(table_name.into())),
         AuthAction::CreateView { view_name: name }
-        | AuthAction::CreateTrigger { table_name: name, .. } => Some(Finding::StoresSql(name.into())),
+        | AuthAction::CreateTrigger {
+            table_name: name, ..
+        } => Some(Finding::StoresSql(name.into())),
         // Using a virtual table asks for this too, so it does not show that anything changes.
         AuthAction::Update {
             table_name: "sqlite_master",

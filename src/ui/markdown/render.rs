@@ -40,7 +40,7 @@ pub fn render(
         .map(|(label, to)| (to.span.start, format!("[{label}]: {}\n", to.dest)))
         .collect();
     definitions.sort();
-    parser.for_each(|event| renderer.event(event));
+    crate::markdown::events(markdown, parser).for_each(|event| renderer.event(event));
     if !definitions.is_empty() {
         renderer.gap();
         definitions

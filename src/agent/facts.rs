@@ -1,0 +1,30 @@
+//! What a turn tells the reader of a reply, so that it can tell a call from an answer.
+
+use super::structured::StructuredAnswer;
+use crate::llm::TurnFacts;
+use crate::tools::Toolset;
+
+pub struct StepFacts<'a> {
+    pub words: &'a str,
+    pub has_called_natively: bool,
+    pub structured: Option<&'a StructuredAnswer<'a>>,
+    pub tools: &'a Toolset,
+}
+
+impl TurnFacts for StepFacts<'_> {
+    fn words(&self) -> &str {
+        self.words
+    }
+
+    fn has_called_natively(&self) -> bool {
+        self.has_called_natively
+    }
+
+    fn fits_answer_schema(&self, text: &str) -> bool {
+        self.structured.is_some_and(|answer| answer.fits(text))
+    }
+
+    fn only_reads(&self, tool: &str) -> bool {
+        self.tools.only_reads(tool)
+    }
+}

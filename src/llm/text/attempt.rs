@@ -1,0 +1,147 @@
+//! What looks like a call in a reply's text, and where it stands there. Whether it runs is decided in
+//! [`super::verdict`].
+
+use super::forms::{self, Parsed, TAGS, WrittenCall};
+use super::{names, thinking};
+use crate::llm::loose_json;
+use crate::llm::wire::ToolSpec;
+use crate::text::prefix;
+
+/// Within this many bytes a call has named its tool, or shown that it is no call.
+pub const HEAD: usize = 200;
+
+/// A place at which a call may start.
+#[derive(Clone, Copy)]
+pub struct Start {
+    pub at: usize,
+    pub is_in_code: bool,
+}
+
+/// The first stretch of a reply that is, or tries to be, a call.
+#[derive(Debug, PartialEq)]
+pub struct Attempt {
+    pub at: usize,
+    /// As it was written, without what follows it where its end is known.
+    pub written: String,
+    /// There are none if it cannot be read.
+    pub calls: Vec<WrittenCall>,
+    /// The offered tool that it names first.
+    pub tool: Option<String>,
+    pub standing: Standing,
+}
+
+/// Where an attempt stands in its reply.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Standing {
+    /// The reply holds nothing else.
+    Alone,
+    /// The reply is one block of code that holds nothing else.
+    AloneInCode,
+    /// It is tagged, and the reply ends with it.
+    AfterRemark,
+    /// It is tagged, and the reply starts with it. Small models go on with a result that they have made up.
+    BeforeRamble,
+    /// In the middle of a text, in code, or in thinking.
+    Embedded,
+    /// It is cut off or malformed, and nothing but a remark stands before it.
+    Broken,
+}
+
+impl Attempt {
+    /// `None` if what stands at `start` is no call after all.
+    pub fn read(text: &str, start: Start, tools: &[ToolSpec]) -> Option<Self> {
+        let (before, written) = text.split_at(start.at);
+        let written = written.trim();
+        let is_apart = !start.is_in_code && stands_apart(before) && !thinking::is_open(before);
+        let is_tagged = forms::is_tagged(written);
+        let Some(Parsed { calls, rest }) = forms::parse(written) else {
+            return is_broken_call(written, tools).then(|| Self {
+                at: start.at,
+                written: forms::up_to_closing_tag(written).into(),
+                calls: Vec::new(),
+                tool: named_tool(written, tools),
+                standing: if is_apart {
+                    Standing::Broken
+                } else {
+                    Standing::Embedded
+                },
+            });
+        };
+        let tool = calls
+            .iter()
+            .find_map(|call| names::offered(&call.name, tools));
+        if !is_tagged && tool.is_none() {
+            return None;
+        }
+        let written = &written[..written.len() - rest.len()];
+        let is_first = before.trim().is_empty();
+        let standing = match rest.trim() {
+            _ if !is_apart => Standing::Embedded,
+            "" if calls.is_empty() => Standing::Broken,
+            "" if is_first && written.starts_with("```") => Standing::AloneInCode,
+            "" if is_first => Standing::Alone,
+            "" if is_tagged => Standing::AfterRemark,
+            _ if is_first && is_tagged && is_ramble(written, rest) => Standing::BeforeRamble,
+            _ => Standing::Embedded,
+        };
+        Some(Self {
+            at: start.at,
+            written: written.trim_end().into(),
+            calls,
+            tool: tool.map(String::from),
+            standing,
+        })
+    }
+}
+
+/// Whether `rest` can be dropped, since it is certainly no part of `call` and holds no other call.
+fn is_ramble(call: &str, rest: &str) -> bool {
+    call.trim_end().ends_with('>')
+        && rest.trim_start_matches(' ').starts_with(['\n', '<'])
+        && !forms::has_markup_of_call(rest)
+}
+
+/// The first offered tool that the start of `written` names.
+pub fn named_tool(written: &str, tools: &[ToolSpec]) -> Option<String> {
+    let mut words = prefix(written, HEAD).split(|c: char| !is_name_character(c));
+    let tool = words.find_map(|word| names::offered(word, tools));
+    tool.map(String::from)
+}
+
+pub fn is_name_character(c: char) -> bool {
+    c.is_alphanumeric() || c == '_' || c == '-'
+}
+
+/// Whether text that does not parse is a call that was cut off or malformed.
+fn is_broken_call(written: &str, tools: &[ToolSpec]) -> bool {
+    let head = prefix(written, HEAD);
+    let names_tool = named_tool(written, tools).is_some();
+    if let Some(after_tag) = TAGS.iter().find_map(|tag| head.strip_prefix(tag)) {
+        let is_only_tag = !written.contains([' ', '\n']);
+        let opens_body = after_tag
+            .trim_start_matches(['>', '|', ' ', '\n'])
+            .starts_with(['{', '[']);
+        let has_structure = head.contains(['{', '=']) || head.contains("<arg_");
+        return is_only_tag || opens_body || (names_tool && has_structure);
+    }
+    let is_json = written
+        .trim_start_matches(['[', ' ', '\n'])
+        .starts_with('{');
+    // A tool's definition has parameters too, and a description beside them.
+    let is_definition = loose_json::read_value(&mut { written })
+        .is_some_and(|_| written.contains("\"description\""));
+    let has_arguments =
+        head.contains("\"arguments\"") || (head.contains("\"parameters\"") && !is_definition);
+    is_json && names_tool && has_arguments
+}
+
+/// Whether what follows `before` starts a line, or follows a sentence, rather than being a word in one.
+pub fn stands_apart(before: &str) -> bool {
+    let line = before.trim_end_matches(' ');
+    let indentation = before.len() - line.len();
+    if line.is_empty() || line.ends_with('\n') {
+        // Four spaces make a block of code.
+        return indentation < 4;
+    }
+    line.ends_with(['.', '!', '。', '…']) || (indentation == 0 && line.ends_with([':', '：']))
+}
