@@ -8,9 +8,9 @@ use std::time::Duration;
 use serde::Serialize;
 use serde_json::Value;
 use tokio::sync::{mpsc, oneshot, watch};
-use tokio::time::Instant;
 
 use crate::message::{ToolCall, Usage};
+use crate::platform::clock::Countdown;
 
 /// Something that has happened. These are also the lines of `ask --json`.
 #[derive(Clone, Debug, Serialize)]
@@ -330,21 +330,20 @@ impl Reporter {
         work.await
     }
 
-    /// A timeout whose clock stands still while the user is answering a question.
+    /// A timeout whose clock stands still while the user is answering a question, or we are suspended.
     pub async fn timeout<T>(&self, limit: Duration, work: impl Future<Output = T>) -> Option<T> {
         let mut open = self.open_questions.subscribe();
         let expiry = async {
-            let mut left = limit;
+            let mut countdown = Countdown::new(limit);
             loop {
                 let _ = open.wait_for(|open| *open == 0).await;
-                let resumed = Instant::now();
-                if tokio::time::timeout(left, open.wait_for(|open| *open > 0))
+                if countdown
+                    .run(open.wait_for(|open| *open > 0))
                     .await
-                    .is_err()
+                    .is_none()
                 {
                     return;
                 }
-                left = left.saturating_sub(resumed.elapsed());
             }
         };
         tokio::select! {

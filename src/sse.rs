@@ -3,12 +3,14 @@
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
 
 use futures::{Stream, StreamExt, stream};
 use sse_stream::{Sse, SseStream};
 use tokio_util::bytes::Bytes;
 
 use crate::files::MIB;
+use crate::platform::clock;
 
 pub const MAX_EVENT: usize = 16 * MIB;
 
@@ -47,4 +49,18 @@ pub fn body(response: reqwest::Response) -> impl Stream<Item = io::Result<Bytes>
             io::Error::new(kind, crate::http::root_cause(&error.without_url()))
         })
     })
+}
+
+/// As [`body`]. A wait of `limit` for the next bytes is an error of the kind `TimedOut`.
+pub fn body_until_stalled(
+    response: reqwest::Response,
+    limit: Duration,
+) -> impl Stream<Item = io::Result<Bytes>> + Send + use<> {
+    stream::try_unfold(body(response).boxed(), move |mut chunks| async move {
+        let next = clock::timeout(limit, chunks.next())
+            .await
+            .ok_or(io::ErrorKind::TimedOut)?;
+        Ok(next.transpose()?.map(|chunk| (chunk, chunks)))
+    })
+    .fuse()
 }

@@ -213,9 +213,8 @@ impl ModelChooser<'_> {
             .flat_map(Endpoint::usual_addresses)
             .map(async |endpoint| {
                 let client = Client::new(endpoint, LOCAL_TIMEOUT).ok()?;
-                let mut names = tokio::time::timeout(LOCAL_TIMEOUT, client.models())
-                    .await
-                    .ok()?
+                let mut names = crate::platform::clock::timeout(LOCAL_TIMEOUT, client.models())
+                    .await?
                     .ok()?;
                 names.retain(|name| !name.contains("embed"));
                 (!names.is_empty()).then_some((client.endpoint, names))

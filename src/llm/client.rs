@@ -15,6 +15,7 @@ use crate::config::providers::{KeyHeader, Listing};
 use crate::files::MIB;
 use crate::http;
 use crate::lenient::Lenient;
+use crate::platform::clock;
 
 const LISTING_TIMEOUT: Duration = Duration::from_secs(20);
 
@@ -25,18 +26,19 @@ pub struct Client {
     /// It decides the headers, which stay the same for the whole run.
     is_anthropic_api: bool,
     http: reqwest::Client,
+    pub(super) stall_timeout: Duration,
 }
 
 impl Client {
     pub fn new(endpoint: Endpoint, stall_timeout: Duration) -> Result<Self> {
-        let builder = http::client_for(&endpoint.url).read_timeout(stall_timeout);
-        let http = builder
+        let http = http::client_for(&endpoint.url)
             .build()
             .map_err(|error| anyhow::anyhow!(http::root_cause(&error)))?;
         Ok(Self {
             is_anthropic_api: endpoint.profile("").api == Api::Messages,
             endpoint,
             http,
+            stall_timeout,
         })
     }
 
@@ -82,21 +84,25 @@ impl Client {
     }
 
     pub(super) async fn json(&self, request: RequestBuilder) -> Result<Value> {
-        let body = http::read_body(self.send(request).await?, 32 * MIB).await?;
+        let reading = http::read_body(self.send(request).await?, 32 * MIB);
+        let body = clock::timeout(self.stall_timeout, reading)
+            .await
+            .ok_or_else(|| self.stalled())??;
         serde_json::from_slice(&body).context("the endpoint's answer is not JSON")
     }
 
     async fn send(&self, request: RequestBuilder) -> Result<Response, Error> {
-        let response = request
-            .send()
+        let response = clock::timeout(self.stall_timeout, request.send())
             .await
+            .ok_or_else(|| self.stalled())?
             .map_err(|error| self.connection_error(error))?;
         if response.status().is_success() {
             return Ok(response);
         }
         let status = response.status().as_u16();
         let headers = response.headers().clone();
-        let body = http::read_body(response, MIB).await.unwrap_or_default();
+        let body = clock::timeout(self.stall_timeout, http::read_body(response, MIB)).await;
+        let body = body.and_then(Result::ok).unwrap_or_default();
         let mut error = Error::from_response(status, &headers, &String::from_utf8_lossy(&body));
         let hint = match (error.kind, status) {
             (Kind::Authentication, _) => Some(self.key_hint()),
@@ -131,12 +137,17 @@ impl Client {
                 "cannot reach {address}: {cause}. Check {suspect}, and --base-url or {variable}."
             ))
         } else if is_timeout {
-            Error::fatal(format!(
-                "{address} stalled before answering. --stall-timeout sets how long to wait."
-            ))
+            self.stalled()
         } else {
             Error::transient(format!("the connection to {address} broke: {cause}"))
         }
+    }
+
+    fn stalled(&self) -> Error {
+        let address = http::display(&self.endpoint.url);
+        Error::fatal(format!(
+            "{address} stalled before answering. --stall-timeout sets how long to wait."
+        ))
     }
 
     fn key_hint(&self) -> String {
@@ -171,13 +182,13 @@ impl Client {
                 self.endpoint.quirks.name
             ),
         };
-        let mut request = self
-            .request(Method::GET, self.url("models"))
-            .timeout(LISTING_TIMEOUT);
+        let mut request = self.request(Method::GET, self.url("models"));
         if self.is_anthropic_api {
             request = request.query(&[("limit", 1000)]);
         }
-        let listing = self.json(request).await?;
+        let listing = clock::timeout(LISTING_TIMEOUT, self.json(request))
+            .await
+            .ok_or_else(|| self.stalled())??;
         // Together's listing is the bare array.
         let Some(entries) = listing["data"].as_array().or(listing.as_array()) else {
             bail!(

@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use super::client::Client;
 use crate::config::providers::FactSource;
 use crate::lenient::Lenient;
+use crate::platform::clock;
 
 /// Ollama's default window, and the smallest that any server is usually run with.
 const SMALLEST_WINDOW: usize = 4_096;
@@ -163,9 +164,9 @@ async fn ask_llama_cpp(client: &Client, model: &str) -> Facts {
     let request = client
         .request(Method::GET, client.native_url("props"))
         .query(&[("model", model)]);
-    let properties = client
-        .json(request.timeout(PROPERTIES_TIMEOUT))
+    let properties = clock::timeout(PROPERTIES_TIMEOUT, client.json(request))
         .await
+        .and_then(Result::ok)
         .unwrap_or_default();
     Facts {
         window: token_count(&properties["default_generation_settings"]["n_ctx"]),
@@ -177,9 +178,8 @@ async fn ask_llama_cpp(client: &Client, model: &str) -> Facts {
 /// Only a loaded model has a window, which is often far less than the model's own.
 async fn ask_lm_studio(client: &Client, model: &str) -> Option<usize> {
     let request = client.request(Method::GET, client.native_url("api/v1/models"));
-    let listing = client
-        .json(request.timeout(PROPERTIES_TIMEOUT))
-        .await
+    let listing = clock::timeout(PROPERTIES_TIMEOUT, client.json(request))
+        .await?
         .ok()?;
     listing["models"].items().iter().find_map(|entry| {
         let is_ours = |instance: &&Value| entry["key"] == model || instance["id"] == model;

@@ -360,7 +360,7 @@ impl Model {
             body: &sent.body,
         });
         let response = self.client().post(url, sent.body.to_json()).await?;
-        let events = crate::sse::body(response).boxed();
+        let events = crate::sse::body_until_stalled(response, self.client().stall_timeout).boxed();
         let decoder = format_of(profile.api).decoder();
         let show = |delta| reader.take(delta, &mut |delta| observe(Step::Delta(delta)));
         let mut raw = stream::read(events, decoder, show)

@@ -10,6 +10,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::family::Family;
 use super::os;
+use super::own_program::own_program;
 use super::watcher::{self, Order};
 
 use crate::sync::Locked;
@@ -68,7 +69,7 @@ impl Supervisor {
         let mut pipe = self.0.locked();
         if pipe.is_none() {
             let (orders, writer) = io::pipe()?;
-            let mut command = Command::new(std::env::current_exe()?);
+            let mut command = Command::new(own_program()?);
             os::detach(&mut command);
             // An enclosing host must not take our watcher for a stray.
             command.env_remove(Family::TAG_VARIABLE);

@@ -3,9 +3,12 @@
 //! `unix.rs` and `windows.rs` have the same items, and one of them is the module `os`. So it is with the
 //! two files of [`terminal`]. [`child`] starts a
 //! server, perhaps inside a [`sandbox`], and tells the [`watcher`] of its [`family`], so that none outlives us.
+//! [`clock`] has the time limits that allow for a stopped process.
 
 mod child;
+pub mod clock;
 mod family;
+mod own_program;
 pub mod sandbox;
 pub mod watcher;
 
@@ -25,7 +28,7 @@ pub use os::{
     Interrupts, create_private_folder, has_desktop, make_private, open_as_only_writer,
     private_options, sync_folder, termination,
 };
-
+pub use own_program::{isolated_copy, own_program};
 pub use terminal::Terminal;
 
 pub const DEFAULT_EDITOR: &str = if cfg!(windows) { "notepad" } else { "vi" };

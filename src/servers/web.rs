@@ -3,11 +3,14 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow};
 use reqwest::header::HeaderMap;
 use url::Url;
 
 use crate::http;
+use crate::platform::clock;
+
+const TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Wikimedia and GitHub both refuse requests that do not say what is calling.
 const PURPOSE: &str = "an MCP server that looks things up for one person's chat";
@@ -47,10 +50,7 @@ impl Api {
             None => {
                 let comment = self.contact.as_deref().unwrap_or(PURPOSE);
                 let agent = format!("{} ({comment}) reqwest", http::USER_AGENT);
-                let client = http::client_for(&self.url)
-                    .user_agent(agent)
-                    .timeout(Duration::from_secs(30))
-                    .build()?;
+                let client = http::client_for(&self.url).user_agent(agent).build()?;
                 self.client.get_or_init(|| client)
             }
         };
@@ -59,19 +59,25 @@ impl Api {
         } else {
             http::join(&self.url, path.iter().copied())
         };
-        let response = client
-            .get(url)
-            .query(query)
-            .headers(headers)
-            .send()
+        let request = client.get(url).query(query).headers(headers);
+        clock::timeout(TIMEOUT, self.send(request))
             .await
-            .map_err(|error| {
-                anyhow!(
-                    "Cannot reach {}: {}",
-                    http::display(&self.url),
-                    http::root_cause(&error.without_url())
+            .with_context(|| {
+                format!(
+                    "{} did not answer within {TIMEOUT:?}.",
+                    http::display(&self.url)
                 )
-            })?;
+            })?
+    }
+
+    async fn send(&self, request: reqwest::RequestBuilder) -> Result<Response> {
+        let response = request.send().await.map_err(|error| {
+            anyhow!(
+                "Cannot reach {}: {}",
+                http::display(&self.url),
+                http::root_cause(&error.without_url())
+            )
+        })?;
         let (status, headers) = (response.status().as_u16(), response.headers().clone());
         Ok(Response {
             status,

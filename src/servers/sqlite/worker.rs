@@ -7,7 +7,7 @@
 //! input tells the worker to stop, so it cannot outlive a server that was killed.
 
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Stdio;
 use std::sync::mpsc;
 use std::time::Duration;
@@ -19,6 +19,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::commit_gate::{CommitGate, Decision};
 use super::statement::{self, Reply, Request};
+use crate::platform::own_program;
 use crate::text::byte_size;
 
 const MAX_TIME: Duration = Duration::from_secs(10);
@@ -71,16 +72,6 @@ pub async fn call(path: &Path, request: &Request, cancelled: CancellationToken) 
             output.status
         ),
     }
-}
-
-/// An upgrade can replace the program under a running server, and Linux then reports a path that does not exist.
-fn own_program() -> Result<PathBuf> {
-    let path = std::env::current_exe()?;
-    Ok(if cfg!(target_os = "linux") && !path.exists() {
-        "/proc/self/exe".into()
-    } else {
-        path
-    })
 }
 
 enum Event {
