@@ -28,6 +28,7 @@ use crate::conversation::trace::Extent;
 use crate::files;
 use crate::host::{Environment, Host, Servers};
 use crate::platform::watcher;
+use crate::tools::script;
 use crate::ui::call::{self, PrintTo, TypedCall};
 use crate::ui::chat;
 use crate::ui::console::Console;
@@ -56,12 +57,12 @@ fn block_on() -> Result<Status> {
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()?;
-    // The watcher starts beside the servers, so it skips the work of parsing.
-    let status = if std::env::args_os()
-        .nth(1)
-        .is_some_and(|word| word == watcher::COMMAND)
-    {
+    // Our own child processes skip the work of parsing.
+    let first_word = std::env::args_os().nth(1).unwrap_or_default();
+    let status = if first_word == watcher::COMMAND {
         Ok(runtime.block_on(watcher::run())?.into())
+    } else if first_word == script::COMMAND {
+        Ok(runtime.block_on(script::serve())?.into())
     } else {
         let cli = Cli::read();
         runtime.block_on(dispatch(cli.command, cli.flags.into()))

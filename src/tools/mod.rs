@@ -13,7 +13,7 @@ pub mod mend;
 mod outcome;
 mod recording;
 pub mod remembered;
-mod script;
+pub mod script;
 mod server_tool;
 pub mod skills;
 mod tool;

@@ -1,17 +1,24 @@
-//! JavaScript in QuickJS, on a thread of its own, so that a busy script holds up nothing else.
+//! JavaScript in QuickJS, on a thread of its own, so that the time limit holds whatever the script is doing.
 //!
 //! The script runs until it can only wait. The calls that it has made by then go to the host together, and it
-//! goes on when all are answered. It has nothing but what `prelude.js` gives it.
+//! goes on when all are answered. It has nothing but what `prelude.js` and `values.js` give it.
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
-use std::time::{Duration, Instant};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use rquickjs::convert::List;
-use rquickjs::{CatchResultExt, CaughtError, Context, Ctx, Function, Object, Promise, Runtime};
-use tokio::sync::{mpsc, oneshot};
+use rquickjs::{
+    CatchResultExt, CaughtError, Context, Ctx, Exception, Function, Object, Promise, Runtime,
+};
+use tokio::sync::mpsc;
 
+use super::messages::{Ending, Reply, Request, ScriptCall};
+use super::traces::Traces;
 use crate::files::MIB;
+use crate::platform::clock::Countdown;
+use crate::sync::Locked;
 use crate::text::prefix;
 
 /// What one script may use.
@@ -20,6 +27,7 @@ pub struct Bounds {
     pub memory: usize,
     /// Waiting for a tool or for the user does not count.
     pub computing: Duration,
+    /// Reading an earlier result counts as one.
     pub calls: usize,
 }
 
@@ -30,62 +38,82 @@ pub const BOUNDS: Bounds = Bounds {
 };
 const MAX_OUTPUT: usize = 8 * MIB;
 const MAX_ERROR: usize = 4_000;
+/// Their words are kept outside the memory that QuickJS counts.
+const MAX_UNCAUGHT: usize = 10_000;
 const SCRIPT_STACK: usize = MIB;
 /// Well above the script's own, since QuickJS checks its limit only now and then.
 const THREAD_STACK: usize = 8 * MIB;
 
-/// What a script wants of the host.
-pub enum Request {
-    Calls(Vec<ScriptCall>, oneshot::Sender<Vec<Reply>>),
-    EarlierResult(String, oneshot::Sender<Option<String>>),
-    /// The last one.
-    End(Ending),
+/// A running script. Dropping it stops the script at its next step.
+pub struct Engine {
+    bounds: Bounds,
+    countdown: Countdown,
+    requests: mpsc::UnboundedReceiver<Request>,
+    replies: std::sync::mpsc::Sender<Vec<Reply>>,
+    output: Arc<Mutex<String>>,
 }
 
-pub struct ScriptCall {
-    pub name: String,
-    /// As JSON.
-    pub arguments: String,
+impl Engine {
+    pub fn start(code: String, bounds: Bounds) -> std::io::Result<Self> {
+        let (request_sender, requests) = mpsc::unbounded_channel();
+        let (replies, reply_receiver) = std::sync::mpsc::channel();
+        let output = Arc::<Mutex<String>>::default();
+        let script = Script {
+            bounds,
+            requests: request_sender,
+            replies: reply_receiver,
+            output: output.clone(),
+            calls: Cell::new(0),
+            traces: RefCell::default(),
+            uncaught: RefCell::default(),
+        };
+        std::thread::Builder::new()
+            .stack_size(THREAD_STACK)
+            .spawn(move || {
+                let script = Rc::new(script);
+                let error = script.run(&code).err();
+                let _ = script.requests.send(end(&script.output, error));
+            })?;
+        Ok(Self {
+            bounds,
+            countdown: Countdown::new(bounds.computing),
+            requests,
+            replies,
+            output,
+        })
+    }
+
+    /// The script computes only during this wait, so only this is timed.
+    pub async fn next_request(&mut self) -> Request {
+        let error = match self.countdown.run(self.requests.recv()).await {
+            Some(Some(request)) => return request,
+            Some(None) => "Its engine crashed.".into(),
+            None => format!(
+                "It passed the limit of {:?} of computing.",
+                self.bounds.computing
+            ),
+        };
+        end(&self.output, Some(error))
+    }
+
+    pub fn answer(&self, replies: Vec<Reply>) {
+        let _ = self.replies.send(replies);
+    }
 }
 
-/// What a call gives the script.
-pub enum Reply {
-    Json(String),
-    Text(String),
-    Error(String),
+fn end(output: &Mutex<String>, error: Option<String>) -> Request {
+    let output = std::mem::take(&mut *output.locked());
+    Request::End(Ending { output, error })
 }
 
-pub struct Ending {
-    /// What it logged, and then what it returned.
-    pub output: String,
-    pub error: Option<String>,
-}
-
-/// Starts a script. Dropping the receiver stops it.
-pub fn start(code: String, bounds: Bounds) -> std::io::Result<mpsc::UnboundedReceiver<Request>> {
-    let (requests, receiver) = mpsc::unbounded_channel();
-    std::thread::Builder::new()
-        .stack_size(THREAD_STACK)
-        .spawn(move || {
-            let script = Rc::new(Script {
-                bounds,
-                requests,
-                deadline: Cell::new(Instant::now() + bounds.computing),
-                output: RefCell::default(),
-                uncaught: RefCell::default(),
-            });
-            let error = script.run(&code).err();
-            let output = script.output.take();
-            let _ = script.requests.send(Request::End(Ending { output, error }));
-        })?;
-    Ok(receiver)
-}
-
+/// The side of the script's own thread.
 struct Script {
     bounds: Bounds,
     requests: mpsc::UnboundedSender<Request>,
-    deadline: Cell<Instant>,
-    output: RefCell<String>,
+    replies: std::sync::mpsc::Receiver<Vec<Reply>>,
+    output: Arc<Mutex<String>>,
+    calls: Cell<usize>,
+    traces: RefCell<Traces>,
     /// The errors of promises that nothing has waited for so far.
     uncaught: RefCell<Vec<String>>,
 }
@@ -130,7 +158,6 @@ impl Script {
         let ending: Promise = driver.get::<_, Function>("start")?.call((code,))?;
         let take_calls: Function = driver.get("takeCalls")?;
         let settle: Function = driver.get("settle")?;
-        let mut count = 0;
         loop {
             // A job that throws has rejected a promise, or has been interrupted.
             while context.drain_jobs().is_err() && self.reason_to_stop().is_none() {}
@@ -151,20 +178,11 @@ impl Script {
                     "It waits for a promise that nothing will settle.".into(),
                 ));
             }
-            count += calls.len();
-            if count > self.bounds.calls {
-                return Err(Stop::Because(format!(
-                    "It passed the limit of {} calls.",
-                    self.bounds.calls
-                )));
-            }
             let calls = calls
                 .into_iter()
                 .map(|List((name, arguments))| ScriptCall { name, arguments })
                 .collect();
-            let replies = self
-                .ask(|reply| Request::Calls(calls, reply))
-                .unwrap_or_default();
+            let replies = self.ask(Request::Calls(calls)).map_err(Stop::Because)?;
             for (index, reply) in replies.into_iter().enumerate() {
                 let (kind, text) = match reply {
                     Reply::Json(json) => ("json", json),
@@ -179,32 +197,49 @@ impl Script {
     fn set_up<'js>(self: &Rc<Self>, context: &Ctx<'js>) -> rquickjs::Result<Object<'js>> {
         let script = self.clone();
         let log = Function::new(context.clone(), move |line: String| {
-            let mut output = script.output.borrow_mut();
+            let mut output = script.output.locked();
             let room = MAX_OUTPUT.saturating_sub(output.len());
             *output += prefix(&line, room);
             output.push('\n');
         })?;
         let script = self.clone();
-        let earlier_result = Function::new(context.clone(), move |id: String| {
-            script
-                .ask(|reply| Request::EarlierResult(id, reply))
-                .flatten()
+        let earlier_result = Function::new(context.clone(), move |context: Ctx, id: String| {
+            let error = match script
+                .ask(Request::EarlierResult(id))
+                .map(|mut replies| replies.pop())
+            {
+                Ok(Some(Reply::Text(text))) => return Ok(text),
+                Ok(Some(Reply::Error(words))) | Err(words) => words,
+                Ok(_) => "The host gave no text.".into(),
+            };
+            Err(Exception::throw_message(&context, &error))
         })?;
+        let script = self.clone();
+        let accept_traces = Function::new(context.clone(), move |text: String| {
+            script.traces.borrow_mut().accept(&text);
+        })?;
+        let script = self.clone();
+        let unexplained_traces = Function::new(context.clone(), move |text: String| {
+            script.traces.borrow().unexplained(&text)
+        })?;
+        let values: Function = context.eval(include_str!("values.js"))?;
+        let values: Object = values.call((accept_traces, unexplained_traces))?;
         let prelude: Function = context.eval(include_str!("prelude.js"))?;
-        prelude.call((log, earlier_result))
+        prelude.call((values, log, earlier_result))
     }
 
-    /// `None` if the host has gone. A wait for calls is not counted as computing.
-    fn ask<T>(&self, request: impl FnOnce(oneshot::Sender<T>) -> Request) -> Option<T> {
-        let (reply, answer) = oneshot::channel();
-        let request = request(reply);
-        let waiting_since = matches!(request, Request::Calls(..)).then(Instant::now);
-        self.requests.send(request).ok()?;
-        let answer = answer.blocking_recv().ok();
-        if let Some(since) = waiting_since {
-            self.deadline.set(self.deadline.get() + since.elapsed());
+    /// The error is the reason to stop.
+    fn ask(&self, request: Request) -> Result<Vec<Reply>, String> {
+        self.calls.set(self.calls.get() + request.replies_wanted());
+        if let Some(reason) = self.reason_to_stop() {
+            return Err(reason);
         }
-        answer
+        let _ = self.requests.send(request);
+        let replies = self.replies.recv().map_err(|error| error.to_string())?;
+        for reply in &replies {
+            self.traces.borrow_mut().accept(reply.text());
+        }
+        Ok(replies)
     }
 
     fn track_rejection(&self, error: String, is_handled: bool) {
@@ -219,12 +254,16 @@ impl Script {
     fn reason_to_stop(&self) -> Option<String> {
         if self.requests.is_closed() {
             Some("It was cancelled.".into())
-        } else if Instant::now() > self.deadline.get() {
+        } else if self.calls.get() > self.bounds.calls {
             Some(format!(
-                "It passed the limit of {:?} of computing.",
-                self.bounds.computing
+                "It passed the limit of {} calls.",
+                self.bounds.calls
             ))
-        } else if self.output.borrow().len() > MAX_OUTPUT {
+        } else if self.uncaught.borrow().len() > MAX_UNCAUGHT {
+            Some(format!(
+                "It passed the limit of {MAX_UNCAUGHT} errors that nothing caught."
+            ))
+        } else if self.output.locked().len() > MAX_OUTPUT {
             Some(format!(
                 "It passed the limit of {} MiB of output.",
                 MAX_OUTPUT / MIB
@@ -270,18 +309,21 @@ mod tests {
 
     /// Every tool returns its own arguments.
     fn run(code: &str, bounds: Bounds) -> Result<String, String> {
-        let mut requests = start(code.into(), bounds).unwrap();
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_time()
+            .build()
+            .unwrap();
+        let mut engine = Engine::start(code.into(), bounds).unwrap();
         loop {
-            match requests.blocking_recv().unwrap() {
-                Request::Calls(calls, reply) => drop(
-                    reply.send(
-                        calls
-                            .into_iter()
-                            .map(|call| Reply::Json(call.arguments))
-                            .collect(),
-                    ),
-                ),
-                Request::EarlierResult(_, reply) => drop(reply.send(None)),
+            match runtime.block_on(engine.next_request()) {
+                Request::Calls(calls) => {
+                    let echoes = calls.into_iter().map(|call| Reply::Json(call.arguments));
+                    engine.answer(echoes.collect());
+                }
+                Request::EarlierResult(id) if id == "given" => {
+                    engine.answer(vec![Reply::Text("NaN 9007199254740994".into())]);
+                }
+                Request::EarlierResult(_) => engine.answer(vec![Reply::Error("none".into())]),
                 Request::End(Ending { output, error }) => return error.map_or(Ok(output), Err),
             }
         }
@@ -296,10 +338,11 @@ mod tests {
         for (code, bounds, words) in [
             ("for (;;) try { for (;;); } catch {}", brief, "of computing"),
             ("for (;;) await 0", brief, "of computing"),
+            ("for (;;) try { result('x') } catch {}", SMALL, "5 calls"),
             (
-                "for (;;) try { result('x') } catch {}",
-                brief,
-                "of computing",
+                "for (;;) Promise.reject(1)",
+                SMALL,
+                "errors that nothing caught",
             ),
             ("/(a+)+b/.test('a'.repeat(60))", brief, "of computing"),
             (
@@ -343,6 +386,108 @@ mod tests {
                 .unwrap()
                 .starts_with("about ")
         );
+    }
+
+    #[test]
+    fn a_value_that_would_arrive_changed_throws() {
+        for (value, words) in [
+            ("parseInt('thirty')", "\"v\" is NaN"),
+            ("-1 / 0", "-Infinity"),
+            ("({}).typo", "\"v\" is undefined"),
+            ("[1, undefined]", "Item 1 of a list is undefined"),
+            ("[1, , 3]", "Item 1 of a list is undefined"),
+            ("new Map([[1, 2]])", "Map"),
+            ("new Set([1])", "Set"),
+            ("new Date('never')", "invalid date"),
+            ("/a/", "RegExp"),
+            ("new Error('a')", "type Error"),
+            ("() => 1", "Function"),
+            ("Symbol()", "Symbol"),
+            ("{[Symbol()]: 1}", "symbol for a key"),
+            ("Promise.resolve(1)", "not awaited"),
+            ("new Uint8Array(1)", "Uint8Array"),
+            ("[1].values()", "Iterator"),
+            ("Object.create({a: 1})", "not plain"),
+            ("'🍎'.slice(0, 1)", "half a character"),
+            ("{['🍎'[0]]: 1}", "half a character"),
+            ("1e21 + 1", "BigInt"),
+            ("1234567890123456789012 % 10", "BigInt"),
+            ("0x20000000000001 % 10", "BigInt"),
+            ("Number('9007199254740993') % 10", "BigInt"),
+            ("Number(9007199254740993n) % 10", "BigInt"),
+            ("parseInt('9007199254740993') % 10", "BigInt"),
+            ("parseFloat('9007199254740993') % 10", "BigInt"),
+            ("BigInt(2 ** 53 + 1)", "BigInt"),
+            ("`id = ${9007199254740993}`", "BigInt"),
+            ("`id = ${+'9007199254740993'}`", "lost digits"),
+            ("'id_' + (2 ** 64 + 1)", "lost digits"),
+            ("(2 ** 64 + 1).toFixed(2)", "lost digits"),
+            ("[2 ** 80].join()", "lost digits"),
+            ("`age > ${isNaN(1) || +'thirty'}`", "has NaN"),
+            ("`/users/${[][0] ?? undefined}`", "has undefined"),
+            ("`${Promise.resolve(1)}`", "has [object Promise]"),
+            ("JSON.stringify({a: 0 / 0})", "\"a\" is NaN"),
+            ("JSON.stringify([new Map()], (_, v) => v)", "Map"),
+            ("1}, {w: 2", "takes one object"),
+        ] {
+            let no_calls = Bounds { calls: 0, ..SMALL };
+            let error = run(&format!("await tools.f({{v: {value}}})"), no_calls).unwrap_err();
+            assert!(error.contains(words), "{value}: {error}");
+        }
+    }
+
+    #[test]
+    fn a_value_that_only_looks_lost_is_sent() {
+        for (value, sent) in [
+            ("'NaN or undefined'", r#""NaN or undefined""#),
+            ("`${'9007199254740992'}`", r#""9007199254740992""#),
+            ("result('given')", r#""NaN 9007199254740994""#),
+            ("(2n ** 53n).toString()", r#""9007199254740992""#),
+            ("`${2n ** 53n + 1n}`", r#""9007199254740993""#),
+            ("2n ** 64n", "18446744073709551616"),
+            ("`${0.1 + 0.2}`", r#""0.30000000000000004""#),
+            ("0.30000000000000004", "0.30000000000000004"),
+            ("JSON.rawJSON('6.02e23')", "6.02e+23"),
+            ("new Date(0)", r#""1970-01-01T00:00:00.000Z""#),
+            ("[null, true, '🍎']", r#"[null,true,"🍎"]"#),
+            ("['1', '2'].map(Number)", "[1,2]"),
+        ] {
+            let output = run(&format!("return tools.f({{v: {value}}})"), SMALL);
+            assert_eq!(output, Ok(format!("{{\"v\":{sent}}}\n")));
+        }
+    }
+
+    #[test]
+    fn output_says_what_each_value_is() {
+        for (value, shown) in [
+            (
+                "[NaN, undefined, , null]",
+                r#"["NaN","undefined","undefined",null]"#,
+            ),
+            ("({a: [].typo})", r#"{"a":"undefined"}"#),
+            (
+                "[new Date('never'), /a/, Symbol('s')]",
+                r#"["Invalid Date","/a/","Symbol(s)"]"#,
+            ),
+            ("new Map([[1, 'a'], ['1', 'b']])", r#"[[1,"a"],["1","b"]]"#),
+            ("new Map([['a', new Set([1n])]])", r#"{"a":[1]}"#),
+            ("new Uint8Array(2)", "[0,0]"),
+            ("new Map().keys()", "[object Map Iterator]"),
+            (
+                "2 ** 80",
+                "about 1.2089258196146292e+24 (use BigInt for the exact integer)",
+            ),
+            (
+                "`id ${2 ** 53 + 1}`",
+                "id 9007199254740992 [9007199254740992 may have lost digits. Use a BigInt and its toString().]",
+            ),
+        ] {
+            assert_eq!(
+                run(&format!("return {value}"), SMALL),
+                Ok(format!("{shown}\n"))
+            );
+        }
+        assert_eq!(run("throw {code: 7}", SMALL).unwrap_err(), r#"{"code":7}"#);
     }
 
     #[test]

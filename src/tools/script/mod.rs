@@ -1,15 +1,23 @@
-//! A model's script: the [`engine`] runs it, and each call that it makes goes through the executor.
+//! A model's script. The [`engine`] runs it in a [`process`] of its own, which sends us [`messages`], and each
+//! call that it makes goes through the executor. `values.js` and [`traces`] keep a value from being sent changed.
 
 mod engine;
+mod messages;
+mod process;
+mod traces;
 
 use std::collections::HashMap;
 
-use engine::{BOUNDS, Ending, Reply, Request, ScriptCall};
+use engine::BOUNDS;
+use messages::{Ending, Reply, Request, ScriptCall};
+use process::Process;
+pub use process::{COMMAND, serve};
 
 use super::listener::Listener;
 use super::outcome::{CallError, Outcome, Output};
 use crate::conversation::Conversation;
 use crate::conversation::record::Record;
+use crate::files::MIB;
 use crate::lenient::Lenient;
 use crate::llm;
 use crate::mcp::content::FileStore;
@@ -17,55 +25,70 @@ use crate::message::{ToolCall, text_of};
 use crate::text::count;
 
 /// Runs a script to its end. `make_calls` takes some of its calls through every step.
-pub async fn run(
+pub(super) async fn run(
     script: &ToolCall,
     conversation: &mut Conversation,
     outer: &mut dyn Listener,
     make_calls: impl AsyncFn(Vec<llm::Call>, &mut Conversation, &mut dyn Listener),
 ) -> Outcome {
-    let mut requests = engine::start(script.arguments["code"].text().into(), BOUNDS)
-        .map_err(|error| CallError::Impossible(error.to_string()))?;
+    let mut process = Process::start(script.arguments["code"].text())
+        .await
+        .map_err(|error| CallError::Impossible(format!("its process did not start: {error}")))?;
     let mut replies = Replies {
         script: &script.id,
         outer,
         by_id: HashMap::new(),
+        bytes: 0,
+        withheld: 0,
     };
-    let mut made = 0;
-    while let Some(request) = requests.recv().await {
-        match request {
-            Request::Calls(calls, answer) => {
-                let numbered = calls.into_iter().zip(made + 1..);
+    let mut asked = 0;
+    let error = loop {
+        let answers = match process.next_request().await {
+            Ok(Request::Calls(calls)) => {
+                let numbered = calls.into_iter().zip(asked + 1..);
                 let calls: Vec<_> = numbered
                     .map(|(call, number)| read_call(call, format!("{}.{number}", script.id)))
                     .collect();
                 let ids: Vec<String> = calls.iter().map(|call| call.id.clone()).collect();
-                made += calls.len();
+                asked += calls.len();
                 make_calls(calls, conversation, &mut replies).await;
-                let _ = answer.send(
-                    ids.iter()
-                        .filter_map(|id| replies.by_id.remove(id))
-                        .collect(),
-                );
+                if replies.is_full() {
+                    break out_of_memory();
+                }
+                replies.take(&ids)
             }
-            Request::EarlierResult(id, answer) => {
-                let _ = answer.send(
-                    conversation
-                        .history()
-                        .whole_result(&id)
-                        .map(|result| result.text()),
-                );
-            }
-            Request::End(ending) => return outcome(ending, made),
+            Ok(Request::EarlierResult(id)) => vec![earlier_result(&id, conversation)],
+            Ok(Request::End(ending)) => return outcome(ending, asked),
+            Err(error) => break format!("Its process ended: {error}."),
+        };
+        if let Err(error) = process.answer(answers).await {
+            break format!("Its process ended: {error}.");
         }
+    };
+    let ending = Ending {
+        output: String::new(),
+        error: Some(error),
+    };
+    outcome(ending, asked - replies.withheld)
+}
+
+fn out_of_memory() -> String {
+    format!(
+        "The results of the calls that it started together passed the limit of {} MiB of memory.",
+        BOUNDS.memory / MIB
+    )
+}
+
+fn earlier_result(id: &str, conversation: &Conversation) -> Reply {
+    match conversation.history().whole_result(id) {
+        Some(result) => Reply::Text(result.text()),
+        None => Reply::Error(format!("There is no result with the id {id}.")),
     }
-    Err(CallError::Script(
-        "The script stopped with no result.".into(),
-    ))
 }
 
 fn read_call(call: ScriptCall, id: String) -> llm::Call {
-    let arguments =
-        serde_json::from_str(&call.arguments).map_err(|_| "have to be one object.".into());
+    let arguments = serde_json::from_str(&call.arguments)
+        .map_err(|error| format!("have to be one object: {error}."));
     llm::Call {
         id,
         name: call.name,
@@ -96,14 +119,42 @@ struct Replies<'a> {
     script: &'a str,
     outer: &'a mut dyn Listener,
     by_id: HashMap<String, Reply>,
+    /// Of the replies that the script has not been sent yet.
+    bytes: usize,
+    /// How many calls were not made, because there was no room for their results.
+    withheld: usize,
+}
+
+impl Replies<'_> {
+    fn is_full(&self) -> bool {
+        self.bytes > BOUNDS.memory
+    }
+
+    /// One reply for each id, since the script matches them to its calls by their order.
+    fn take(&mut self, ids: &[String]) -> Vec<Reply> {
+        self.bytes = 0;
+        let missing = || Reply::Error("The call gave no result.".into());
+        ids.iter()
+            .map(|id| self.by_id.remove(id).unwrap_or_else(missing))
+            .collect()
+    }
 }
 
 impl Listener for Replies<'_> {
+    fn admits(&mut self, _: &ToolCall) -> bool {
+        self.withheld += usize::from(self.is_full());
+        !self.is_full()
+    }
+
     fn finish(&mut self, call: &ToolCall, outcome: Outcome, conversation: &mut Conversation) {
         let reply = match outcome {
             Ok(output) => reply_with(output, &FileStore(conversation.files_folder())),
             Err(refusal) => {
-                let reason = self.outer.explain(&refusal, conversation);
+                let reason = if self.is_full() {
+                    out_of_memory()
+                } else {
+                    self.outer.explain(&refusal, conversation)
+                };
                 conversation.stage(Record::ScriptFault {
                     script: self.script.into(),
                     name: call.name.clone(),
@@ -112,7 +163,10 @@ impl Listener for Replies<'_> {
                 Reply::Error(reason)
             }
         };
-        self.by_id.insert(call.id.clone(), reply);
+        self.bytes += reply.text().len();
+        if !self.is_full() {
+            self.by_id.insert(call.id.clone(), reply);
+        }
     }
 }
 
@@ -127,5 +181,34 @@ fn reply_with(output: Output, files: &FileStore) -> Reply {
         _ if is_error => Reply::Error(text_of(&output.parts(files))),
         Output::Tool(result) if let Some(json) = result.structured() => Reply::Json(json.into()),
         _ => Reply::Text(text_of(&output.parts(files))),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::Config;
+    use crate::event::{Attendance, Reporter};
+    use crate::tools::listener::OnlyOutcome;
+
+    #[test]
+    fn no_more_calls_are_made_once_their_results_fill_the_memory() {
+        let (reporter, _updates) = Reporter::channel(Attendance::Unattended);
+        let mut conversation = Conversation::new(&Config::for_tests(Default::default()), &reporter);
+        let mut replies = Replies {
+            script: "s",
+            outer: &mut OnlyOutcome(Err(CallError::Declined)),
+            by_id: HashMap::new(),
+            bytes: BOUNDS.memory - 1,
+            withheld: 0,
+        };
+        let call = ToolCall {
+            id: "s.1".into(),
+            name: "f".into(),
+            arguments: Default::default(),
+        };
+        assert!(replies.admits(&call));
+        replies.finish(&call, Ok(Output::Text("ab".into())), &mut conversation);
+        assert!(!replies.admits(&call) && replies.by_id.is_empty());
     }
 }
