@@ -243,7 +243,7 @@ impl InputReader<'_> {
         while !is_file(name) && !is_listed(name) {
             match without_last_punctuation(name) {
                 Some(shorter) => name = shorter,
-                None => return catalog.resource_server(name).map(|_| name),
+                None => return catalog.has_resource(name).then_some(name),
             }
         }
         Some(name)
@@ -256,13 +256,14 @@ impl InputReader<'_> {
         records: &mut Vec<Record>,
     ) -> Result<Vec<Part>> {
         let config = self.setup.config;
-        let Some(server) = catalog.resource_server(name) else {
+        if !catalog.has_resource(name) {
             let bytes = files::read_bytes(
                 Path::new(&config.folders.expand_tilde(name)),
                 MAX_ATTACHMENT,
             )?;
             return self.content_of(&bytes, name);
-        };
+        }
+        let server = catalog.reader_of(name, None)?;
         if config.options.policy.denies_server(server.name()) {
             bail!(
                 "cannot attach {name}, because --deny forbids the server {}.",

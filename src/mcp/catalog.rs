@@ -49,10 +49,6 @@ impl CatalogTool {
         }
     }
 
-    fn qualified_name(&self) -> String {
-        format!("{}__{}", self.server.name(), self.definition.name)
-    }
-
     /// Calls the tool with no check and no approval. Its progress is reported under `call_id`.
     pub async fn call(
         &self,
@@ -65,6 +61,10 @@ impl CatalogTool {
             .await
             .map(ToolResult)
     }
+}
+
+fn qualified_name(server: &Server, tool: &ToolDefinition) -> String {
+    format!("{}__{}", server.name(), tool.name)
 }
 
 impl Catalog {
@@ -93,6 +93,9 @@ impl Catalog {
             .map(|(_, tool)| tool.name.clone())
             .filter(|name| keeps_name(name))
             .collect();
+        let qualified: HashSet<String> = all()
+            .map(|(server, tool)| qualified_name(server, tool))
+            .collect();
         let entry = |(server, tool): (&Arc<Server>, &Arc<ToolDefinition>)| {
             let mut entry = CatalogTool {
                 name: tool.name.clone(),
@@ -100,8 +103,11 @@ impl Catalog {
                 definition: tool.clone(),
             };
             if !keeps_name(&tool.name) {
-                entry.name = legal_name(&entry.qualified_name());
-                if entry.name.len() > MAX_NAME || !taken.insert(entry.name.clone()) {
+                let exact = qualified_name(server, tool);
+                entry.name = legal_name(&exact);
+                // Made legal, `d.e` must not take the name by which `d_e` is called.
+                let is_anothers = entry.name != exact && qualified.contains(&entry.name);
+                if entry.name.len() > MAX_NAME || is_anothers || !taken.insert(entry.name.clone()) {
                     let mark = digest(json!([server.name(), tool.name]).to_string());
                     entry.name = format!("{}_{}", prefix(&entry.name, MAX_NAME - 9), &mark[..8]);
                 }
@@ -153,7 +159,16 @@ impl Catalog {
                 rest.strip_prefix(':').or(rest.strip_prefix("__"))?,
             )
         });
-        match self.namesakes(name).chain(qualified).collect::<Vec<_>>()[..] {
+        // A name that starts with a server's own never reaches a tool of another server.
+        let named_server = self
+            .offers
+            .iter()
+            .map(|(server, _)| server.name())
+            .find(|server| name.starts_with(&format!("{server}__")));
+        let namesakes = self
+            .namesakes(name)
+            .filter(|tool| named_server.is_none_or(|server| server == tool.server.name()));
+        match namesakes.chain(qualified).collect::<Vec<_>>()[..] {
             [only] => Ok(only),
             [] if let Some((.., reason)) =
                 self.withheld().find(|(_, tool, _)| tool.name == name) =>
@@ -208,23 +223,33 @@ impl Catalog {
         })
     }
 
-    /// The server that lists `uri`, or has a template for it, or at least has resources of its scheme.
-    pub fn resource_server(&self, uri: &str) -> Option<&Arc<Server>> {
+    /// The servers that list `uri`, or else have a template for it, or else have resources of its scheme.
+    fn resource_servers(&self, uri: &str) -> Vec<&Arc<Server>> {
         let scheme = |uri: &str| uri.split_once(':').map(|(scheme, _)| scheme.to_owned());
-        let matching = self
-            .resources()
-            .filter(|(_, resource)| resource.matches(uri));
-        let is_kin = |(_, resource): &(_, &Resource)| {
-            scheme(uri).is_some_and(|ours| {
-                !ours.starts_with("http") && Some(ours) == scheme(&resource.uri)
-            })
-        };
-        let best = matching.min_by_key(|(_, resource)| resource.is_template);
-        best.or_else(|| self.resources().find(is_kin))
-            .map(|(server, _)| server)
+        let own_scheme = scheme(uri).filter(|scheme| !scheme.starts_with("http"));
+        let claims: [&dyn Fn(&Resource) -> bool; 3] = [
+            &|resource| !resource.is_template && resource.matches(uri),
+            &|resource| resource.matches(uri),
+            &|resource| own_scheme.is_some() && own_scheme == scheme(&resource.uri),
+        ];
+        let mut claimants = claims.into_iter().map(|claims| {
+            let offers = self
+                .offers
+                .iter()
+                .filter(|(_, offer)| offer.resources.iter().any(claims));
+            offers.map(|(server, _)| server).collect::<Vec<_>>()
+        });
+        claimants
+            .find(|servers| !servers.is_empty())
+            .unwrap_or_default()
     }
 
-    /// As [`Self::resource_server`], unless one is named. A link in a result need not be listed, so where
+    /// Whether any server has a claim to `uri`.
+    pub fn has_resource(&self, uri: &str) -> bool {
+        !self.resource_servers(uri).is_empty()
+    }
+
+    /// The one server with the best claim to `uri`, unless one is named. A link in a result need not be listed, so where
     /// only one server has resources at all, that one is asked.
     pub fn reader_of(&self, uri: &str, named: Option<&str>) -> Result<&Arc<Server>> {
         if let Some(name) = named {
@@ -233,13 +258,24 @@ impl Catalog {
                 .map(|(server, _)| server)
                 .with_context(|| format!("there is no server named {name}."));
         }
+        match &self.resource_servers(uri)[..] {
+            [] => {}
+            [only] => return Ok(only),
+            several => {
+                let names: Vec<&str> = several.iter().map(|server| server.name()).collect();
+                anyhow::bail!(
+                    "several servers may have the resource {uri}: {}. Name one as `server`, or with --server on the command line.",
+                    names.join(", ")
+                );
+            }
+        }
         let mut readers = self
             .offers
             .iter()
             .map(|(server, _)| server)
             .filter(|server| server.offer().info.has(Capability::Resources));
         let only = readers.next().filter(|_| readers.next().is_none());
-        self.resource_server(uri).or(only).with_context(|| {
+        only.with_context(|| {
             format!(
                 "no server lists the resource {uri}. To ask one anyway, name it as `server`, or with --server on the command line.{}",
                 suggestion(uri, self.resources().map(|(_, r)| &r.uri))

@@ -47,6 +47,9 @@ impl FileStore {
         result
             .contents()
             .for_each(|contents| append(&mut parts, self.contents(&contents)));
+        if parts.is_empty() && result.fault().is_some() {
+            parts.push(Part::Text(result.0.text().into()));
+        }
         or_else_say(parts, EMPTY)
     }
 
@@ -67,7 +70,10 @@ impl FileStore {
 
     fn block(&self, block: &Value) -> Vec<Part> {
         let text = match block["type"].text() {
-            "text" => block["text"].text().into(),
+            "text" if let Some(text) = block["text"].as_str() => text.into(),
+            // A malformed block is still readable as JSON.
+            "text" => block.to_string(),
+            "" if block.is_string() => block.to_plain(),
             "image" | "audio" => return self.binary(&block["data"], &block["mimeType"]),
             "resource" => {
                 let label = Part::Text(format!("[Resource {}]", block["resource"]["uri"].text()));

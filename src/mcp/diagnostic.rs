@@ -8,9 +8,11 @@ pub enum Diagnostic {
     #[error("[not JSON-RPC, on stdout] {0}")]
     StrayOutput(String),
     #[error(
-        "it sent what is not valid JSON, such as NaN or half an emoji. That became null or \u{fffd}."
+        "it sent what is not valid JSON, such as NaN or half an emoji. NaN became a string in a result and null elsewhere, and half an emoji became \u{fffd}."
     )]
     RepairedJson,
+    #[error("it sent an error that names no request: {}", shorten(.0, 300))]
+    StrayError(String),
     #[error("{}, so it is left out.", .0)]
     UnusableTool(ToolFault),
     #[error("{method} failed: {cause}")]

@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use crate::lenient::Lenient;
+use crate::platform::clock;
 use crate::text::shorten;
 
 /// A request's failure, by what it says about whether the server acted.
@@ -33,6 +34,8 @@ pub struct RpcError {
     pub code: Option<i64>,
     pub message: String,
     pub data: Value,
+    /// Of the HTTP response whose body it was.
+    pub status: Option<reqwest::StatusCode>,
 }
 
 /// An HTTP response that is neither a success nor a JSON-RPC error.
@@ -49,6 +52,18 @@ pub struct HttpStatus {
 #[error("it asks for a login")]
 pub struct Challenge(pub String);
 
+impl Failure {
+    /// Whether the request was stopped before the server's own code could act on it.
+    pub fn is_turned_away(&self) -> bool {
+        match self {
+            Self::NotSent(_) | Self::Unauthorized(_) => true,
+            Self::Status(answer) => answer.status.is_client_error(),
+            Self::Refused(error) => error.status.is_some_and(|status| status.is_client_error()),
+            Self::Lost(_) | Self::Unfinished(_) => false,
+        }
+    }
+}
+
 impl HttpStatus {
     pub fn new(status: reqwest::StatusCode, body: &str) -> Self {
         Self {
@@ -63,11 +78,11 @@ impl HttpStatus {
         if let Some(advice) = super::moved::advice(&response) {
             return Self::new(status, &advice);
         }
-        let reading = tokio::time::timeout(
+        let reading = clock::timeout(
             std::time::Duration::from_secs(2),
             crate::http::read_body(response, 1 << 16),
         );
-        let body = reading.await.ok().and_then(Result::ok).unwrap_or_default();
+        let body = reading.await.and_then(Result::ok).unwrap_or_default();
         Self::new(status, &String::from_utf8_lossy(&body))
     }
 }
@@ -86,6 +101,7 @@ impl RpcError {
             code: error["code"].as_i64(),
             message: message.map_or_else(|| error.to_string(), String::from),
             data: error["data"].clone(),
+            status: None,
         }
     }
 }

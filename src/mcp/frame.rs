@@ -48,13 +48,26 @@ impl<'a> Frame<'a> {
     }
 }
 
+/// What stands in for `NaN` and `Infinity`, which JSON does not have.
+#[derive(Clone, Copy, PartialEq)]
+pub enum NonFinite {
+    /// The word as a string, so that the reader of a result does not take it for a missing value.
+    Word,
+    /// For a schema or a notification, where null means no bound and a string would be malformed.
+    Null,
+}
+
 /// Makes `text` valid JSON where its only faults are those that JavaScript and Python commit.
-pub fn repair(text: &str) -> String {
+pub fn repair(text: &str, non_finite: NonFinite) -> String {
     static NOT_A_NUMBER: LazyLock<Regex> = LazyLock::new(|| pattern("NaN|-?Infinity"));
+    let replacement = match non_finite {
+        NonFinite::Word => "\"$0\"",
+        NonFinite::Null => "null",
+    };
     let repaired = segments(text).map(|segment| match segment {
         Segment::String(literal) => repair_string(literal),
         Segment::Other(tokens) if tokens.contains(['N', 'I']) => {
-            NOT_A_NUMBER.replace_all(tokens, "null")
+            NOT_A_NUMBER.replace_all(tokens, replacement)
         }
         Segment::Other(tokens) => tokens.into(),
     });
@@ -77,15 +90,19 @@ fn repair_string(literal: &str) -> Cow<'_, str> {
     })
 }
 
-/// The ids that text which is not JSON may have been the reply to. The reply's own is the first or the last.
-pub fn possible_ids(text: &str) -> Vec<Value> {
-    static ID: LazyLock<Regex> = LazyLock::new(|| pattern(r#"["']id["'] ?: ?"?([0-9]+)"#));
-    let is_reply = text.contains("jsonrpc") && (text.contains("result") || text.contains("error"));
-    let mut ids = ID
-        .captures_iter(text)
-        .filter(|_| is_reply)
-        .map(|found| Value::from(&found[1]));
-    ids.next().into_iter().chain(ids.last()).collect()
+/// The id of a reply that is not valid JSON. Only the envelope's own counts, before the result or after it.
+pub fn id_of_broken(text: &str) -> Option<&str> {
+    static REPLY: LazyLock<Regex> = LazyLock::new(|| {
+        let field = |name| format!(r#"\s*["']{name}["']\s*:\s*"#);
+        let version = format!(r#"{}["']2\.0["']\s*"#, field("jsonrpc"));
+        let id = format!(r#"{}"?([0-9]+)"?\s*"#, field("id"));
+        let body = field("(?:result|error)");
+        let before = format!("{id},(?:{version},)?{body}");
+        let after = format!(r"{body}.*,{id}(?:,{version})?\}}\s*$");
+        pattern(&format!(r"(?s)^\s*\{{(?:{version},)?(?:{before}|{after})"))
+    });
+    let found = REPLY.captures(text).filter(|_| text.contains("jsonrpc"))?;
+    Some(found.get(1).or(found.get(2))?.as_str())
 }
 
 #[cfg(test)]
@@ -100,8 +117,31 @@ mod tests {
             "[\"cut \\ud83c\", \"\\udf4e \\ud83c\\udf4e \\\\ud83c\", \"NaN\ta\", NaN, -Infinity]";
         let expected = json!(["cut \u{fffd}", "\u{fffd} 🍎 \\ud83c", "NaN\ta", null, null]);
         assert_eq!(
-            serde_json::from_str::<Value>(&repair(broken)).unwrap(),
+            serde_json::from_str::<Value>(&repair(broken, NonFinite::Null)).unwrap(),
             expected
         );
+        assert_eq!(
+            repair("[NaN,-Infinity]", NonFinite::Word),
+            r#"["NaN","-Infinity"]"#
+        );
+    }
+
+    #[test]
+    fn a_broken_reply_is_known_only_by_its_own_id() {
+        for (text, id) in [
+            (r#"{"jsonrpc":"2.0","id":3,"result":{"id":4"#, Some("3")),
+            (
+                r#"{"result":{"id":4,oops},"jsonrpc":"2.0","id":3}"#,
+                Some("3"),
+            ),
+            ("{'jsonrpc': '2.0', 'id': 3, 'result': None}", Some("3")),
+            (r#"{"jsonrpc":"2.0","result":{"id":4,"name":"#, None),
+            (
+                "got {'jsonrpc': '2.0', 'id': 3, 'method': 'last_error'}",
+                None,
+            ),
+        ] {
+            assert_eq!(id_of_broken(text), id, "{text}");
+        }
     }
 }

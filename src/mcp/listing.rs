@@ -14,7 +14,7 @@ use super::offer::{MAX_SCHEMA_DEPTH, Offer, Prompt, Resource, ToolDefinition};
 use super::results::Capability;
 use super::session::Session;
 use super::skills::ServedSkill;
-use crate::json::RawJson;
+use crate::json::{RawJson, parse_if_small};
 use crate::sync::Locked;
 
 const MAX_PAGES: usize = 2_000;
@@ -194,9 +194,20 @@ async fn read_pages(session: &Session, list: List, lifetime: &Lifetime) -> Resul
             Err(Failure::Refused(RpcError {
                 code: Some(RpcError::METHOD_NOT_FOUND),
                 ..
-            })) => return Ok(listed),
+            })) if cursors.is_empty() => return Ok(listed),
             reply => reply?,
         };
+        // Null is how Go writes an empty list.
+        if reply
+            .result
+            .field(list.key)
+            .is_some_and(|items| !items.starts_with('['))
+        {
+            return Err(Failure::Unfinished(format!(
+                "its \"{}\" is not an array",
+                list.key
+            )));
+        }
         if let Some(names) = reply.sendable_tools {
             listed.sendable.get_or_insert_default().extend(names);
         }
@@ -215,7 +226,7 @@ async fn read_pages(session: &Session, list: List, lifetime: &Lifetime) -> Resul
             return Ok(listed);
         };
         seen.extend(listed.items[before..].iter().map(RawJson::hash));
-        if only_repeats || !cursors.insert(cursor.clone()) {
+        if only_repeats || !cursors.insert(cursor.to_string()) {
             session.wire().note(Diagnostic::StuckCursor {
                 method: list.method,
             });
@@ -233,7 +244,7 @@ async fn read_pages(session: &Session, list: List, lifetime: &Lifetime) -> Resul
 }
 
 /// A page's items, and the cursor of the next.
-fn split_page(page: &RawJson, list: List, lifetime: &Lifetime) -> (Vec<RawJson>, Option<String>) {
+fn split_page(page: &RawJson, list: List, lifetime: &Lifetime) -> (Vec<RawJson>, Option<Value>) {
     if let Some(stated) = page
         .small_field("ttlMs")
         .as_u64()
@@ -243,6 +254,6 @@ fn split_page(page: &RawJson, list: List, lifetime: &Lifetime) -> (Vec<RawJson>,
         *shortest = Some(shortest.map_or(stated, |other| other.min(stated)));
     }
 
-    let cursor = page.small_field("nextCursor").as_str().map(String::from);
+    let cursor = page.field("nextCursor").and_then(parse_if_small);
     (page.copy_items_of(list.key), cursor)
 }

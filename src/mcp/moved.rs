@@ -4,7 +4,7 @@
 //! followed here, with the request intact, and only within the origin that the credentials were given for.
 
 use reqwest::header::LOCATION;
-use reqwest::{Client, RequestBuilder, Response};
+use reqwest::{Client, Method, RequestBuilder, Response, StatusCode};
 use url::Url;
 
 use crate::http;
@@ -19,7 +19,10 @@ pub async fn send(client: &Client, request: RequestBuilder) -> reqwest::Result<R
             break;
         };
         let response = client.execute(copy).await?;
-        match destination(&response) {
+        // A 303 says that the server has acted, so the same POST again would act twice.
+        let has_acted =
+            response.status() == StatusCode::SEE_OTHER && request.method() == Method::POST;
+        match destination(&response).filter(|_| !has_acted) {
             Some(url) if url.origin() == request.url().origin() => *request.url_mut() = url,
             _ => return Ok(response),
         }
@@ -39,7 +42,8 @@ fn destination(response: &Response) -> Option<Url> {
 pub fn advice(response: &Response) -> Option<String> {
     let url = destination(response)?;
     if url.origin() == response.url().origin() {
-        return Some(format!("it still redirects after {MAX_HOPS} redirects."));
+        let is_followed = response.status() != StatusCode::SEE_OTHER;
+        return is_followed.then(|| format!("it still redirects after {MAX_HOPS} redirects."));
     }
     let slash = if url.path().ends_with('/') { "/" } else { "" };
     Some(format!(

@@ -1,5 +1,8 @@
 //! What servers return, each as a typed view over the JSON that the server sent.
 
+use std::collections::BTreeMap;
+
+use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use crate::json::RawJson;
@@ -94,7 +97,7 @@ impl ToolResult {
             .structured()
             .and_then(|text| serde_json::from_str::<Value>(text).ok());
         Some(Self(RawJson::new(
-            &json!({"content": content, "structuredContent": structured}),
+            &json!({"content": content, "structuredContent": structured, "isError": self.is_error()}),
         )))
     }
 
@@ -107,15 +110,33 @@ impl ToolResult {
         (!content.is_empty()).then(|| Self(RawJson::new(&json!({"content": content}))))
     }
 
+    /// A malformed flag does not pass for success, unless it can only mean false.
     pub fn is_error(&self) -> bool {
-        self.0.field("isError") == Some("true")
+        !matches!(
+            self.0.field("isError"),
+            None | Some("false" | "0" | "\"false\"")
+        )
     }
 
-    /// What stands where the list of content belongs, if that is something else.
+    /// What stands where the list of content belongs, if that is something else. With no content, it is the
+    /// whole result, if that has anything to say.
     pub fn misshapen_content(&self) -> Option<&str> {
-        let content = self.0.field("content");
-        let whole = Some(self.0.text()).filter(|text| !text.starts_with('{'));
-        content.filter(|text| !text.starts_with('[')).or(whole)
+        if let Some(content) = self.0.field("content") {
+            return Some(content).filter(|text| !text.starts_with('['));
+        }
+        let is_usual = |name: &String| {
+            [
+                "content",
+                "structuredContent",
+                "isError",
+                "resultType",
+                "_meta",
+            ]
+            .contains(&name.as_str())
+        };
+        let whole = self.0.text();
+        let fields = serde_json::from_str::<BTreeMap<String, IgnoredAny>>(whole);
+        (!fields.is_ok_and(|fields| fields.keys().all(is_usual))).then_some(whole)
     }
 
     pub fn blocks(&self) -> impl Iterator<Item = Value> {

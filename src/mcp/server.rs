@@ -24,12 +24,15 @@ use super::{connect, oauth, roots, stdio};
 use crate::config::launch::{Launch, Program, StartFolder};
 use crate::config::server::ServerSpec;
 use crate::json::RawJson;
+use crate::platform::clock;
 use crate::sync::Locked;
 
 /// Restarts in a row with no answered request between them.
 const MAX_RESTARTS: usize = 3;
 /// How many times its `toolTimeout` a call may take while it reports progress.
 const MAX_EXTENSION: u32 = 10;
+/// How often a running call is looked at for progress.
+const PROGRESS_CHECK: Duration = Duration::from_millis(250);
 const STARTUP_TIMEOUT: Duration = Duration::from_secs(60);
 const REFRESH_TIMEOUT: Duration = Duration::from_secs(10);
 /// A server that keeps asking for more scopes must not keep the user logging in.
@@ -196,7 +199,7 @@ impl Server {
                 Err(failure) => Err(anyhow!("tools/list failed: {failure}")),
             }
         };
-        let (session, offer) = tokio::time::timeout(limit, opening).await.map_err(|_| {
+        let (session, offer) = clock::timeout(limit, opening).await.ok_or_else(|| {
             let (seconds, stderr) = (limit.as_secs_f64(), stdio::stderr_excerpt(&self.wire));
             anyhow!("it did not start within {seconds} s. \"startupTimeout\" sets how long to wait.{stderr}")
         })??;
@@ -271,8 +274,8 @@ impl Server {
             // Until the lists are read: the reading may fail, or be cancelled.
             self.is_stale.store(true, Relaxed);
             let listing = read_offer(&session, |tool| self.spec.offers(tool));
-            let outcome = tokio::time::timeout(REFRESH_TIMEOUT, listing).await;
-            match outcome.unwrap_or_else(|_| Err(Failure::Lost("no answer came".into()))) {
+            let outcome = clock::timeout(REFRESH_TIMEOUT, listing).await;
+            match outcome.unwrap_or_else(|| Err(Failure::Lost("no answer came".into()))) {
                 Ok(offer) => {
                     self.note_reading(&offer);
                     // Keeping the old one keeps all that was made from it.
@@ -381,7 +384,7 @@ impl Server {
     ) -> Result<RawJson, Failure> {
         let mut logins = 0;
         let mut may_reconnect = !self.spec.is_stdio();
-        let mut may_list_again = true;
+        let mut may_list_again = !self.spec.is_stdio();
         loop {
             let failure = match self.session().await {
                 Ok(session) => match self
@@ -392,7 +395,7 @@ impl Server {
                     Err(Failure::Refused(RpcError {
                         code: Some(RpcError::HEADER_MISMATCH),
                         ..
-                    })) if may_list_again => {
+                    })) if may_list_again && !session.info.is_legacy() => {
                         may_list_again = false;
                         Box::pin(self.read_lists_again()).await;
                         continue;
@@ -400,6 +403,9 @@ impl Server {
                     Err(failure) if may_reconnect && session.is_forgotten(&failure).await => {
                         may_reconnect = false;
                         self.disconnect(&session);
+                        if method == "tools/call" && !failure.is_turned_away() {
+                            return Err(failure);
+                        }
                         continue;
                     }
                     Err(failure) => failure,
@@ -453,17 +459,17 @@ impl Server {
     ) -> Result<RawJson, Failure> {
         let limit = self.spec.tool_timeout();
         let mut request = std::pin::pin!(request);
-        let mut allowed = Duration::ZERO;
-        let mut left = limit;
+        let mut waited = Duration::ZERO;
+        let mut deadline = limit;
         // Each sign of progress starts the limit again, up to a cap.
         let outcome = loop {
-            let outcome = self.shared.reporter.timeout(left, &mut request).await;
-            allowed += left;
-            let progressed = call_id.and_then(|id| self.wire.last_progress(id));
-            left = progressed
-                .map_or(Duration::ZERO, |at| limit.saturating_sub(at.elapsed()))
-                .min(limit * MAX_EXTENSION - allowed);
-            if outcome.is_some() || left.is_zero() {
+            let step = PROGRESS_CHECK.min(deadline - waited);
+            let outcome = self.shared.reporter.timeout(step, &mut request).await;
+            waited += step;
+            if call_id.is_some_and(|id| self.wire.take_progress(id)) {
+                deadline = (waited + limit).min(limit * MAX_EXTENSION);
+            }
+            if outcome.is_some() || waited >= deadline {
                 break outcome;
             }
         };
@@ -473,7 +479,7 @@ impl Server {
         outcome.unwrap_or_else(|| {
             Err(Failure::Lost(format!(
                 "it timed out after {:.1} s, by the \"toolTimeout\"",
-                allowed.as_secs_f64()
+                waited.as_secs_f64()
             )))
         })
     }

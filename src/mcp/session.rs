@@ -21,7 +21,7 @@ use super::tap::Tap;
 use super::wire::{Watched, Wire};
 use crate::json::RawJson;
 use crate::lenient::Lenient;
-use crate::platform::Child;
+use crate::platform::{Child, clock};
 use crate::sync::Locked;
 
 const MAX_INPUT_ROUNDS: u32 = 10;
@@ -96,7 +96,7 @@ impl Session {
     pub async fn ask_for_log_messages(&self) {
         if self.info.is_legacy() && self.info.has(Capability::Logging) {
             let params = logging::level_params();
-            let _ = tokio::time::timeout(
+            let _ = clock::timeout(
                 logging::SET_LEVEL_TIMEOUT,
                 self.send("logging/setLevel", &params, None),
             )
@@ -123,9 +123,7 @@ impl Session {
     /// Sends a request in the background, whose answer does not matter.
     pub fn send_unheeded(self: Arc<Self>, method: &'static str, params: Value) {
         tokio::spawn(async move {
-            tokio::time::timeout(Duration::from_secs(5), self.send(method, &params, None))
-                .await
-                .is_ok()
+            clock::timeout(Duration::from_secs(5), self.send(method, &params, None)).await;
         });
     }
 
@@ -156,6 +154,10 @@ impl Session {
                 })) if self.visit(&data).await => {
                     continue;
                 }
+                // The server has already seen an earlier round.
+                Err(Failure::NotSent(cause)) if round > 0 => {
+                    return Err(Failure::Unfinished(cause));
+                }
                 outcome => outcome?.result,
             };
             match result.small_field("resultType") {
@@ -173,6 +175,11 @@ impl Session {
             params = self
                 .with_answers(original.clone(), &result.to_value())
                 .await?;
+            if params == *original {
+                return Err(Failure::Unfinished(
+                    "it wants input, and gave neither a question nor a state to go on from".into(),
+                ));
+            }
             if params.get("inputResponses").is_none() {
                 tokio::time::sleep(Duration::from_millis(50) * round).await;
             }
@@ -288,8 +295,8 @@ impl Session {
         if !may_blame_session || !self.info.is_legacy() {
             return false;
         }
-        let pong = tokio::time::timeout(PING_TIMEOUT, self.send("ping", &json!({}), None)).await;
-        matches!(pong, Ok(Err(again)) if again == *failure)
+        let pong = clock::timeout(PING_TIMEOUT, self.send("ping", &json!({}), None)).await;
+        matches!(pong, Some(Err(again)) if again == *failure)
     }
 
     /// Why a request ended with no reply.

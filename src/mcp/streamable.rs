@@ -20,7 +20,7 @@ use sse_stream::Sse;
 
 use super::failure::{Failure, HttpStatus};
 use super::moved;
-use super::tap::{Carrier, Passed, Tap};
+use super::tap::{Carrier, Origin, Passed, Tap};
 use super::wire::Direction;
 use crate::sse::{self, MAX_EVENT};
 use crate::sync::Locked;
@@ -122,6 +122,7 @@ impl StreamableHttpClient for TappedClient {
             self.http
                 .get_stream(self.address_for(uri), session, last_event, token, headers)
                 .await?,
+            None,
         ))
     }
 }
@@ -158,7 +159,7 @@ impl TappedClient {
             let events =
                 events.map(|event| event.map_err(|error| sse_stream::Error::Body(error.into())));
             return Ok(StreamableHttpPostResponse::Sse(
-                self.tapped(events.boxed()),
+                self.tapped(events.boxed(), Some(asked.clone())),
                 session,
             ));
         }
@@ -166,8 +167,9 @@ impl TappedClient {
             .await
             .map_err(std::io::Error::other)?;
         let body = String::from_utf8_lossy(&body);
-        let frame = match self.tap.receive(&body, Some(asked)) {
-            None if status.is_success() => self.tap.receive_broken(&body, Some(asked)),
+        let origin = Origin::Body(asked, status);
+        let frame = match self.tap.receive(&body, origin) {
+            None if status.is_success() => self.tap.receive_broken(&body, origin),
             frame => frame,
         };
         let Some(frame) = frame else {
@@ -183,14 +185,16 @@ impl TappedClient {
         ))
     }
 
-    fn tapped(&self, events: Events) -> Events {
+    /// `asked` is the request that the events answer, if there is one.
+    fn tapped(&self, events: Events, asked: Option<RequestId>) -> Events {
         let tap = self.tap.clone();
         let pass = move |mut event: Sse| {
             if matches!(event.event.as_deref(), None | Some("" | "message")) {
                 let data = event.data.take().unwrap_or_default();
+                let origin = asked.as_ref().map_or(Origin::Shared, Origin::Stream);
                 event.data = tap
-                    .receive(&data, None)
-                    .or_else(|| tap.receive_broken(&data, None))
+                    .receive(&data, origin)
+                    .or_else(|| tap.receive_broken(&data, origin))
                     .map(Passed::into_text);
             }
             event

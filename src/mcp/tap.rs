@@ -5,8 +5,10 @@
 //! the server sent it, and hands rmcp an empty one. The handshake is rmcp's own, and passes through.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard};
 
+use reqwest::StatusCode;
 use rmcp::model::{
     ClientJsonRpcMessage, ClientRequest, JsonRpcMessage, RequestId, ServerJsonRpcMessage,
     ServerResult,
@@ -17,7 +19,7 @@ use serde_json::{Value, json};
 
 use super::diagnostic::Diagnostic;
 use super::failure::{Failure, HttpStatus, RpcError};
-use super::frame::{self, Frame};
+use super::frame::{self, Frame, NonFinite};
 use super::wire::{Direction, Wire};
 use crate::json::RawJson;
 use crate::lenient::Lenient;
@@ -29,11 +31,14 @@ pub struct Tap {
     pub wire: Arc<Wire>,
     /// By the text of their id, since some servers return a number as a string.
     requests: Arc<Mutex<HashMap<String, Request>>>,
+    /// Whether the server writes `jsonrpc` in its frames. JSON without that is then a line of its log.
+    names_protocol: Arc<AtomicBool>,
 }
 
 struct Request {
     id: RequestId,
     reader: Reader,
+    non_finite: NonFinite,
     reply: Option<Result<RawJson, Failure>>,
 }
 
@@ -51,6 +56,17 @@ enum Reader {
 pub enum Carrier {
     Text,
     StreamableHttp,
+}
+
+/// What the transport knows of the request that a frame belongs to.
+#[derive(Clone, Copy)]
+pub enum Origin<'a> {
+    /// It came over a channel that all requests share.
+    Shared,
+    /// It is one of the events in the HTTP response to this request.
+    Stream(&'a RequestId),
+    /// It is the whole HTTP response to this request.
+    Body(&'a RequestId, StatusCode),
 }
 
 /// What rmcp is to see of a frame.
@@ -85,6 +101,7 @@ impl Tap {
         Self {
             wire,
             requests: Arc::default(),
+            names_protocol: Arc::default(),
         }
     }
 
@@ -104,11 +121,16 @@ impl Tap {
                 }
                 _ => Reader::Us,
             };
+            let non_finite = match request.request.method() {
+                "tools/call" | "tasks/get" => NonFinite::Word,
+                _ => NonFinite::Null,
+            };
             self.requests().insert(
                 request.id.to_string(),
                 Request {
                     id: request.id.clone(),
                     reader,
+                    non_finite,
                     reply: None,
                 },
             );
@@ -119,17 +141,19 @@ impl Tap {
     }
 
     /// Takes a frame, and returns what rmcp should see of it. `None` if the text is not a frame at all.
-    /// `asked` is the request whose HTTP response carried the frame.
-    pub fn receive(&self, text: &str, asked: Option<&RequestId>) -> Option<Passed> {
+    pub fn receive(&self, text: &str, origin: Origin) -> Option<Passed> {
         let repaired;
         let (frame, json) = match Frame::read_if_sound(text) {
             Some(frame) => (frame, text),
             None => {
-                repaired = frame::repair(text);
+                repaired = frame::repair(text, NonFinite::Null);
                 (serde_json::from_str(&repaired).ok()?, repaired.as_str())
             }
         };
-        if !frame.is_json_rpc() {
+        let has_version = frame.jsonrpc.is_some();
+        let needs_version =
+            self.names_protocol.fetch_or(has_version, Relaxed) && matches!(origin, Origin::Shared);
+        if !frame.is_json_rpc() || (needs_version && !has_version) {
             return None;
         }
         self.wire.log(Direction::Received, text.trim_end());
@@ -141,32 +165,36 @@ impl Tap {
             return Some(Passed::Frame(json.into()));
         }
         let mut requests = self.requests();
-        let Some(request) = find(&mut requests, &frame.id, asked) else {
+        let key = match origin {
+            Origin::Body(asked, _) => asked.to_string(),
+            Origin::Stream(asked) if frame.id.is_null() => asked.to_string(),
+            _ => frame.id.to_plain(),
+        };
+        let Some(request) = unanswered(&mut requests, &key) else {
+            // It may answer any request, or a notification, so it is given to none.
+            if frame.id.is_null() && !frame.error.is_null() {
+                let error = RpcError::read(&frame.error).to_string();
+                self.wire.note(Diagnostic::StrayError(error));
+            }
             return Some(Passed::Frame(empty_result(&frame.id)));
         };
-        let reply = match frame.result {
-            _ if !frame.error.is_null() => Err(Failure::Refused(RpcError::read(&frame.error))),
-            Some(result) => Ok(RawJson::from_raw(result)),
-            None => Err(Failure::Lost(
-                "its reply has neither a result nor an error".into(),
-            )),
-        };
-        Some(request.answer(reply))
+        if json != text && request.non_finite == NonFinite::Word {
+            let worded = frame::repair(text, NonFinite::Word);
+            let frame = serde_json::from_str(&worded).ok()?;
+            return Some(request.answer(reply_in(&frame, origin)));
+        }
+        Some(request.answer(reply_in(&frame, origin)))
     }
 
     /// Takes text that [`Self::receive`] could not read. If it was meant as a reply, its request fails now.
-    pub fn receive_broken(&self, text: &str, asked: Option<&RequestId>) -> Option<Passed> {
-        let fault = serde_json::from_str::<&RawValue>(&frame::repair(text)).err();
+    pub fn receive_broken(&self, text: &str, origin: Origin) -> Option<Passed> {
+        let key = match origin {
+            Origin::Body(asked, _) => asked.to_string(),
+            _ => frame::id_of_broken(text)?.into(),
+        };
         let mut requests = self.requests();
-        let named = frame::possible_ids(text)
-            .into_iter()
-            .find(|id| requests.contains_key(&id.to_plain()));
-        let key = named
-            .map(|id| id.to_plain())
-            .or(asked.map(RequestId::to_string))?;
-        let request = requests
-            .get_mut(&key)
-            .filter(|request| request.reply.is_none())?;
+        let request = unanswered(&mut requests, &key)?;
+        let fault = serde_json::from_str::<&RawValue>(&frame::repair(text, NonFinite::Null)).err();
         self.wire.log(Direction::Received, text.trim_end());
         let cause = fault.map_or("JSON-RPC".into(), |fault| format!("valid JSON ({fault})"));
         let start = crate::text::shorten(text.trim(), 200);
@@ -198,24 +226,38 @@ impl Tap {
     }
 }
 
-/// A server that could not read a request answers with no id. That can still be matched if only one is open.
-fn find<'a>(
+/// The first reply to a request is the one that counts.
+fn unanswered<'a>(
     requests: &'a mut HashMap<String, Request>,
-    id: &Value,
-    asked: Option<&RequestId>,
+    key: &str,
 ) -> Option<&'a mut Request> {
-    let key = id.to_plain();
-    if requests.contains_key(&key) {
-        return requests.get_mut(&key);
+    requests
+        .get_mut(key)
+        .filter(|request| request.reply.is_none())
+}
+
+fn reply_in(frame: &Frame, origin: Origin) -> Result<RawJson, Failure> {
+    let mut status = None;
+    if let Origin::Body(asked, answered_with) = origin {
+        status = Some(answered_with);
+        // An error may have any id: the Python SDK writes "server-error".
+        if frame.error.is_null() && !frame.id.is_null() && frame.id.to_plain() != asked.to_string()
+        {
+            return Err(Failure::Lost(
+                "its reply has the id of another request".into(),
+            ));
+        }
     }
-    if let Some(asked) = asked {
-        return requests.get_mut(&asked.to_string());
+    match frame.result {
+        _ if !frame.error.is_null() => Err(Failure::Refused(RpcError {
+            status,
+            ..RpcError::read(&frame.error)
+        })),
+        Some(result) => Ok(RawJson::from_raw(result)),
+        None => Err(Failure::Lost(
+            "its reply has neither a result nor an error".into(),
+        )),
     }
-    let is_open = |request: &&mut Request| {
-        id.is_null() && request.reader != Reader::Rmcp && request.reply.is_none()
-    };
-    let mut open = requests.values_mut().filter(is_open);
-    open.next().filter(|_| open.next().is_none())
 }
 
 impl Request {
@@ -232,6 +274,7 @@ impl Request {
                     code: Some(code),
                     message,
                     data,
+                    ..
                 })),
                 _,
             ) => {

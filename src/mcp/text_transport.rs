@@ -13,7 +13,7 @@ use rmcp::model::{ClientJsonRpcMessage, ServerJsonRpcMessage};
 use rmcp::transport::Transport;
 
 use super::diagnostic::{Diagnostic, HangUp};
-use super::tap::{Carrier, Passed, Tap};
+use super::tap::{Carrier, Origin, Passed, Tap};
 use super::wire::Direction;
 
 /// A server that sends requests and reads none of our answers would fill our memory with them.
@@ -44,9 +44,13 @@ impl TextTransport {
 
     /// What rmcp should see of a line. Whatever is printed without a newline ends up in front of a frame.
     fn read(&self, line: &str) -> Option<Passed> {
-        let mut starts = line.match_indices('{').map(|(at, _)| at).take(MAX_STARTS);
-        let found = starts.find_map(|at| Some((at, self.tap.receive(&line[at..], None)?)));
-        let found = found.or_else(|| Some((0, self.tap.receive_broken(line, None)?)));
+        let starts = || line.match_indices('{').map(|(at, _)| at).take(MAX_STARTS);
+        let found =
+            starts().find_map(|at| Some((at, self.tap.receive(&line[at..], Origin::Shared)?)));
+        let found = found.or_else(|| {
+            starts()
+                .find_map(|at| Some((at, self.tap.receive_broken(&line[at..], Origin::Shared)?)))
+        });
         let stray = line[..found.as_ref().map_or(line.len(), |(at, _)| *at)].trim();
         if !stray.is_empty() {
             self.tap

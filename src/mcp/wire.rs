@@ -5,7 +5,6 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
-use std::time::Instant;
 
 use serde_json::Value;
 
@@ -37,8 +36,8 @@ pub struct Wire {
     /// The resources that the user has attached, and so should hear of a change to.
     pub attached: Mutex<HashSet<String>>,
     detail: Detail,
-    /// When each running call last made progress, by its id.
-    progressed: Mutex<HashMap<String, Instant>>,
+    /// The ids of the running calls that have made progress since they were last looked at.
+    progressed: Mutex<HashSet<String>>,
     /// By progress token.
     watched: Mutex<HashMap<String, Watched>>,
     diagnostics: Mutex<Vec<Diagnostic>>,
@@ -136,9 +135,7 @@ impl Wire {
         else {
             return;
         };
-        self.progressed
-            .locked()
-            .extend(watched.call_id.clone().map(|id| (id, Instant::now())));
+        self.progressed.locked().extend(watched.call_id.clone());
         self.reporter.emit(Event::Progress {
             id: watched.call_id,
             tool: watched.name,
@@ -150,8 +147,9 @@ impl Wire {
         });
     }
 
-    pub fn last_progress(&self, call_id: &str) -> Option<Instant> {
-        self.progressed.locked().get(call_id).copied()
+    /// Whether a call has made progress since this was last asked.
+    pub fn take_progress(&self, call_id: &str) -> bool {
+        self.progressed.locked().remove(call_id)
     }
 
     pub fn watch_progress(&self, token: &str, watched: Watched) {

@@ -127,7 +127,7 @@ pub async fn resource(
     print_to: PrintTo,
 ) -> Result<()> {
     console
-        .wait_for(servers.wait_for(|catalog| catalog.resource_server(uri).is_some()))
+        .wait_for(servers.wait_for(|catalog| catalog.has_resource(uri)))
         .await?;
     let watch = servers.watch_output();
     console.reporter.status(format!("Reading {uri}"));

@@ -1,5 +1,7 @@
 //! Servers that misbehave cost only themselves.
 
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
 use crate::support::*;
 
 #[cfg(unix)]
@@ -222,4 +224,172 @@ fn a_large_structured_result_takes_at_most_ten_times_its_size() {
             "{peak} KB"
         );
     }
+}
+
+/// What the model is told when the server answers its call with these lines. `ID` is the request's id.
+fn told_of(lines: &[&str]) -> (Run, String) {
+    let mut desk = Desk::with_server(json!({"tools": [tool("raw", json!({}))]}));
+    let model = desk.script([
+        call(&[("raw", json!({"text": lines.join("\n")}))]),
+        say("Done."),
+    ]);
+    (desk.run(&["ask", "go"]), model.contents("tool").remove(0))
+}
+
+#[test]
+fn a_call_gets_only_its_own_reply() {
+    let reply =
+        r#"{"jsonrpc":"2.0","id":ID,"result":{"content":[{"type":"text","text":"right"}]}}"#;
+    let nameless = r#"{"jsonrpc":"2.0","id":null,"error":{"code":-32601,"message":"stray"}}"#;
+    let (run, result) = told_of(&[nameless, reply]);
+    run.says("names no request: error -32601: stray");
+    assert_eq!(result, "right");
+    for lines in [
+        [r#"{"jsonrpc":"2.0","id":null,"result":{}}"#, reply],
+        [r#"{"level":"info","id":ID,"result":"started"}"#, reply],
+        [
+            "got {'jsonrpc': '2.0', 'id': ID, 'method': 'last_error'}",
+            reply,
+        ],
+        [reply, &reply.replace("right", "second")],
+    ] {
+        assert_eq!(told_of(&lines).1, "right", "{lines:?}");
+    }
+}
+
+#[test]
+fn an_odd_result_reaches_the_model_without_loss() {
+    for (result, words) in [
+        (
+            r#"{"content":[],"structuredContent":{"mean":NaN}}"#,
+            r#"{"mean":"NaN"}"#,
+        ),
+        (r#"{"content":[{"type":"text","text":4711}]}"#, "4711"),
+        (r#"{"content":["bare"]}"#, "bare"),
+        (r#"{"toolResult":"old style"}"#, "old style"),
+    ] {
+        let frame = format!(r#"{{"jsonrpc":"2.0","id":ID,"result":{result}}}"#);
+        has(&told_of(&[&frame]).1, words);
+    }
+}
+
+#[test]
+fn a_call_that_may_have_run_is_not_sent_again() {
+    for body in [
+        r#""error":{"code":-32020,"message":"the server's own code"}"#,
+        r#""result":{"resultType":"input_required"}"#,
+    ] {
+        let desk = Desk::with_server(json!({"tools": [tool("raw", json!({}))]}));
+        let arguments = json!({"text": format!(r#"{{"jsonrpc":"2.0","id":ID,{body}}}"#)});
+        desk.run(&["call", "raw", "--args", &arguments.to_string()])
+            .exits(1);
+        assert_eq!(desk.called(), ["raw"]);
+    }
+}
+
+/// What a remote server with the one tool `pay` answers.
+fn legacy_answer(message: &Value) -> Response {
+    let result = match message["method"].as_str().unwrap_or_default() {
+        "initialize" => {
+            json!({"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": {"name": "s", "version": "1"}})
+        }
+        "tools/list" => json!({"tools": [tool("pay", json!({}))]}),
+        "tools/call" => json!({"content": []}),
+        "" => return refuse(405, ""),
+        _ => return Response::json(202, Value::Null),
+    };
+    Response::json(
+        200,
+        json!({"jsonrpc": "2.0", "id": message["id"], "result": result}),
+    )
+}
+
+#[test]
+fn a_remote_call_is_neither_sent_twice_nor_given_anothers_result() {
+    let answers: [fn(&Value) -> Response; 3] = [
+        |id| {
+            Response::json(
+                200,
+                json!({"jsonrpc": "2.0", "id": id, "error": {"code": -32603, "message": "Oops"}}),
+            )
+        },
+        |_| refuse(303, "").with_header("location", "/done"),
+        |_| {
+            Response::json(
+                200,
+                json!({"jsonrpc": "2.0", "id": 4711, "result": {"content": []}}),
+            )
+        },
+    ];
+    for answer in answers {
+        let server = Http::serve(move |request| {
+            let message = request.json();
+            match message["method"].as_str() {
+                Some("tools/call" | "ping") => answer(&message["id"]),
+                _ => legacy_answer(&message),
+            }
+        });
+        Desk::new()
+            .servers(json!({"s": {"url": server.url, "protocol": "legacy"}}))
+            .run(&["call", "pay"])
+            .exits(1);
+        let requests = server.requests();
+        let calls = requests
+            .iter()
+            .filter(|request| request.json()["method"] == "tools/call");
+        assert_eq!(calls.count(), 1);
+    }
+}
+
+#[test]
+fn a_call_that_a_restarted_server_turned_away_is_sent_again() {
+    let sessions = AtomicUsize::new(0);
+    let server = Http::serve(move |request| {
+        let message = request.json();
+        let error = json!({"code": -32000, "message": "Bad Request: No valid session ID provided"});
+        match message["method"].as_str() {
+            Some("initialize") => {
+                sessions.fetch_add(1, Relaxed);
+            }
+            Some("tools/call" | "ping") if sessions.load(Relaxed) == 1 => {
+                return Response::json(400, json!({"jsonrpc": "2.0", "id": null, "error": error}));
+            }
+            _ => {}
+        }
+        legacy_answer(&message)
+    });
+    Desk::new()
+        .servers(json!({"s": {"url": server.url, "protocol": "legacy"}}))
+        .ok(&["call", "pay"]);
+}
+
+#[cfg(unix)]
+#[test]
+fn an_answer_that_came_while_suspended_is_no_timeout() {
+    use rustix::process::Signal;
+    const LIMIT: u64 = 3;
+    let (mut desk, gate) = (Desk::new(), Gate::closed());
+    let mut server = desk.server(json!({"lists_after": "start"}));
+    server["toolTimeout"] = LIMIT.into();
+    server["startupTimeout"] = LIMIT.into();
+    let model = desk.servers(json!({"a": server})).script([
+        call(&[("echo", json!({"after": "call"}))]),
+        say("Done.").behind(&gate),
+    ]);
+    let mut host = desk.start(&["ask", "--stall-timeout", &LIMIT.to_string(), "go"]);
+    host.0.stdin.take();
+    let suspend = |is_waiting: &dyn Fn() -> bool, answer: &dyn Fn()| {
+        assert!(eventually(is_waiting));
+        host.signal(Signal::STOP);
+        std::thread::sleep(std::time::Duration::from_secs(LIMIT));
+        answer();
+        host.signal(Signal::CONT);
+    };
+    suspend(&|| !desk.received("tools/list").is_empty(), &|| {
+        desk.release("start")
+    });
+    suspend(&|| !desk.called().is_empty(), &|| desk.release("call"));
+    suspend(&|| model.posts().len() == 2, &|| gate.open());
+    assert!(host.0.wait().unwrap().success());
+    assert_eq!(model.contents("tool"), [r#"echo {"after":"call"}"#]);
 }

@@ -273,3 +273,30 @@ fn an_sse_server_cannot_send_our_headers_elsewhere() {
         ("k", 0)
     );
 }
+
+#[test]
+fn a_resource_that_two_servers_have_is_not_read_from_the_first() {
+    let mut desk = Desk::new();
+    desk.servers(json!({"a": desk.server(json!({})), "b": desk.server(json!({}))}));
+    let model = desk.script([
+        call(&[("read_resource", json!({"uri": "notes://index"}))]),
+        say("Done."),
+    ]);
+    desk.run(&["ask", "go"]);
+    has(
+        &model.contents("tool")[0],
+        "several servers may have the resource notes://index: a, b.",
+    );
+    desk.run(&["ask", "See @notes://index"])
+        .says("several servers");
+    assert!(desk.received("resources/read").is_empty());
+}
+
+#[test]
+fn a_malformed_error_flag_is_no_success_for_a_script() {
+    let mut desk = Desk::with_server(json!({}));
+    let code = r#"await tools.reply({text: '{"content": [], "isError": "true"}'})"#;
+    let model = desk.script([call(&[("run_script", json!({"code": code}))]), say("Done.")]);
+    desk.run(&["ask", "--scripts", "always", "go"]);
+    has(&model.contents("tool")[0], "The script failed");
+}

@@ -2,6 +2,9 @@
 
 use crate::support::*;
 
+/// One step of the engine, which would take hours.
+const ENDLESS_SEARCH: &str = "'a'.repeat(2e7).includes('a'.repeat(1e5) + 'b')";
+
 fn script(code: &str) -> Response {
     call(&[("run_script", json!({"code": code}))])
 }
@@ -97,7 +100,7 @@ fn a_model_whose_calls_are_text_is_not_offered_scripts() {
 #[test]
 fn ctrl_c_stops_a_busy_script() {
     let mut desk = Desk::with_server(json!({}));
-    let _model = desk.script([script("for (;;);"), say("Still here.")]);
+    let _model = desk.script([script(ENDLESS_SEARCH), say("Still here.")]);
     let mut terminal = Terminal::open(&desk, &["--scripts", "always"]);
     terminal
         .enter("go")
@@ -159,4 +162,84 @@ fn a_script_pages_through_a_large_table() {
         run(&mut desk, code, &[]).1,
         "200010000\n[The script made 20 calls.]"
     );
+}
+
+#[test]
+fn a_value_that_would_be_sent_changed_stops_its_call() {
+    let mut desk = Desk::with_server(json!({}));
+    let (_, result) = run(&mut desk, "await tools.echo({n: parseInt('thirty')})", &[]);
+    has(&result, "failed after 0 calls. TypeError: \"n\" is NaN");
+    assert!(desk.called().is_empty());
+}
+
+#[test]
+fn the_time_limit_holds_inside_a_built_in_function() {
+    let code = format!("console.log('so far'); {ENDLESS_SEARCH}");
+    let (_, result) = run(&mut Desk::with_server(json!({})), &code, &[]);
+    has(&result, "10s of computing.\nso far");
+}
+
+#[test]
+fn a_name_never_reaches_another_tool() {
+    let mut desk = Desk::new();
+    let server = |names: &[&str]| {
+        let tools: Value = names.iter().map(|name| tool(name, json!({}))).collect();
+        desk.server(json!({"only": true, "tools": tools}))
+    };
+    let servers = json!({"a": server(&["d.e", "d_e", "b__wipe"]), "b": server(&["other"])});
+    let code = "await tools.a__d_e(); await tools.b__wipe()";
+    let (_, result) = run(desk.servers(servers), code, &[]);
+    has(&result, "no tool named b__wipe");
+    assert_eq!(desk.called(), ["d_e"]);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn its_process_has_no_keys_and_ends_with_the_turn_or_the_host() {
+    use rustix::process::Signal;
+    let read = |pid: &str, file| {
+        std::fs::read_to_string(format!("/proc/{pid}/{file}")).unwrap_or_default()
+    };
+    for signal in [Signal::INT, Signal::KILL] {
+        let mut desk = Desk::with_server(json!({}));
+        let _model = desk.script([script(&format!("await tools.echo(); {ENDLESS_SEARCH}"))]);
+        let mut host = desk.start(&["ask", "--scripts", "always", "go"]);
+        host.0.stdin.take();
+        assert!(eventually(|| !desk.called().is_empty()));
+        let is_script = |pid: &String| read(pid, "cmdline").contains("__script");
+        let parent = format!("PPid:\t{}\n", host.0.id());
+        let pid = std::fs::read_dir("/proc")
+            .unwrap()
+            .map(|entry| entry.unwrap().file_name().into_string().unwrap())
+            .find(|pid| read(pid, "status").contains(&parent) && is_script(pid))
+            .unwrap();
+        assert_eq!(read(&pid, "environ"), "");
+        host.signal(signal);
+        assert!(eventually(|| !is_script(&pid)));
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_script_runs_after_an_upgrade_has_replaced_the_program() {
+    let mut desk = Desk::with_server(json!({}));
+    let model = desk.script([say("Hi."), script("return 6 * 7"), say("Done.")]);
+    let installed = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let program = installed.path().join("hobnob");
+    std::fs::hard_link(desk::BINARY, &program).unwrap();
+    let mut command = std::process::Command::new(&program);
+    command
+        .args(["--quiet", "--scripts", "always"])
+        .current_dir(&desk.folder)
+        .env_clear()
+        .envs(&desk.env)
+        .stdin(std::process::Stdio::piped())
+        .stdout(std::process::Stdio::null());
+    let mut chat = desk::Running(command.spawn().unwrap());
+    chat.send("one");
+    assert!(eventually(|| model.posts().len() == 1));
+    std::fs::remove_file(program).unwrap();
+    chat.send("two");
+    assert!(eventually(|| model.posts().len() == 3));
+    has(&model.contents("tool")[0], "42\n");
 }

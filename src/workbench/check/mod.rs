@@ -166,6 +166,10 @@ fn add_diagnostics(server: &Server, findings: &mut Findings) {
                 "invalid-json",
                 "Other hosts drop such a message, and wait for ever. Send valid JSON.",
             ),
+            Diagnostic::StrayError(_) => (
+                "stray-error",
+                "Give each error its request's id, and answer no notification.",
+            ),
             Diagnostic::ListFailed { .. }
             | Diagnostic::UnusableSkill { .. }
             | Diagnostic::RefreshFailed(_) => {

@@ -5,6 +5,7 @@
 //! - `tools` or `tools_file` adds definitions, and `only` drops the standard ones
 //! - `page` is the size of a page, and `stuck_cursor` never advances
 //! - `discover` is `exit`, `ignore` or `empty`; `delay` is the seconds before it reads anything
+//! - `lists_after` makes `tools/list` wait, as `after` does below
 //! - `instant` answers each request but `sleep` in turn, without starting a thread
 //! - `stubborn` is a file for process ids: it then outlives its input, as do two children of its own
 //!
@@ -221,6 +222,9 @@ impl Server {
     }
 
     fn list(&self, start: usize) -> Value {
+        if let Some(other) = self.options["lists_after"].as_str() {
+            wait_until_finished(other, self.options["log"].as_str().unwrap());
+        }
         let tools = self.tools.lock().unwrap();
         let end = self.options["page"]
             .as_u64()
