@@ -123,12 +123,18 @@ impl Github {
                 .collect::<Value>()
         };
         let repos: Vec<Value> = found["items"]
-            .items()
+            .as_array()
+            .context("GitHub's answer has no list of repositories.")?
             .iter()
             .take(limit)
             .map(summary)
             .collect();
-        Ok(if repos.is_empty() {
+        Ok(if found["incomplete_results"] == true {
+            format!(
+                "GitHub's search timed out, so some matches may be missing: {}",
+                json!(repos)
+            )
+        } else if repos.is_empty() {
             format!("No repositories match '{query}'.")
         } else {
             json!(repos).to_string()
@@ -157,8 +163,9 @@ impl Github {
             Ok(sections) => sections,
             Err(headings) => return Ok(headings),
         };
-        let sections =
-            format!("From the README of {owner}/{name}, most relevant first:\n\n{sections}");
+        let sections = format!(
+            "From the README of {owner}/{name} (top folder, default branch), most relevant first:\n\n{sections}"
+        );
         Ok(match self.ask_claude(&sections, query).await {
             Ok(None) => sections,
             Ok(Some(answer)) => format!("{answer}\n\n{sections}"),
@@ -226,7 +233,8 @@ impl Github {
         let is_limit =
             response.header("x-ratelimit-remaining") == Some("0") || message.contains("rate limit");
         match response.status {
-            200 => Ok(Some(body)),
+            200 if body.is_object() => Ok(Some(body)),
+            200 => bail!("The answer is not that of GitHub's API. Check --api-url, and any proxy."),
             404 => Ok(None),
             401 => bail!(
                 "GitHub refused the token ({message}). Check GITHUB_TOKEN, or leave it empty."

@@ -3,7 +3,7 @@
 use pulldown_cmark::{Event, Parser, Tag};
 
 use crate::search::{Index, Weighting};
-use crate::text::shorten;
+use crate::text::{prefix, shorten};
 
 const MAX_SECTIONS: usize = 3;
 const MAX_SECTION: usize = 6_000;
@@ -36,8 +36,7 @@ pub fn relevant(readme: &str, query: &str) -> Result<String, String> {
     let shown = ranked.iter().map(|index| {
         format!(
             "## {}\n\n{}",
-            sections[*index].heading,
-            shorten(sections[*index].body, MAX_SECTION)
+            sections[*index].heading, sections[*index].body
         )
     });
     Ok(shown.collect::<Vec<_>>().join("\n\n"))
@@ -54,16 +53,23 @@ fn sections(readme: &str) -> Vec<Section<'_>> {
             });
     for (level, range) in headings.chain([(None, readme.len()..readme.len())]) {
         let body = readme[start..range.start.max(start)].trim();
-        if !body.is_empty() {
-            let titles: Vec<&str> = trail.iter().map(|(_, title)| *title).collect();
-            sections.push(Section {
-                heading: if titles.is_empty() {
-                    "Introduction".into()
-                } else {
-                    titles.join(" > ")
-                },
-                body,
-            });
+        let titles: Vec<&str> = trail.iter().map(|(_, title)| *title).collect();
+        let heading = if titles.is_empty() {
+            "Introduction".into()
+        } else {
+            titles.join(" > ")
+        };
+        // A heading with nothing beneath it, such as "Licence: MIT", may be the answer by itself.
+        let stands_alone = trail.last().is_some_and(|(own, _)| level <= *own);
+        if !body.is_empty() || stands_alone {
+            let parts = parts(body);
+            for (index, body) in parts.iter().enumerate() {
+                let heading = match parts.len() {
+                    1 => heading.clone(),
+                    all => format!("{heading} (part {} of {all})", index + 1),
+                };
+                sections.push(Section { heading, body });
+            }
         }
         trail.retain(|(above, _)| *above < level);
         trail.push((
@@ -78,9 +84,33 @@ fn sections(readme: &str) -> Vec<Section<'_>> {
     sections
 }
 
+/// A long section is searched in parts, so that the part which is shown is the one that matches.
+fn parts(mut body: &str) -> Vec<&str> {
+    let mut parts = Vec::new();
+    while body.len() > MAX_SECTION {
+        let most = prefix(body, MAX_SECTION);
+        let (part, rest) = body.split_at(most.rfind('\n').map_or(most.len(), |at| at + 1));
+        parts.push(part.trim_end());
+        body = rest;
+    }
+    parts.push(body);
+    parts
+}
+
 #[cfg(test)]
 mod tests {
     const README: &str = "Badges\n\nTool\n====\n\nIt hums.\n\n## Installing\n\n```sh\n# not a heading\nmake\n```\n\n## Licence\n\nMIT";
+
+    #[test]
+    fn a_match_is_shown_wherever_it_stands() {
+        let readme = format!(
+            "# Options\n\n{}zebra\n\n# Licence: MIT",
+            "filler\n".repeat(1_000)
+        );
+        let found = super::relevant(&readme, "zebra").unwrap();
+        assert!(found.starts_with("## Options (part 2 of 2)") && found.ends_with("zebra"));
+        assert!(super::relevant(&readme, "licence").unwrap().contains("MIT"));
+    }
 
     #[test]
     fn the_matching_section_comes_with_its_headings() {

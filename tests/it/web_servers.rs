@@ -96,6 +96,25 @@ fn github_failures_are_clear() {
 }
 
 #[test]
+fn a_search_that_did_not_happen_is_not_one_with_no_match() {
+    for (body, cause) in [
+        (json!("<html>Sign in</html>"), "not that of GitHub's API"),
+        (
+            json!({"incomplete_results": true, "items": []}),
+            "timed out",
+        ),
+    ] {
+        let api = Http::serve(move |_| Response::json(200, body.clone()));
+        has(
+            &github_desk(&api, json!({}))
+                .run(&["call", "repo_search", "query=x"])
+                .out,
+            cause,
+        );
+    }
+}
+
+#[test]
 fn claude_answers_from_the_sections_when_given_a_key() {
     let (api, claude) = (
         github(),
