@@ -2,13 +2,13 @@
 
 use super::structured::StructuredAnswer;
 use crate::llm::TurnFacts;
-use crate::tools::Toolset;
+use crate::mcp::catalog::Catalog;
 
 pub struct StepFacts<'a> {
     pub words: &'a str,
     pub has_called_natively: bool,
     pub structured: Option<&'a StructuredAnswer<'a>>,
-    pub tools: &'a Toolset,
+    pub catalog: &'a Catalog,
 }
 
 impl TurnFacts for StepFacts<'_> {
@@ -25,6 +25,7 @@ impl TurnFacts for StepFacts<'_> {
     }
 
     fn only_reads(&self, tool: &str) -> bool {
-        self.tools.only_reads(tool)
+        let tool = self.catalog.offered_as(tool);
+        tool.is_some_and(|tool| tool.definition.is_read_only())
     }
 }

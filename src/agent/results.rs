@@ -23,7 +23,7 @@ pub struct Results<'a> {
     failed: usize,
     /// Whether the user had sent a message when the latest reply ended, which the model has not seen.
     is_overtaken: bool,
-    /// The whole text of the latest reply's results that have a part for the user alone, by the call's id.
+    /// The latest reply's results as the server gave them, by the call's id, where the model is given another text.
     whole_texts: HashMap<String, String>,
 }
 
@@ -52,7 +52,7 @@ impl<'a> Results<'a> {
         self.is_overtaken
     }
 
-    /// A result of the latest reply, with any part that the model was not given.
+    /// A result of the latest reply, as the server gave it.
     pub fn whole_text(&self, result: &Message) -> String {
         let whole = result
             .call_id
@@ -118,14 +118,23 @@ impl Listener for Results<'_> {
             Ok(Output::Tool(result)) => result.for_model().map(|result| files.tool_result(&result)),
             _ => None,
         };
+        let hint = match &outcome {
+            Ok(Output::Tool(result)) => result.hint(),
+            _ => None,
+        };
         let mut message = match outcome {
             Ok(output) => Message::result(&call.id, output.parts(&files), output.is_error()),
             Err(refusal) => Message::failure(&call.id, self.explain(&refusal, conversation)),
         };
-        if let Some(parts) = for_model {
+        if for_model.is_some() || hint.is_some() {
             self.whole_texts.insert(call.id.clone(), message.text());
+        }
+        if let Some(parts) = for_model {
             message.parts = parts;
         }
+        message
+            .parts
+            .extend(hint.map(|hint| Part::Text(format!("[{hint}]"))));
         if !is_aside {
             self.finished += 1;
             self.failed += usize::from(message.is_error);

@@ -230,7 +230,7 @@ impl<'a> Turn<'a> {
                     .history()
                     .has_native_call_of(self.model.label()),
                 structured: self.structured.as_ref(),
-                tools,
+                catalog: &tools.catalog,
             };
             let mut requester = Requester {
                 model: self.model,

@@ -7,13 +7,11 @@ use std::sync::Arc;
 
 use super::model::{Model, Step};
 use super::refusal::{Error, Kind};
-use super::reply::{Correction, Reading, Reply, TextCall};
-use super::wire::{Delta, Request, Retry};
+use super::reply::{Call, Correction, Reading, Reply, TextCall};
+use super::wire::{Request, Retry};
 use crate::message::{Message, Role};
 
 const MAX_CORRECTIONS: usize = 3;
-/// The whole reply by which a model says that the call in its last reply was only an example.
-pub const EXAMPLE: &str = "EXAMPLE";
 
 impl Model {
     /// Sends a request until it gives a usable reply, or until nothing more can be tried.
@@ -31,22 +29,12 @@ impl Model {
             observe(Step::Again {
                 warning: format!("Asking again, because {}", correction.cause),
             });
-            meant_to_call |= correction.doubted.is_some();
+            meant_to_call |= correction.is_about_call;
             correction = match self.read_again(request, &correction, &mut observe).await? {
                 Reading::Unusable(next) => next,
-                Reading::Usable(reply) => {
-                    let (mut reply, shown) = match correction.doubted {
-                        Some(doubted) if is_example(&reply) => {
-                            meant_to_call = false;
-                            (doubted.reply, doubted.shown_bytes)
-                        }
-                        _ => (reply, 0),
-                    };
+                Reading::Usable(mut reply) => {
                     if meant_to_call && reply.calls.is_empty() {
-                        reply.text_call = Some(TextCall::NotMade);
-                    }
-                    if shown < reply.text.len() {
-                        observe(Step::Delta(Delta::Text(reply.text[shown..].into())));
+                        reply.text_call.get_or_insert(TextCall::NotMade);
                     }
                     return Ok(reply);
                 }
@@ -58,7 +46,6 @@ impl Model {
         )))
     }
 
-    /// The reply's text is not shown as it comes, since it may only be the word for an example.
     async fn read_again(
         &self,
         request: Request<'_>,
@@ -67,33 +54,23 @@ impl Model {
     ) -> Result<Reading, Error> {
         let advice = Arc::new(Message::from_text(Role::User, &correction.advice));
         let messages = [request.messages, &[advice]].concat();
-        let mut observe = |step: Step| match step {
-            Step::Delta(Delta::Text(_) | Delta::Retract(_)) => {}
-            step => observe(step),
-        };
         let asking = |retry| Request {
             messages: &messages,
-            retry,
+            retry: Some(retry),
             ..request
         };
-        let enforced = correction.enforced_tool.as_deref().map(Retry::MustCall);
-        let mut reading = match self
-            .read(asking(enforced.or(Some(Retry::Free))), &mut observe)
-            .await
-        {
-            Err(error) if enforced.is_some() && error.kind == Kind::Refused => {
-                self.read(asking(Some(Retry::Free)), &mut observe).await?
+        if let Some(tool) = &correction.enforced_tool {
+            let outcome = self.read(asking(Retry::MustCall(tool)), observe).await;
+            // The APIs can demand a call, but not all can say of which tool.
+            let only_reads =
+                |call: &Call| request.turn.is_some_and(|turn| turn.only_reads(&call.name));
+            match &outcome {
+                Ok(Reading::Usable(reply)) if !reply.calls.iter().all(only_reads) => {}
+                Err(error) if error.kind == Kind::Refused => {}
+                _ => return outcome,
             }
-            reading => reading?,
-        };
-        if let Reading::Unusable(Correction {
-            doubted: Some(doubted),
-            ..
-        }) = &mut reading
-        {
-            doubted.shown_bytes = 0;
         }
-        Ok(reading)
+        self.read(asking(Retry::Free), observe).await
     }
 
     async fn read(
@@ -108,9 +85,4 @@ impl Model {
             outcome => outcome,
         }
     }
-}
-
-fn is_example(reply: &Reply) -> bool {
-    let word = reply.text.trim_matches(|c: char| !c.is_alphabetic());
-    reply.calls.is_empty() && word.eq_ignore_ascii_case(EXAMPLE)
 }

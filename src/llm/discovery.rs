@@ -108,7 +108,8 @@ impl Discovery {
 
     /// A reply's fingerprint gives away the server behind a plain base URL.
     pub fn recognise(&mut self, reply: &Value) {
-        if self.source != FactSource::Unknown {
+        // llama.cpp may only have been assumed, from its usual port.
+        if !matches!(self.source, FactSource::Unknown | FactSource::LlamaCpp) {
             return;
         }
         let fingerprint = reply["system_fingerprint"].text();

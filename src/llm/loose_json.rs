@@ -42,7 +42,7 @@ pub fn arguments(text: &str) -> Result<Object, String> {
             Ok(_) => {
                 format!("are not one JSON object of usual depth with each key once: {excerpt}")
             }
-            Err(error) => format!("are not one valid JSON object ({error}): {excerpt}"),
+            Err(error) => format!("are not valid JSON ({error}): {excerpt}"),
         }
     })
 }

@@ -33,7 +33,6 @@ use crate::message::Usage;
 use crate::platform::Child;
 use crate::sync::Locked;
 
-
 /// A model that can be asked. Clones share all that has been learned about it.
 #[derive(Clone)]
 pub struct Model(Arc<ModelState>);

@@ -5,7 +5,6 @@
 
 use serde_json::{Map, Value};
 
-use super::correction::EXAMPLE;
 use super::loose_json;
 use super::refusal::Error;
 use super::text::attempt::{Attempt, Standing};
@@ -65,15 +64,10 @@ pub enum Reading {
 pub struct Correction {
     pub cause: String,
     pub advice: String,
-    pub doubted: Option<Doubted>,
+    /// Whether the reply held a call, which is lacking if the model now answers without it.
+    pub is_about_call: bool,
     /// The tool that the model may be forced to call, since that changes nothing.
     pub enforced_tool: Option<String>,
-}
-
-/// A reply whose call did not run. It is the answer after all if the model says that the call was an example.
-pub struct Doubted {
-    pub reply: Reply,
-    pub shown_bytes: usize,
 }
 
 impl Correction {
@@ -81,7 +75,7 @@ impl Correction {
         Self {
             cause: cause.into(),
             advice: advice.into(),
-            doubted: None,
+            is_about_call: false,
             enforced_tool: None,
         }
     }
@@ -128,14 +122,23 @@ impl Correction {
             CallStyle::Native => "make it as a real tool call, with no other words",
             CallStyle::Text => "reply with only the call, between <tool_call> tags",
         };
-        let written = shorten(&attempt.written, 500);
-        Self::new(
-            cause,
-            format!(
-                "This {fault}, so it was not run and has no result:\n{written}\nTo run it, {how}. If the user asked \
-                 only to see it, reply with the word {EXAMPLE}."
-            ),
-        )
+        let mut written = shorten(&attempt.written, 500).into_owned();
+        if let (None, [call, ..]) = (&attempt.tool, &attempt.calls[..]) {
+            written += &format!(
+                "\nNo tool on offer is named {}. Use a real one's name.",
+                shorten(&call.name, 80)
+            );
+        }
+        let mut advice = format!(
+            "This {fault}, so it was not run and has no result:\n{written}\nTo run it, {how}."
+        );
+        if attempt.standing != Standing::Broken {
+            advice += " If the user asked only to see it, say that, and put it in a block of code.";
+        }
+        Self {
+            is_about_call: true,
+            ..Self::new(cause, advice)
+        }
     }
 }
 
@@ -236,13 +239,7 @@ impl<'a> Reader<'a> {
         if reply.calls.is_empty() && reply.stop == Stop::Unstated {
             reply.stop = Stop::Finished;
         }
-        if let Err(mut correction) = outcome {
-            if reply.text_call.is_some() {
-                correction.doubted = Some(Doubted {
-                    reply,
-                    shown_bytes: released,
-                });
-            }
+        if let Err(correction) = outcome {
             return Reading::Unusable(correction);
         }
         if reply.calls.is_empty() && reply.text.trim().is_empty() && reply.stop == Stop::Finished {
@@ -320,6 +317,10 @@ impl<'a> Reader<'a> {
                 // It stands for the call that was cut off, which is reported and never run.
                 reply.calls = read_call(&RawCall::default());
             }
+            // The model insists. That is right for an example, so the reply is shown, but not as a success.
+            _ if self.request.retry.is_some() && attempt.standing == Standing::Embedded => {
+                reply.text_call = Some(TextCall::NotMade);
+            }
             Verdict::Doubtful | Verdict::PerhapsExample => {
                 let mut correction =
                     Correction::unrun_call(&attempt, self.target.profile.tool_calls);
@@ -329,7 +330,6 @@ impl<'a> Reader<'a> {
                 } else if attempt.standing == Standing::Broken && attempt.written.contains("[]") {
                     return Err(Correction::empty_reply());
                 }
-                reply.text_call = Some(TextCall::Quoted);
                 return Err(correction);
             }
         }

@@ -63,7 +63,7 @@ impl<'a> Request<'a> {
 }
 
 /// What the turn knows that helps to tell a call from an answer.
-pub trait TurnFacts {
+pub trait TurnFacts: Sync {
     /// What the user has typed in this turn.
     fn words(&self) -> &str;
     /// Whether this model has made a call in the API's own way, in this conversation.

@@ -29,21 +29,29 @@ pub struct Checker(OnceLock<Option<jsonschema::Validator>>);
 
 impl Checker {
     pub fn check(&self, schema: &Value, value: &Value) -> Fit {
-        self.fit(schema, value, false)
+        self.fit(schema, value, || compile(schema, Formats::Ignored))
     }
 
-    fn fit(&self, schema: &Value, value: &Value, checks_formats: bool) -> Fit {
+    /// Also takes a null where the schema has OpenAPI's `nullable`, since the server that wrote it does.
+    pub fn check_arguments(&self, schema: &Value, value: &Value) -> Fit {
+        self.fit(schema, value, || {
+            let mut schema = schema.clone();
+            allow_nullable(&mut schema);
+            compile(&schema, Formats::Ignored)
+        })
+    }
+
+    fn fit(
+        &self,
+        schema: &Value,
+        value: &Value,
+        compile: impl FnOnce() -> Option<jsonschema::Validator>,
+    ) -> Fit {
         let mut work = Work {
             root: schema,
             steps_left: MAX_STEPS,
         };
         work.apply(schema, value, 0)?;
-        let compile = || {
-            jsonschema::options()
-                .should_validate_formats(checks_formats)
-                .build(schema)
-                .ok()
-        };
         let validator = self
             .0
             .get_or_init(|| is_measurable(schema).then(compile)?)
@@ -63,6 +71,32 @@ impl Checker {
         } else {
             Err(faults.join("; "))
         })
+    }
+}
+
+#[derive(PartialEq)]
+enum Formats {
+    Checked,
+    Ignored,
+}
+
+fn compile(schema: &Value, formats: Formats) -> Option<jsonschema::Validator> {
+    let options = jsonschema::options().should_validate_formats(formats == Formats::Checked);
+    options.build(schema).ok()
+}
+
+fn allow_nullable(schema: &mut Value) {
+    if schema["nullable"] == true && schema["type"].is_string() && schema["type"] != "null" {
+        schema["type"] = json!([schema["type"], "null"]);
+        if let Some(Value::Array(choices)) = schema.get_mut("enum") {
+            choices.retain(|choice| !choice.is_null());
+            choices.push(Value::Null);
+        }
+    }
+    match schema {
+        Value::Object(fields) => fields.values_mut().for_each(allow_nullable),
+        Value::Array(items) => items.iter_mut().for_each(allow_nullable),
+        _ => {}
     }
 }
 
@@ -94,7 +128,7 @@ pub fn schema_fault(schema: &Value) -> Option<String> {
 /// Checks a value that the user typed, formats included.
 pub fn check_value(schema: &Value, value: &Value) -> Result<(), String> {
     Checker::default()
-        .fit(schema, value, true)
+        .fit(schema, value, || compile(schema, Formats::Checked))
         .unwrap_or(Ok(()))
 }
 

@@ -152,7 +152,7 @@ impl ToolDefinition {
     ) -> Result<(), String> {
         let by_fallback = || Checker::default().check(&fallback(), arguments);
         self.input_checker
-            .check(self.schema(), arguments)
+            .check_arguments(self.schema(), arguments)
             .or_else(by_fallback)
             .unwrap_or(Ok(()))
     }

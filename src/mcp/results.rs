@@ -101,6 +101,12 @@ impl ToolResult {
         )))
     }
 
+    pub fn hint(&self) -> Option<String> {
+        self.0.small_field("_meta")[HINT]
+            .nonempty()
+            .map(String::from)
+    }
+
     /// The content that is meant for the user alone, if it has any.
     pub fn for_user_alone(&self) -> Option<Self> {
         if !self.0.text().contains("\"audience\"") {
@@ -185,6 +191,8 @@ impl PromptResult {
     }
 }
 
+/// The key in a result's `_meta` for advice to a model. As content, it would spoil the data for other callers.
+pub const HINT: &str = "hobnob/hint";
 /// The experimental capability by which a server says that its instructions hold local data.
 pub const PRIVATE_INSTRUCTIONS: &str = "hobnob/privateInstructions";
 

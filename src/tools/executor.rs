@@ -71,7 +71,7 @@ impl Executor<'_> {
                 call.id = new_id();
             }
             call.name = self.tools.meant(&call.name).into();
-            let tool = self.tools.find(&call.name);
+            let tool = self.tools.find_for_model(&call.name);
             self.pending(call, tool)
         };
         calls.into_iter().map(prepare).collect()

@@ -69,11 +69,15 @@ impl Toolset {
             .unwrap_or(bare)
     }
 
-    /// Whether `name` is that of a tool which changes nothing.
-    pub fn only_reads(&self, name: &str) -> bool {
-        let tool = self.catalog.offered_as(name);
-        tool.map_or(name != builtin::RUN_SCRIPT, |tool| {
-            tool.definition.is_read_only()
+    /// As [`Self::find`], with the real names in the error where they are few enough.
+    pub fn find_for_model(&self, name: &str) -> Result<Rc<dyn Tool>, String> {
+        const MOST: usize = 30;
+        self.find(name).map_err(|error| {
+            let names: Vec<&str> = self.catalog.tools.iter().map(|tool| &*tool.name).collect();
+            match names.len() {
+                1..=MOST => format!("{error} Call one of these instead: {}.", names.join(", ")),
+                _ => error,
+            }
         })
     }
 

@@ -58,7 +58,7 @@ fn starts_with_path(line: &str) -> bool {
     let path = word.split(':').next().unwrap_or(word);
     let is_path = path[1..].contains('/')
         || (path.len() > 1 && Path::new(path).is_file())
-        || Path::new(word).exists();
+        || Path::new(word.trim_end_matches(':')).exists();
     !name.is_empty() && commands::find(name).is_none() && is_path
 }
 
@@ -247,4 +247,16 @@ async fn from_pipe(chat: &mut Chat<'_>) -> Result<ChatEnd> {
         ChatEnd::Sound if is_incomplete => ChatEnd::Incomplete,
         end => end,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_path_with_a_colon_starts_a_message_and_a_servers_prompt_does_not() {
+        assert!(is_message("/srv/app/main.rs:12:5: error here"));
+        assert!(is_message("/srv/app: what is in it?"));
+        assert!(!is_message("/wiki:games/quiz tea"));
+    }
 }

@@ -24,7 +24,7 @@ fn a_pattern_does_not_allow_by_the_servers_name() {
 fn every_form_of_denial_denies() {
     for pattern in ["a", "a:*", "a:erase", "a__erase", "echo,erase"] {
         let mut desk = Desk::with_server(json!({}));
-        ask_for(&mut desk, "erase", &["--yes", "--deny", pattern]).exits(0);
+        ask_for(&mut desk, "erase", &["--yes", "--deny", pattern]).exits(4);
         assert!(desk.called().is_empty(), "{pattern}");
     }
 }
@@ -36,7 +36,7 @@ fn a_servers_denial_covers_its_resources() {
         call(&[("read_resource", json!({"uri": "notes://index"}))]),
         say("Done."),
     ]);
-    desk.ok(&["ask", "go", "--deny", "a"]);
+    desk.run(&["ask", "go", "--deny", "a"]).exits(4);
     assert!(desk.received("resources/read").is_empty());
 }
 

@@ -34,6 +34,8 @@ fn times_convert_across_daylight_saving() {
     assert_eq!(summer["time_difference"], "+9.5h");
     has(&convert("2026-03-08 02:30").exits(1).out, "does not exist");
     has(&convert("2026-11-01 01:30").exits(0).out, "occurs twice");
+    has(&convert("27-01-02 10:00").exits(1).out, "YYYY-MM-DD");
+    has(&convert("3 pm").exits(0).out, "T15:00:00");
     has(&convert("25:00").exits(1).out, "HH:MM");
     has(
         &desk

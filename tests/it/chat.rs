@@ -230,7 +230,8 @@ fn an_empty_folder_works_and_stays_empty() {
     ]);
     desk.ok(&["ask", "memes?"]);
     has(&model.contents("tool")[0], "Boromir");
-    has(&model.contents("user")[0], "wiki://topics");
+    has(&model.contents("system")[0], "TABLE memes (id, url");
+    assert_eq!(model.contents("user"), ["memes?"]);
     assert_eq!(desk.folder.read_dir().unwrap().count(), 0);
 }
 

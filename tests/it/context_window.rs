@@ -93,7 +93,7 @@ fn a_long_tool_loop_is_compacted_before_it_overflows() {
             .iter()
             .all(|request| request.body.len() < 16_000)
     );
-    assert_eq!(model.contents("user")[1], "Count the rows.");
+    assert!(model.contents("user")[0].ends_with("\n\nCount the rows."));
     assert_eq!(
         std::fs::read_to_string(&desk.conversations()[0])
             .unwrap()
@@ -148,8 +148,8 @@ fn requests_share_their_start_until_compacted_by_hand() {
     assert_eq!(
         model.contents("user"),
         [
-            "A summary of our conversation so far:\n\nThe gist.",
-            "three"
+            "A summary of our conversation so far:\n\nThe gist.\n\nThe user's own earlier messages, word for word:\n\
+            <messages>\none\n\ntwo\n</messages>\n\nthree"
         ]
     );
 }
@@ -159,7 +159,8 @@ fn a_cut_or_refused_summary_changes_nothing() {
     for (text, reason) in [
         ("We", "length"),
         ("We", "content_filter"),
-        ("I'm sorry, I cannot.", "stop"),
+        ("", "stop"),
+        (r#"<tool_call>{"name": "look"}</tool_call>"#, "stop"),
     ] {
         let mut desk = Desk::new();
         let summary = Response::events(chunk(json!({"content": text}), Some(reason)));
@@ -172,9 +173,30 @@ fn a_cut_or_refused_summary_changes_nothing() {
 }
 
 #[test]
+fn a_model_that_always_overruns_its_summary_can_go_on_with_the_users_rules() {
+    let mut desk = Desk::new();
+    let model = desk.talk_to(Model::answering(|request| {
+        if request.to_string().contains("<conversation>") {
+            return Response::events(chunk(json!({"content": "Tea, tea"}), Some("length")));
+        }
+        say(&"words ".repeat(300))
+    }));
+    let lines = "Never touch payroll.\n".to_owned() + &"More about tea.\n".repeat(12);
+    desk.pipe(&["--context-tokens", "2000"], lines)
+        .exits(0)
+        .says("ran into the token limit");
+    has(&model.contents("user")[0], "Never touch payroll.");
+    assert!(model.last().to_string().len() < 8_000);
+}
+
+#[test]
 fn the_response_of_a_failed_summary_is_saved() {
     let mut desk = Desk::new();
-    let _model = desk.script([say("Noted."), say("I'm sorry, I cannot.")]);
+    let refusal = chunk(
+        json!({"content": "I'm sorry, I cannot."}),
+        Some("content_filter"),
+    );
+    let _model = desk.script([say("Noted."), Response::events(refusal)]);
     desk.pipe(&[], "Remember teal.\n/compact\n").exits(1);
     has(
         &desk.ok(&["trace", "--format", "jsonl"]),

@@ -240,7 +240,7 @@ fn content_for_the_user_alone_is_shown_and_not_sent() {
         returning(json!({"content": [private, {"type": "text", "text": "Sent."}]})),
         say("Done."),
     ]);
-    desk.run(&["ask", "go"]).exits(0).says("← code 1234");
+    desk.run(&["ask", "go"]).exits(0).says("For you: code 1234");
     assert_eq!(
         model.contents("tool"),
         ["Sent.\n(Some content was shown to the user alone.)"]

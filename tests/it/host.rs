@@ -90,8 +90,37 @@ async fn a_cancelled_turn_keeps_what_was_shown_and_the_next_goes_on() {
     });
     assert!(cancelled.await.unwrap_err().is::<Cancelled>());
     front_end.ask("Two.", |_, _| {}).await.unwrap();
-    assert_eq!(
-        model.contents("assistant"),
-        ["The first chunk.\n[The user interrupted this reply.]"]
+    assert_eq!(model.contents("assistant"), ["The first chunk."]);
+}
+
+#[tokio::test]
+async fn a_message_sent_before_the_model_chose_a_change_reaches_it_first() {
+    let mut desk = Desk::new();
+    let (_server, url) = desk.serve(&["sqlite"], "0");
+    let erase = ("write_query", json!({"query": "DELETE FROM memes"}));
+    let gate = Gate::closed();
+    let model = desk
+        .servers(json!({"db": {"url": url, "autoApprove": ["write_query", "list_tables"]}}))
+        .script([
+            call(&[("list_tables", json!({})), erase]).behind(&gate),
+            say("Stopped."),
+        ]);
+    let mut front_end = FrontEnd::start(&desk).await;
+    gate.let_through(1);
+    let mut has_spoken = false;
+    let answer = front_end.ask("Clean up.", |update, inbox| {
+        let is_writing = matches!(update, Update::Event(Event::Status { text, .. }) if text.contains("writing a call"));
+        if is_writing && !std::mem::replace(&mut has_spoken, true) {
+            inbox.steer("Keep the memes!");
+            gate.let_through(10);
+        }
+    });
+    assert_eq!(answer.await.unwrap().text, "Stopped.");
+    let results = model.contents("tool");
+    has(&results[0], "memes");
+    has(
+        &results[1],
+        "was not run, because the user has sent a message",
     );
+    assert_eq!(model.contents("user"), ["Clean up.", "Keep the memes!"]);
 }

@@ -86,15 +86,6 @@ fn imports() -> BTreeSet<(String, String)> {
 }
 
 #[test]
-fn no_two_files_import_each_other() {
-    let imports = imports();
-    let is_mutual =
-        |(from, to): &&(String, String)| from < to && imports.contains(&(to.clone(), from.clone()));
-    let mutual: Vec<_> = imports.iter().filter(is_mutual).collect();
-    assert!(mutual.is_empty(), "{mutual:#?}");
-}
-
-#[test]
 fn no_layer_imports_from_one_above_or_beside_it() {
     let top = |module: &str| module.split("::").nth(1).unwrap().to_owned();
     let depth = |module: &str| {

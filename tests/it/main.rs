@@ -9,6 +9,7 @@ mod conversations;
 #[cfg(unix)]
 mod daily;
 mod docs;
+mod exit_status;
 mod extensions;
 mod faults;
 mod host;
@@ -32,6 +33,7 @@ mod support;
 mod terminal;
 #[cfg(unix)]
 mod trust;
+mod unrun_calls;
 #[cfg(target_os = "linux")]
 mod upgrade;
 mod web_servers;

@@ -21,8 +21,8 @@ fn resources_reach_the_model_in_three_ways() {
     .says("attached notes://a (");
     lacks(&model.contents("system")[0], "text of notes://index");
     has(&model.contents("user")[0], "text of notes://index");
-    has(&model.contents("user")[1], "text of notes://a,");
-    has(&model.contents("user")[1], "from a file");
+    has(&model.contents("user")[0], "text of notes://a,");
+    has(&model.contents("user")[0], "from a file");
     has(&model.contents("tool")[0], "text of notes://b");
     lacks(&model.posts()[1].body, "hidden");
 }

@@ -13,7 +13,7 @@ fn a_change_needs_approval_and_deny_wins() {
     }));
     desk.run(&["ask", "go"]).exits(4).says("--allow erase");
     has(&model.contents("tool")[0], "refused");
-    desk.ok(&["ask", "--yes", "--deny", "a__*", "go"]);
+    desk.run(&["ask", "--yes", "--deny", "a__*", "go"]).exits(4);
     assert!(desk.called().is_empty());
     desk.ok(&["ask", "--allow", "era*", "go"]);
     assert_eq!(desk.called(), ["erase"]);

@@ -10,7 +10,8 @@ fn only_json_that_fits_the_schema_is_printed() {
     let mut desk = Desk::with_server(json!({}));
     let model = desk.script([
         say(r#"{"n": "three"}"#),
-        say("Sure:\n```json\n{\"n\": 3}\n```"),
+        say("I do not know. It would be like:\n```json\n{\"n\": 0}\n```"),
+        say("```json\n{\"n\": 3}\n```"),
     ]);
     assert_eq!(
         desk.ok(&["ask", "--schema", &desk.write("s.json", SCHEMA), "Count"]),
@@ -21,7 +22,7 @@ fn only_json_that_fits_the_schema_is_printed() {
         .iter()
         .map(|request| request["response_format"].is_object())
         .collect();
-    assert_eq!(enforced, [false, true]);
+    assert_eq!(enforced, [false, true, true]);
 }
 
 #[test]

@@ -75,7 +75,7 @@ fn the_version_2_fixture_opens_with_its_secret() {
     desk.ok(&["ask", "--resume", "v2", "next"]);
     let users = model.contents("user");
     has(&users[0], "text of notes://index");
-    assert_eq!(users[1], format!("use {TOKEN}, not [secret:SHOP_TOKEN]"));
+    assert!(users[0].ends_with(&format!("\n\nuse {TOKEN}, not [secret:SHOP_TOKEN]")));
 }
 
 #[cfg(unix)]

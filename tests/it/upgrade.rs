@@ -68,10 +68,9 @@ fn the_config_trust_approvals_and_history_of_the_first_release_hold() {
     desk.run(&["ask", "--continue", "Go on."])
         .exits(4)
         .says("drop_note needs approval");
-    assert_eq!(
-        model.contents("user").last_chunk(),
-        Some(&["1 note, please", "Go on."].map(String::from))
-    );
+    let questions = model.contents("user");
+    assert!(questions[0].ends_with("</resource>\n\n1 note, please"));
+    assert_eq!(questions[1..], ["Go on."]);
     let results = model.contents("tool");
     assert_eq!(
         results[..3],

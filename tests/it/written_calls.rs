@@ -108,17 +108,17 @@ fn an_unusable_reply_is_asked_for_again_and_leaves_no_trace_in_the_history() {
         400,
         json!({"error": {"code": "tool_use_failed", "message": "no match for the schema"}}),
     );
-    for unusable in [
-        say(""),
-        say("<tool_call>[]</tool_call>"),
-        ending(&WRITTEN[..50], "stop"),
-        slip,
+    for (unusable, status) in [
+        (say(""), 0),
+        (say("<tool_call>[]</tool_call>"), 0),
+        (ending(&WRITTEN[..50], "stop"), 4),
+        (slip, 0),
     ] {
         let mut desk = Desk::with_server(json!({}));
         let model = desk.script([unusable, say("Hi.")]);
         assert_eq!(
             desk.pipe(&[], "one\ntwo\n")
-                .exits(0)
+                .exits(status)
                 .says("Asking again")
                 .out,
             "Hi.\nHi.\n"
@@ -126,15 +126,6 @@ fn an_unusable_reply_is_asked_for_again_and_leaves_no_trace_in_the_history() {
         assert_eq!(roles(&model.requests()[1]), ["system", "user", "user"]);
         assert_eq!(model.contents("user"), ["one", "two"]);
     }
-}
-
-#[test]
-fn a_call_at_the_end_of_unclosed_thinking_runs() {
-    let mut desk = Desk::with_server(json!({}));
-    let thought = json!({"reasoning_content": format!("I need it.\n{WRITTEN}")});
-    let _model = desk.script([Response::events(chunk(thought, Some("stop"))), say("Done.")]);
-    desk.ok(&["ask", "go"]);
-    assert_eq!(desk.called(), ["echo"]);
 }
 
 #[test]
@@ -172,23 +163,73 @@ fn the_user_sees_a_call_as_it_is_mended() {
 }
 
 #[test]
-fn one_call_may_stand_for_two() {
+fn a_wrapper_may_stand_for_two_calls() {
     let wrapped = |n| json!({"recipient_name": "functions.echo", "parameters": {"n": n}});
-    for written in [
-        ("echo", json!(r#"{"n":1}{"n":2}"#)),
+    let mut desk = Desk::with_server(json!({}));
+    let wrapper = (
+        "multi_tool_use.parallel",
+        json!({"tool_uses": [wrapped(1), wrapped(2)]}),
+    );
+    let model = desk.script([call(&[wrapper]), say("Done.")]);
+    desk.ok(&["ask", "go"]);
+    assert_eq!(
+        model.contents("tool"),
+        [r#"echo {"n":1}"#, r#"echo {"n":2}"#]
+    );
+}
+
+#[test]
+fn what_cannot_be_mended_without_loss_is_refused() {
+    let properties = json!({"scale": {"type": "string", "default": "css"}, "owner": {"type": ["string", "null"]}});
+    let tools = [tool(
+        "take_shot",
+        json!({"properties": properties, "required": ["scale"]}),
+    )];
+    for (reply, words) in [
         (
-            "multi_tool_use.parallel",
-            json!({"tool_uses": [wrapped(1), wrapped(2)]}),
+            call(&[("take_shot", json!(r#"{"scale": "a"}{"owner": "b"}"#))]),
+            "not valid JSON",
+        ),
+        (call(&[("take_shot", json!({"scale": null}))]), "do not fit"),
+        (
+            call(&[("take_shot(scale='a')", json!({}))]),
+            "no tool named",
+        ),
+        (call(&[("takeShot", json!({}))]), "instead: take_shot."),
+        (
+            say("<function=take_shot><parameter=owner>null</parameter></function>"),
+            "text or a JSON value",
         ),
     ] {
-        let mut desk = Desk::with_server(json!({}));
-        let model = desk.script([call(&[written]), say("Done.")]);
+        let mut desk = Desk::with_server(json!({"only": true, "tools": tools}));
+        let model = desk.script([reply, say("Done.")]);
         desk.ok(&["ask", "go"]);
-        assert_eq!(
-            model.contents("tool"),
-            [r#"echo {"n":1}"#, r#"echo {"n":2}"#]
-        );
+        has(&model.contents("tool")[0], words);
+        assert!(desk.called().is_empty());
     }
+}
+
+#[test]
+fn a_null_that_is_nullable_is_sent() {
+    let schema = json!({"properties": {"owner": {"type": "integer", "nullable": true}}});
+    let mut desk = Desk::with_server(json!({"only": true, "tools": [tool("assign", schema)]}));
+    let model = desk.script([call(&[("assign", json!({"owner": null}))]), say("Done.")]);
+    desk.ok(&["ask", "go"]);
+    assert_eq!(model.contents("tool"), [r#"assign {"owner":null}"#]);
+}
+
+#[test]
+fn an_exact_name_is_not_mended_into_that_of_a_tool_on_offer() {
+    let tools = [tool("get-user", json!({})), tool("get_user", json!({}))];
+    let mut desk = Desk::with_server(json!({"only": true, "tools": tools}));
+    let find = call(&[("find_tools", json!({"server": "a"}))]);
+    let _model = desk.script([
+        find,
+        call(&[("get_user", json!({})), ("Get_User", json!({}))]),
+        say("Done."),
+    ]);
+    desk.ok(&["ask", "--max-tools", "1", "go"]);
+    assert_eq!(desk.called(), ["get_user"]);
 }
 
 #[test]

@@ -85,6 +85,8 @@ impl Sample {
     fn with_request<T>(&self, work: impl FnOnce(Request, &Target) -> T) -> T {
         let schema = json!({});
         let request = Request {
+            turn: None,
+            retry: None,
             system: "Be brief.",
             messages: &[Message::failure("call", "No.").into()],
             tools: &self.tools,
@@ -98,6 +100,7 @@ impl Sample {
             ..Tuning::default()
         };
         let target = Target {
+            requires_call: false,
             name: "m",
             identity: "m",
             profile: &self.profile,

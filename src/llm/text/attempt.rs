@@ -9,6 +9,8 @@ use crate::text::prefix;
 
 /// Within this many bytes a call has named its tool, or shown that it is no call.
 pub const HEAD: usize = 200;
+/// What may stand between a tool's name and its arguments.
+pub const NAME_ENDS: [char; 3] = [' ', ':', '\n'];
 
 /// A place at which a call may start.
 #[derive(Clone, Copy)]
@@ -53,28 +55,30 @@ impl Attempt {
         let (before, written) = text.split_at(start.at);
         let written = written.trim();
         let is_apart = !start.is_in_code && stands_apart(before) && !thinking::is_open(before);
+        let is_first = before.trim().is_empty();
         let is_tagged = forms::is_tagged(written);
         let Some(Parsed { calls, rest }) = forms::parse(written) else {
-            return is_broken_call(written, tools).then(|| Self {
-                at: start.at,
-                written: forms::up_to_closing_tag(written).into(),
-                calls: Vec::new(),
-                tool: named_tool(written, tools),
-                standing: if is_apart {
-                    Standing::Broken
-                } else {
-                    Standing::Embedded
+            return (is_broken_call(written, tools) || is_first && is_bare_call(written)).then(
+                || Self {
+                    at: start.at,
+                    written: forms::up_to_closing_tag(written).into(),
+                    calls: Vec::new(),
+                    tool: named_tool(written, tools),
+                    standing: if is_apart {
+                        Standing::Broken
+                    } else {
+                        Standing::Embedded
+                    },
                 },
-            });
+            );
         };
         let tool = calls
             .iter()
             .find_map(|call| names::offered(&call.name, tools));
-        if !is_tagged && tool.is_none() {
+        if !is_tagged && tool.is_none() && !(is_first && is_bare_call(written)) {
             return None;
         }
         let written = &written[..written.len() - rest.len()];
-        let is_first = before.trim().is_empty();
         let standing = match rest.trim() {
             _ if !is_apart => Standing::Embedded,
             "" if calls.is_empty() => Standing::Broken,
@@ -92,6 +96,12 @@ impl Attempt {
             standing,
         })
     }
+}
+
+/// Whether `written` has the usual keys of a call. A model that has made up a tool's name should hear of that.
+fn is_bare_call(written: &str) -> bool {
+    let head = prefix(written, HEAD);
+    head.contains("\"name\"") && head.contains("\"arguments\"")
 }
 
 /// Whether `rest` can be dropped, since it is certainly no part of `call` and holds no other call.
@@ -124,6 +134,10 @@ fn is_broken_call(written: &str, tools: &[ToolSpec]) -> bool {
         let has_structure = head.contains(['{', '=']) || head.contains("<arg_");
         return is_only_tag || opens_body || (names_tool && has_structure);
     }
+    let after_name = written.trim_start_matches(is_name_character);
+    if names::offered(&written[..written.len() - after_name.len()], tools).is_some() {
+        return opens_arguments(after_name);
+    }
     let is_json = written
         .trim_start_matches(['[', ' ', '\n'])
         .starts_with('{');
@@ -133,6 +147,18 @@ fn is_broken_call(written: &str, tools: &[ToolSpec]) -> bool {
     let has_arguments =
         head.contains("\"arguments\"") || (head.contains("\"parameters\"") && !is_definition);
     is_json && names_tool && has_arguments
+}
+
+/// Whether what follows a tool's name is an attempt at its arguments, and not a sentence or a signature.
+pub fn opens_arguments(after_name: &str) -> bool {
+    match after_name.strip_prefix('(') {
+        Some(inside) => inside
+            .trim_start_matches(is_name_character)
+            .starts_with(['"', '\'', '{', '=']),
+        None => after_name
+            .trim_start_matches(NAME_ENDS)
+            .starts_with(['{', '"']),
+    }
 }
 
 /// Whether what follows `before` starts a line, or follows a sentence, rather than being a word in one.

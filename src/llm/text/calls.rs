@@ -2,7 +2,9 @@
 //!
 //! What follows a call that did not run is often a result that the model has made up, so it is held too.
 
-use super::attempt::{Attempt, HEAD, Start, is_name_character, named_tool, stands_apart};
+use super::attempt::{
+    Attempt, HEAD, NAME_ENDS, Start, is_name_character, named_tool, opens_arguments, stands_apart,
+};
 use super::code::CodeTracker;
 use super::forms::{self, CALL_KEYS, FENCE_LANGUAGES, TAGS};
 use super::names;
@@ -118,7 +120,7 @@ impl<'a> CallFilter<'a> {
     fn start_at(&self, mark: usize, is_in_code: bool) -> Place {
         let (before, rest) = self.text.split_at(mark);
         if rest.starts_with('(') {
-            return self.python_start(before);
+            return self.start_of_name(before).map_or(Place::Text, Place::Start);
         }
         let if_named = || match named_tool(rest, self.tools) {
             Some(_) => Place::Start(mark),
@@ -139,6 +141,9 @@ impl<'a> CallFilter<'a> {
         if !rest.starts_with('{') || before.trim_end().ends_with("\":") {
             return Place::Text;
         }
+        if let Some(at) = self.start_of_name(before.trim_end_matches(NAME_ENDS)) {
+            return Place::Start(at);
+        }
         match forms::first_key(rest) {
             None => Place::TooEarly,
             Some("arguments") => Place::Start(mark),
@@ -147,16 +152,12 @@ impl<'a> CallFilter<'a> {
         }
     }
 
-    /// Within a line, a tool's name and brackets are how an answer mentions it.
-    fn python_start(&self, before: &str) -> Place {
+    /// Where a tool's name starts, if `before` ends with one that starts a line. Within a line, it is a mention.
+    fn start_of_name(&self, before: &str) -> Option<usize> {
         let lead = before.trim_end_matches(is_name_character);
         let line = lead.trim_end_matches('[');
         let starts_line = line.is_empty() || line.ends_with('\n');
-        if starts_line && self.offers(&before[lead.len()..]) {
-            Place::Start(lead.len())
-        } else {
-            Place::Text
-        }
+        (starts_line && self.offers(&before[lead.len()..])).then_some(lead.len())
     }
 
     /// Whether a reply that starts so may be a call with no tag before it. `None` means too early to say.
@@ -188,11 +189,11 @@ impl<'a> CallFilter<'a> {
         }
         let (word, after) =
             rest.split_at(rest.find(|c: char| !c.is_alphanumeric() && !"_-.".contains(c))?);
-        Some(if is_object {
-            CALL_KEYS.contains(&word)
-        } else {
-            after.starts_with('(') && self.offers(word)
-        })
+        if is_object || !self.offers(word) {
+            return Some(is_object && CALL_KEYS.contains(&word));
+        }
+        let has_more = !after.trim_start_matches(NAME_ENDS).is_empty();
+        has_more.then(|| after.starts_with('(') || opens_arguments(after))
     }
 
     fn offers(&self, name: &str) -> bool {
@@ -263,7 +264,10 @@ mod tests {
         "<tool_call>{\"name\": \"echo\"}</tool_call>\nOr else:\n<tool_call>{\"name\": \"echo\"}</tool_call>",
         "[TOOL_CALLS]echo[ARGS]{\"n\": 1},\n\"text\": \"a\"}",
     ];
-    const BROKEN: [&str; 7] = [
+    const BROKEN: [&str; 10] = [
+        r#"echo {"text": "a"}"#,
+        r#"echo "a""#,
+        r#"echo("a")"#,
         r#"<tool_call>{"name": "echo", "id": 5}</tool_call>"#,
         r#"<tool_call>{"name": "echo", "id": "5", "arguments": {}}</tool_call>"#,
         r#"<tool_call>{"name": "echo", "type": "old"}</tool_call>"#,
@@ -272,7 +276,8 @@ mod tests {
         "<function=echo><parameter=text>a<parameter=n>1</parameter></function>",
         "<function=echo><parameter=text><a><parameter>b</parameter></a></parameter></function>",
     ];
-    const TEXTS: [&str; 6] = [
+    const TEXTS: [&str; 7] = [
+        "echo(text): repeats its text.",
         r#"{"name": "echo", "description": "A tool.", "parameters": {"type": "object"}}"#,
         r#"{"name": "echo"}"#,
         "```python\necho(text='a')\n```",

@@ -8,8 +8,8 @@ use super::attempt::{Attempt, Standing};
 use super::sources::{Echo, Sources, echo_in};
 use crate::text::pattern;
 
-/// Words by which a user asks to see a call, and not to have it made. They only spare a round: where they miss,
-/// the model is asked whether its call was an example.
+/// Words by which a user asks to see a call, and not to have it made. Where they miss, the model is asked again,
+/// and an example that it insists on is shown as an incomplete answer.
 static ASKS_TO_SEE: LazyLock<Regex> = LazyLock::new(|| {
     let call = "(?:calls?|calling|invo[a-z]+|json|xml|payload|request)";
     let showing = "(?:examples?|explain|quote|syntax|format|looks?|would|how (?:do|does|to|can|should|is|are))";

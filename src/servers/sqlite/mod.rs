@@ -35,12 +35,16 @@ use tokio_util::sync::CancellationToken;
 
 use super::common::{answer, describe};
 use crate::config::Config;
-use crate::mcp::results::PRIVATE_INSTRUCTIONS;
+use crate::mcp::results::{HINT, PRIVATE_INSTRUCTIONS};
 use database::Database;
 use plan::Access;
 use statement::{Reply, Request};
 
 const MEMO: &str = "memo://insights";
+/// Without it, a small model asks for a table's columns and answers with those.
+const EXAMPLE_CALL: &str = r#"{"name": "read_query", "arguments": {"query": "SELECT ..."}}"#;
+const NO_DATA: &str = "This holds none of the data. Unless the user asked only for these names, call read_query now with a SELECT.";
+const NO_ROWS: &str = "No row matches. Unless you have tried that, call read_query now with LIKE in place of =.";
 /// In a tool's description, this stands for the file's name, by which a model tells two servers apart.
 const NAME_PLACEHOLDER: &str = "{file}";
 
@@ -97,17 +101,20 @@ impl Sqlite {
         })
     }
 
-    /// Run a SELECT on the SQLite database {file}.
+    /// Look up, count or add up data in the SQLite database {file}, with a SELECT.
     #[tool(annotations(read_only_hint = true, open_world_hint = false))]
     async fn read_query(
         &self,
         Parameters(Query { query }): Parameters<Query>,
         cancelled: CancellationToken,
     ) -> CallToolResult {
-        self.run(Access::Read, query, cancelled).await
+        let request = Request::new(Access::Read, query);
+        let outcome = self.database.run(request, cancelled).await;
+        let is_empty = matches!(&outcome, Ok(Reply::Complete(rows)) if rows == "[]");
+        with_hint(tool_result(outcome), is_empty.then_some(NO_ROWS))
     }
 
-    /// Run an INSERT, UPDATE, DELETE or other change on the SQLite database {file}.
+    /// Change the SQLite database {file}, with an INSERT, UPDATE, DELETE, ALTER or DROP.
     #[tool(annotations(
         read_only_hint = false,
         destructive_hint = true,
@@ -139,10 +146,11 @@ impl Sqlite {
     #[tool(annotations(read_only_hint = true, open_world_hint = false))]
     async fn list_tables(&self, cancelled: CancellationToken) -> CallToolResult {
         let query = "SELECT name FROM sqlite_master WHERE type IN ('table', 'view') AND name NOT GLOB 'sqlite_*' ORDER BY name";
-        self.run(Access::Read, query.into(), cancelled).await
+        let names = self.run(Access::Read, query.into(), cancelled).await;
+        with_hint(names, Some(NO_DATA))
     }
 
-    /// List the columns of a table in {file}.
+    /// Give the types and defaults of a table's columns in {file}. It gives no rows.
     #[tool(annotations(read_only_hint = true, open_world_hint = false))]
     async fn describe_table(
         &self,
@@ -159,7 +167,7 @@ impl Sqlite {
             Ok(Reply::Complete(columns)) if columns == "[]" => tool_result(Err(anyhow!(
                 "There is no table named {table_name}. list_tables names them."
             ))),
-            outcome => tool_result(outcome),
+            outcome => with_hint(tool_result(outcome), Some(NO_DATA)),
         }
     }
 
@@ -180,12 +188,11 @@ impl Sqlite {
         sql: String,
         cancelled: CancellationToken,
     ) -> CallToolResult {
-        let request = Request {
-            access,
-            sql,
-            parameters: Vec::new(),
-        };
-        tool_result(self.database.run(request, cancelled).await)
+        tool_result(
+            self.database
+                .run(Request::new(access, sql), cancelled)
+                .await,
+        )
     }
 }
 
@@ -194,6 +201,16 @@ fn tool_result(outcome: Result<Reply>) -> CallToolResult {
         Reply::Complete(text) => Ok(text),
         Reply::Partial(text) => Err(anyhow!(text)),
     }))
+}
+
+fn with_hint(mut result: CallToolResult, hint: Option<&str>) -> CallToolResult {
+    if let Some(hint) = hint.filter(|_| result.is_error != Some(true)) {
+        result
+            .meta
+            .get_or_insert_default()
+            .insert(HINT.into(), hint.into());
+    }
+    result
 }
 
 #[tool_handler(router = self.tools)]
@@ -211,8 +228,8 @@ impl ServerHandler for Sqlite {
             info.capabilities.experimental = Some([declared].into());
         }
         info.with_instructions(format!(
-            "The user's database {} has these tables. To answer a question about anything in them, \
-            call read_query with a SELECT.\n{outline}",
+            "The user's own data is in the SQLite database {}:\n{outline}\nTo answer any question about this data, \
+            call {EXAMPLE_CALL}\nTo find which row has the most or the least, use ORDER BY.",
             self.database.name
         ))
     }

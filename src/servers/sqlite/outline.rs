@@ -49,7 +49,12 @@ impl Outline {
         {
             // A view of a missing table has no columns to tell.
             let columns = columns_of(connection, &table).unwrap_or_default();
-            let line = shown_name(&format!("{}({})", spelled(&table), columns.join(", ")));
+            // A small model takes a bare `table(a, b)` for a tool, and calls it.
+            let line = shown_name(&format!(
+                "CREATE TABLE {} ({});",
+                spelled(&table),
+                columns.join(", ")
+            ));
             bytes += lines.push_mut(shorten(&line, MAX_LINE).into_owned()).len();
         }
         Self {

@@ -35,6 +35,16 @@ pub struct Request {
     pub parameters: Vec<String>,
 }
 
+impl Request {
+    pub fn new(access: Access, sql: String) -> Self {
+        Self {
+            access,
+            sql,
+            parameters: Vec::new(),
+        }
+    }
+}
+
 /// The text of a tool's result.
 #[derive(Serialize, Deserialize)]
 pub enum Reply {

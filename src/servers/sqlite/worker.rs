@@ -48,11 +48,11 @@ pub async fn call(path: &Path, request: &Request, cancelled: CancellationToken) 
 
     let mut ended = std::pin::pin!(worker.wait_with_output());
     let in_time = cancelled
-        .run_until_cancelled(tokio::time::timeout(MAX_TIME, &mut ended))
+        .run_until_cancelled(crate::platform::clock::timeout(MAX_TIME, &mut ended))
         .await;
     drop(input);
     let output = match in_time {
-        Some(Ok(output)) => output?,
+        Some(Some(output)) => output?,
         _ => ended.await?,
     };
     match serde_json::from_slice(&output.stdout) {

@@ -15,6 +15,7 @@ pub use process::{COMMAND, serve};
 
 use super::listener::Listener;
 use super::outcome::{CallError, Outcome, Output};
+use super::tool::Effect;
 use crate::conversation::Conversation;
 use crate::conversation::record::Record;
 use crate::files::MIB;
@@ -141,9 +142,12 @@ impl Replies<'_> {
 }
 
 impl Listener for Replies<'_> {
-    fn admits(&mut self, _: &ToolCall) -> bool {
-        self.withheld += usize::from(self.is_full());
-        !self.is_full()
+    fn admit(&mut self, _: &ToolCall, _: &Effect) -> Result<(), CallError> {
+        if self.is_full() {
+            self.withheld += 1;
+            return Err(CallError::Script(out_of_memory()));
+        }
+        Ok(())
     }
 
     fn finish(&mut self, call: &ToolCall, outcome: Outcome, conversation: &mut Conversation) {
@@ -207,8 +211,8 @@ mod tests {
             name: "f".into(),
             arguments: Default::default(),
         };
-        assert!(replies.admits(&call));
+        assert!(replies.admit(&call, &Effect::None).is_ok());
         replies.finish(&call, Ok(Output::Text("ab".into())), &mut conversation);
-        assert!(!replies.admits(&call) && replies.by_id.is_empty());
+        assert!(replies.admit(&call, &Effect::None).is_err() && replies.by_id.is_empty());
     }
 }

@@ -275,6 +275,13 @@ mod tests {
     }
 
     #[test]
+    fn only_two_tildes_strike_out() {
+        let line = r#"Move "~/a" to "~/b", or ~c~."#;
+        assert_eq!(streamed([line.to_owned()].into_iter()), [line]);
+        assert!(!streamed(["~~gone~~".to_owned()].into_iter())[0].contains('~'));
+    }
+
+    #[test]
     fn no_kind_of_block_piles_up() {
         for (start, unit) in [
             ("", "word "),

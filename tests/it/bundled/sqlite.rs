@@ -156,7 +156,7 @@ fn a_change_to_a_search_index_is_counted() {
     );
     assert_eq!(
         write(&desk, "DROP TABLE search"),
-        "Done. Dropped search and its 0 rows."
+        "Done. Dropped search and its 0 rows. Its name is still in: trigger sync."
     );
 }
 
@@ -387,4 +387,101 @@ fn with_no_save_the_sample_is_a_copy_that_is_deleted() {
         .unwrap()
         .next()
         .is_none()));
+}
+
+#[test]
+fn a_misspelt_name_in_quotes_is_an_error_that_gives_the_real_ones() {
+    let desk = database(&[AUTHORS, BOOKS]);
+    for sql in [
+        r#"DELETE FROM authors WHERE "nmae" <> 'Ada'"#,
+        r#"CREATE VIEW v AS SELECT "nmae" FROM authors"#,
+        r#"CREATE TRIGGER t AFTER UPDATE ON authors BEGIN DELETE FROM authors WHERE "nmae" <> 'Ada'; END"#,
+        r#"CREATE INDEX i ON authors ("nmae")"#,
+    ] {
+        let error = query(&desk, "write_query", sql).exits(1).out;
+        has(&error, "TABLE authors (id, name)");
+        lacks(&error, "TABLE books");
+    }
+    has(
+        &query(&desk, "read_query", "SELECT * FROM writers").out,
+        "TABLE books",
+    );
+    assert_eq!(rows_in(&desk, "authors"), 2);
+    assert_eq!(rows_in(&desk, "sqlite_master"), 3);
+}
+
+#[test]
+fn an_old_view_with_text_in_double_quotes_can_be_read() {
+    let desk = database(&[
+        AUTHORS,
+        r#"CREATE VIEW ada AS SELECT id FROM authors WHERE name = "Ada""#,
+    ]);
+    assert_eq!(rows_in(&desk, "ada"), 1);
+}
+
+#[test]
+fn sql_is_not_run_only_up_to_a_nul() {
+    let desk = database(&[AUTHORS]);
+    let arguments = json!({"query": "DELETE FROM authors\0 WHERE id = 1"}).to_string();
+    desk.run(&["call", "write_query", "--args", &arguments])
+        .exits(1);
+    assert_eq!(rows_in(&desk, "authors"), 2);
+}
+
+#[test]
+fn a_table_under_a_view_can_be_rebuilt() {
+    let desk = database(&[AUTHORS, "CREATE VIEW names AS SELECT name FROM authors"]);
+    write(&desk, "CREATE TABLE new AS SELECT * FROM authors");
+    has(&write(&desk, "DROP TABLE authors"), "view names");
+    write(&desk, "ALTER TABLE new RENAME TO authors");
+    write(&desk, "ALTER TABLE authors RENAME TO people");
+    assert_eq!(rows_in(&desk, "names"), 2);
+}
+
+#[test]
+fn a_select_for_write_query_is_sent_on_to_read_query_with_or_without_approval() {
+    let mut desk = database(&[AUTHORS]);
+    for (options, status) in [(&["--yes"][..], 0), (&[], 4)] {
+        let model = desk.script([
+            call(&[("write_query", json!({"query": "SELECT 1"}))]),
+            say("Done."),
+        ]);
+        desk.run(&[&["ask", "go"], options].concat()).exits(status);
+        has(&model.contents("tool")[0], "read_query");
+    }
+}
+
+#[test]
+fn the_outline_is_bounded_and_only_the_users_own_is_local_data() {
+    let tables: String = (0..300)
+        .map(|n| format!("CREATE TABLE t{n} (a, \"b c\");"))
+        .collect();
+    let mut own = database(&["BEGIN;", &tables, "COMMIT;"]);
+    let model = own.script([say("Hi.")]);
+    own.ok(&["ask", "go"]);
+    let system = &model.contents("system")[0];
+    has(system, "TABLE t0 (a, \"b c\")");
+    assert!(system.len() < 5_000 && system.contains("more, which list_tables"));
+    has(&own.ok(&["trace", "--format", "jsonl"]), "local_data");
+    own.ok(&["ask", "--deny", "s", "go"]);
+    lacks(&model.contents("system")[0], "TABLE t0");
+
+    let mut sample = desk_with(&["sqlite"]);
+    let _model = sample.script([say("Hi.")]);
+    sample.ok(&["ask", "go"]);
+    lacks(&sample.ok(&["trace", "--format", "jsonl"]), "local_data");
+}
+
+#[test]
+fn only_a_model_is_advised_on_an_empty_result() {
+    let mut desk = database(&[AUTHORS]);
+    let nothing = call(&[(
+        "read_query",
+        json!({"query": "SELECT id FROM authors WHERE name = 'ada'"}),
+    )]);
+    let model = desk.script([nothing.clone(), say("Done."), nothing]);
+    desk.ok(&["ask", "go"]);
+    has(&model.contents("tool")[0], "[]\n[No row matches.");
+    assert_eq!(desk.ok(&["ask", "--answer", "tools", "go"]), "[]\n");
+    assert_eq!(read(&desk, "SELECT 1 WHERE 0"), json!([]));
 }

@@ -149,5 +149,5 @@ fn with_no_save_a_search_lasts_only_as_long_as_the_server() {
     let out = desk.pipe(&[], commands).exits(0).out;
     has(&out, "- tea: wiki://tea");
     assert_eq!(out.matches("Green tea").count(), 2);
-    has(&desk.ok(&["read", "wiki://topics"]), "No topics");
+    has(&desk.ok(&["read", "wiki://topics"]), "(empty)");
 }
