@@ -40,7 +40,7 @@ pub fn arguments(text: &str) -> Result<Object, String> {
         let excerpt = shorten(text, 500);
         match serde_json::from_str::<Value>(text) {
             Ok(_) => {
-                format!("are not one JSON object of usual depth with each key once: {excerpt}")
+                format!("are not a JSON object of usual depth, with each key once: {excerpt}")
             }
             Err(error) => format!("are not valid JSON ({error}): {excerpt}"),
         }
