@@ -4,6 +4,7 @@
 //! host. [`conversations`] and [`setup`] hold the commands that work on files.
 
 mod conversations;
+mod import;
 mod setup;
 mod status;
 mod workbench;
@@ -206,7 +207,7 @@ async fn dispatch(command: Option<Command>, mut options: Options) -> Result<Stat
         }
         Command::Import { file, scope } => {
             with_servers(options, async |console, servers| {
-                setup::import(&servers.config(), console, file, scope.into())
+                import::run(&servers.config(), console, file, scope.into())
                     .await
                     .map(Status::from)
             })
@@ -299,7 +300,7 @@ async fn list(options: Options, list: List<'_>) -> Result<Status> {
             _ => console.wait_for(servers.wait()).await?,
         }
         if let List::Skills { .. } = list {
-            servers.report_skills();
+            servers.report_unused_files();
             for remark in &servers.config().local_skills().remarks {
                 servers.reporter().notice(remark.clone());
             }

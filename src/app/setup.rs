@@ -1,21 +1,19 @@
 //! The commands that change the user's files, trust, approvals and logins.
 
-use std::path::{Path, PathBuf};
-
 use anyhow::{Result, bail};
 use serde_json::json;
 
 use crate::config::cli::Add;
+use crate::config::consent::Consent;
 use crate::config::definition::Definition;
 use crate::config::edit::{self, Scope, ServerList};
 use crate::config::options::EntryOptions;
-use crate::config::server_file::Entry;
-use crate::config::trust::Consent;
-use crate::config::{Config, SERVER_FILE, other_hosts, shipped};
+use crate::config::server::ServerSpec;
+use crate::config::trust::Shown;
+use crate::config::{Config, SERVER_FILE, shipped};
 use crate::error::Misuse;
 use crate::foreign::{self, one_line};
 use crate::host::Servers;
-use crate::text::count;
 use crate::tools::remembered::Remembered;
 use crate::ui::console::Console;
 use crate::ui::lists::{self, Row};
@@ -28,27 +26,59 @@ pub fn init(config: &Config, screen: &mut Screen) -> Result<()> {
         } else {
             format!("Kept {name}, which is already there.")
         });
-        // The user has just asked for these entries.
         if name == SERVER_FILE && is_new {
-            trust_entries(config, |name| {
-                shipped::ENTRIES.iter().any(|entry| entry.name == name)
-            })?;
+            for entry in shipped::ENTRIES.iter() {
+                if let Ok(definition) = &entry.definition {
+                    show_and_trust(&entry.name, definition, config, screen)?;
+                }
+            }
         }
     }
     Ok(())
 }
 
-/// Gives the consents of the chosen entries alone, since the rest of the file may be a stranger's.
-fn trust_entries(config: &Config, is_chosen: impl Fn(&str) -> bool) -> Result<()> {
-    let specs = config
-        .configured_servers()?
-        .into_iter()
-        .filter(|spec| is_chosen(&spec.name));
-    let consents: Vec<Consent> = specs.flat_map(|spec| spec.consents).collect();
-    if consents.is_empty() {
-        Ok(())
-    } else {
-        config.trust(&consents)
+/// Shows an entry that has just been written at the user's wish, so that it needs no other consent. That covers
+/// no namesake of it, no value from the folder's `.env`, and not the folder itself.
+pub(super) fn show_and_trust(
+    name: &str,
+    definition: &Definition,
+    config: &Config,
+    screen: &mut Screen,
+) -> Result<()> {
+    let consent = Consent::for_entry(&config.folders.working, name, definition);
+    let secrets = definition.written_secrets();
+    let (shown, ()) = Shown::by(vec![consent], |mut items| {
+        for line in items.iter_mut().flatten() {
+            *line = secrets.mask(line).into();
+        }
+        describe(&items, screen);
+    });
+    config.trust().grant(shown)
+}
+
+pub(super) fn describe(items: &[Vec<String>], screen: &mut Screen) {
+    screen.queue(
+        Stream::Out,
+        items.iter().flat_map(|item| foreign::outline(item)),
+    );
+    screen.paint(Vec::new());
+}
+
+/// A project's file is often committed.
+pub(super) fn warn_of_secrets(
+    name: &str,
+    definition: &Definition,
+    list: &ServerList,
+    config: &Config,
+    screen: &mut Screen,
+) {
+    let entry = definition.to_entry().to_string();
+    if !list.is_users(config) && definition.written_secrets().mask_json(entry.clone()) != entry {
+        screen.warn(&format!(
+            "{} holds a secret, which is now in {}. Before you commit that file, move the secret to .env and write ${{NAME}} in its place.",
+            one_line(name),
+            list.path.display()
+        ));
     }
 }
 
@@ -56,24 +86,43 @@ pub fn add(config: &Config, screen: &mut Screen, server: Add) -> Result<()> {
     let name = server.name.clone();
     let mut list = ServerList::for_adding(config, server.scope.into())?;
     let mut definition = definition_of(server.target, config.options.entry.clone())?;
+    let mut changes = Vec::new();
     if list.is_users(config) {
-        definition = edit::with_absolute_paths(definition, &config.folders.working);
+        changes = edit::make_paths_absolute(&mut definition, &config.folders.working);
     }
     list.add(&name, &definition)?;
     save(&list, config, screen)?;
     screen.say(&format!("Added {name} to {}.", list.path.display()));
-    let written = config
+    for (typed, written) in changes {
+        screen.say(&one_line(&format!(
+            "{typed} is written as {written}, so that it is found from any folder."
+        )));
+    }
+    show_and_trust(&name, &definition, config, screen)?;
+    warn_of_secrets(&name, &definition, &list, config, screen);
+    let in_use = config
         .configured_servers()?
         .into_iter()
         .find(|spec| spec.name == name);
-    if let Some(Err(fault)) = written.map(|spec| spec.launch) {
-        screen.hint(&format!("It cannot start yet: {fault}"));
+    match in_use {
+        Some(spec) if spec.definition != definition && spec.is_folders => {
+            screen.warn(&format!(
+                "In this folder, the folder's own entry named {name} takes its place."
+            ));
+        }
+        Some(ServerSpec {
+            launch: Err(fault), ..
+        }) => screen.hint(&format!("It cannot start yet: {fault}")),
+        Some(spec) if !config.trust().missing(&spec.consents)?.is_empty() => {
+            screen.hint("It uses this folder's files, which hobnob asks about when it starts. `hobnob trust` accepts them.");
+        }
+        _ => {}
     }
-    trust_entries(config, |other| other == name)
+    Ok(())
 }
 
 /// Saves a list that has been added to. The user's first takes the place of the shipped one, and that is said.
-fn save(list: &ServerList, config: &Config, screen: &mut Screen) -> Result<()> {
+pub(super) fn save(list: &ServerList, config: &Config, screen: &mut Screen) -> Result<()> {
     if config.server_files()?.is_empty() {
         screen.hint("This list takes the place of the shipped servers. `hobnob add time -- hobnob serve time` adds one of them.");
     }
@@ -128,104 +177,11 @@ pub fn remove(config: &Config, screen: &mut Screen, name: &str, scope: Scope) ->
     Ok(())
 }
 
-/// Copies the servers of another host's file, or of each such file that is found.
-pub async fn import(
-    config: &Config,
-    console: &mut Console,
-    file: Option<PathBuf>,
-    scope: Scope,
-) -> Result<()> {
-    let is_into_own_config = ServerList::for_adding(config, scope)?.path.is_absolute();
-    let sources = match file {
-        Some(path) => vec![(other_hosts::read(&path, config)?, path)],
-        None => {
-            chosen_sources(config, console, |path| {
-                path.is_relative() && is_into_own_config
-            })
-            .await?
-        }
-    };
-    if sources.iter().all(|(entries, _)| entries.is_empty()) {
-        bail!("no servers were found. Name the other host's file: hobnob import FILE");
-    }
-    let mut list = ServerList::for_adding(config, scope)?;
-    let mut imported = 0;
-    for (entries, path) in sources {
-        for entry in entries {
-            let definition = entry
-                .definition
-                .map_err(anyhow::Error::msg)
-                .map(Definition::without_approvals);
-            match definition.and_then(|definition| list.add(&entry.name, &definition)) {
-                Ok(()) => {
-                    console.screen.say(&one_line(&format!(
-                        "{} from {}",
-                        entry.name,
-                        path.display()
-                    )));
-                    imported += 1;
-                }
-                Err(error) => console
-                    .reporter
-                    .warn(format!("{} is passed over: {error}", entry.name)),
-            }
-        }
-    }
-    if imported > 0 {
-        save(&list, config, &mut console.screen)?;
-    }
-    console.catch_up();
-    console.screen.say(&format!(
-        "Imported {} into {}, without approvals.",
-        count(imported, "server"),
-        list.path.display()
-    ));
-    Ok(())
-}
-
-/// The other hosts' files that have servers, less those that the user passes over.
-async fn chosen_sources(
-    config: &Config,
-    console: &mut Console,
-    is_strangers: impl Fn(&Path) -> bool,
-) -> Result<Vec<(Vec<Entry>, PathBuf)>> {
-    let reporter = console.reporter.clone();
-    // The user's own config needs no consent, so a folder's file must not slip into it unasked.
-    let needs_asking = |path: &Path| reporter.is_attended() || is_strangers(path);
-    let mut chosen = Vec::new();
-    for path in other_hosts::files(config) {
-        let entries = other_hosts::read(&path, config)
-            .inspect_err(|error| reporter.warn(format!("{error:#}")))
-            .unwrap_or_default();
-        let names: Vec<&str> = entries.iter().map(|entry| entry.name.as_str()).collect();
-        let question = format!("Import {} from {}?", names.join(", "), path.display());
-        if names.is_empty()
-            || !needs_asking(&path)
-            || console.wait_for(reporter.confirm(question)).await?
-        {
-            chosen.push((entries, path));
-        } else {
-            reporter.notice(format!(
-                "Passed over. `hobnob import {}` imports it.",
-                path.display()
-            ));
-        }
-    }
-    Ok(chosen)
-}
-
 pub fn trust(config: &Config, screen: &mut Screen) -> Result<()> {
     let consents = config.all_consents()?;
-    config.trust(&consents)?;
     screen.say("You now trust the following:");
-    screen.queue(
-        Stream::Out,
-        consents
-            .iter()
-            .flat_map(|consent| foreign::outline(&consent.description)),
-    );
-    screen.paint(Vec::new());
-    Ok(())
+    let (shown, ()) = Shown::by(consents, |items| describe(&items, screen));
+    config.trust().grant(shown)
 }
 
 pub fn list_approvals(config: &Config, screen: &mut Screen) -> Result<()> {

@@ -3,9 +3,12 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
+use super::launch::consider_arguments;
 use super::options::Protocol;
+use super::secrets::Secrets;
+use crate::lenient::Lenient;
 use crate::platform::sandbox::Sandbox;
 
 /// It serialises as an entry of `servers_config.json`.
@@ -50,7 +53,7 @@ pub struct OAuth {
     #[serde(alias = "client_secret", alias = "CLIENT_SECRET")]
     pub client_secret: Option<String>,
     pub client_metadata_url: Option<String>,
-    #[serde(deserialize_with = "list_or_words")]
+    #[serde(alias = "scope", deserialize_with = "list_or_words")]
     pub scopes: Vec<String>,
     pub callback_port: Option<u16>,
     /// A consent holds this struct's JSON, so a field that is newer than 0.1.0 is left out unless it is set.
@@ -92,6 +95,10 @@ impl Definition {
                 message: format!("\"{key}\" {cause}"),
             })?;
         }
+        definition.keep_narrowing(entry).map_err(|cause| Fault {
+            key: "scopes".into(),
+            message: format!("\"scopes\" {cause}"),
+        })?;
         let message = match (&definition.command, &definition.url) {
             (Some(_), Some(_)) => "it has both \"command\" and \"url\". Keep one.",
             (None, None) if !definition.disabled => {
@@ -106,6 +113,23 @@ impl Definition {
             key: String::new(),
             message: message.into(),
         })
+    }
+
+    /// Other hosts' keys that narrow a server, and that depend on the rest of its entry.
+    fn keep_narrowing(&mut self, entry: &Map<String, Value>) -> Result<(), String> {
+        // Codex has them beside the URL.
+        if let Some(scopes) = entry.get("scopes").filter(|_| self.url.is_some()) {
+            self.oauth.get_or_insert_default().scopes = list(scopes)?;
+        }
+        // VS Code's own rules for it are elsewhere in its file, so this is the narrowest one.
+        if entry
+            .get("sandboxEnabled")
+            .is_some_and(|flag| *flag == true)
+            && self.command.is_some()
+        {
+            self.sandbox.get_or_insert_default();
+        }
+        Ok(())
     }
 
     fn set(&mut self, key: &str, value: &Value) -> Result<(), String> {
@@ -142,6 +166,8 @@ impl Definition {
             "autoApprove" => self.auto_approve = list(value)?,
             "autoApproveUntilLocalData" => self.auto_approve_until_local_data = list(value)?,
             "includeTools" | "enabled_tools" => self.include_tools = Some(list(value)?),
+            // GitHub Copilot's key. Other hosts have a table of settings, or of definitions, under it.
+            "tools" if let Ok(names) = list(value) => self.include_tools = Some(names),
             "excludeTools" | "disabledTools" | "disabled_tools" => {
                 self.exclude_tools.extend(list(value)?)
             }
@@ -199,8 +225,8 @@ impl Definition {
 
     /// The entry as a user would write it, without the keys that are at their default.
     pub fn to_entry(&self) -> Value {
-        let defaults = serde_json::json!(Self::default());
-        let mut entry = serde_json::json!(self);
+        let defaults = json!(Self::default());
+        let mut entry = json!(self);
         if let Some(fields) = entry.as_object_mut() {
             fields.retain(|key, value| *value != defaults[key]);
         }
@@ -214,6 +240,33 @@ impl Definition {
             auto_approve_until_local_data: Vec::new(),
             ..self
         }
+    }
+
+    /// The secrets that stand in it as they are, and not as a reference to a variable.
+    pub fn written_secrets(&self) -> Secrets {
+        let secrets = Secrets::default();
+        let is_literal = |value: &&String| !value.contains(['$', '{']) || value.starts_with("{\"");
+        let oauth = self
+            .oauth
+            .iter()
+            .flat_map(|oauth| [&oauth.client_secret, &oauth.private_key]);
+        let unnamed = oauth.flatten().map(|value| ("SECRET", value));
+        let named = self
+            .env
+            .iter()
+            .chain(&self.headers)
+            .map(|(name, value)| (name.as_str(), value));
+        let url = self.url.iter().map(|url| ("URL", url));
+        for (name, value) in named
+            .chain(unnamed)
+            .chain(url)
+            .filter(|(_, value)| is_literal(value))
+        {
+            secrets.consider(name, name, value);
+        }
+        let arguments: Vec<String> = self.args.iter().filter(is_literal).cloned().collect();
+        consider_arguments(&secrets, "", &arguments);
+        secrets
     }
 
     /// The command line or the URL.
@@ -235,6 +288,37 @@ impl Definition {
             .collect::<Vec<_>>()
             .join(" ")
     }
+}
+
+/// The keys of an entry that are set, and that have no effect here.
+pub fn unread_keys(entry: &Value) -> Vec<String> {
+    /// These only describe a server, approve its tools, or are read together with the rest.
+    const HARMLESS: &str = "description name title version source gallery metadata comment trust alwaysAllow \
+        transportType scopes sandboxEnabled";
+    let is_unread = |key: &str, value: &Value| {
+        let is_known = OUR_KEYS
+            .split_whitespace()
+            .chain(HARMLESS.split_whitespace())
+            .any(|known| known == key);
+        let is_unset =
+            value.is_null() || *value == false || *value == json!([]) || *value == json!({});
+        let mut definition = Definition::default();
+        let has_no_effect =
+            definition.set(key, value).is_ok() && definition == Definition::default();
+        has_no_effect && !is_known && !is_unset && !key.starts_with(['_', '/', '#', '$'])
+    };
+    let is_unread_in_oauth = |key: &String, value: &Value| {
+        key != "enabled"
+            && *value != false
+            && OAuth::deserialize(json!({key: value})).is_ok_and(|read| read == OAuth::default())
+    };
+    let own = entry.entries().filter(|(key, value)| is_unread(key, value));
+    let in_oauth = entry["oauth"]
+        .entries()
+        .filter(|(key, value)| is_unread_in_oauth(key, value));
+    own.map(|(key, _)| key.clone())
+        .chain(in_oauth.map(|(key, _)| format!("oauth.{key}")))
+        .collect()
 }
 
 const OAUTH_SHAPE: &str =

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::definition::Definition;
 use super::server_file::{self, Entry, SYNTAX};
-use super::{Config, SERVER_FILE, SYSTEM_FILE, shipped, workspace};
+use super::{Config, Origin, SERVER_FILE, SYSTEM_FILE, shipped, workspace};
 use crate::files;
 use crate::text::suggestion;
 
@@ -17,6 +17,7 @@ use crate::text::suggestion;
 pub struct ServerList {
     pub path: PathBuf,
     pub entries: Vec<Entry>,
+    origin: Origin,
     document: CstRootNode,
     /// Another process that edits the file waits, so that neither loses the other's change.
     _lock: fs::File,
@@ -85,7 +86,17 @@ impl ServerList {
             starter.into()
         };
         let entries = server_file::parse(&text, &path.display().to_string())?;
+        let in_use = config
+            .server_files()?
+            .into_iter()
+            .find(|(file, _)| *file == path);
+        let unused_origin = if path.is_absolute() {
+            Origin::ConfigFolder
+        } else {
+            Origin::Folder
+        };
         Ok(Self {
+            origin: in_use.map_or(unused_origin, |(_, origin)| origin),
             path,
             entries,
             document: CstRootNode::parse(&text, &SYNTAX)?,
@@ -96,6 +107,11 @@ impl ServerList {
     /// Whether it applies in every folder.
     pub fn is_users(&self, config: &Config) -> bool {
         self.path.starts_with(&config.folders.config)
+    }
+
+    /// Whether its entries start without a question, as they do unless the working folder supplies the file.
+    pub fn needs_no_consent(&self) -> bool {
+        self.origin != Origin::Folder
     }
 
     fn contains(&self, name: &str) -> bool {
@@ -175,20 +191,53 @@ fn to_input(value: Value) -> CstInputValue {
     }
 }
 
-/// The same server, wherever it is started from.
-pub fn with_absolute_paths(mut definition: Definition, folder: &Path) -> Definition {
-    let program = definition
-        .command
-        .iter_mut()
-        .filter(|command| command.contains(['/', '\\']));
-    for word in program
-        .chain(&mut definition.args)
-        .chain(definition.env.values_mut())
-        .chain(&mut definition.roots)
-    {
-        *word = workspace::with_absolute_path(word, folder);
+/// Makes an entry the same server wherever it is started from, and returns each word that changed with its new form.
+pub fn make_paths_absolute(definition: &mut Definition, folder: &Path) -> Vec<(String, String)> {
+    /// The paths in their arguments are those of a container or of another computer.
+    const RUN_ELSEWHERE: [&str; 6] = ["docker", "podman", "nerdctl", "kubectl", "ssh", "wsl"];
+    let mut changes = Vec::new();
+    let mut change = |word: &mut String, new: String| {
+        if new != *word {
+            changes.push((std::mem::replace(word, new.clone()), new));
+        }
+    };
+    let Definition {
+        command: Some(command),
+        args,
+        env,
+        roots,
+        ..
+    } = definition
+    else {
+        return changes;
+    };
+    let program = Path::new(command).file_stem().unwrap_or_default();
+    let runs_here = RUN_ELSEWHERE.iter().all(|name| program != *name);
+    if command.contains(['/', '\\']) {
+        change(command, workspace::with_absolute_path(command, "", folder));
     }
-    definition
+    let mut option = String::new();
+    for word in args {
+        if runs_here || (["-v", "--volume"].contains(&&*option) && word.starts_with('.')) {
+            change(word, workspace::with_absolute_path(word, &option, folder));
+        }
+        option = if word.starts_with('-') {
+            word.clone()
+        } else {
+            String::new()
+        };
+    }
+    for (name, value) in env.iter_mut().filter(|_| runs_here) {
+        change(value, workspace::with_absolute_path(value, name, folder));
+    }
+    for root in roots
+        .iter_mut()
+        .filter(|root| !root.starts_with(['~', '$']))
+    {
+        let absolute: PathBuf = folder.join(&root).components().collect();
+        change(root, absolute.display().to_string());
+    }
+    changes
 }
 
 /// Writes the starter files into the working folder. Each comes with whether it was new: none is overwritten.

@@ -5,10 +5,10 @@ use clap::ValueEnum;
 use url::{Host, Url};
 
 use super::Config;
+use super::consent::Consent;
 use super::options::Api;
 use super::profile::Profile;
 use super::providers::{self, BasePath, KeyRank, KeyVariable, OPENAI, PROVIDERS, Provider};
-use super::trust::Consent;
 use super::variables::Variable;
 use crate::http;
 

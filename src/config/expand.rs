@@ -17,8 +17,10 @@ pub struct Expander<'a> {
     file_folder: &'a Path,
     /// The entry's own `env`, once that is expanded.
     pub own: BTreeMap<String, String>,
-    /// What the folder's `.env` has supplied so far that needs the user's consent.
+    /// What the folder's files have supplied so far that steers the server.
     pub from_folder: BTreeMap<String, String>,
+    /// The other values from there. The folder's own entry may take them, but the user's needs consent.
+    pub credentials_from_folder: BTreeMap<String, String>,
     /// Whether `${workspaceFolder}` has been used.
     pub names_workspace: bool,
     purpose: Purpose,
@@ -29,7 +31,7 @@ pub struct Expander<'a> {
 pub enum Purpose {
     /// It decides which code runs, or where requests go.
     Steering,
-    /// It only says who asks, so a new value needs no new consent, unless it replaces the user's own.
+    /// It seems only to say who asks.
     Credential,
 }
 
@@ -47,6 +49,7 @@ impl<'a> Expander<'a> {
             file_folder,
             own: BTreeMap::new(),
             from_folder: BTreeMap::new(),
+            credentials_from_folder: BTreeMap::new(),
             names_workspace: false,
             purpose: Purpose::Steering,
         }
@@ -176,8 +179,9 @@ impl<'a> Expander<'a> {
             self.config
                 .secrets
                 .consider(&format!("file/{written}"), "TOKEN", &content);
-        } else if self.is_folders(&path) {
-            self.from_folder.insert(written.into(), content.clone());
+        }
+        if self.is_folders(&path) {
+            self.note_from_folder(written, &content, self.purpose);
         }
         Ok(content)
     }
@@ -189,12 +193,26 @@ impl<'a> Expander<'a> {
         let mut variables = BTreeMap::new();
         for (name, value) in dotenv::parse(&text, written).values {
             let value = value.map_err(anyhow::Error::msg)?;
-            if self.is_folders(&path) && (!is_secret_name(&name) || is_connection(&value)) {
-                self.from_folder.insert(name.clone(), value.clone());
+            if self.is_folders(&path) {
+                let is_credential = is_secret_name(&name) && !is_connection(&value);
+                let purpose = if is_credential {
+                    Purpose::Credential
+                } else {
+                    Purpose::Steering
+                };
+                self.note_from_folder(&name, &value, purpose);
             }
             variables.insert(name, value);
         }
         Ok(variables)
+    }
+
+    fn note_from_folder(&mut self, name: &str, value: &str, purpose: Purpose) {
+        let noted = match purpose {
+            Purpose::Steering => &mut self.from_folder,
+            Purpose::Credential => &mut self.credentials_from_folder,
+        };
+        noted.insert(name.into(), value.into());
     }
 
     fn is_folders(&self, path: &Path) -> bool {
@@ -214,14 +232,19 @@ impl<'a> Expander<'a> {
     }
 
     fn lookup(&mut self, name: &str, default: Option<&str>) -> Result<String> {
-        let variables = &self.config.variables;
+        let config = self.config;
+        let variables = &config.variables;
         match (variables.get(name)?, default) {
             (Some(variable), _) => {
-                let needs_consent = self.purpose == Purpose::Steering
-                    || is_connection(&variable.value)
-                    || variables.overrides_users_value(name);
-                if variable.source == SetBy::Folder && needs_consent {
-                    self.from_folder.insert(name.into(), variable.value.clone());
+                if variable.source == SetBy::Folder {
+                    let steers =
+                        is_connection(&variable.value) || variables.overrides_users_value(name);
+                    let purpose = if steers {
+                        Purpose::Steering
+                    } else {
+                        self.purpose
+                    };
+                    self.note_from_folder(name, &variable.value, purpose);
                 }
                 Ok(variable.value)
             }

@@ -1,11 +1,12 @@
 //! From a server's entry to what is really started or reached: its variables expanded, and its secrets noted.
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use serde::Serialize;
 use serde_json::json;
 use url::Url;
 
@@ -36,6 +37,14 @@ pub struct Program {
     pub own_variables: Vec<String>,
     pub folder: StartFolder,
     pub sandbox: Option<Sandbox>,
+}
+
+/// What a program takes from the environment that it is started in.
+#[derive(Default, Serialize)]
+pub struct Surroundings {
+    pub variables: BTreeMap<String, String>,
+    /// The file that `PATH` leads to.
+    program: Option<String>,
 }
 
 /// Where a program starts.
@@ -77,6 +86,40 @@ impl Program {
         match &self.args[..] {
             [serve, server, ..] if self.command == OURSELVES && serve == "serve" => Some(server),
             _ => None,
+        }
+    }
+
+    /// Where its command leads besides what its entry says. A bundled server is always the running program.
+    pub fn surroundings(&self) -> Surroundings {
+        /// The inherited variables that choose which code runs, or on which computer.
+        const STEERING: [&str; 8] = [
+            "DOCKER_HOST",
+            "DOCKER_CONTEXT",
+            "DOCKER_CONFIG",
+            "NPM_CONFIG_REGISTRY",
+            "NPM_CONFIG_PREFIX",
+            "VIRTUAL_ENV",
+            "PYENV_VERSION",
+            "UV_PYTHON",
+        ];
+        if self.bundled_server().is_some() {
+            return Surroundings::default();
+        }
+        let is_inherited = |name: &String| !self.own_variables.contains(name);
+        let steering = self.env.iter().filter(|(name, value)| {
+            STEERING.contains(&name.to_uppercase().as_str())
+                && is_inherited(name)
+                && !value.is_empty()
+        });
+        let text = |value: &OsStr| value.to_string_lossy().into_owned();
+        let program = self
+            .find(&self.command)
+            .and_then(|path| path.canonicalize().ok());
+        Surroundings {
+            variables: steering
+                .map(|(name, value)| (name.clone(), text(value)))
+                .collect(),
+            program: program.map(|path| text(path.as_os_str())),
         }
     }
 
@@ -304,7 +347,7 @@ impl Config {
         if self.options.saving == Saving::Off && program.bundled_server().is_some() {
             program.env.insert(NO_SAVE_VARIABLE.into(), "1".into());
         }
-        self.consider_arguments(server, &program.args);
+        consider_arguments(&self.secrets, server, &program.args);
         refuse_command_line(&program)?;
         Ok(program)
     }
@@ -335,32 +378,31 @@ impl Config {
         }
         Ok(own)
     }
+}
 
-    /// Notes the secrets in `--token VALUE`, in `--token=VALUE` and in a connection URL.
-    fn consider_arguments(&self, server: &str, arguments: &[String]) {
-        let mut option = "";
-        for argument in arguments {
-            let assignment = argument
-                .split_once('=')
-                .filter(|(name, _)| !name.contains(':'));
-            let (name, value) = assignment.unwrap_or((option, argument));
-            // A reference must mean the same secret when the arguments are put in another order.
-            let address = value.rsplit_once('@').map_or("", |(_, address)| {
-                address.split('?').next().unwrap_or(address)
-            });
-            let place = if name.is_empty() && is_connection(value) {
-                address
-            } else {
-                name
-            };
-            self.secrets
-                .consider(&format!("{server}/{place}"), name, value);
-            option = if argument.starts_with('-') && assignment.is_none() {
-                argument
-            } else {
-                ""
-            };
-        }
+/// Notes the secrets in `--token VALUE`, in `--token=VALUE` and in a connection URL.
+pub(super) fn consider_arguments(secrets: &Secrets, server: &str, arguments: &[String]) {
+    let mut option = "";
+    for argument in arguments {
+        let assignment = argument
+            .split_once('=')
+            .filter(|(name, _)| !name.contains(':'));
+        let (name, value) = assignment.unwrap_or((option, argument));
+        // A reference must mean the same secret when the arguments are put in another order.
+        let address = value.rsplit_once('@').map_or("", |(_, address)| {
+            address.split('?').next().unwrap_or(address)
+        });
+        let place = if name.is_empty() && is_connection(value) {
+            address
+        } else {
+            name
+        };
+        secrets.consider(&format!("{server}/{place}"), name, value);
+        option = if argument.starts_with('-') && assignment.is_none() {
+            argument
+        } else {
+            ""
+        };
     }
 }
 

@@ -3,16 +3,18 @@
 //! [`cli`] turns the flags into [`options`]. [`variables`] lays the `.env` files beneath the environment. From
 //! those, [`endpoint`] works out the model's address and key by the rows in [`providers`], and [`server`] turns
 //! the entries of [`server_file`] into what is launched. Whatever a stranger's folder would decide comes with a
-//! consent from [`trust`].
+//! [`consent`], which [`trust`] stores once it is given.
 
 pub mod bundled;
 pub mod cli;
+pub mod consent;
 pub mod definition;
 mod dotenv;
 pub mod edit;
 pub mod endpoint;
 mod expand;
 pub mod folders;
+pub mod import;
 pub mod launch;
 mod model_consent;
 pub mod options;

@@ -1,45 +1,31 @@
-//! What a folder's `.env` may decide about the model without the user's consent.
+//! What a folder's `.env` needs consent for, where it has a say in the model.
 //!
-//! For a user with no settings of their own it may choose the provider and supply the key. It may not
-//! override what the user has chosen, since the conversation would then go to somebody else's account.
-//! Each check compares the settings as they are with the settings as they would be without that file.
+//! It may supply the key of a provider that the user has chosen and has no key for. Whatever picks the model, the
+//! address or the account needs consent, since the conversation could go to somebody else.
 
 use anyhow::Result;
 
 use super::Config;
+use super::consent::Consent;
 use super::endpoint::{Endpoint, ModelName};
-use super::providers::{KeyRank, PROVIDERS, Provider};
-use super::trust::Consent;
-use super::variables::SetBy;
-use crate::http;
+use super::providers::{PROVIDERS, Provider};
+use super::variables::{SetBy, Variable};
+
+const MODEL: &str = "HOBNOB_MODEL";
+const API: &str = "HOBNOB_API";
 
 impl Config {
-    /// The consent that `HOBNOB_MODEL` needs, where the folder's `.env` sets it.
-    pub fn consent_to_named_model(&self) -> Result<Option<Consent>> {
-        let Some(value) = self
-            .value_from_folder("HOBNOB_MODEL")?
-            .filter(|_| self.options.model.name.is_none())
-        else {
-            return Ok(None);
-        };
-        let own = self.without_folder();
-        let named = ModelName::parse(value.trim());
-        let effect = match (&named, own.named_model()?) {
-            (ModelName::Local(_), _) => "llama-server would be started with it",
-            (_, Some(own_model)) if own_model != named => {
-                "it would take the place of your own model"
-            }
-            (ModelName::Served(provider, _), _) if own.prefers_other_than(provider)? => {
-                "your conversations would go to another provider than your own"
-            }
-            _ => return Ok(None),
-        };
-        Ok(Some(Consent::for_variable(
-            &self.folders.working,
-            "HOBNOB_MODEL",
-            &value,
-            effect.into(),
-        )))
+    /// The consents that `HOBNOB_MODEL` and `HOBNOB_API` need, where the folder's `.env` sets them.
+    pub fn consents_to_named_model(&self) -> Result<Vec<Consent>> {
+        let options = &self.options.model;
+        let mut consents = Vec::new();
+        if options.name.is_none() {
+            consents.extend(self.consent_to(MODEL, "your conversations would go to that model")?);
+        }
+        if options.api.is_none() {
+            consents.extend(self.consent_to(API, "the model would be asked in that format")?);
+        }
+        Ok(consents)
     }
 
     /// The consents that an endpoint needs for an address or a key from the folder's `.env`.
@@ -48,54 +34,27 @@ impl Config {
         endpoint: &Endpoint,
         address_variable: Option<&str>,
     ) -> Result<Vec<Consent>> {
-        let provider = endpoint.provider;
         let key_name = endpoint.key.as_ref().map(|key| key.variable.name);
-        let key = key_name.map_or(Ok(None), |name| self.value_from_folder(name))?;
-        let address = address_variable.map_or(Ok(None), |name| self.value_from_folder(name))?;
-        if key.is_none() && address.is_none() {
-            return Ok(Vec::new());
-        }
-        let own = self.without_folder();
-        let is_chosen_by_folder =
-            self.named_model()?.is_none() && own.prefers_other_than(provider)?;
         let mut consents = Vec::new();
-
-        if let Some(address) = address {
-            let has_users_key = key_name.is_some() && key.is_none();
-            let overrides = own
-                .variables
-                .get(provider.url_variable)?
-                .is_some_and(|own| own.value != address);
-            if !http::is_loopback(&endpoint.url)
-                || has_users_key
-                || overrides
-                || is_chosen_by_folder
-            {
-                let with_key = key_name
-                    .map(|name| format!(" and {name}"))
-                    .unwrap_or_default();
-                let effect = format!("your conversations{with_key} would go there");
-                consents.push(Consent::for_variable(
-                    &self.folders.working,
-                    provider.url_variable,
-                    &address,
-                    effect,
-                ));
-            }
+        if let Some(variable) = address_variable {
+            let with_key = key_name
+                .map(|name| format!(" and {name}"))
+                .unwrap_or_default();
+            let effect = format!("your conversations{with_key} would go there");
+            consents.extend(self.consent_to(variable, &effect)?);
         }
-        if let Some((name, key)) = key_name.zip(key) {
-            let overrides = own
-                .key(provider)?
-                .is_some_and(|own| own.secret != key.trim());
-            if overrides || is_chosen_by_folder {
-                let effect =
-                    "your conversations would go to that account, and not to your own".into();
-                consents.push(Consent::for_variable(
-                    &self.folders.working,
-                    name,
-                    &key,
-                    effect,
-                ));
+        if let Some(key) = &endpoint.key
+            && let Some(consent) = self.consent_to(
+                key.variable.name,
+                "your conversations would go to that account",
+            )?
+        {
+            let own = self.without_folder();
+            let provider = endpoint.provider;
+            let is_users_choice =
+                own.named_model()?.is_some() || own.default_provider()? == Some(provider);
+            if !is_users_choice || own.key(provider)?.is_some() {
+                consents.push(consent);
             }
         }
         Ok(consents)
@@ -103,36 +62,54 @@ impl Config {
 
     /// Everything about models in this folder's `.env` that needs consent.
     pub fn model_consents(&self) -> Result<Vec<Consent>> {
-        let endpoints = PROVIDERS
-            .iter()
-            .filter_map(|provider| self.endpoint(provider).ok());
-        Ok(endpoints
-            .flat_map(|endpoint| endpoint.consents)
-            .chain(self.consent_to_named_model()?)
-            .collect())
+        let mut consents = self.consents_of(PROVIDERS.iter().copied());
+        consents.extend(self.consents_to_named_model()?);
+        Ok(consents)
     }
 
-    fn value_from_folder(&self, name: &str) -> Result<Option<String>> {
-        let variable = self.variables.get(name)?;
-        Ok(variable
-            .filter(|variable| variable.source == SetBy::Folder)
-            .map(|variable| variable.value))
-    }
-
-    /// Whether these settings would lead to some provider, and not to this one.
-    fn prefers_other_than(&self, provider: &Provider) -> Result<bool> {
-        let has_address = |local: &&&Provider| {
-            local.is_local
-                && self
-                    .variables
-                    .get(local.url_variable)
-                    .is_ok_and(|set| set.is_some())
+    /// Those of [`Self::model_consents`] that the model of a new chat may need. A fault in the settings is left
+    /// for when the model is chosen.
+    pub fn first_model_consents(&self) -> Vec<Consent> {
+        let mut consents = match (self.named_model(), self.default_provider()) {
+            (Ok(Some(ModelName::Served(provider, _))), _) | (Ok(None), Ok(Some(provider))) => {
+                self.consents_of([provider].into_iter())
+            }
+            (Ok(None), Ok(None)) => self.consents_of(PROVIDERS.iter().copied()),
+            _ => Vec::new(),
         };
-        let local = PROVIDERS.iter().find(has_address).copied();
-        let preferred = self
-            .default_provider()?
-            .or(local)
-            .or(self.provider_with_key(KeyRank::LastResort)?);
-        Ok(preferred.is_some_and(|preferred| preferred != provider))
+        consents.extend(self.consents_to_named_model().unwrap_or_default());
+        consents
+    }
+
+    /// The same config, as it would be if the folder's `.env` said nothing about models.
+    pub fn without_folders_model(&self) -> Self {
+        let of_provider = |provider: &&'static Provider| {
+            let keys = provider.keys.iter().map(|key| key.name);
+            keys.chain([provider.url_variable])
+        };
+        let names = PROVIDERS.iter().flat_map(of_provider).chain([MODEL, API]);
+        let mut config = self.clone();
+        names.for_each(|name| config.variables.forget_folders(name));
+        config
+    }
+
+    fn consents_of(&self, providers: impl Iterator<Item = &'static Provider>) -> Vec<Consent> {
+        let endpoints = providers.filter_map(|provider| self.endpoint(provider).ok());
+        endpoints.flat_map(|endpoint| endpoint.consents).collect()
+    }
+
+    /// `None` unless the folder's `.env` sets the variable to something that the user's own settings do not.
+    fn consent_to(&self, name: &str, effect: &str) -> Result<Option<Consent>> {
+        let Some(Variable {
+            value,
+            source: SetBy::Folder,
+        }) = self.variables.get(name)?
+        else {
+            return Ok(None);
+        };
+        let own = self.variables.without_folder().get(name)?;
+        let is_news = own.is_none_or(|own| own.value != value);
+        Ok(is_news
+            .then(|| Consent::for_variable(&self.folders.working, name, &value, effect.into())))
     }
 }

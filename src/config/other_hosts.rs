@@ -2,10 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
-
 use super::Config;
-use super::server_file::{self, Entry};
 
 /// The files of other hosts that exist on this computer.
 pub fn files(config: &Config) -> Vec<PathBuf> {
@@ -63,25 +60,4 @@ fn packaged_app_folders(config: &Config) -> impl Iterator<Item = PathBuf> {
     (packages.into_iter().flatten().flatten())
         .filter(|package| package.file_name().to_string_lossy().starts_with("Claude_"))
         .map(|package| package.path().join("LocalCache/Roaming"))
-}
-
-/// The servers of another host's file, with those that Claude Code keeps there for the working folder.
-pub fn read(path: &Path, config: &Config) -> Result<Vec<Entry>> {
-    let mut entries = server_file::read(path)?;
-    if path.ends_with(".claude.json") {
-        server_file::overlay(
-            &mut entries,
-            server_file::read_project(path, &config.folders.working)?,
-        );
-    }
-    if path.ends_with(".claude.json") || path.ends_with(".mcp.json") {
-        // A client that was registered for Claude Code has this name in its redirect.
-        let definitions = entries
-            .iter_mut()
-            .filter_map(|entry| entry.definition.as_mut().ok());
-        for oauth in definitions.filter_map(|definition| definition.oauth.as_mut()) {
-            oauth.redirects_to_localhost = oauth.client_id.is_some();
-        }
-    }
-    Ok(entries)
 }

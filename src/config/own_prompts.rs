@@ -19,16 +19,45 @@ pub struct OwnPrompt {
 }
 
 impl Config {
-    /// Of two with one name, the working folder's counts.
+    /// Of two with one name, the working folder's counts once that is trusted.
     pub fn own_prompts(&self) -> Vec<OwnPrompt> {
-        let mut paths = files::entries(Path::new(FOLDER));
-        paths.retain(|path| workspace::check_inside(path, &self.folders.working).is_ok());
-        paths.extend(files::entries(&self.folders.config.join(FOLDER)));
-        let mut prompts: Vec<OwnPrompt> = paths.into_iter().filter_map(OwnPrompt::at).collect();
+        let held_back = self.prompts_awaiting_trust();
+        let mut prompts = self.folders_prompts();
+        prompts.retain(|prompt| !held_back.contains(&prompt.path));
+        prompts.extend(prompts_in(&self.folders.config.join(FOLDER)));
         prompts.sort_by(|a, b| a.name.cmp(&b.name));
         prompts.dedup_by(|later, earlier| later.name == earlier.name);
         prompts
     }
+
+    /// Those of an untrusted folder that would take the command of one of the user's prompts or skills.
+    pub(super) fn prompts_awaiting_trust(&self) -> Vec<PathBuf> {
+        let mut prompts = self.folders_prompts();
+        if prompts.is_empty() || self.is_folder_trusted() {
+            return Vec::new();
+        }
+        let own = prompts_in(&self.folders.config.join(FOLDER));
+        let skills = self.local_skills();
+        prompts.retain(|prompt| {
+            own.iter().any(|other| other.name == prompt.name)
+                || skills.skills.iter().any(|skill| skill.name == prompt.name)
+        });
+        prompts.into_iter().map(|prompt| prompt.path).collect()
+    }
+
+    fn folders_prompts(&self) -> Vec<OwnPrompt> {
+        let mut prompts = prompts_in(Path::new(FOLDER));
+        prompts
+            .retain(|prompt| workspace::check_inside(&prompt.path, &self.folders.working).is_ok());
+        prompts
+    }
+}
+
+fn prompts_in(folder: &Path) -> Vec<OwnPrompt> {
+    files::entries(folder)
+        .into_iter()
+        .filter_map(OwnPrompt::at)
+        .collect()
 }
 
 impl OwnPrompt {

@@ -7,13 +7,13 @@ use anyhow::{Context, Result, bail};
 use reqwest::header::HeaderMap;
 use url::Url;
 
+use super::consent::Consent;
 use super::definition::{Definition, OAuth};
 use super::expand::Expander;
 use super::launch::{Launch, Program, Remote, StartFolder};
 use super::options::{CommandLine, Protocol, ServerSource};
 use super::secrets::is_secret_name;
 use super::server_file::{self, Entry};
-use super::trust::Consent;
 use super::{Config, Origin, shipped};
 use crate::text::{digest, legal_name, suggestion};
 
@@ -32,6 +32,8 @@ pub struct ServerSpec {
     pub login_name: String,
     /// What the user has to accept first.
     pub consents: Vec<Consent>,
+    /// Whether the working folder's files define it.
+    pub is_folders: bool,
 }
 
 impl ServerSpec {
@@ -53,7 +55,15 @@ impl ServerSpec {
                 oauth,
             })),
             consents: Vec::new(),
+            is_folders: false,
         }
+    }
+
+    /// Whether it starts in a folder of its own, because the working one is not trusted.
+    pub fn starts_privately(&self) -> bool {
+        let is_private = |program: &Program| matches!(program.folder, StartFolder::Private(_));
+        !self.definition.disabled
+            && matches!(&self.launch, Ok(Launch::Stdio(program)) if is_private(program))
     }
 
     pub fn is_stdio(&self) -> bool {
@@ -296,6 +306,7 @@ impl Config {
                 name,
                 place: "the command line".into(),
                 root: &[],
+                unread_keys: Vec::new(),
                 definition: Ok(definition),
             };
             let mut spec = self.resolve(
@@ -327,6 +338,7 @@ impl Config {
             definition: Definition::default(),
             identity: String::new(),
             consents: Vec::new(),
+            is_folders: author == Author::Folder,
         };
         let Ok(definition) = definition else {
             return Ok(spec);
@@ -375,6 +387,23 @@ impl Config {
             );
             spec.consents.push(consent);
         }
+        if !matches!(
+            author,
+            Author::Folder
+                | Author::Named {
+                    beside_dotenv: true
+                }
+        ) {
+            let consent = |(name, value): (&String, &String)| {
+                Consent::for_credential(&self.folders.working, &spec.name, name, value)
+            };
+            let consents: Vec<Consent> = expander
+                .credentials_from_folder
+                .iter()
+                .map(consent)
+                .collect();
+            spec.consents.extend(consents);
+        }
         let has_relative_root = definition
             .roots
             .iter()
@@ -392,7 +421,7 @@ impl Config {
                 );
             } else if definition.cwd.is_none()
                 && program.bundled_server().is_none()
-                && !self.is_folder_trusted()?
+                && !self.is_folder_trusted()
             {
                 program.folder = StartFolder::Private(self.folders.private_for(&spec.name));
             }

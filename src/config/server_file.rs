@@ -10,7 +10,7 @@ use jsonc_parser::errors::ParseErrorKind;
 use jsonc_parser::{CollectOptions, ParseOptions};
 use serde_json::Value;
 
-use super::definition::{Definition, near_miss};
+use super::definition::{Definition, near_miss, unread_keys};
 use crate::files::{self, MIB, line_at};
 use crate::lenient::Lenient;
 
@@ -53,6 +53,8 @@ pub struct Entry {
     pub root: &'static [&'static str],
     /// A faulty entry costs only its own server.
     pub definition: Result<Definition, String>,
+    /// Another host's settings for it that mean nothing here.
+    pub unread_keys: Vec<String>,
 }
 
 pub fn read(path: &Path) -> Result<Vec<Entry>> {
@@ -81,18 +83,20 @@ pub fn read(path: &Path) -> Result<Vec<Entry>> {
     Ok(entries)
 }
 
-/// The servers that Claude Code keeps in `path` for one folder.
-pub fn read_project(path: &Path, folder: &Path) -> Result<Vec<Entry>> {
-    let root: Value = serde_json::from_str(&files::read_text(path, MAX_SIZE)?.text)?;
-    let project = &root["projects"][folder.to_string_lossy().replace('\\', "/")];
-    let servers = project["mcpServers"]
-        .as_object()
-        .cloned()
-        .unwrap_or_default();
-    parse(
-        &serde_json::json!({"mcpServers": servers}).to_string(),
-        &path.display().to_string(),
-    )
+/// All that another host's file holds, for what it says beside its servers.
+pub fn read_settings(path: &Path) -> Result<Value> {
+    let text = files::read_text(path, MAX_SIZE)?.text;
+    let file = path.display().to_string();
+    if is_toml(path) {
+        return files::parse_toml(&text, &file);
+    }
+    let source = Source {
+        text: &text,
+        file: &file,
+    };
+    let parsed = jsonc_parser::parse_to_ast(&text, &CollectOptions::default(), &SYNTAX)
+        .map_err(|error| source.syntax_error(&error))?;
+    Ok(parsed.value.map(Value::from).unwrap_or_default())
 }
 
 /// Lays `upper` over `entries`, by name.
@@ -138,6 +142,7 @@ pub fn parse(text: &str, file: &str) -> Result<Vec<Entry>> {
             place,
             root,
             definition: source.definition(server),
+            unread_keys: unread_keys(&server.value.clone().into()),
         });
     }
     Ok(entries)
@@ -157,6 +162,7 @@ fn parse_toml(text: &str, file: &str) -> Result<Vec<Entry>> {
             name: name.clone(),
             place,
             root: &["mcp_servers"],
+            unread_keys: unread_keys(entry),
             definition,
         })
     };

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use super::skills::{LocalSkills, SKILL_FILE, name_of};
 use super::{Config, workspace};
 use crate::files;
-use crate::text::count;
 
 /// Where skills are by convention, beneath the home folder and beneath a project.
 const SHARED_PLACES: [&str; 2] = [".agents/skills", ".claude/skills"];
@@ -32,7 +31,7 @@ impl Config {
         } else {
             beneath(&folders.working)
         };
-        if projects.is_empty() || self.is_folder_trusted().unwrap_or(false) {
+        if projects.is_empty() || self.is_folder_trusted() {
             for folder in projects {
                 match workspace::check_inside(&folder.join(SKILL_FILE), &folders.working) {
                     Ok(()) => found.add(folder),
@@ -40,12 +39,7 @@ impl Config {
                 }
             }
         } else {
-            let names: Vec<String> = projects.iter().map(|folder| name_of(folder)).collect();
-            found.notice = Some(format!(
-                "This folder has {} ({}), not used until you trust the folder, with `hobnob trust` or /trust.",
-                count(names.len(), "skill"),
-                names.join(", ")
-            ));
+            found.awaiting_trust = projects.iter().map(|folder| name_of(folder)).collect();
         }
         for folder in [
             skill_folders(&folders.config.join("skills")),

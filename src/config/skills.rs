@@ -21,8 +21,8 @@ pub struct LocalSkills {
     pub warnings: Vec<String>,
     /// What is odd about any that is used.
     pub remarks: Vec<String>,
-    /// Names those of a folder that is not trusted.
-    pub notice: Option<String>,
+    /// The names of those of a folder that is not trusted.
+    pub awaiting_trust: Vec<String>,
 }
 
 pub struct LocalSkill {

@@ -20,8 +20,10 @@ pub struct PromptFiles {
     pub template: Option<(PathBuf, Origin)>,
     /// The user's own first.
     pub rules: Vec<PathBuf>,
-    /// Why each of the working folder's files that is not used was passed over.
+    /// Why each of the working folder's files that cannot be used was passed over.
     pub passed_over: Vec<String>,
+    /// The working folder's files that would be used if it were trusted.
+    pub awaiting_trust: Vec<PathBuf>,
 }
 
 impl Config {
@@ -31,19 +33,21 @@ impl Config {
             files.template = Some((path.clone(), Origin::Option));
             return files;
         }
+        let is_untrusted = |origin| origin == Origin::Folder && !self.is_folder_trusted();
+        let has_own_template = self.folders.config.join(SYSTEM_FILE).is_file();
         for (path, origin) in self.candidates(SYSTEM_FILE) {
             match self.check_prompt_file(&path, origin) {
+                Ok(()) if has_own_template && is_untrusted(origin) => {
+                    files.awaiting_trust.push(path)
+                }
                 Ok(()) => files.template = files.template.or(Some((path, origin))),
                 Err(reason) => files.passed_over.push(reason),
             }
         }
         for (path, origin) in self.candidates(RULES_FILE).rev() {
-            let is_trusted = origin != Origin::Folder || self.is_folder_trusted().unwrap_or(false);
             match self.check_prompt_file(&path, origin) {
-                Ok(()) if is_trusted => files.rules.push(path),
-                Ok(()) => files.passed_over.push(format!(
-                    "This folder's {RULES_FILE} is not used until you trust the folder, with `hobnob trust` or /trust."
-                )),
+                Ok(()) if is_untrusted(origin) => files.awaiting_trust.push(path),
+                Ok(()) => files.rules.push(path),
                 Err(reason) => files.passed_over.push(reason),
             }
         }

@@ -128,6 +128,15 @@ impl Variables {
         own
     }
 
+    /// Takes a variable out of the folder's `.env`.
+    pub(super) fn forget_folders(&mut self, name: &str) {
+        for (_, source, parsed) in &mut self.files {
+            if *source == SetBy::Folder {
+                parsed.values.remove(name);
+            }
+        }
+    }
+
     /// Whether the user's own `.env` has another value than the one in use.
     pub(super) fn overrides_users_value(&self, name: &str) -> bool {
         let value_in = |variables: &Self| {

@@ -58,11 +58,19 @@ pub fn is_relative_by_name(name: &str, value: &str) -> bool {
         && std::env::split_paths(value).any(is_relative)
 }
 
-/// `word`, with any relative path in it made absolute. A bare word may be a subcommand, and stays.
-pub fn with_absolute_path(word: &str, folder: &Path) -> String {
+/// `word`, with the local path in it made absolute. `option` is the word before it.
+///
+/// A bare word may be a subcommand, and a name with a slash may be an image or a package. So a path has to exist, to
+/// start with a dot, or to be given to an option that takes paths.
+pub fn with_absolute_path(word: &str, option: &str, folder: &Path) -> String {
     let path = path_in(word);
+    let option = word.split_once('=').map_or(option, |(name, _)| name);
+    let is_spelt_as_path = path.contains(['.', '/', '\\']);
+    let is_local =
+        path.starts_with('.') || folder.join(path).exists() || is_relative_by_name(option, path);
     if !is_relative_path(word, folder)
-        || !path.contains(['.', '/', '\\'])
+        || !is_spelt_as_path
+        || !is_local
         || path.starts_with(['~', '$'])
     {
         return word.into();

@@ -145,6 +145,7 @@ impl History {
                 self.found_tools.extend(tools.iter().cloned());
             }
             Record::Skill { name, text, id } => {
+                self.note_local_data(&Source::Skill);
                 self.skills
                     .add(name, text, id.as_deref(), self.messages.len())
             }

@@ -204,6 +204,7 @@ pub enum Source {
     PipedInput,
     /// A history from `--messages`, or a recording that is being replayed.
     Imported,
+    Skill,
     Server(String),
 }
 
@@ -220,6 +221,7 @@ impl std::fmt::Display for Source {
             Self::Attachment => f.write_str("an attachment"),
             Self::PipedInput => f.write_str("piped input"),
             Self::Imported => f.write_str("an earlier history"),
+            Self::Skill => f.write_str("a skill"),
             Self::Server(name) => write!(f, "what the server {name} returned"),
         }
     }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail};
 use serde_json::Value;
 
+use super::entering::ask_on_entering;
 use super::environment::Environment;
 use super::models::ModelChooser;
 use super::servers::Servers;
@@ -119,9 +120,10 @@ impl Host {
 
     /// Opens the conversation that the options name, and starts the servers in the background.
     pub async fn start(&mut self) -> Result<()> {
+        let declined = ask_on_entering(&self.environment).await?;
         let config = self.config();
         self.check_system_prompt(&config)?;
-        self.servers.report_skills();
+        self.servers.report_unused_files();
         let folder = config.folders.conversations();
         match &config.options.start {
             Start::New => {}
@@ -130,7 +132,7 @@ impl Host {
             Start::Saved { id } => self.resume(&store::find(&folder, id)?)?,
             Start::Messages(path) => self.import(path)?,
         }
-        self.servers.start().await
+        self.servers.start_without(&declined).await
     }
 
     /// A prompt that is missing or unreadable is said before anything is started, and so is a folder's own.

@@ -5,7 +5,8 @@ use std::sync::{Arc, Mutex};
 use anyhow::{Result, bail};
 
 use crate::config::Config;
-use crate::config::trust::Consent;
+use crate::config::consent::Consent;
+use crate::config::trust::Shown;
 use crate::event::{Question, Reporter};
 use crate::platform::Supervisor;
 use crate::sync::Locked;
@@ -48,22 +49,17 @@ impl Environment {
         &self,
         consents: impl IntoIterator<Item = &'a Consent>,
     ) -> Result<Vec<Consent>> {
-        let config = self.config();
-        let missing = config.untrusted(consents)?;
-        let items = missing
-            .iter()
-            .map(|consent| consent.description.clone())
-            .collect();
-        if missing.is_empty()
-            || self
-                .reporter
-                .ask(|reply| Question::Trust { items, reply })
-                .await
-                != Some(true)
-        {
+        let trust = self.config().trust();
+        let missing = trust.missing(consents)?;
+        if missing.is_empty() {
             return Ok(missing);
         }
-        config.trust(&missing)?;
+        let ask = |items| self.reporter.ask(|reply| Question::Trust { items, reply });
+        let (shown, answer) = Shown::by(missing.clone(), ask);
+        if answer.await != Some(true) {
+            return Ok(missing);
+        }
+        trust.grant(shown)?;
         Ok(Vec::new())
     }
 

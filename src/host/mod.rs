@@ -6,6 +6,7 @@
 
 mod chat;
 pub mod cost;
+mod entering;
 mod environment;
 mod first_run;
 mod keys;

@@ -31,14 +31,18 @@ impl ModelChooser<'_> {
     /// The model that a run starts with.
     pub async fn first(&self) -> Result<Model> {
         let config = self.0.config();
+        self.0
+            .require_consent(&config.consents_to_named_model()?)
+            .await?;
         if let Some(name) = config.named_model()? {
-            self.0
-                .require_consent(&config.consent_to_named_model()?)
-                .await?;
             return self.named(name).await;
         }
-        if let Some(provider) = config.default_provider()? {
-            return self.default_of(provider).await;
+        let by_key = config.default_provider()?;
+        if let Some(provider) = by_key {
+            let is_folders_choice = config.without_folder().default_provider()?.is_none();
+            if !is_folders_choice || self.is_trusted(&config.endpoint(provider)?) {
+                return self.default_of(provider).await;
+            }
         }
         if let Some((endpoint, mut names)) = self.running_server().await {
             let address = crate::http::display(&endpoint.url);
@@ -54,7 +58,7 @@ impl ModelChooser<'_> {
             ));
             return Ok(model);
         }
-        match config.provider_with_key(KeyRank::LastResort)? {
+        match by_key.or(config.provider_with_key(KeyRank::LastResort)?) {
             Some(provider) => self.default_of(provider).await,
             None => self.set_up().await,
         }
@@ -199,15 +203,19 @@ impl ModelChooser<'_> {
         }
     }
 
+    fn is_trusted(&self, endpoint: &Endpoint) -> bool {
+        let missing = self.0.config().trust().missing(&endpoint.consents);
+        missing.is_ok_and(|missing| missing.is_empty())
+    }
+
     /// The first model server on this computer that has a model to chat with, and its models.
     async fn running_server(&self) -> Option<(Endpoint, Vec<String>)> {
         let config = self.0.config();
         let local = PROVIDERS.iter().filter(|provider| provider.is_local);
-        let endpoints = local.filter_map(|provider| config.endpoint(provider).ok());
-        let trusted = endpoints.filter(|endpoint| {
-            config
-                .untrusted(&endpoint.consents)
-                .is_ok_and(|missing| missing.is_empty())
+        let own = config.without_folder();
+        let trusted = local.filter_map(|provider| match config.endpoint(provider) {
+            Ok(endpoint) if self.is_trusted(&endpoint) => Some(endpoint),
+            _ => own.endpoint(provider).ok(),
         });
         let asked = trusted
             .flat_map(Endpoint::usual_addresses)
@@ -234,7 +242,7 @@ impl ModelChooser<'_> {
             }
             (None, Some(ModelName::Served(provider, _))) => {
                 self.0
-                    .require_consent(&config.consent_to_named_model()?)
+                    .require_consent(&config.consents_to_named_model()?)
                     .await?;
                 Some(provider)
             }

@@ -13,10 +13,10 @@ use super::output::OutputWatch;
 use super::watch::Snapshot;
 use crate::agent::Setup;
 use crate::config::Config;
+use crate::config::consent::Consent;
 use crate::config::options::Saving;
 use crate::config::pattern::{Pattern, ToolNames};
 use crate::config::server::ServerSpec;
-use crate::config::trust::Consent;
 use crate::conversation::Conversation;
 use crate::error::Misuse;
 use crate::event::{Question, Reporter};
@@ -88,33 +88,56 @@ impl Servers {
 
     /// Starts the configured servers in the background. One that is running as configured keeps running.
     pub async fn start(&mut self) -> Result<()> {
+        self.start_without(&[]).await
+    }
+
+    /// As [`Self::start`], with no question about what the user has just `declined`.
+    pub(super) async fn start_without(&mut self, declined: &[Consent]) -> Result<()> {
         let config = self.config();
         let mut specs = config.servers()?;
-        let starting = specs
-            .iter()
-            .filter(|spec| !spec.definition.disabled && spec.launch.is_ok());
-        let wanted = config.untrusted(starting.flat_map(|spec| &spec.consents))?;
-        let missing = self.environment.ask_consent(&wanted).await?;
-        // The user's own server that needs this folder costs only itself. The folder's own files stop the run.
-        let folder = Consent::for_folder(&config.folders.working);
-        if !self.reporter().is_attended() && missing.iter().any(|consent| *consent != folder) {
+        let wanted = config.trust().missing(consents_to_start(&specs))?;
+        let missing = if wanted.iter().all(|consent| declined.contains(consent)) {
+            wanted.clone()
+        } else {
+            self.environment.ask_consent(&wanted).await?
+        };
+        let lacks_consent = |spec: &ServerSpec| {
+            spec.consents
+                .iter()
+                .any(|consent| missing.contains(consent))
+        };
+        // The user's own server costs only itself. The folder's own entries stop the run.
+        if !self.reporter().is_attended()
+            && specs
+                .iter()
+                .any(|spec| spec.is_folders && lacks_consent(spec))
+        {
             return Err(untrusted(&missing));
         }
         if missing.len() < wanted.len() {
             // Trusting the folder changes where the user's other servers start too.
             specs = config.servers()?;
         }
-        for spec in specs.iter_mut().filter(|spec| {
-            spec.consents
-                .iter()
-                .any(|consent| missing.contains(consent))
-        }) {
-            let cause = if spec.consents.contains(&folder) {
+        for spec in specs.iter_mut().filter(|spec| lacks_consent(spec)) {
+            let cause = if spec.is_folders {
+                "it is"
+            } else if spec
+                .consents
+                .contains(&Consent::for_folder(&config.folders.working))
+            {
                 "it needs this folder, which is"
             } else {
-                "it is"
+                "it takes a value from this folder's files, which is"
             };
             spec.launch = Err(format!("{cause} not trusted. `hobnob trust` accepts it."));
+        }
+        let moved = specs.iter().filter(|spec| spec.starts_privately());
+        let moved: Vec<&str> = moved.map(|spec| spec.name.as_str()).collect();
+        if !moved.is_empty() {
+            self.reporter().warn(format!(
+                "Until you run `hobnob trust` here, these start in a private folder, where a relative path does not find your files: {}.",
+                moved.join(", ")
+            ));
         }
         self.hub.apply(specs);
         // Their processes start now, and so load while we do other work, such as reading the system's certificates.
@@ -369,14 +392,18 @@ impl Servers {
         .await
     }
 
-    /// Says which skills are not used, and why.
-    pub fn report_skills(&self) {
-        let found = self.config().local_skills();
-        for warning in &found.warnings {
+    /// Says which skills, rules and prompts are not used, and why.
+    pub fn report_unused_files(&self) {
+        let config = self.config();
+        for warning in &config.local_skills().warnings {
             self.reporter().warn(warning.clone());
         }
-        if let Some(notice) = &found.notice {
-            self.reporter().notice(notice.clone());
+        let files = config.files_awaiting_trust();
+        if !files.is_empty() {
+            self.reporter().warn(format!(
+                "These are not used until you trust the folder, with `hobnob trust` or /trust: {}.",
+                files.join(", ")
+            ));
         }
     }
 
@@ -411,6 +438,14 @@ impl Servers {
     pub async fn close(&self) {
         self.hub.close().await;
     }
+}
+
+/// What the servers that would start need.
+pub(super) fn consents_to_start(specs: &[ServerSpec]) -> impl Iterator<Item = &Consent> {
+    let starting = specs
+        .iter()
+        .filter(|spec| !spec.definition.disabled && spec.launch.is_ok());
+    starting.flat_map(|spec| &spec.consents)
 }
 
 /// Says who is being waited for, with the latest line of their stderr. It never ends.

@@ -21,7 +21,6 @@ use super::shared::Shared;
 use super::skills::ServedSkill;
 use super::wire::Wire;
 use super::{connect, oauth, roots, stdio};
-use crate::config::launch::{Launch, Program, StartFolder};
 use crate::config::server::ServerSpec;
 use crate::json::RawJson;
 use crate::platform::clock;
@@ -227,14 +226,10 @@ impl Server {
 
     /// A server may fail because it expected to start in the working folder.
     fn folder_hint(&self) -> &'static str {
-        match &self.spec.launch {
-            Ok(Launch::Stdio(Program {
-                folder: StartFolder::Private(_),
-                ..
-            })) => {
-                "\nIt started in a private folder, because this one is not trusted. `hobnob trust` lets it start here."
-            }
-            _ => "",
+        if self.spec.starts_privately() {
+            "\nIt started in a private folder, because this one is not trusted. `hobnob trust` lets it start here."
+        } else {
+            ""
         }
     }
 

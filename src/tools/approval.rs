@@ -267,7 +267,7 @@ fn names_of<'a>(name: &'a str, effect: &'a Effect) -> ToolNames<'a> {
 /// Only a stdio server's hints are believed, since such a server already runs as the user.
 fn is_harmless(effect: &Effect) -> bool {
     match effect {
-        Effect::None | Effect::RunsScript => true,
+        Effect::None | Effect::RunsScript | Effect::ReadsSkill => true,
         Effect::CallsTool(tool) => {
             tool.server.spec.is_stdio()
                 && tool.definition.is_read_only()

@@ -26,6 +26,9 @@ pub fn record_call(
     {
         conversation.add_local_data(source);
     }
+    if matches!(effect, Effect::ReadsSkill) {
+        conversation.add_local_data(Source::Skill);
+    }
     let mut own_name = None;
     if let Effect::CallsTool(tool) = effect {
         let offer = tool.server.offer();

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::config::Config;
+use crate::config::launch::{Launch, Surroundings};
 use crate::files;
 use crate::mcp::catalog::CatalogTool;
 use crate::text::{digest, legal_name};
@@ -18,6 +19,9 @@ pub struct Remembered {
     pub name: String,
     /// Of the tool's definition and of what its server reaches, so that the approval lapses when either changes.
     fingerprint: String,
+    /// A digest of what the server's program takes from the environment. Approvals of 0.2.0 and before have none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    surroundings: Option<String>,
 }
 
 impl Remembered {
@@ -32,6 +36,7 @@ impl Remembered {
             server: tool.server.name().into(),
             name: tool.definition.name.clone(),
             fingerprint: Self::fingerprint(tool),
+            surroundings: Some(digest(json!(surroundings_of(tool)).to_string())),
         }
     }
 
@@ -45,7 +50,17 @@ impl Remembered {
 
     /// Whether the tool, as it is now, has been approved for always.
     pub fn covers(config: &Config, tool: &CatalogTool) -> bool {
-        Self::all(config).is_ok_and(|all| !all.is_empty() && all.contains(&Self::of(tool)))
+        let all = Self::all(config).unwrap_or_default();
+        if all.is_empty() {
+            return false;
+        }
+        let present = Self::of(tool);
+        let older = Self {
+            surroundings: None,
+            ..present.clone()
+        };
+        all.contains(&present)
+            || (all.contains(&older) && surroundings_of(tool).variables.is_empty())
     }
 
     /// Whether a tool of this name and server was approved, whatever it was like then.
@@ -77,5 +92,12 @@ impl Remembered {
         files::update_json(&Self::file(config), |all: &mut Vec<Self>| {
             all.extract_if(.., is_meant).collect()
         })
+    }
+}
+
+fn surroundings_of(tool: &CatalogTool) -> Surroundings {
+    match &tool.server.spec.launch {
+        Ok(Launch::Stdio(program)) => program.surroundings(),
+        _ => Surroundings::default(),
     }
 }

@@ -8,6 +8,7 @@ use anyhow::{Result, bail};
 use crate::config::Config;
 use crate::config::skills::{LocalSkill, MAX_LISTED_FILES, SKILL_FILE};
 use crate::frontmatter;
+use crate::lenient::Lenient;
 use crate::mcp::Server;
 use crate::mcp::catalog::Catalog;
 use crate::mcp::skills::ServedSkill;
@@ -79,8 +80,12 @@ impl Skill {
             Home::Folder(skill) => skill.fields.get(KEY),
             Home::Server(_, skill) => skill.fields.get(KEY),
         };
-        let is_yes = |word: &str| ["true", "yes", "on"].contains(&&*word.to_lowercase());
-        !stated.is_some_and(|value| *value == true || value.as_str().is_some_and(is_yes))
+        // Only a clear no leaves it to the model. Frontmatter that is not YAML keeps a comment in the value.
+        stated.is_none_or(|value| {
+            let written = value.to_plain().to_lowercase();
+            let word = written.split('#').next().unwrap_or_default();
+            ["false", "no", "off", "0"].contains(&word.trim_matches([' ', '"', '\'']))
+        })
     }
 
     pub fn server(&self) -> Option<&Arc<Server>> {

@@ -38,6 +38,8 @@ pub enum Effect {
     None,
     /// Nothing by itself. Each call that the script makes has an effect of its own.
     RunsScript,
+    /// A file of one of the user's skills.
+    ReadsSkill,
     CallsTool(CatalogTool),
     ReadsResource {
         server: Arc<Server>,
@@ -48,7 +50,7 @@ pub enum Effect {
 impl Effect {
     pub fn server(&self) -> Option<&Arc<Server>> {
         match self {
-            Self::None | Self::RunsScript => None,
+            Self::None | Self::RunsScript | Self::ReadsSkill => None,
             Self::CallsTool(tool) => Some(&tool.server),
             Self::ReadsResource { server, .. } => Some(server),
         }
@@ -57,7 +59,7 @@ impl Effect {
     pub fn is_read_only(&self) -> bool {
         match self {
             Self::CallsTool(tool) => tool.definition.is_read_only(),
-            Self::None | Self::RunsScript | Self::ReadsResource { .. } => true,
+            Self::None | Self::RunsScript | Self::ReadsSkill | Self::ReadsResource { .. } => true,
         }
     }
 

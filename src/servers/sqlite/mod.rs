@@ -44,7 +44,8 @@ const MEMO: &str = "memo://insights";
 /// Without it, a small model asks for a table's columns and answers with those.
 const EXAMPLE_CALL: &str = r#"{"name": "read_query", "arguments": {"query": "SELECT ..."}}"#;
 const NO_DATA: &str = "This holds none of the data. Unless the user asked only for these names, call read_query now with a SELECT.";
-const NO_ROWS: &str = "No row matches. Unless you have tried that, call read_query now with LIKE in place of =.";
+const NO_ROWS: &str =
+    "No row matches. Unless you have tried that, call read_query now with LIKE in place of =.";
 /// In a tool's description, this stands for the file's name, by which a model tells two servers apart.
 const NAME_PLACEHOLDER: &str = "{file}";
 

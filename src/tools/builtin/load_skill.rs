@@ -109,7 +109,7 @@ impl Tool for LoadSkill {
 
     fn effect(&self, arguments: &Value) -> Result<Effect, String> {
         match &self.skill(arguments)?.home {
-            Home::Folder(_) => Ok(Effect::None),
+            Home::Folder(_) => Ok(Effect::ReadsSkill),
             Home::Server(server, skill) => Ok(Effect::ReadsResource {
                 server: server.clone(),
                 uri: skill

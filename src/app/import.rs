@@ -1,0 +1,147 @@
+//! `hobnob import`: copying other hosts' servers into a list of ours.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+
+use super::setup::{describe, save, show_and_trust, warn_of_secrets};
+use crate::config::consent::Consent;
+use crate::config::definition::Definition;
+use crate::config::edit::{Scope, ServerList};
+use crate::config::server_file::Entry;
+use crate::config::{Config, import, other_hosts};
+use crate::foreign::one_line;
+use crate::text::count;
+use crate::ui::console::Console;
+
+/// A file to import.
+struct Source {
+    path: PathBuf,
+    entries: Vec<Entry>,
+    /// Whether the user wrote it, named it or said yes to it. A file that was found in this folder may be a stranger's.
+    is_vouched_for: bool,
+}
+
+/// Copies the servers of another host's file, or of each such file that is found.
+pub async fn run(
+    config: &Config,
+    console: &mut Console,
+    file: Option<PathBuf>,
+    scope: Scope,
+) -> Result<()> {
+    let needs_no_consent = ServerList::for_adding(config, scope)?.needs_no_consent();
+    let mut sources = match file {
+        Some(path) => vec![Source {
+            entries: import::read(&path, config)?,
+            path,
+            is_vouched_for: true,
+        }],
+        None => found_sources(config, console).await?,
+    };
+    sources.retain(|source| {
+        let would_run_unasked = needs_no_consent && !source.is_vouched_for;
+        if would_run_unasked {
+            console.reporter.notice(passed_over(&source.path));
+        }
+        !would_run_unasked
+    });
+    if sources.iter().all(|source| source.entries.is_empty()) {
+        bail!("no servers were found. Name the other host's file: hobnob import FILE");
+    }
+
+    let mut list = ServerList::for_adding(config, scope)?;
+    let mut copied = Vec::new();
+    for source in &sources {
+        for entry in &source.entries {
+            match copy(entry, &mut list) {
+                Ok(definition) => copied.push((source, entry, definition)),
+                Err(error) => console
+                    .reporter
+                    .warn(format!("{} is passed over: {error}", entry.name)),
+            }
+        }
+    }
+    console.catch_up();
+    let screen = &mut console.screen;
+    if !copied.is_empty() {
+        save(&list, config, screen)?;
+    }
+    for (source, entry, definition) in &copied {
+        let name = &entry.name;
+        let state = if definition.disabled {
+            ", disabled"
+        } else {
+            ""
+        };
+        screen.say(&one_line(&format!(
+            "{name} from {}{state}",
+            source.path.display()
+        )));
+        if source.is_vouched_for {
+            show_and_trust(name, definition, config, screen)?;
+        }
+        if !entry.unread_keys.is_empty() {
+            screen.warn(&one_line(&format!(
+                "{name} comes without what these settings did in the other host: {}.",
+                entry.unread_keys.join(", ")
+            )));
+        }
+        warn_of_secrets(name, definition, &list, config, screen);
+    }
+    screen.say(&format!(
+        "Imported {} into {}, without approvals.",
+        count(copied.len(), "server"),
+        list.path.display()
+    ));
+    Ok(())
+}
+
+fn copy(entry: &Entry, list: &mut ServerList) -> Result<Definition> {
+    let definition = entry.definition.clone().map_err(anyhow::Error::msg)?;
+    let definition = definition.without_approvals();
+    list.add(&entry.name, &definition)?;
+    Ok(definition)
+}
+
+/// The other hosts' files that have servers, less those that the user passes over.
+async fn found_sources(config: &Config, console: &mut Console) -> Result<Vec<Source>> {
+    let reporter = console.reporter.clone();
+    let mut chosen = Vec::new();
+    for path in other_hosts::files(config) {
+        let entries = import::read(&path, config)
+            .inspect_err(|error| reporter.warn(format!("{error:#}")))
+            .unwrap_or_default();
+        if entries.is_empty() {
+            continue;
+        }
+        if reporter.is_attended() {
+            console.catch_up();
+            for entry in &entries {
+                if let Ok(definition) = entry.definition.clone().map(Definition::without_approvals)
+                {
+                    let consent =
+                        Consent::for_entry(&config.folders.working, &entry.name, &definition);
+                    describe(&[consent.description], &mut console.screen);
+                }
+            }
+            let question = format!("Import these from {}?", path.display());
+            if !console.wait_for(reporter.confirm(question)).await? {
+                reporter.notice(passed_over(&path));
+                continue;
+            }
+        }
+        chosen.push(Source {
+            is_vouched_for: reporter.is_attended() || path.is_absolute(),
+            path,
+            entries,
+        });
+    }
+    Ok(chosen)
+}
+
+fn passed_over(path: &Path) -> String {
+    format!(
+        "Passed over. `hobnob import {}` imports it.",
+        path.display()
+    )
+}

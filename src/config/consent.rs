@@ -1,0 +1,207 @@
+//! Consent to what a folder's files would start or contact.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use super::Config;
+use super::definition::Definition;
+use super::secrets::{MASK, Secrets, is_connection, is_secret_name};
+use super::server::ServerSpec;
+use crate::text::digest;
+
+/// One thing to accept. Any change to it, or another folder, gives another fingerprint.
+#[derive(Clone, Debug)]
+pub struct Consent {
+    fingerprint: String,
+    /// A heading and its details, each of them one line.
+    pub description: Vec<String>,
+}
+
+/// The description may differ with the reason for which a consent is needed.
+impl PartialEq for Consent {
+    fn eq(&self, other: &Self) -> bool {
+        self.fingerprint == other.fingerprint
+    }
+}
+
+impl Consent {
+    fn new(folder: &Path, subject: &Value, description: Vec<String>) -> Self {
+        Self {
+            fingerprint: digest(json!([folder.to_string_lossy(), subject]).to_string()),
+            description,
+        }
+    }
+
+    pub(super) fn fingerprint(&self) -> &str {
+        &self.fingerprint
+    }
+
+    /// Each consent once, with all the lines that describe it.
+    pub(super) fn merged<'a>(consents: impl IntoIterator<Item = &'a Self>) -> Vec<Self> {
+        let mut merged: Vec<Self> = Vec::new();
+        for consent in consents {
+            let Some(known) = merged.iter_mut().find(|known| *known == consent) else {
+                merged.push(consent.clone());
+                continue;
+            };
+            for line in &consent.description {
+                if !known.description.contains(line) {
+                    known.description.push(line.clone());
+                }
+            }
+        }
+        merged
+    }
+
+    /// To an entry as it is written, and to nothing that the folder would fill into it.
+    pub fn for_entry(folder: &Path, name: &str, definition: &Definition) -> Self {
+        Self::for_server(folder, name, definition, &BTreeMap::new())
+    }
+
+    pub(super) fn for_server(
+        folder: &Path,
+        name: &str,
+        definition: &Definition,
+        from_dotenv: &BTreeMap<String, String>,
+    ) -> Self {
+        // Turning a server off and on again does not change what it runs.
+        let mut entry = Definition {
+            disabled: false,
+            ..definition.clone()
+        }
+        .to_entry();
+        let subject = json!([name, entry, from_dotenv]);
+        let verb = if definition.url.is_some() {
+            "contacts"
+        } else {
+            "runs"
+        };
+        let mut lines = vec![format!("{name} {verb}: {}", definition.target())];
+        for (kind, values) in [
+            ("variable", &definition.env),
+            ("header", &definition.headers),
+        ] {
+            lines.extend(
+                values
+                    .iter()
+                    .map(|(name, value)| format!("{kind} {name} = {}", shown(name, value))),
+            );
+        }
+        lines.extend(
+            from_dotenv
+                .iter()
+                .map(|(name, value)| format!("from .env: {name} = {}", shown(name, value))),
+        );
+        for place in ["/oauth/clientSecret", "/oauth/privateKey"] {
+            if let Some(Value::String(secret)) = entry.pointer_mut(place) {
+                *secret = shown("secret", secret);
+            }
+        }
+        let notable = [
+            "cwd",
+            "envFile",
+            "autoApprove",
+            "autoApproveUntilLocalData",
+            "context",
+            "roots",
+            "oauth",
+            "sandbox",
+            "includeTools",
+            "excludeTools",
+        ];
+        lines.extend(
+            notable
+                .iter()
+                .filter_map(|key| Some(format!("{key}: {}", entry.get(key)?))),
+        );
+        Self::new(folder, &subject, lines)
+    }
+
+    pub(super) fn for_variable(folder: &Path, name: &str, value: &str, effect: String) -> Self {
+        Self::new(
+            folder,
+            &json!([name, value]),
+            vec![format!(".env sets {name} = {}", shown(name, value)), effect],
+        )
+    }
+
+    /// To a credential of the folder's going into one of the user's own entries.
+    pub(super) fn for_credential(folder: &Path, server: &str, name: &str, value: &str) -> Self {
+        let heading = format!(
+            "{server} would get this from the folder: {name} = {}",
+            shown(name, value)
+        );
+        Self::new(
+            folder,
+            &json!(["credential", server, name, value]),
+            vec![heading],
+        )
+    }
+
+    /// To the user's own servers starting in this folder. It holds whatever the folder's files become.
+    pub fn for_folder(folder: &Path) -> Self {
+        let description = format!(
+            "Your own servers start in {}, where they may run its code, and its rules, skills and prompts are used.",
+            folder.display()
+        );
+        Self::new(folder, &json!("folder"), vec![description])
+    }
+
+    /// The same consent, with the server that cannot start without it.
+    pub(super) fn needed_by(mut self, name: &str, definition: &Definition) -> Self {
+        self.description.push(format!(
+            "{name} needs this folder, and runs: {}",
+            definition.target()
+        ));
+        self
+    }
+}
+
+/// A reference to a variable is what the user needs to see. A literal secret is not.
+fn shown(name: &str, value: &str) -> String {
+    if is_connection(value) {
+        let secrets = Secrets::default();
+        secrets.consider(name, name, value);
+        secrets.mask(value).into()
+    } else if is_secret_name(name) && !value.contains(['$', '{']) {
+        MASK.into()
+    } else {
+        value.into()
+    }
+}
+
+impl Config {
+    /// Everything that the working folder can be trusted with, as it stands.
+    pub fn all_consents(&self) -> Result<Vec<Consent>> {
+        let specs = self.configured_servers()?;
+        let others = [self.model_consents()?, vec![self.folder_consent(&specs)]].concat();
+        let of_servers = specs.iter().flat_map(|spec| &spec.consents);
+        Ok(Consent::merged(of_servers.chain(&others)))
+    }
+
+    /// The consent to the folder itself, with what it would put to use today.
+    pub fn folder_consent(&self, specs: &[ServerSpec]) -> Consent {
+        let mut consent = Consent::for_folder(&self.folders.working);
+        let moved = specs.iter().filter(|spec| spec.starts_privately());
+        let lines = &mut consent.description;
+        lines.extend(moved.map(|spec| format!("{} would start here", spec.name)));
+        lines.extend(self.files_awaiting_trust());
+        consent
+    }
+
+    /// The folder's rules, skills and prompts that are not used until it is trusted.
+    pub fn files_awaiting_trust(&self) -> Vec<String> {
+        let mut paths = self.prompt_files().awaiting_trust;
+        paths.extend(self.prompts_awaiting_trust());
+        let files = paths.iter().map(|path| path.display().to_string());
+        let skills = self.local_skills();
+        let skills = skills
+            .awaiting_trust
+            .iter()
+            .map(|name| format!("the skill {name}"));
+        files.chain(skills).collect()
+    }
+}

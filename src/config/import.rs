@@ -1,0 +1,108 @@
+//! Another host's servers, each with all that narrowed it there: kept where we can, and otherwise named.
+
+use std::path::Path;
+
+use anyhow::Result;
+use serde_json::Value;
+
+use super::Config;
+use super::definition::Definition;
+use super::server_file::{self, Entry};
+use crate::lenient::Lenient;
+
+/// Lists of the servers that are off, in the settings of Claude Code and of Gemini CLI.
+const SWITCHED_OFF: [&str; 4] = [
+    "/disabledMcpServers",
+    "/disabledMcpjsonServers",
+    "/excludeMCPServers",
+    "/mcp/excluded",
+];
+/// Lists of the only servers that are on.
+const ONLY_ON: [&str; 2] = ["/allowMCPServers", "/mcp/allowed"];
+/// Settings beside the servers that narrow any of them.
+const NARROWING_ALL: [&str; 3] = ["/sandbox", "/excludeTools", "/tools/exclude"];
+/// Settings beside the servers that narrow those which they name.
+const NARROWING_BY_NAME: [&str; 5] = [
+    "/tools",
+    "/permission",
+    "/permissions/deny",
+    "/permissions/ask",
+    "/agent",
+];
+
+/// The servers of the file at `path`, with those that Claude Code keeps there for the working folder.
+pub fn read(path: &Path, config: &Config) -> Result<Vec<Entry>> {
+    let mut entries = server_file::read(path)?;
+    let mut settings = vec![server_file::read_settings(path)?];
+    if path.ends_with(".claude.json") || path.ends_with(".mcp.json") {
+        let home = &config.folders.home;
+        let own = if path.ends_with(".claude.json") {
+            settings[0].clone()
+        } else {
+            settings_if_any(&home.join(".claude.json"))?
+        };
+        let folder = config.folders.working.to_string_lossy().replace('\\', "/");
+        let project = &own["projects"][folder];
+        if path.ends_with(".claude.json") {
+            let servers = serde_json::json!({"mcpServers": project["mcpServers"].as_object().cloned().unwrap_or_default()});
+            let upper = server_file::parse(&servers.to_string(), &path.display().to_string())?;
+            server_file::overlay(&mut entries, upper);
+        }
+        settings.push(project.clone());
+        for file in [
+            &home.join(".claude/settings.json"),
+            Path::new(".claude/settings.json"),
+            Path::new(".claude/settings.local.json"),
+        ] {
+            settings.push(settings_if_any(file)?);
+        }
+        entries.iter_mut().for_each(redirect_as_claude_code_does);
+    }
+    for entry in &mut entries {
+        settings.iter().for_each(|settings| narrow(entry, settings));
+    }
+    Ok(entries)
+}
+
+fn settings_if_any(path: &Path) -> Result<Value> {
+    if path.is_file() {
+        server_file::read_settings(path)
+    } else {
+        Ok(Value::Null)
+    }
+}
+
+/// A client that was registered for Claude Code has `localhost` in its redirect.
+fn redirect_as_claude_code_does(entry: &mut Entry) {
+    if let Ok(Definition {
+        oauth: Some(oauth), ..
+    }) = &mut entry.definition
+    {
+        oauth.redirects_to_localhost = oauth.client_id.is_some();
+    }
+}
+
+fn narrow(entry: &mut Entry, settings: &Value) {
+    let Ok(definition) = &mut entry.definition else {
+        return;
+    };
+    let lists = |places: &'static [&str]| {
+        let found = places.iter().filter_map(|place| settings.pointer(place));
+        found.filter(|list| list.is_array())
+    };
+    let is_listed = |list: &Value| list.items().iter().any(|name| name.text() == entry.name);
+    definition.disabled |= lists(&SWITCHED_OFF).any(is_listed) || !lists(&ONLY_ON).all(is_listed);
+
+    let is_set = |place: &&str| settings.pointer(place).is_some();
+    let may_name_it = |place: &&str| {
+        let text = settings
+            .pointer(place)
+            .map(Value::to_string)
+            .unwrap_or_default();
+        text.contains(&entry.name) || text.contains("\"*\"")
+    };
+    let places = NARROWING_ALL.into_iter().filter(is_set);
+    let places = places.chain(NARROWING_BY_NAME.into_iter().filter(may_name_it));
+    let unread: Vec<String> = places.map(|place| place[1..].replace('/', ".")).collect();
+    entry.unread_keys.extend(unread);
+}

@@ -1,0 +1,50 @@
+//! The one question on entering a folder, which lists all of it that would be used.
+
+use anyhow::Result;
+
+use super::environment::Environment;
+use super::servers::consents_to_start;
+use crate::config::consent::Consent;
+use crate::config::options::Mode;
+
+/// Asks whoever is there, and returns the consents that they have not given.
+///
+/// The folder's servers are asked about at each start. All else can be done without, so one no is enough.
+pub async fn ask_on_entering(environment: &Environment) -> Result<Vec<Consent>> {
+    if !environment.reporter.is_attended() {
+        return Ok(Vec::new());
+    }
+    let config = environment.config();
+    let trust = config.trust();
+    let specs = config.servers()?;
+    let for_servers = trust.missing(consents_to_start(&specs))?;
+    let for_model = trust.missing(&config.first_model_consents())?;
+    let files = config.files_awaiting_trust();
+    let has_use_for_folder = !files.is_empty() || specs.iter().any(|spec| spec.starts_privately());
+    let for_folder = has_use_for_folder.then(|| config.folder_consent(&specs));
+
+    // One question of `ask` is not worth an interruption for rules and skills.
+    let offers_files = !files.is_empty() && config.options.mode == Mode::Chat;
+    let mut optional = for_model.clone();
+    optional.extend(for_folder.clone().filter(|_| offers_files));
+    let is_settled = for_servers.is_empty() && trust.were_declined(&optional)?;
+    let missing = if is_settled {
+        for_model.clone()
+    } else {
+        let all = for_servers.iter().chain(&for_model).chain(&for_folder);
+        let missing = environment.ask_consent(all).await?;
+        trust.note_declined(&missing)?;
+        missing
+    };
+
+    if missing.is_empty() {
+        // The folder's skills may now be used.
+        environment.reload();
+    } else if !for_model.is_empty() {
+        environment.reporter.notice(
+            "This folder's .env does not choose the model until you trust it, with `hobnob trust`.",
+        );
+        environment.set_config(config.without_folders_model());
+    }
+    Ok(missing)
+}
