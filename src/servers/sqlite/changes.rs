@@ -70,17 +70,10 @@ impl Tracker {
                     account: describe_drop(connection, table)?,
                 }
             }
-            Effect::AlterTable(table) => {
-                // SQLite refuses to rename while any view lacks its table, as one does half-way through a rebuild.
-                // The older way makes no such check, and does the same where nothing names this table.
-                let is_unused = users_of(connection, table)?.is_empty();
-                connection
-                    .set_db_config(DbConfig::SQLITE_DBCONFIG_LEGACY_ALTER_TABLE, is_unused)?;
-                Self::AlterTable {
-                    table: table.clone(),
-                    columns_before: count_columns(connection, table)?,
-                }
-            }
+            Effect::AlterTable(table) => Self::AlterTable {
+                table: table.clone(),
+                columns_before: count_columns(connection, table)?,
+            },
         })
     }
 
@@ -278,7 +271,7 @@ fn describe_drop(connection: &Connection, table: &str) -> Result<String> {
 }
 
 /// The views and triggers whose SQL may name `table`, each as its kind and its name.
-fn users_of(connection: &Connection, table: &str) -> Result<Vec<String>> {
+pub fn users_of(connection: &Connection, table: &str) -> Result<Vec<String>> {
     let stored = "FROM sqlite_master WHERE type IN ('view', 'trigger') ORDER BY rowid";
     let names = schema::texts(
         connection,

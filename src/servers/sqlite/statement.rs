@@ -11,14 +11,14 @@ use rusqlite::limits::Limit;
 use rusqlite::{Connection, ErrorCode, OpenFlags, ffi};
 use serde::{Deserialize, Serialize};
 
-use super::changes::{Changes, Tracker};
+use super::changes::{Changes, Tracker, users_of};
 use super::commit_gate::{CommitGate, Decision};
 use super::math;
 use super::outline::Outline;
 use super::plan::{Access, Effect, Plan};
 use super::rows::Rows;
 use super::schema::{self, Schema};
-use crate::text::{byte_size, shorten};
+use crate::text::{byte_size, pattern, shorten};
 
 /// All that SQLite may allocate for one statement.
 pub const MAX_MEMORY: u32 = 250_000_000;
@@ -77,8 +77,8 @@ fn transact(path: &Path, request: &Request, gate: &CommitGate) -> Result<Reply> 
 
 fn execute(connection: &mut Connection, schema: &Schema, request: &Request) -> Result<Reply> {
     // SQLite takes an unknown "name" for a string, so that a misspelt column can match every row. Old views and
-    // triggers rely on that, so it stays on for a statement that has no double quotes of its own.
-    let has_double_quotes = request.sql.contains('"');
+    // triggers rely on that, so it stays on for a statement that quotes no name of its own.
+    let has_double_quotes = has_quoted_name(&request.sql);
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_DQS_DML, !has_double_quotes)?;
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_DQS_DDL, !has_double_quotes)?;
     let plan = if schema.is_utf8() {
@@ -88,7 +88,22 @@ fn execute(connection: &mut Connection, schema: &Schema, request: &Request) -> R
     };
     let tracker = Tracker::start(connection, schema, &plan.effect, &request.sql)?;
     let mut statement = connection.prepare(&request.sql)?;
-    let rows = Rows::collect(&mut statement, &plan.columns, &request.parameters)?;
+    let rows = match (
+        Rows::collect(&mut statement, &plan.columns, &request.parameters),
+        &plan.effect,
+    ) {
+        // SQLite refuses to rename while any view lacks its table, as one does half-way through a rebuild. The
+        // older way makes no such check, and does the same where no view or trigger names this table.
+        (Err(error), Effect::AlterTable(table))
+            if error.to_string().contains("no such table")
+                && users_of(connection, table)?.is_empty() =>
+        {
+            connection.pragma_update(None, "legacy_alter_table", true)?;
+            connection.execute(&request.sql, [])?;
+            Rows::default()
+        }
+        (rows, _) => rows?,
+    };
     let changes = tracker.finish(connection)?;
     if let Effect::StoresSql(table) = &plan.effect {
         check_quoted_names(connection, table)?;
@@ -102,6 +117,12 @@ fn execute(connection: &mut Connection, schema: &Schema, request: &Request) -> R
         // A write that was made is never an error, or it would be made again.
         _ => Reply::Complete(rows.object(Some(&changes.sentence()))),
     })
+}
+
+/// Whether `sql` has a double quote outside its texts, comments and other quotes.
+fn has_quoted_name(sql: &str) -> bool {
+    let quoted = || pattern(r#"(?s)--[^\n]*|/\*.*?\*/|'[^']*'|\[[^\]]*\]|`[^`]*`|""#);
+    sql.contains('"') && quoted().find_iter(sql).any(|found| found.as_str() == "\"")
 }
 
 /// Compiles each use of `table`, to find a misspelt "name" in a new view or trigger before it is stored.

@@ -7,8 +7,8 @@ use crate::text::prefix;
 
 /// Each line has a zone, and then large cities and countries that are in it and that no zone is named after.
 const PLACES: &str = include_str!("places.txt");
-/// Less alike than this, the nearest name is another city, as Dubai is for Mumbai.
-const SLIP: f64 = 0.9;
+/// A shorter name that is one letter off is another place, as Iran is for Iraq.
+const SHORTEST_WITH_SLIP: usize = 6;
 
 /// The zone with this IANA name, or the user's own for `local`.
 ///
@@ -23,7 +23,7 @@ pub fn find(given: &str) -> Result<TimeZone> {
     {
         return Ok(zone);
     }
-    match nearest(&last_part(given)) {
+    match fixed_offset(&name).or_else(|| nearest(&last_part(given))) {
         Some((place, zone)) => bail!(
             "Unknown timezone '{given}'. The IANA name for {place} is {zone}. Call again with that."
         ),
@@ -34,18 +34,30 @@ pub fn find(given: &str) -> Result<TimeZone> {
     }
 }
 
-/// The known place whose name is most like `wanted`, with its zone.
+/// The zone for `UTC+2` or `GMT-5`. The names of such zones have the opposite sign.
+fn fixed_offset(name: &str) -> Option<(String, String)> {
+    let name = name.to_uppercase();
+    let offset = name.strip_prefix("UTC").or(name.strip_prefix("GMT"))?;
+    let hours: i8 = offset.trim_end_matches(":00").parse().ok()?;
+    let zone = format!("Etc/GMT{:+}", -i16::from(hours));
+    TimeZone::get(&zone).is_ok().then_some((name, zone))
+}
+
+/// The known place of this name, or of one that differs by a single slip, with its zone.
 fn nearest(wanted: &str) -> Option<(String, String)> {
     let wanted = prefix(wanted, 60).to_lowercase();
+    let slips = usize::from(wanted.len() >= SHORTEST_WITH_SLIP);
     let zones = jiff::tz::db().available().map(|zone| zone.to_string());
-    let namesakes = zones.map(|zone| (last_part(&zone), zone));
+    let namesakes = zones
+        .filter(|zone| !zone.contains(|c: char| c.is_ascii_digit()))
+        .map(|zone| (last_part(&zone), zone));
     let rated = namesakes.chain(places()).map(|(place, zone)| {
-        let similarity = strsim::jaro_winkler(&wanted, &place.to_lowercase());
-        (similarity, (place, zone))
+        let distance = strsim::damerau_levenshtein(&wanted, &place.to_lowercase());
+        (distance, (place, zone))
     });
     rated
-        .filter(|(similarity, _)| *similarity >= SLIP)
-        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .filter(|(distance, _)| *distance <= slips)
+        .min()
         .map(|(_, found)| found)
 }
 
@@ -77,6 +89,9 @@ mod tests {
             ("Osaka", "is Asia/Tokyo."),
             ("America/San_Francisco", "is America/Los_Angeles."),
             ("Europe/Cairo", "is Africa/Cairo."),
+            ("GMT+2", "is Etc/GMT-2."),
+            ("Australia", "has the form Area/City"),
+            ("Portland", "has the form Area/City"),
             ("Mars/Olympus", "has the form Area/City"),
         ] {
             let error = find(given).unwrap_err().to_string();

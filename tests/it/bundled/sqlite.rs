@@ -417,6 +417,10 @@ fn an_old_view_with_text_in_double_quotes_can_be_read() {
         r#"CREATE VIEW ada AS SELECT id FROM authors WHERE name = "Ada""#,
     ]);
     assert_eq!(rows_in(&desk, "ada"), 1);
+    assert_eq!(
+        read(&desk, r#"SELECT '"' AS mark FROM ada"#),
+        json!([{"mark": "\""}])
+    );
 }
 
 #[test]
@@ -436,6 +440,8 @@ fn a_table_under_a_view_can_be_rebuilt() {
     write(&desk, "ALTER TABLE new RENAME TO authors");
     write(&desk, "ALTER TABLE authors RENAME TO people");
     assert_eq!(rows_in(&desk, "names"), 2);
+    write(&desk, "CREATE TABLE checked (n CHECK (checked.n > 0))");
+    write(&desk, "ALTER TABLE checked RENAME TO other");
 }
 
 #[test]
