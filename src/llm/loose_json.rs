@@ -195,7 +195,14 @@ fn unescape(written: &str) -> Option<String> {
         match character {
             '\\' => match characters.next()? {
                 '"' => json.push_str("\\\""),
-                '\'' => json.push('\''),
+                '\'' => {
+                    has_escape = true;
+                    json.push('\'');
+                }
+                // In Python these start a character's code, and in a pattern they stand as they are.
+                'x' | 'U' if characters.clone().take(2).all(|c| c.is_ascii_hexdigit()) => {
+                    return None;
+                }
                 escape @ ('\\' | '/' | 'b' | 'f' | 'n' | 'r' | 't' | 'u') => {
                     has_escape = true;
                     json.extend(['\\', escape]);
@@ -252,6 +259,8 @@ mod tests {
             r#"{"a": 1} {"a": 2}"#,
             r#"{"a": 1, "a": 2}"#,
             r#"{"a": 1}</x>, "b": 2<|call|>"#,
+            r"{a: 'caf\xe9'}",
+            r"{a: '\d\''}",
             "{a: yes}",
             "[1]",
             &too_deep,

@@ -13,7 +13,7 @@ use super::text::forms::WrittenCall;
 use super::text::names;
 use super::text::sources::{Echo, Sources, echo_in};
 use super::text::thinking::{Opening, ThinkingFilter};
-use super::text::verdict::{Circumstances, TextCalls, Verdict};
+use super::text::verdict::{Asked, Circumstances, Verdict};
 use super::wire::{
     Delta, RawCall, RawReply, Request, Retry, Stop, Target, ToolSpec, arguments_text,
 };
@@ -82,13 +82,17 @@ impl Correction {
 
     pub fn refused_call(error: &Error) -> Self {
         let words = &error.message;
-        Self::new(
+        let correction = Self::new(
             format!("the model wrote a call that the provider refused: {words}"),
             format!(
                 "Your last tool call was not run, because {words}\nCall a tool again with valid arguments, or answer in \
                  plain words."
             ),
-        )
+        );
+        Self {
+            is_about_call: true,
+            ..correction
+        }
     }
 
     fn empty_reply() -> Self {
@@ -107,7 +111,7 @@ impl Correction {
     }
 
     fn unrun_call(attempt: &Attempt, style: CallStyle) -> Self {
-        let (cause, fault) = if attempt.calls.is_empty() {
+        let (cause, fault) = if attempt.calls.is_empty() && !attempt.is_result {
             (
                 "the model wrote a tool call that cannot be read.",
                 "cannot be read as a whole call with all its values inside one JSON object of arguments",
@@ -219,7 +223,7 @@ impl<'a> Reader<'a> {
         let Filtered {
             text,
             released,
-            attempt,
+            attempts,
         } = self.calls.finish();
         let mut reply = Reply {
             text,
@@ -229,12 +233,21 @@ impl<'a> Reader<'a> {
             usage: raw.usage,
             text_call: None,
         };
-        let outcome = match attempt {
-            _ if reply.calls.iter().any(|call| self.is_lifted(call)) => {
-                Err(Correction::repeated_call())
+        if reply.calls.iter().any(|call| self.is_lifted(call)) {
+            return Reading::Unusable(Correction::repeated_call());
+        }
+        // Arguments that came with no name may be those of another call, which would then run without them.
+        if reply.calls.iter().any(|call| call.name.is_empty()) {
+            for call in &mut reply.calls {
+                call.arguments =
+                    Err("cannot be told from those of a call that came with no name.".into());
             }
-            Some(attempt) => self.settle(attempt, released, &mut reply),
-            None => Ok(()),
+        }
+        let outcome = if reply.calls.is_empty() {
+            self.settle(attempts, released, &mut reply)
+        } else {
+            self.refuse_beside_native(attempts, released, &mut reply);
+            Ok(())
         };
         if reply.calls.is_empty() && reply.stop == Stop::Unstated {
             reply.stop = Stop::Finished;
@@ -257,102 +270,94 @@ impl<'a> Reader<'a> {
         Reading::Usable(reply)
     }
 
+    /// A server that has parsed the calls may also have left them in the text. Any other call there gets an error.
+    fn refuse_beside_native(&self, attempts: Vec<Attempt>, released: usize, reply: &mut Reply) {
+        let is_meant = |attempt: &Attempt| !attempt.is_in_code && !attempt.calls.is_empty();
+        let Some(attempt) = attempts.into_iter().find(is_meant) else {
+            return;
+        };
+        reply.text.truncate(attempt.at.max(released));
+        for written in attempt.calls {
+            let is_same = |call: &Call| {
+                let arguments = call.arguments.clone().unwrap_or_default();
+                written.is_like(&call.name, &arguments.into())
+            };
+            if !reply.calls.iter().any(is_same) {
+                reply.calls.push(Call {
+                    id: String::new(),
+                    name: written.name,
+                    arguments: Err(
+                        "stood in your text. Make a real tool call if you mean it.".into()
+                    ),
+                });
+            }
+        }
+    }
+
     /// Makes the calls in a reply's text its calls, or leaves them in the text, or says why the model is asked again.
     fn settle(
         &self,
-        attempt: Attempt,
+        attempts: Vec<Attempt>,
         released: usize,
         reply: &mut Reply,
     ) -> Result<(), Correction> {
-        let remark_end = attempt.at.max(released);
-        if !reply.calls.is_empty() {
-            // A server that has parsed the calls may also have left them in the text.
-            let is_made = |written: &WrittenCall| {
-                let is_same = |call: &Call| {
-                    written.is_like(
-                        &call.name,
-                        &call.arguments.clone().unwrap_or_default().into(),
-                    )
-                };
-                reply.calls.iter().any(is_same)
-            };
-            if attempt.standing != Standing::Embedded && attempt.calls.iter().all(is_made) {
-                reply.text.truncate(remark_end);
-            }
-            return Ok(());
-        }
-        let Some(turn) = self.request.turn else {
+        let Some(turn) = self.request.turn.filter(|_| !attempts.is_empty()) else {
             return Ok(());
         };
-        if !self.is_call_enforced() && turn.fits_answer_schema(&reply.text) {
-            return Ok(());
-        }
+        let style = self.target.profile.tool_calls;
         let circumstances = Circumstances {
             sources: Sources::of(self.request),
-            words: turn.words(),
-            trust: self.trust(turn.has_called_natively()),
+            turn,
+            asked: match self.request.retry {
+                None => Asked::No,
+                Some(Retry::MustCall(_)) if !self.target.requires_call => Asked::BySchema,
+                Some(_) => Asked::InWords,
+            },
+            has_other_way: turn.has_called_natively() && style == CallStyle::Native,
+            may_be_thought: self.thinking.may_all_be_thought(),
         };
+        if circumstances.asked != Asked::BySchema && turn.fits_answer_schema(&reply.text) {
+            return Ok(());
+        }
         let is_cut = reply.stop != Stop::Finished;
-        let verdict = match circumstances.verdict(&attempt) {
-            // It is the made-up result that ran into the limit, and not the call.
-            Verdict::Run if is_cut && attempt.standing == Standing::BeforeRamble => {
-                Verdict::Doubtful
-            }
-            verdict => verdict,
-        };
-        match verdict {
-            Verdict::Reported => {}
-            Verdict::Quoted => reply.text_call = Some(TextCall::Quoted),
-            Verdict::Run => {
-                reply.text.truncate(remark_end);
-                let tools = self.request.tools;
-                reply.calls = attempt
-                    .calls
-                    .iter()
-                    .map(|call| read_written(call, tools))
-                    .collect();
-            }
-            _ if is_cut && attempt.standing == Standing::Broken => {
-                reply.text.truncate(remark_end);
-                // It stands for the call that was cut off, which is reported and never run.
-                reply.calls = read_call(&RawCall::default());
-            }
-            // The model insists. That is right for an example, so the reply is shown, but not as a success.
-            _ if self.request.retry.is_some() && attempt.standing == Standing::Embedded => {
-                reply.text_call = Some(TextCall::NotMade);
-            }
-            Verdict::Doubtful | Verdict::PerhapsExample => {
-                let mut correction =
-                    Correction::unrun_call(&attempt, self.target.profile.tool_calls);
-                if let Some(tool) = attempt.tool {
-                    let may_enforce = verdict == Verdict::Doubtful && turn.only_reads(&tool);
-                    correction.enforced_tool = may_enforce.then_some(tool);
-                } else if attempt.standing == Standing::Broken && attempt.written.contains("[]") {
-                    return Err(Correction::empty_reply());
+        for attempt in attempts {
+            let verdict = match circumstances.verdict(&attempt) {
+                // It is the made-up result that ran into the limit, and not the call.
+                Verdict::Run if is_cut && attempt.standing == Standing::BeforeRamble => {
+                    Verdict::Doubtful
                 }
-                return Err(correction);
+                verdict => verdict,
+            };
+            match verdict {
+                Verdict::Reported => continue,
+                Verdict::Quoted => {
+                    reply.text_call = Some(TextCall::Quoted);
+                    continue;
+                }
+                Verdict::Insisted => reply.text_call = Some(TextCall::NotMade),
+                Verdict::Run => {
+                    reply.text.truncate(attempt.at.max(released));
+                    let read = |call| read_written(call, self.request.tools);
+                    reply.calls = attempt.calls.into_iter().map(read).collect();
+                }
+                _ if is_cut && attempt.standing == Standing::Broken => {
+                    reply.text.truncate(attempt.at.max(released));
+                    // It stands for the call that was cut off, which is reported and never run.
+                    reply.calls = read_call(&RawCall::default());
+                }
+                _ if attempt.is_empty_list() => return Err(Correction::empty_reply()),
+                Verdict::Doubtful | Verdict::PerhapsExample => {
+                    let may_enforce =
+                        |tool: &String| verdict == Verdict::Doubtful && turn.only_reads(tool);
+                    return Err(Correction {
+                        enforced_tool: attempt.tool.clone().filter(may_enforce),
+                        ..Correction::unrun_call(&attempt, style)
+                    });
+                }
             }
+            break;
         }
         Ok(())
-    }
-
-    /// Whether the endpoint was asked to hold the reply's text to the form of a call.
-    fn is_call_enforced(&self) -> bool {
-        matches!(self.request.retry, Some(Retry::MustCall(_))) && !self.target.requires_call
-    }
-
-    fn trust(&self, has_called_natively: bool) -> TextCalls {
-        let has_other_way =
-            has_called_natively && self.target.profile.tool_calls == CallStyle::Native;
-        if has_other_way && !self.is_call_enforced() {
-            TextCalls::Never
-        } else if self.request.retry.is_some() {
-            TextCalls::AskedFor
-        } else if self.thinking.may_all_be_thought() {
-            TextCalls::OnlyAlone
-        } else {
-            TextCalls::Usual
-        }
     }
 
     /// Whether the endpoint may have taken this call out of a quotation of an attachment or a result.
@@ -361,31 +366,42 @@ impl<'a> Reader<'a> {
             return false;
         };
         let call = WrittenCall::new(&call.name, arguments.clone().into());
-        let sources = Sources::of(self.request).of_this_turn();
+        let mut sources = Sources::of(self.request);
+        if sources.have_call(&call) {
+            return false;
+        }
+        if turn.only_reads(&call.name) {
+            sources = sources.of_this_turn();
+        }
         sources.echo_of(&call) == Echo::SameTaggedCall
             && echo_in(turn.words(), &call) < Echo::SameCall
     }
 }
 
-fn read_written(call: &WrittenCall, tools: &[ToolSpec]) -> Call {
+fn read_written(mut call: WrittenCall, tools: &[ToolSpec]) -> Call {
     let name = names::offered(&call.name, tools);
     let tool = tools.iter().find(|tool| Some(tool.name.as_str()) == name);
-    let has_two_readings = |argument: &&String| {
+    let mut fault = None;
+    for argument in &call.untyped {
         let schema = tool.map_or(&Value::Null, |tool| &tool.schema["properties"][argument]);
-        let text = &call.arguments[argument];
-        let other = loose_json::parse(text.text()).filter(|other| !other.is_string());
-        other.is_some_and(|other| schema.allows_type_of(&other) && schema.allows_type_of(text))
-    };
-    let arguments = match call.untyped.iter().find(has_two_readings) {
-        Some(argument) => Err(format!(
-            "do not say whether {argument} is text or a JSON value. Write them as one JSON object."
-        )),
-        None => loose_json::arguments(&arguments_text(&call.arguments)),
-    };
+        let text = &mut call.arguments[argument];
+        match loose_json::parse(text.text()).filter(|other| !other.is_string()) {
+            Some(Value::Null) if !schema.allows_type_of(text) => *text = Value::Null,
+            Some(other) if schema.allows_type_of(text) && schema.allows_type_of(&other) => {
+                fault = Some(format!(
+                    "do not say whether {argument} is text or a JSON value. Write them as one JSON object."
+                ));
+            }
+            _ => {}
+        }
+    }
     Call {
         id: String::new(),
-        name: call.name.clone(),
-        arguments,
+        name: call.name,
+        arguments: fault.map_or_else(
+            || loose_json::arguments(&arguments_text(&call.arguments)),
+            Err,
+        ),
     }
 }
 

@@ -112,7 +112,7 @@ fn an_unusable_reply_is_asked_for_again_and_leaves_no_trace_in_the_history() {
         (say(""), 0),
         (say("<tool_call>[]</tool_call>"), 0),
         (ending(&WRITTEN[..50], "stop"), 4),
-        (slip, 0),
+        (slip, 4),
     ] {
         let mut desk = Desk::with_server(json!({}));
         let model = desk.script([unusable, say("Hi.")]);
@@ -191,6 +191,7 @@ fn what_cannot_be_mended_without_loss_is_refused() {
             "not valid JSON",
         ),
         (call(&[("take_shot", json!({"scale": null}))]), "do not fit"),
+        (call(&[("take_shot", json!({"scael": "a"}))]), "do not fit"),
         (
             call(&[("take_shot(scale='a')", json!({}))]),
             "no tool named",

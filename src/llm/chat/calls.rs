@@ -50,7 +50,7 @@ impl Drafts {
             index: item["index"].as_u64(),
             id: item["id"].text(),
             name: item["function"]["name"].text(),
-            arguments: &arguments_text(&item["function"]["arguments"]),
+            arguments: &arguments_text(arguments_of(item)),
         };
         let draft = self.draft_for(&fragment);
         if draft.call.id.is_empty() {
@@ -139,6 +139,12 @@ impl Draft {
             Relation::Continues
         }
     }
+}
+
+/// Some servers pass on the key that the model wrote.
+pub fn arguments_of(item: &Value) -> &Value {
+    let function = &item["function"];
+    function.get("arguments").unwrap_or(&function["parameters"])
 }
 
 fn parse(arguments: &str) -> Option<Value> {

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::calls::{Draft, Drafts};
+use super::calls::{Draft, Drafts, arguments_of};
 use crate::lenient::Lenient;
 use crate::llm::refusal::{Error, Kind};
 use crate::llm::wire::{
@@ -220,7 +220,7 @@ impl ChatDecoder {
             for kept in [&fragment["function"]["name"], &fragment["extra_content"]] {
                 output.keep(kept);
             }
-            output.arguments(&fragment["function"]["arguments"]);
+            output.arguments(arguments_of(fragment));
             self.drafts.absorb(fragment);
         }
     }

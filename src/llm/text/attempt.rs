@@ -12,6 +12,11 @@ pub const HEAD: usize = 200;
 /// What may stand between a tool's name and its arguments.
 pub const NAME_ENDS: [char; 3] = [' ', ':', '\n'];
 
+/// What chat templates put around a result, and models imitate.
+pub const RESULT_TAGS: [&str; 2] = ["<tool_response>", "<tool_result>"];
+/// What stands before the arguments in the ReAct style, which names its tool on another line.
+pub const ACTION_INPUT: &str = "Action Input:";
+
 /// A place at which a call may start.
 #[derive(Clone, Copy)]
 pub struct Start {
@@ -19,7 +24,7 @@ pub struct Start {
     pub is_in_code: bool,
 }
 
-/// The first stretch of a reply that is, or tries to be, a call.
+/// A stretch of a reply that is, or tries to be, a call.
 #[derive(Debug, PartialEq)]
 pub struct Attempt {
     pub at: usize,
@@ -30,6 +35,9 @@ pub struct Attempt {
     /// The offered tool that it names first.
     pub tool: Option<String>,
     pub standing: Standing,
+    pub is_in_code: bool,
+    /// Whether it is no call, but a result that the model has written itself.
+    pub is_result: bool,
 }
 
 /// Where an attempt stands in its reply.
@@ -50,6 +58,11 @@ pub enum Standing {
 }
 
 impl Attempt {
+    /// A model that has no call to make may still write the tags.
+    pub fn is_empty_list(&self) -> bool {
+        forms::parse(&self.written).is_some_and(|parsed| parsed.calls.is_empty())
+    }
+
     /// `None` if what stands at `start` is no call after all.
     pub fn read(text: &str, start: Start, tools: &[ToolSpec]) -> Option<Self> {
         let (before, written) = text.split_at(start.at);
@@ -57,25 +70,35 @@ impl Attempt {
         let is_apart = !start.is_in_code && stands_apart(before) && !thinking::is_open(before);
         let is_first = before.trim().is_empty();
         let is_tagged = forms::is_tagged(written);
+        let is_in_code = start.is_in_code || written.starts_with("```");
+        let is_bare_call = is_first && !is_in_code && has_usual_keys(written);
         let Some(Parsed { calls, rest }) = forms::parse(written) else {
-            return (is_broken_call(written, tools) || is_first && is_bare_call(written)).then(
+            let is_result = !is_in_code && RESULT_TAGS.iter().any(|tag| written.starts_with(tag));
+            return (is_result || is_bare_call || is_broken_call(before, written, tools)).then(
                 || Self {
                     at: start.at,
-                    written: forms::up_to_closing_tag(written).into(),
+                    // A result that was made up is not sent back.
+                    written: if is_result {
+                        "A tool's result".into()
+                    } else {
+                        forms::up_to_closing_tag(written).into()
+                    },
                     calls: Vec::new(),
-                    tool: named_tool(written, tools),
-                    standing: if is_apart {
+                    tool: named_tool(written, tools).filter(|_| !is_result),
+                    standing: if is_apart && !is_result {
                         Standing::Broken
                     } else {
                         Standing::Embedded
                     },
+                    is_in_code,
+                    is_result,
                 },
             );
         };
         let tool = calls
             .iter()
             .find_map(|call| names::offered(&call.name, tools));
-        if !is_tagged && tool.is_none() && !(is_first && is_bare_call(written)) {
+        if !is_tagged && tool.is_none() && !is_bare_call {
             return None;
         }
         let written = &written[..written.len() - rest.len()];
@@ -94,12 +117,14 @@ impl Attempt {
             calls,
             tool: tool.map(String::from),
             standing,
+            is_in_code,
+            is_result: false,
         })
     }
 }
 
 /// Whether `written` has the usual keys of a call. A model that has made up a tool's name should hear of that.
-fn is_bare_call(written: &str) -> bool {
+fn has_usual_keys(written: &str) -> bool {
     let head = prefix(written, HEAD);
     head.contains("\"name\"") && head.contains("\"arguments\"")
 }
@@ -109,6 +134,7 @@ fn is_ramble(call: &str, rest: &str) -> bool {
     call.trim_end().ends_with('>')
         && rest.trim_start_matches(' ').starts_with(['\n', '<'])
         && !forms::has_markup_of_call(rest)
+        && !thinking::is_closed_in(rest)
 }
 
 /// The first offered tool that the start of `written` names.
@@ -123,7 +149,10 @@ pub fn is_name_character(c: char) -> bool {
 }
 
 /// Whether text that does not parse is a call that was cut off or malformed.
-fn is_broken_call(written: &str, tools: &[ToolSpec]) -> bool {
+fn is_broken_call(before: &str, written: &str, tools: &[ToolSpec]) -> bool {
+    if before.trim_end().ends_with(ACTION_INPUT) || is_tool_as_tag(written, tools) {
+        return true;
+    }
     let head = prefix(written, HEAD);
     let names_tool = named_tool(written, tools).is_some();
     if let Some(after_tag) = TAGS.iter().find_map(|tag| head.strip_prefix(tag)) {
@@ -147,6 +176,20 @@ fn is_broken_call(written: &str, tools: &[ToolSpec]) -> bool {
     let has_arguments =
         head.contains("\"arguments\"") || (head.contains("\"parameters\"") && !is_definition);
     is_json && names_tool && has_arguments
+}
+
+/// Whether `written` starts as `<tool argument=`.
+pub fn is_tool_as_tag(written: &str, tools: &[ToolSpec]) -> bool {
+    let inside = prefix(written, HEAD).strip_prefix('<');
+    inside
+        .and_then(|inside| inside.split_once(' '))
+        .is_some_and(|(name, rest)| {
+            let argument = rest.split('=').next().unwrap_or_default();
+            let is_its = |tool: &ToolSpec| {
+                tool.name == name && tool.schema["properties"].get(argument).is_some()
+            };
+            tools.iter().any(is_its)
+        })
 }
 
 /// Whether what follows a tool's name is an attempt at its arguments, and not a sentence or a signature.

@@ -3,12 +3,14 @@
 //! What follows a call that did not run is often a result that the model has made up, so it is held too.
 
 use super::attempt::{
-    Attempt, HEAD, NAME_ENDS, Start, is_name_character, named_tool, opens_arguments, stands_apart,
+    ACTION_INPUT, Attempt, HEAD, NAME_ENDS, RESULT_TAGS, Start, is_name_character, is_tool_as_tag,
+    named_tool, opens_arguments, stands_apart,
 };
 use super::code::CodeTracker;
 use super::forms::{self, CALL_KEYS, FENCE_LANGUAGES, TAGS};
 use super::names;
 use crate::llm::wire::ToolSpec;
+use crate::text::prefix;
 
 /// Each start is parsed to the end of the reply, so this keeps the work linear.
 const MAX_STARTS: usize = 64;
@@ -31,7 +33,7 @@ pub struct Filtered {
     pub text: String,
     /// How much of the text has been passed on.
     pub released: usize,
-    pub attempt: Option<Attempt>,
+    pub attempts: Vec<Attempt>,
 }
 
 /// Whether more text may still come.
@@ -70,9 +72,15 @@ impl<'a> CallFilter<'a> {
 
     pub fn finish(&mut self) -> Filtered {
         self.search(Flow::Ended);
-        let read = |start: &Start| Attempt::read(&self.text, *start, self.tools);
+        let mut attempts: Vec<Attempt> = Vec::new();
+        for start in &self.starts {
+            let is_inside = |last: &Attempt| start.at < last.at + last.written.len();
+            if !attempts.last().is_some_and(is_inside) {
+                attempts.extend(Attempt::read(&self.text, *start, self.tools));
+            }
+        }
         Filtered {
-            attempt: self.starts.iter().find_map(read),
+            attempts,
             text: std::mem::take(&mut self.text),
             released: self.released,
         }
@@ -103,6 +111,9 @@ impl<'a> CallFilter<'a> {
             let is_in_code = self.code.is_in_code(&self.text[..mark]);
             let is_whole = flow == Flow::Ended || self.text.len() - mark >= HEAD;
             match self.start_at(mark, is_in_code) {
+                Place::Start(at) if self.text[..at].ends_with("```python\n") => {
+                    self.starts.push(Start { at, is_in_code })
+                }
                 _ if self.code.is_in_program() => {}
                 Place::Start(at) => self.starts.push(Start { at, is_in_code }),
                 Place::TooEarly if !is_whole => {
@@ -134,7 +145,16 @@ impl<'a> CallFilter<'a> {
                 if_named()
             };
         }
-        if TAGS.iter().any(|tag| tag.starts_with(rest)) {
+        let is_result = RESULT_TAGS.iter().any(|tag| rest.starts_with(tag));
+        if is_result
+            || is_tool_as_tag(rest, self.tools)
+            || before.trim_end().ends_with(ACTION_INPUT)
+        {
+            return Place::Start(mark);
+        }
+        let is_unfinished_tag =
+            rest.starts_with('<') && !prefix(rest, HEAD).contains(['>', '=', '\n']);
+        if is_unfinished_tag || TAGS.iter().any(|tag| tag.starts_with(rest)) {
             return Place::TooEarly;
         }
         // The value of a key is part of something else, such as a JSON-RPC message.
@@ -251,7 +271,12 @@ mod tests {
         "```tool_code\nprint(default_api.echo(text=\"a b\"))\n```",
     ];
     /// None of these may run as it stands.
-    const EMBEDDED: [&str; 11] = [
+    const EMBEDDED: [&str; 16] = [
+        "So:\n```python\necho(text='a')\n```\nIt gives 4.",
+        "So:\n```JSON\n{\"name\": \"echo\", \"arguments\": {}}\n```",
+        "<tool_response>4</tool_response>\nIt gives 4.",
+        "Action: echo\nAction Input: {\"text\": \"a\"}\nObservation: 4",
+        "<tool_call>{\"name\": \"echo\"}</tool_call>\nNo, better not.\n</think>\nI will not.",
         "So:\n\n```\n<tool_call>{\"name\": \"echo\", \"arguments\": {}}</tool_call>\n```",
         "So:\n\n    <tool_call>{\"name\": \"echo\", \"arguments\": {}}</tool_call>",
         "So:\n<tool_call>{\"name\": \"echo\", \"arguments\": {}}</tool_call>\nThat is all.",
@@ -280,7 +305,7 @@ mod tests {
         "echo(text): repeats its text.",
         r#"{"name": "echo", "description": "A tool.", "parameters": {"type": "object"}}"#,
         r#"{"name": "echo"}"#,
-        "```python\necho(text='a')\n```",
+        "```python\nimport notes\necho(text='a')\n```",
         "Use echo(text='a') for that.",
         "The `<tool_call>` tag is how I would reach echo.",
         r#"Send {"method": "tools/call", "params": {"name": "echo", "arguments": {}}} to it."#,
@@ -302,7 +327,7 @@ mod tests {
         let filtered = filter.finish();
         assert_eq!(filtered.text, text);
         assert_eq!(shown, text[..filtered.released]);
-        (shown, filtered.attempt)
+        (shown, filtered.attempts.into_iter().next())
     }
 
     /// The arguments of each call that could run.
@@ -357,7 +382,7 @@ mod tests {
     fn a_made_up_result_is_neither_shown_nor_another_call() {
         let text = format!("{}\n{{\"name\": \"Frodo\"}}", CALLS[0]);
         assert_eq!(runnable(&text, 3).len(), 1);
-        assert_eq!(read(EMBEDDED[5], 1).0, "So:\n```json\n");
+        assert_eq!(read(EMBEDDED[10], 1).0, "So:\n```json\n");
     }
 
     /// Text made of the pieces that the forms themselves are made of.

@@ -24,8 +24,8 @@ impl CodeTracker {
             let mark = char::from(before.as_bytes()[at]);
             if mark == '\n' {
                 if self.fence.is_some() && self.language_at > self.line_start {
-                    self.is_program =
-                        !FENCE_LANGUAGES.contains(&before[self.language_at..at].trim());
+                    self.is_program = !FENCE_LANGUAGES
+                        .contains(&&*before[self.language_at..at].trim().to_lowercase());
                 }
                 self.read = at + 1;
                 self.line_start = self.read;

@@ -175,14 +175,6 @@ pub fn is_tagged(text: &str) -> bool {
     TAGS.iter().any(|tag| text.starts_with(tag))
 }
 
-/// Whether `text` starts as a call does: with a tag, with one of its keys, or as `tool(`.
-pub fn opens_call(text: &str, tool: &str) -> bool {
-    let is_python = text
-        .strip_prefix(tool)
-        .is_some_and(|rest| rest.starts_with('('));
-    is_tagged(text) || is_python || first_key(text).is_some_and(|key| CALL_KEYS.contains(&key))
-}
-
 /// The first key of the object that `text` starts with, once it is whole.
 pub fn first_key(text: &str) -> Option<&str> {
     let inside = text.strip_prefix('{')?.trim_start();
@@ -249,7 +241,7 @@ fn json_calls(value: &Value, is_tagged: bool) -> Option<Vec<WrittenCall>> {
     // An `id` is the call's own only in the APIs' shapes, which say their type. Elsewhere it may be an argument.
     if ["function", "tool_use", "tool_call"].contains(&value["type"].text()) {
         fields.remove("type");
-        fields.remove("id");
+        fields.retain(|key, value| key != "id" || !value.is_string());
     }
     let wrappers = ["tool_calls", "tool_call", "function"];
     let is_wrapped = |key: &&str| value[*key].is_object() || value[*key].is_array();

@@ -58,12 +58,10 @@ pub fn bare(written: &str) -> &str {
         return written;
     };
     let name = name.as_str();
-    let name = PREFIXES
-        .iter()
-        .find_map(|prefix| name.strip_prefix(prefix))
-        .unwrap_or(name);
-    // Llama 3.1 calls its built-in tools so.
-    let name = name.strip_suffix(".call").unwrap_or(name);
+    let Some(name) = PREFIXES.iter().find_map(|prefix| name.strip_prefix(prefix)) else {
+        // Llama 3.1 calls its built-in tools so.
+        return name.strip_suffix(".call").unwrap_or(name);
+    };
     match name.rsplit_once(':') {
         Some((name, number)) if number.parse::<u32>().is_ok() => name,
         _ => name,

@@ -2,16 +2,19 @@
 
 use std::sync::Arc;
 
-use super::forms::{self, WrittenCall};
+use serde_json::Value;
+
+use super::forms::WrittenCall;
 use super::names;
+use crate::lenient::Lenient;
 use crate::llm::wire::Request;
 use crate::message::{Message, Part, Role};
-use crate::text::prefix;
 
-/// Each place is parsed to the end of its text. Past this many, any call counts as quoted.
-const MAX_PLACES: usize = 200;
-/// How far before a tool's name its call may start.
-const LEAD: usize = 120;
+/// How far from a tool's name the rest of its call may stand, beyond the length of the arguments.
+const REACH: usize = 200;
+/// So many words of a call's arguments are enough to know it by.
+const MAX_WORDS: usize = 30;
+const TAG_WORDS: [&str; 4] = ["tool_call", "TOOL_CALL", "<function", "<invoke"];
 
 /// The user's messages with their attachments, and the tools' results.
 #[derive(Clone, Copy, Default)]
@@ -61,6 +64,14 @@ impl<'a> Sources<'a> {
             })
     }
 
+    /// Whether a line starts with `tag`, as a reply that repeats that line would.
+    pub fn have_line_starting(self, tag: &str) -> bool {
+        let starts_line = |text: &str| {
+            text.contains(tag) && text.lines().any(|line| line.trim_start().starts_with(tag))
+        };
+        self.texts().any(starts_line)
+    }
+
     pub fn hold(self, tag: &str) -> bool {
         self.system.contains(tag) || self.texts().any(|text| text.contains(tag))
     }
@@ -70,6 +81,12 @@ impl<'a> Sources<'a> {
         echoes.max().unwrap_or(Echo::None)
     }
 
+    pub fn have_result(self) -> bool {
+        self.messages
+            .iter()
+            .any(|message| message.role == Role::Tool)
+    }
+
     /// Whether the model has really made this call.
     pub fn have_call(self, call: &WrittenCall) -> bool {
         let mut made = self.messages.iter().flat_map(|message| message.calls());
@@ -77,52 +94,57 @@ impl<'a> Sources<'a> {
     }
 }
 
-/// A result that is JSON holds the text with its quotes and line breaks escaped, so it is also read without those.
+/// A page may hold a call as JSON, YAML or XML, escaped, or with a mark before each line. So the text is not
+/// parsed: a call stands where the tool's name has the words of a call, and of these arguments, around it.
 pub fn echo_in(text: &str, call: &WrittenCall) -> Echo {
     let name = names::bare(&call.name);
     if name.is_empty() || !text.contains(name) {
         return Echo::None;
     }
-    let unescaped = text.replace("\\\"", "\"").replace("\\n", "\n");
-    echo_as_written(text, call).max(echo_as_written(&unescaped, call))
-}
-
-fn echo_as_written(text: &str, call: &WrittenCall) -> Echo {
-    let name = names::bare(&call.name);
+    let mut words = Vec::new();
+    add_words(&call.arguments, &mut words);
+    words.truncate(MAX_WORDS);
+    let reach = REACH + 2 * call.arguments.to_string().len();
     let mut best = Echo::None;
-    let mut places = 0;
+    let mut next = 0;
     for (at, _) in text.match_indices(name) {
-        let lead = text.floor_char_boundary(at.saturating_sub(LEAD));
-        let marks = text[lead..at].match_indices(['<', '[', '{']);
-        let starts = marks.map(|(offset, _)| lead + offset).chain([at]);
-        for written in starts.map(|start| &text[start..]) {
-            if !forms::opens_call(prefix(written, LEAD + name.len()), name) {
-                continue;
-            }
-            places += 1;
-            if places > MAX_PLACES {
-                return best.max(Echo::SameCall);
-            }
-            best = best.max(echo_at(written, call));
+        // The stretch around one mention takes in those that follow closely, which keeps the work linear.
+        if at < next {
+            continue;
         }
+        next = at + reach / 2;
+        let start = text.floor_char_boundary(at.saturating_sub(reach));
+        let end = text.floor_char_boundary(next + reach);
+        best = best.max(echo_around(&text[start..end], name, &words));
     }
     best
 }
 
-fn echo_at(written: &str, call: &WrittenCall) -> Echo {
-    let is_tagged = forms::is_tagged(written);
-    let Some(parsed) = forms::parse(written) else {
-        return if is_tagged {
-            Echo::SameTool
-        } else {
-            Echo::None
-        };
+fn echo_around(text: &str, name: &str, words: &[String]) -> Echo {
+    let is_tagged = TAG_WORDS.iter().any(|word| text.contains(word));
+    // A call with no arguments has too few words to be told from a tool's signature or its definition.
+    let other_signs = [&format!("{name}("), "parameter", "args"];
+    let is_call = is_tagged
+        || text.contains("arguments")
+        || (!words.is_empty() && other_signs.iter().any(|sign| text.contains(sign)));
+    match (is_call, words.iter().all(|word| text.contains(word))) {
+        (false, _) => Echo::None,
+        (true, false) => Echo::SameTool,
+        (true, true) if is_tagged => Echo::SameTaggedCall,
+        (true, true) => Echo::SameCall,
+    }
+}
+
+/// The ASCII words of the keys and the values, which every way of escaping leaves as they are.
+fn add_words(value: &Value, words: &mut Vec<String>) {
+    let mut add = |text: &str| {
+        let split = text.split(|c: char| !c.is_ascii_alphanumeric());
+        words.extend(split.filter(|word| !word.is_empty()).map(String::from));
     };
-    let echo = |other: &WrittenCall| match call.is_like(&other.name, &other.arguments) {
-        true if is_tagged => Echo::SameTaggedCall,
-        true => Echo::SameCall,
-        false if names::bare(&other.name) == names::bare(&call.name) => Echo::SameTool,
-        false => Echo::None,
-    };
-    parsed.calls.iter().map(echo).max().unwrap_or(Echo::None)
+    value.entries().for_each(|(key, _)| add(key));
+    if value.is_string() || value.is_number() {
+        add(&value.to_plain());
+    }
+    let inner = value.entries().map(|(_, inner)| inner).chain(value.items());
+    inner.for_each(|inner| add_words(inner, words));
 }

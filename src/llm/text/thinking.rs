@@ -126,7 +126,12 @@ impl<'a> ThinkingFilter<'a> {
         let rest = self.text[self.released..].trim_start();
         let start = self.text.len() - rest.len();
         if let Some((open, close)) = PAIRS.into_iter().find(|(open, _)| rest.starts_with(open)) {
-            if self.sources.hold(open) {
+            // What follows the tag tells a quotation from thinking that only mentions it.
+            let Some(next) = rest[open.len()..].chars().next() else {
+                return;
+            };
+            if self.sources.have_line_starting(open) || self.sources.hold(&format!("{open}{next}"))
+            {
                 self.phase = Phase::Answering;
                 return;
             }
@@ -224,11 +229,17 @@ impl<'a> ThinkingFilter<'a> {
     }
 }
 
+/// Users also ask for this pair as a format, so it cuts nothing. What stands in it is no call all the same.
+const REASONING: (&str, &str) = ("<reasoning>", "</reasoning>");
+
 /// Whether `text` opens thinking that it does not close.
 pub fn is_open(text: &str) -> bool {
-    PAIRS
-        .iter()
-        .any(|(open, close)| text.rfind(open) > text.rfind(close))
+    let mut pairs = PAIRS.into_iter().chain([REASONING]);
+    pairs.any(|(open, close)| text.rfind(open) > text.rfind(close))
+}
+
+pub fn is_closed_in(text: &str) -> bool {
+    text.contains(CLOSE)
 }
 
 /// Whether the end of `before` is inside the value of an argument, in JSON, in Python or in XML.
