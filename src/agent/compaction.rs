@@ -277,9 +277,15 @@ impl Compactor<'_> {
             self.history().whole().take(messages.end),
             budget.own_words(),
         );
+        if own_words.left_out > 0 {
+            self.setup.reporter.warn(format!(
+                "{} of yours did not fit beside the summary word for word. Repeat any rule that still holds.",
+                count(own_words.left_out, "longer message")
+            ));
+        }
         self.state.conversation.append(Record::Summary {
             messages: messages.end,
-            text: format!("{text}\n\n{own_words}").trim_end().into(),
+            text: format!("{text}\n\n{}", own_words.text).trim_end().into(),
         });
         Ok(())
     }

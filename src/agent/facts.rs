@@ -1,7 +1,7 @@
 //! What a turn tells the reader of a reply, so that it can tell a call from an answer.
 
 use super::structured::StructuredAnswer;
-use crate::llm::TurnFacts;
+use crate::llm::{TurnFacts, bare_name};
 use crate::mcp::catalog::Catalog;
 
 pub struct StepFacts<'a> {
@@ -25,7 +25,7 @@ impl TurnFacts for StepFacts<'_> {
     }
 
     fn only_reads(&self, tool: &str) -> bool {
-        let tool = self.catalog.offered_as(tool);
+        let tool = self.catalog.offered_as(bare_name(tool));
         tool.is_some_and(|tool| tool.definition.is_read_only())
     }
 }

@@ -21,6 +21,8 @@ pub struct Results<'a> {
     /// How many calls have had a result, and how many of those failed.
     finished: usize,
     failed: usize,
+    /// The tool of a call of the latest reply that failed.
+    last_failure: Option<String>,
     /// Whether the user had sent a message when the latest reply ended, which the model has not seen.
     is_overtaken: bool,
     /// The latest reply's results as the server gave them, by the call's id, where the model is given another text.
@@ -36,6 +38,7 @@ impl<'a> Results<'a> {
             refusal: None,
             finished: 0,
             failed: 0,
+            last_failure: None,
             is_overtaken: false,
             whole_texts: HashMap::new(),
         }
@@ -46,6 +49,7 @@ impl<'a> Results<'a> {
         self.repeats.expect(calls);
         self.is_overtaken = !inbox.queued().is_empty();
         self.whole_texts.clear();
+        self.last_failure = None;
     }
 
     pub fn is_overtaken(&self) -> bool {
@@ -69,6 +73,13 @@ impl<'a> Results<'a> {
     /// Why a call of this turn was not allowed, if one was not.
     pub fn refusal(&self) -> Option<Shortfall> {
         self.refusal
+    }
+
+    /// The tool of a call that failed in the latest reply which had calls, if other calls succeeded.
+    pub fn unmended_failure(&self) -> Option<&str> {
+        self.last_failure
+            .as_deref()
+            .filter(|_| !self.have_all_failed())
     }
 
     pub fn have_all_failed(&self) -> bool {
@@ -137,7 +148,10 @@ impl Listener for Results<'_> {
             .extend(hint.map(|hint| Part::Text(format!("[{hint}]"))));
         if !is_aside {
             self.finished += 1;
-            self.failed += usize::from(message.is_error);
+            if message.is_error {
+                self.failed += 1;
+                self.last_failure = Some(call.name.clone());
+            }
         }
         let repeats = if is_repeat {
             0

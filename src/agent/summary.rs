@@ -98,7 +98,10 @@ impl Summariser<'_> {
                 bail!("the summary was cut short by the token limit")
             }
             // A model may spend all its tokens on reasoning.
-            Stop::TokenLimit if text.is_empty() => Ok(earlier.unwrap_or_else(|| CUT_OFF.into())),
+            Stop::TokenLimit if text.is_empty() => {
+                let earlier = earlier.unwrap_or_default();
+                Ok(format!("{}{CUT_OFF}", earlier.trim_end_matches(CUT_OFF)))
+            }
             Stop::TokenLimit => Ok(format!("{text}\n{CUT_OFF}")),
         }
     }

@@ -193,6 +193,11 @@ impl<'a> Turn<'a> {
                 .add_message(Message::from_text(Role::User, correction));
             return Ok(None);
         }
+        if let Some(tool) = self.results.unmended_failure() {
+            self.setup.reporter.warn(format!(
+                "The last call of {tool} failed, whatever the answer says."
+            ));
+        }
         if reply.text_call == Some(TextCall::Quoted) {
             self.setup
                 .reporter

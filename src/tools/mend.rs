@@ -8,9 +8,6 @@ use serde_json::{Map, Value};
 use crate::lenient::{Lenient, LenientSchema};
 use crate::llm::parse_loosely;
 
-/// What models write for an optional argument that they mean to leave out.
-const NOTHING: [&str; 3] = ["", "null", "None"];
-
 /// `fits` goes by the tool's own schema, which may allow more than the adapted one says.
 pub fn mend_arguments(
     arguments: &mut Map<String, Value>,
@@ -56,12 +53,17 @@ fn mend_object(object: &mut Map<String, Value>, schema: &Value) {
             return true;
         };
         mend(value, property);
-        let means_nothing =
-            value.is_null() || value.as_str().is_some_and(|text| NOTHING.contains(&text));
+        let means_nothing = value.is_null() || *value == "";
         // A required one stays, and is refused, or its default would take the place of what the model wrote.
         !means_nothing || schema.requires(name) || property.allows_type_of(value)
     });
-    fill_defaults(object, schema);
+    // An argument that the tool does not have may be the missing one, misspelt.
+    if object
+        .keys()
+        .all(|name| schema["properties"].get(name).is_some())
+    {
+        fill_defaults(object, schema);
+    }
 }
 
 fn mend(value: &mut Value, schema: &Value) {

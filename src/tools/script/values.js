@@ -37,6 +37,13 @@
     });
   };
 
+  const { join } = Array.prototype;
+  Array.prototype.join = function (separator) {
+    const gap = Array.prototype.findIndex.call(this, (item, index) => item === undefined && index in this);
+    if (gap >= 0) throw new TypeError(`Item ${gap} of a list is undefined, which would be written as nothing.`);
+    return join.call(this, separator);
+  };
+
   // Writing JSON
 
   const digitsOf = BigInt.prototype.toString;
@@ -133,7 +140,10 @@
     for (const { 0: literal, index } of code.matchAll(/(?<![\w$]|(?<!\.)\.)(\d[\d_]{15,}|0[box][\da-f_]{14,})(?![\w.])/gi)) {
       if (!isSafeInteger(+literal.replaceAll("_", "")) && isCode(index)) throw tooLarge(literal);
     }
-    acceptTraces(code.replace(/undefined|NaN|Infinity/g, (word, at) => (isCode(at) ? "" : word)));
+    // A comment or a test with typeof names such a word without meaning to send it.
+    const asides = /\/\/.*|\/\*[^]*?\*\/|typeof\b[^=;\n]*[=!]==?\s*["'`]undefined["'`]/g;
+    const said = code.replace(asides, (aside, at) => (isCode(at) ? " ".repeat(aside.length) : aside));
+    acceptTraces(said.replace(/undefined|NaN|Infinity/g, (word, at) => (isCode(at) ? "" : word)));
     return program;
   };
 
