@@ -40,6 +40,10 @@ impl Folders {
         self.data.join("conversations")
     }
 
+    pub fn logins(&self) -> PathBuf {
+        self.data.join("logins")
+    }
+
     /// Where a server of the user's own starts while the working folder is not trusted. What it writes
     /// there is kept, since it may be the server's only copy.
     pub fn private_for(&self, server: &str) -> PathBuf {

@@ -40,8 +40,7 @@ impl Vault {
     pub fn new(remote: &Remote, shared: &Shared) -> Self {
         let path = shared
             .folders
-            .data
-            .join("logins")
+            .logins()
             .join(format!("{}.json", digest(remote.url.as_str())));
         Self {
             path,

@@ -4,15 +4,18 @@ use anyhow::{Context, Result, bail};
 use rmcp::transport::AuthorizationManager;
 use rmcp::transport::auth::{ClientCredentialsConfig, JwtSigningAlgorithm};
 
+use super::issuer::Binding;
 use crate::config::launch::Remote;
 
 /// Gets a token into `manager`.
 pub async fn login(
     mut manager: AuthorizationManager,
     remote: &Remote,
+    binding: &Binding<'_>,
 ) -> Result<AuthorizationManager> {
     let credentials = credentials(remote)?;
     let metadata = manager.resolve_metadata().await?.metadata;
+    binding.check(&metadata)?;
     manager.set_metadata(metadata);
     manager.validate_client_credentials_metadata(&credentials)?;
     manager.configure_client_credentials(&credentials)?;

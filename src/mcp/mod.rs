@@ -18,6 +18,7 @@ mod forms;
 mod frame;
 mod handler;
 mod hub;
+mod issuer;
 mod listing;
 mod logging;
 mod machine_login;

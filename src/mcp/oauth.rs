@@ -13,6 +13,7 @@ use url::Url;
 
 use super::credentials::Vault;
 use super::failure::Challenge;
+use super::issuer::Binding;
 use super::machine_login;
 use super::shared::Shared;
 use crate::config::launch::Remote;
@@ -30,8 +31,9 @@ async fn manager(remote: &Remote) -> Result<AuthorizationManager> {
 
 /// A machine's new login, or else the stored one, if there is one and the server still names the issuer that gave it.
 pub async fn restore(remote: &Remote, shared: &Shared) -> Result<Option<AuthorizationManager>> {
+    let binding = Binding::new(remote, shared);
     if remote.oauth.grant.is_some() {
-        let manager = machine_login::login(manager(remote).await?, remote)
+        let manager = machine_login::login(manager(remote).await?, remote, &binding)
             .await
             .context("cannot log in with its client credentials")?;
         shared.secrets.add_token(&manager.get_access_token().await?);
@@ -41,6 +43,12 @@ pub async fn restore(remote: &Remote, shared: &Shared) -> Result<Option<Authoriz
     let Some(login) = vault.read().await? else {
         return Ok(None);
     };
+    let is_configured_client =
+        remote.oauth.client_id.as_ref() == Some(&login.credentials.client_id);
+    // A login of 0.2.0 has no binding, and rmcp is about to forget it if the issuer has changed.
+    if is_configured_client && let Some(issuer) = &login.credentials.issuer {
+        binding.bind_if_new(issuer)?;
+    }
     vault.client_secret.clone_from(&login.client_secret);
     let mut manager = manager(remote).await?;
     manager.set_credential_store(vault);
@@ -51,7 +59,12 @@ pub async fn restore(remote: &Remote, shared: &Shared) -> Result<Option<Authoriz
     {
         return Ok(None);
     }
-    if let Some(secret) = remote.oauth.client_secret.clone().or(login.client_secret) {
+    // The entry may name another client by now, whose secret is not for this login's issuer.
+    let configured = remote.oauth.client_secret.clone();
+    if let Some(secret) = configured
+        .filter(|_| is_configured_client)
+        .or(login.client_secret)
+    {
         let client = OAuthClientConfig::new(login.credentials.client_id, remote.url.as_str());
         manager.configure_client(client.with_client_secret(secret))?;
     }
@@ -88,6 +101,7 @@ pub async fn login(remote: &Remote, challenge: Option<&Challenge>, shared: &Shar
     }
     crate::http::parse_url(&metadata.authorization_endpoint)
         .context("its authorization endpoint")?;
+    Binding::new(remote, shared).check(&metadata)?;
     manager.set_metadata(metadata.clone());
 
     let mut vault = Vault::new(remote, shared);
@@ -127,6 +141,13 @@ pub async fn login(remote: &Remote, challenge: Option<&Challenge>, shared: &Shar
     }
     session.handle_callback_url(&returned).await?;
     Ok(())
+}
+
+/// Forgets the tokens, and the issuer of the client. Returns whether there was either.
+pub async fn logout(remote: &Remote, shared: &Shared) -> Result<bool> {
+    let had_tokens = Vault::new(remote, shared).forget().await?;
+    let had_issuer = Binding::new(remote, shared).forget()?;
+    Ok(had_tokens || had_issuer)
 }
 
 /// rmcp checks this for a code, but not for an error, whose text could then be another server's.

@@ -9,7 +9,6 @@ use serde_json::{Value, json};
 use tokio::sync::watch;
 
 use super::access::Access;
-use super::credentials::Vault;
 use super::diagnostic::Diagnostic;
 use super::failure::{Challenge, Failure, RpcError};
 use super::handler::Handler;
@@ -534,8 +533,6 @@ impl Server {
 
     /// Returns whether there was a login to forget.
     pub async fn logout(&self) -> Result<bool> {
-        Vault::new(self.access().oauth_remote()?, &self.shared)
-            .forget()
-            .await
+        oauth::logout(self.access().oauth_remote()?, &self.shared).await
     }
 }

@@ -3,7 +3,7 @@
 use super::sampling::SamplingDesk;
 use crate::config::Config;
 use crate::config::folders::Folders;
-use crate::config::options::Detail;
+use crate::config::options::{Detail, Saving};
 use crate::config::secrets::Secrets;
 use crate::event::Reporter;
 use crate::platform::Supervisor;
@@ -14,6 +14,7 @@ pub struct Shared {
     pub supervisor: Supervisor,
     pub folders: Folders,
     pub secrets: Secrets,
+    pub saving: Saving,
     pub detail: Detail,
     pub sampling: SamplingDesk,
 }
@@ -25,6 +26,7 @@ impl Shared {
             supervisor,
             folders: config.folders.clone(),
             secrets: config.secrets.clone(),
+            saving: config.options.saving,
             detail: config.options.output.detail,
             sampling: SamplingDesk::default(),
         }

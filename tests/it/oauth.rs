@@ -120,3 +120,60 @@ fn a_login_is_offered_at_the_prompt_and_can_be_pasted() {
         .answer("Redirect:", &redirect)
         .shows("private_tool");
 }
+
+/// A server that names whichever authorization server `issuer` holds.
+fn server_of(issuer: Arc<Mutex<String>>) -> Http {
+    Http::serve(move |request| {
+        let origin = request.url.origin().ascii_serialization();
+        let place = format!("{origin}/.well-known/oauth-protected-resource/mcp");
+        if request.url.as_str() == place {
+            let issuers = [issuer.lock().unwrap().clone()];
+            return Response::json(
+                200,
+                json!({"resource": format!("{origin}/mcp"), "authorization_servers": issuers}),
+            );
+        }
+        refuse(401, "").with_header(
+            "www-authenticate",
+            format!("Bearer resource_metadata=\"{place}\""),
+        )
+    })
+}
+
+#[test]
+fn a_clients_secret_goes_to_another_issuer_only_after_a_logout() {
+    let [first, second] = [(); 2].map(|()| protected_server(Arc::default()));
+    let was_asked = |issuer: &Http| {
+        issuer
+            .requests()
+            .iter()
+            .any(|request| request.url.path() == "/token")
+    };
+    let issuer = Arc::new(Mutex::new(first.url.clone()));
+    let server = server_of(issuer.clone());
+    let url = format!("{}/mcp", server.url);
+    let client = json!({"clientId": "job", "clientSecret": "secret-0123456789", "allowPrivateAddresses": true});
+    let mut machine = client.clone();
+    machine["grant"] = "client_credentials".into();
+    let mut desk = Desk::new();
+    let run = desk
+        .servers(json!({"s": {"url": url, "oauth": machine}}))
+        .run(&["tools"]);
+    assert!(was_asked(&first), "{run:?}");
+
+    issuer.lock().unwrap().clone_from(&second.url);
+    desk.run(&["tools"]).exits(3).says("hobnob logout");
+    desk.servers(json!({"s": {"url": url, "oauth": client}}));
+    assert_eq!(
+        Terminal::open(&desk, &["login", "s"])
+            .shows(&first.url)
+            .status(),
+        1
+    );
+    assert!(!was_asked(&second));
+
+    has(&desk.ok(&["logout", "s"]), "Logged out");
+    desk.servers(json!({"s": {"url": url, "oauth": machine}}))
+        .run(&["tools"]);
+    assert!(was_asked(&second));
+}
