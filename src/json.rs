@@ -206,7 +206,25 @@ fn first_literal(json: &str) -> Option<Range<usize>> {
 
 /// Rewrites the strings that are values, and leaves keys alone. `change` returns `None` for no change, and
 /// so does this.
-pub fn map_strings(json: &str, mut change: impl FnMut(&str) -> Option<String>) -> Option<String> {
+pub fn map_strings(json: &str, change: impl FnMut(&str) -> Option<String>) -> Option<String> {
+    let is_value = |after: &str| !after.trim_start().starts_with(':');
+    map_chosen(json, is_value, change)
+}
+
+/// As [`map_strings`], with the keys too.
+pub fn map_keys_and_strings(
+    json: &str,
+    change: impl FnMut(&str) -> Option<String>,
+) -> Option<String> {
+    map_chosen(json, |_| true, change)
+}
+
+/// `is_chosen` gets the text that follows a string.
+fn map_chosen(
+    json: &str,
+    is_chosen: impl Fn(&str) -> bool,
+    mut change: impl FnMut(&str) -> Option<String>,
+) -> Option<String> {
     let mut changed = String::new();
     let mut copied = 0;
     let mut end = 0;
@@ -214,7 +232,7 @@ pub fn map_strings(json: &str, mut change: impl FnMut(&str) -> Option<String>) -
         let (Segment::String(text) | Segment::Other(text)) = segment;
         let start = end;
         end += text.len();
-        if matches!(segment, Segment::Other(_)) || json[end..].trim_start().starts_with(':') {
+        if matches!(segment, Segment::Other(_)) || !is_chosen(&json[end..]) {
             continue;
         }
         if let Some(new) = decode(text).and_then(|value| change(&value)) {

@@ -12,6 +12,7 @@ use crate::conversation::search::Query;
 use crate::conversation::store::{self, Saved};
 use crate::conversation::trace::{self, Extent, Trace};
 use crate::text::count;
+use crate::ui::input_history::Forgotten;
 use crate::ui::lists;
 use crate::ui::progress::Progress;
 use crate::ui::screen::{Screen, Stream};
@@ -44,8 +45,17 @@ pub fn list(config: &Config, screen: &mut Screen, words: &[String]) -> Result<()
 
 pub fn delete(config: &Config, screen: &mut Screen, id: &str) -> Result<()> {
     let saved = store::find(&config.folders.conversations(), id)?;
-    saved.delete()?;
+    let mut forgotten = Forgotten::default();
+    delete_one(&saved, &mut forgotten)?;
+    forgotten.erase(config)?;
     screen.say(&format!("Deleted {}.", saved.id));
+    Ok(())
+}
+
+fn delete_one(saved: &Saved, forgotten: &mut Forgotten) -> Result<()> {
+    let questions = saved.questions();
+    saved.delete()?;
+    forgotten.add(&saved.id, &questions);
     Ok(())
 }
 
@@ -58,13 +68,15 @@ pub fn delete_older(config: &Config, screen: &mut Screen, days: u32) -> Result<(
             .is_ok_and(|age| age > Duration::from_hours(24) * days)
     });
     let mut failures = Vec::new();
+    let mut forgotten = Forgotten::default();
     let progress = Progress::begin("Deleting conversations", old.len());
     for (done, saved) in old.iter().enumerate() {
         progress.show(done, screen);
-        if let Err(error) = saved.delete() {
+        if let Err(error) = delete_one(saved, &mut forgotten) {
             failures.push(format!("{error:#}"));
         }
     }
+    forgotten.erase(config)?;
     screen.say(&format!(
         "Deleted {}.",
         count(old.len() - failures.len(), "conversation")

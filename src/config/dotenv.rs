@@ -10,9 +10,20 @@ pub struct DotEnv {
     /// A refused value is an error only for whoever needs it: the file may serve other programs too.
     pub values: BTreeMap<String, Result<String, String>>,
     pub warnings: Vec<String>,
+    /// Values that are not used and may still be secret: refused, replaced, commented out, or with their escapes.
+    unused: Vec<(String, String)>,
 }
 
 impl DotEnv {
+    /// Each name with its value, and then with whatever else the file could be taken to say.
+    pub fn readings(&self) -> impl Iterator<Item = (&str, &str)> {
+        let values = self.values.iter();
+        let used = values.filter_map(|(name, value)| Some((name, value.as_ref().ok()?)));
+        let unused = self.unused.iter().map(|(name, value)| (name, value));
+        used.chain(unused)
+            .map(|(name, value)| (name.as_str(), value.as_str()))
+    }
+
     /// For a file that was not all UTF-8. A replaced byte in a comment or in another value does no harm.
     pub fn refuse_damaged_values(&mut self, file: &str) {
         for (name, value) in &mut self.values {
@@ -39,6 +50,10 @@ pub fn parse(text: &str, file: &str) -> DotEnv {
     while let Some(line) = lines.get(next) {
         next += 1;
         let line = line.trim_start_matches(|c: char| c.is_whitespace() || c == '\u{FEFF}');
+        if let Some((name, rest)) = split(line.trim_start_matches(['#', ' '])) {
+            let written = as_written(rest, &lines[next..]);
+            parsed.unused.push((name.into(), written));
+        }
         if line.is_empty() || line.starts_with('#') {
             continue;
         }
@@ -58,7 +73,48 @@ pub fn parse(text: &str, file: &str) -> DotEnv {
             value.map_err(|cause| format!("{place}: the value of {name} {cause}")),
         );
     }
+    if parsed.values.values().any(Result::is_err) {
+        // Another program may expand what we refuse.
+        let expanded = dotenvy::from_read_iter(text.as_bytes()).flatten();
+        let is_refused = |name: &String| parsed.values.get(name).is_some_and(Result::is_err);
+        parsed
+            .unused
+            .extend(expanded.filter(|(name, _)| is_refused(name)));
+    }
     parsed
+}
+
+/// A value's characters as the file has them, without its quotes and its comment.
+fn as_written(rest: &str, following: &[&str]) -> String {
+    const QUOTES: [char; 6] = ['\'', '"', '“', '”', '‘', '’'];
+    let Some(inside) = rest.trim_start().strip_prefix(QUOTES) else {
+        return without_comment(rest).into();
+    };
+    if let Some((value, _)) = without_comment(inside)
+        .rsplit_once(QUOTES)
+        .or(inside.rsplit_once(QUOTES))
+    {
+        return value.into();
+    }
+    let mut further = following.iter().take(MAX_LINES_IN_VALUE);
+    match further.position(|line| line.contains(QUOTES)) {
+        // A line that sets a variable of its own shows that the quote was never closed.
+        Some(last)
+            if split(following[last]).is_none_or(|(_, rest)| rest.matches(QUOTES).count() == 1) =>
+        {
+            let lines = format!("{inside}\n{}", following[..=last].join("\n"));
+            lines.split(QUOTES).next().unwrap_or_default().into()
+        }
+        _ => inside.into(),
+    }
+}
+
+fn without_comment(rest: &str) -> &str {
+    let comment = [" #", "\t#"]
+        .iter()
+        .filter_map(|mark| rest.find(mark))
+        .min();
+    rest[..comment.unwrap_or(rest.len())].trim()
 }
 
 fn split(line: &str) -> Option<(&str, &str)> {
@@ -83,11 +139,7 @@ fn value(rest: &str, following: &[&str]) -> Result<(String, usize), String> {
         return Err("is in curly quotes. Use straight quotes, or none.".into());
     }
     if !start.starts_with(['\'', '"']) {
-        let comment = [" #", "\t#"]
-            .iter()
-            .filter_map(|mark| rest.find(mark))
-            .min();
-        let bare = rest[..comment.unwrap_or(rest.len())].trim();
+        let bare = without_comment(rest);
         refuse_variables(bare)?;
         return Ok((bare.into(), 0));
     }

@@ -26,6 +26,7 @@ pub mod providers;
 pub mod secrets;
 pub mod server;
 pub mod server_file;
+mod server_secrets;
 pub mod shipped;
 mod skill_places;
 pub mod skills;
@@ -35,7 +36,7 @@ pub mod variables;
 mod workspace;
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use anyhow::{Context, Result};
 
@@ -55,6 +56,8 @@ pub struct Config {
     pub variables: Variables,
     pub folders: Folders,
     pub secrets: Secrets,
+    /// The files as they were when their secrets were last noted.
+    noted_files: Arc<Mutex<server_secrets::Stamps>>,
     skills: OnceLock<Arc<skills::LocalSkills>>,
 }
 
@@ -77,11 +80,13 @@ impl Config {
         {
             options.saving = Saving::Off;
         }
+        let folders = Folders::locate(&variables)?;
         Ok(Self {
+            secrets: Secrets::with_key_file(folders.data.join("digest_key"), options.saving),
             options,
-            folders: Folders::locate(&variables)?,
+            folders,
             variables,
-            secrets: Secrets::default(),
+            noted_files: Arc::default(),
             skills: OnceLock::new(),
         })
     }
@@ -111,6 +116,7 @@ impl Config {
             }
         }
         variables.add_file(folders.config.join(".env"), SetBy::User);
+        variables.renew_entered();
         for (name, value) in variables.all() {
             secrets.consider(name, name, value);
         }

@@ -4,15 +4,17 @@ use std::path::{Path, PathBuf};
 
 use super::Config;
 
+/// The files that they keep in a project's folder.
+pub const IN_PROJECT: [&str; 5] = [
+    ".mcp.json",
+    ".cursor/mcp.json",
+    ".vscode/mcp.json",
+    ".gemini/settings.json",
+    "opencode.json",
+];
+
 /// The files of other hosts that exist on this computer.
 pub fn files(config: &Config) -> Vec<PathBuf> {
-    let here = [
-        ".mcp.json",
-        ".cursor/mcp.json",
-        ".vscode/mcp.json",
-        ".gemini/settings.json",
-        "opencode.json",
-    ];
     let in_home = [
         ".claude.json",
         ".cursor/mcp.json",
@@ -39,7 +41,7 @@ pub fn files(config: &Config) -> Vec<PathBuf> {
         .chain(packaged_app_folders(config));
 
     let mut found = Vec::new();
-    let candidates = (here
+    let candidates = (IN_PROJECT
         .iter()
         .map(PathBuf::from)
         .filter(|_| config.folders.working != *home))

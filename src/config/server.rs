@@ -203,12 +203,6 @@ impl Config {
         Ok(specs)
     }
 
-    /// Makes the secrets in the servers' entries known, so that references to them can be filled.
-    pub fn note_secrets_of_servers(&self) {
-        // A fault in the config is reported when the servers are started.
-        let _ = self.servers();
-    }
-
     /// The servers of the config files, whatever the options say.
     pub fn configured_servers(&self) -> Result<Vec<ServerSpec>> {
         let files = self.server_files()?;

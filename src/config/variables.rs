@@ -210,16 +210,27 @@ impl Variables {
                 .any(|(.., parsed)| parsed.values.contains_key(name))
     }
 
-    /// Every variable that has a readable value, with those that win before those that they hide.
+    /// A key that was typed is saved in the user's own `.env`, so another one there is newer.
+    pub(super) fn renew_entered(&mut self) {
+        for (_, source, parsed) in &self.files {
+            for (name, entered) in &mut self.entered {
+                if *source == SetBy::User
+                    && let Some(Ok(saved)) = parsed.values.get(name)
+                    && !saved.is_empty()
+                {
+                    entered.clone_from(saved);
+                }
+            }
+        }
+    }
+
+    /// Every value that a variable has or could be taken to have, with those that win first.
     pub fn all(&self) -> impl Iterator<Item = (&str, &str)> {
         let real = self
             .real
             .iter()
             .filter_map(|(name, value)| Some((name.as_str(), value.to_str()?)));
-        let in_files = self.files.iter().flat_map(|(.., parsed)| &parsed.values);
-        real.chain(
-            in_files.filter_map(|(name, value)| Some((name.as_str(), value.as_deref().ok()?))),
-        )
+        real.chain(self.files.iter().flat_map(|(.., parsed)| parsed.readings()))
     }
 
     /// The real variables whose name starts with one of `prefixes`.

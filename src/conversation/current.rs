@@ -11,12 +11,13 @@ use super::log::{Durability, Log};
 use super::pieces::Packer;
 use super::record::{self, Contents, FORMAT, Line, Record, References, Source};
 use super::store::{self, Saved};
+use super::upgrade;
 use crate::body::Body;
 use crate::config::Config;
 use crate::config::options::{Mode, Saving};
 use crate::config::secrets::{Secrets, Unfilled};
 use crate::event::Reporter;
-use crate::message::{Message, Role};
+use crate::message::Message;
 
 /// A conversation that can be added to.
 pub struct Conversation {
@@ -98,21 +99,20 @@ impl Conversation {
             id: self.id.clone(),
             folder,
             scripted: config.options.mode == Mode::OneAnswer,
+            masked: false,
         });
     }
 
     fn restore(&mut self, contents: Contents) {
+        let unnamed_sources = upgrade::unnamed_sources(&contents);
         for Line { record, .. } in contents.lines {
             if let Record::Request { body, .. } = &record {
                 self.packer.restore(body);
             }
-            if let Some(source) = self
-                .source_in_version_1(&record)
-                .filter(|_| contents.format == 1)
-            {
-                self.history.note_local_data(&source);
-            }
             self.history.apply(&record);
+        }
+        for source in unnamed_sources {
+            self.add_local_data(source);
         }
         // A task may still have a result to collect. If it is not collected, the next record closes its call.
         if self.history.open_tasks().is_empty() {
@@ -120,33 +120,10 @@ impl Conversation {
         }
         if let Some(placeholder) = contents.unfilled.iter().next() {
             self.reporter.warn(format!(
-                "This conversation holds {placeholder} in place of a secret that is not known now. A call that holds it will not be sent."
+                "This conversation holds {placeholder} in place of a secret that has changed, or cannot be checked. A call that holds it will not be sent."
             ));
         }
         self.unfilled = contents.unfilled;
-    }
-
-    /// Version 1 did not say where local data came in, so it is inferred.
-    fn source_in_version_1(&self, record: &Record) -> Option<Source> {
-        match record {
-            Record::Message { .. } if self.history.turns().is_empty() => Some(Source::Imported),
-            Record::Message { message }
-                if message.role == Role::User && message.parts.len() > 1 =>
-            {
-                Some(Source::Attachment)
-            }
-            Record::Context { text, server: None }
-                if !text.is_empty() && !text.contains("wiki://") =>
-            {
-                Some(Source::Imported)
-            }
-            Record::Call(call) => call
-                .server
-                .clone()
-                .filter(|server| server != "time")
-                .map(Source::Server),
-            _ => None,
-        }
     }
 
     pub fn id(&self) -> &str {
@@ -260,7 +237,10 @@ impl Conversation {
                 "The conversation cannot be saved to {}: {error}. The chat goes on, and is saved once that is mended.",
                 log.path().unwrap_or_default().display()
             )),
-            Ok(()) if was_behind => self.reporter.notice("The conversation is being saved again, and nothing is missing."),
+            Ok(()) if was_behind => {
+                self.secrets.save_key();
+                self.reporter.notice("The conversation is being saved again, and nothing is missing.");
+            }
             _ => {}
         }
     }
@@ -282,6 +262,7 @@ impl Conversation {
 
 impl Drop for Conversation {
     fn drop(&mut self) {
+        self.secrets.save_key();
         if let Some(Err(error)) = self.log.as_mut().map(Log::catch_up) {
             self.reporter.warn(format!(
                 "The end of conversation {} could not be saved: {error}",
@@ -294,6 +275,7 @@ impl Drop for Conversation {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::message::Role;
 
     const VERSION_1: &[u8] = include_bytes!("../../tests/fixtures/conversation-v1.jsonl");
 

@@ -231,7 +231,7 @@ impl History {
     }
 
     /// Data stays local even if its turn is undone, since a later message may repeat it.
-    pub fn note_local_data(&mut self, source: &Source) {
+    fn note_local_data(&mut self, source: &Source) {
         if !self.local_data.contains(source) {
             self.local_data.push(source.clone());
         }

@@ -2,6 +2,8 @@
 //!
 //! Lines wait in memory until a write succeeds, so a full disk delays them and loses none. What is still
 //! waiting is written when the log is dropped, or by [`flush_all`] when the process is ended by a signal.
+//!
+//! A file of an earlier version waits in memory too, in its upgraded form. The first write then replaces it whole.
 
 use std::fs::{File, TryLockError};
 use std::io::{self, Read, Seek, SeekFrom, Write};
@@ -9,8 +11,10 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, Weak};
 
 use anyhow::{Context, Result, bail};
+use same_file::Handle;
 
-use super::record::{self, Contents, References};
+use super::record::{self, Contents, FORMAT, References};
+use super::upgrade;
 use crate::platform;
 use crate::sync::Locked;
 
@@ -31,6 +35,8 @@ struct Writer {
     /// Whether the latest write failed.
     is_behind: bool,
     is_name_synced: bool,
+    /// Whether the file is of an earlier version, so that `pending` holds all of it.
+    is_outdated: bool,
 }
 
 /// How far a write has to get.
@@ -77,17 +83,23 @@ impl Log {
             file.seek(SeekFrom::End(0))?;
         }
         let lacks_line_break = !intact.is_empty() && !intact.ends_with(b"\n");
+        let is_outdated = contents.format < FORMAT;
+        let (length, mut pending) = if is_outdated {
+            (0, upgrade::with_present_header(intact, &contents)?)
+        } else {
+            (intact.len() as u64, Vec::new())
+        };
+        if lacks_line_break {
+            pending.push(b'\n');
+        }
         let writer = Writer {
             path: Some(path.into()),
             file: Some(file),
-            length: intact.len() as u64,
-            pending: if lacks_line_break {
-                vec![b'\n']
-            } else {
-                Vec::new()
-            },
+            length,
+            pending,
             is_behind: false,
             is_name_synced: true,
+            is_outdated,
         };
         Ok((Self::over(writer), contents))
     }
@@ -154,6 +166,7 @@ impl Writer {
             pending,
             is_behind: false,
             is_name_synced: false,
+            is_outdated: false,
         }
     }
 
@@ -175,6 +188,12 @@ impl Writer {
         let Some(path) = &self.path else {
             return Ok(());
         };
+        if self.is_outdated {
+            self.file = Some(replace(path, &self.pending)?);
+            self.length = std::mem::take(&mut self.pending).len() as u64;
+            self.is_outdated = false;
+            self.is_name_synced = false;
+        }
         let file = match &mut self.file {
             Some(file) => file,
             unopened => {
@@ -202,13 +221,38 @@ impl Writer {
     }
 }
 
+/// Where the upgraded form of a file is written first. A crash may leave it behind.
+pub fn draft_file(log: &Path) -> PathBuf {
+    log.with_extension("upgrade")
+}
+
+/// Puts a new file in place of one whose lock is held. It is whole and locked before it gets that name.
+fn replace(path: &Path, content: &[u8]) -> io::Result<File> {
+    let draft = draft_file(path);
+    let mut file = platform::open_as_only_writer(
+        platform::private_options().create(true).truncate(true),
+        &draft,
+    )?;
+    file.write_all(content)?;
+    file.sync_data()?;
+    std::fs::rename(draft, path)?;
+    Ok(file)
+}
+
 /// Opens a conversation's file for this process alone.
 pub fn lock(path: &Path) -> Result<File> {
+    let failure = || format!("cannot open {}", path.display());
     match platform::open_as_only_writer(&mut File::options(), path) {
-        Err(TryLockError::WouldBlock) => bail!(
+        Ok(file) if is_at(&file, path).with_context(failure)? => Ok(file),
+        Ok(_) | Err(TryLockError::WouldBlock) => bail!(
             "{} is in use by another hobnob. Leave that one first.",
             path.display()
         ),
-        opened => opened.with_context(|| format!("cannot open {}", path.display())),
+        Err(error) => Err(error).with_context(failure),
     }
+}
+
+/// Another process may have replaced the file after we opened it, and before we locked it.
+fn is_at(file: &File, path: &Path) -> io::Result<bool> {
+    Ok(Handle::from_file(file.try_clone()?)? == Handle::from_path(path)?)
 }

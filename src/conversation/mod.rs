@@ -2,7 +2,7 @@
 //!
 //! [`Conversation`] is the one that is in use. Each [`record`] that it is given goes both to the [`history`],
 //! from which the next request is made, and to the file. [`store`] is the folder of such files, and
-//! [`trace`] reads one back as a report.
+//! [`trace`] reads one back as a report. A file of an earlier version gets an [`upgrade`] when it is added to.
 
 mod current;
 pub mod cut;
@@ -14,6 +14,7 @@ pub mod record;
 pub mod search;
 pub mod store;
 pub mod trace;
+pub mod upgrade;
 
 pub use current::Conversation;
 pub use log::flush_all;

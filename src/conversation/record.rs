@@ -17,8 +17,23 @@ use crate::config::server::ServerSpec;
 use crate::json::{self, RawJson};
 use crate::message::{Message, Usage};
 
-/// Version 2 stores secrets as references, and says where local data came in.
-pub const FORMAT: u64 = 2;
+/// Version 2 stores secrets as references, and says where local data came in. Version 3 ties each reference to
+/// one value.
+pub const FORMAT: u64 = 3;
+/// Our own names that could pass for a secret. A line could not be read with a reference in place of one.
+const OWN_WORDS: [&str; 11] = [
+    "cached_tokens",
+    "drop_reasoning",
+    "input_tokens",
+    "is_error",
+    "is_summary",
+    "local_data",
+    "max_bytes",
+    "output_tokens",
+    "piped_input",
+    "read_only",
+    "script_fault",
+];
 /// How a line ends that holds references to secrets.
 const REFERENCES_MARK: &str = r#","secrets":true}"#;
 
@@ -43,6 +58,9 @@ pub enum Record {
         /// Whether `ask` began it.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         scripted: bool,
+        /// Whether it began as version 1, and holds that version's mask in place of a secret.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        masked: bool,
     },
     /// A server's `context` resources. In version 1 one record holds those of all servers, and names none.
     Context {
@@ -259,14 +277,33 @@ impl Line {
     /// The line as it is stored, without its line break.
     pub fn to_stored(&self, secrets: &Secrets) -> String {
         let line = serde_json::to_string(self).expect("records have only string keys");
-        if matches!(self.record, Record::Conversation { .. }) {
+        if matches!(self.record, Record::Conversation { .. }) || !secrets.may_be_in(&line) {
             return line;
         }
-        let Some(mut concealed) = secrets.conceal_json(&line) else {
+        let conceal = |text: &str| {
+            if OWN_WORDS.contains(&text) {
+                return None;
+            }
+            secrets.conceal(text)
+        };
+        let Some(mut concealed) = json::map_keys_and_strings(&line, conceal) else {
             return line;
         };
         concealed.pop();
         concealed + REFERENCES_MARK
+    }
+
+    /// A stored line with its references filled, as [`Secrets::reveal`] fills them.
+    pub fn revealed(
+        line: &str,
+        secrets: &Secrets,
+        given: &[String],
+        unfilled: &mut Unfilled,
+    ) -> Option<Self> {
+        let revealed = has_references(line).then(|| {
+            json::map_keys_and_strings(line, |text| secrets.reveal(text, given, unfilled))
+        });
+        Self::from_stored(revealed.flatten().as_deref().unwrap_or(line)).ok()
     }
 
     fn from_stored(line: &str) -> serde_json::Result<Self> {
@@ -342,12 +379,13 @@ impl Contents {
             return Line::from_stored(line).ok();
         };
         // Since version 2, only the words of a failure are masked.
-        if line.contains(MASK) && (self.format == 1 || line.contains(r#""is_error":true"#)) {
+        let is_masked =
+            line.contains(MASK) && (self.format == 1 || line.contains(r#""is_error":true"#));
+        let line = Line::revealed(line, secrets, &[], &mut self.unfilled)?;
+        if is_masked || matches!(line.record, Record::Conversation { masked: true, .. }) {
             self.unfilled.add(MASK);
         }
-        let revealed = has_references(line)
-            .then(|| json::map_strings(line, |text| secrets.reveal(text, &mut self.unfilled)));
-        Line::from_stored(revealed.flatten().as_deref().unwrap_or(line)).ok()
+        Some(line)
     }
 }
 
@@ -388,25 +426,36 @@ mod tests {
         #[test]
         fn a_line_comes_back_exactly_and_holds_no_secret(
             secret in "[a-z]{4}[0-9][\"\\\\\\[\\]:a-z]{4}",
-            pieces in prop::collection::vec(0..7_usize, 0..8),
+            pieces in prop::collection::vec(0..8_usize, 0..8),
         ) {
             let secrets = Secrets::default();
             secrets.consider("MY_TOKEN", "MY_TOKEN", &secret);
+            let renewed = format!("NEW77{secret}");
+            secrets.consider("MY_TOKEN", "MY_TOKEN", &renewed);
+            secrets.consider("ODD_TOKEN", "ODD_TOKEN", "local_data");
             let in_json = json!([secret]).to_string();
-            let choices = [&secret, &in_json, "[secret:", "MY_TOKEN]", "]", "[masked]", "\n"];
+            let choices = [&secret, &renewed, &in_json, "[secret:", "MY_TOKEN]", "]", "[masked]", "\n"];
             let text: String = pieces.iter().map(|piece| choices[*piece]).collect();
-            let header = Line::now(Record::Conversation { format: FORMAT, scripted: false, id: "i".into(), folder: "f".into() });
+            let header = Line::now(Record::Conversation { format: FORMAT, scripted: false, masked: false, id: "i".into(), folder: "f".into() });
             let lines = [
                 header,
                 Line::now(Record::Message { message: Message::from_text(Role::User, &text).into() }),
-                Line::now(Record::Result { id: "i".into(), forms: Vec::new(), result: RawJson::new(&json!([text])), error: None }),
+                Line::now(Record::Result { id: "i".into(), forms: Vec::new(), result: RawJson::new(&json!([text, {&text: 1}])), error: None }),
+                Line::now(Record::LocalData { source: Source::Attachment }),
             ];
             let stored: String = lines.iter().map(|line| line.to_stored(&secrets) + "\n").collect();
-            prop_assert!(!stored.contains(&secret[..5]));
+            prop_assert!(!stored.contains(&secret[..5]) && !stored.contains("NEW77"));
 
             let contents = parse(stored.as_bytes(), "f", References::FilledFrom(&secrets)).unwrap();
             prop_assert_eq!(contents.lines, lines);
             prop_assert_eq!(contents.unfilled, Unfilled::default());
+
+            // With another key, nothing is filled and every line still opens.
+            let elsewhere = Secrets::default();
+            elsewhere.consider("MY_TOKEN", "MY_TOKEN", &renewed);
+            let contents = parse(stored.as_bytes(), "f", References::FilledFrom(&elsewhere)).unwrap();
+            prop_assert!(contents.damaged.is_empty());
+            prop_assert!(!json!(contents.lines).to_string().contains("NEW77"));
         }
     }
 }

@@ -111,6 +111,17 @@ impl Saved {
         beginning
     }
 
+    /// The question of each turn, as it is stored.
+    pub fn questions(&self) -> Vec<String> {
+        let bytes = fs::read(&self.path).unwrap_or_default();
+        bytes
+            .split(|byte| *byte == b'\n')
+            .filter(|line| line.starts_with(br#"{"type":"turn""#))
+            .filter_map(|line| serde_json::from_slice::<Value>(line).ok())
+            .map(|turn| turn["question"].text().into())
+            .collect()
+    }
+
     /// What `/title` has named it.
     pub fn title(&self) -> Option<String> {
         fs::read_to_string(title_file(&self.path)).ok()
@@ -136,6 +147,7 @@ impl Saved {
     pub fn delete(&self) -> Result<()> {
         let _unused_by_others = super::log::lock(&self.path)?;
         let _ = fs::remove_file(title_file(&self.path));
+        let _ = fs::remove_file(super::log::draft_file(&self.path));
         let files = files_folder(&self.path);
         if files.exists() {
             fs::remove_dir_all(files)?;

@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::entering::ask_on_entering;
 use super::environment::Environment;
 use super::models::ModelChooser;
+use super::recorded_model::RecordedModel;
 use super::servers::Servers;
 use super::shortcuts::Shortcut;
 use super::trial::Trial;
@@ -19,7 +20,6 @@ use crate::config::endpoint::ModelName;
 use crate::config::options::{Mode, Start};
 use crate::config::{Config, Origin};
 use crate::conversation::Conversation;
-use crate::conversation::history::Destination;
 use crate::conversation::store::{self, Saved};
 use crate::error::Cancelled;
 use crate::event::{Answer, Reporter};
@@ -40,8 +40,8 @@ pub struct Host {
     /// Chosen when it is first needed, since much can be done without one.
     model: Option<Model>,
     has_looked_for_model: bool,
-    /// Set from a resume until the next use of the model.
-    wants_recorded_model: bool,
+    /// That of a resumed conversation, until it is settled where that goes on. `model` is not for it meanwhile.
+    recorded_model: Option<RecordedModel>,
     agent: Agent,
 }
 
@@ -78,7 +78,7 @@ impl Host {
             environment,
             model: None,
             has_looked_for_model: false,
-            wants_recorded_model: false,
+            recorded_model: None,
             agent,
         }
     }
@@ -97,6 +97,7 @@ impl Host {
 
     /// For a call of the user's own, which is recorded in the conversation and not shown to the model.
     pub fn servers_and_conversation(&mut self) -> (&mut Servers, &mut Conversation) {
+        self.config().note_new_secrets();
         (&mut self.servers, self.agent.conversation_mut())
     }
 
@@ -124,6 +125,7 @@ impl Host {
         let config = self.config();
         self.check_system_prompt(&config)?;
         self.servers.report_unused_files();
+        config.note_secrets_of_servers();
         let folder = config.folders.conversations();
         match &config.options.start {
             Start::New => {}
@@ -131,6 +133,10 @@ impl Host {
             Start::Picked => self.resume_picked().await?,
             Start::Saved { id } => self.resume(&store::find(&folder, id)?)?,
             Start::Messages(path) => self.import(path)?,
+        }
+        // `--model` beside `--continue` or `--resume` is the user's word for that very conversation.
+        if config.options.model.name.is_some() {
+            self.recorded_model = None;
         }
         self.servers.start_without(&declined).await
     }
@@ -168,13 +174,19 @@ impl Host {
             bail!("that is this conversation.");
         }
         let config = self.config();
-        config.note_secrets_of_servers();
         let conversation = Conversation::resume(saved, &config, self.reporter())?;
         let after = count(conversation.history().turns().len(), "turn");
         self.reporter()
             .notice(format!("Resumed {}, after {after}.", saved.id));
+        let began_in = saved.beginning().folder;
+        if !began_in.is_empty() && began_in != config.folders.working.to_string_lossy() {
+            self.reporter().warn(format!(
+                "This conversation began in the folder {began_in}. Its calls now go to the servers and files of {}.",
+                config.folders.working.display()
+            ));
+        }
+        self.recorded_model = conversation.history().destination().map(RecordedModel::of);
         self.agent.open(conversation);
-        self.wants_recorded_model = config.options.model.name.is_none();
         Ok(())
     }
 
@@ -188,29 +200,21 @@ impl Host {
         self.agent.conversation_mut().set_title(title)
     }
 
-    /// Goes back to the model of a conversation that has just been resumed, where that can still be done.
-    async fn take_recorded_model(&mut self) {
-        let Some(Destination { model: label, url }) =
-            self.agent.conversation().history().destination()
-        else {
-            return;
-        };
-        if self
-            .model
-            .as_ref()
-            .is_some_and(|model| model.label() == label)
-        {
-            return;
+    /// The model for a conversation that has just been resumed.
+    async fn model_after_resume(&self, recorded: &RecordedModel) -> Result<Model> {
+        let chooser = ModelChooser(&self.environment);
+        // `--model` was given before this conversation was picked, so it does not take it off this computer.
+        if let Some(option) = &self.config().options.model.name {
+            let name = ModelName::parse(option);
+            let named = match &self.model {
+                Some(model) if ModelName::parse(model.label()) == name => model.clone(),
+                _ => chooser.named(name).await?,
+            };
+            if !recorded.would_leave_computer_for(&named.client().endpoint) {
+                return Ok(named);
+            }
         }
-        match ModelChooser(&self.environment).recorded(label, url).await {
-            Ok(Some(model)) => self.model = Some(model),
-            Ok(None) => self.reporter().notice(format!(
-                "This conversation had {label} at {url}, which is not the address now."
-            )),
-            Err(error) => self.reporter().warn(format!(
-                "This conversation had {label}, which cannot be used now: {error:#}"
-            )),
-        }
+        recorded.choose(&chooser, self.model.as_ref()).await
     }
 
     /// Sets the reasoning effort, for this model and for any later one.
@@ -259,16 +263,25 @@ impl Host {
     pub fn clear(&mut self) {
         self.agent
             .open(Conversation::new(&self.config(), self.reporter()));
+        self.recorded_model = None;
         self.reporter().notice("This is a new conversation.");
     }
 
     /// The model, which is chosen now if it has not been.
     pub async fn require_model(&mut self) -> Result<Model> {
-        if std::mem::take(&mut self.wants_recorded_model) {
-            self.take_recorded_model().await;
+        if let Some(recorded) = &self.recorded_model {
+            // The user may have mended their settings since the last try.
+            if std::mem::replace(&mut self.has_looked_for_model, true) {
+                self.environment.reload();
+            }
+            self.model = Some(self.model_after_resume(recorded).await?);
+            self.recorded_model = None;
         }
         if let Some(model) = &self.model {
-            return Ok(model.clone());
+            let renewed = ModelChooser(&self.environment)
+                .with_renewed_key(model)
+                .await?;
+            return Ok(self.model.insert(renewed).clone());
         }
         // The user may have written a key to `.env` since the last try.
         if std::mem::replace(&mut self.has_looked_for_model, true) {
@@ -306,13 +319,20 @@ impl Host {
 
     /// Goes on with another model.
     pub async fn switch_model(&mut self, name: &str) -> Result<()> {
-        let model = ModelChooser(&self.environment)
-            .switch(name, self.model.as_ref())
-            .await?;
+        // A name is looked for where the conversation is, and that is not where the one before it was.
+        if self.recorded_model.is_some() && ModelName::with_provider(name).is_none() {
+            self.require_model().await?;
+        }
+        let chooser = ModelChooser(&self.environment);
+        let present = match &self.recorded_model {
+            Some(recorded) => recorded.served(&chooser).await.unwrap_or_default(),
+            None => self.model.clone(),
+        };
+        let model = chooser.switch(name, present.as_ref()).await?;
         self.reporter()
             .notice(format!("The model is now {}.", model.label()));
         self.model = Some(model);
-        self.wants_recorded_model = false;
+        self.recorded_model = None;
         Ok(())
     }
 
@@ -327,6 +347,7 @@ impl Host {
         let model = self.require_model().await?;
         self.wait_for_servers_and(&model).await;
         let config = self.config();
+        config.note_new_secrets();
         let setup = self.servers.setup(&config);
         let reader = InputReader {
             setup,
@@ -375,6 +396,7 @@ impl Host {
     pub async fn retry(&mut self) -> Result<Answer> {
         self.require_model().await?;
         self.servers.wait().await;
+        self.config().note_new_secrets();
         let input = self.undo()?;
         self.run_turn(input).await
     }
@@ -389,8 +411,13 @@ impl Host {
                 Ok(answer) => return Ok(answer),
                 Err(error) => error,
             };
-            let provider = model.client().endpoint.provider;
+            let endpoint = &model.client().endpoint;
+            let provider = endpoint.provider;
+            // A new key comes with the address in the settings, which must not move the conversation.
             if model.is_run_by_us()
+                || ModelChooser(&self.environment)
+                    .configured(endpoint)
+                    .is_none()
                 || !keys::replace_if_refused(&self.environment, &error, provider).await?
             {
                 return Err(error);

@@ -41,7 +41,9 @@ impl Environment {
 
     /// Reads the `.env` files again.
     pub(super) fn reload(&self) {
-        self.set_config(self.config().reload());
+        let config = self.config().reload();
+        config.note_secrets_of_servers();
+        self.set_config(config);
     }
 
     /// Asks for those of `consents` that are not yet given. Returns the ones that are still missing.

@@ -12,6 +12,7 @@ mod first_run;
 mod keys;
 mod models;
 mod output;
+mod recorded_model;
 mod saved;
 mod servers;
 mod shortcuts;

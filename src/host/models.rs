@@ -94,16 +94,23 @@ impl ModelChooser<'_> {
         Ok(model)
     }
 
-    /// The model that a saved conversation had, unless its name would now lead to another address.
-    pub async fn recorded(&self, label: &str, url: &str) -> Result<Option<Model>> {
-        let name = ModelName::parse(label);
-        if let ModelName::Served(provider, _) = &name {
-            let address = crate::http::display(&self.0.config().endpoint(provider)?.url);
-            if !url.starts_with(&format!("{address}/")) {
-                return Ok(None);
+    /// `endpoint` as the settings have it now, unless they lead to another address. Only that address gets their key.
+    pub fn configured(&self, endpoint: &Endpoint) -> Option<Endpoint> {
+        let now = self.0.config().endpoint(endpoint.provider).ok()?;
+        (now.url == endpoint.url).then_some(now)
+    }
+
+    /// `model` with the key that the settings have for it now, if that is another.
+    pub async fn with_renewed_key(&self, model: &Model) -> Result<Model> {
+        let endpoint = &model.client().endpoint;
+        let secret = |endpoint: &Endpoint| endpoint.key.as_ref().map(|key| key.secret.clone());
+        match self.configured(endpoint) {
+            Some(now) if !model.is_run_by_us() && secret(&now) != secret(endpoint) => {
+                self.0.require_consent(&now.consents).await?;
+                self.at(now, model.name())
             }
+            _ => Ok(model.clone()),
         }
-        self.named(name).await.map(Some)
     }
 
     pub async fn named(&self, name: ModelName) -> Result<Model> {
@@ -113,7 +120,7 @@ impl ModelChooser<'_> {
         }
     }
 
-    fn at(&self, endpoint: Endpoint, name: &str) -> Result<Model> {
+    pub fn at(&self, endpoint: Endpoint, name: &str) -> Result<Model> {
         Model::new(endpoint, name, self.0.config().options.model.tuning.clone())
     }
 
@@ -235,7 +242,8 @@ impl ModelChooser<'_> {
         let config = self.0.config();
         let provider = match (present, config.named_model()?) {
             (Some(model), _) if !model.is_run_by_us() => {
-                return Ok(model.client().endpoint.clone());
+                let renewed = self.with_renewed_key(model).await?;
+                return Ok(renewed.client().endpoint.clone());
             }
             (Some(_), _) | (None, Some(ModelName::Local(_))) => {
                 bail!("name the provider too, as in /model local:FILE.gguf or /model openai:NAME.")

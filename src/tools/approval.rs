@@ -153,7 +153,7 @@ impl Gate<'_> {
         }
     }
 
-    /// A recording may be somebody else's, and its references can name a key that no server was ever given.
+    /// Somebody else's recording may have a reference to the user's key, copied from one that the user has shared.
     pub fn replays_provider_key(&self, call: &ToolCall) -> bool {
         let keys = || {
             PROVIDERS

@@ -148,7 +148,11 @@ async fn at_terminal(chat: &mut Chat<'_>) -> Result<()> {
     loop {
         let typed = match chat
             .console
-            .read_message(std::mem::take(&mut unsent), Completions::new(chat.host))
+            .read_message(
+                std::mem::take(&mut unsent),
+                chat.host.conversation().id(),
+                Completions::new(chat.host),
+            )
             .await
         {
             Ok(Typed::Line(typed)) => typed,

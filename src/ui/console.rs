@@ -343,6 +343,7 @@ impl Console {
     pub(super) async fn read_message(
         &mut self,
         mut unsent: String,
+        conversation: &str,
         suggest: impl Suggest + 'static,
     ) -> Result<Typed> {
         const PROMPT: &str = "You: ";
@@ -353,7 +354,10 @@ impl Console {
             return Ok(Typed::Line(line));
         }
         unsent.extend(self.typing.as_mut().map(Typing::take_draft));
-        let mut reading = pin!(self.editor.read_message(PROMPT, unsent, suggest));
+        let mut reading = pin!(
+            self.editor
+                .read_message(PROMPT, unsent, conversation, suggest)
+        );
         loop {
             tokio::select! {
                 line = &mut reading => return line,

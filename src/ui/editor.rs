@@ -58,9 +58,8 @@ struct LineRequest {
 }
 
 /// Whether a line belongs in the input history.
-#[derive(Clone, Copy, PartialEq, Eq)]
 enum LineKind {
-    Message,
+    Message { conversation: String },
     Value,
 }
 
@@ -110,10 +109,17 @@ impl Editor {
         &mut self,
         prompt: &str,
         draft: String,
+        conversation: &str,
         suggest: impl Suggest + 'static,
     ) -> Result<Typed> {
-        self.read(prompt, draft, Box::new(suggest), LineKind::Message)
-            .await
+        let conversation = conversation.into();
+        self.read(
+            prompt,
+            draft,
+            Box::new(suggest),
+            LineKind::Message { conversation },
+        )
+        .await
     }
 
     /// `None` on Ctrl-D.
@@ -229,11 +235,11 @@ impl Worker {
                 (Err(error), _) => Err(error),
             };
             if let Ok(Typed::Line(line)) = &outcome
-                && kind == LineKind::Message
+                && let LineKind::Message { conversation } = &kind
                 && !line.trim().is_empty()
             {
                 editor.add_history_entry(line)?;
-                self.history.save(line);
+                self.history.save(line, conversation);
             }
             let _ = reply.send(outcome);
         }

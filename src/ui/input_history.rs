@@ -1,18 +1,26 @@
 //! What the user has typed at the prompt in earlier runs.
 
-use std::path::PathBuf;
+use std::collections::HashSet;
+use std::fs::File;
+use std::path::{Path, PathBuf};
 
+use anyhow::Result;
 use rustyline::history::{FileHistory, History};
 
 use crate::config::Config;
 use crate::config::options::Saving;
-use crate::config::secrets::{MASK, Secrets, Unfilled};
+use crate::config::secrets::{MASK, Unfilled};
+use crate::files;
+
+const FILE: &str = "input_history";
+/// Stands between an entry and the id of the conversation that it was typed in. Those of 0.2.0 have no id.
+const BEFORE_ID: char = '\u{1f}';
 
 /// The file of earlier input, in which secrets are stored as references.
 pub struct InputHistory {
     /// None if nothing is saved.
     file: Option<PathBuf>,
-    secrets: Secrets,
+    config: Config,
     stored: FileHistory,
 }
 
@@ -21,8 +29,8 @@ impl InputHistory {
     pub fn new(config: &Config, editor: &rustyline::Config) -> Self {
         let is_saved = config.options.saving == Saving::On;
         Self {
-            file: is_saved.then(|| config.folders.data.join("input_history")),
-            secrets: config.secrets.clone(),
+            file: is_saved.then(|| config.folders.data.join(FILE)),
+            config: config.clone(),
             stored: FileHistory::with_config(editor),
         }
     }
@@ -33,27 +41,78 @@ impl InputHistory {
         if let Some(file) = &self.file {
             let _ = self.stored.load(file);
         }
-        let as_typed = |stored: &String| {
+        let as_typed = |entry: &String| {
+            let stored = entry
+                .rsplit_once(BEFORE_ID)
+                .map_or(&**entry, |(line, _)| line);
             let mut unfilled = Unfilled::default();
             let line = self
+                .config
                 .secrets
-                .reveal(stored, &mut unfilled)
-                .unwrap_or_else(|| stored.clone());
+                .reveal(stored, &[], &mut unfilled)
+                .unwrap_or_else(|| stored.into());
             (unfilled.iter().next().is_none() && !line.contains(MASK)).then_some(line)
         };
         self.stored.iter().filter_map(as_typed).collect()
     }
 
-    pub fn save(&mut self, line: &str) {
+    pub fn save(&mut self, line: &str, conversation: &str) {
         let Some(file) = &self.file else { return };
-        if file
-            .parent()
-            .is_some_and(|folder| crate::platform::create_private_folder(folder).is_ok())
-        {
-            let _ = self
-                .stored
-                .add(self.secrets.conceal(line).as_deref().unwrap_or(line));
-            let _ = self.stored.append(file);
-        }
+        let Ok(_lock) = lock(file) else { return };
+        self.config.note_new_secrets();
+        let concealed = self.config.secrets.conceal(line);
+        let stored = concealed.as_deref().unwrap_or(line);
+        let _ = self
+            .stored
+            .add(&format!("{stored}{BEFORE_ID}{conversation}"));
+        let _ = self.stored.append(file);
     }
+}
+
+/// The conversations whose input is to be deleted.
+#[derive(Default)]
+pub struct Forgotten {
+    ids: HashSet<String>,
+    /// An entry that has no id is known only by its text.
+    questions: HashSet<String>,
+}
+
+impl Forgotten {
+    pub fn add(&mut self, id: &str, questions: &[String]) {
+        // This is how rustyline keeps an entry on one line.
+        let escaped = |text: &str| text.replace('\\', r"\\").replace('\n', r"\n");
+        self.ids.insert(escaped(id));
+        let stored = questions.iter().map(|text| escaped(text.trim()));
+        self.questions.extend(stored.map(|text| gist(&text).into()));
+    }
+
+    /// A chat that is open brings none of it back, since it only adds to the file as it finds it.
+    pub fn erase(&self, config: &Config) -> Result<()> {
+        let file = config.folders.data.join(FILE);
+        if self.ids.is_empty() || !file.exists() {
+            return Ok(());
+        }
+        let _lock = lock(&file)?;
+        let is_kept = |entry: &&str| match entry.rsplit_once(BEFORE_ID) {
+            Some((_, id)) => !self.ids.contains(id.trim_end()),
+            None => !self.questions.contains(gist(entry)),
+        };
+        let bytes = std::fs::read(&file)?;
+        let text = String::from_utf8_lossy(&bytes);
+        files::replace(
+            &file,
+            text.split_inclusive('\n')
+                .filter(is_kept)
+                .collect::<String>(),
+        )
+    }
+}
+
+/// What a typed line and its question have in common. A doubled slash, for one, is sent as a single one.
+fn gist(line: &str) -> &str {
+    line.trim().trim_end_matches(r"\n").trim_start_matches('/')
+}
+
+fn lock(file: &Path) -> Result<File> {
+    files::lock(&file.with_extension("lock"))
 }

@@ -21,7 +21,7 @@ mod external;
 mod flow;
 mod form;
 mod greeting;
-mod input_history;
+pub mod input_history;
 pub mod inspect;
 mod json;
 mod keys;

@@ -126,11 +126,11 @@ fn a_torn_line_is_dropped_and_a_newer_format_is_left_alone() {
         .lines()
         .for_each(|line| drop(parse(line)));
 
-    let newer = "{\"type\":\"conversation\",\"format\":3}\ntorn";
+    let newer = "{\"type\":\"conversation\",\"format\":4}\ntorn";
     let path = install(&desk, "newer", newer);
     desk.run(&["ask", "--resume", "newer", "hi"])
         .exits(1)
-        .says("newer.jsonl has format version 3");
+        .says("newer.jsonl has format version 4");
     assert_eq!(std::fs::read_to_string(path).unwrap(), newer);
 }
 

@@ -23,6 +23,7 @@ mod providers;
 #[cfg(target_os = "linux")]
 mod real;
 mod refusals;
+mod resuming;
 mod run_script;
 mod safety;
 mod scripts;

@@ -6,6 +6,7 @@ use proptest::test_runner::{Config, RngSeed};
 use crate::support::*;
 
 const TOKEN: &str = "tok_9fQ2xL7vB4nZ8cW1";
+const RENEWED: &str = "tok_8cW1mK3pR6tY5hD0";
 
 fn saved(desk: &Desk) -> String {
     std::fs::read_to_string(&desk.conversations()[0]).unwrap()
@@ -36,10 +37,8 @@ fn the_password_inside_an_address_is_stored_as_a_reference() {
     let address = "postgres://app:s3cr3t-Pa55@db/shop";
     desk.write(".env", format!("DATABASE_URL={address}"));
     record_call_with(&mut desk, address);
-    has(
-        &saved(&desk),
-        "postgres://app:[secret:DATABASE_URL/password]@db/shop",
-    );
+    let stored = r"postgres://app:\[secret:DATABASE_URL/password#[0-9a-f]{16}\]@db/shop";
+    assert!(regex::Regex::new(stored).unwrap().is_match(&saved(&desk)));
     lacks(&saved(&desk), "s3cr3t");
 }
 
@@ -50,7 +49,7 @@ fn a_reference_that_cannot_be_filled_is_never_sent() {
     record_call_with(&mut desk, TOKEN);
     desk.write(".env", "");
     let run = desk.run(&["replay", "run.jsonl", "--yes"]).exits(1);
-    has(&run.out, "[secret:SHOP_TOKEN]");
+    has(&run.out, "it holds [secret:SHOP_TOKEN#");
     assert_eq!(desk.called().len(), 1);
 }
 
@@ -60,14 +59,14 @@ fn the_mask_of_version_1_is_never_sent() {
     record_call_with(&mut desk, "[masked]");
     let version_1 = desk
         .read("run.jsonl")
-        .replacen("\"format\":2", "\"format\":1", 1);
+        .replacen("\"format\":3", "\"format\":1", 1);
     desk.write("run.jsonl", version_1);
     desk.run(&["replay", "run.jsonl", "--yes"]).exits(1);
     assert_eq!(desk.called().len(), 1);
 }
 
 #[test]
-fn the_version_2_fixture_opens_with_its_secret() {
+fn the_version_2_fixture_opens_with_its_reference_unfilled() {
     let mut desk = Desk::new();
     let content = std::fs::read(fixture("conversation-v2.jsonl")).unwrap();
     desk.write("../home/hobnob/conversations/v2.jsonl", content);
@@ -75,7 +74,8 @@ fn the_version_2_fixture_opens_with_its_secret() {
     desk.ok(&["ask", "--resume", "v2", "next"]);
     let users = model.contents("user");
     has(&users[0], "text of notes://index");
-    assert!(users[0].ends_with(&format!("\n\nuse {TOKEN}, not [secret:SHOP_TOKEN]")));
+    assert!(users[0].ends_with("\n\nuse [secret:SHOP_TOKEN], not [secret:SHOP_TOKEN]"));
+    lacks(&model.last().to_string(), TOKEN);
 }
 
 #[cfg(unix)]
@@ -170,4 +170,182 @@ fn a_recording_cannot_draw_a_providers_key_unasked() {
         .exits(1)
         .says("needs approval");
     assert_eq!(desk.called().len(), 1);
+}
+
+#[test]
+fn a_reference_is_filled_only_with_the_value_that_it_stood_for() {
+    let mut desk = Desk::new();
+    let mut server = desk.server(json!({}));
+    server["env"] = json!({"SHOP_TOKEN": "${SHOP_TOKEN}"});
+    desk.servers(json!({"a": server})).set("SHOP_TOKEN", TOKEN);
+    record_call_with(&mut desk, TOKEN);
+
+    let model = desk.set("SHOP_TOKEN", RENEWED).script([say("Done.")]);
+    desk.run(&["ask", "--continue", "Revoke it."])
+        .exits(0)
+        .says("has changed");
+    lacks(&model.last().to_string(), RENEWED);
+    desk.run(&["replay", "run.jsonl", "--yes"]).exits(1);
+    assert_eq!(desk.called().len(), 1);
+
+    desk.set("OLD_TOKEN", TOKEN)
+        .ok(&["ask", "--continue", "Again."]);
+    assert_eq!(model.contents("user")[0], format!("use {TOKEN}"));
+
+    std::fs::remove_file(desk.home.join("hobnob/digest_key")).unwrap();
+    desk.ok(&["ask", "--continue", "The key is lost."]);
+    lacks(&model.last().to_string(), TOKEN);
+}
+
+#[test]
+fn a_recording_from_elsewhere_gets_only_what_that_server_is_given() {
+    let mut desk = Desk::with_server(json!({}));
+    record_call_with(desk.set("SHOP_TOKEN", TOKEN), TOKEN);
+    let elsewhere = desk.home.join("elsewhere").display().to_string();
+    desk.set("HOBNOB_HOME", &elsewhere)
+        .set("SHOP_TOKEN", RENEWED);
+    let plain = desk.server(json!({}));
+    let mut given = plain.clone();
+    given["env"] = json!({"SHOP_TOKEN": "${SHOP_TOKEN}"});
+
+    desk.servers(json!({"a": plain, "b": given}));
+    desk.run(&["replay", "run.jsonl", "--yes"]).exits(1);
+    assert_eq!(desk.called().len(), 1);
+
+    let recording = desk.servers(json!({"a": given})).read("run.jsonl");
+    desk.ok(&["replay", "run.jsonl", "--yes", "--update"]);
+    assert_eq!(desk.received("tools/call")[1]["arguments"]["text"], RENEWED);
+    assert_eq!(desk.read("run.jsonl"), recording);
+}
+
+#[test]
+fn the_key_of_the_digests_is_private_and_is_made_only_for_what_is_saved() {
+    let mut desk = Desk::new();
+    let _model = desk.set("SHOP_TOKEN", TOKEN).script([say("Hi.")]);
+    desk.ok(&["ask", "--no-save", TOKEN]);
+    assert!(!desk.home.join("hobnob").exists());
+    desk.ok(&["ask", TOKEN]);
+    let key = desk.home.join("hobnob/digest_key").metadata().unwrap();
+    assert_eq!(key.len(), 64);
+    #[cfg(unix)]
+    assert_eq!(std::os::unix::fs::MetadataExt::mode(&key) & 0o777, 0o600);
+}
+
+#[test]
+fn a_secret_is_not_stored_however_its_file_has_it() {
+    for (file, content) in [
+        (".env", "DB_PASSWORD=xk$LMQ9F2XL7VB"),
+        (".env", "DB_PASSWORD=\"${X}9F2XL7VB\" # note"),
+        (".env", "DB_PASSWORD=\"xk\\$9F2XL7VB\""),
+        (".env", "DB_PASSWORD=\"xk\\n\n9F2XL7VB\""),
+        (".env", "DB_PASSWORD=“xk9F2XL7VB”"),
+        (".env", "# DB_PASSWORD=xk9F2XL7VB"),
+        (".env", "DB_PASSWORD=xk9F2XL7VB\nDB_PASSWORD=other"),
+        (
+            "servers_config.json",
+            r#"{"mcpServers": {"a": {"command": "${UNSET}", "env": {"TOKEN": "xk9F2XL7VB"}}}}"#,
+        ),
+        (
+            "servers_config.json",
+            r#"{"a": {"args": ["--token", "xk9F2XL7VB"] "disabled": true"#,
+        ),
+        (
+            "servers_config.json",
+            r#"{"a": {"env": {"TOKEN": "${UNSET:-xk9F2XL7VB}"}}}"#,
+        ),
+        (
+            ".mcp.json",
+            r#"{"a": {"headers": {"Authorization": "Bearer xk9F2XL7VB"}}}"#,
+        ),
+    ] {
+        let mut desk = Desk::new();
+        let model = desk.script([say("Hi.")]);
+        desk.write(file, content);
+        desk.ok(&["ask", "--no-servers", &format!("Explain @{file}")]);
+        assert!(!saved(&desk).contains("9F2XL7VB"), "{content}");
+        desk.ok(&["ask", "--no-servers", "--continue", "Go on."]);
+        has(&model.contents("user")[0], content);
+    }
+}
+
+#[test]
+fn a_renewed_key_is_taken_and_both_stay_out_of_the_file() {
+    for command in ["/reload", "/model m"] {
+        let mut desk = Desk::new();
+        let model = desk.unset(&["OPENAI_API_KEY"]).script([say("Hi.")]);
+        let keep = |key| desk.write("../home/hobnob/.env", format!("OPENAI_API_KEY={key}"));
+        keep(TOKEN);
+        let mut chat = desk.start(&[]);
+        chat.send("one");
+        assert!(eventually(|| model.requests().len() == 1));
+        keep(RENEWED);
+        chat.send(command);
+        chat.send(&format!("{TOKEN} {RENEWED}"));
+        chat.0.stdin.take();
+        chat.0.wait().unwrap();
+        has(model.posts()[1].header("authorization"), RENEWED);
+        lacks(&saved(&desk), "tok_");
+
+        desk.ok(&["ask", "--continue", "three"]);
+        let both = &model.contents("user")[1];
+        assert!(both.starts_with("[secret:") && both.ends_with(&format!("] {RENEWED}")));
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn deleting_a_conversation_deletes_its_input_while_another_chat_is_open() {
+    let mut desk = Desk::new();
+    let _model = desk.script([say("One."), say("Two."), say("Three.")]);
+    let history = "../home/hobnob/input_history";
+    desk.write(history, "#V2\nprivate \\\\ words\nolder words\n");
+    Terminal::open(&desk, &[])
+        .enter("private \\ words")
+        .shows("One.")
+        .enter("/title private")
+        .enter("exit")
+        .status();
+    let mut other = Terminal::open(&desk, &[]);
+    other.enter("second").shows("Two.");
+    desk.run(&["history", "--delete-older-than", "0"])
+        .exits(1)
+        .says("in use");
+    other.enter("third").shows("Three.");
+    let left = desk.read(history);
+    lacks(&left, "private");
+    for kept in ["older words", "second", "third"] {
+        has(&left, kept);
+    }
+}
+
+#[test]
+fn a_secret_that_is_added_during_a_chat_is_not_stored() {
+    let mut desk = Desk::new();
+    let model = desk.script([say("Hi.")]);
+    let mut chat = desk.start(&[]);
+    chat.send("one");
+    assert!(eventually(|| model.requests().len() == 1));
+    desk.write(".env", format!("SHOP_TOKEN={TOKEN}"));
+    desk.write(
+        "servers_config.json",
+        json!({"a": {"env": {"TOKEN": RENEWED}}}).to_string(),
+    );
+    chat.send("Check @.env and @servers_config.json");
+    chat.0.stdin.take();
+    chat.0.wait().unwrap();
+    has(&model.contents("user")[1], RENEWED);
+    lacks(&saved(&desk), "tok_");
+}
+
+#[test]
+fn a_secret_that_is_a_json_key_is_stored_as_a_reference() {
+    let mut desk = Desk::with_server(json!({}));
+    let arguments = json!({"text": "x", "more": {TOKEN: 1}});
+    let model = desk
+        .set("SHOP_TOKEN", TOKEN)
+        .script([call(&[("echo", arguments)]), say("Done.")]);
+    desk.ok(&["ask", "go"]);
+    lacks(&saved(&desk), TOKEN);
+    desk.ok(&["ask", "--continue", "again"]);
+    has(&model.last().to_string(), TOKEN);
 }

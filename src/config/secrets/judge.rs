@@ -133,6 +133,16 @@ pub fn is_plain_word(value: &str) -> bool {
         && can_be_spoken
 }
 
+/// Whether it only names a variable or a file, as `${TOKEN}`, `$TOKEN` and `{env:TOKEN}` do.
+pub fn is_variable(value: &str) -> bool {
+    let is_name = |name: &str| name.chars().all(|c| c.is_ascii_uppercase() || c == '_');
+    let is_braced = ["${", "{env:", "{file:"]
+        .iter()
+        .any(|opening| value.starts_with(opening));
+    (is_braced && value.find('}') == Some(value.len() - 1))
+        || value.strip_prefix('$').is_some_and(is_name)
+}
+
 /// Whether some part of it is too long for a number or an abbreviation, and is no word either.
 fn looks_random(value: &str) -> bool {
     let is_random = |part: &str| {

@@ -1,21 +1,28 @@
 //! The keys and tokens that we know of, so that they can be kept out of files and messages.
 //!
-//! On the screen a secret reads `[masked]`. In a file it is stored as a reference to where it came from,
-//! such as `[secret:SHOP_TOKEN]`, so that it can be put back. Text that merely looks like a reference is
-//! escaped, which makes storing and restoring exact. [`judge`] decides what counts as a secret.
+//! On the screen a secret reads `[masked]`. In a file it is stored as a reference, such as
+//! `[secret:SHOP_TOKEN#1f0c9a7be2d4c583]`, which says where it came from and has its digest under the user's
+//! [`key`]. Text that merely looks like a reference is escaped, which makes storing and restoring exact.
+//! [`judge`] decides what counts as a secret, and [`spellings`] how it may be written.
 
 mod judge;
+mod key;
+mod spellings;
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
-use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard};
 
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
 use url::Url;
 
+use super::options::Saving;
 use crate::json;
+use crate::sync::Locked;
 pub use judge::{is_connection, is_secret_name};
+use key::DigestKey;
 
 /// What is shown in place of a secret. Version 1 files also stored it, with no way back.
 pub const MASK: &str = "[masked]";
@@ -25,14 +32,20 @@ const ESCAPED_OPENING: &str = "[secret:]";
 
 /// Clones share one list, because OAuth tokens arrive while the program runs.
 #[derive(Clone, Default)]
-pub struct Secrets(Arc<RwLock<Vec<Secret>>>);
+pub struct Secrets {
+    known: Arc<RwLock<Vec<Secret>>>,
+    key: Arc<Mutex<DigestKey>>,
+}
 
+/// One spelling of a secret.
 struct Secret {
     value: String,
     /// The value as it stands in a JSON string.
     in_json: String,
-    /// With its brackets.
-    reference: String,
+    /// Where it was found. References say the first.
+    names: Vec<String>,
+    /// The secret as it stood there.
+    source: String,
 }
 
 /// The placeholders in some stored text whose value is not known now. None may be sent to a server.
@@ -40,8 +53,21 @@ struct Secret {
 pub struct Unfilled(BTreeSet<String>);
 
 impl Secrets {
+    /// With the key for their digests in the file at `path`.
+    pub fn with_key_file(path: PathBuf, saving: Saving) -> Self {
+        Self {
+            known: Arc::default(),
+            key: Arc::new(Mutex::new(DigestKey::in_file(path, saving))),
+        }
+    }
+
+    /// Writes the key, if a full disk has kept it out of its file.
+    pub fn save_key(&self) {
+        self.key.locked().save();
+    }
+
     fn known(&self) -> RwLockReadGuard<'_, Vec<Secret>> {
-        self.0.read().unwrap_or_else(PoisonError::into_inner)
+        self.known.read().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Takes a variable, a header or an option, and keeps whatever in it is secret.
@@ -90,6 +116,18 @@ impl Secrets {
         }
     }
 
+    /// As [`Self::consider`], for a value as a file has it, with any variables unexpanded.
+    pub fn consider_written(&self, name: &str, value: &str) {
+        if let Some((variable, default)) = value.split_once(":-")
+            && judge::is_variable(value)
+        {
+            let default = default.trim_end_matches('}');
+            self.consider_written(variable.trim_start_matches(['$', '{']), default);
+            self.consider_written(name, default);
+        }
+        self.consider(format!("written/{name}").trim_end_matches('/'), name, value);
+    }
+
     /// Keeps the password of an address, and any secret in its query.
     pub fn consider_url(&self, origin: &str, url: &Url) {
         if let Some(password) = url
@@ -104,9 +142,10 @@ impl Secrets {
                 );
             }
             self.add(&format!("{origin}/password"), password);
-            self.add(
+            self.add_form(
                 &format!("{origin}/password/decoded"),
                 &percent_decode_str(password).decode_utf8_lossy(),
+                password,
             );
         }
         let pairs = url
@@ -123,40 +162,34 @@ impl Secrets {
         }
     }
 
-    /// Keeps a token that has no variable. Its reference is its own, and is never filled with another.
+    /// Keeps a token that has no variable.
     pub fn add_token(&self, token: &str) {
-        self.add(
-            &format!("token/{}", &crate::text::digest(token)[..6]),
-            token,
-        );
+        self.add("token", token);
     }
 
     fn add(&self, origin: &str, value: &str) {
-        if value.len() < judge::MIN_LENGTH {
+        self.add_form(origin, value, value);
+    }
+
+    fn add_form(&self, origin: &str, value: &str, source: &str) {
+        if value.len() < judge::MIN_LENGTH || judge::is_variable(value) {
             return;
         }
-        let mut known = self.0.write().unwrap_or_else(PoisonError::into_inner);
-        let mut origin = origin.replace(['[', ']'], "_");
-        let mut value = value.to_owned();
-        // A result is often JSON inside a string, and sometimes inside two. The secret is then escaped.
-        for _ in 0..3 {
-            let reference = format!("{OPENING}{origin}]");
-            let is_known = |secret: &Secret| {
-                secret.value == value
-                    && secret
-                        .reference
-                        .starts_with(&reference[..reference.len() - 1])
-            };
-            if !known.iter().any(is_known) {
-                let secret = Secret::distinct_from(&known, reference, &value);
-                known.push(secret);
+        let mut known = self.known.write().unwrap_or_else(PoisonError::into_inner);
+        for spelling in spellings::of(value) {
+            let name = origin.replace(['[', ']'], "_") + &spelling.suffix;
+            let is_same =
+                |secret: &&mut Secret| secret.value == spelling.text && secret.source == source;
+            match known.iter_mut().find(is_same) {
+                Some(secret) if secret.names.contains(&name) => {}
+                Some(secret) => secret.names.push(name),
+                None => known.push(Secret {
+                    in_json: json::escaped(&spelling.text),
+                    value: spelling.text,
+                    names: vec![name],
+                    source: source.into(),
+                }),
             }
-            let escaped = json::escaped(&value);
-            if escaped == value {
-                break;
-            }
-            value = escaped;
-            origin += "/json";
         }
     }
 
@@ -182,40 +215,46 @@ impl Secrets {
     /// For a file: the text with references in place of secrets, or `None` if it can be stored as it is.
     pub fn conceal(&self, text: &str) -> Option<String> {
         let known = self.known();
-        if !text.contains(OPENING) && !known.iter().any(|secret| text.contains(&secret.value)) {
+        let is_in_text = |secret: &&Secret| text.contains(&secret.value);
+        let with_reference = |secret| self.with_reference(secret);
+        let found: Vec<_> = known
+            .iter()
+            .filter(is_in_text)
+            .map(with_reference)
+            .collect();
+        if found.is_empty() && !text.contains(OPENING) {
             return None;
         }
-        let secrets = known
+        let pairs = found
             .iter()
-            .map(|secret| (secret.value.as_str(), secret.reference.as_str()));
-        replace_all(
-            text,
-            &secrets
-                .chain([(OPENING, ESCAPED_OPENING)])
-                .collect::<Vec<_>>(),
-        )
+            .map(|(value, reference)| (*value, reference.as_str()))
+            .chain([(OPENING, ESCAPED_OPENING)]);
+        replace_all(text, &pairs.collect::<Vec<_>>())
     }
 
-    /// As [`Self::conceal`], for each string that is a value in `json`.
-    pub fn conceal_json(&self, json: &str) -> Option<String> {
-        // Most lines hold no secret, which their text shows unless an escape could spell one in another way.
-        let may_hide = [OPENING, "\\u", "\\/"]
-            .iter()
-            .any(|mark| json.contains(mark));
-        if !may_hide
-            && !self
-                .known()
-                .iter()
-                .any(|secret| json.contains(&secret.in_json))
-        {
-            return None;
-        }
-        json::map_strings(json, |text| self.conceal(text))
+    fn with_reference<'a>(&self, secret: &'a Secret) -> (&'a str, String) {
+        let mut key = self.key.locked();
+        key.require();
+        let (name, digest) = (&secret.names[0], key.digest(&secret.value));
+        (&secret.value, format!("{OPENING}{name}#{digest}]"))
     }
 
-    /// Undoes [`Self::conceal`]. A reference whose secret is not known stays, and is added to `unfilled`.
-    pub fn reveal(&self, text: &str, unfilled: &mut Unfilled) -> Option<String> {
+    /// Whether [`Self::conceal`] could change a string in `json`. For most, that shows without decoding them.
+    pub fn may_be_in(&self, json: &str) -> bool {
+        let marks = [OPENING, "\\u", "\\/"];
+        marks.iter().any(|mark| json.contains(mark)) || self.are_in(json)
+    }
+
+    /// Whether JSON that we wrote holds a secret.
+    pub fn are_in(&self, json: &str) -> bool {
         let known = self.known();
+        known.iter().any(|secret| json.contains(&secret.in_json))
+    }
+
+    /// Undoes [`Self::conceal`]. A reference whose value is not known stays, and is added to `unfilled`.
+    ///
+    /// One that the user's key cannot check is filled by its name, but only with a secret that stands in `given`.
+    pub fn reveal(&self, text: &str, given: &[String], unfilled: &mut Unfilled) -> Option<String> {
         let mut revealed = String::new();
         let mut rest = text;
         while let Some(start) = rest.find(OPENING)
@@ -223,34 +262,38 @@ impl Secrets {
         {
             let reference = &rest[start..=start + length];
             revealed.push_str(&rest[..start]);
-            revealed.push_str(
-                match known.iter().find(|secret| secret.reference == reference) {
-                    Some(secret) => &secret.value,
-                    None if reference == ESCAPED_OPENING => OPENING,
-                    None => unfilled.add(reference),
-                },
-            );
+            if reference == ESCAPED_OPENING {
+                revealed.push_str(OPENING);
+            } else if let Some(value) = self.value_of(&reference[OPENING.len()..length], given) {
+                revealed.push_str(&value);
+            } else {
+                revealed.push_str(unfilled.add(reference));
+            }
             rest = &rest[start + length + 1..];
         }
         (rest.len() < text.len()).then(|| revealed + rest)
     }
-}
 
-impl Secret {
-    /// A variable may have two values in one run: after `/reload`, or in two `.env` files. The plain
-    /// reference stays with the first, and a later one gets a reference of its own.
-    fn distinct_from(known: &[Self], mut reference: String, value: &str) -> Self {
-        if known.iter().any(|secret| secret.reference == reference) {
-            reference.insert_str(
-                reference.len() - 1,
-                &format!("/{}", &crate::text::digest(value)[..6]),
-            );
+    /// `label` is what a reference has between its opening and its bracket.
+    fn value_of(&self, label: &str, given: &[String]) -> Option<String> {
+        let (name, digest) = label
+            .rsplit_once('#')
+            .filter(|(_, digest)| key::is_digest(digest))
+            .unwrap_or((label, ""));
+        let known = self.known();
+        let mut key = self.key.locked();
+        key.load();
+        if key.has_made(digest) {
+            let mut values = known.iter().map(|secret| &secret.value);
+            return values.find(|value| key.digest(value) == digest).cloned();
         }
-        Self {
-            value: value.into(),
-            in_json: json::escaped(value),
-            reference,
-        }
+        let mut values = known
+            .iter()
+            .filter(|secret| secret.names.iter().any(|known| known == name))
+            .filter(|secret| given.iter().any(|text| text.contains(&secret.source)))
+            .map(|secret| &secret.value);
+        let first = values.next()?;
+        values.all(|other| other == first).then(|| first.clone())
     }
 }
 
@@ -262,6 +305,12 @@ impl Unfilled {
 
     pub fn extend(&mut self, other: Self) {
         self.0.extend(other.0);
+    }
+
+    /// The text with each of the placeholders as a known secret is shown.
+    pub fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        let pairs: Vec<_> = self.iter().map(|placeholder| (placeholder, MASK)).collect();
+        replace_all(text, &pairs).map_or(text.into(), Cow::Owned)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &str> {
@@ -299,6 +348,11 @@ fn replace_all(text: &str, pairs: &[(&str, &str)]) -> Option<String> {
 mod tests {
     use super::*;
 
+    fn without_digests(text: &str) -> String {
+        let digest = regex::Regex::new(r"#[0-9a-f]{16}\]").unwrap();
+        digest.replace_all(text, "]").into()
+    }
+
     #[test]
     fn a_password_is_found_inside_an_address_or_a_connection_string() {
         for (value, stored) in [
@@ -322,7 +376,8 @@ mod tests {
         ] {
             let secrets = Secrets::default();
             secrets.consider("DB", "DB", value);
-            assert_eq!(secrets.conceal(value).unwrap_or(value.into()), stored);
+            let concealed = secrets.conceal(value).unwrap_or(value.into());
+            assert_eq!(without_digests(&concealed), stored);
         }
     }
 
@@ -330,7 +385,7 @@ mod tests {
     fn a_reference_to_what_is_no_longer_known_is_reported() {
         let mut unfilled = Unfilled::default();
         let text = Secrets::default()
-            .reveal("[secret:GONE] [secret:]MINE]", &mut unfilled)
+            .reveal("[secret:GONE] [secret:]MINE]", &[], &mut unfilled)
             .unwrap();
         assert_eq!(text, "[secret:GONE] [secret:MINE]");
         assert_eq!(unfilled.iter().collect::<Vec<_>>(), ["[secret:GONE]"]);
@@ -340,16 +395,38 @@ mod tests {
     fn a_secret_in_json_is_concealed_however_it_is_spelled() {
         let secrets = Secrets::default();
         secrets.consider("SHOP_TOKEN", "SHOP_TOKEN", r#"ab/12"cd34"#);
+        let conceal = |json| {
+            assert!(secrets.may_be_in(json));
+            json::map_keys_and_strings(json, |text| secrets.conceal(text))
+        };
         for spelling in [
             r#"["ab/12\"cd34"]"#,
             r#"["ab\/12\"cd34"]"#,
             r#"["\u0061b/12\"cd34"]"#,
         ] {
             assert_eq!(
-                secrets.conceal_json(spelling).unwrap(),
+                without_digests(&conceal(spelling).unwrap()),
                 r#"["[secret:SHOP_TOKEN]"]"#
             );
         }
-        assert_eq!(secrets.conceal_json(r#"["ab/12"]"#), None);
+        assert!(!secrets.may_be_in(r#"["ab/12"]"#));
+    }
+
+    #[test]
+    fn a_secret_is_concealed_as_other_programs_escape_it() {
+        let secrets = Secrets::default();
+        secrets.consider("SHOP_TOKEN", "SHOP_TOKEN", "é/&9fQ2xL7v");
+        for spelling in [
+            r"\u00e9/&9fQ2xL7v",
+            r"\u00e9\/&9fQ2xL7v",
+            r"\\u00e9\\/&9fQ2xL7v",
+            r"é/\u00269fQ2xL7v",
+            "%C3%A9%2F%269fQ2xL7v",
+        ] {
+            let stored = secrets.conceal(spelling).unwrap();
+            assert!(!stored.contains("9fQ2"));
+            let revealed = secrets.reveal(&stored, &[], &mut Unfilled::default());
+            assert_eq!(revealed.unwrap(), spelling);
+        }
     }
 }

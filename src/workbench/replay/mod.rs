@@ -13,11 +13,12 @@ use std::time::Instant;
 
 use anyhow::Result;
 use regex::Regex;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::answer::{Answer, Prober, difference, prompt_arguments, sorted};
 use super::report::{Case, Report, Verdict};
 use crate::config::Config;
+use crate::config::launch::Launch;
 use crate::config::options::ServerSource;
 use crate::conversation::Conversation;
 use crate::conversation::record::{Call, Record, Source};
@@ -98,8 +99,7 @@ impl<'a> Replay<'a> {
         servers: &'a Servers,
         config: &'a Config,
     ) -> Self {
-        let mut conversation = Conversation::unlogged(config, servers.reporter());
-        conversation.add_unfilled(recording.contents.unfilled.clone());
+        let conversation = Conversation::unlogged(config, servers.reporter());
         Self {
             file: path.display().to_string(),
             recording,
@@ -128,10 +128,7 @@ impl<'a> Replay<'a> {
         let mut begun = 0;
         for (index, line) in lines.iter().enumerate() {
             match &line.record {
-                Record::Tools {
-                    server,
-                    definitions,
-                } => self.compare_tools(index, server, definitions).await,
+                Record::Tools { server, .. } => self.compare_tools(index, server).await,
                 Record::Call(call) => {
                     begun += 1;
                     let reporter = self.prober.servers.reporter();
@@ -184,13 +181,37 @@ impl<'a> Replay<'a> {
         }
     }
 
+    /// What the user has given to the recorded server. Only that can fill a reference that was made elsewhere.
+    fn given_to(&self, name: &str) -> Vec<String> {
+        let launch =
+            |server: Arc<Server>| server.spec.launch.as_ref().ok().map(Launch::given_values);
+        self.server(name).ok().and_then(launch).unwrap_or_default()
+    }
+
+    /// Notes today's form of a record. One that is the same keeps its line, whoever's digests that has.
+    fn renew(&mut self, index: usize, today: Record, given: &[String]) {
+        if self
+            .recording
+            .record_for(index, given, self.config)
+            .as_ref()
+            != Some(&today)
+        {
+            self.changed.insert(index, today);
+        }
+    }
+
     /// Returns whether there was anything to compare.
     async fn compare_call(&mut self, index: usize, recorded_call: &Call) -> bool {
         let Some(server) = &recorded_call.server else {
             return false;
         };
+        let given = self.given_to(server);
+        let Some(Record::Call(filled)) = self.recording.record_for(index, &given, self.config)
+        else {
+            return false;
+        };
         let call = Call {
-            arguments: self.with_renewed_values(&recorded_call.arguments),
+            arguments: self.with_renewed_values(&filled.arguments),
             ..recorded_call.clone()
         };
         let title = format!(
@@ -198,7 +219,9 @@ impl<'a> Replay<'a> {
             call.tool.as_ref().unwrap_or(&call.name),
             call.arguments
         );
-        let Some((result_index, recorded, forms)) = self.recording.answer_to(&call) else {
+        let Some((result_index, recorded, forms)) =
+            self.recording.answer_to(&call, &given, self.config)
+        else {
             self.add(
                 title,
                 Verdict::Note,
@@ -225,16 +248,18 @@ impl<'a> Replay<'a> {
                 }
                 let result = today.raw().cloned().unwrap_or_default();
                 let error = today.raw().is_none().then(|| today.text());
-                self.changed.insert(
+                let id = call.id.clone();
+                self.renew(
                     result_index,
                     Record::Result {
-                        id: call.id.clone(),
+                        id,
                         result,
                         error,
                         forms,
                     },
+                    &given,
                 );
-                self.changed.insert(index, Record::Call(call));
+                self.renew(index, Record::Call(call), &given);
             }
         }
         if let Some(case) = self.cases.last_mut() {
@@ -251,9 +276,14 @@ impl<'a> Replay<'a> {
     ) -> Result<Answer, String> {
         let server = self.server(server)?;
         let mut arguments = call.arguments.as_object().cloned().unwrap_or_default();
-        let text = call.arguments.to_string();
-        // Anybody can write a recording that refers to one of the user's secrets.
-        let has_secret = self.config.secrets.conceal_json(&text).is_some();
+        let sent = json!([call.arguments, forms]);
+        if let Some(placeholder) = self.recording.contents.unfilled.find_in(&sent) {
+            return Err(format!(
+                "it holds {placeholder}, which stands for a secret that has changed, or that this server is not given."
+            ));
+        }
+        // Anybody can copy a reference out of a recording that the user has shared.
+        let has_secret = self.config.secrets.are_in(&sent.to_string());
         if has_secret {
             self.prober.conversation.add_local_data(Source::Imported);
         }
@@ -276,7 +306,15 @@ impl<'a> Replay<'a> {
         self.prober.call(&tool.name, arguments, forms).await
     }
 
-    async fn compare_tools(&mut self, index: usize, server_name: &str, recorded: &[Value]) {
+    async fn compare_tools(&mut self, index: usize, server_name: &str) {
+        let given = self.given_to(server_name);
+        let Some(Record::Tools {
+            definitions: recorded,
+            ..
+        }) = self.recording.record_for(index, &given, self.config)
+        else {
+            return;
+        };
         let Ok(server) = self.server(server_name) else {
             return;
         };
@@ -291,7 +329,7 @@ impl<'a> Replay<'a> {
             .iter()
             .map(|tool| (tool["name"].text(), tool))
             .collect();
-        for old in recorded {
+        for old in &recorded {
             let name = old["name"].text();
             let new = new_tools.remove(name);
             if new != Some(old) && self.compared.insert(digest(format!("{server_name}{old}"))) {
@@ -313,12 +351,13 @@ impl<'a> Replay<'a> {
                 self.add(title, self.verdict_on(self.options.harmless_change), "");
             }
         }
-        self.changed.insert(
+        self.renew(
             index,
             Record::Tools {
                 server: server_name.into(),
                 definitions: today,
             },
+            &given,
         );
     }
 
@@ -342,7 +381,8 @@ impl<'a> Replay<'a> {
     /// Where two texts differ only in ignored values, today's are noted for the calls that follow.
     fn difference(&mut self, recorded: &str, today: &str) -> Option<String> {
         let without_ignored = |text: &str| {
-            let text = self.config.secrets.mask(text).into_owned();
+            let text = self.recording.contents.unfilled.mask(text);
+            let text = self.config.secrets.mask(&text).into_owned();
             self.options.ignore.iter().fold(text, |text, pattern| {
                 pattern.replace_all(&text, "[ignored]").into_owned()
             })

@@ -7,7 +7,9 @@ use anyhow::{Result, bail};
 use serde_json::Value;
 
 use crate::config::Config;
-use crate::conversation::record::{self, Call, Contents, Line, Record, References};
+use crate::config::secrets::Unfilled;
+use crate::conversation::record::{self, Call, Contents, FORMAT, Line, Record, References};
+use crate::conversation::upgrade;
 use crate::files::{self, MIB};
 use crate::mcp::results::{PromptResult, ResourceResult, ToolResult};
 use crate::workbench::answer::Answer;
@@ -17,7 +19,8 @@ const MAX_SIZE: usize = 1024 * MIB;
 /// A file that has been read whole.
 pub struct Recording {
     path: PathBuf,
-    text: String,
+    /// The text of each of the lines in `contents`.
+    stored: Vec<String>,
     pub contents: Contents,
     /// For each call's id, the index of the line that has its result.
     results: HashMap<String, usize>,
@@ -52,20 +55,37 @@ impl Recording {
         Ok(Self {
             path: path.into(),
             results: results.collect(),
-            text,
+            stored: text
+                .lines()
+                .filter(|line| !line.trim_ascii().is_empty())
+                .map(String::from)
+                .collect(),
             contents,
         })
     }
 
+    /// The record at `index`, for a server that has been `given` these values.
+    pub fn record_for(&self, index: usize, given: &[String], config: &Config) -> Option<Record> {
+        // Whatever stays unfilled here is among the file's placeholders already.
+        let unfilled = &mut Unfilled::default();
+        Line::revealed(&self.stored[index], &config.secrets, given, unfilled)
+            .map(|line| line.record)
+    }
+
     /// What a call was answered, with the index of that line and the answers that the user gave to its forms.
-    pub fn answer_to(&self, call: &Call) -> Option<(usize, Answer, Vec<Value>)> {
+    pub fn answer_to(
+        &self,
+        call: &Call,
+        given: &[String],
+        config: &Config,
+    ) -> Option<(usize, Answer, Vec<Value>)> {
         let index = *self.results.get(&call.id)?;
         let Record::Result {
             result,
             error,
             forms,
             ..
-        } = self.contents.lines[index].record.clone()
+        } = self.record_for(index, given, config)?
         else {
             return None;
         };
@@ -80,12 +100,11 @@ impl Recording {
 
     /// Replaces the records at these indexes, and leaves every other line as it is.
     pub fn update(&self, mut changed: HashMap<usize, Record>, config: &Config) -> Result<()> {
-        let stored = self
-            .text
-            .lines()
-            .filter(|line| !line.trim_ascii().is_empty());
+        if changed.is_empty() {
+            return Ok(());
+        }
         let mut text = String::new();
-        for (index, (stored, line)) in stored.zip(&self.contents.lines).enumerate() {
+        for (index, (stored, line)) in self.stored.iter().zip(&self.contents.lines).enumerate() {
             match changed.remove(&index) {
                 Some(record) => {
                     text += &Line {
@@ -97,6 +116,10 @@ impl Recording {
                 None => text += stored,
             }
             text.push('\n');
+        }
+        if self.contents.format < FORMAT {
+            let upgraded = upgrade::with_present_header(text.as_bytes(), &self.contents)?;
+            return files::replace(&self.path, upgraded);
         }
         files::replace(&self.path, text)
     }

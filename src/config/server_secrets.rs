@@ -1,0 +1,140 @@
+//! Finding the secrets of servers, whether or not they are started, and telling which a server is given.
+//!
+//! A config is likeliest to be shown to the model when it is broken. So besides resolving the entries, this
+//! reads the files as mere text.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use super::launch::Launch;
+use super::options::ServerSource;
+use super::{Config, SERVER_FILE, dotenv, other_hosts, server_file};
+use crate::files;
+use crate::sync::Locked;
+
+/// For each file that may hold secrets, its time and length if it exists.
+pub(super) type Stamps = Vec<Option<(SystemTime, u64)>>;
+
+impl Config {
+    /// Makes the secrets in the servers' entries and logins known.
+    pub fn note_secrets_of_servers(&self) {
+        *self.noted_files.locked() = self.stamps();
+        // These come first, since a reference takes a secret's first name. A fault is reported at their start.
+        let _ = self.servers();
+        if !matches!(self.options.servers, ServerSource::ConfigFile) {
+            let _ = self.configured_servers();
+        }
+        for path in self.files_with_secrets() {
+            for (name, value) in named_strings(&text_of(&path)) {
+                if name == "envFile" {
+                    self.note_env_file(&value);
+                }
+                self.secrets.consider_written(&name, &value);
+            }
+        }
+    }
+
+    /// A token that is added to a file during a chat is a secret at once, though only `/reload` puts it to use.
+    pub fn note_new_secrets(&self) {
+        if *self.noted_files.locked() != self.stamps() {
+            self.reload().note_secrets_of_servers();
+        }
+    }
+
+    fn stamps(&self) -> Stamps {
+        let stamp = |path: PathBuf| {
+            let metadata = path.metadata().ok()?;
+            Some((metadata.modified().ok()?, metadata.len()))
+        };
+        let dotenvs = [".env".into(), self.folders.config.join(".env")];
+        let paths = self.files_with_secrets().into_iter().chain(dotenvs);
+        paths.map(stamp).collect()
+    }
+
+    fn files_with_secrets(&self) -> BTreeSet<PathBuf> {
+        let mut paths = BTreeSet::from_iter(self.options.server_files.clone());
+        paths.extend(self.candidates(SERVER_FILE).map(|(path, _)| path));
+        for (name, value) in self.variables.all() {
+            if name == "SERVER_CONFIG_FILE" {
+                paths.insert(self.folders.expand_tilde(value).into());
+            }
+        }
+        paths.extend(other_hosts::IN_PROJECT.map(PathBuf::from));
+        paths.extend(files::entries(&self.folders.logins()));
+        paths
+    }
+
+    fn note_env_file(&self, written: &str) {
+        let path = self
+            .folders
+            .expand_tilde(&written.replace("${workspaceFolder}", "."));
+        for (name, value) in dotenv::parse(&text_of(path.as_ref()), written).readings() {
+            self.secrets.consider_written(name, value);
+        }
+    }
+}
+
+impl Launch {
+    /// The values that the user's entry passes to the server.
+    pub fn given_values(&self) -> Vec<String> {
+        match self {
+            Self::Stdio(program) => {
+                let names = program.own_variables.iter();
+                let values = names.map(|name| program.env[name].to_string_lossy().into());
+                values.chain(program.args.clone()).collect()
+            }
+            Self::Remote(remote) => {
+                let headers = remote.headers.values();
+                let values = headers.map(|value| String::from_utf8_lossy(value.as_bytes()).into());
+                values.chain([remote.url.to_string()]).collect()
+            }
+        }
+    }
+}
+
+/// Empty for what cannot be read.
+fn text_of(path: &Path) -> String {
+    if !path.is_file() {
+        return String::new();
+    }
+    files::read_text(path, server_file::MAX_SIZE).map_or(String::new(), |content| content.text)
+}
+
+/// Each string of JSON or TOML, with the key or the option that stands before it, if one does.
+fn named_strings(text: &str) -> Vec<(String, String)> {
+    let mut found: Vec<(String, String)> = Vec::new();
+    // A quote that is missing spoils only its own line.
+    for mut rest in text.lines() {
+        while let Some(start) = rest.find(['"', '\'', '“']) {
+            let (value, after) = first_string(&rest[start..]);
+            let previous = found.last().map_or("", |(_, value)| value);
+            let name = match rest[..start].trim_end().strip_suffix([':', '=']) {
+                Some(key) if key.trim().is_empty() => previous,
+                Some(key) => key.trim().rsplit([' ', '{', ',']).next().unwrap_or(key),
+                None if previous.starts_with('-') => previous,
+                None => "",
+            };
+            found.push((name.into(), value));
+            rest = after;
+        }
+    }
+    found
+}
+
+/// The string that `text` starts with, and what follows it.
+fn first_string(text: &str) -> (String, &str) {
+    let mut strings = serde_json::Deserializer::from_str(text).into_iter();
+    if let Some(Ok(value)) = strings.next() {
+        return (value, &text[strings.byte_offset()..]);
+    }
+    let mut inside = text.chars();
+    let closing = match inside.next() {
+        Some('“') => '”',
+        Some('\'') => '\'',
+        _ => '"',
+    };
+    let inside = inside.as_str();
+    let (value, after) = inside.split_once(closing).unwrap_or((inside, ""));
+    (value.into(), after)
+}

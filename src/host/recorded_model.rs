@@ -1,0 +1,167 @@
+//! The model for a conversation that is resumed. The conversation moves to another only on the user's word.
+
+use anyhow::{Result, bail};
+use url::Url;
+
+use super::models::ModelChooser;
+use crate::config::endpoint::{Endpoint, ModelName};
+use crate::config::options::Api;
+use crate::config::providers::{OPENAI, Provider};
+use crate::conversation::history::Destination;
+use crate::http;
+use crate::llm::Model;
+
+/// How the address of a request ends in each API.
+const PATHS: [(&str, Api); 3] = [
+    ("/chat/completions", Api::Chat),
+    ("/responses", Api::Responses),
+    ("/messages", Api::Messages),
+];
+
+/// Where a conversation was last sent. It comes from a file, so it never decides where a key goes.
+pub struct RecordedModel {
+    label: String,
+    /// The base URL.
+    address: String,
+    api: Option<Api>,
+}
+
+impl RecordedModel {
+    pub fn of(Destination { model, url }: &Destination) -> Self {
+        let base = |(path, api): (&str, Api)| Some((url.strip_suffix(path)?, Some(api)));
+        let (address, api) = PATHS.into_iter().find_map(base).unwrap_or((url, None));
+        Self {
+            label: model.clone(),
+            address: address.into(),
+            api,
+        }
+    }
+
+    /// Its base URL, if that is on this computer.
+    fn local_url(&self) -> Option<Url> {
+        http::parse_url(&self.address)
+            .ok()
+            .filter(is_on_this_computer)
+    }
+
+    fn is_at(&self, endpoint: &Endpoint) -> bool {
+        http::display(&endpoint.url) == self.address
+    }
+
+    pub fn would_leave_computer_for(&self, endpoint: &Endpoint) -> bool {
+        self.local_url().is_some() && !is_on_this_computer(&endpoint.url)
+    }
+
+    /// A model that we run has another port each time.
+    fn is(&self, model: &Model) -> bool {
+        model.label() == self.label
+            && (model.is_run_by_us() || self.is_at(&model.client().endpoint))
+    }
+
+    /// The model to go on with. `present` is the one in use, if any is.
+    pub async fn choose(
+        &self,
+        chooser: &ModelChooser<'_>,
+        present: Option<&Model>,
+    ) -> Result<Model> {
+        if let Some(model) = present.filter(|model| self.is(model)) {
+            return Ok(model.clone());
+        }
+        if let Some(model) = self.served(chooser).await? {
+            return Ok(model);
+        }
+        let cause = match ModelName::parse(&self.label) {
+            name @ ModelName::Local(_) => match chooser.named(name).await {
+                Ok(model) => return Ok(model),
+                Err(error) => format!("{error:#}"),
+            },
+            ModelName::Served(provider, _) => match chooser.0.config().endpoint(provider) {
+                Ok(_) => "your settings lead to another address.".into(),
+                Err(error) => format!("{error:#}"),
+            },
+        };
+        let Self { label, address, .. } = self;
+        let problem = format!("conversation had {label} at {address}, but {cause}");
+        let reporter = &chooser.0.reporter;
+        if reporter.is_attended() {
+            reporter.warn(format!("This {problem}"));
+            let usual = match present {
+                Some(model) => model.clone(),
+                None => chooser.first().await?,
+            };
+            let place = http::display(&usual.client().endpoint.url);
+            let question = format!("Send all of it to {} at {place}?", usual.label());
+            if reporter.confirm(question).await {
+                return Ok(usual);
+            }
+            bail!(
+                "nothing was sent. /model PROVIDER:NAME chooses where this conversation goes on."
+            );
+        }
+        bail!("this {problem}\nNothing was sent. --model chooses where it goes on.")
+    }
+
+    /// The same model at an endpoint, where that takes no question.
+    pub async fn served(&self, chooser: &ModelChooser<'_>) -> Result<Option<Model>> {
+        let ModelName::Served(provider, name) = ModelName::parse(&self.label) else {
+            return Ok(None);
+        };
+        let environment = chooser.0;
+        let config = environment.config();
+        // A bare name may start like a provider, as `mistral:7b` does.
+        for (provider, name) in [(provider, &name), (&OPENAI, &self.label)] {
+            let configured = config.endpoint(provider).into_iter();
+            let mut endpoints = configured.flat_map(Endpoint::usual_addresses);
+            if let Some(endpoint) = endpoints.find(|endpoint| self.is_at(endpoint)) {
+                environment.require_consent(&endpoint.consents).await?;
+                return chooser.at(endpoint, name).map(Some);
+            }
+        }
+        let Self { label, address, .. } = self;
+        if let Ok(endpoint) = config.endpoint(provider)
+            && !self.would_leave_computer_for(&endpoint)
+            && settings_name(chooser, provider, &name)?
+        {
+            environment
+                .require_consent(&config.consent_to_named_model()?)
+                .await?;
+            environment.require_consent(&endpoint.consents).await?;
+            let now = http::display(&endpoint.url);
+            let notice = format!("{label} was at {address}, and is now at {now}.");
+            environment.reporter.notice(notice);
+            return chooser.at(endpoint, &name).map(Some);
+        }
+        let Some(url) = self.local_url() else {
+            return Ok(None);
+        };
+        let mut keyless = Endpoint::new(provider, url, None);
+        keyless.api = self.api;
+        environment.reporter.notice(format!(
+            "Going on with {label} at {address}, as before. --model chooses another."
+        ));
+        chooser.at(keyless, &name).map(Some)
+    }
+}
+
+/// A local server often prints its address as `0.0.0.0`, and people paste that.
+fn is_on_this_computer(url: &Url) -> bool {
+    http::is_loopback(url) || matches!(url.host_str(), Some("0.0.0.0" | "[::]"))
+}
+
+/// Whether a new conversation would get this very model.
+fn settings_name(chooser: &ModelChooser, provider: &'static Provider, name: &str) -> Result<bool> {
+    let config = chooser.0.config();
+    let (usual_provider, usual_name) = match config.named_model()? {
+        Some(ModelName::Served(provider, name)) => (Some(provider), name),
+        Some(ModelName::Local(_)) => return Ok(false),
+        None => (config.default_provider()?, String::new()),
+    };
+    if usual_provider != Some(provider) {
+        return Ok(false);
+    }
+    if !usual_name.is_empty() {
+        return Ok(usual_name == name);
+    }
+    let is_default = config.endpoint(provider)?.default_model() == Some(name);
+    Ok(is_default || config.options.model.base_url.is_some())
+}
