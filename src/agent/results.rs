@@ -124,6 +124,11 @@ impl Listener for Results<'_> {
             outcome,
             Ok(Output::Found { .. }) | Err(CallError::Overtaken)
         );
+        // The user knows of a call that they declined.
+        let is_declined = matches!(
+            outcome,
+            Err(CallError::Declined | CallError::DeclinedBecause(_))
+        );
         let files = FileStore(conversation.files_folder());
         let for_model = match &outcome {
             Ok(Output::Tool(result)) => result.for_model().map(|result| files.tool_result(&result)),
@@ -148,8 +153,8 @@ impl Listener for Results<'_> {
             .extend(hint.map(|hint| Part::Text(format!("[{hint}]"))));
         if !is_aside {
             self.finished += 1;
-            if message.is_error {
-                self.failed += 1;
+            self.failed += usize::from(message.is_error);
+            if message.is_error && !is_declined {
                 self.last_failure = Some(call.name.clone());
             }
         }
