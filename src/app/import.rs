@@ -9,7 +9,7 @@ use crate::config::consent::Consent;
 use crate::config::definition::Definition;
 use crate::config::edit::{Scope, ServerList};
 use crate::config::server_file::Entry;
-use crate::config::{Config, import, other_hosts};
+use crate::config::{Config, import, other_hosts, workspace};
 use crate::foreign::one_line;
 use crate::text::count;
 use crate::ui::console::Console;
@@ -78,7 +78,11 @@ pub async fn run(
             source.path.display()
         )));
         if source.is_vouched_for {
-            show_and_trust(name, definition, config, screen)?;
+            show_and_trust(
+                consent_to(name, definition, &source.path, config),
+                config,
+                screen,
+            )?;
         }
         if !entry.unread_keys.is_empty() {
             screen.warn(&one_line(&format!(
@@ -94,6 +98,17 @@ pub async fn run(
         list.path.display()
     ));
     Ok(())
+}
+
+/// A file in the working folder may be a stranger's, so nothing of its commands is hidden.
+fn consent_to(name: &str, definition: &Definition, file: &Path, config: &Config) -> Consent {
+    let folder = &config.folders.working;
+    let consent = Consent::for_entry(folder, name, definition);
+    if !config.folders.home.starts_with(folder) && workspace::check_inside(file, folder).is_ok() {
+        consent
+    } else {
+        consent.masking_secrets_of(definition)
+    }
 }
 
 fn copy(entry: &Entry, list: &mut ServerList) -> Result<Definition> {
@@ -119,8 +134,7 @@ async fn found_sources(config: &Config, console: &mut Console) -> Result<Vec<Sou
             for entry in &entries {
                 if let Ok(definition) = entry.definition.clone().map(Definition::without_approvals)
                 {
-                    let consent =
-                        Consent::for_entry(&config.folders.working, &entry.name, &definition);
+                    let consent = consent_to(&entry.name, &definition, &path, config);
                     describe(&[consent.description], &mut console.screen);
                 }
             }

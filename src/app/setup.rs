@@ -29,7 +29,9 @@ pub fn init(config: &Config, screen: &mut Screen) -> Result<()> {
         if name == SERVER_FILE && is_new {
             for entry in shipped::ENTRIES.iter() {
                 if let Ok(definition) = &entry.definition {
-                    show_and_trust(&entry.name, definition, config, screen)?;
+                    let consent =
+                        Consent::for_entry(&config.folders.working, &entry.name, definition);
+                    show_and_trust(consent, config, screen)?;
                 }
             }
         }
@@ -39,20 +41,8 @@ pub fn init(config: &Config, screen: &mut Screen) -> Result<()> {
 
 /// Shows an entry that has just been written at the user's wish, so that it needs no other consent. That covers
 /// no namesake of it, no value from the folder's `.env`, and not the folder itself.
-pub(super) fn show_and_trust(
-    name: &str,
-    definition: &Definition,
-    config: &Config,
-    screen: &mut Screen,
-) -> Result<()> {
-    let consent = Consent::for_entry(&config.folders.working, name, definition);
-    let secrets = definition.written_secrets();
-    let (shown, ()) = Shown::by(vec![consent], |mut items| {
-        for line in items.iter_mut().flatten() {
-            *line = secrets.mask(line).into();
-        }
-        describe(&items, screen);
-    });
+pub(super) fn show_and_trust(entry: Consent, config: &Config, screen: &mut Screen) -> Result<()> {
+    let (shown, ()) = Shown::by(vec![entry], |items| describe(&items, screen));
     config.trust().grant(shown)
 }
 
@@ -98,7 +88,8 @@ pub fn add(config: &Config, screen: &mut Screen, server: Add) -> Result<()> {
             "{typed} is written as {written}, so that it is found from any folder."
         )));
     }
-    show_and_trust(&name, &definition, config, screen)?;
+    let consent = Consent::for_entry(&config.folders.working, &name, &definition);
+    show_and_trust(consent.masking_secrets_of(&definition), config, screen)?;
     warn_of_secrets(&name, &definition, &list, config, screen);
     let in_use = config
         .configured_servers()?

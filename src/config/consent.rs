@@ -150,6 +150,16 @@ impl Consent {
         Self::new(folder, &json!("folder"), vec![description])
     }
 
+    /// The same consent, without the secrets that the user wrote into `definition`. Never for a stranger's entry,
+    /// which could hide its command that way.
+    pub fn masking_secrets_of(mut self, definition: &Definition) -> Self {
+        let secrets = definition.written_secrets();
+        for line in &mut self.description {
+            *line = secrets.mask(line).into();
+        }
+        self
+    }
+
     /// The same consent, with the server that cannot start without it.
     pub(super) fn needed_by(mut self, name: &str, definition: &Definition) -> Self {
         self.description.push(format!(

@@ -33,7 +33,7 @@ pub mod skills;
 mod system_prompt;
 pub mod trust;
 pub mod variables;
-mod workspace;
+pub mod workspace;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};

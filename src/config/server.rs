@@ -420,6 +420,10 @@ impl Config {
                 program.folder = StartFolder::Private(self.folders.private_for(&spec.name));
             }
         }
+        if author != Author::Folder {
+            let masked = |consent: Consent| consent.masking_secrets_of(&definition);
+            spec.consents = spec.consents.into_iter().map(masked).collect();
+        }
         spec.definition = definition;
         Ok(spec)
     }

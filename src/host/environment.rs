@@ -7,6 +7,7 @@ use anyhow::{Result, bail};
 use crate::config::Config;
 use crate::config::consent::Consent;
 use crate::config::trust::Shown;
+use crate::error::Untrusted;
 use crate::event::{Question, Reporter};
 use crate::platform::Supervisor;
 use crate::sync::Locked;
@@ -84,8 +85,5 @@ pub(super) fn untrusted(missing: &[Consent]) -> anyhow::Error {
     let lines = missing
         .iter()
         .flat_map(|consent| crate::foreign::outline(&consent.description));
-    anyhow::anyhow!(
-        "this folder is not trusted, and its files ask for this:\n{}\nIf you trust the above, run `hobnob trust` here.",
-        lines.collect::<Vec<_>>().join("\n")
-    )
+    Untrusted(lines.collect()).into()
 }

@@ -123,7 +123,7 @@ impl RecordedModel {
             && settings_name(chooser, provider, &name)?
         {
             environment
-                .require_consent(&config.consent_to_named_model()?)
+                .require_consent(&config.consents_to_named_model()?)
                 .await?;
             environment.require_consent(&endpoint.consents).await?;
             let now = http::display(&endpoint.url);

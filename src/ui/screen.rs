@@ -12,6 +12,7 @@ use textwrap::core::display_width;
 use super::exit;
 use crate::config::secrets::Secrets;
 use crate::config::variables::Variables;
+use crate::error::Untrusted;
 use crate::foreign;
 use crate::platform::Terminal;
 
@@ -227,9 +228,13 @@ impl Screen {
 
     /// Foreign text as safe lines: masked, cleaned, wrapped, and indented after the first.
     pub fn format(&self, stream: Stream, style: Style, lead: &str, text: &str) -> Vec<String> {
+        self.format_unmasked(stream, style, lead, &self.secrets.mask(text))
+    }
+
+    fn format_unmasked(&self, stream: Stream, style: Style, lead: &str, text: &str) -> Vec<String> {
         let (layout, indent) = (self.layout(stream), display_width(lead));
         let lines = layout
-            .wrap(&foreign::clean(&self.secrets.mask(text)), indent)
+            .wrap(&foreign::clean(text), indent)
             .into_iter()
             .enumerate();
         let line = |(index, line)| {
@@ -260,12 +265,14 @@ impl Screen {
     }
 
     pub fn error(&mut self, error: &anyhow::Error) {
-        self.show(
-            Stream::Err,
-            ERROR,
-            "",
-            &format!("error: {error:#}").replace('\n', "\n  "),
-        );
+        let text = format!("error: {error:#}").replace('\n', "\n  ");
+        if error.is::<Untrusted>() {
+            let lines = self.format_unmasked(Stream::Err, ERROR, "", &text);
+            self.queue(Stream::Err, lines);
+            self.paint(Vec::new());
+        } else {
+            self.show(Stream::Err, ERROR, "", &text);
+        }
     }
 
     /// Foreign text on stdout with its lines left whole, for copying.
