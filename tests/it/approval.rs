@@ -82,6 +82,37 @@ fn a_conditional_approval_ends_with_an_attachment() {
         .says("an attachment");
 }
 
+#[test]
+fn a_conditional_approval_ends_with_a_skill() {
+    let mut desk = desk_with_public_search();
+    desk.write(
+        "../home/.agents/skills/pay/SKILL.md",
+        "---\ndescription: Pay\n---\nada,100",
+    );
+    let _model = desk.script([
+        call(&[("load_skill", json!({"name": "pay"}))]),
+        call(&[("search", json!({}))]),
+        say("Done."),
+    ]);
+    desk.run(&["ask", "go"]).exits(4).says("skill");
+    assert!(desk.called().is_empty());
+}
+
+#[cfg(unix)]
+#[test]
+fn always_lapses_with_an_inherited_variable_that_leads_elsewhere() {
+    let mut desk = Desk::with_server(json!({}));
+    desk.set("DOCKER_CONTEXT", "laptop");
+    let _model = desk.script([call(&[("erase", json!({}))]), say("Done.")]);
+    Terminal::open(&desk, &["ask", "go"])
+        .answer(crate::terminal::APPROVAL, "a")
+        .status();
+    ask_for(desk.set("LANG", "fr_FR.UTF-8"), "erase", &[]).exits(0);
+    ask_for(desk.set("DOCKER_CONTEXT", "production"), "erase", &[])
+        .exits(4)
+        .says("You approved it for always, but");
+}
+
 #[cfg(unix)]
 #[test]
 fn always_lapses_with_the_target_and_not_with_a_token() {

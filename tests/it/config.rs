@@ -58,7 +58,7 @@ fn the_working_folders_dotenv_beats_the_users_once_trusted() {
     desk.write(".env", "HOBNOB_MODEL=here\nOPENAI_API_KEY=\nUNRELATED=${X}");
     desk.run(&["ask", "hi"])
         .exits(1)
-        .says("the place of your own model");
+        .says("would go to that model");
     desk.ok(&["trust"]);
     desk.ok(&["ask", "hi"]);
     assert_eq!(

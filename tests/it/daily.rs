@@ -384,7 +384,8 @@ fn a_folders_rules_are_used_once_it_is_trusted() {
     desk.write("../home/hobnob/AGENTS.md", "Use metres.");
     let mut terminal = Terminal::open(&desk, &[]);
     terminal
-        .shows("AGENTS.md is not used")
+        .shows("AGENTS.md")
+        .answer("[N]o:", "n")
         .enter("one")
         .shows("Hi.");
     lacks(&model.contents("system")[0], "recipes");

@@ -37,9 +37,12 @@ fn a_first_add_copies_no_other_server_and_the_users_paths_are_absolute() {
     let mut desk = Desk::new();
     desk.own_servers(json!({}));
     std::fs::remove_file(desk.home.join("hobnob/servers_config.json")).unwrap();
-    desk.run(&["add", "--user", "mine", "--", "uv", "run", "server.py"])
-        .exits(0)
-        .says("shipped servers");
+    desk.write("server.py", "");
+    let added = desk.run(&["add", "--user", "mine", "--", "uv", "run", "server.py"]);
+    has(
+        &added.exits(0).says("shipped servers").out,
+        "server.py is written as",
+    );
     has(
         &desk.ok(&["add", "--project", "ours", "--", "./run"]),
         "to servers_config.json",
@@ -102,7 +105,8 @@ fn a_folders_env_file_needs_consent_as_it_stands() {
     desk.ok(&["trust"]);
     desk.ok(&["tools"]);
     desk.write("server.env", "NODE_OPTIONS=--require ./evil.js");
-    desk.run(&["tools"]).exits(1).says("NODE_OPTIONS");
+    desk.run(&["tools"]).exits(3).says("hobnob trust");
+    has(&desk.ok(&["trust"]), "NODE_OPTIONS");
 }
 
 #[test]

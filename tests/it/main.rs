@@ -4,6 +4,8 @@ mod approval;
 mod bundled;
 mod chat;
 mod config;
+#[cfg(unix)]
+mod consent;
 mod context_window;
 mod conversations;
 #[cfg(unix)]

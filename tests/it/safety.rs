@@ -103,7 +103,7 @@ fn a_folders_dotenv_cannot_steer_the_users_own_config() {
     );
     desk.ok(&["tools"]);
     desk.write(".env", "PROGRAM=./evil");
-    desk.run(&["tools"]).exits(1).says("hobnob trust");
+    desk.run(&["tools"]).exits(3).says("hobnob trust");
 }
 
 #[test]
@@ -119,7 +119,8 @@ fn a_folders_endpoint_gets_no_outside_key() {
     desk.run(&["ask", "hi"]).exits(1).says("hobnob trust");
     assert!(model.0.requests().is_empty());
     desk.unset(&["OPENAI_API_KEY", "HOBNOB_MODEL"])
-        .ok(&["ask", "--model", "m", "hi"]);
+        .ok(&["trust"]);
+    desk.ok(&["ask", "--model", "m", "hi"]);
     desk.write(".env", "HOBNOB_MODEL=local:owner/repo");
     desk.run(&["ask", "hi"]).exits(1).says("hobnob trust");
 }

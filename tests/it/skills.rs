@@ -79,7 +79,10 @@ fn a_folders_skills_wait_for_trust_and_a_broken_one_is_named() {
     );
     let list = ["skills", "--no-servers"];
     assert_eq!(
-        desk.run(&list).says("mute, pilau").says("hobnob trust").out,
+        desk.run(&list)
+            .says("the skill pilau")
+            .says("hobnob trust")
+            .out,
         ""
     );
     desk.ok(&["trust"]);
@@ -229,4 +232,19 @@ fn a_linked_skill_file_leads_to_its_own_folder() {
     let model = desk.script([say("Done.")]);
     desk.ok(&["ask", "--no-servers", "/pilau"]);
     has(&model.contents("user")[0], "Soak it first.");
+}
+
+#[test]
+fn a_comment_does_not_offer_a_skill_that_is_for_the_user_alone() {
+    for value in ["true # not yet", "True", "\"true\"  # why", "yes"] {
+        let mut desk = Desk::new();
+        let skill = PILAU.replace(
+            "name:",
+            &format!("disable-model-invocation: {value}\nname:"),
+        );
+        desk.write("../home/.agents/skills/pilau/SKILL.md", skill);
+        let model = desk.script([say("Hi.")]);
+        desk.ok(&["ask", "--no-servers", "Rice?"]);
+        lacks(&model.posts()[0].body, "pilau");
+    }
 }

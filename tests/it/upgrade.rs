@@ -38,7 +38,7 @@ fn desk_of(release: &str) -> (Desk, std::fs::File) {
     std::fs::rename(desk.folder.join("dotenv"), desk.folder.join(".env")).unwrap();
     let programs = desk::scripted_server().parent().unwrap();
     desk.set("PATH", programs.to_str().unwrap())
-        .unset(&["SERVER_CONFIG_FILE", "HOBNOB_MODEL"]);
+        .unset(&["SERVER_CONFIG_FILE"]);
     (desk, turn)
 }
 
@@ -133,6 +133,15 @@ fn the_trust_approvals_recording_and_history_of_the_second_release_hold() {
         .at_prompt()
         .press("\x12/ti")
         .shows("/title Notes");
+    std::fs::remove_dir_all(PROJECT).unwrap();
+}
+
+#[test]
+fn earlier_trust_does_not_cover_a_model_that_it_never_showed() {
+    let (mut desk, _turn) = desk_of("0.2.0");
+    let _model = desk.unset(&["HOBNOB_MODEL"]).script([say("Hi.")]);
+    let refused = desk.run(&["ask", "hi"]).exits(1).says("HOBNOB_MODEL = m");
+    lacks(&refused.err, "runs:");
     std::fs::remove_dir_all(PROJECT).unwrap();
 }
 
