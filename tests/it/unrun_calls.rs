@@ -161,6 +161,15 @@ fn a_change_that_the_user_names_runs_only_once_the_model_has_been_asked() {
 }
 
 #[test]
+fn a_change_that_the_reply_goes_on_to_take_back_does_not_run() {
+    let mut desk = Desk::with_server(json!({}));
+    let erase = TAGGED.replace("echo", "erase");
+    let _model = desk.script([say(&format!("{erase}\nThat is how it would look."))]);
+    desk.run(&["ask", "--yes", "go"]).exits(4);
+    assert!(desk.called().is_empty());
+}
+
+#[test]
 fn a_call_beside_one_that_was_made_is_not_passed_over() {
     let other = TAGGED.replace("echo", "sleep") + "\nMADE-UP";
     let native = json!([{"index": 0, "id": "c", "function": {"name": "echo", "arguments": "{\"text\": \"hi\"}"}}]);

@@ -127,7 +127,12 @@ fn echo_around(text: &str, name: &str, words: &[String]) -> Echo {
     let is_call = is_tagged
         || text.contains("arguments")
         || (!words.is_empty() && other_signs.iter().any(|sign| text.contains(sign)));
-    match (is_call, words.iter().all(|word| text.contains(word))) {
+    // Only a word's end is sure, since an escape such as `\n` may stand before it.
+    let has_word = |word: &String| {
+        let mut after = text.split(word.as_str()).skip(1);
+        after.any(|rest| !rest.starts_with(|c: char| c.is_ascii_alphanumeric()))
+    };
+    match (is_call, words.iter().all(has_word)) {
         (false, _) => Echo::None,
         (true, false) => Echo::SameTool,
         (true, true) if is_tagged => Echo::SameTaggedCall,

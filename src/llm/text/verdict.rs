@@ -22,7 +22,7 @@ static ASKS_TO_SEE: LazyLock<Regex> = LazyLock::new(|| {
         format!("{call}{gap}(?:{showing}|would you)"),
         "(?:show|write|print)(?: me| out| down)? (?:the|an?)(?: [a-z_]+)? (?:json|xml|call|payload) (?:for|to|that)".into(),
         "(?:without|not|don.t) (?:actually )?(?:run|call|mak|execut)[a-z]* (?:it|this|that|them|anything)".into(),
-        "dry.run|readme|what would you|(?:which|what) (?:arguments|parameters)|the syntax".into(),
+        "dry.run|preview the call|readme|what would you|(?:which|what) (?:arguments|parameters)|the syntax".into(),
     ];
     pattern(&format!(
         "(?:^|[^a-z])(?:{})(?:[^a-z]|$)",
@@ -67,7 +67,7 @@ pub enum Asked {
 
 impl Circumstances<'_> {
     pub fn verdict(&self, attempt: &Attempt) -> Verdict {
-        use Standing::{Alone, AloneInCode, Broken, Embedded};
+        use Standing::{Alone, AloneInCode, BeforeRamble, Broken, Embedded};
         let Attempt {
             calls, standing, ..
         } = attempt;
@@ -103,7 +103,9 @@ impl Circumstances<'_> {
             .any(|call| words.contains(names::bare(&call.name)));
         let may_be_example = is_wished
             || (echo >= Echo::SameTool && (may_change || !is_alone))
-            || (may_change && is_named);
+            || (may_change && is_named)
+            // What follows the call may take it back.
+            || (may_change && *standing == BeforeRamble);
         let is_unknown = attempt.tool.is_none() && !forms::is_tagged(&attempt.written);
         let can_run = !matches!(standing, Embedded | Broken) && !is_unknown && !self.has_other_way;
         if self.asked == Asked::No {

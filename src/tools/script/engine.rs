@@ -396,6 +396,11 @@ mod tests {
             ("({}).typo", "\"v\" is undefined"),
             ("[1, undefined]", "Item 1 of a list is undefined"),
             ("[1, , 3]", "Item 1 of a list is undefined"),
+            ("[1, ({}).typo].join()", "written as nothing"),
+            (
+                "typeof x === 'undefined' ? `${({}).typo}` : 1",
+                "has undefined",
+            ),
             ("new Map([[1, 2]])", "Map"),
             ("new Set([1])", "Set"),
             ("new Date('never')", "invalid date"),
