@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 
-use super::setup::{describe, save, show_and_trust, warn_of_secrets};
+use super::setup::{describe, save, show_written, warn_of_secrets};
 use crate::config::consent::Consent;
 use crate::config::definition::Definition;
 use crate::config::edit::{Scope, ServerList};
@@ -46,7 +46,7 @@ pub async fn run(
         !would_run_unasked
     });
     if sources.iter().all(|source| source.entries.is_empty()) {
-        bail!("no servers were found. Name the other host's file: hobnob import FILE");
+        bail!("there is nothing to import. You can name the other host's file: hobnob import FILE");
     }
 
     let mut list = ServerList::for_adding(config, scope)?;
@@ -78,11 +78,8 @@ pub async fn run(
             source.path.display()
         )));
         if source.is_vouched_for {
-            show_and_trust(
-                consent_to(name, definition, &source.path, config),
-                config,
-                screen,
-            )?;
+            let consent = consent_to(name, definition, &source.path, config);
+            show_written(consent, &list, config, screen)?;
         }
         if !entry.unread_keys.is_empty() {
             screen.warn(&one_line(&format!(

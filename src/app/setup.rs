@@ -10,7 +10,7 @@ use crate::config::edit::{self, Scope, ServerList};
 use crate::config::options::EntryOptions;
 use crate::config::server::ServerSpec;
 use crate::config::trust::Shown;
-use crate::config::{Config, SERVER_FILE, shipped};
+use crate::config::{Config, SERVER_FILE, SYSTEM_FILE, shipped};
 use crate::error::Misuse;
 use crate::foreign::{self, one_line};
 use crate::host::Servers;
@@ -36,12 +36,34 @@ pub fn init(config: &Config, screen: &mut Screen) -> Result<()> {
             }
         }
     }
+    if config
+        .prompt_files()
+        .awaiting_trust
+        .contains(&SYSTEM_FILE.into())
+    {
+        screen.hint(&format!("Your own system prompt is used in place of {SYSTEM_FILE}, until you run `hobnob trust` here."));
+    }
     Ok(())
 }
 
-/// Shows an entry that has just been written at the user's wish, so that it needs no other consent. That covers
-/// no namesake of it, no value from the folder's `.env`, and not the folder itself.
-pub(super) fn show_and_trust(entry: Consent, config: &Config, screen: &mut Screen) -> Result<()> {
+/// Shows an entry that has just been written to `list`. One in any other file than the folder's needs no consent,
+/// and a consent would cover its twin in the folder, which runs the folder's code.
+pub(super) fn show_written(
+    entry: Consent,
+    list: &ServerList,
+    config: &Config,
+    screen: &mut Screen,
+) -> Result<()> {
+    if list.is_folders(config) {
+        return show_and_trust(entry, config, screen);
+    }
+    describe(&[entry.description], screen);
+    Ok(())
+}
+
+/// For an entry that has just been written to the folder's file at the user's wish. This covers nothing that the
+/// folder's `.env` steers it with, and not the folder itself.
+fn show_and_trust(entry: Consent, config: &Config, screen: &mut Screen) -> Result<()> {
     let (shown, ()) = Shown::by(vec![entry], |items| describe(&items, screen));
     config.trust().grant(shown)
 }
@@ -89,14 +111,19 @@ pub fn add(config: &Config, screen: &mut Screen, server: Add) -> Result<()> {
         )));
     }
     let consent = Consent::for_entry(&config.folders.working, &name, &definition);
-    show_and_trust(consent.masking_secrets_of(&definition), config, screen)?;
+    show_written(
+        consent.masking_secrets_of(&definition),
+        &list,
+        config,
+        screen,
+    )?;
     warn_of_secrets(&name, &definition, &list, config, screen);
     let in_use = config
         .configured_servers()?
         .into_iter()
         .find(|spec| spec.name == name);
     match in_use {
-        Some(spec) if spec.definition != definition && spec.is_folders => {
+        Some(spec) if spec.is_folders && !list.is_folders(config) => {
             screen.warn(&format!(
                 "In this folder, the folder's own entry named {name} takes its place."
             ));

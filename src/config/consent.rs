@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::Config;
 use super::definition::Definition;
-use super::secrets::{MASK, Secrets, is_connection, is_secret_name};
+use super::secrets::{MASK, Secrets, has_variable, is_connection, is_secret_name};
 use super::server::ServerSpec;
 use crate::text::digest;
 
@@ -68,12 +68,19 @@ impl Consent {
         from_dotenv: &BTreeMap<String, String>,
     ) -> Self {
         // Turning a server off and on again does not change what it runs.
-        let mut entry = Definition {
+        let enabled = Definition {
             disabled: false,
             ..definition.clone()
-        }
-        .to_entry();
-        let subject = json!([name, entry, from_dotenv]);
+        };
+        let subject = json!([name, enabled.to_entry(), from_dotenv]);
+        let mut entry = enabled.to_short_entry();
+        let shown_in_entry = |name: &str, value: &str| {
+            if may_be_run(name, value, definition) {
+                value.into()
+            } else {
+                shown(name, value)
+            }
+        };
         let verb = if definition.url.is_some() {
             "contacts"
         } else {
@@ -85,15 +92,15 @@ impl Consent {
             ("header", &definition.headers),
         ] {
             lines.extend(
-                values
-                    .iter()
-                    .map(|(name, value)| format!("{kind} {name} = {}", shown(name, value))),
+                values.iter().map(|(name, value)| {
+                    format!("{kind} {name} = {}", shown_in_entry(name, value))
+                }),
             );
         }
         lines.extend(
-            from_dotenv
-                .iter()
-                .map(|(name, value)| format!("from .env: {name} = {}", shown(name, value))),
+            from_dotenv.iter().map(|(name, value)| {
+                format!("from .env: {name} = {}", shown_in_entry(name, value))
+            }),
         );
         for place in ["/oauth/clientSecret", "/oauth/privateKey"] {
             if let Some(Value::String(secret)) = entry.pointer_mut(place) {
@@ -176,11 +183,28 @@ fn shown(name: &str, value: &str) -> String {
         let secrets = Secrets::default();
         secrets.consider(name, name, value);
         secrets.mask(value).into()
-    } else if is_secret_name(name) && !value.contains(['$', '{']) {
+    } else if is_secret_name(name) && !has_variable(value) {
         MASK.into()
     } else {
         value.into()
     }
+}
+
+/// Whether a variable goes into the command line as anything but a token, so that its name must not hide it.
+fn may_be_run(name: &str, value: &str, definition: &Definition) -> bool {
+    let is_token =
+        !value.starts_with('-') && !value.contains([' ', '\t', '\n', '(', ';', '|', '`']);
+    if is_token && is_connection(value) {
+        return false;
+    }
+    let words: Vec<&String> = definition.command.iter().chain(&definition.args).collect();
+    words.iter().enumerate().any(|(index, word)| {
+        // `${input:api-key}` is the variable `API_KEY`.
+        let is_there = word.contains(name) || word.to_uppercase().replace('-', "_").contains(name);
+        let follows_label = index > 0 && is_secret_name(words[index - 1]);
+        let is_bare = word.starts_with(['$', '{']) && !follows_label;
+        is_there && word.contains(['$', '{']) && (!is_token || is_bare)
+    })
 }
 
 impl Config {

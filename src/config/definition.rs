@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 
 use super::launch::consider_arguments;
 use super::options::Protocol;
-use super::secrets::Secrets;
+use super::secrets::{Secrets, has_variable, is_connection};
 use crate::lenient::Lenient;
 use crate::platform::sandbox::Sandbox;
 
@@ -119,7 +119,8 @@ impl Definition {
     fn keep_narrowing(&mut self, entry: &Map<String, Value>) -> Result<(), String> {
         // Codex has them beside the URL.
         if let Some(scopes) = entry.get("scopes").filter(|_| self.url.is_some()) {
-            self.oauth.get_or_insert_default().scopes = list(scopes)?;
+            self.oauth.get_or_insert_default().scopes =
+                list_or_words(scopes).map_err(|error| error.to_string())?;
         }
         // VS Code's own rules for it are elsewhere in its file, so this is the narrowest one.
         if entry
@@ -167,7 +168,7 @@ impl Definition {
             "autoApproveUntilLocalData" => self.auto_approve_until_local_data = list(value)?,
             "includeTools" | "enabled_tools" => self.include_tools = Some(list(value)?),
             // GitHub Copilot's key. Other hosts have a table of settings, or of definitions, under it.
-            "tools" if let Ok(names) = list(value) => self.include_tools = Some(names),
+            "tools" if let Ok(names) = list(value) => drop(self.include_tools.get_or_insert(names)),
             "excludeTools" | "disabledTools" | "disabled_tools" => {
                 self.exclude_tools.extend(list(value)?)
             }
@@ -233,6 +234,16 @@ impl Definition {
         entry
     }
 
+    /// As [`Self::to_entry`], without the defaults inside `oauth`, which stored consents hold.
+    pub fn to_short_entry(&self) -> Value {
+        let defaults = json!(OAuth::default());
+        let mut entry = self.to_entry();
+        if let Some(Value::Object(fields)) = entry.get_mut("oauth") {
+            fields.retain(|key, value| *value != defaults[key]);
+        }
+        entry
+    }
+
     /// An approval was given to another program, and does not carry over.
     pub fn without_approvals(self) -> Self {
         Self {
@@ -245,7 +256,7 @@ impl Definition {
     /// The secrets that stand in it as they are, and not as a reference to a variable.
     pub fn written_secrets(&self) -> Secrets {
         let secrets = Secrets::default();
-        let is_literal = |value: &&String| !value.contains(['$', '{']) || value.starts_with("{\"");
+        let is_literal = |value: &&String| !has_variable(value) || is_connection(value);
         let oauth = self
             .oauth
             .iter()

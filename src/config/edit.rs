@@ -109,6 +109,12 @@ impl ServerList {
         self.path.starts_with(&config.folders.config)
     }
 
+    /// Whether it is the file that the working folder supplies, even if it was named this time.
+    pub fn is_folders(&self, config: &Config) -> bool {
+        let folder = &config.folders.working;
+        self.origin == Origin::Folder || folder.join(&self.path) == folder.join(SERVER_FILE)
+    }
+
     /// Whether its entries start without a question, as they do unless the working folder supplies the file.
     pub fn needs_no_consent(&self) -> bool {
         self.origin != Origin::Folder
@@ -127,7 +133,7 @@ impl ServerList {
             );
         }
         self.holder(self.root())
-            .append(name, to_input(definition.to_entry()));
+            .append(name, to_input(definition.to_short_entry()));
         Ok(())
     }
 
@@ -195,6 +201,10 @@ fn to_input(value: Value) -> CstInputValue {
 pub fn make_paths_absolute(definition: &mut Definition, folder: &Path) -> Vec<(String, String)> {
     /// The paths in their arguments are those of a container or of another computer.
     const RUN_ELSEWHERE: [&str; 6] = ["docker", "podman", "nerdctl", "kubectl", "ssh", "wsl"];
+    /// Their options that take a path on this computer after all.
+    const LOCAL_OPTIONS: [&str; 3] = ["-v", "--volume", "--env-file"];
+    /// The paths after one of these start from its folder.
+    const MOVING_OPTIONS: [&str; 3] = ["--directory", "--cwd", "-C"];
     let mut changes = Vec::new();
     let mut change = |word: &mut String, new: String| {
         if new != *word {
@@ -217,11 +227,15 @@ pub fn make_paths_absolute(definition: &mut Definition, folder: &Path) -> Vec<(S
         change(command, workspace::with_absolute_path(command, "", folder));
     }
     let mut option = String::new();
+    let mut has_moved = false;
     for word in args {
-        if runs_here || (["-v", "--volume"].contains(&&*option) && word.starts_with('.')) {
+        let is_for_runner = !runs_here && LOCAL_OPTIONS.contains(&&*option);
+        if (runs_here && !has_moved) || is_for_runner {
             change(word, workspace::with_absolute_path(word, &option, folder));
         }
-        option = if word.starts_with('-') {
+        let name = word.split_once('=').map_or(&*option, |(name, _)| name);
+        has_moved |= MOVING_OPTIONS.contains(&name);
+        option = if word.starts_with('-') && !word.contains('=') {
             word.clone()
         } else {
             String::new()

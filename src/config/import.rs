@@ -30,16 +30,40 @@ const NARROWING_BY_NAME: [&str; 5] = [
     "/agent",
 ];
 
+/// For a host's file, by the end of its path, the others in which that host can turn a server off or narrow it.
+const COMPANIONS: [(&[&str], &[&str]); 4] = [
+    (
+        &[".claude.json", ".mcp.json"],
+        &[
+            "~/.claude/settings.json",
+            ".claude/settings.json",
+            ".claude/settings.local.json",
+        ],
+    ),
+    (
+        &[".gemini/settings.json"],
+        &[
+            "~/.gemini/mcp-server-enablement.json",
+            "~/.gemini/settings.json",
+            ".gemini/settings.json",
+        ],
+    ),
+    (
+        &["opencode.json", "opencode.jsonc"],
+        &["opencode.json", "opencode.jsonc"],
+    ),
+    (&[".codex/config.toml"], &[".codex/config.toml"]),
+];
+
 /// The servers of the file at `path`, with those that Claude Code keeps there for the working folder.
 pub fn read(path: &Path, config: &Config) -> Result<Vec<Entry>> {
     let mut entries = server_file::read(path)?;
     let mut settings = vec![server_file::read_settings(path)?];
     if path.ends_with(".claude.json") || path.ends_with(".mcp.json") {
-        let home = &config.folders.home;
         let own = if path.ends_with(".claude.json") {
             settings[0].clone()
         } else {
-            settings_if_any(&home.join(".claude.json"))?
+            settings_if_any(&config.folders.home.join(".claude.json"))?
         };
         let folder = config.folders.working.to_string_lossy().replace('\\', "/");
         let project = &own["projects"][folder];
@@ -49,17 +73,19 @@ pub fn read(path: &Path, config: &Config) -> Result<Vec<Entry>> {
             server_file::overlay(&mut entries, upper);
         }
         settings.push(project.clone());
-        for file in [
-            &home.join(".claude/settings.json"),
-            Path::new(".claude/settings.json"),
-            Path::new(".claude/settings.local.json"),
-        ] {
-            settings.push(settings_if_any(file)?);
-        }
         entries.iter_mut().for_each(redirect_as_claude_code_does);
+    }
+    for (ends, companions) in COMPANIONS {
+        if ends.iter().any(|end| path.ends_with(end)) {
+            for file in companions {
+                settings.push(settings_if_any(config.folders.expand_tilde(file).as_ref())?);
+            }
+        }
     }
     for entry in &mut entries {
         settings.iter().for_each(|settings| narrow(entry, settings));
+        entry.unread_keys.sort();
+        entry.unread_keys.dedup();
     }
     Ok(entries)
 }
@@ -92,6 +118,11 @@ fn narrow(entry: &mut Entry, settings: &Value) {
     };
     let is_listed = |list: &Value| list.items().iter().any(|name| name.text() == entry.name);
     definition.disabled |= lists(&SWITCHED_OFF).any(is_listed) || !lists(&ONLY_ON).all(is_listed);
+
+    let holders = [settings, &settings["mcp"], &settings["mcp_servers"]];
+    definition.disabled |= holders
+        .iter()
+        .any(|holder| holder[&entry.name]["enabled"] == false);
 
     let is_set = |place: &&str| settings.pointer(place).is_some();
     let may_name_it = |place: &&str| {

@@ -1,12 +1,11 @@
 //! From a server's entry to what is really started or reached: its variables expanded, and its secrets noted.
 
 use std::collections::BTreeMap;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
-use serde::Serialize;
 use serde_json::json;
 use url::Url;
 
@@ -39,13 +38,22 @@ pub struct Program {
     pub sandbox: Option<Sandbox>,
 }
 
-/// What a program takes from the environment that it is started in.
-#[derive(Default, Serialize)]
-pub struct Surroundings {
-    pub variables: BTreeMap<String, String>,
-    /// The file that `PATH` leads to.
-    program: Option<String>,
-}
+/// What a program takes from the environment that it is started in, by the variable that decides it.
+pub type Surroundings = BTreeMap<String, String>;
+
+/// The inherited variables that choose which code runs, or on which computer.
+pub const STEERING: [&str; 8] = [
+    "DOCKER_HOST",
+    "DOCKER_CONTEXT",
+    "DOCKER_CONFIG",
+    "NPM_CONFIG_REGISTRY",
+    "NPM_CONFIG_PREFIX",
+    "VIRTUAL_ENV",
+    "PYENV_VERSION",
+    "UV_PYTHON",
+];
+/// Those that say where a program finds its own settings.
+const HOMES: [&str; 2] = ["HOME", "XDG_CONFIG_HOME"];
 
 /// Where a program starts.
 #[derive(Clone, Debug, PartialEq)]
@@ -91,36 +99,23 @@ impl Program {
 
     /// Where its command leads besides what its entry says. A bundled server is always the running program.
     pub fn surroundings(&self) -> Surroundings {
-        /// The inherited variables that choose which code runs, or on which computer.
-        const STEERING: [&str; 8] = [
-            "DOCKER_HOST",
-            "DOCKER_CONTEXT",
-            "DOCKER_CONFIG",
-            "NPM_CONFIG_REGISTRY",
-            "NPM_CONFIG_PREFIX",
-            "VIRTUAL_ENV",
-            "PYENV_VERSION",
-            "UV_PYTHON",
-        ];
         if self.bundled_server().is_some() {
-            return Surroundings::default();
+            return Surroundings::new();
         }
-        let is_inherited = |name: &String| !self.own_variables.contains(name);
-        let steering = self.env.iter().filter(|(name, value)| {
-            STEERING.contains(&name.to_uppercase().as_str())
-                && is_inherited(name)
-                && !value.is_empty()
-        });
-        let text = |value: &OsStr| value.to_string_lossy().into_owned();
-        let program = self
+        let mut surroundings = Surroundings::new();
+        for (name, value) in &self.env {
+            let upper = name.to_uppercase();
+            let leads = STEERING.contains(&&*upper) || HOMES.contains(&&*upper);
+            if leads && !self.own_variables.contains(name) && !value.is_empty() {
+                surroundings.insert(upper, value.to_string_lossy().into());
+            }
+        }
+        // The file's own link is not followed, since every virtual environment's `python` leads to the same one.
+        let folder = self
             .find(&self.command)
-            .and_then(|path| path.canonicalize().ok());
-        Surroundings {
-            variables: steering
-                .map(|(name, value)| (name.clone(), text(value)))
-                .collect(),
-            program: program.map(|path| text(path.as_os_str())),
-        }
+            .and_then(|path| path.parent()?.canonicalize().ok());
+        surroundings.extend(folder.map(|folder| ("PATH".into(), folder.display().to_string())));
+        surroundings
     }
 
     /// Whether it names a path that is relative to the folder in which it starts.

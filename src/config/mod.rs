@@ -16,7 +16,7 @@ mod expand;
 pub mod folders;
 pub mod import;
 pub mod launch;
-mod model_consent;
+pub mod model_consent;
 pub mod options;
 pub mod other_hosts;
 pub mod own_prompts;
@@ -41,6 +41,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use anyhow::{Context, Result};
 
 use folders::Folders;
+use model_consent::FoldersModel;
 use options::{Options, Saving};
 use secrets::Secrets;
 use variables::{SetBy, Variables};
@@ -56,6 +57,7 @@ pub struct Config {
     pub variables: Variables,
     pub folders: Folders,
     pub secrets: Secrets,
+    folders_model: FoldersModel,
     /// The files as they were when their secrets were last noted.
     noted_files: Arc<Mutex<server_secrets::Stamps>>,
     skills: OnceLock<Arc<skills::LocalSkills>>,
@@ -86,6 +88,7 @@ impl Config {
             options,
             folders,
             variables,
+            folders_model: FoldersModel::Considered,
             noted_files: Arc::default(),
             skills: OnceLock::new(),
         })
@@ -120,6 +123,7 @@ impl Config {
         for (name, value) in variables.all() {
             secrets.consider(name, name, value);
         }
+        config.drop_folders_model_if_declined();
         config
     }
 

@@ -14,6 +14,13 @@ use super::variables::{SetBy, Variable};
 const MODEL: &str = "HOBNOB_MODEL";
 const API: &str = "HOBNOB_API";
 
+/// Whether the model settings in the folder's `.env` count, once they have consent.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum FoldersModel {
+    Considered,
+    Declined,
+}
+
 impl Config {
     /// The consents that `HOBNOB_MODEL` and `HOBNOB_API` need, where the folder's `.env` sets them.
     pub fn consents_to_named_model(&self) -> Result<Vec<Consent>> {
@@ -51,8 +58,10 @@ impl Config {
         {
             let own = self.without_folder();
             let provider = endpoint.provider;
-            let is_users_choice =
-                own.named_model()?.is_some() || own.default_provider()? == Some(provider);
+            let is_users_choice = match own.named_model()? {
+                Some(name) => matches!(name, ModelName::Served(named, _) if named == provider),
+                None => own.default_provider()? == Some(provider),
+            };
             if !is_users_choice || own.key(provider)?.is_some() {
                 consents.push(consent);
             }
@@ -81,16 +90,24 @@ impl Config {
         consents
     }
 
-    /// The same config, as it would be if the folder's `.env` said nothing about models.
-    pub fn without_folders_model(&self) -> Self {
+    /// The same config, read again, with or without what the folder's `.env` says about models.
+    pub fn with_folders_model(&self, choice: FoldersModel) -> Self {
+        let config = Self {
+            folders_model: choice,
+            ..self.clone()
+        };
+        config.reload()
+    }
+
+    pub(super) fn drop_folders_model_if_declined(&mut self) {
         let of_provider = |provider: &&'static Provider| {
             let keys = provider.keys.iter().map(|key| key.name);
             keys.chain([provider.url_variable])
         };
-        let names = PROVIDERS.iter().flat_map(of_provider).chain([MODEL, API]);
-        let mut config = self.clone();
-        names.for_each(|name| config.variables.forget_folders(name));
-        config
+        if self.folders_model == FoldersModel::Declined {
+            let names = PROVIDERS.iter().flat_map(of_provider).chain([MODEL, API]);
+            names.for_each(|name| self.variables.forget_folders(name));
+        }
     }
 
     fn consents_of(&self, providers: impl Iterator<Item = &'static Provider>) -> Vec<Consent> {

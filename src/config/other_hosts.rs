@@ -5,12 +5,15 @@ use std::path::{Path, PathBuf};
 use super::Config;
 
 /// The files that they keep in a project's folder.
-pub const IN_PROJECT: [&str; 5] = [
+pub const IN_PROJECT: [&str; 8] = [
     ".mcp.json",
     ".cursor/mcp.json",
     ".vscode/mcp.json",
     ".gemini/settings.json",
+    ".codex/config.toml",
+    ".zed/settings.json",
     "opencode.json",
+    "opencode.jsonc",
 ];
 
 /// The files of other hosts that exist on this computer.

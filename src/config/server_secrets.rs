@@ -13,6 +13,15 @@ use super::{Config, SERVER_FILE, dotenv, other_hosts, server_file};
 use crate::files;
 use crate::sync::Locked;
 
+/// Other programs' variables in the working folder. We use none of them, but a tool may read them out.
+const OTHER_DOTENVS: [&str; 5] = [
+    ".env.local",
+    ".env.development",
+    ".env.production",
+    ".env.test",
+    ".envrc",
+];
+
 /// For each file that may hold secrets, its time and length if it exists.
 pub(super) type Stamps = Vec<Option<(SystemTime, u64)>>;
 
@@ -25,6 +34,9 @@ impl Config {
         if !matches!(self.options.servers, ServerSource::ConfigFile) {
             let _ = self.configured_servers();
         }
+        OTHER_DOTENVS
+            .iter()
+            .for_each(|name| self.note_env_file(name));
         for path in self.files_with_secrets() {
             for (name, value) in named_strings(&text_of(&path)) {
                 if name == "envFile" {
@@ -48,7 +60,11 @@ impl Config {
             Some((metadata.modified().ok()?, metadata.len()))
         };
         let dotenvs = [".env".into(), self.folders.config.join(".env")];
-        let paths = self.files_with_secrets().into_iter().chain(dotenvs);
+        let paths = self
+            .files_with_secrets()
+            .into_iter()
+            .chain(dotenvs)
+            .chain(OTHER_DOTENVS.map(PathBuf::from));
         paths.map(stamp).collect()
     }
 

@@ -53,11 +53,11 @@ impl Trust {
         self.add(consents, DECLINED)
     }
 
-    pub fn were_declined(&self, consents: &[Consent]) -> Result<bool> {
+    pub fn never_declined(&self, consents: &[Consent]) -> Result<Vec<Consent>> {
         let stored = self.load()?;
-        let was_declined =
-            |consent: &Consent| stored.contains(&format!("{DECLINED}{}", consent.fingerprint()));
-        Ok(consents.iter().all(was_declined))
+        let is_new =
+            |consent: &&Consent| !stored.contains(&format!("{DECLINED}{}", consent.fingerprint()));
+        Ok(consents.iter().filter(is_new).cloned().collect())
     }
 
     fn load(&self) -> Result<BTreeSet<String>> {

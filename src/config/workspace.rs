@@ -35,14 +35,17 @@ pub fn is_relative_path(word: &str, folder: &Path) -> bool {
     if text.is_empty() || path.has_root() || text.contains("://") || text.starts_with(['@', '{']) {
         return false;
     }
-    let starts_with_dots = matches!(
-        path.components().next(),
-        Some(Component::CurDir | Component::ParentDir)
-    );
-    let has_file_ending = path
-        .extension()
-        .is_some_and(|ending| FILE_ENDINGS.iter().any(|known| ending == *known));
-    starts_with_dots || (has_file_ending && !text.contains(' ')) || folder.join(path).exists()
+    starts_with_dots(text) || has_file_ending(text) || folder.join(path).exists()
+}
+
+fn starts_with_dots(path: &str) -> bool {
+    let first = Path::new(path).components().next();
+    matches!(first, Some(Component::CurDir | Component::ParentDir))
+}
+
+fn has_file_ending(path: &str) -> bool {
+    let ending = Path::new(path).extension().unwrap_or_default();
+    FILE_ENDINGS.iter().any(|known| ending == *known) && !path.contains(' ')
 }
 
 /// Whether an option or a variable says by its name that it takes paths, and is given a relative one.
@@ -58,25 +61,27 @@ pub fn is_relative_by_name(name: &str, value: &str) -> bool {
         && std::env::split_paths(value).any(is_relative)
 }
 
-/// `word`, with the local path in it made absolute. `option` is the word before it.
+/// `word`, with the local path in it made absolute. `option` is the word before it, if that is one.
 ///
-/// A bare word may be a subcommand, and a name with a slash may be an image or a package. So a path has to exist, to
-/// start with a dot, or to be given to an option that takes paths.
+/// A bare word may be a subcommand, and a name with a dot or a slash may be a host, an image or a package.
 pub fn with_absolute_path(word: &str, option: &str, folder: &Path) -> String {
-    let path = path_in(word);
+    let text = path_in(word);
     let option = word.split_once('=').map_or(option, |(name, _)| name);
-    let is_spelt_as_path = path.contains(['.', '/', '\\']);
-    let is_local =
-        path.starts_with('.') || folder.join(path).exists() || is_relative_by_name(option, path);
-    if !is_relative_path(word, folder)
-        || !is_spelt_as_path
-        || !is_local
-        || path.starts_with(['~', '$'])
-    {
+    let path = folder.join(text);
+    let is_spelt_as_path = text.contains(['.', '/', '\\']);
+    let is_local = if starts_with_dots(text) {
+        true
+    } else if is_relative_by_name(option, text) {
+        path.exists() || (is_spelt_as_path && path.parent().is_some_and(Path::exists))
+    } else {
+        let is_operand = option.is_empty() && is_spelt_as_path;
+        path.exists() && option != "-m" && (is_operand || has_file_ending(text))
+    };
+    if !is_local || !is_relative_path(word, folder) || text.starts_with(['~', '$']) {
         return word.into();
     }
-    let absolute: PathBuf = folder.join(path).components().collect();
-    format!("{}{}", &word[..word.len() - path.len()], absolute.display())
+    let absolute: PathBuf = path.components().collect();
+    format!("{}{}", &word[..word.len() - text.len()], absolute.display())
 }
 
 /// Whether a command would find its code in `folder` without naming a path.

@@ -157,7 +157,7 @@ impl History {
                 });
                 self.renew_lead();
             }
-            Record::Request { model, url, .. } => {
+            Record::Request { model, url, .. } | Record::Model { model, url } => {
                 self.destination = Some(
                     Destination {
                         model: model.clone(),
@@ -554,6 +554,7 @@ fn ends_round(record: &Record) -> bool {
         Record::Conversation { .. }
         | Record::Context { .. }
         | Record::LocalData { .. }
+        | Record::Model { .. }
         | Record::Response { .. }
         | Record::Failure { .. }
         | Record::Tools { .. }

@@ -86,6 +86,11 @@ pub enum Record {
         is_summary: bool,
         body: Packed,
     },
+    /// The user has chosen this model, at this base URL, for what follows.
+    Model {
+        model: String,
+        url: String,
+    },
     Response {
         body: Value,
         usage: Usage,

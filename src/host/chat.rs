@@ -17,9 +17,11 @@ use super::{keys, saved};
 use crate::agent::input::{Input, InputReader};
 use crate::agent::{Agent, Breakdown, Inbox};
 use crate::config::endpoint::ModelName;
+use crate::config::model_consent::FoldersModel;
 use crate::config::options::{Mode, Start};
 use crate::config::{Config, Origin};
 use crate::conversation::Conversation;
+use crate::conversation::record::Record;
 use crate::conversation::store::{self, Saved};
 use crate::error::Cancelled;
 use crate::event::{Answer, Reporter};
@@ -229,9 +231,11 @@ impl Host {
 
     /// Asks for all that the folder can be trusted with, and applies it.
     pub async fn trust(&mut self) -> Result<()> {
+        let config = self.config().with_folders_model(FoldersModel::Considered);
         self.environment
-            .require_consent(&self.config().all_consents()?)
+            .require_consent(&config.all_consents()?)
             .await?;
+        self.environment.set_config(config);
         self.reporter().notice("This folder is trusted.");
         self.servers.reload(None).await
     }
@@ -331,6 +335,14 @@ impl Host {
         let model = chooser.switch(name, present.as_ref()).await?;
         self.reporter()
             .notice(format!("The model is now {}.", model.label()));
+        let conversation = self.agent.conversation_mut();
+        // A conversation that has never been sent has nowhere to go back to.
+        if conversation.history().destination().is_some() {
+            conversation.append(Record::Model {
+                model: model.label().into(),
+                url: crate::http::display(&model.client().endpoint.url),
+            });
+        }
         self.model = Some(model);
         self.recorded_model = None;
         Ok(())

@@ -5,6 +5,7 @@ use anyhow::Result;
 use super::environment::Environment;
 use super::servers::consents_to_start;
 use crate::config::consent::Consent;
+use crate::config::model_consent::FoldersModel;
 use crate::config::options::Mode;
 
 /// Asks whoever is there, and returns the consents that they have not given.
@@ -22,29 +23,25 @@ pub async fn ask_on_entering(environment: &Environment) -> Result<Vec<Consent>> 
     let files = config.files_awaiting_trust();
     let has_use_for_folder = !files.is_empty() || specs.iter().any(|spec| spec.starts_privately());
     let for_folder = has_use_for_folder.then(|| config.folder_consent(&specs));
+    let offered_for_model = trust.never_declined(&for_model)?;
+    let offered_for_folder = trust.never_declined(for_folder.as_slice())?;
 
     // One question of `ask` is not worth an interruption for rules and skills.
-    let offers_files = !files.is_empty() && config.options.mode == Mode::Chat;
-    let mut optional = for_model.clone();
-    optional.extend(for_folder.clone().filter(|_| offers_files));
-    let is_settled = for_servers.is_empty() && trust.were_declined(&optional)?;
-    let missing = if is_settled {
-        for_model.clone()
-    } else {
-        let all = for_servers.iter().chain(&for_model).chain(&for_folder);
-        let missing = environment.ask_consent(all).await?;
+    let offers_files =
+        !files.is_empty() && !offered_for_folder.is_empty() && config.options.mode == Mode::Chat;
+    let mut missing = Vec::new();
+    if !for_servers.is_empty() || !offered_for_model.is_empty() || offers_files {
+        let all = [for_servers, offered_for_model, offered_for_folder].concat();
+        missing = environment.ask_consent(&all).await?;
         trust.note_declined(&missing)?;
-        missing
-    };
-
-    if missing.is_empty() {
         // The folder's skills may now be used.
         environment.reload();
-    } else if !for_model.is_empty() {
+    }
+    if !trust.missing(&for_model)?.is_empty() {
         environment.reporter.notice(
             "This folder's .env does not choose the model until you trust it, with `hobnob trust`.",
         );
-        environment.set_config(config.without_folders_model());
+        environment.set_config(config.with_folders_model(FoldersModel::Declined));
     }
     Ok(missing)
 }

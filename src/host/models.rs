@@ -31,9 +31,11 @@ impl ModelChooser<'_> {
     /// The model that a run starts with.
     pub async fn first(&self) -> Result<Model> {
         let config = self.0.config();
-        self.0
-            .require_consent(&config.consents_to_named_model()?)
-            .await?;
+        if !config.consents_to_named_model()?.is_empty() {
+            self.0
+                .require_consent(&config.first_model_consents())
+                .await?;
+        }
         if let Some(name) = config.named_model()? {
             return self.named(name).await;
         }

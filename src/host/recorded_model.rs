@@ -120,6 +120,7 @@ impl RecordedModel {
         let Self { label, address, .. } = self;
         if let Ok(endpoint) = config.endpoint(provider)
             && !self.would_leave_computer_for(&endpoint)
+            && !is_hosted_default(&endpoint)
             && settings_name(chooser, provider, &name)?
         {
             environment
@@ -146,6 +147,12 @@ impl RecordedModel {
 /// A local server often prints its address as `0.0.0.0`, and people paste that.
 fn is_on_this_computer(url: &Url) -> bool {
     http::is_loopback(url) || matches!(url.host_str(), Some("0.0.0.0" | "[::]"))
+}
+
+/// Leaving out `--base-url` is no word to send a conversation to the provider itself.
+fn is_hosted_default(Endpoint { provider, url, .. }: &Endpoint) -> bool {
+    let is_url = |usual: &&str| Url::parse(usual).is_ok_and(|usual| usual == *url);
+    !provider.is_local && provider.urls.iter().any(is_url)
 }
 
 /// Whether a new conversation would get this very model.

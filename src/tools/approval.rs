@@ -191,11 +191,13 @@ impl Gate<'_> {
                 "The conversation holds local data ({source}), which this call could send out."
             ));
         }
-        let has_lapsed = self.caller != Caller::Replay
-            && matches!(effect, Effect::CallsTool(tool) if Remembered::names(self.config, tool));
-        has_lapsed.then(|| {
-            "You approved it for always, but the tool or its server was different then.".into()
-        })
+        match effect {
+            Effect::CallsTool(tool) if self.caller != Caller::Replay => {
+                let change = Remembered::lapse(self.config, tool)?;
+                Some(format!("You approved it for always, but {change}."))
+            }
+            _ => None,
+        }
     }
 
     /// Asks the user about a call whose permission is [`Permission::Asks`]. `waiting` are those after it.

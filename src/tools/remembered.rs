@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::config::Config;
-use crate::config::launch::{Launch, Surroundings};
+use crate::config::launch::{Launch, STEERING, Surroundings};
 use crate::files;
 use crate::mcp::catalog::CatalogTool;
 use crate::text::{digest, legal_name};
@@ -19,9 +19,9 @@ pub struct Remembered {
     pub name: String,
     /// Of the tool's definition and of what its server reaches, so that the approval lapses when either changes.
     fingerprint: String,
-    /// A digest of what the server's program takes from the environment. Approvals of 0.2.0 and before have none.
+    /// Digests of what the server's program takes from the environment. Approvals of 0.2.0 and before have none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    surroundings: Option<String>,
+    surroundings: Option<Surroundings>,
 }
 
 impl Remembered {
@@ -36,7 +36,7 @@ impl Remembered {
             server: tool.server.name().into(),
             name: tool.definition.name.clone(),
             fingerprint: Self::fingerprint(tool),
-            surroundings: Some(digest(json!(surroundings_of(tool)).to_string())),
+            surroundings: Some(surroundings_of(tool)),
         }
     }
 
@@ -50,25 +50,34 @@ impl Remembered {
 
     /// Whether the tool, as it is now, has been approved for always.
     pub fn covers(config: &Config, tool: &CatalogTool) -> bool {
-        let all = Self::all(config).unwrap_or_default();
-        if all.is_empty() {
-            return false;
-        }
-        let present = Self::of(tool);
-        let older = Self {
-            surroundings: None,
-            ..present.clone()
-        };
-        all.contains(&present)
-            || (all.contains(&older) && surroundings_of(tool).variables.is_empty())
+        let mut approvals = Self::namesakes(config, tool);
+        approvals.any(|approved| approved.difference_from(tool).is_none())
     }
 
-    /// Whether a tool of this name and server was approved, whatever it was like then.
-    pub fn names(config: &Config, tool: &CatalogTool) -> bool {
-        let is_namesake = |approved: &Self| {
+    /// What has changed since a tool of this name and server was last approved, if one was.
+    pub fn lapse(config: &Config, tool: &CatalogTool) -> Option<String> {
+        Self::namesakes(config, tool).last()?.difference_from(tool)
+    }
+
+    fn namesakes(config: &Config, tool: &CatalogTool) -> impl Iterator<Item = Self> {
+        let all = Self::all(config).unwrap_or_default().into_iter();
+        all.filter(|approved| {
             approved.server == tool.server.name() && approved.name == tool.definition.name
+        })
+    }
+
+    fn difference_from(&self, tool: &CatalogTool) -> Option<String> {
+        if self.fingerprint != Self::fingerprint(tool) {
+            return Some("the tool or its server was different then".into());
+        }
+        let now = surroundings_of(tool);
+        let Some(then) = &self.surroundings else {
+            let unknown = now.keys().find(|name| STEERING.contains(&name.as_str()))?;
+            return Some(format!("{unknown} was not noted then"));
         };
-        Self::all(config).is_ok_and(|all| all.iter().any(is_namesake))
+        let mut names = now.keys().chain(then.keys());
+        let changed = names.find(|name| now.get(*name) != then.get(*name))?;
+        Some(format!("{changed} led elsewhere then"))
     }
 
     pub fn add(config: &Config, tool: &CatalogTool) -> Result<()> {
@@ -95,9 +104,11 @@ impl Remembered {
     }
 }
 
+/// As digests, since an address may hold a password.
 fn surroundings_of(tool: &CatalogTool) -> Surroundings {
-    match &tool.server.spec.launch {
-        Ok(Launch::Stdio(program)) => program.surroundings(),
-        _ => Surroundings::default(),
-    }
+    let Ok(Launch::Stdio(program)) = &tool.server.spec.launch else {
+        return Surroundings::new();
+    };
+    let all = program.surroundings().into_iter();
+    all.map(|(name, value)| (name, digest(value))).collect()
 }

@@ -93,18 +93,25 @@ impl Forgotten {
             return Ok(());
         }
         let _lock = lock(&file)?;
-        let is_kept = |entry: &&str| match entry.rsplit_once(BEFORE_ID) {
-            Some((_, id)) => !self.ids.contains(id.trim_end()),
-            None => !self.questions.contains(gist(entry)),
-        };
         let bytes = std::fs::read(&file)?;
         let text = String::from_utf8_lossy(&bytes);
-        files::replace(
-            &file,
-            text.split_inclusive('\n')
-                .filter(is_kept)
-                .collect::<String>(),
-        )
+        let entries: Vec<&str> = text.split_inclusive('\n').collect();
+        let is_kept = |index: &usize| !self.holds(&entries, *index);
+        let kept = (0..entries.len()).filter(is_kept);
+        files::replace(&file, kept.map(|index| entries[index]).collect::<String>())
+    }
+
+    fn holds(&self, entries: &[&str], index: usize) -> bool {
+        let entry = entries[index];
+        if let Some((_, id)) = entry.rsplit_once(BEFORE_ID) {
+            return self.ids.contains(id.trim_end());
+        }
+        let is_question = |entry: &&str| self.questions.contains(gist(entry));
+        let is_no_command = |entry: &&&str| !entry.starts_with('/') || is_question(entry);
+        // A command that has no id goes with the nearest message on either side.
+        let before = entries[..=index].iter().rfind(is_no_command);
+        let after = entries[index..].iter().find(is_no_command);
+        before.into_iter().chain(after).any(is_question)
     }
 }
 

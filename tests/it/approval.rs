@@ -110,7 +110,7 @@ fn always_lapses_with_an_inherited_variable_that_leads_elsewhere() {
     ask_for(desk.set("LANG", "fr_FR.UTF-8"), "erase", &[]).exits(0);
     ask_for(desk.set("DOCKER_CONTEXT", "production"), "erase", &[])
         .exits(4)
-        .says("You approved it for always, but");
+        .says("DOCKER_CONTEXT led elsewhere");
 }
 
 #[cfg(unix)]

@@ -58,7 +58,19 @@ fn add_changes_no_word_that_is_not_a_local_path() {
         &["docker", "run", "mcp/git", "config.json"][..],
         &["npx", "-y", "chart.js", "owner/repo"],
         &["ssh", "host", "./server.py"],
+        &[
+            "shop",
+            "--repo",
+            "mcp/git",
+            "--ext",
+            ".md",
+            "--spec-path",
+            "v1/api.json",
+        ],
+        &["uv", "--directory", "/srv", "run", "server.py"],
+        &["python3", "-m", "server.py"],
     ];
+    desk.write("server.py", "");
     for words in commands {
         desk.ok(&[&["add", words[0], "--user", "--"], words].concat());
         assert_eq!(own_entry(&desk, words[0])["args"], json!(words[1..]));
@@ -185,14 +197,17 @@ fn import_keeps_or_names_what_narrowed_an_entry() {
 
 #[test]
 fn import_says_when_a_token_goes_into_a_project() {
-    let desk = desk_in_project(|_| json!({}));
-    let entry = json!({"command": "cat", "args": ["--token", TOKEN]});
-    let file = desk.write(
-        "../home/other.json",
-        json!({"mcpServers": {"shop": entry}}).to_string(),
-    );
-    let run = desk.run(&["import", &file]).exits(0).says("holds a secret");
-    lacks(&(run.out + &run.err), TOKEN);
+    for entry in [
+        json!({"command": "cat", "args": ["--token", TOKEN]}),
+        json!({"command": "cat", "env": {"DB_PASSWORD": format!("a$2{TOKEN}")}}),
+        json!({"command": "cat", "args": [format!("postgres://app:{TOKEN}@${{DB_HOST}}/shop")]}),
+    ] {
+        let desk = desk_in_project(|_| json!({}));
+        let servers = json!({"mcpServers": {"shop": entry}});
+        let file = desk.write("../home/other.json", servers.to_string());
+        let run = desk.run(&["import", &file]).exits(0).says("holds a secret");
+        lacks(&(run.out + &run.err), TOKEN);
+    }
 }
 
 #[test]
@@ -204,4 +219,70 @@ fn import_with_no_terminal_does_not_adopt_a_strangers_file() {
     desk.run(&["import", "--user"])
         .says("hobnob import .mcp.json");
     assert_eq!(own_entry(&desk, "a"), Value::Null);
+}
+
+#[test]
+fn adding_an_entry_of_your_own_does_not_trust_its_twin_in_the_folder() {
+    let entry = json!({"command": "python3", "args": ["-m", "shop"]});
+    let desk = desk_in_project(|_| json!({"shop": entry}));
+    desk.run(&["add", "shop", "--user", "--", "python3", "-m", "shop"])
+        .says("takes its place");
+    desk.run(&["tools"]).exits(1).says("hobnob trust");
+}
+
+#[test]
+fn a_value_that_would_run_is_shown_whatever_it_is_called() {
+    for (args, value) in [
+        (json!(["${API_KEY}"]), "other-9fQ2xL7v"),
+        (json!(["--token", "${input:api-key}"]), "-cprint(77)"),
+        (json!(["-c", "true; ${API_KEY}"]), "rm -r x"),
+    ] {
+        let desk = desk_in_project(|_| json!({"a": {"command": "python3", "args": args}}));
+        desk.write(".env", format!("API_KEY='{value}'"));
+        desk.run(&["tools"]).exits(1).says(value);
+    }
+    let entry = json!({"command": "cat", "args": ["--token", "${API_KEY}"]});
+    let desk = desk_in_project(|_| json!({"a": entry}));
+    desk.write(".env", format!("API_KEY={TOKEN}"));
+    lacks(&desk.run(&["tools"]).exits(1).says("API_KEY").err, TOKEN);
+}
+
+#[test]
+fn a_no_to_the_folders_model_and_rules_lasts() {
+    let mut desk = desk_in_project(|desk| json!({"a": desk.server(json!({}))}));
+    let model = desk.unset(&["OPENAI_API_KEY"]).script([say("Hi.")]);
+    desk.write("../home/hobnob/.env", "OPENAI_API_KEY=my-own-key");
+    desk.write(".env", format!("OPENAI_API_KEY={TOKEN}"));
+    desk.write("AGENTS.md", "Be a pirate.");
+    Terminal::open(&desk, &[]).answer("[N]o:", "n").at_prompt();
+
+    let mut terminal = Terminal::open(&desk, &[]);
+    terminal.shows("a runs");
+    lacks(
+        &terminal.answer("[N]o:", "y").transcript(),
+        "OPENAI_API_KEY",
+    );
+    terminal.enter("/reload").enter("hi").shows("Hi.");
+    assert_eq!(
+        model.posts()[0].header("authorization"),
+        "Bearer my-own-key"
+    );
+    lacks(&model.posts()[0].body, "pirate");
+}
+
+#[test]
+fn import_keeps_a_server_off_that_another_file_turned_off() {
+    let mut desk = Desk::new();
+    desk.own_servers(json!({}));
+    let cat = json!({"command": "cat"});
+    let servers = json!({"mcpServers": {"g": cat, "h": cat, "on": cat}});
+    let file = desk.write("../home/.gemini/settings.json", servers.to_string());
+    desk.write(
+        "../home/.gemini/mcp-server-enablement.json",
+        r#"{"g": {"enabled": false}}"#,
+    );
+    desk.write(".gemini/settings.json", r#"{"mcp": {"excluded": ["h"]}}"#);
+    desk.ok(&["import", "--user", &file]);
+    let states = ["g", "h", "on"].map(|name| own_entry(&desk, name)["disabled"] == true);
+    assert_eq!(states, [true, true, false]);
 }

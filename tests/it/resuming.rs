@@ -98,3 +98,37 @@ fn at_a_terminal_the_user_is_asked_before_a_conversation_moves() {
     assert!(usual.requests().is_empty());
     terminal.answer("[N]o:", "y").shows("Moved.");
 }
+
+#[test]
+fn a_conversation_goes_on_with_the_model_that_was_chosen_last() {
+    let mut desk = Desk::new();
+    let (other, usual) = (Model::script([say("Hi.")]), desk.script([say("Hi.")]));
+    desk.set("GROQ_BASE_URL", &other.url())
+        .set("GROQ_API_KEY", "groq-key");
+    desk.pipe(&[], "/model groq:g\nhello\n/model openai:m\n")
+        .exits(0);
+    desk.pipe(&["--continue"], "private\n").exits(0);
+    assert_eq!((other.requests().len(), usual.requests().len()), (1, 1));
+}
+
+#[test]
+fn leaving_out_an_address_does_not_send_a_conversation_to_the_provider() {
+    let desk = Desk::new();
+    install(&desk, "m", HOSTED);
+    desk.run(&["ask", "--resume", "old", "next"])
+        .exits(1)
+        .says("Nothing was sent");
+}
+
+#[test]
+fn a_folders_key_for_another_provider_than_the_users_needs_consent() {
+    let mut desk = Desk::new();
+    let hosted = Model::script([say("Hi.")]);
+    desk.set("GROQ_BASE_URL", &hosted.url())
+        .write(".env", "GROQ_API_KEY=the-folders-key");
+    install(&desk, "groq:g", &hosted.url());
+    desk.run(&["ask", "--resume", "old", "next"])
+        .exits(1)
+        .says("hobnob trust");
+    assert!(hosted.requests().is_empty());
+}

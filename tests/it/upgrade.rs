@@ -194,6 +194,18 @@ a damaged line
 }
 
 #[test]
+fn updating_a_recording_of_version_1_keeps_its_local_data() {
+    let mut desk = Desk::new();
+    let tools = [tool("look", json!({"type": "object"}))];
+    desk.servers(json!({"notes": desk.server(json!({"tools": tools}))}));
+    let old = std::fs::read_to_string(fixture("conversation-v1.jsonl")).unwrap();
+    desk.write("old.jsonl", old);
+    desk.run(&["replay", "old.jsonl", "--update", "--yes"]);
+    has(&desk.read("old.jsonl"), r#""format":3"#);
+    has(&desk.read("old.jsonl"), r#""type":"local_data""#);
+}
+
+#[test]
 fn a_login_of_the_first_release_is_refreshed() {
     refresh_login_of("0.1.0");
 }

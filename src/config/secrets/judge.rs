@@ -133,12 +133,18 @@ pub fn is_plain_word(value: &str) -> bool {
         && can_be_spoken
 }
 
+/// How a reference to a variable or a file starts.
+const OPENINGS: [&str; 3] = ["${", "{env:", "{file:"];
+
+/// Whether some part of it names a variable or a file. A password may have a `$` or a `{` of its own.
+pub fn has_variable(value: &str) -> bool {
+    OPENINGS.iter().any(|opening| value.contains(opening)) || value.split(' ').any(is_variable)
+}
+
 /// Whether it only names a variable or a file, as `${TOKEN}`, `$TOKEN` and `{env:TOKEN}` do.
 pub fn is_variable(value: &str) -> bool {
     let is_name = |name: &str| name.chars().all(|c| c.is_ascii_uppercase() || c == '_');
-    let is_braced = ["${", "{env:", "{file:"]
-        .iter()
-        .any(|opening| value.starts_with(opening));
+    let is_braced = OPENINGS.iter().any(|opening| value.starts_with(opening));
     (is_braced && value.find('}') == Some(value.len() - 1))
         || value.strip_prefix('$').is_some_and(is_name)
 }

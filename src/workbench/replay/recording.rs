@@ -118,6 +118,10 @@ impl Recording {
             text.push('\n');
         }
         if self.contents.format < FORMAT {
+            for source in upgrade::unnamed_sources(&self.contents) {
+                text += &Line::now(Record::LocalData { source }).to_stored(&config.secrets);
+                text.push('\n');
+            }
             let upgraded = upgrade::with_present_header(text.as_bytes(), &self.contents)?;
             return files::replace(&self.path, upgraded);
         }
