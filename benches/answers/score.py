@@ -6,7 +6,8 @@ Usage: score.py HOBNOB BASE_URL MODEL
 A question in questions.json has `ask`, and says where its true answer comes from:
 
 - `sql` is a query of the sample database that gives one value.
-- `zone` means the time there now. With `given`, such as "09:30 Europe/Paris", it means the time there at that moment today.
+- `zone` means the time there now. With `given`, such as "09:30 Europe/Paris", it means the time there at that
+  moment today.
 """
 
 import json
@@ -55,7 +56,10 @@ def ways_to_write_time(moment: datetime) -> list[str]:
     minutes = rf":{moment:%M}(:\d\d)?"
     half, other = ("a", "p") if moment.hour < 12 else ("p", "a")
     on_the_dial = minutes if moment.minute else f"({minutes})?"
-    return [rf"0?{moment.hour}{minutes}(?!(:\d\d)? ?{other}\.?m)", rf"0?{moment.hour % 12 or 12}{on_the_dial} ?{half}\.?m"]
+    return [
+        rf"0?{moment.hour}{minutes}(?!(:\d\d)? ?{other}\.?m)",
+        rf"0?{moment.hour % 12 or 12}{on_the_dial} ?{half}\.?m",
+    ]
 
 
 def true_moments(question: dict[str, str], began: datetime) -> list[datetime]:

@@ -35,13 +35,13 @@ struct Conversion {
 
 #[tool_router]
 impl Time {
-    /// Get the current time in a timezone.
+    /// Tells what time it is now in a timezone.
     #[tool(annotations(read_only_hint = true, open_world_hint = false))]
     fn get_current_time(&self, Parameters(Now { timezone }): Parameters<Now>) -> CallToolResult {
         answer(zones::find(&timezone).map(|zone| report(&Timestamp::now().to_zoned_datetime(zone))))
     }
 
-    /// Convert a time from one timezone to another.
+    /// Converts a given hour from one timezone to another.
     #[tool(annotations(read_only_hint = true, open_world_hint = false))]
     fn convert_time(&self, Parameters(conversion): Parameters<Conversion>) -> CallToolResult {
         answer(convert(&conversion))
@@ -58,6 +58,8 @@ impl ServerHandler for Time {
 fn report(time: &ZonedDateTime) -> Value {
     json!({
         "timezone": time.time_zone().iana_name().unwrap_or("local"),
+        // Without this, a small model answers with the day alone.
+        "time": time.strftime("%H:%M").to_string(),
         "datetime": time.strftime("%Y-%m-%dT%H:%M:%S%:z").to_string(),
         "day_of_week": time.strftime("%A").to_string(),
         "is_dst": time.time_zone().to_offset_info(time.timestamp()).dst().is_dst(),
