@@ -298,7 +298,10 @@ fn deleting_a_conversation_deletes_its_input_while_another_chat_is_open() {
     let mut desk = Desk::new();
     let _model = desk.script([say("One."), say("Two."), say("Three.")]);
     let history = "../home/hobnob/input_history";
-    desk.write(history, "#V2\nprivate \\\\ words\n/title private\nolder words\n");
+    desk.write(
+        history,
+        "#V2\nprivate \\\\ words\n/title private\nolder words\n",
+    );
     Terminal::open(&desk, &[])
         .enter("private \\ words")
         .shows("One.")
