@@ -57,9 +57,9 @@ impl ServerHandler for Time {
 
 fn report(time: &ZonedDateTime) -> Value {
     json!({
-        "timezone": time.time_zone().iana_name().unwrap_or("local"),
-        // Without this, a small model answers with the day alone.
+        // Unless this comes first, a small model answers with the day alone.
         "time": time.strftime("%H:%M").to_string(),
+        "timezone": time.time_zone().iana_name().unwrap_or("local"),
         "datetime": time.strftime("%Y-%m-%dT%H:%M:%S%:z").to_string(),
         "day_of_week": time.strftime("%A").to_string(),
         "is_dst": time.time_zone().to_offset_info(time.timestamp()).dst().is_dst(),

@@ -26,6 +26,8 @@ fn every_request_field_is_known_to_the_providers_package() {
             &[
                 "ask",
                 "--continue",
+                "--model",
+                "m",
                 "--api",
                 format,
                 "--max-tokens",

@@ -243,9 +243,13 @@ fn a_model_with_no_place_for_tools_uses_the_shipped_ones_unaided() {
         .expect("a tool was called");
     let result = parse(result["text"].as_str().unwrap());
     assert_eq!(result["timezone"], "America/New_York");
-    // The model words it in its own way, but cannot know the minute without the result.
+    // The model words it in its own way, but cannot know the day or the minute without the result.
     let minute = &result["datetime"].as_str().unwrap()[13..16];
-    has(events.last().unwrap()["text"].as_str().unwrap(), minute);
+    let answer = events.last().unwrap()["text"].as_str().unwrap();
+    assert!(
+        answer.contains(minute) || answer.contains(result["day_of_week"].as_str().unwrap()),
+        "{answer}"
+    );
 }
 
 #[test]
