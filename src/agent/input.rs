@@ -157,6 +157,11 @@ impl InputReader<'_> {
         arguments: Vec<(String, String)>,
         typed: &str,
     ) -> Result<Input> {
+        self.setup
+            .config
+            .options
+            .policy
+            .check(server.name(), None)?;
         let recorded_arguments = arguments.iter().cloned().collect();
         let result = server
             .prompt(name, arguments)
@@ -264,12 +269,8 @@ impl InputReader<'_> {
             return self.content_of(&bytes, name);
         }
         let server = catalog.reader_of(name, None)?;
-        if config.options.policy.denies_server(server.name()) {
-            bail!(
-                "cannot attach {name}, because --deny forbids the server {}.",
-                server.name()
-            );
-        }
+        let allowed = config.options.policy.check(server.name(), None);
+        allowed.with_context(|| format!("cannot attach {name}"))?;
         let result = server
             .read(name)
             .await

@@ -5,6 +5,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use anyhow::{Result, bail};
 use clap::ValueEnum;
 use serde::Serialize;
 use url::Url;
@@ -131,6 +132,23 @@ impl Policy {
         self.deny
             .iter()
             .any(|pattern| pattern.denies_server(server))
+    }
+
+    /// Fails if all of `server` is denied, or its `tool`. This is for what the user asks of a server directly.
+    pub fn check(&self, server: &str, tool: Option<&str>) -> Result<()> {
+        if self.denies_server(server) {
+            bail!("--deny forbids the server {server}.");
+        }
+        let Some(tool) = tool else { return Ok(()) };
+        let names = ToolNames {
+            server: Some(server),
+            own: tool,
+            offered: tool,
+        };
+        if self.deny.iter().any(|pattern| pattern.denies(names)) {
+            bail!("--deny forbids the tool {tool}.");
+        }
+        Ok(())
     }
 }
 

@@ -91,6 +91,7 @@ pub async fn prompt(
     let (server, prompt) = found.with_context(|| {
         format!("no server has a prompt named {name}. `hobnob prompts` lists theirs and your own, and `hobnob ask /NAME` runs either.")
     })?;
+    servers.config().options.policy.check(server.name(), None)?;
     let watch = servers.watch_output();
     let result = match console
         .wait_for(server.prompt(&prompt.name, arguments))
@@ -130,6 +131,9 @@ pub async fn request(
 ) -> Result<()> {
     console.wait_for(servers.wait()).await?;
     let server = servers.only_server()?;
+    let tool = params.get("name").filter(|_| method == "tools/call");
+    let policy = &servers.config().options.policy;
+    policy.check(server.name(), tool.and_then(Value::as_str))?;
     let watch = servers.watch_output();
     match console
         .wait_for(server.request(method, &params.into(), None))

@@ -30,6 +30,24 @@ fn every_form_of_denial_denies() {
 }
 
 #[test]
+fn a_denial_covers_raw_requests_and_prompts() {
+    let mut desk = Desk::with_server(json!({}));
+    let model = desk.script([say("Done.")]);
+    let erase = r#"{"name": "erase"}"#;
+    for words in [
+        &["--deny", "erase", "request", "tools/call", erase][..],
+        &["--deny", "a:erase", "request", "tools/call", erase],
+        &["--deny", "a", "prompt", "quiz", "topic=tea"],
+        &["--deny", "a", "ask", "/quiz topic=tea"],
+    ] {
+        desk.run(words).exits(1).says("--deny forbids");
+    }
+    assert!(desk.called().is_empty() && desk.received("prompts/get").is_empty());
+    assert!(model.requests().is_empty());
+    desk.ok(&["--deny", "echo", "request", "tools/call", erase]);
+}
+
+#[test]
 fn a_servers_denial_covers_its_resources() {
     let mut desk = Desk::with_server(json!({}));
     let _model = desk.script([
