@@ -46,7 +46,7 @@ impl Cli {
 }
 
 const EXIT_STATUS: &str = "Exit status: 0 done, 1 failed, 2 wrong usage, 3 done but a configured server was \
-    unavailable, 4 answered but a call lacked approval or the answer was cut, 130 interrupted.";
+    unavailable, 4 answered but incomplete, as when a call was refused, 130 interrupted.";
 
 // The options that every command takes. One that was not given is `None`, and `Options` has its default.
 #[derive(Clone, Debug, Args)]
