@@ -366,14 +366,14 @@ impl<'a> Reader<'a> {
             return false;
         };
         let call = WrittenCall::new(&call.name, arguments.clone().into());
-        let mut sources = Sources::of(self.request);
-        if sources.have_call(&call) {
-            return false;
-        }
-        if turn.only_reads(&call.name) {
-            sources = sources.of_this_turn();
-        }
-        sources.echo_of(&call) == Echo::SameTaggedCall
+        let all = Sources::of(self.request);
+        let sources = if turn.only_reads(&call.name) {
+            all.of_this_turn()
+        } else {
+            all
+        };
+        sources.hold_tagged(&call)
+            && !all.have_call(&call)
             && echo_in(turn.words(), &call) < Echo::SameCall
     }
 }

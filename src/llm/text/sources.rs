@@ -1,7 +1,8 @@
 //! The text that a model was given, from which it may be quoting.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
+use regex::Regex;
 use serde_json::Value;
 
 use super::forms::WrittenCall;
@@ -9,12 +10,13 @@ use super::names;
 use crate::lenient::Lenient;
 use crate::llm::wire::Request;
 use crate::message::{Message, Part, Role};
+use crate::text::pattern;
 
 /// How far from a tool's name the rest of its call may stand, beyond the length of the arguments.
 const REACH: usize = 200;
 /// So many words of a call's arguments are enough to know it by.
 const MAX_WORDS: usize = 30;
-const TAG_WORDS: [&str; 4] = ["tool_call", "TOOL_CALL", "<function", "<invoke"];
+static TAG: LazyLock<Regex> = LazyLock::new(|| pattern("tool_call|TOOL_CALL|<function|<invoke"));
 
 /// The user's messages with their attachments, and the tools' results.
 #[derive(Clone, Copy, Default)]
@@ -81,6 +83,12 @@ impl<'a> Sources<'a> {
         echoes.max().unwrap_or(Echo::None)
     }
 
+    /// This is asked of every call, so one quick search rules out most texts.
+    pub fn hold_tagged(self, call: &WrittenCall) -> bool {
+        let mut tagged = self.texts().filter(|text| TAG.is_match(text));
+        tagged.any(|text| echo_in(text, call) == Echo::SameTaggedCall)
+    }
+
     pub fn have_result(self) -> bool {
         self.messages
             .iter()
@@ -121,7 +129,7 @@ pub fn echo_in(text: &str, call: &WrittenCall) -> Echo {
 }
 
 fn echo_around(text: &str, name: &str, words: &[String]) -> Echo {
-    let is_tagged = TAG_WORDS.iter().any(|word| text.contains(word));
+    let is_tagged = TAG.is_match(text);
     // A call with no arguments has too few words to be told from a tool's signature or its definition.
     let other_signs = [&format!("{name}("), "parameter", "args"];
     let is_call = is_tagged
