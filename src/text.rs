@@ -26,12 +26,14 @@ pub fn first_line(text: &str) -> &str {
 
 /// 128 bits of SHA-256, in hexadecimal: safe in a file name, and hard to forge.
 pub fn digest(data: impl AsRef<[u8]>) -> String {
-    Sha256::digest(data)[..16]
-        .iter()
-        .fold(String::new(), |mut hex, byte| {
-            let _ = write!(hex, "{byte:02x}");
-            hex
-        })
+    hex(&Sha256::digest(data)[..16])
+}
+
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().fold(String::new(), |mut hex, byte| {
+        let _ = write!(hex, "{byte:02x}");
+        hex
+    })
 }
 
 /// `name` with only the characters that every model API takes in the name of a tool.

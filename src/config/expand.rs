@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 
-use super::secrets::{is_connection, is_secret_name};
+use super::secrets::{OPENINGS, is_connection, is_secret_name};
 use super::variables::SetBy;
 use super::{Config, dotenv, workspace};
 use crate::files;
@@ -107,10 +107,7 @@ impl<'a> Expander<'a> {
         if text.starts_with("$${") {
             return Ok(Some(("${".into(), 3)));
         }
-        if ["${", "{env:", "{file:"]
-            .iter()
-            .any(|opening| text.starts_with(opening))
-        {
+        if OPENINGS.iter().any(|opening| text.starts_with(opening)) {
             let Some((braced, _)) = text.split_once('}') else {
                 return Ok(None);
             };

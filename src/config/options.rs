@@ -128,6 +128,10 @@ impl Policy {
         self.allows_all || self.allow.iter().any(|pattern| pattern.allows(tool))
     }
 
+    pub fn denies(&self, tool: ToolNames) -> bool {
+        self.deny.iter().any(|pattern| pattern.denies(tool))
+    }
+
     pub fn denies_server(&self, server: &str) -> bool {
         self.deny
             .iter()
@@ -145,7 +149,7 @@ impl Policy {
             own: tool,
             offered: tool,
         };
-        if self.deny.iter().any(|pattern| pattern.denies(names)) {
+        if self.denies(names) {
             bail!("--deny forbids the tool {tool}.");
         }
         Ok(())

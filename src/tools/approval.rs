@@ -83,9 +83,7 @@ impl Gate<'_> {
         let local_data = conversation.history().local_data();
         let policy = &self.config.options.policy;
         let names = names_of(name, effect);
-        if policy.deny.iter().any(|pattern| pattern.denies(names))
-            && !self.is_users_own_read(effect)
-        {
+        if policy.denies(names) && !self.is_users_own_read(effect) {
             return Permission::Denied;
         }
         let Some(server) = effect.server().filter(|_| !is_harmless(effect)) else {
@@ -125,7 +123,7 @@ impl Gate<'_> {
             server: Some(server),
             ..ToolNames::of_host(SAMPLING)
         };
-        if policy.deny.iter().any(|pattern| pattern.denies(names)) {
+        if policy.denies(names) {
             return Err(CallError::Denied(SAMPLING.into()));
         }
         if policy.allows(names) {

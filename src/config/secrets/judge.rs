@@ -134,7 +134,7 @@ pub fn is_plain_word(value: &str) -> bool {
 }
 
 /// How a reference to a variable or a file starts.
-const OPENINGS: [&str; 3] = ["${", "{env:", "{file:"];
+pub const OPENINGS: [&str; 3] = ["${", "{env:", "{file:"];
 
 /// Whether some part of it names a variable or a file. A password may have a `$` or a `{` of its own.
 pub fn has_variable(value: &str) -> bool {

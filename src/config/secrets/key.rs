@@ -1,6 +1,5 @@
 //! The user's own key, which ties a reference to one value and says nothing about that value to anybody else.
 
-use std::fmt::Write;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -9,7 +8,7 @@ use hmac::{Hmac, KeyInit, Mac};
 use sha2::Sha256;
 
 use crate::config::options::Saving;
-use crate::text::random_token;
+use crate::text::{hex, random_token};
 use crate::{files, platform};
 
 const KEY_LENGTH: usize = 64;
@@ -85,11 +84,7 @@ impl DigestKey {
 
     fn digits(&self, value: &str, number: usize) -> String {
         let mac = Hmac::<Sha256>::new_from_slice(&self.bytes).expect("HMAC takes any key");
-        let mut hex = String::new();
-        for byte in &mac.chain_update(value).finalize().into_bytes()[..number / 2] {
-            let _ = write!(hex, "{byte:02x}");
-        }
-        hex
+        hex(&mac.chain_update(value).finalize().into_bytes()[..number / 2])
     }
 }
 

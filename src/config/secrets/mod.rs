@@ -21,7 +21,7 @@ use url::Url;
 use super::options::Saving;
 use crate::json;
 use crate::sync::Locked;
-pub use judge::{has_variable, is_connection, is_secret_name};
+pub use judge::{OPENINGS, has_variable, is_connection, is_secret_name};
 use key::DigestKey;
 
 /// What is shown in place of a secret. Version 1 files also stored it, with no way back.
