@@ -19,10 +19,10 @@ const MAX_PARSED: usize = 1 << 20;
 
 /// One JSON value, on one line. Clones share the bytes.
 #[derive(Clone, Debug)]
-pub struct RawJson(Arc<Stored>);
+pub struct RawJson(Arc<JsonText>);
 
 #[derive(Debug)]
-struct Stored {
+struct JsonText {
     json: Box<RawValue>,
     hash: OnceLock<[u8; 32]>,
     /// Where the value of each field stands in the text.
@@ -54,7 +54,7 @@ impl RawJson {
     }
 
     fn holding(json: Box<RawValue>) -> Self {
-        Self(Arc::new(Stored {
+        Self(Arc::new(JsonText {
             json,
             hash: OnceLock::new(),
             fields: OnceLock::new(),

@@ -24,7 +24,6 @@ pub mod platform;
 mod search;
 mod servers;
 mod sse;
-mod sync;
 mod tail;
 mod text;
 mod tools;

@@ -1,12 +1,10 @@
 //! BM25 ranking, for finding tools and README sections.
 
 use std::collections::HashMap;
-use std::sync::Mutex;
 
 use bm25::{SearchEngine, SearchEngineBuilder, Tokenizer};
+use parking_lot::Mutex;
 use rust_stemmers::{Algorithm, Stemmer};
-
-use crate::sync::Locked;
 
 /// Documents, made ready for any number of searches.
 pub struct Index(SearchEngine<u32, u32, Words>);
@@ -78,7 +76,7 @@ impl Tokenizer for Words {
             spaced.push(c);
             previous = c;
         }
-        let mut stems = self.stems.locked();
+        let mut stems = self.stems.lock();
         let term = |word: &str| match stems.get(word) {
             Some(known) => known.clone(),
             None => stems.entry(word.into()).or_insert(stem(word)).clone(),

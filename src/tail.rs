@@ -1,12 +1,12 @@
 //! The last lines of a child's output, in bounded memory however much it prints.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::Arc;
 
+use parking_lot::{Mutex, MutexGuard};
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::task::JoinHandle;
 
-use crate::sync::Locked;
 use crate::text::shorten;
 
 const MAX_LINES: usize = 500;
@@ -50,7 +50,7 @@ impl Lines {
 
 impl Tail {
     fn lines(&self) -> MutexGuard<'_, Lines> {
-        self.0.locked()
+        self.0.lock()
     }
 
     pub fn push(&self, line: &str) {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::estimate::{message_tokens, text_tokens, tool_tokens};
 use super::system::Preamble;
-use crate::mcp::catalog::Catalog;
+use crate::mcp::Catalog;
 use crate::message::{Message, Part, Role};
 
 /// The guessed tokens of each kind of thing in a request, in the order in which they stand.

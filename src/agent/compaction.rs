@@ -13,16 +13,16 @@ use std::ops::Range;
 
 use anyhow::{Context, Result, bail};
 
+use super::Setup;
 use super::estimate::message_tokens;
 use super::own_words::word_for_word;
 use super::request::Requester;
-use super::state::{ConversationState, Setup};
+use super::state::ConversationState;
 use super::summary::{CUT_OFF, Overrun, Summariser};
 use super::system::Preamble;
-use crate::conversation::cut::MAX_RESULT;
-use crate::conversation::history::History;
-use crate::conversation::record::Record;
-use crate::llm::{self, Model};
+use crate::conversation::{History, MAX_RESULT, Record};
+use crate::llm::Model;
+use crate::llm::wire::reply_reserve;
 use crate::message::{Role, Usage};
 use crate::text::count;
 
@@ -299,9 +299,7 @@ impl Compactor<'_> {
     }
 
     fn budget(&self, window: usize) -> Budget {
-        Budget(
-            window - llm::reply_reserve(window, self.setup.config.options.model.tuning.max_tokens),
-        )
+        Budget(window - reply_reserve(window, self.setup.config.options.model.tuning.max_tokens))
     }
 
     fn corrected(&self, guess: usize) -> usize {

@@ -1,8 +1,9 @@
 //! What a turn tells the reader of a reply, so that it can tell a call from an answer.
 
 use super::structured::StructuredAnswer;
-use crate::llm::{TurnFacts, bare_name};
-use crate::mcp::catalog::Catalog;
+use crate::llm::TurnFacts;
+use crate::llm::text::names::bare_name;
+use crate::mcp::Catalog;
 
 pub struct StepFacts<'a> {
     pub words: &'a str,

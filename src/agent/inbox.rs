@@ -1,10 +1,9 @@
 //! How a running turn is reached from outside.
 
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::Arc;
 
+use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Notify;
-
-use crate::sync::Locked;
 
 /// Takes what the user says while a turn runs. Clones reach the same agent.
 #[derive(Clone, Default)]
@@ -58,7 +57,7 @@ impl Inbox {
     }
 
     fn steering(&self) -> MutexGuard<'_, Vec<String>> {
-        self.0.steering.locked()
+        self.0.steering.lock()
     }
 }
 

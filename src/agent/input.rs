@@ -4,19 +4,16 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 
+use super::Setup;
 use super::estimate::message_tokens;
-use super::state::Setup;
-use crate::config::own_prompts::OwnPrompt;
-use crate::conversation::Conversation;
-use crate::conversation::record::{Call, Record, Source};
+use crate::config::OwnPrompt;
+use crate::conversation::{Call, Conversation, Record, Source};
 use crate::event::Event;
 use crate::files::{self, MIB};
-use crate::mcp::Server;
-use crate::mcp::catalog::Catalog;
-use crate::mcp::content::{FileStore, MAX_IMAGE};
+use crate::mcp::{Catalog, FileStore, MAX_IMAGE, Server};
 use crate::message::{Image, Message, Part, Role, text_of};
 use crate::text::{byte_size, prefix, quoted};
-use crate::tools::skills::Skill;
+use crate::tools::Skill;
 
 /// The most bytes of one file, or of piped input.
 pub const MAX_ATTACHMENT: usize = 8 * MIB;

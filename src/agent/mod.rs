@@ -7,10 +7,10 @@
 
 mod breakdown;
 mod compaction;
-mod estimate;
+pub mod estimate;
 mod facts;
 mod inbox;
-pub mod input;
+mod input;
 mod offer;
 mod operations;
 mod own_words;
@@ -25,7 +25,7 @@ mod system;
 mod turn;
 
 pub use breakdown::Breakdown;
-pub use estimate::tool_tokens;
 pub use inbox::Inbox;
+pub use input::{Input, InputReader, MAX_ATTACHMENT};
 pub use operations::Agent;
 pub use state::Setup;

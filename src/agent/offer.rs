@@ -3,16 +3,11 @@
 use std::sync::Arc;
 
 use super::estimate::tool_tokens;
-use crate::config::Config;
-use crate::config::options::{Options, Scripts};
-use crate::config::pattern::ToolNames;
-use crate::config::profile::{CallStyle, Profile};
-use crate::config::skills::LocalSkills;
-use crate::conversation::history::History;
+use crate::config::{CallStyle, Config, LocalSkills, Options, Profile, Scripts, ToolNames};
+use crate::conversation::History;
 use crate::llm::ToolSpec;
-use crate::mcp::catalog::{Catalog, CatalogTool};
-use crate::tools::builtin::{self, Situation};
-use crate::tools::{ServerTool, Tool, Toolset};
+use crate::mcp::{Catalog, CatalogTool};
+use crate::tools::{ServerTool, Situation, Tool, Toolset, builtin};
 
 /// Definitions that are no larger than this are not worth a round of searching.
 const SMALL_CATALOG: usize = 16_000;

@@ -3,16 +3,12 @@
 use anyhow::{Context, Result};
 use serde_json::Value;
 
-use super::breakdown::Breakdown;
 use super::compaction::Compactor;
-use super::inbox::Inbox;
-use super::input::Input;
 use super::results::Results;
-use super::state::{ConversationState, Setup};
+use super::state::ConversationState;
 use super::turn::Turn;
-use crate::conversation::Conversation;
-use crate::conversation::history;
-use crate::conversation::record::{Record, Source};
+use super::{Breakdown, Inbox, Input, Setup};
+use crate::conversation::{Conversation, Record, Source, history};
 use crate::event::Answer;
 use crate::llm::{self, Model};
 use crate::message::{Message, Role};

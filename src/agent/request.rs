@@ -3,10 +3,9 @@
 use serde_json::Value;
 
 use super::system::Preamble;
-use crate::conversation::Conversation;
-use crate::conversation::record::Record;
+use crate::conversation::{Conversation, Record};
 use crate::event::{Event, Reporter};
-use crate::llm::{self, Delta, Model, Reply, Request, Step, TurnFacts};
+use crate::llm::{Delta, Model, ModelError, Reply, Request, Step, TurnFacts};
 use crate::message::{Message, Role};
 use crate::text::byte_size;
 
@@ -19,7 +18,7 @@ pub struct Requester<'a> {
 
 /// What a request is for.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Purpose {
+enum Occasion {
     Reply,
     Summary,
 }
@@ -32,7 +31,7 @@ impl Requester<'_> {
         answer_schema: Option<&Value>,
         facts: &dyn TurnFacts,
         shown: &mut String,
-    ) -> Result<Reply, llm::Error> {
+    ) -> Result<Reply, ModelError> {
         let messages = self.conversation.history().for_model();
         let request = Request {
             system: &preamble.system,
@@ -47,7 +46,7 @@ impl Requester<'_> {
         let mut call_bytes = 0;
         let observe = |step: Step| match step {
             Step::Delta(delta) => self.show(delta, shown, &mut call_bytes),
-            step => self.log(step, Purpose::Reply),
+            step => self.log(step, Occasion::Reply),
         };
         model.complete(request, observe).await
     }
@@ -57,27 +56,27 @@ impl Requester<'_> {
         &mut self,
         text: String,
         max_tokens: Option<usize>,
-    ) -> Result<Reply, llm::Error> {
+    ) -> Result<Reply, ModelError> {
         let messages = [Message::from_text(Role::User, text).into()];
         let request = Request::plain("", &messages, max_tokens);
         let model = self.model;
         model
-            .complete_once(request, |step| self.log(step, Purpose::Summary))
+            .complete_once(request, |step| self.log(step, Occasion::Summary))
             .await
     }
 
-    fn log(&mut self, step: Step, purpose: Purpose) {
+    fn log(&mut self, step: Step, purpose: Occasion) {
         let label = self.model.label();
         match step {
             Step::Sending { url, body } => {
                 match purpose {
-                    Purpose::Reply => self.reporter.status(format!("Waiting for {label}")),
-                    Purpose::Summary => self.reporter.status("Summarising"),
+                    Occasion::Reply => self.reporter.status(format!("Waiting for {label}")),
+                    Occasion::Summary => self.reporter.status("Summarising"),
                 }
                 self.conversation.add_request(
                     label,
                     &crate::http::display(url),
-                    purpose == Purpose::Summary,
+                    purpose == Occasion::Summary,
                     body,
                 );
             }

@@ -3,12 +3,12 @@
 
 use std::collections::HashMap;
 
-use super::inbox::Inbox;
+use super::Inbox;
 use super::repeats::{Repeats, TELL_AFTER};
-use crate::config::secrets::{MASK, Secrets, Unfilled};
+use crate::config::{MASK, Secrets, Unfilled};
 use crate::conversation::Conversation;
 use crate::event::{Event, Reporter, Shortfall};
-use crate::mcp::content::FileStore;
+use crate::mcp::FileStore;
 use crate::message::{Message, Part, ToolCall};
 use crate::tools::{CallError, Effect, Listener, Outcome, Output};
 

@@ -7,14 +7,12 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use tokio::sync::mpsc::Receiver;
 
-use super::state::Setup;
-use crate::conversation::record::{Record, Sample};
+use super::Setup;
+use crate::conversation::{Record, Sample};
 use crate::json::RawJson;
 use crate::lenient::Lenient;
 use crate::llm::{Model, Request, Step, Stop};
-use crate::mcp::content::FileStore;
-use crate::mcp::results::PromptResult;
-use crate::mcp::sampling::SamplingRequest;
+use crate::mcp::{FileStore, PromptResult, SamplingRequest};
 use crate::message::{Message, Usage};
 use crate::text::byte_size;
 use crate::tools::CallError;

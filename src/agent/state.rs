@@ -9,11 +9,9 @@ use crate::config::Config;
 use crate::conversation::Conversation;
 use crate::event::Reporter;
 use crate::llm::Model;
-use crate::mcp::Hub;
-use crate::mcp::catalog::Catalog;
+use crate::mcp::{Catalog, Hub};
 use crate::message::ToolCall;
-use crate::tools::Toolset;
-use crate::tools::approval::{Caller, Gate};
+use crate::tools::{Caller, Gate, Toolset};
 
 /// What the host lends for one operation. Any of it may be another by the next.
 #[derive(Clone, Copy)]

@@ -3,8 +3,8 @@
 use anyhow::{Result, bail};
 use serde_json::Value;
 
-use crate::llm::{parse_loosely, without_fence};
-use crate::mcp::check::Checker;
+use crate::llm::loose_json::{self, without_fence};
+use crate::mcp::Checker;
 
 /// How often a model is asked again for an answer that fits.
 const MAX_CORRECTIONS: usize = 3;
@@ -78,5 +78,5 @@ impl<'a> StructuredAnswer<'a> {
 
 /// The reply as JSON, which may be in a block of code. Words beside it could say that it is only an example.
 fn json_in(reply: &str) -> Option<Value> {
-    parse_loosely(without_fence(reply.trim()))
+    loose_json::parse(without_fence(reply.trim()))
 }

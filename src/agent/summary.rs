@@ -12,7 +12,8 @@ use anyhow::{Result, bail};
 
 use super::estimate::text_tokens;
 use super::request::Requester;
-use crate::llm::{Kind, Reply, Stop, is_written_call};
+use crate::llm::text::forms::is_written_call;
+use crate::llm::{Remedy, Reply, Stop};
 use crate::message::{Message, Role};
 use crate::text::{prefix, shorten};
 
@@ -74,7 +75,7 @@ impl Summariser<'_> {
                     unread = &unread[part.len()..];
                 }
                 Err(error)
-                    if matches!(error.kind, Kind::Overflow { .. })
+                    if matches!(error.kind, Remedy::Overflow { .. })
                         && part.len() / 2 >= SMALLEST_PART =>
                 {
                     part_bytes = part.len() / 2;

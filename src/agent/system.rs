@@ -7,16 +7,13 @@ use std::sync::Arc;
 use futures::future::join_all;
 
 use super::offer::Offered;
-use crate::config::Config;
-use crate::config::profile::Profile;
-use crate::conversation::Conversation;
-use crate::conversation::record::{Record, Source};
+use crate::config::{Config, Profile};
+use crate::conversation::{Conversation, Record, Source};
 use crate::event::Reporter;
 use crate::llm::ToolSpec;
-use crate::mcp::catalog::{Catalog, CatalogTool};
-use crate::mcp::content::{EMPTY, FileStore};
-use crate::mcp::offer::Offer;
-use crate::mcp::{Failure, Hub, Server, State};
+use crate::mcp::{
+    Catalog, CatalogTool, EMPTY, Failure, FileStore, Hub, Offer, Server, ServerState,
+};
 use crate::message::text_of;
 use crate::text::{byte_size, count, first_sentence, quoted, shorten};
 
@@ -172,7 +169,7 @@ pub async fn read_contexts(
     let mut servers = hub.servers();
     servers.retain(|server| {
         !server.spec.definition.context.is_empty()
-            && matches!(server.state(), State::Ready)
+            && matches!(server.state(), ServerState::Ready)
             && !conversation.history().has_context_of(server.name())
             && !config.options.policy.denies_server(server.name())
             && tried.insert(server.name().into())

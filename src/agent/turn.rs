@@ -7,22 +7,20 @@ use anyhow::{Result, bail};
 
 use super::compaction::Compactor;
 use super::facts::StepFacts;
-use super::inbox::Inbox;
-use super::input::{Input, InputReader};
 use super::repeats::STOP_AFTER;
 use super::request::Requester;
 use super::results::Results;
 use super::sampling::Sampler;
-use super::state::{ConversationState, Setup};
+use super::state::ConversationState;
 use super::structured::{Judgement, StructuredAnswer};
 use super::system::{self, Preamble};
-use crate::config::options::AnswerMode;
-use crate::conversation::history::UNKNOWN_OUTCOME;
-use crate::conversation::record::Record;
+use super::{Inbox, Input, InputReader, Setup};
+use crate::config::AnswerMode;
+use crate::conversation::{Record, UNKNOWN_OUTCOME};
 use crate::error::Cancelled;
 use crate::event::{Answer, AnswerSource, Event, Shortfall};
-use crate::llm::{self, Kind, Model, Need, Reply, Stop, TextCall};
-use crate::mcp::content::FileStore;
+use crate::llm::{Model, ModelError, Need, Remedy, Reply, Stop, TextCall};
+use crate::mcp::FileStore;
 use crate::message::{Message, Part, Role, Usage};
 use crate::text::shorten;
 use crate::tools::{Executor, Toolset};
@@ -308,7 +306,7 @@ impl<'a> Turn<'a> {
     /// Changes what the next request will be, or else gives up with the error.
     async fn recover(
         &mut self,
-        error: llm::Error,
+        error: ModelError,
         sent: &Preamble,
         template: &str,
         tools: &Toolset,
@@ -321,7 +319,7 @@ impl<'a> Turn<'a> {
             .iter()
             .any(|message| message.native.is_some());
         match error.kind {
-            Kind::Overflow {
+            Remedy::Overflow {
                 window,
                 prompt_tokens,
             } => {
@@ -334,13 +332,13 @@ impl<'a> Turn<'a> {
                     );
                 }
             }
-            Kind::UnboundReasoning if has_reasoning => {
+            Remedy::UnboundReasoning if has_reasoning => {
                 self.state.conversation.append(Record::DropReasoning);
                 let warning = "The model's earlier reasoning no longer fits the conversation, and is left out from here on.";
                 self.setup.reporter.warn(warning);
             }
             // The model's profile has the new limit, which the next offer of tools keeps to.
-            Kind::TooManyTools => {}
+            Remedy::TooManyTools => {}
             _ => return Err(error.into()),
         }
         Ok(())

@@ -5,17 +5,10 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use rayon::prelude::*;
 
-use crate::config::Config;
-use crate::config::cli::TraceFormat;
-use crate::conversation::record::References;
-use crate::conversation::search::Query;
-use crate::conversation::store::{self, Saved};
-use crate::conversation::trace::{self, Extent, Trace};
+use crate::config::{Config, TraceFormat};
+use crate::conversation::{Extent, Query, References, Saved, Trace, store, trace};
 use crate::text::count;
-use crate::ui::input_history::Forgotten;
-use crate::ui::lists;
-use crate::ui::progress::Progress;
-use crate::ui::screen::{Screen, Stream};
+use crate::ui::{Forgotten, Progress, Screen, Stream, lists};
 
 /// How many conversations are read between two reports of progress.
 const BATCH: usize = 500;

@@ -5,17 +5,15 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 
 use super::setup::{describe, save, show_written, warn_of_secrets};
-use crate::config::consent::Consent;
-use crate::config::definition::Definition;
-use crate::config::edit::{Scope, ServerList};
-use crate::config::server_file::Entry;
-use crate::config::{Config, import, other_hosts, workspace};
+use crate::config::{
+    Config, Consent, Definition, Entry, Scope, ServerList, import, other_hosts, workspace,
+};
 use crate::foreign::one_line;
 use crate::text::count;
-use crate::ui::console::Console;
+use crate::ui::Console;
 
 /// A file to import.
-struct Source {
+struct ForeignFile {
     path: PathBuf,
     entries: Vec<Entry>,
     /// Whether the user wrote it, named it or said yes to it. A file that was found in this folder may be a stranger's.
@@ -31,7 +29,7 @@ pub async fn run(
 ) -> Result<()> {
     let needs_no_consent = ServerList::for_adding(config, scope)?.needs_no_consent();
     let mut sources = match file {
-        Some(path) => vec![Source {
+        Some(path) => vec![ForeignFile {
             entries: import::read(&path, config)?,
             path,
             is_vouched_for: true,
@@ -116,7 +114,7 @@ fn copy(entry: &Entry, list: &mut ServerList) -> Result<Definition> {
 }
 
 /// The other hosts' files that have servers, less those that the user passes over.
-async fn found_sources(config: &Config, console: &mut Console) -> Result<Vec<Source>> {
+async fn found_sources(config: &Config, console: &mut Console) -> Result<Vec<ForeignFile>> {
     let reporter = console.reporter.clone();
     let mut chosen = Vec::new();
     for path in other_hosts::files(config) {
@@ -141,7 +139,7 @@ async fn found_sources(config: &Config, console: &mut Console) -> Result<Vec<Sou
                 continue;
             }
         }
-        chosen.push(Source {
+        chosen.push(ForeignFile {
             is_vouched_for: reporter.is_attended() || path.is_absolute(),
             path,
             entries,

@@ -19,26 +19,16 @@ use serde_json::Value;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use crate::config::Config;
-use crate::config::cli::{self, Cli, Command};
-use crate::config::options::{Mode, Options};
-use crate::config::secrets::Secrets;
-use crate::config::variables::Variables;
-use crate::conversation::Conversation;
-use crate::conversation::trace::Extent;
+use crate::config::{Cli, Command, Config, Mode, Options, Secrets, Variables, cli};
+use crate::conversation::{Conversation, Extent};
 use crate::files;
 use crate::host::{Environment, Host, Servers};
 use crate::platform::watcher;
 use crate::tools::script;
-use crate::ui::call::{self, PrintTo, TypedCall};
-use crate::ui::chat;
-use crate::ui::console::Console;
-use crate::ui::inspect;
-use crate::ui::lists::{self, List};
-use crate::ui::screen::{LogWriter, Screen, Stream};
-use crate::workbench::check::Severity;
-use crate::workbench::replay;
-use crate::workbench::report::Verdict;
+use crate::ui::{
+    Console, List, LogWriter, PrintTo, Screen, Stream, TypedCall, call, chat, inspect, lists,
+};
+use crate::workbench::{Severity, Verdict, replay};
 use status::Status;
 
 /// The moment that cancellations get to reach the servers before we leave.
@@ -65,7 +55,7 @@ fn block_on() -> Result<Status> {
     } else if first_word == script::COMMAND {
         Ok(runtime.block_on(script::serve())?.into())
     } else {
-        let cli = Cli::read();
+        let cli = <Cli as clap::Parser>::parse();
         runtime.block_on(dispatch(cli.command, cli.flags.into()))
     };
     runtime.shutdown_background();
@@ -112,7 +102,7 @@ async fn dispatch(command: Option<Command>, mut options: Options) -> Result<Stat
             })
             .await
         }
-        Command::Call(cli::Call {
+        Command::Call(cli::CallOptions {
             tool,
             values,
             args,
@@ -178,7 +168,7 @@ async fn dispatch(command: Option<Command>, mut options: Options) -> Result<Stat
             } else {
                 Verdict::Note
             };
-            let how = replay::Options {
+            let how = replay::ReplayOptions {
                 files,
                 ignore,
                 harmless_change,

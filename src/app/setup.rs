@@ -3,21 +3,15 @@
 use anyhow::{Result, bail};
 use serde_json::json;
 
-use crate::config::cli::Add;
-use crate::config::consent::Consent;
-use crate::config::definition::Definition;
-use crate::config::edit::{self, Scope, ServerList};
-use crate::config::options::EntryOptions;
-use crate::config::server::ServerSpec;
-use crate::config::trust::Shown;
-use crate::config::{Config, SERVER_FILE, SYSTEM_FILE, shipped};
+use crate::config::{
+    Add, Config, Consent, Definition, EntryOptions, SERVER_FILE, SYSTEM_FILE, Scope, ServerList,
+    ServerSpec, Shown, edit, shipped,
+};
 use crate::error::Misuse;
 use crate::foreign::{self, one_line};
 use crate::host::Servers;
-use crate::tools::remembered::Remembered;
-use crate::ui::console::Console;
-use crate::ui::lists::{self, Row};
-use crate::ui::screen::{Screen, Stream};
+use crate::tools::Remembered;
+use crate::ui::{Console, Row, Screen, Stream, lists};
 
 pub fn init(config: &Config, screen: &mut Screen) -> Result<()> {
     for (name, is_new) in edit::write_starters(config)? {

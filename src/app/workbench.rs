@@ -6,16 +6,12 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::status::Status;
-use crate::config::Config;
-use crate::config::options::{Detail, Form};
+use crate::config::{Config, Detail, Form};
 use crate::error::Cancelled;
 use crate::host::{Host, Servers, Snapshot};
 use crate::text::count;
-use crate::ui::console::Console;
-use crate::ui::screen::{ERROR, PLAIN, Screen, Stream, WARNING};
-use crate::workbench::check::{self, Checkup, Severity};
-use crate::workbench::report::{Case, Report, Verdict};
-use crate::workbench::{replay, test};
+use crate::ui::{Console, ERROR, PLAIN, Screen, Stream, WARNING};
+use crate::workbench::{Case, Checkup, Report, Severity, Verdict, check, replay, test};
 
 /// How many of a server's tools have their size shown without `-v`.
 const LARGEST_TOOLS: usize = 5;
@@ -132,7 +128,7 @@ async fn next_change(paths: &[PathBuf]) {
 pub async fn replay(
     console: &mut Console,
     servers: &mut Servers,
-    options: &replay::Options,
+    options: &replay::ReplayOptions,
     junit: Option<&Path>,
 ) -> Result<Status> {
     let (report, calls) = console.drive(replay::run(options, servers)).await?;

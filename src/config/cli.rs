@@ -1,18 +1,16 @@
 //! The command line. Help, completions, the man page and docs/reference.md are all made from it.
 
-use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{ArgAction, Args, FromArgMatches, Parser, Subcommand, ValueEnum};
+use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum};
 
-use super::bundled::Bundled;
-use super::edit::Scope;
-use super::options::{
-    AnswerMode, Api, CommandLine, Detail, EntryOptions, Form, ModelOptions, Options, Output,
-    Policy, Protocol, Saving, Scripts, ServerSource, Start, ToolCalls, Tuning, TurnOptions,
-};
+use super::options::{CommandLine, ModelOptions, OutputOptions, Policy, Protocol, TurnOptions};
 use super::pattern::Patterns;
+use super::{
+    AnswerMode, Api, Bundled, Detail, EntryOptions, Form, Options, Saving, Scope, Scripts,
+    ServerSource, Start, ToolCalls, Tuning,
+};
 
 /// A terminal chatbot and MCP host that shows everything it sends.
 ///
@@ -24,25 +22,6 @@ pub struct Cli {
     pub command: Option<Command>,
     #[command(flatten)]
     pub flags: Flags,
-}
-
-impl Cli {
-    /// Reads the process's arguments, and exits with a message where they ask for help or are wrong.
-    pub fn read() -> Self {
-        let words: Vec<OsString> = std::env::args_os().collect();
-        Self::read_quickly(&words).unwrap_or_else(|_| Self::parse_from(words))
-    }
-
-    /// clap copies every option into every command, which takes a tenth of the whole start. This leaves out
-    /// the commands that no word names, so its help and its errors would be incomplete.
-    fn read_quickly(words: &[OsString]) -> Result<Self, clap::Error> {
-        let all = Command::augment_subcommands(clap::Command::new(""));
-        let is_named =
-            |command: &&clap::Command| words.iter().any(|word| word == command.get_name());
-        let named = all.get_subcommands().filter(is_named).cloned();
-        let parser = Flags::augment_args(clap::Command::new("hobnob")).subcommands(named);
-        Self::from_arg_matches(&parser.try_get_matches_from(words)?)
-    }
 }
 
 const EXIT_STATUS: &str = "Exit status: 0 done, 1 failed, 2 wrong usage, 3 done but a configured server was \
@@ -292,7 +271,7 @@ impl From<Flags> for Options {
             } else {
                 Saving::On
             },
-            output: Output {
+            output: OutputOptions {
                 form: if flags.json { Form::Json } else { Form::Text },
                 detail,
             },
@@ -321,7 +300,7 @@ pub enum Command {
     /// List the skills
     Skills,
     /// Call a tool, with no model
-    Call(Call),
+    Call(CallOptions),
     /// Print a resource
     Read { uri: String },
     /// Print the messages of a prompt, with no model
@@ -439,7 +418,7 @@ pub enum Command {
 }
 
 #[derive(Debug, Args)]
-pub struct Call {
+pub struct CallOptions {
     /// The tool; a numbered list is offered if left out
     pub tool: Option<String>,
     /// Arguments, typed by the tool's schema
@@ -534,37 +513,4 @@ fn header(text: &str) -> Result<(String, String), &'static str> {
 
 fn json_object(text: &str) -> serde_json::Result<serde_json::Map<String, serde_json::Value>> {
     serde_json::from_str(text)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_quick_parser_reads_what_the_whole_one_does() {
-        for line in [
-            "",
-            "--yes -m ask",
-            "-m a ask history --allow x -m b",
-            "--resume ask hello",
-            "--resume=1 trace --turn 2",
-            "serve sqlite --http 80 --read-only --no-save",
-            "add tools --user -e A=b -- call -v",
-            "call --args {} -vv",
-            "asc",
-            "-q -v",
-        ] {
-            let words: Vec<OsString> = ["hobnob"]
-                .into_iter()
-                .chain(line.split_whitespace())
-                .map(Into::into)
-                .collect();
-            let shown = |cli: Result<Cli, clap::Error>| cli.ok().map(|cli| format!("{cli:?}"));
-            assert_eq!(
-                shown(Cli::read_quickly(&words)),
-                shown(Cli::try_parse_from(&words)),
-                "{line}"
-            );
-        }
-    }
 }

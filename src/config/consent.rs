@@ -6,10 +6,8 @@ use std::path::Path;
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::Config;
-use super::definition::Definition;
-use super::secrets::{MASK, Secrets, has_variable, is_connection, is_secret_name};
-use super::server::ServerSpec;
+use super::secrets::{has_variable, is_connection, is_secret_name};
+use super::{Config, Definition, MASK, Secrets, ServerSpec};
 use crate::text::digest;
 
 /// One thing to accept. Any change to it, or another folder, gives another fingerprint.

@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
+use super::Secrets;
 use super::launch::consider_arguments;
 use super::options::Protocol;
-use super::secrets::{Secrets, has_variable, is_connection};
+use super::secrets::{has_variable, is_connection};
 use crate::lenient::Lenient;
 use crate::platform::sandbox::Sandbox;
 

@@ -7,9 +7,8 @@ use anyhow::{Context, Result, bail};
 use jsonc_parser::cst::{CstInputValue, CstObject, CstRootNode};
 use serde_json::Value;
 
-use super::definition::Definition;
-use super::server_file::{self, Entry, SYNTAX};
-use super::{Config, Origin, SERVER_FILE, SYSTEM_FILE, shipped, workspace};
+use super::server_file::{self, SYNTAX};
+use super::{Config, Definition, Entry, Origin, SERVER_FILE, SYSTEM_FILE, shipped, workspace};
 use crate::files;
 use crate::text::suggestion;
 

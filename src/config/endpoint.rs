@@ -4,12 +4,9 @@ use anyhow::{Context, Result, anyhow, bail};
 use clap::ValueEnum;
 use url::{Host, Url};
 
-use super::Config;
-use super::consent::Consent;
-use super::options::Api;
-use super::profile::Profile;
-use super::providers::{self, BasePath, KeyRank, KeyVariable, OPENAI, PROVIDERS, Provider};
+use super::providers::{self, BasePath, KeyVariable};
 use super::variables::Variable;
+use super::{Api, Config, Consent, KeyRank, OPENAI, PROVIDERS, Profile, Provider};
 use crate::http;
 
 #[derive(Clone, Debug)]

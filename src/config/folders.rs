@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use etcetera::BaseStrategy;
 
-use super::variables::Variables;
+use super::Variables;
 use crate::text::{digest, legal_name, prefix};
 
 #[derive(Clone, Debug)]

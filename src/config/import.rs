@@ -5,9 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 use serde_json::Value;
 
-use super::Config;
-use super::definition::Definition;
-use super::server_file::{self, Entry};
+use super::{Config, Definition, Entry, server_file};
 use crate::lenient::Lenient;
 
 /// Lists of the servers that are off, in the settings of Claude Code and of Gemini CLI.

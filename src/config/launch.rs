@@ -9,11 +9,9 @@ use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use serde_json::json;
 use url::Url;
 
-use super::definition::{Definition, HttpKind, OAuth};
 use super::expand::{Expander, Purpose};
-use super::options::Saving;
-use super::secrets::{Secrets, is_connection, is_secret_name};
-use super::{Config, NO_SAVE_VARIABLE, workspace};
+use super::secrets::{is_connection, is_secret_name};
+use super::{Config, Definition, HttpKind, NO_SAVE_VARIABLE, OAuth, Saving, Secrets, workspace};
 use crate::platform::sandbox::Sandbox;
 use crate::text::digest;
 

@@ -5,46 +5,72 @@
 //! the entries of [`server_file`] into what is launched. Whatever a stranger's folder would decide comes with a
 //! [`consent`], which [`trust`] stores once it is given.
 
-pub mod bundled;
+mod bundled;
 pub mod cli;
-pub mod consent;
-pub mod definition;
+mod consent;
+mod definition;
 mod dotenv;
 pub mod edit;
-pub mod endpoint;
+mod endpoint;
 mod expand;
-pub mod folders;
+mod folders;
 pub mod import;
-pub mod launch;
-pub mod model_consent;
+mod launch;
+mod model_consent;
 pub mod options;
 pub mod other_hosts;
-pub mod own_prompts;
+mod own_prompts;
 pub mod pattern;
 pub mod profile;
-pub mod providers;
+mod providers;
 pub mod secrets;
-pub mod server;
-pub mod server_file;
+mod server;
+mod server_file;
 mod server_secrets;
 pub mod shipped;
 mod skill_places;
-pub mod skills;
+mod skills;
 mod system_prompt;
-pub mod trust;
-pub mod variables;
+mod trust;
+mod variables;
 pub mod workspace;
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result};
+use parking_lot::Mutex;
 
-use folders::Folders;
-use model_consent::FoldersModel;
-use options::{Options, Saving};
-use secrets::Secrets;
-use variables::{SetBy, Variables};
+use variables::SetBy;
+
+pub use bundled::Bundled;
+pub use cli::{Add, Cli, Command, TraceFormat};
+pub use consent::Consent;
+pub use definition::{Definition, Grant, HttpKind, OAuth};
+pub use edit::{Scope, ServerList};
+pub use endpoint::{Endpoint, Key, ModelName};
+pub use folders::Folders;
+pub use launch::{Launch, Program, Remote, STEERING, StartFolder, Surroundings};
+pub use model_consent::FoldersModel;
+pub use options::{
+    AnswerMode, Api, Detail, EntryOptions, Form, Mode, Options, Saving, Scripts, ServerSource,
+    Start, ToolCalls, Tuning,
+};
+pub use own_prompts::OwnPrompt;
+pub use pattern::{Pattern, ToolNames};
+pub use profile::{
+    CallIds, CallStyle, Dialect, EmptyContent, Field, ImageLimits, MAX_DESCRIPTION, Profile,
+    ReasoningReplay, RoleOrder, Setting, SystemPrompt, Thinking,
+};
+pub use providers::{
+    ANTHROPIC, FactSource, KeyHeader, KeyRank, LLAMACPP, Listing, OPENAI, PROVIDERS, Provider,
+};
+pub use secrets::{MASK, Secrets, Unfilled};
+pub use server::ServerSpec;
+pub use server_file::Entry;
+pub use skills::{LocalSkill, LocalSkills, MAX_LISTED_FILES, SKILL_FILE};
+pub use trust::Shown;
+pub use variables::Variables;
 
 pub const SERVER_FILE: &str = "servers_config.json";
 /// Has the effect of `--no-save`. A host passes that option on to its bundled servers in this way.

@@ -5,11 +5,8 @@
 
 use anyhow::Result;
 
-use super::Config;
-use super::consent::Consent;
-use super::endpoint::{Endpoint, ModelName};
-use super::providers::{PROVIDERS, Provider};
 use super::variables::{SetBy, Variable};
+use super::{Config, Consent, Endpoint, ModelName, PROVIDERS, Provider};
 
 const MODEL: &str = "HOBNOB_MODEL";
 const API: &str = "HOBNOB_API";

@@ -10,7 +10,7 @@ use clap::ValueEnum;
 use serde::Serialize;
 use url::Url;
 
-use super::pattern::{Pattern, ToolNames};
+use super::{Pattern, ToolNames};
 
 /// All the options of one run.
 #[derive(Clone, Debug, Default)]
@@ -33,7 +33,7 @@ pub struct Options {
     pub system_file: Option<PathBuf>,
     pub start: Start,
     pub saving: Saving,
-    pub output: Output,
+    pub output: OutputOptions,
 }
 
 /// How a run talks to the model.
@@ -203,7 +203,7 @@ pub enum Saving {
 
 /// What is shown, and in which form.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Output {
+pub struct OutputOptions {
     pub form: Form,
     pub detail: Detail,
 }

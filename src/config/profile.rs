@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use super::options::{Api, Tuning};
+use super::{Api, Tuning};
 
 /// The most tools in one request. It is OpenAI's limit, and the lowest that is widely known.
 const MAX_TOOLS: usize = 128;

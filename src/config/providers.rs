@@ -1,9 +1,7 @@
 //! Model providers, as rows of data. Adding a provider means adding a row to [`PROVIDERS`].
 
-use super::options::Api;
-use super::profile::{
-    CallIds, Dialect, Field, ImageLimits, ManyImages, Profile, ReasoningReplay, RoleOrder,
-};
+use super::profile::ManyImages;
+use super::{Api, CallIds, Dialect, Field, ImageLimits, Profile, ReasoningReplay, RoleOrder};
 
 /// Where a provider is, how it is paid, and how it behaves.
 #[derive(Debug)]

@@ -7,14 +7,13 @@ use anyhow::{Context, Result, bail};
 use reqwest::header::HeaderMap;
 use url::Url;
 
-use super::consent::Consent;
-use super::definition::{Definition, OAuth};
 use super::expand::Expander;
-use super::launch::{Launch, Program, Remote, StartFolder};
-use super::options::{CommandLine, Protocol, ServerSource};
+use super::options::{CommandLine, Protocol};
 use super::secrets::is_secret_name;
-use super::server_file::{self, Entry};
-use super::{Config, Origin, shipped};
+use super::{
+    Config, Consent, Definition, Entry, Launch, OAuth, Origin, Program, Remote, ServerSource,
+    StartFolder, server_file, shipped,
+};
 use crate::text::{digest, legal_name, suggestion};
 
 /// A server as the user has configured it.

@@ -10,7 +10,8 @@ use jsonc_parser::errors::ParseErrorKind;
 use jsonc_parser::{CollectOptions, ParseOptions};
 use serde_json::Value;
 
-use super::definition::{Definition, near_miss, unread_keys};
+use super::Definition;
+use super::definition::{near_miss, unread_keys};
 use crate::files::{self, MIB, line_at};
 use crate::lenient::Lenient;
 
@@ -90,7 +91,7 @@ pub fn read_settings(path: &Path) -> Result<Value> {
     if is_toml(path) {
         return files::parse_toml(&text, &file);
     }
-    let source = Source {
+    let source = JsonFile {
         text: &text,
         file: &file,
     };
@@ -111,7 +112,7 @@ pub fn is_toml(path: &Path) -> bool {
 }
 
 pub fn parse(text: &str, file: &str) -> Result<Vec<Entry>> {
-    let source = Source { text, file };
+    let source = JsonFile { text, file };
     let parsed = jsonc_parser::parse_to_ast(text, &CollectOptions::default(), &SYNTAX)
         .map_err(|error| source.syntax_error(&error))?;
     let root = match &parsed.value {
@@ -169,14 +170,14 @@ fn parse_toml(text: &str, file: &str) -> Result<Vec<Entry>> {
     Ok(root["mcp_servers"].entries().filter_map(entry).collect())
 }
 
-struct Source<'a> {
+struct JsonFile<'a> {
     text: &'a str,
     file: &'a str,
 }
 
-type Found<'a> = Vec<(&'static [&'static str], &'a ObjectProp<'a>)>;
+type FoundEntries<'a> = Vec<(&'static [&'static str], &'a ObjectProp<'a>)>;
 
-impl Source<'_> {
+impl JsonFile<'_> {
     fn place(&self, node: &impl Ranged) -> String {
         format!("{}:{}", self.file, line_at(self.text, node.start()))
     }
@@ -214,8 +215,8 @@ impl Source<'_> {
         )
     }
 
-    fn find_servers<'a>(&self, root: &'a ast::Object<'a>) -> Result<Found<'a>> {
-        let mut found = Found::new();
+    fn find_servers<'a>(&self, root: &'a ast::Object<'a>) -> Result<FoundEntries<'a>> {
+        let mut found = FoundEntries::new();
         let mut has_wrapper = false;
         for path in ROOTS {
             for wrapper in descend(root, path)

@@ -7,11 +7,8 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use super::launch::Launch;
-use super::options::ServerSource;
-use super::{Config, SERVER_FILE, dotenv, other_hosts, server_file};
+use super::{Config, Launch, SERVER_FILE, ServerSource, dotenv, other_hosts, server_file};
 use crate::files;
-use crate::sync::Locked;
 
 /// Other programs' variables in the working folder. We use none of them, but a tool may read them out.
 const OTHER_DOTENVS: [&str; 5] = [
@@ -28,7 +25,7 @@ pub(super) type Stamps = Vec<Option<(SystemTime, u64)>>;
 impl Config {
     /// Makes the secrets in the servers' entries and logins known.
     pub fn note_secrets_of_servers(&self) {
-        *self.noted_files.locked() = self.stamps();
+        *self.noted_files.lock() = self.stamps();
         // These come first, since a reference takes a secret's first name. A fault is reported at their start.
         let _ = self.servers();
         if !matches!(self.options.servers, ServerSource::ConfigFile) {
@@ -49,7 +46,7 @@ impl Config {
 
     /// A token that is added to a file during a chat is a secret at once, though only `/reload` puts it to use.
     pub fn note_new_secrets(&self) {
-        if *self.noted_files.locked() != self.stamps() {
+        if *self.noted_files.lock() != self.stamps() {
             self.reload().note_secrets_of_servers();
         }
     }

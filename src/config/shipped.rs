@@ -2,9 +2,7 @@
 
 use std::sync::LazyLock;
 
-use super::definition::Definition;
-use super::launch::OURSELVES;
-use super::server_file::{self, Entry};
+use super::{Definition, Entry, server_file};
 
 // Not the top-level copies, which users edit: that would cause a rebuild, and could bake a token in.
 pub const SERVERS: &str = include_str!("../defaults/servers_config.json");
@@ -20,10 +18,6 @@ pub static ENTRIES: LazyLock<Vec<Entry>> = LazyLock::new(|| {
 /// `hobnob init` of 0.1.0 wrote the shipped approvals as `autoApprove`, which would let local data leave
 /// unasked. An entry that is still as it was written then is read as today's.
 pub fn original_of(definition: &Definition) -> Option<&'static Definition> {
-    // This spares most runs the parsing of the shipped config.
-    if definition.command.as_deref() != Some(OURSELVES) {
-        return None;
-    }
     let mut originals = ENTRIES
         .iter()
         .filter_map(|entry| entry.definition.as_ref().ok());

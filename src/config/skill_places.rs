@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::skills::{LocalSkills, SKILL_FILE, name_of};
-use super::{Config, workspace};
+use super::skills::name_of;
+use super::{Config, LocalSkills, SKILL_FILE, workspace};
 use crate::files;
 
 /// Where skills are by convention, beneath the home folder and beneath a project.

@@ -3,9 +3,6 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use jiff::Timestamp;
-use jiff::civil::Date;
-use jiff::tz::TimeZone;
 
 use super::{Config, Origin, SYSTEM_FILE, shipped, workspace};
 use crate::files::{self, MIB, Text};
@@ -76,7 +73,7 @@ impl Config {
         };
         // The date has no time in it, so that the prompt stays the same all day and caches hit.
         prompt.text = (prompt.text.trim())
-            .replace("{date}", &today().to_string())
+            .replace("{date}", &jiff::ZonedDateTime::now().date().to_string())
             .replace("{os}", std::env::consts::OS)
             .replace("{cwd}", &self.folders.working.to_string_lossy());
         for path in rules {
@@ -92,14 +89,4 @@ impl Config {
         prompt.text = files::unix_newlines(&prompt.text);
         Ok(prompt)
     }
-}
-
-fn today() -> Date {
-    // `TimeZone::system` first lists every zone that the system has, which takes a tenth of the whole start.
-    let from_file = || TimeZone::tzif("local", &std::fs::read("/etc/localtime").ok()?).ok();
-    let zone = match std::env::var_os("TZ") {
-        None => from_file().unwrap_or_else(TimeZone::system),
-        Some(_) => TimeZone::system(),
-    };
-    zone.to_datetime(Timestamp::now()).date()
 }

@@ -7,8 +7,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::Config;
-use super::consent::Consent;
+use super::{Config, Consent};
 use crate::files;
 
 /// What stands before the fingerprint of a consent that was refused, so that it is not offered at every start.

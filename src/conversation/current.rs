@@ -6,16 +6,13 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use serde_json::Value;
 
-use super::history::History;
 use super::log::{Durability, Log};
 use super::pieces::Packer;
-use super::record::{self, Contents, FORMAT, Line, Record, References, Source};
-use super::store::{self, Saved};
-use super::upgrade;
+use super::{
+    Contents, FORMAT, History, Line, Record, References, Saved, Source, record, store, upgrade,
+};
 use crate::body::Body;
-use crate::config::Config;
-use crate::config::options::{Mode, Saving};
-use crate::config::secrets::{Secrets, Unfilled};
+use crate::config::{Config, Mode, Saving, Secrets, Unfilled};
 use crate::event::Reporter;
 use crate::message::Message;
 

@@ -11,9 +11,8 @@ use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::cut;
 use super::loaded_skills::LoadedSkills;
-use super::record::{Call, Record, Source};
+use super::{Call, Record, Source, cut};
 use crate::lenient::Lenient;
 use crate::message::{Message, Part, Role, ToolCall, Usage};
 
@@ -27,7 +26,7 @@ pub struct History {
     turns: Vec<PastTurn>,
     /// An earlier summary comes back into use when the turn of a later one is undone.
     summaries: Vec<Summary>,
-    contexts: Vec<Context>,
+    contexts: Vec<ServerContext>,
     /// The contexts, the summary and its skills. Their message is kept, so that it is encoded only once.
     lead: Option<Lead>,
     /// Each call's id, with the number by which the user knows it. An undo frees no number.
@@ -88,7 +87,7 @@ struct Summary {
     text: String,
 }
 
-struct Context {
+struct ServerContext {
     /// None where it holds the context of every server.
     server: Option<String>,
     text: String,
@@ -151,7 +150,7 @@ impl History {
             }
             Record::LocalData { source } => self.note_local_data(source),
             Record::Context { text, server } => {
-                self.contexts.push(Context {
+                self.contexts.push(ServerContext {
                     server: server.clone(),
                     text: text.clone(),
                 });

@@ -8,15 +8,14 @@
 use std::fs::{File, TryLockError};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Weak};
 
 use anyhow::{Context, Result, bail};
+use parking_lot::Mutex;
 use same_file::Handle;
 
-use super::record::{self, Contents, FORMAT, References};
-use super::upgrade;
+use super::{Contents, FORMAT, References, record, upgrade};
 use crate::platform;
-use crate::sync::Locked;
 
 /// The logs that are being saved, for a way out that drops nothing.
 static OPEN_LOGS: Mutex<Vec<Weak<Mutex<Writer>>>> = Mutex::new(Vec::new());
@@ -50,8 +49,8 @@ pub enum Durability {
 
 /// Tries once more to write what a full disk has kept out of any log.
 pub fn flush_all() {
-    for writer in OPEN_LOGS.locked().iter().filter_map(Weak::upgrade) {
-        let _ = writer.locked().catch_up();
+    for writer in OPEN_LOGS.lock().iter().filter_map(Weak::upgrade) {
+        let _ = writer.lock().catch_up();
     }
 }
 
@@ -106,24 +105,24 @@ impl Log {
 
     fn over(writer: Writer) -> Self {
         let writer = Arc::new(Mutex::new(writer));
-        let mut open_logs = OPEN_LOGS.locked();
+        let mut open_logs = OPEN_LOGS.lock();
         open_logs.retain(|log| log.strong_count() > 0);
         open_logs.push(Arc::downgrade(&writer));
         Self(writer)
     }
 
     pub fn path(&self) -> Option<PathBuf> {
-        self.0.locked().path.clone()
+        self.0.lock().path.clone()
     }
 
     /// Whether the latest write failed, so that the file lacks some lines.
     pub fn is_behind(&self) -> bool {
-        self.0.locked().is_behind
+        self.0.lock().is_behind
     }
 
     /// Adds a line, which reaches the file with the next write.
     pub fn push(&mut self, line: String) {
-        let pending = &mut self.0.locked().pending;
+        let pending = &mut self.0.lock().pending;
         if pending.is_empty() {
             *pending = line.into_bytes();
         } else {
@@ -133,17 +132,17 @@ impl Log {
     }
 
     pub fn write(&mut self, durability: Durability) -> io::Result<()> {
-        self.0.locked().write(durability)
+        self.0.lock().write(durability)
     }
 
     /// Writes what an earlier failure kept out, if anything.
     pub fn catch_up(&mut self) -> io::Result<()> {
-        self.0.locked().catch_up()
+        self.0.lock().catch_up()
     }
 
     /// All that was pushed, whether or not it has been written.
     pub fn read_back(&self) -> io::Result<Vec<u8>> {
-        let writer = self.0.locked();
+        let writer = self.0.lock();
         let mut bytes = Vec::new();
         if let Some(mut file) = writer.file.as_ref() {
             file.rewind()?;

@@ -5,16 +5,21 @@
 //! [`trace`] reads one back as a report. A file of an earlier version gets an [`upgrade`] when it is added to.
 
 mod current;
-pub mod cut;
+mod cut;
 pub mod history;
 mod loaded_skills;
-mod log;
+pub mod log;
 mod pieces;
 pub mod record;
-pub mod search;
+mod search;
 pub mod store;
 pub mod trace;
 pub mod upgrade;
 
 pub use current::Conversation;
-pub use log::flush_all;
+pub use cut::MAX_RESULT;
+pub use history::{Charge, Destination, History, UNKNOWN_OUTCOME};
+pub use record::{Call, Contents, FORMAT, Line, Record, References, Sample, Source};
+pub use search::Query;
+pub use store::Saved;
+pub use trace::{Extent, Trace};

@@ -12,11 +12,11 @@ use crate::body::{Body, Content};
 use crate::json::RawJson;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Packed(pub Vec<Field>);
+pub struct Packed(pub Vec<PackedField>);
 
 /// Each field numbers its pieces by itself, so that the messages stay one unbroken range.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Field {
+pub struct PackedField {
     pub name: String,
     pub pieces: Pieces,
     /// The number of the first new piece, and the new pieces.
@@ -32,7 +32,7 @@ pub enum Pieces {
     Array(Vec<(usize, usize)>),
 }
 
-impl Field {
+impl PackedField {
     fn ranges(&self) -> Vec<(usize, usize)> {
         match &self.pieces {
             Pieces::One(number) => vec![(*number, number.saturating_add(1))],
@@ -67,7 +67,7 @@ struct Packing {
 impl Packer {
     /// Takes note of a request that is already stored.
     pub fn restore(&mut self, packed: &Packed) {
-        for Field { name, new, .. } in &packed.0 {
+        for PackedField { name, new, .. } in &packed.0 {
             let Some((first, pieces)) = new else { continue };
             let numbering = self.0.entry(name.clone()).or_default();
             for (number, piece) in (*first..).zip(pieces) {
@@ -93,7 +93,7 @@ impl Packer {
 }
 
 impl Numbering {
-    fn pack(&mut self, name: &str, content: &Content) -> Field {
+    fn pack(&mut self, name: &str, content: &Content) -> PackedField {
         if !content.pieces().starts_with(&self.latest.pieces) {
             self.latest = Packing::default();
         }
@@ -115,7 +115,7 @@ impl Numbering {
             Content::One(_) => Pieces::One(self.latest.ranges[0].0),
             Content::Array(_) => Pieces::Array(self.latest.ranges.clone()),
         };
-        Field {
+        PackedField {
             name: name.into(),
             pieces,
             new: (!new.is_empty()).then_some((first_new, new)),
@@ -139,7 +139,7 @@ pub struct Unpacker<'a>(BTreeMap<(&'a str, usize), &'a RawJson>);
 
 impl<'a> Unpacker<'a> {
     pub fn add(&mut self, packed: &'a Packed) {
-        for Field { name, new, .. } in &packed.0 {
+        for PackedField { name, new, .. } in &packed.0 {
             let numbered = new
                 .iter()
                 .flat_map(|(first, pieces)| (*first..).zip(pieces));
@@ -173,7 +173,7 @@ impl<'a> Unpacker<'a> {
     pub fn unpack_new(&self, packed: &'a Packed) -> Value {
         /// A shorter value takes less room than the words for it.
         const SHORT: usize = 200;
-        let field = |field: &'a Field| {
+        let field = |field: &'a PackedField| {
             let first_new = field.new.as_ref().map_or(usize::MAX, |(first, _)| *first);
             let mut items = Vec::new();
             for (start, end) in field.ranges() {
@@ -204,7 +204,7 @@ impl<'a> Unpacker<'a> {
 
     /// The request as it was sent.
     pub fn unpack(&self, packed: &'a Packed) -> Value {
-        let field = |Field { name, pieces, .. }: &'a Field| {
+        let field = |PackedField { name, pieces, .. }: &'a PackedField| {
             let range = |start, end| self.range(name, start, end).map(RawJson::to_value);
             let value = match pieces {
                 Pieces::One(number) => range(*number, number.saturating_add(1))

@@ -12,8 +12,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::pieces::Packed;
-use crate::config::secrets::{MASK, Secrets, Unfilled};
-use crate::config::server::ServerSpec;
+use crate::config::{MASK, Secrets, ServerSpec, Unfilled};
 use crate::json::{self, RawJson};
 use crate::message::{Message, Usage};
 

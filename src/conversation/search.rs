@@ -6,8 +6,7 @@
 use anyhow::Result;
 use regex::bytes::{Regex, RegexBuilder};
 
-use super::record::{Line, Record};
-use super::store::Saved;
+use super::{Line, Record, Saved};
 use crate::foreign::one_line;
 use crate::json;
 

@@ -8,7 +8,7 @@ use std::time::SystemTime;
 use anyhow::{Context, Result, bail};
 use serde_json::Value;
 
-use super::record::{self, Contents, References};
+use super::{Contents, References, record};
 use crate::lenient::Lenient;
 
 /// A conversation's file.

@@ -5,8 +5,8 @@
 use anyhow::Result;
 use serde_json::Value;
 
-use super::record::{Contents, FORMAT, Line, Record, Source};
-use crate::config::secrets::MASK;
+use super::{Contents, FORMAT, Line, Record, Source};
+use crate::config::MASK;
 use crate::message::Role;
 
 /// `file` with a first line that names the present version.

@@ -7,29 +7,19 @@ use anyhow::{Context, Result, bail};
 use serde_json::Value;
 
 use super::entering::ask_on_entering;
-use super::environment::Environment;
 use super::models::ModelChooser;
 use super::recorded_model::RecordedModel;
-use super::servers::Servers;
-use super::shortcuts::Shortcut;
-use super::trial::Trial;
-use super::{keys, saved};
-use crate::agent::input::{Input, InputReader};
-use crate::agent::{Agent, Breakdown, Inbox};
-use crate::config::endpoint::ModelName;
-use crate::config::model_consent::FoldersModel;
-use crate::config::options::{Mode, Start};
-use crate::config::{Config, Origin};
-use crate::conversation::Conversation;
-use crate::conversation::record::Record;
-use crate::conversation::store::{self, Saved};
+use super::trial::Rehearsal;
+use super::{Environment, Servers, Shortcut, keys, saved};
+use crate::agent::{Agent, Breakdown, Inbox, Input, InputReader};
+use crate::config::{Config, FoldersModel, Mode, ModelName, Origin, Start};
+use crate::conversation::{Conversation, Record, Saved, store};
 use crate::error::Cancelled;
 use crate::event::{Answer, Reporter};
 use crate::files::{self, MIB};
 use crate::foreign::one_line;
 use crate::llm::{self, Model, Need};
-use crate::mcp::Server;
-use crate::mcp::content::FileStore;
+use crate::mcp::{FileStore, Server};
 use crate::message::ToolCall;
 use crate::text::{count, shorten};
 
@@ -316,9 +306,9 @@ impl Host {
         &mut self,
         question: &str,
         stop_at: &dyn Fn(&ToolCall) -> bool,
-    ) -> Result<Trial> {
+    ) -> Result<Rehearsal> {
         let model = self.require_model().await?;
-        Ok(Trial::run(question, stop_at, &model, &self.servers).await)
+        Ok(Rehearsal::run(question, stop_at, &model, &self.servers).await)
     }
 
     /// Goes on with another model.

@@ -2,8 +2,8 @@
 
 use genai_prices::{PriceRequest, UsageKey};
 
-use crate::config::endpoint::ModelName;
-use crate::conversation::history::{Charge, History};
+use crate::config::ModelName;
+use crate::conversation::{Charge, History};
 use crate::message::Usage;
 use crate::text::count;
 

@@ -2,11 +2,9 @@
 
 use anyhow::Result;
 
-use super::environment::Environment;
+use super::Environment;
 use super::servers::consents_to_start;
-use crate::config::consent::Consent;
-use crate::config::model_consent::FoldersModel;
-use crate::config::options::Mode;
+use crate::config::{Consent, FoldersModel, Mode};
 
 /// Asks whoever is there, and returns the consents that they have not given.
 ///

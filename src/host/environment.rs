@@ -1,16 +1,14 @@
 //! What all parts of the host share: the config as it stands now, and the way to the user.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use anyhow::{Result, bail};
+use parking_lot::Mutex;
 
-use crate::config::Config;
-use crate::config::consent::Consent;
-use crate::config::trust::Shown;
+use crate::config::{Config, Consent, Shown};
 use crate::error::Untrusted;
 use crate::event::{Question, Reporter};
 use crate::platform::Supervisor;
-use crate::sync::Locked;
 
 /// Clones share one config, so that a reload reaches them all.
 #[derive(Clone)]
@@ -33,11 +31,11 @@ impl Environment {
     }
 
     pub fn config(&self) -> Arc<Config> {
-        self.config.locked().clone()
+        self.config.lock().clone()
     }
 
     pub(super) fn set_config(&self, config: impl Into<Arc<Config>>) {
-        *self.config.locked() = config.into();
+        *self.config.lock() = config.into();
     }
 
     /// Reads the `.env` files again.

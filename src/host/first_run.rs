@@ -4,13 +4,11 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
 
-use super::environment::Environment;
-use super::keys;
-use crate::config::endpoint::ModelName;
-use crate::config::providers::{PROVIDERS, Provider};
+use super::{Environment, keys};
+use crate::config::{ModelName, PROVIDERS, Provider};
 use crate::error::Cancelled;
 use crate::event::Question;
-use crate::llm::local::{self, DEFAULT_MODEL, DEFAULT_MODEL_SIZE};
+use crate::llm::{DEFAULT_MODEL, DEFAULT_MODEL_SIZE, local};
 
 /// There is no model, and the user has not set one up.
 #[derive(Debug, thiserror::Error)]

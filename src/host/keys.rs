@@ -2,22 +2,22 @@
 
 use anyhow::Result;
 
-use super::environment::Environment;
+use super::Environment;
+use crate::config::Provider;
 use crate::config::edit::save_variable;
-use crate::config::providers::Provider;
 use crate::event::Question;
-use crate::llm::{self, Client};
+use crate::llm::{Client, ModelError, Remedy};
 
 fn is_refused_key(error: &anyhow::Error) -> bool {
     error
-        .downcast_ref::<llm::Error>()
-        .is_some_and(|error| error.kind == llm::Kind::Authentication)
+        .downcast_ref::<ModelError>()
+        .is_some_and(|error| error.kind == Remedy::Authentication)
 }
 
 /// An error's own words, without the hint that is meant for when nobody can be asked.
 fn cause_of(error: &anyhow::Error) -> String {
     error
-        .downcast_ref::<llm::Error>()
+        .downcast_ref::<ModelError>()
         .map_or_else(|| error.to_string(), |error| error.message.clone())
 }
 

@@ -22,7 +22,6 @@ mod watch;
 pub use chat::{Host, UserRequest};
 pub use environment::Environment;
 pub use first_run::NoModel;
-pub use output::OutputWatch;
 pub use servers::Servers;
 pub use shortcuts::Shortcut;
 pub use watch::Snapshot;

@@ -5,11 +5,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use futures::future::join_all;
 
-use super::environment::Environment;
-use super::first_run::{self, NoModel};
-use super::keys;
-use crate::config::endpoint::{Endpoint, ModelName};
-use crate::config::providers::{KeyRank, PROVIDERS, Provider};
+use super::{Environment, NoModel, first_run, keys};
+use crate::config::{Endpoint, KeyRank, ModelName, PROVIDERS, Provider};
 use crate::error::Cancelled;
 use crate::event::Question;
 use crate::llm::{Client, Model, local};

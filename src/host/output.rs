@@ -11,9 +11,9 @@ const STDERR_DELAY: Duration = Duration::from_millis(60);
 const MAX_LINES: usize = 40;
 
 /// The servers, each with how much it had printed at the start.
-pub struct OutputWatch(Vec<Start>);
+pub struct OutputWatch(Vec<OutputMark>);
 
-struct Start {
+struct OutputMark {
     server: Arc<Server>,
     stderr_lines: usize,
     stray_lines: usize,
@@ -21,7 +21,7 @@ struct Start {
 
 impl OutputWatch {
     pub(super) fn begin(servers: Vec<Arc<Server>>) -> Self {
-        let start = |server: Arc<Server>| Start {
+        let start = |server: Arc<Server>| OutputMark {
             stderr_lines: server.wire.stderr.count(),
             stray_lines: server.wire.stray.count(),
             server,
@@ -31,11 +31,11 @@ impl OutputWatch {
 
     /// A sentence for each server that has printed something other than JSON-RPC on stdout.
     pub fn stray_output(&self) -> Vec<String> {
-        let sentence = |Start {
+        let sentence = |OutputMark {
                             server,
                             stray_lines,
                             ..
-                        }: &Start| {
+                        }: &OutputMark| {
             let first = server.wire.stray.since(*stray_lines).into_iter().next()?;
             Some(format!(
                 "{} printed \"{}\" on stdout, which breaks other hosts. Print to stderr.",
@@ -50,7 +50,7 @@ impl OutputWatch {
     pub async fn stderr(&self) -> String {
         tokio::time::sleep(STDERR_DELAY).await;
         let mut text = String::new();
-        for Start {
+        for OutputMark {
             server,
             stderr_lines,
             ..

@@ -4,10 +4,8 @@ use anyhow::{Result, bail};
 use url::Url;
 
 use super::models::ModelChooser;
-use crate::config::endpoint::{Endpoint, ModelName};
-use crate::config::options::Api;
-use crate::config::providers::{OPENAI, Provider};
-use crate::conversation::history::Destination;
+use crate::config::{Api, Endpoint, ModelName, OPENAI, Provider};
+use crate::conversation::Destination;
 use crate::http;
 use crate::llm::Model;
 

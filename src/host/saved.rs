@@ -2,9 +2,9 @@
 
 use anyhow::{Context, Result, bail};
 
-use super::environment::Environment;
-use crate::config::options::Mode;
-use crate::conversation::store::{self, Saved};
+use super::Environment;
+use crate::config::Mode;
+use crate::conversation::{Saved, store};
 use crate::error::{Cancelled, Misuse};
 use crate::event::Question;
 use crate::text::shorten;

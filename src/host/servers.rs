@@ -8,25 +8,20 @@ use futures::future::join_all;
 use serde_json::{Map, Value};
 use tokio::time::sleep;
 
-use super::environment::{Environment, untrusted};
+use super::environment::untrusted;
 use super::output::OutputWatch;
-use super::watch::Snapshot;
+use super::{Environment, Snapshot};
 use crate::agent::Setup;
-use crate::config::Config;
-use crate::config::consent::Consent;
-use crate::config::options::Saving;
-use crate::config::pattern::{Pattern, ToolNames};
-use crate::config::server::ServerSpec;
+use crate::config::{Config, Consent, Pattern, Saving, ServerSpec, ToolNames};
 use crate::conversation::Conversation;
 use crate::error::Misuse;
 use crate::event::{Question, Reporter};
-use crate::mcp::catalog::{Catalog, CatalogTool};
 use crate::mcp::check::prepare_first_check;
-use crate::mcp::content::FileStore;
-use crate::mcp::{Hub, Server, State};
+use crate::mcp::{Catalog, CatalogTool, FileStore, Hub, Server, ServerState};
 use crate::text::{count, suggestion};
-use crate::tools::approval::{Caller, Gate, Permission, SAMPLING};
-use crate::tools::{Effect, Executor, Outcome, Toolset, builtin};
+use crate::tools::{
+    Caller, Effect, Executor, Gate, Outcome, Permission, READ_RESOURCE, SAMPLING, Toolset, builtin,
+};
 
 /// A shorter wait is not worth a word.
 const NOTICEABLE: Duration = Duration::from_millis(300);
@@ -211,7 +206,7 @@ impl Servers {
             return;
         }
         for server in self.hub.servers() {
-            if server.spec.is_stdio() && !matches!(server.state(), State::Off) {
+            if server.spec.is_stdio() && !matches!(server.state(), ServerState::Off) {
                 self.reporter().notice(format!(
                     "Restarting {}, because a watched file has changed.",
                     server.name()
@@ -230,7 +225,7 @@ impl Servers {
     pub fn only_server(&self) -> Result<Arc<Server>> {
         let mut on = self.hub.servers();
         on.retain(|server| {
-            !matches!(server.state(), State::Off)
+            !matches!(server.state(), ServerState::Off)
                 && !self.config().options.policy.denies_server(server.name())
         });
         match &on[..] {
@@ -252,7 +247,7 @@ impl Servers {
         let tools = Toolset::new(self.hub.catalog(), &config, None);
         let servers = self.hub.servers();
         let readers = servers.iter().flat_map(|server| {
-            [builtin::READ_RESOURCE, SAMPLING].map(|name| ToolNames {
+            [READ_RESOURCE, SAMPLING].map(|name| ToolNames {
                 server: Some(server.name()),
                 ..ToolNames::of_host(name)
             })
@@ -383,13 +378,8 @@ impl Servers {
             .into_iter()
             .chain(server)
             .collect();
-        self.execute(
-            Caller::User,
-            builtin::READ_RESOURCE,
-            arguments,
-            conversation,
-        )
-        .await
+        self.execute(Caller::User, READ_RESOURCE, arguments, conversation)
+            .await
     }
 
     /// Says which skills, rules and prompts are not used, and why.

@@ -1,9 +1,8 @@
 //! The commands that the user's own prompts and the skills make.
 
-use crate::config::Config;
-use crate::config::own_prompts::OwnPrompt;
-use crate::mcp::catalog::Catalog;
-use crate::tools::skills::Skill;
+use crate::config::{Config, OwnPrompt};
+use crate::mcp::Catalog;
+use crate::tools::Skill;
 
 /// Something that is run as `/NAME`, with any words after it.
 pub enum Shortcut {

@@ -1,8 +1,7 @@
 //! One question to a model, to see which tools it picks. Nothing is saved, shown or asked.
 
-use super::servers::Servers;
-use crate::agent::input::Input;
-use crate::agent::{Agent, Setup};
+use super::Servers;
+use crate::agent::{Agent, Input, Setup};
 use crate::config::Config;
 use crate::conversation::Conversation;
 use crate::error::Cancelled;
@@ -11,14 +10,14 @@ use crate::llm::Model;
 use crate::message::{ToolCall, Usage};
 
 /// What the model did.
-pub struct Trial {
+pub struct Rehearsal {
     /// All that it asked for, whether or not they were made.
     pub calls: Vec<ToolCall>,
     pub usage: Usage,
     pub failure: Option<String>,
 }
 
-impl Trial {
+impl Rehearsal {
     /// The turn ends before a call for which `stop_at` holds. A call that needs approval is refused, even
     /// under `--yes`: a test of wording must change nothing.
     pub(super) async fn run(

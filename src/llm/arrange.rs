@@ -7,8 +7,7 @@
 use std::sync::Arc;
 
 use super::text::prompt;
-use crate::config::options::Api;
-use crate::config::profile::{CallIds, CallStyle, Profile, RoleOrder};
+use crate::config::{Api, CallIds, CallStyle, Profile, RoleOrder};
 use crate::message::{Message, Part, Role};
 
 const IMAGE_LEFT_OUT: &str = "[This image is left out, because the endpoint does not take it.]";

@@ -8,10 +8,8 @@ use reqwest::{Method, RequestBuilder, Response};
 use serde_json::Value;
 use url::Url;
 
-use super::refusal::{Error, Kind};
-use crate::config::endpoint::Endpoint;
-use crate::config::options::Api;
-use crate::config::providers::{KeyHeader, Listing};
+use super::{ModelError, Remedy};
+use crate::config::{Api, Endpoint, KeyHeader, Listing};
 use crate::files::MIB;
 use crate::http;
 use crate::lenient::Lenient;
@@ -74,7 +72,7 @@ impl Client {
         }
     }
 
-    pub(super) async fn post(&self, url: Url, json: String) -> Result<Response, Error> {
+    pub(super) async fn post(&self, url: Url, json: String) -> Result<Response, ModelError> {
         self.send(
             self.request(Method::POST, url)
                 .header(CONTENT_TYPE, "application/json")
@@ -91,7 +89,7 @@ impl Client {
         serde_json::from_slice(&body).context("the endpoint's answer is not JSON")
     }
 
-    async fn send(&self, request: RequestBuilder) -> Result<Response, Error> {
+    async fn send(&self, request: RequestBuilder) -> Result<Response, ModelError> {
         let response = clock::timeout(self.stall_timeout, request.send())
             .await
             .ok_or_else(|| self.stalled())?
@@ -103,10 +101,11 @@ impl Client {
         let headers = response.headers().clone();
         let body = clock::timeout(self.stall_timeout, http::read_body(response, MIB)).await;
         let body = body.and_then(Result::ok).unwrap_or_default();
-        let mut error = Error::from_response(status, &headers, &String::from_utf8_lossy(&body));
+        let mut error =
+            ModelError::from_response(status, &headers, &String::from_utf8_lossy(&body));
         let hint = match (error.kind, status) {
-            (Kind::Authentication, _) => Some(self.key_hint()),
-            (Kind::Refused, 404 | 405) => Some(self.address_hint()),
+            (Remedy::Authentication, _) => Some(self.key_hint()),
+            (Remedy::Refused, 404 | 405) => Some(self.address_hint()),
             (_, 300..400) => Some(
                 "Redirects to another origin are not followed. Use the final URL as the base URL."
                     .into(),
@@ -117,14 +116,14 @@ impl Client {
         Err(error)
     }
 
-    fn connection_error(&self, error: reqwest::Error) -> Error {
+    fn connection_error(&self, error: reqwest::Error) -> ModelError {
         let address = http::display(&self.endpoint.url);
         let provider = self.endpoint.provider;
         let is_connect = error.is_connect();
         let is_timeout = error.is_timeout();
         let cause = http::root_cause(&error.without_url());
         if is_connect && cause.contains("certificate") {
-            Error::fatal(format!("cannot reach {address}: {cause}."))
+            ModelError::fatal(format!("cannot reach {address}: {cause}."))
         } else if is_connect {
             let is_hosted = !provider.is_local && self.endpoint.url.scheme() == "https";
             let suspect = if is_hosted {
@@ -133,19 +132,19 @@ impl Client {
                 "that it is running"
             };
             let variable = provider.url_variable;
-            Error::fatal(format!(
+            ModelError::fatal(format!(
                 "cannot reach {address}: {cause}. Check {suspect}, and --base-url or {variable}."
             ))
         } else if is_timeout {
             self.stalled()
         } else {
-            Error::transient(format!("the connection to {address} broke: {cause}"))
+            ModelError::transient(format!("the connection to {address} broke: {cause}"))
         }
     }
 
-    fn stalled(&self) -> Error {
+    fn stalled(&self) -> ModelError {
         let address = http::display(&self.endpoint.url);
-        Error::fatal(format!(
+        ModelError::fatal(format!(
             "{address} stalled before answering. --stall-timeout sets how long to wait."
         ))
     }

@@ -5,10 +5,9 @@
 
 use std::sync::Arc;
 
-use super::model::{Model, Step};
-use super::refusal::{Error, Kind};
-use super::reply::{Call, Correction, Reading, Reply, TextCall};
-use super::wire::{Request, Retry};
+use super::reply::{Correction, Reading};
+use super::wire::Retry;
+use super::{Model, ModelError, Remedy, Reply, Request, Step, TextCall, WantedCall};
 use crate::message::{Message, Role};
 
 const MAX_CORRECTIONS: usize = 3;
@@ -19,7 +18,7 @@ impl Model {
         &self,
         request: Request<'_>,
         mut observe: impl FnMut(Step),
-    ) -> Result<Reply, Error> {
+    ) -> Result<Reply, ModelError> {
         let mut correction = match self.read(request, &mut observe).await? {
             Reading::Usable(reply) => return Ok(reply),
             Reading::Unusable(correction) => correction,
@@ -40,7 +39,7 @@ impl Model {
                 }
             };
         }
-        Err(Error::fatal(format!(
+        Err(ModelError::fatal(format!(
             "{} No tool ran for this reply.",
             correction.cause
         )))
@@ -51,7 +50,7 @@ impl Model {
         request: Request<'_>,
         correction: &Correction,
         observe: &mut impl FnMut(Step),
-    ) -> Result<Reading, Error> {
+    ) -> Result<Reading, ModelError> {
         let advice = Arc::new(Message::from_text(Role::User, &correction.advice));
         let messages = [request.messages, &[advice]].concat();
         let asking = |retry| Request {
@@ -63,10 +62,10 @@ impl Model {
             let outcome = self.read(asking(Retry::MustCall(tool)), observe).await;
             // The APIs can demand a call, but not all can say of which tool.
             let only_reads =
-                |call: &Call| request.turn.is_some_and(|turn| turn.only_reads(&call.name));
+                |call: &WantedCall| request.turn.is_some_and(|turn| turn.only_reads(&call.name));
             match &outcome {
                 Ok(Reading::Usable(reply)) if !reply.calls.iter().all(only_reads) => {}
-                Err(error) if error.kind == Kind::Refused => {}
+                Err(error) if error.kind == Remedy::Refused => {}
                 _ => return outcome,
             }
         }
@@ -77,9 +76,9 @@ impl Model {
         &self,
         request: Request<'_>,
         observe: &mut impl FnMut(Step),
-    ) -> Result<Reading, Error> {
+    ) -> Result<Reading, ModelError> {
         match self.send(request, observe).await {
-            Err(error) if error.kind == Kind::BadCall => {
+            Err(error) if error.kind == Remedy::BadCall => {
                 Ok(Reading::Unusable(Correction::refused_call(&error)))
             }
             outcome => outcome,

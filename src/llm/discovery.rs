@@ -8,8 +8,8 @@ use std::time::Duration;
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::client::Client;
-use crate::config::providers::FactSource;
+use super::Client;
+use crate::config::FactSource;
 use crate::lenient::Lenient;
 use crate::platform::clock;
 

@@ -8,9 +8,10 @@ use std::sync::Arc;
 use super::arrange::{self, Placement};
 use super::images::{self, ImageFacts};
 use super::text::prompt;
-use super::wire::{Format, Request, Target, ToolSpec};
+use super::wire::{Format, Target};
+use super::{Request, ToolSpec};
 use crate::body::Body;
-use crate::config::profile::{CallStyle, Field, Profile, SystemPrompt};
+use crate::config::{CallStyle, Field, Profile, SystemPrompt};
 use crate::json::RawJson;
 use crate::message::Message;
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use base64::Engine;
 
-use crate::config::profile::ImageLimits;
+use crate::config::ImageLimits;
 use crate::message::Image;
 
 /// What the limits ask about an image. It is worked out once, since that means decoding it.

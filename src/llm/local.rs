@@ -8,9 +8,7 @@ use anyhow::{Context, Result, bail};
 use tokio::process::Command;
 use url::Url;
 
-use crate::config::Config;
-use crate::config::endpoint::{Endpoint, Key};
-use crate::config::providers::LLAMACPP;
+use crate::config::{Config, Endpoint, Key, LLAMACPP};
 use crate::event::Reporter;
 use crate::platform::{Child, Supervisor};
 use crate::tail::Tail;

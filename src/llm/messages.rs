@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::refusal::Error;
 use super::wire::{
-    Decoder, Format, Output, Progress, RawCall, RawReply, Stop, Target, ToolSpec, append_text,
-    arguments_text, tokens, unless_empty, without_nulls,
+    Decoded, Decoder, Decoding, Format, RawCall, RawReply, Target, append_text, arguments_text,
+    tokens, unless_empty, without_nulls,
 };
+use super::{ModelError, Stop, ToolSpec};
 use crate::body::Body;
-use crate::config::profile::Thinking;
+use crate::config::Thinking;
 use crate::json::RawJson;
 use crate::lenient::Lenient;
 use crate::message::{Message, Role, ToolCall, Usage};
@@ -154,7 +154,7 @@ fn tool_use(mut block: Value, call: &ToolCall) -> Value {
 }
 
 struct MessagesDecoder {
-    progress: Progress,
+    progress: Decoding,
     message: Value,
     /// Each block with the JSON of its input so far.
     blocks: BTreeMap<u64, (Value, String)>,
@@ -163,7 +163,7 @@ struct MessagesDecoder {
 impl Default for MessagesDecoder {
     fn default() -> Self {
         Self {
-            progress: Progress::Open,
+            progress: Decoding::Open,
             message: json!({"usage": {}}),
             blocks: BTreeMap::new(),
         }
@@ -171,7 +171,7 @@ impl Default for MessagesDecoder {
 }
 
 impl Decoder for MessagesDecoder {
-    fn feed(&mut self, event: &Value, output: &mut Output) -> Result<(), Error> {
+    fn feed(&mut self, event: &Value, output: &mut Decoded) -> Result<(), ModelError> {
         let latest = self.blocks.keys().next_back().copied();
         match event["type"].text() {
             "message_start" => self.update(&event["message"], &event["message"]["usage"]),
@@ -189,25 +189,25 @@ impl Decoder for MessagesDecoder {
                 self.extend(event["index"].as_u64().or(latest), &event["delta"], output)
             }
             "message_delta" => self.update(&event["delta"], &event["usage"]),
-            "message_stop" => self.progress = Progress::Closed,
+            "message_stop" => self.progress = Decoding::Closed,
             "message" => {
                 for (index, block) in (0..).zip(event["content"].items()) {
                     self.start(index, block, output);
                 }
                 self.update(event, &event["usage"]);
-                self.progress = Progress::Closed;
+                self.progress = Decoding::Closed;
             }
-            _ if !event["error"].is_null() => return Err(Error::in_stream(event)),
+            _ if !event["error"].is_null() => return Err(ModelError::in_stream(event)),
             _ => {}
         }
         Ok(())
     }
 
-    fn progress(&self) -> Progress {
+    fn progress(&self) -> Decoding {
         self.progress
     }
 
-    fn finish(mut self: Box<Self>, _: &mut Output) -> RawReply {
+    fn finish(mut self: Box<Self>, _: &mut Decoded) -> RawReply {
         let mut reply = RawReply::default();
         let mut content = Vec::new();
         for (mut block, input) in self.blocks.into_values() {
@@ -253,7 +253,7 @@ impl Decoder for MessagesDecoder {
 }
 
 impl MessagesDecoder {
-    fn start(&mut self, index: u64, block: &Value, output: &mut Output) {
+    fn start(&mut self, index: u64, block: &Value, output: &mut Decoded) {
         if block.is_object() {
             output.keep(block);
             output.text(block["text"].text());
@@ -262,7 +262,7 @@ impl MessagesDecoder {
         }
     }
 
-    fn extend(&mut self, index: Option<u64>, delta: &Value, output: &mut Output) {
+    fn extend(&mut self, index: Option<u64>, delta: &Value, output: &mut Decoded) {
         let Some((block, input)) = index.and_then(|index| self.blocks.get_mut(&index)) else {
             return;
         };
@@ -290,7 +290,7 @@ impl MessagesDecoder {
         present(fields).for_each(|(key, value)| self.message[key] = value);
         present(usage).for_each(|(key, value)| self.message["usage"][key] = value);
         if fields["stop_reason"].is_string() {
-            self.progress = Progress::Complete;
+            self.progress = Decoding::Complete;
         }
     }
 }

@@ -1,37 +1,32 @@
 //! One model at one endpoint, and the loop that gets a usable reply out of it.
 
 use std::collections::HashSet;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
 use futures::StreamExt;
+use parking_lot::{Mutex, MutexGuard};
 use serde_json::Value;
 use url::Url;
 
-use super::client::Client;
-use super::discovery::{Discovery, Need};
+use super::discovery::Discovery;
 use super::encoder::{Encoded, Encoder};
 use super::formats::format_of;
 use super::images::Suspects;
 use super::refusal::amend::RefusedRequest;
-use super::refusal::{Error, Kind};
-use super::reply::{Reader, Reading, Reply};
+use super::reply::{Reader, Reading};
 use super::retry::Retries;
-use super::stream;
 use super::text::thinking::Opening;
 use super::text::{NOW_IN_TEXT, prompt};
 use super::trial::Trial;
-use super::wire::{Delta, Request, Retry, Target, ToolSpec};
+use super::wire::{Retry, Target};
+use super::{Client, Delta, ModelError, Need, Remedy, Reply, Request, ToolSpec, stream};
 use crate::body::Body;
-use crate::config::endpoint::Endpoint;
-use crate::config::options::{Api, ToolCalls, Tuning};
-use crate::config::profile::{CallStyle, Profile};
-use crate::config::providers::OPENAI;
+use crate::config::{Api, CallStyle, Endpoint, OPENAI, Profile, ToolCalls, Tuning};
 use crate::event::Reporter;
 use crate::message::Usage;
 use crate::platform::Child;
-use crate::sync::Locked;
 
 /// A model that can be asked. Clones share all that has been learned about it.
 #[derive(Clone)]
@@ -74,7 +69,7 @@ pub enum Step<'a> {
         body: Value,
         usage: Usage,
     },
-    Failed(&'a Error),
+    Failed(&'a ModelError),
     /// The request goes again, at once or after a wait, and the user should know why.
     Again {
         warning: String,
@@ -163,7 +158,7 @@ impl Model {
         profile
     }
 
-    /// For a caller that answers [`Kind::Overflow`] and [`Kind::TooManyTools`] with another request.
+    /// For a caller that answers [`Remedy::Overflow`] and [`Remedy::TooManyTools`] with another request.
     pub fn rebuilding(&self) -> Rebuilding<'_> {
         self.learned().rebuilding = Some(Trial::default());
         Rebuilding(self)
@@ -193,7 +188,7 @@ impl Model {
     }
 
     fn learned(&self) -> MutexGuard<'_, Learned> {
-        self.0.learned.locked()
+        self.0.learned.lock()
     }
 
     /// Asks the endpoint for the facts that a request with this need depends on, unless it has been asked.
@@ -237,10 +232,10 @@ impl Model {
         &self,
         request: Request<'_>,
         mut observe: impl FnMut(Step),
-    ) -> Result<Reply, Error> {
+    ) -> Result<Reply, ModelError> {
         match self.send(request, &mut observe).await? {
             Reading::Usable(reply) => Ok(reply),
-            Reading::Unusable(correction) => Err(Error::fatal(correction.cause)),
+            Reading::Unusable(correction) => Err(ModelError::fatal(correction.cause)),
         }
     }
 
@@ -249,7 +244,7 @@ impl Model {
         &self,
         request: Request<'_>,
         observe: &mut impl FnMut(Step),
-    ) -> Result<Reading, Error> {
+    ) -> Result<Reading, ModelError> {
         let stall_timeout = self.tuning().stall_timeout;
         let mut retries = Retries::new(stall_timeout);
         let mut trial = Trial::default();
@@ -288,10 +283,10 @@ impl Model {
             if demand != Demand::Nothing
                 && !matches!(
                     error.kind,
-                    Kind::Transient { wait: Some(_) } | Kind::BadCall
+                    Remedy::Transient { wait: Some(_) } | Remedy::BadCall
                 )
             {
-                error.kind = Kind::Refused;
+                error.kind = Remedy::Refused;
                 return Err(error);
             }
             // A second answer after half of the first would read as one.
@@ -308,14 +303,14 @@ impl Model {
             if let Some(warning) = trial.amend(&refusal, &mut suspects) {
                 observe(Step::Again { warning });
                 if sent.body.pieces("tools").len() > self.profile_on(&trial).max_tools {
-                    error.kind = Kind::TooManyTools;
+                    error.kind = Remedy::TooManyTools;
                     self.learned().hand_over(trial);
                     return Err(error);
                 }
                 retries = Retries::new(stall_timeout);
                 continue;
             }
-            if matches!(refusal.error.kind, Kind::Overflow { .. }) {
+            if matches!(refusal.error.kind, Remedy::Overflow { .. }) {
                 self.learned().hand_over(trial);
                 return Err(confirmed.unwrap_or(error));
             }
@@ -352,7 +347,7 @@ impl Model {
         profile: &Profile,
         reader: &mut Reader<'_>,
         observe: &mut impl FnMut(Step),
-    ) -> Result<Reading, Error> {
+    ) -> Result<Reading, ModelError> {
         let url = self.client().url(format_of(profile.api).path());
         observe(Step::Sending {
             url: &url,
@@ -398,8 +393,8 @@ impl Demand {
     }
 }
 
-fn step_before(wait: Duration, error: &Error) -> Step<'static> {
-    if error.kind == Kind::Loading {
+fn step_before(wait: Duration, error: &ModelError) -> Step<'static> {
+    if error.kind == Remedy::Loading {
         return Step::Loading;
     }
     Step::Again {

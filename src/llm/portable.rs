@@ -6,12 +6,11 @@ use anyhow::{Context, Result, bail};
 use base64::Engine;
 use serde_json::{Value, json};
 
-use super::chat::Chat;
-use crate::config::options::Tuning;
-use crate::config::profile::{CallStyle, Profile};
+use super::arrange::{self, Placement};
+use super::chat::ChatFormat;
+use super::wire::{Format, Target, arguments_text};
+use crate::config::{CallStyle, Profile, Tuning};
 use crate::lenient::Lenient;
-use crate::llm::arrange::{self, Placement};
-use crate::llm::wire::{Format, Target, arguments_text};
 use crate::message::{Image, Message, Part, Role, ToolCall};
 
 /// With the fields that go back to the model called `identity`.
@@ -35,8 +34,8 @@ pub fn dump(system: &str, messages: &[Arc<Message>], identity: &str) -> Vec<Valu
         sent_images: Vec::new(),
     };
     let encode =
-        |exchange| Chat.messages(&arrange::arrange(exchange, &placement, &profile), &target);
-    let system = (!system.is_empty()).then(|| Chat.system(system));
+        |exchange| ChatFormat.messages(&arrange::arrange(exchange, &placement, &profile), &target);
+    let system = (!system.is_empty()).then(|| ChatFormat.system(system));
     system
         .into_iter()
         .chain(arrange::exchanges(messages).flat_map(encode))

@@ -5,20 +5,16 @@
 
 use serde_json::{Map, Value};
 
-use super::loose_json;
-use super::refusal::Error;
 use super::text::attempt::{Attempt, Standing};
 use super::text::calls::{CallFilter, Filtered};
 use super::text::forms::WrittenCall;
 use super::text::names;
 use super::text::sources::{Echo, Sources, echo_in};
 use super::text::thinking::{Opening, ThinkingFilter};
-use super::text::verdict::{Asked, Circumstances, Verdict};
-use super::wire::{
-    Delta, RawCall, RawReply, Request, Retry, Stop, Target, ToolSpec, arguments_text,
-};
-use crate::config::options::Api;
-use crate::config::profile::CallStyle;
+use super::text::verdict::{Asked, CallVerdict, Circumstances};
+use super::wire::{RawCall, RawReply, Retry, Target, arguments_text};
+use super::{Delta, ModelError, Request, Stop, ToolSpec, loose_json};
+use crate::config::{Api, CallStyle};
 use crate::lenient::{Lenient, LenientSchema};
 use crate::message::{Native, Usage};
 use crate::text::shorten;
@@ -28,7 +24,7 @@ use crate::text::shorten;
 pub struct Reply {
     /// Without thinking, and without calls that were written as text.
     pub text: String,
-    pub calls: Vec<Call>,
+    pub calls: Vec<WantedCall>,
     pub native: Option<Native>,
     pub stop: Stop,
     pub usage: Usage,
@@ -46,7 +42,7 @@ pub enum TextCall {
 
 /// A call that the model wants made.
 #[derive(Debug, PartialEq)]
-pub struct Call {
+pub struct WantedCall {
     /// It may be empty, or one that was used before.
     pub id: String,
     /// As it was written, perhaps with a template's tokens.
@@ -80,7 +76,7 @@ impl Correction {
         }
     }
 
-    pub fn refused_call(error: &Error) -> Self {
+    pub fn refused_call(error: &ModelError) -> Self {
         let words = &error.message;
         let correction = Self::new(
             format!("the model wrote a call that the provider refused: {words}"),
@@ -278,12 +274,12 @@ impl<'a> Reader<'a> {
         };
         reply.text.truncate(attempt.at.max(released));
         for written in attempt.calls {
-            let is_same = |call: &Call| {
+            let is_same = |call: &WantedCall| {
                 let arguments = call.arguments.clone().unwrap_or_default();
                 written.is_like(&call.name, &arguments.into())
             };
             if !reply.calls.iter().any(is_same) {
-                reply.calls.push(Call {
+                reply.calls.push(WantedCall {
                     id: String::new(),
                     name: written.name,
                     arguments: Err(
@@ -323,19 +319,19 @@ impl<'a> Reader<'a> {
         for attempt in attempts {
             let verdict = match circumstances.verdict(&attempt) {
                 // It is the made-up result that ran into the limit, and not the call.
-                Verdict::Run if is_cut && attempt.standing == Standing::BeforeRamble => {
-                    Verdict::Doubtful
+                CallVerdict::Run if is_cut && attempt.standing == Standing::BeforeRamble => {
+                    CallVerdict::Doubtful
                 }
                 verdict => verdict,
             };
             match verdict {
-                Verdict::Reported => continue,
-                Verdict::Quoted => {
+                CallVerdict::Reported => continue,
+                CallVerdict::Quoted => {
                     reply.text_call = Some(TextCall::Quoted);
                     continue;
                 }
-                Verdict::Insisted => reply.text_call = Some(TextCall::NotMade),
-                Verdict::Run => {
+                CallVerdict::Insisted => reply.text_call = Some(TextCall::NotMade),
+                CallVerdict::Run => {
                     reply.text.truncate(attempt.at.max(released));
                     let read = |call| read_written(call, self.request.tools);
                     reply.calls = attempt.calls.into_iter().map(read).collect();
@@ -346,9 +342,9 @@ impl<'a> Reader<'a> {
                     reply.calls = read_call(&RawCall::default());
                 }
                 _ if attempt.is_empty_list() => return Err(Correction::empty_reply()),
-                Verdict::Doubtful | Verdict::PerhapsExample => {
+                CallVerdict::Doubtful | CallVerdict::PerhapsExample => {
                     let may_enforce =
-                        |tool: &String| verdict == Verdict::Doubtful && turn.only_reads(tool);
+                        |tool: &String| verdict == CallVerdict::Doubtful && turn.only_reads(tool);
                     return Err(Correction {
                         enforced_tool: attempt.tool.clone().filter(may_enforce),
                         ..Correction::unrun_call(&attempt, style)
@@ -361,7 +357,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Whether the endpoint may have taken this call out of a quotation of an attachment or a result.
-    fn is_lifted(&self, call: &Call) -> bool {
+    fn is_lifted(&self, call: &WantedCall) -> bool {
         let (Some(turn), Ok(arguments)) = (self.request.turn, &call.arguments) else {
             return false;
         };
@@ -378,7 +374,7 @@ impl<'a> Reader<'a> {
     }
 }
 
-fn read_written(mut call: WrittenCall, tools: &[ToolSpec]) -> Call {
+fn read_written(mut call: WrittenCall, tools: &[ToolSpec]) -> WantedCall {
     let name = names::offered(&call.name, tools);
     let tool = tools.iter().find(|tool| Some(tool.name.as_str()) == name);
     let mut fault = None;
@@ -395,7 +391,7 @@ fn read_written(mut call: WrittenCall, tools: &[ToolSpec]) -> Call {
             _ => {}
         }
     }
-    Call {
+    WantedCall {
         id: String::new(),
         name: call.name,
         arguments: fault.map_or_else(
@@ -406,11 +402,11 @@ fn read_written(mut call: WrittenCall, tools: &[ToolSpec]) -> Call {
 }
 
 /// OpenAI's models sometimes write out the wrapper that their server uses for parallel calls.
-fn read_call(call: &RawCall) -> Vec<Call> {
+fn read_call(call: &RawCall) -> Vec<WantedCall> {
     let arguments = loose_json::arguments(&call.arguments);
     let inner = |inner: &Value| {
         let is_whole = inner.as_object().is_some_and(|fields| fields.len() == 2);
-        Some(Call {
+        Some(WantedCall {
             id: call.id.clone(),
             name: inner["recipient_name"]
                 .nonempty()
@@ -427,7 +423,7 @@ fn read_call(call: &RawCall) -> Vec<Call> {
     {
         return calls;
     }
-    vec![Call {
+    vec![WantedCall {
         id: call.id.clone(),
         name: call.name.clone(),
         arguments,

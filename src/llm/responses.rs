@@ -2,13 +2,13 @@
 
 use serde_json::{Value, json};
 
-use super::refusal::Error;
 use super::wire::{
-    Decoder, Format, Output, Progress, RawCall, RawReply, Stop, Target, ToolSpec, arguments_text,
-    tokens, without_nulls,
+    Decoded, Decoder, Decoding, Format, RawCall, RawReply, Target, arguments_text, tokens,
+    without_nulls,
 };
+use super::{ModelError, Stop, ToolSpec};
 use crate::body::Body;
-use crate::config::profile::Field;
+use crate::config::Field;
 use crate::json::RawJson;
 use crate::lenient::Lenient;
 use crate::message::{Message, Role, ToolCall, Usage};
@@ -134,7 +134,7 @@ struct ResponsesDecoder {
 }
 
 impl Decoder for ResponsesDecoder {
-    fn feed(&mut self, event: &Value, output: &mut Output) -> Result<(), Error> {
+    fn feed(&mut self, event: &Value, output: &mut Decoded) -> Result<(), ModelError> {
         match event["type"].text() {
             "response.output_text.delta" | "response.refusal.delta" => {
                 self.streamed_text.push_str(event["delta"].text());
@@ -154,22 +154,22 @@ impl Decoder for ResponsesDecoder {
             "response.completed" | "response.incomplete" | "response.failed" => {
                 self.end(&event["response"])?
             }
-            "error" => return Err(Error::in_stream(event)),
+            "error" => return Err(ModelError::in_stream(event)),
             "" if event["output"].is_array() || !event["error"].is_null() => self.end(event)?,
             _ => {}
         }
         Ok(())
     }
 
-    fn progress(&self) -> Progress {
+    fn progress(&self) -> Decoding {
         if self.response.is_some() {
-            Progress::Closed
+            Decoding::Closed
         } else {
-            Progress::Open
+            Decoding::Open
         }
     }
 
-    fn finish(self: Box<Self>, output: &mut Output) -> RawReply {
+    fn finish(self: Box<Self>, output: &mut Decoded) -> RawReply {
         let mut response = self.response.unwrap_or_else(|| json!({}));
         let mut items = self.items;
         if items.len() < response["output"].items().len() {
@@ -231,9 +231,9 @@ fn is_unfinished(object: &Value) -> bool {
 }
 
 impl ResponsesDecoder {
-    fn end(&mut self, response: &Value) -> Result<(), Error> {
+    fn end(&mut self, response: &Value) -> Result<(), ModelError> {
         if response["status"] == "failed" || !response["error"].is_null() {
-            return Err(Error::in_stream(response));
+            return Err(ModelError::in_stream(response));
         }
         self.response = Some(response.clone());
         Ok(())

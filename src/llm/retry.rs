@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 
-use super::refusal::{Error, Kind};
+use super::{ModelError, Remedy};
 
 const RETRIES: usize = 4;
 const FIRST_WAIT: Duration = Duration::from_millis(500);
@@ -16,7 +16,7 @@ pub struct Retries {
     backoff: ExponentialBackoff,
     /// How much longer a server may take to load its model.
     loading_time: Duration,
-    latest: Option<Error>,
+    latest: Option<ModelError>,
 }
 
 impl Retries {
@@ -33,23 +33,23 @@ impl Retries {
     }
 
     /// `error` as a fault of the request, if it is a 5xx that blames the request for the second time.
-    pub fn confirmed(&self, error: &Error) -> Option<Error> {
+    pub fn confirmed(&self, error: &ModelError) -> Option<ModelError> {
         error.repeating(self.latest.as_ref()?)
     }
 
     /// The wait before the next try, or `None` to give up. A wait that is too long becomes the error's hint.
-    pub fn wait_after(&mut self, error: &mut Error) -> Option<Duration> {
+    pub fn wait_after(&mut self, error: &mut ModelError) -> Option<Duration> {
         self.latest = Some(error.clone());
         match error.kind {
-            Kind::Transient { wait: Some(wait) } if wait > LONGEST_WAIT => {
+            Remedy::Transient { wait: Some(wait) } if wait > LONGEST_WAIT => {
                 error.hint = Some(format!(
                     "It asks for a wait of {} s. Try again then.",
                     wait.as_secs()
                 ));
                 None
             }
-            Kind::Transient { wait } => self.backoff.next().map(|usual| wait.unwrap_or(usual)),
-            Kind::Loading => {
+            Remedy::Transient { wait } => self.backoff.next().map(|usual| wait.unwrap_or(usual)),
+            Remedy::Loading => {
                 self.loading_time = self.loading_time.checked_sub(LOADING_POLL)?;
                 Some(LOADING_POLL)
             }

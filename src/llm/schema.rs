@@ -4,9 +4,10 @@
 
 use serde_json::{Map, Value, json};
 
-pub use crate::config::profile::Dialect;
 use crate::lenient::{Lenient, LenientSchema};
 use crate::text::shorten;
+
+pub use crate::config::profile::Dialect;
 
 const MAX_BYTES: usize = 90_000;
 /// Tried in turn until the result is small enough.

@@ -3,32 +3,32 @@
 use std::io::{self, ErrorKind};
 use std::time::Duration;
 
-use futures::stream::BoxStream;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
 use serde_json::Value;
 use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::bytes::Bytes;
 
-use super::refusal::Error;
-use super::wire::{Decoder, Delta, Output, Progress, RawReply};
+use super::wire::{Decoded, Decoder, Decoding, RawReply};
+use super::{Delta, ModelError};
 use crate::sse::{self, MAX_EVENT as MAX_REPLY};
 use crate::text::shorten;
 
 /// How long a finished reply's usage and `[DONE]` are waited for.
 const LINGER: Duration = Duration::from_secs(2);
 
-type Body = BoxStream<'static, io::Result<Bytes>>;
+type ByteStream = BoxStream<'static, io::Result<Bytes>>;
 
 pub async fn read(
-    body: Body,
+    body: ByteStream,
     mut decoder: Box<dyn Decoder>,
     mut show: impl FnMut(Delta),
-) -> Result<RawReply, Error> {
+) -> Result<RawReply, ModelError> {
     let mut payloads = payloads(body).await.map_err(failure)?;
-    let mut output = Output::default();
+    let mut output = Decoded::default();
     let mut deadline = None;
-    while decoder.progress() != Progress::Closed {
-        let payload = if decoder.progress() == Progress::Complete {
+    while decoder.progress() != Decoding::Closed {
+        let payload = if decoder.progress() == Decoding::Complete {
             let deadline = *deadline.get_or_insert_with(|| Instant::now() + LINGER);
             let Ok(Some(Ok(payload))) = timeout_at(deadline, payloads.next()).await else {
                 break;
@@ -36,7 +36,7 @@ pub async fn read(
             payload
         } else {
             let payload = payloads.try_next().await.map_err(failure)?;
-            payload.ok_or_else(|| Error::transient("the reply was cut off before its end"))?
+            payload.ok_or_else(|| ModelError::transient("the reply was cut off before its end"))?
         };
         match payload.trim() {
             "" => {}
@@ -47,10 +47,12 @@ pub async fn read(
                     .try_for_each(|event| decoder.feed(event, &mut output))?,
                 Ok(event) => decoder.feed(&event, &mut output)?,
                 Err(error) if error.is_eof() => {
-                    return Err(Error::transient("the reply was cut off before its end"));
+                    return Err(ModelError::transient(
+                        "the reply was cut off before its end",
+                    ));
                 }
                 Err(_) => {
-                    return Err(Error::fatal(format!(
+                    return Err(ModelError::fatal(format!(
                         "the endpoint sent what is not JSON: {}",
                         shorten(text, 200)
                     )));
@@ -71,7 +73,7 @@ pub async fn read(
 
 /// The data of each event, or a plain JSON body whole. The content type is often wrong, so the first
 /// character decides.
-async fn payloads(mut body: Body) -> io::Result<BoxStream<'static, io::Result<String>>> {
+async fn payloads(mut body: ByteStream) -> io::Result<BoxStream<'static, io::Result<String>>> {
     let mut start = Vec::new();
     while matches!(start.trim_ascii_start(), [] | [b'{' | b'[' | b'<', ..]) {
         let Some(chunk) = body.try_next().await? else {
@@ -92,16 +94,18 @@ async fn payloads(mut body: Body) -> io::Result<BoxStream<'static, io::Result<St
         .boxed())
 }
 
-fn failure(error: io::Error) -> Error {
+fn failure(error: io::Error) -> ModelError {
     match error.kind() {
         ErrorKind::TimedOut => {
-            Error::fatal("the reply stalled. --stall-timeout sets how long to wait.")
+            ModelError::fatal("the reply stalled. --stall-timeout sets how long to wait.")
         }
-        ErrorKind::FileTooLarge => Error::fatal("the reply is larger than the limit of 16 MiB"),
-        ErrorKind::InvalidData => Error::fatal(format!(
+        ErrorKind::FileTooLarge => {
+            ModelError::fatal("the reply is larger than the limit of 16 MiB")
+        }
+        ErrorKind::InvalidData => ModelError::fatal(format!(
             "the response is neither JSON nor an event stream ({error})"
         )),
-        _ => Error::transient(format!("the reply was cut off before its end ({error})")),
+        _ => ModelError::transient(format!("the reply was cut off before its end ({error})")),
     }
 }
 
@@ -124,7 +128,7 @@ mod tests {
         ),
     ];
 
-    fn decode(api: Api, pieces: Vec<Bytes>) -> (Result<RawReply, Error>, Vec<Delta>) {
+    fn decode(api: Api, pieces: Vec<Bytes>) -> (Result<RawReply, ModelError>, Vec<Delta>) {
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_time()
             .build()

@@ -3,10 +3,10 @@
 //! An error may have another cause than the one that its words suggest. So a change reaches the model's
 //! profile only once a request has succeeded with it, and dropping a [`Trial`] undoes all that it tried.
 
+use super::Remedy;
 use super::images::Suspects;
-use super::refusal::Kind;
 use super::refusal::amend::{Amendment, RefusedRequest};
-use crate::config::profile::Profile;
+use crate::config::Profile;
 
 /// Every amendment makes the profile stricter, so this only bounds an endpoint that refuses everything.
 const MAX_CHANGES: usize = 24;
@@ -35,7 +35,7 @@ impl Trial {
         } else {
             (Lifetime::RestOfRun, "stays only if the request succeeds")
         };
-        if let Kind::Overflow {
+        if let Remedy::Overflow {
             window: Some(window),
             ..
         } = refusal.error.kind

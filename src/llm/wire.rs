@@ -8,12 +8,9 @@ use std::sync::{Arc, LazyLock};
 
 use serde_json::{Value, json};
 
-use super::refusal::Error;
-use super::schema;
+use super::{ModelError, schema};
 use crate::body::Body;
-use crate::config::options::Api;
-use crate::config::options::Tuning;
-use crate::config::profile::{Dialect, Profile};
+use crate::config::{Api, Dialect, Profile, Tuning};
 use crate::json::RawJson;
 use crate::message::{Message, Usage};
 use crate::text::shorten;
@@ -212,12 +209,12 @@ pub enum Delta {
 
 /// Takes what a decoder has to show, and counts all that it keeps.
 #[derive(Default)]
-pub struct Output {
+pub struct Decoded {
     pub deltas: Vec<Delta>,
     pub kept_bytes: usize,
 }
 
-impl Output {
+impl Decoded {
     pub fn text(&mut self, text: &str) {
         self.push(text, Delta::Text);
     }
@@ -248,7 +245,7 @@ impl Output {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Progress {
+pub enum Decoding {
     #[default]
     Open,
     /// The reply is whole, though its usage may still follow.
@@ -258,11 +255,11 @@ pub enum Progress {
 
 pub trait Decoder: Send {
     /// Takes one event, or a whole response from an endpoint that does not stream.
-    fn feed(&mut self, event: &Value, output: &mut Output) -> Result<(), Error>;
+    fn feed(&mut self, event: &Value, output: &mut Decoded) -> Result<(), ModelError>;
     /// Takes `[DONE]`, which only chat completions treat as the end of a reply.
     fn done(&mut self) {}
-    fn progress(&self) -> Progress;
-    fn finish(self: Box<Self>, output: &mut Output) -> RawReply;
+    fn progress(&self) -> Decoding;
+    fn finish(self: Box<Self>, output: &mut Decoded) -> RawReply;
 }
 
 /// Arguments come as a string, an object or nothing.

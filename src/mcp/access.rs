@@ -7,9 +7,7 @@ use super::failure::Challenge;
 use super::oauth;
 use super::shared::Shared;
 use super::wire::Wire;
-use crate::config::launch::{Launch, Remote};
-use crate::config::server::ServerSpec;
-use crate::sync::Locked;
+use crate::config::{Launch, Remote, ServerSpec};
 
 /// Our access to one server.
 pub struct Access<'a> {
@@ -44,7 +42,7 @@ impl<'a> Access<'a> {
             ),
             Err(_) => "it refused the Authorization header. Check the token.".into(),
         };
-        match &*self.wire.refusal.locked() {
+        match &*self.wire.refusal.lock() {
             Some(refusal) => format!("{remedy}\nIn full, {refusal}"),
             None => remedy,
         }

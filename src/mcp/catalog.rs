@@ -6,12 +6,9 @@ use std::sync::{Arc, OnceLock};
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
-use super::failure::Failure;
-use super::offer::{Offer, Prompt, Resource, ToolDefinition};
-use super::results::{Capability, ToolResult};
-use super::server::Server;
-use super::tool_index;
-use crate::config::pattern::ToolNames;
+use super::results::Capability;
+use super::{Failure, Offer, Prompt, Resource, Server, ToolDefinition, ToolResult, tool_index};
+use crate::config::ToolNames;
 use crate::search::Index;
 use crate::text::{digest, legal_name, prefix, suggestion};
 

@@ -47,7 +47,7 @@ impl Checker {
         value: &Value,
         compile: impl FnOnce() -> Option<jsonschema::Validator>,
     ) -> Fit {
-        let mut work = Work {
+        let mut work = WorkMeter {
             root: schema,
             steps_left: MAX_STEPS,
         };
@@ -152,7 +152,7 @@ fn links(schema: &Value) -> usize {
     below + usize::from(below > 0 || schema["$ref"].is_string())
 }
 
-/// Whether [`Work`] follows this schema's references to where the validator does, and they are few enough.
+/// Whether [`WorkMeter`] follows this schema's references to where the validator does, and they are few enough.
 fn is_measurable(schema: &Value) -> bool {
     let is_draft_4 = schema["$schema"].text().contains("draft-04");
     let id_keyword = if is_draft_4 { "id" } else { "$id" };
@@ -172,12 +172,12 @@ fn has_inner_root(schema: &Value, id_keyword: &str) -> bool {
 }
 
 /// Follows every branch that a validator might take.
-struct Work<'a> {
+struct WorkMeter<'a> {
     root: &'a Value,
     steps_left: usize,
 }
 
-impl Work<'_> {
+impl WorkMeter<'_> {
     /// `schema` may also be a list of them.
     fn apply(&mut self, schema: &Value, value: &Value, nesting: usize) -> Option<()> {
         self.steps_left = self

@@ -11,17 +11,14 @@ use rmcp::model::{ErrorCode, ProtocolVersion};
 use rmcp::service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt};
 use serde::{Deserialize, Serialize};
 
-use super::failure::Failure;
 use super::handler::Handler;
 use super::remote::{self, Dialer};
-use super::session::Session;
+use super::session::Connection;
 use super::shared::Shared;
 use super::tap::Tap;
 use super::wire::Wire;
-use super::{oauth, stdio};
-use crate::config::definition::HttpKind;
-use crate::config::launch::{Launch, Program};
-use crate::config::server::ServerSpec;
+use super::{Failure, oauth, stdio};
+use crate::config::{HttpKind, Launch, Program, ServerSpec};
 use crate::files;
 use crate::platform::Child;
 
@@ -57,7 +54,7 @@ enum Setback {
     Other(String),
 }
 
-pub async fn connect(spec: &ServerSpec, shared: &Shared, handler: Handler) -> Result<Session> {
+pub async fn connect(spec: &ServerSpec, shared: &Shared, handler: Handler) -> Result<Connection> {
     let tap = Tap::new(handler.wire.clone());
     let route = match spec.launch.as_ref().map_err(|fault| anyhow!("{fault}"))? {
         Launch::Stdio(program) => Route::Stdio(program),
@@ -164,7 +161,7 @@ async fn attempt(
     shared: &Shared,
     tap: &Tap,
     handler: Handler,
-) -> Result<Session, Setback> {
+) -> Result<Connection, Setback> {
     let preferred_versions = vec![ProtocolVersion::V_2026_07_28];
     let mode = match approach {
         Approach::Negotiate => ClientLifecycleMode::Auto {
@@ -209,7 +206,7 @@ async fn attempt(
         },
     };
     match handshake {
-        Ok(service) => Ok(Session::new(service, child, tap.clone())),
+        Ok(service) => Ok(Connection::new(service, child, tap.clone())),
         Err(ClientInitializeError::LegacyFallbackFailed { fallback, .. }) => {
             Err(explain(*fallback, child, &tap.wire).await)
         }

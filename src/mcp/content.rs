@@ -6,7 +6,7 @@ use base64::Engine;
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 use serde_json::Value;
 
-use super::results::{PromptResult, ResourceResult, ToolResult};
+use super::{PromptResult, ResourceResult, ToolResult};
 use crate::json::{self, RawJson};
 use crate::lenient::Lenient;
 use crate::message::{Image, Message, Part, Role};

@@ -8,8 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::shared::Shared;
-use crate::config::launch::Remote;
-use crate::config::secrets::Secrets;
+use crate::config::{Remote, Secrets};
 use crate::files;
 use crate::lenient::Lenient;
 use crate::text::digest;
@@ -24,7 +23,7 @@ pub struct Login {
 /// The file exists in both cases, so that a server with no login never waits for a keyring.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Stored {
+enum StoredLogin {
     InKeyring,
     Here(Box<Login>),
 }
@@ -65,8 +64,8 @@ impl Vault {
     pub async fn read(&self) -> Result<Option<Login>> {
         let login = match files::load_json(&self.path)? {
             None => None,
-            Some(Stored::Here(login)) => Some(*login),
-            Some(Stored::InKeyring) => {
+            Some(StoredLogin::Here(login)) => Some(*login),
+            Some(StoredLogin::InKeyring) => {
                 let secret = self
                     .blocking(|vault| Ok(vault.keyring_entry()?.get_password()?))
                     .await;
@@ -87,9 +86,9 @@ impl Vault {
                 .and_then(|entry| entry.set_password(&secret))
                 .is_ok();
             let stored = if in_keyring {
-                Stored::InKeyring
+                StoredLogin::InKeyring
             } else {
-                Stored::Here(login.into())
+                StoredLogin::Here(login.into())
             };
             files::replace(&vault.path, serde_json::to_vec(&stored)?)
         })
@@ -98,7 +97,7 @@ impl Vault {
 
     pub async fn forget(&self) -> Result<bool> {
         self.blocking(|vault| {
-            if let Ok(Some(Stored::InKeyring)) = files::load_json(&vault.path) {
+            if let Ok(Some(StoredLogin::InKeyring)) = files::load_json(&vault.path) {
                 match vault.keyring_entry()?.delete_credential() {
                     Ok(()) | Err(keyring::Error::NoEntry) => {}
                     Err(error) => return Err(error.into()),

@@ -1,19 +1,17 @@
 //! The servers of one run, and the catalog of what they offer together.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use futures::future::join_all;
+use parking_lot::Mutex;
 
-use super::catalog::Catalog;
 use super::sampling::SamplingDesk;
-use super::server::Server;
 use super::shared::Shared;
-use crate::config::Config;
-use crate::config::server::ServerSpec;
+use super::{Catalog, Server};
+use crate::config::{Config, ServerSpec};
 use crate::event::Reporter;
 use crate::platform::Supervisor;
-use crate::sync::Locked;
 use crate::text::suggestion;
 
 /// The servers of this run. Clones share them.
@@ -49,7 +47,7 @@ impl Hub {
 
     /// Makes `specs` the servers, starting them in the background. One that is unchanged and well keeps running.
     pub fn apply(&self, specs: Vec<ServerSpec>) {
-        let mut servers = self.servers.locked();
+        let mut servers = self.servers.lock();
         let mut old = std::mem::take(&mut *servers);
         for spec in specs {
             let kept = old
@@ -71,7 +69,7 @@ impl Hub {
     }
 
     pub fn servers(&self) -> Vec<Arc<Server>> {
-        self.servers.locked().clone()
+        self.servers.lock().clone()
     }
 
     pub fn server(&self, name: &str) -> Result<Arc<Server>> {
@@ -112,7 +110,7 @@ impl Hub {
             .into_iter()
             .map(|server| (server.clone(), server.offer()))
             .collect();
-        let mut catalog = self.catalog.locked();
+        let mut catalog = self.catalog.lock();
         if !catalog
             .offers
             .iter()

@@ -9,8 +9,7 @@ use anyhow::{Result, bail};
 use rmcp::transport::auth::AuthorizationMetadata;
 
 use super::shared::Shared;
-use crate::config::launch::Remote;
-use crate::config::options::Saving;
+use crate::config::{Remote, Saving};
 use crate::files;
 use crate::text::digest;
 

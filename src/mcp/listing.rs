@@ -1,21 +1,21 @@
 //! Reading a server's lists, page by page and item by item, so that a malformed item costs only itself.
 
 use std::collections::HashSet;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::diagnostic::{Diagnostic, ToolFault};
-use super::failure::{Failure, RpcError};
-use super::offer::{MAX_SCHEMA_DEPTH, Offer, Prompt, Resource, ToolDefinition};
+use super::failure::RpcError;
+use super::offer::MAX_SCHEMA_DEPTH;
 use super::results::Capability;
-use super::session::Session;
-use super::skills::ServedSkill;
+use super::session::Connection;
+use super::{Diagnostic, Failure, Offer, Prompt, Resource, ServedSkill, ToolDefinition, ToolFault};
 use crate::json::{RawJson, parse_if_small};
-use crate::sync::Locked;
 
 const MAX_PAGES: usize = 2_000;
 const MAX_ITEMS: usize = 50_000;
@@ -23,39 +23,39 @@ const MAX_ITEMS: usize = 50_000;
 static READINGS: AtomicU64 = AtomicU64::new(1);
 
 /// The shortest time for which any page says that it holds.
-type Lifetime = Mutex<Option<Duration>>;
+type ShortestLifetime = Mutex<Option<Duration>>;
 
 /// One of the lists that a server may have.
 #[derive(Clone, Copy)]
-struct List {
+struct ListKind {
     capability: Capability,
     method: &'static str,
     /// The field of a page that holds the items.
     key: &'static str,
 }
 
-const TOOLS: List = List {
+const TOOLS: ListKind = ListKind {
     capability: Capability::Tools,
     method: "tools/list",
     key: "tools",
 };
-const RESOURCES: List = List {
+const RESOURCES: ListKind = ListKind {
     capability: Capability::Resources,
     method: "resources/list",
     key: "resources",
 };
-const TEMPLATES: List = List {
+const TEMPLATES: ListKind = ListKind {
     capability: Capability::Resources,
     method: "resources/templates/list",
     key: "resourceTemplates",
 };
-const PROMPTS: List = List {
+const PROMPTS: ListKind = ListKind {
     capability: Capability::Prompts,
     method: "prompts/list",
     key: "prompts",
 };
 
-const SKILLS: List = List {
+const SKILLS: ListKind = ListKind {
     capability: Capability::Skills,
     method: "skills/list",
     key: "skills",
@@ -63,11 +63,11 @@ const SKILLS: List = List {
 
 /// Reads all that the server offers. `is_wanted` filters the tools by name.
 pub async fn read_offer(
-    session: &Session,
+    session: &Connection,
     is_wanted: impl Fn(&str) -> bool,
 ) -> Result<Offer, Failure> {
     session.wire().lists_changed.store(false, Relaxed);
-    let lifetime = Lifetime::default();
+    let lifetime = ShortestLifetime::default();
     let (tools, resources, templates, prompts, skills) = tokio::join!(
         read_tools(session, is_wanted, &lifetime),
         read_optional(session, RESOURCES, &lifetime),
@@ -79,7 +79,7 @@ pub async fn read_offer(
         version: READINGS.fetch_add(1, Relaxed),
         info: session.info.clone(),
         startup: Duration::ZERO,
-        lifetime: *lifetime.locked(),
+        lifetime: *lifetime.lock(),
         tools: tools?,
         resources: resources
             .iter()
@@ -92,9 +92,9 @@ pub async fn read_offer(
 }
 
 async fn read_tools(
-    session: &Session,
+    session: &Connection,
     is_wanted: impl Fn(&str) -> bool,
-    lifetime: &Lifetime,
+    lifetime: &ShortestLifetime,
 ) -> Result<Vec<Arc<ToolDefinition>>, Failure> {
     #[derive(Default, Deserialize)]
     struct Named {
@@ -142,7 +142,7 @@ async fn read_tools(
     Ok(tools)
 }
 
-async fn read_skills(session: &Session, lifetime: &Lifetime) -> Vec<Arc<ServedSkill>> {
+async fn read_skills(session: &Connection, lifetime: &ShortestLifetime) -> Vec<Arc<ServedSkill>> {
     let mut skills = Vec::new();
     for listed in read_optional(session, SKILLS, lifetime).await {
         match ServedSkill::read(&listed) {
@@ -157,7 +157,11 @@ async fn read_skills(session: &Session, lifetime: &Lifetime) -> Vec<Arc<ServedSk
 }
 
 /// A server is still of use without this list.
-async fn read_optional(session: &Session, list: List, lifetime: &Lifetime) -> Vec<Value> {
+async fn read_optional(
+    session: &Connection,
+    list: ListKind,
+    lifetime: &ShortestLifetime,
+) -> Vec<Value> {
     if !session.info.has(list.capability) {
         return Vec::new();
     }
@@ -184,7 +188,11 @@ struct Listed {
     sendable: Option<HashSet<String>>,
 }
 
-async fn read_pages(session: &Session, list: List, lifetime: &Lifetime) -> Result<Listed, Failure> {
+async fn read_pages(
+    session: &Connection,
+    list: ListKind,
+    lifetime: &ShortestLifetime,
+) -> Result<Listed, Failure> {
     let mut listed = Listed::default();
     let mut seen = HashSet::new();
     let mut cursors = HashSet::new();
@@ -244,13 +252,17 @@ async fn read_pages(session: &Session, list: List, lifetime: &Lifetime) -> Resul
 }
 
 /// A page's items, and the cursor of the next.
-fn split_page(page: &RawJson, list: List, lifetime: &Lifetime) -> (Vec<RawJson>, Option<Value>) {
+fn split_page(
+    page: &RawJson,
+    list: ListKind,
+    lifetime: &ShortestLifetime,
+) -> (Vec<RawJson>, Option<Value>) {
     if let Some(stated) = page
         .small_field("ttlMs")
         .as_u64()
         .map(Duration::from_millis)
     {
-        let mut shortest = lifetime.locked();
+        let mut shortest = lifetime.lock();
         *shortest = Some(shortest.map_or(stated, |other| other.min(stated)));
     }
 

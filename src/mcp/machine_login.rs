@@ -5,7 +5,7 @@ use rmcp::transport::AuthorizationManager;
 use rmcp::transport::auth::{ClientCredentialsConfig, JwtSigningAlgorithm};
 
 use super::issuer::Binding;
-use crate::config::launch::Remote;
+use crate::config::Remote;
 
 /// Gets a token into `manager`.
 pub async fn login(

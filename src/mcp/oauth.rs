@@ -16,7 +16,7 @@ use super::failure::Challenge;
 use super::issuer::Binding;
 use super::machine_login;
 use super::shared::Shared;
-use crate::config::launch::Remote;
+use crate::config::Remote;
 use crate::event::{Question, Reporter};
 
 const PATIENCE: Duration = Duration::from_secs(600);

@@ -4,11 +4,9 @@ use std::sync::{Arc, OnceLock};
 
 use serde_json::Value;
 
-use super::check::{Checker, depth};
-use super::diagnostic::ToolFault;
-use super::results::{ServerInfo, ToolResult};
-use super::skills::ServedSkill;
-use super::uri_template;
+use super::check::depth;
+use super::results::ServerInfo;
+use super::{Checker, ServedSkill, ToolFault, ToolResult, uri_template};
 use crate::json::parse_if_small;
 use crate::lenient::Lenient;
 

@@ -12,11 +12,12 @@ use rmcp::transport::streamable_http_client::{
     StreamableHttpClientTransportConfig, StreamableHttpError,
 };
 
-use super::failure::{Challenge, Failure, HttpStatus};
+use super::Failure;
+use super::failure::{Challenge, HttpStatus};
 use super::streamable::TappedClient;
 use super::tap::Tap;
 use super::text_transport::TextTransport;
-use crate::config::launch::Remote;
+use crate::config::Remote;
 use crate::text::shorten;
 use crate::{http, sse};
 

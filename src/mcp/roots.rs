@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use url::Url;
 
-use super::diagnostic::Diagnostic;
+use super::Diagnostic;
 use super::wire::Wire;
 
 /// A legacy server asks for its roots beside other work, and nothing tells us when it has applied them.

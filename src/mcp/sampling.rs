@@ -2,13 +2,13 @@
 //!
 //! This layer knows no model. It hands each request to whoever is at the desk, which is the running turn.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::{mpsc, oneshot};
 
 use super::wire::Wire;
-use crate::sync::Locked;
 
 /// Where servers leave their requests. Clones are the same desk.
 #[derive(Clone, Default)]
@@ -26,7 +26,7 @@ impl SamplingDesk {
     /// Requests come here until the receiver is dropped.
     pub fn open(&self) -> mpsc::Receiver<SamplingRequest> {
         let (requests, receiver) = mpsc::channel(1);
-        *self.0.locked() = Some(requests);
+        *self.0.lock() = Some(requests);
         receiver
     }
 
@@ -37,7 +37,7 @@ impl SamplingDesk {
             params: params.clone(),
             reply,
         };
-        let desk = self.0.locked().clone();
+        let desk = self.0.lock().clone();
         if let Some(desk) = desk
             && desk.send(request).await.is_ok()
             && let Ok(result) = result.await

@@ -1,29 +1,30 @@
 //! One configured server through its life: starting, serving, crashing and starting again.
 
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
 use super::access::Access;
-use super::diagnostic::Diagnostic;
-use super::failure::{Challenge, Failure, RpcError};
+use super::failure::{Challenge, RpcError};
 use super::handler::Handler;
 use super::listing::read_offer;
-use super::offer::Offer;
-use super::results::{Capability, PromptResult, ResourceResult};
-use super::session::Session;
+use super::results::Capability;
+use super::session::Connection;
 use super::shared::Shared;
-use super::skills::ServedSkill;
 use super::wire::Wire;
-use super::{connect, oauth, roots, stdio};
-use crate::config::server::ServerSpec;
+use super::{
+    Diagnostic, Failure, Offer, PromptResult, ResourceResult, ServedSkill, connect, oauth, roots,
+    stdio,
+};
+use crate::config::ServerSpec;
 use crate::json::RawJson;
 use crate::platform::clock;
-use crate::sync::Locked;
 
 /// Restarts in a row with no answered request between them.
 const MAX_RESTARTS: usize = 3;
@@ -38,7 +39,7 @@ const MAX_LOGINS: usize = 2;
 
 /// Where a server stands.
 #[derive(Clone)]
-pub enum State {
+pub enum ServerState {
     Off,
     Starting,
     Ready,
@@ -47,9 +48,9 @@ pub enum State {
 }
 
 #[derive(Clone)]
-struct Status {
-    state: State,
-    session: Option<Arc<Session>>,
+struct Condition {
+    state: ServerState,
+    session: Option<Arc<Connection>>,
     /// It outlives a crash, so that the model keeps its tools while the server is restarted.
     offer: Arc<Offer>,
 }
@@ -59,7 +60,7 @@ pub struct Server {
     pub spec: ServerSpec,
     pub wire: Arc<Wire>,
     shared: Arc<Shared>,
-    status: watch::Sender<Status>,
+    status: watch::Sender<Condition>,
     reconnecting: tokio::sync::Mutex<()>,
     restarts: AtomicUsize,
     /// Whether the user has been told of the present failure.
@@ -74,8 +75,8 @@ impl Server {
     pub fn new(spec: ServerSpec, shared: Arc<Shared>) -> Arc<Self> {
         Arc::new(Self {
             wire: Wire::new(&spec.name, shared.reporter.clone(), shared.detail),
-            status: watch::Sender::new(Status {
-                state: State::Off,
+            status: watch::Sender::new(Condition {
+                state: ServerState::Off,
                 session: None,
                 offer: Arc::default(),
             }),
@@ -93,7 +94,7 @@ impl Server {
         &self.spec.name
     }
 
-    pub fn state(&self) -> State {
+    pub fn state(&self) -> ServerState {
         self.status.borrow().state.clone()
     }
 
@@ -102,27 +103,27 @@ impl Server {
     }
 
     pub fn is_starting(&self) -> bool {
-        matches!(self.status.borrow().state, State::Starting)
+        matches!(self.status.borrow().state, ServerState::Starting)
     }
 
     /// Whether it has ended since its last request, and will be started again for the next.
     pub fn has_crashed(&self) -> bool {
-        matches!(self.state(), State::Ready) && self.live_session().is_none()
+        matches!(self.state(), ServerState::Ready) && self.live_session().is_none()
     }
 
     /// Why it is unavailable, if it is.
     pub fn problem(&self) -> Option<String> {
         match self.state() {
-            State::Off | State::Ready => None,
-            State::Starting => Some("it is still starting.".into()),
-            State::NeedsLogin(_) => Some(self.access().remedy()),
-            State::Failed(reason) => Some(reason),
+            ServerState::Off | ServerState::Ready => None,
+            ServerState::Starting => Some("it is still starting.".into()),
+            ServerState::NeedsLogin(_) => Some(self.access().remedy()),
+            ServerState::Failed(reason) => Some(reason),
         }
     }
 
-    fn set(&self, state: State) {
+    fn set(&self, state: ServerState) {
         self.reported.store(false, Relaxed);
-        self.status.send_replace(Status {
+        self.status.send_replace(Condition {
             state,
             session: None,
             offer: Arc::default(),
@@ -133,7 +134,7 @@ impl Server {
     pub fn start(self: &Arc<Self>) {
         self.restarts.store(0, Relaxed);
         self.wire.forget_diagnostics();
-        self.set(State::Starting);
+        self.set(ServerState::Starting);
         let (server, mut changes) = (self.clone(), self.status.subscribe());
         tokio::spawn(async move {
             tokio::select! {
@@ -151,7 +152,7 @@ impl Server {
     }
 
     pub fn stop(&self) {
-        self.set(State::Off);
+        self.set(ServerState::Off);
     }
 
     pub async fn close(&self) {
@@ -166,12 +167,12 @@ impl Server {
         let _ = self
             .status
             .subscribe()
-            .wait_for(|status| !matches!(status.state, State::Starting))
+            .wait_for(|status| !matches!(status.state, ServerState::Starting))
             .await;
     }
 
     /// Makes a session and reads the lists, for the first time or after a crash.
-    async fn open(&self) -> Result<Arc<Session>> {
+    async fn open(&self) -> Result<Arc<Connection>> {
         // A user who is watching can skip the first wait, so the default limit does not apply to it.
         let default = if self.shared.reporter.is_attended() && self.is_starting() {
             Duration::from_hours(24)
@@ -205,8 +206,8 @@ impl Server {
             tokio::time::sleep(roots::TIME_TO_APPLY).await;
         }
         self.note_reading(&offer);
-        self.status.send_replace(Status {
-            state: State::Ready,
+        self.status.send_replace(Condition {
+            state: ServerState::Ready,
             session: Some(session.clone()),
             offer: offer.into(),
         });
@@ -217,8 +218,8 @@ impl Server {
     async fn connect(&self) {
         if let Err(error) = self.open().await {
             self.set(error.downcast().map_or_else(
-                |error| State::Failed(format!("{error:#}{}", self.folder_hint())),
-                State::NeedsLogin,
+                |error| ServerState::Failed(format!("{error:#}{}", self.folder_hint())),
+                ServerState::NeedsLogin,
             ));
         }
     }
@@ -236,7 +237,7 @@ impl Server {
     pub async fn refresh(&self) {
         if !self.reported.load(Relaxed) {
             for _ in 0..MAX_LOGINS {
-                let State::NeedsLogin(challenge) = self.state() else {
+                let ServerState::NeedsLogin(challenge) = self.state() else {
                     break;
                 };
                 if !self.access().offer_login(&challenge).await {
@@ -258,7 +259,7 @@ impl Server {
 
     fn note_reading(&self, offer: &Offer) {
         self.is_stale.store(false, Relaxed);
-        *self.lists_expire.locked() = offer
+        *self.lists_expire.lock() = offer
             .lifetime
             .and_then(|lifetime| Instant::now().checked_add(lifetime));
     }
@@ -290,7 +291,7 @@ impl Server {
     pub fn retry_stale_lists(&self) {
         let has_expired = self
             .lists_expire
-            .locked()
+            .lock()
             .take_if(|end| *end <= Instant::now())
             .is_some();
         self.wire
@@ -319,7 +320,7 @@ impl Server {
         }
     }
 
-    fn live_session(&self) -> Option<Arc<Session>> {
+    fn live_session(&self) -> Option<Arc<Connection>> {
         self.status
             .borrow()
             .session
@@ -327,7 +328,7 @@ impl Server {
             .filter(|session| !session.is_closed())
     }
 
-    fn disconnect(&self, session: &Arc<Session>) {
+    fn disconnect(&self, session: &Arc<Connection>) {
         self.status.send_if_modified(|status| {
             status
                 .session
@@ -337,12 +338,12 @@ impl Server {
     }
 
     /// The live session, or a new one if the last has ended.
-    async fn session(&self) -> Result<Arc<Session>, Failure> {
+    async fn session(&self) -> Result<Arc<Connection>, Failure> {
         let _alone = self.reconnecting.lock().await;
         if let Some(session) = self.live_session() {
             return Ok(session);
         }
-        if !matches!(self.state(), State::Ready) {
+        if !matches!(self.state(), ServerState::Ready) {
             return Err(Failure::NotSent(
                 self.problem().unwrap_or_else(|| "it is turned off.".into()),
             ));
@@ -352,7 +353,7 @@ impl Server {
                 "it keeps crashing. `/reload {}` starts it again.",
                 self.name()
             );
-            self.set(State::Failed(reason.clone()));
+            self.set(ServerState::Failed(reason.clone()));
             return Err(Failure::NotSent(reason));
         }
         let verb = if self.spec.is_stdio() {
@@ -525,7 +526,7 @@ impl Server {
                 .map_or(Ok(()), |problem| Err(anyhow!(problem)));
         }
         let challenge = match self.state() {
-            State::NeedsLogin(challenge) => Some(challenge),
+            ServerState::NeedsLogin(challenge) => Some(challenge),
             _ => None,
         };
         oauth::login(remote, challenge.as_ref(), &self.shared).await

@@ -12,22 +12,20 @@ use serde_json::{Value, json};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::elicitation::elicit;
-use super::failure::{Failure, RpcError};
+use super::failure::RpcError;
 use super::handler::Handler;
-use super::logging;
-use super::remote;
 use super::results::{Capability, ServerInfo};
 use super::tap::Tap;
 use super::wire::{Watched, Wire};
+use super::{Failure, logging, remote};
 use crate::json::RawJson;
 use crate::lenient::Lenient;
 use crate::platform::{Child, clock};
-use crate::sync::Locked;
 
 const MAX_INPUT_ROUNDS: u32 = 10;
 
 /// One connection to a server, from its handshake until it closes.
-pub struct Session {
+pub struct Connection {
     pub info: ServerInfo,
     service: RunningService<RoleClient, Handler>,
     child: Option<Child>,
@@ -38,13 +36,13 @@ pub struct Session {
 }
 
 /// A server's answer to one request.
-pub struct Reply {
+pub struct ServerReply {
     pub result: RawJson,
     /// For a list of tools over HTTP: those whose arguments can be put in headers as their schemas ask.
     pub sendable_tools: Option<Vec<String>>,
 }
 
-impl Session {
+impl Connection {
     pub fn new(
         service: RunningService<RoleClient, Handler>,
         child: Option<Child>,
@@ -107,7 +105,7 @@ impl Session {
     /// Asks to be told when a resource changes, where the server can do that.
     pub fn subscribe(self: Arc<Self>, uri: &str) {
         if self.info.capabilities["resources"]["subscribe"] != true
-            || !self.wire().attached.locked().insert(uri.into())
+            || !self.wire().attached.lock().insert(uri.into())
         {
             return;
         }
@@ -228,7 +226,7 @@ impl Session {
         method: &str,
         params: &Value,
         call_id: Option<&str>,
-    ) -> Result<Reply, Failure> {
+    ) -> Result<ServerReply, Failure> {
         // Through text, because serde cannot buffer an integer of over 64 bits out of a `Value`.
         let request: ClientRequest =
             serde_json::from_str(&json!({"method": method, "params": params}).to_string())
@@ -267,7 +265,7 @@ impl Session {
                     ),
                     _ => None,
                 };
-                Ok(Reply {
+                Ok(ServerReply {
                     result: reply?,
                     sendable_tools,
                 })

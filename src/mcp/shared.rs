@@ -1,10 +1,7 @@
 //! What the connections to all servers share.
 
 use super::sampling::SamplingDesk;
-use crate::config::Config;
-use crate::config::folders::Folders;
-use crate::config::options::{Detail, Saving};
-use crate::config::secrets::Secrets;
+use crate::config::{Config, Detail, Folders, Saving, Secrets};
 use crate::event::Reporter;
 use crate::platform::Supervisor;
 

@@ -4,8 +4,8 @@ use anyhow::{Context, Result, ensure};
 use rmcp::model::{SKILL_MD, Skill, SkillResources};
 use serde_json::Value;
 
+use super::ResourceResult;
 use super::content::decode_base64;
-use super::results::ResourceResult;
 use crate::{files, frontmatter};
 
 /// One entry of `skills/list`, which is valid.

@@ -12,7 +12,7 @@ use tokio::process::{ChildStdout, Command};
 use super::tap::Tap;
 use super::text_transport::TextTransport;
 use super::wire::Wire;
-use crate::config::launch::{Program, StartFolder};
+use crate::config::{Program, StartFolder};
 use crate::platform::{Child, Supervisor};
 use crate::sse::MAX_EVENT as MAX_MESSAGE;
 use crate::text::shorten;

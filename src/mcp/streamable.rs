@@ -4,10 +4,11 @@
 //! it, so this one makes the POST itself, and passes every frame through the [`Tap`].
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use futures::StreamExt;
 use futures::stream::BoxStream;
+use parking_lot::Mutex;
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderName, HeaderValue, WWW_AUTHENTICATE};
 use reqwest::{Response, StatusCode};
 use rmcp::model::{ClientJsonRpcMessage, ClientRequest, JsonRpcMessage, RequestId};
@@ -18,16 +19,15 @@ use rmcp::transport::streamable_http_client::{
 use serde_json::json;
 use sse_stream::Sse;
 
-use super::failure::{Failure, HttpStatus};
-use super::moved;
-use super::tap::{Carrier, Origin, Passed, Tap};
+use super::failure::HttpStatus;
+use super::tap::{Carrier, Channel, Passed, Tap};
 use super::wire::Direction;
+use super::{Failure, moved};
 use crate::sse::{self, MAX_EVENT};
-use crate::sync::Locked;
 
 const SESSION_HEADER: &str = "mcp-session-id";
 
-type Error = StreamableHttpError<reqwest::Error>;
+type HttpError = StreamableHttpError<reqwest::Error>;
 type Events = BoxStream<'static, Result<Sse, sse_stream::Error>>;
 type Headers = HashMap<HeaderName, HeaderValue>;
 
@@ -49,7 +49,7 @@ impl StreamableHttpClient for TappedClient {
         session: Option<Arc<str>>,
         token: Option<String>,
         headers: Headers,
-    ) -> Result<StreamableHttpPostResponse, Error> {
+    ) -> Result<StreamableHttpPostResponse, HttpError> {
         let mut request = (self.http.post(uri.as_ref()))
             .header(ACCEPT, "text/event-stream, application/json")
             .header(CONTENT_TYPE, "application/json")
@@ -74,7 +74,7 @@ impl StreamableHttpClient for TappedClient {
         }
         let status = response.status();
         if status == StatusCode::NOT_FOUND && session.is_some() {
-            return Err(Error::SessionExpired);
+            return Err(HttpError::SessionExpired);
         }
         let JsonRpcMessage::Request(asked) = &message else {
             return if status.is_success() {
@@ -104,7 +104,7 @@ impl StreamableHttpClient for TappedClient {
         session: Arc<str>,
         token: Option<String>,
         headers: Headers,
-    ) -> Result<(), Error> {
+    ) -> Result<(), HttpError> {
         self.http
             .delete_session(self.address_for(uri), session, token, headers)
             .await
@@ -117,7 +117,7 @@ impl StreamableHttpClient for TappedClient {
         last_event: Option<String>,
         token: Option<String>,
         headers: Headers,
-    ) -> Result<Events, Error> {
+    ) -> Result<Events, HttpError> {
         Ok(self.tapped(
             self.http
                 .get_stream(self.address_for(uri), session, last_event, token, headers)
@@ -129,18 +129,18 @@ impl StreamableHttpClient for TappedClient {
 
 impl TappedClient {
     fn note_address(&self, url: &url::Url) {
-        *self.address.locked() = Some(url.as_str().into());
+        *self.address.lock() = Some(url.as_str().into());
     }
 
     fn address_for(&self, configured: Arc<str>) -> Arc<str> {
-        self.address.locked().clone().unwrap_or(configured)
+        self.address.lock().clone().unwrap_or(configured)
     }
 
     async fn read_response(
         &self,
         response: Response,
         asked: &RequestId,
-    ) -> Result<StreamableHttpPostResponse, Error> {
+    ) -> Result<StreamableHttpPostResponse, HttpError> {
         let status = response.status();
         let header = |name| {
             response
@@ -167,7 +167,7 @@ impl TappedClient {
             .await
             .map_err(std::io::Error::other)?;
         let body = String::from_utf8_lossy(&body);
-        let origin = Origin::Body(asked, status);
+        let origin = Channel::Body(asked, status);
         let frame = match self.tap.receive(&body, origin) {
             None if status.is_success() => self.tap.receive_broken(&body, origin),
             frame => frame,
@@ -191,7 +191,7 @@ impl TappedClient {
         let pass = move |mut event: Sse| {
             if matches!(event.event.as_deref(), None | Some("" | "message")) {
                 let data = event.data.take().unwrap_or_default();
-                let origin = asked.as_ref().map_or(Origin::Shared, Origin::Stream);
+                let origin = asked.as_ref().map_or(Channel::Shared, Channel::Stream);
                 event.data = tap
                     .receive(&data, origin)
                     .or_else(|| tap.receive_broken(&data, origin))
@@ -203,16 +203,16 @@ impl TappedClient {
     }
 }
 
-fn authorization_error(response: &Response) -> Option<Error> {
+fn authorization_error(response: &Response) -> Option<HttpError> {
     let challenge = response
         .headers()
         .get(WWW_AUTHENTICATE)
         .map(|value| String::from_utf8_lossy(value.as_bytes()).into());
     match (response.status(), challenge) {
-        (StatusCode::UNAUTHORIZED, challenge) => Some(Error::AuthRequired(AuthRequiredError::new(
-            challenge.unwrap_or_default(),
-        ))),
-        (StatusCode::FORBIDDEN, Some(challenge)) => Some(Error::InsufficientScope(
+        (StatusCode::UNAUTHORIZED, challenge) => Some(HttpError::AuthRequired(
+            AuthRequiredError::new(challenge.unwrap_or_default()),
+        )),
+        (StatusCode::FORBIDDEN, Some(challenge)) => Some(HttpError::InsufficientScope(
             InsufficientScopeError::new(challenge, None),
         )),
         _ => None,
@@ -220,6 +220,6 @@ fn authorization_error(response: &Response) -> Option<Error> {
 }
 
 /// rmcp's error has no place for a status with its body, so they travel as the cause of an I/O error.
-fn failed(status: StatusCode, body: &str) -> Error {
+fn failed(status: StatusCode, body: &str) -> HttpError {
     std::io::Error::other(Failure::Status(HttpStatus::new(status, body))).into()
 }

@@ -5,9 +5,11 @@
 //! the server sent it, and hands rmcp an empty one. The handshake is rmcp's own, and passes through.
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
+use parking_lot::{Mutex, MutexGuard};
 use reqwest::StatusCode;
 use rmcp::model::{
     ClientJsonRpcMessage, ClientRequest, JsonRpcMessage, RequestId, ServerJsonRpcMessage,
@@ -17,34 +19,33 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::diagnostic::Diagnostic;
-use super::failure::{Failure, HttpStatus, RpcError};
+use super::failure::{HttpStatus, RpcError};
 use super::frame::{self, Frame, NonFinite};
 use super::wire::{Direction, Wire};
+use super::{Diagnostic, Failure};
 use crate::json::RawJson;
 use crate::lenient::Lenient;
-use crate::sync::Locked;
 
 /// Clones belong to the same connection.
 #[derive(Clone)]
 pub struct Tap {
     pub wire: Arc<Wire>,
     /// By the text of their id, since some servers return a number as a string.
-    requests: Arc<Mutex<HashMap<String, Request>>>,
+    requests: Arc<Mutex<HashMap<String, AwaitedReply>>>,
     /// Whether the server writes `jsonrpc` in its frames. JSON without that is then a line of its log.
     names_protocol: Arc<AtomicBool>,
 }
 
-struct Request {
+struct AwaitedReply {
     id: RequestId,
-    reader: Reader,
+    reader: Recipient,
     non_finite: NonFinite,
     reply: Option<Result<RawJson, Failure>>,
 }
 
 /// Who reads the reply to a request.
 #[derive(Clone, Copy, PartialEq)]
-enum Reader {
+enum Recipient {
     Rmcp,
     Us,
     /// Over HTTP, rmcp needs the tools' schemas to put arguments in headers.
@@ -60,7 +61,7 @@ pub enum Carrier {
 
 /// What the transport knows of the request that a frame belongs to.
 #[derive(Clone, Copy)]
-pub enum Origin<'a> {
+pub enum Channel<'a> {
     /// It came over a channel that all requests share.
     Shared,
     /// It is one of the events in the HTTP response to this request.
@@ -105,8 +106,8 @@ impl Tap {
         }
     }
 
-    fn requests(&self) -> MutexGuard<'_, HashMap<String, Request>> {
-        self.requests.locked()
+    fn requests(&self) -> MutexGuard<'_, HashMap<String, AwaitedReply>> {
+        self.requests.lock()
     }
 
     /// Takes note of a message that is about to be sent, and returns its text.
@@ -115,11 +116,11 @@ impl Tap {
             let reader = match &request.request {
                 ClientRequest::InitializeRequest(_)
                 | ClientRequest::DiscoverRequest(_)
-                | ClientRequest::SubscriptionsListenRequest(_) => Reader::Rmcp,
+                | ClientRequest::SubscriptionsListenRequest(_) => Recipient::Rmcp,
                 ClientRequest::ListToolsRequest(_) if carrier == Carrier::StreamableHttp => {
-                    Reader::Both
+                    Recipient::Both
                 }
-                _ => Reader::Us,
+                _ => Recipient::Us,
             };
             let non_finite = match request.request.method() {
                 "tools/call" | "tasks/get" => NonFinite::Word,
@@ -127,7 +128,7 @@ impl Tap {
             };
             self.requests().insert(
                 request.id.to_string(),
-                Request {
+                AwaitedReply {
                     id: request.id.clone(),
                     reader,
                     non_finite,
@@ -141,7 +142,7 @@ impl Tap {
     }
 
     /// Takes a frame, and returns what rmcp should see of it. `None` if the text is not a frame at all.
-    pub fn receive(&self, text: &str, origin: Origin) -> Option<Passed> {
+    pub fn receive(&self, text: &str, origin: Channel) -> Option<Passed> {
         let repaired;
         let (frame, json) = match Frame::read_if_sound(text) {
             Some(frame) => (frame, text),
@@ -152,7 +153,7 @@ impl Tap {
         };
         let has_version = frame.jsonrpc.is_some();
         let needs_version =
-            self.names_protocol.fetch_or(has_version, Relaxed) && matches!(origin, Origin::Shared);
+            self.names_protocol.fetch_or(has_version, Relaxed) && matches!(origin, Channel::Shared);
         if !frame.is_json_rpc() || (needs_version && !has_version) {
             return None;
         }
@@ -166,8 +167,8 @@ impl Tap {
         }
         let mut requests = self.requests();
         let key = match origin {
-            Origin::Body(asked, _) => asked.to_string(),
-            Origin::Stream(asked) if frame.id.is_null() => asked.to_string(),
+            Channel::Body(asked, _) => asked.to_string(),
+            Channel::Stream(asked) if frame.id.is_null() => asked.to_string(),
             _ => frame.id.to_plain(),
         };
         let Some(request) = unanswered(&mut requests, &key) else {
@@ -187,9 +188,9 @@ impl Tap {
     }
 
     /// Takes text that [`Self::receive`] could not read. If it was meant as a reply, its request fails now.
-    pub fn receive_broken(&self, text: &str, origin: Origin) -> Option<Passed> {
+    pub fn receive_broken(&self, text: &str, origin: Channel) -> Option<Passed> {
         let key = match origin {
-            Origin::Body(asked, _) => asked.to_string(),
+            Channel::Body(asked, _) => asked.to_string(),
             _ => frame::id_of_broken(text)?.into(),
         };
         let mut requests = self.requests();
@@ -217,7 +218,7 @@ impl Tap {
             );
         }
         self.wire.log(Direction::Received, &words);
-        *self.wire.refusal.locked() = Some(words);
+        *self.wire.refusal.lock() = Some(words);
     }
 
     /// The reply to a request of ours, once rmcp has reported its arrival. It also ends the wait for one.
@@ -228,17 +229,17 @@ impl Tap {
 
 /// The first reply to a request is the one that counts.
 fn unanswered<'a>(
-    requests: &'a mut HashMap<String, Request>,
+    requests: &'a mut HashMap<String, AwaitedReply>,
     key: &str,
-) -> Option<&'a mut Request> {
+) -> Option<&'a mut AwaitedReply> {
     requests
         .get_mut(key)
         .filter(|request| request.reply.is_none())
 }
 
-fn reply_in(frame: &Frame, origin: Origin) -> Result<RawJson, Failure> {
+fn reply_in(frame: &Frame, origin: Channel) -> Result<RawJson, Failure> {
     let mut status = None;
-    if let Origin::Body(asked, answered_with) = origin {
+    if let Channel::Body(asked, answered_with) = origin {
         status = Some(answered_with);
         // An error may have any id: the Python SDK writes "server-error".
         if frame.error.is_null() && !frame.id.is_null() && frame.id.to_plain() != asked.to_string()
@@ -260,15 +261,15 @@ fn reply_in(frame: &Frame, origin: Origin) -> Result<RawJson, Failure> {
     }
 }
 
-impl Request {
+impl AwaitedReply {
     /// Keeps the reply, and returns the frame that ends rmcp's wait for it.
     fn answer(&mut self, reply: Result<RawJson, Failure>) -> Passed {
         const INTERNAL_ERROR: i64 = -32603;
         let mut frame = json!({"jsonrpc": "2.0", "id": self.id});
         match (&*self.reply.insert(reply), self.reader) {
-            (Ok(result), Reader::Rmcp) => frame["result"] = result.to_value(),
-            (Ok(result), Reader::Both) => frame["result"] = names_and_schemas(result),
-            (Ok(_), Reader::Us) => return Passed::Answered(self.id.clone()),
+            (Ok(result), Recipient::Rmcp) => frame["result"] = result.to_value(),
+            (Ok(result), Recipient::Both) => frame["result"] = names_and_schemas(result),
+            (Ok(_), Recipient::Us) => return Passed::Answered(self.id.clone()),
             (
                 Err(Failure::Refused(RpcError {
                     code: Some(code),

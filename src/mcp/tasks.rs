@@ -11,9 +11,8 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::failure::{Failure, RpcError};
-use super::results::ToolResult;
-use super::server::Server;
+use super::failure::RpcError;
+use super::{Failure, Server, ToolResult};
 use crate::event::Event;
 use crate::json::RawJson;
 use crate::lenient::Lenient;

@@ -12,8 +12,9 @@ use rmcp::RoleClient;
 use rmcp::model::{ClientJsonRpcMessage, ServerJsonRpcMessage};
 use rmcp::transport::Transport;
 
-use super::diagnostic::{Diagnostic, HangUp};
-use super::tap::{Carrier, Origin, Passed, Tap};
+use super::Diagnostic;
+use super::diagnostic::HangUp;
+use super::tap::{Carrier, Channel, Passed, Tap};
 use super::wire::Direction;
 
 /// A server that sends requests and reads none of our answers would fill our memory with them.
@@ -46,10 +47,10 @@ impl TextTransport {
     fn read(&self, line: &str) -> Option<Passed> {
         let starts = || line.match_indices('{').map(|(at, _)| at).take(MAX_STARTS);
         let found =
-            starts().find_map(|at| Some((at, self.tap.receive(&line[at..], Origin::Shared)?)));
+            starts().find_map(|at| Some((at, self.tap.receive(&line[at..], Channel::Shared)?)));
         let found = found.or_else(|| {
             starts()
-                .find_map(|at| Some((at, self.tap.receive_broken(&line[at..], Origin::Shared)?)))
+                .find_map(|at| Some((at, self.tap.receive_broken(&line[at..], Channel::Shared)?)))
         });
         let stray = line[..found.as_ref().map_or(line.len(), |(at, _)| *at)].trim();
         if !stray.is_empty() {

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use super::offer::ToolDefinition;
+use super::ToolDefinition;
 use crate::lenient::Lenient;
 use crate::search::{Index, Weighting};
 use crate::text::{first_sentence, prefix};

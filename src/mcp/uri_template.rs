@@ -21,7 +21,7 @@ const OUTSIDE_RESERVED: &AsciiSet = &CONTROLS
     .add(b'}');
 
 /// One variable, with all the text that stands between it and the one before.
-struct Variable<'a> {
+struct TemplateVariable<'a> {
     lead: String,
     name: &'a str,
     /// Whether `/`, `?` and the like stand for themselves in its value.
@@ -57,7 +57,7 @@ pub fn escape_variable(value: &str) -> String {
     utf8_percent_encode(value, OUTSIDE_UNRESERVED).to_string()
 }
 
-fn variables(template: &str) -> Vec<Variable<'_>> {
+fn variables(template: &str) -> Vec<TemplateVariable<'_>> {
     let mut variables = Vec::new();
     for (literal, expression) in template
         .split('}')
@@ -81,7 +81,7 @@ fn variables(template: &str) -> Vec<Variable<'_>> {
             if ["?", "&", ";"].contains(&operator) {
                 lead += &format!("{name}=");
             }
-            variables.push(Variable {
+            variables.push(TemplateVariable {
                 lead,
                 name,
                 keeps_reserved: ["+", "#"].contains(&operator) || written.ends_with('*'),

@@ -3,18 +3,20 @@
 //! before the reply that follows them.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
+use parking_lot::Mutex;
 use serde_json::Value;
 
-use super::diagnostic::{Diagnostic, HangUp};
+use super::Diagnostic;
+use super::diagnostic::HangUp;
 use super::forms::Forms;
 use super::logging::LogMessage;
-use crate::config::options::Detail;
+use crate::config::Detail;
 use crate::event::{Event, Reporter};
 use crate::lenient::Lenient;
-use crate::sync::Locked;
 use crate::tail::Tail;
 use crate::text::shorten;
 
@@ -83,7 +85,6 @@ impl Wire {
             Direction::Sent => '→',
             Direction::Received => '←',
         };
-        // In UTC, because looking up the time zone would slow the start.
         let lead = format!("{} {arrow}", jiff::Timestamp::now().strftime("%T%.3f"));
         self.frames
             .push(&format!("{lead} {}", shorten(frame, 10_000)));
@@ -119,7 +120,7 @@ impl Wire {
 
     /// It is said once, until the resource is attached again.
     fn report_update(&self, uri: &str) {
-        if self.attached.locked().remove(uri) {
+        if self.attached.lock().remove(uri) {
             self.reporter.notice(format!(
                 "{uri} has changed since you attached it. @{uri} attaches it again."
             ));
@@ -129,13 +130,13 @@ impl Wire {
     fn report_progress(&self, params: &Value) {
         let Some(watched) = self
             .watched
-            .locked()
+            .lock()
             .get(&params["progressToken"].to_string())
             .cloned()
         else {
             return;
         };
-        self.progressed.locked().extend(watched.call_id.clone());
+        self.progressed.lock().extend(watched.call_id.clone());
         self.reporter.emit(Event::Progress {
             id: watched.call_id,
             tool: watched.name,
@@ -149,27 +150,27 @@ impl Wire {
 
     /// Whether a call has made progress since this was last asked.
     pub fn take_progress(&self, call_id: &str) -> bool {
-        self.progressed.locked().remove(call_id)
+        self.progressed.lock().remove(call_id)
     }
 
     pub fn watch_progress(&self, token: &str, watched: Watched) {
-        self.watched.locked().insert(token.into(), watched);
+        self.watched.lock().insert(token.into(), watched);
     }
 
     pub fn unwatch_progress(&self, token: &str) {
         if let Some(id) = self
             .watched
-            .locked()
+            .lock()
             .remove(token)
             .and_then(|watched| watched.call_id)
         {
-            self.progressed.locked().remove(&id);
+            self.progressed.lock().remove(&id);
         }
     }
 
     /// Keeps a fault, and tells the user the first time. Stray output is common, and goes to the log instead.
     pub fn note(&self, diagnostic: Diagnostic) {
-        let mut known = self.diagnostics.locked();
+        let mut known = self.diagnostics.lock();
         let is_new = known.len() < MAX_DIAGNOSTICS && !known.contains(&diagnostic);
         match &diagnostic {
             Diagnostic::StrayOutput(text) => {
@@ -193,19 +194,19 @@ impl Wire {
     }
 
     pub fn diagnostics(&self) -> Vec<Diagnostic> {
-        self.diagnostics.locked().clone()
+        self.diagnostics.lock().clone()
     }
 
     /// Forgets the faults so far, for a server that starts afresh.
     pub fn forget_diagnostics(&self) {
-        self.diagnostics.locked().clear();
+        self.diagnostics.lock().clear();
     }
 
     pub fn set_hang_up(&self, cause: Option<HangUp>) {
-        *self.hang_up.locked() = cause;
+        *self.hang_up.lock() = cause;
     }
 
     pub fn hang_up(&self) -> Option<HangUp> {
-        *self.hang_up.locked()
+        *self.hang_up.lock()
     }
 }

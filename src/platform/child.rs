@@ -2,18 +2,16 @@
 
 use std::io::{self, PipeWriter, Write};
 use std::process::{ExitStatus, Stdio};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio::sync::watch;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::family::Family;
-use super::os;
-use super::own_program::own_program;
 use super::watcher::{self, Order};
-
-use crate::sync::Locked;
+use super::{os, own_program};
 
 /// The host's end of the pipe to the watcher, which starts with the first child.
 #[derive(Clone, Default)]
@@ -66,7 +64,7 @@ impl Supervisor {
     }
 
     fn start_watcher(&self) -> io::Result<()> {
-        let mut pipe = self.0.locked();
+        let mut pipe = self.0.lock();
         if pipe.is_none() {
             let (orders, writer) = io::pipe()?;
             let mut command = Command::new(own_program()?);
@@ -85,7 +83,7 @@ impl Supervisor {
     }
 
     fn send(&self, order: &Order) {
-        let mut pipe = self.0.locked();
+        let mut pipe = self.0.lock();
         if let (Some(pipe), Ok(line)) = (pipe.as_mut(), serde_json::to_string(order))
             && let Err(error) = pipe.write_all(format!("{line}\n").as_bytes())
         {

@@ -12,18 +12,15 @@ use url::Url;
 
 use super::common::{answer, describe};
 use super::readme;
-use super::web::{Api, Response};
-use crate::config::Config;
-use crate::config::endpoint::Endpoint;
-use crate::config::options::Tuning;
-use crate::config::providers::ANTHROPIC;
+use super::web::{Response, WebApi};
+use crate::config::{ANTHROPIC, Config, Endpoint, Tuning};
 use crate::lenient::Lenient;
 use crate::llm::{Model, Request};
 use crate::message::{Message, Role};
 
 #[derive(Clone)]
 pub struct Github {
-    api: Api,
+    api: WebApi,
     headers: HeaderMap,
     /// Present where the user gave this server a key for it.
     claude: Option<(Endpoint, Tuning)>,
@@ -77,7 +74,7 @@ impl Github {
             .transpose()?
             .map(|endpoint| (endpoint, config.options.model.tuning.clone()));
         Ok(Self {
-            api: Api::new(url),
+            api: WebApi::new(url),
             headers,
             claude,
         })

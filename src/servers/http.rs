@@ -17,7 +17,7 @@ use crate::text::digest;
 
 pub const TOKEN_VARIABLE: &str = "HOBNOB_HTTP_TOKEN";
 
-pub struct Binding<'a> {
+pub struct HttpOptions<'a> {
     /// `[HOST:]PORT`.
     pub address: &'a str,
     pub token: Option<&'a str>,
@@ -31,7 +31,7 @@ struct Guard {
 
 pub async fn serve(
     server: impl ServerHandler + Clone,
-    binding: Binding<'_>,
+    binding: HttpOptions<'_>,
     announce: impl FnOnce(&str),
 ) -> Result<()> {
     let address = match binding.address.trim_start_matches(':').parse() {

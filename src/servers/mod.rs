@@ -12,8 +12,7 @@ mod wikipedia;
 use anyhow::Result;
 use rmcp::{ServerHandler, ServiceExt};
 
-use crate::config::Config;
-use crate::config::bundled::Bundled;
+use crate::config::{Bundled, Config};
 
 /// Serves on stdio, or over HTTP at `address`, whose URL is given to `announce`.
 pub async fn run(
@@ -23,14 +22,14 @@ pub async fn run(
     announce: impl FnOnce(&str),
 ) -> Result<()> {
     let token = config.variables.real(http::TOKEN_VARIABLE);
-    let http = address.map(|address| http::Binding { address, token });
+    let http = address.map(|address| http::HttpOptions { address, token });
     match server {
         Bundled::Time => serve(time::Time, http, announce).await,
         Bundled::Sqlite { db_path, read_only } => {
             let mode = if read_only {
-                sqlite::Mode::ReadOnly
+                sqlite::Writability::ReadOnly
             } else {
-                sqlite::Mode::ReadWrite
+                sqlite::Writability::ReadWrite
             };
             let server = sqlite::Sqlite::new(db_path, mode, config)?;
             serve(server, http, announce).await
@@ -53,7 +52,7 @@ pub async fn run(
 
 async fn serve(
     server: impl ServerHandler + Clone,
-    http: Option<http::Binding<'_>>,
+    http: Option<http::HttpOptions<'_>>,
     announce: impl FnOnce(&str),
 ) -> Result<()> {
     if let Some(binding) = http {

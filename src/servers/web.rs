@@ -16,7 +16,7 @@ const TIMEOUT: Duration = Duration::from_secs(30);
 const PURPOSE: &str = "an MCP server that looks things up for one person's chat";
 
 #[derive(Clone)]
-pub struct Api {
+pub struct WebApi {
     pub url: Url,
     /// How the API's operator can reach the user. It goes in the User-Agent.
     pub contact: Option<String>,
@@ -30,7 +30,7 @@ pub struct Response {
     pub body: Vec<u8>,
 }
 
-impl Api {
+impl WebApi {
     pub fn new(url: Url) -> Self {
         Self {
             url,

@@ -5,14 +5,9 @@
 
 use serde::Serialize;
 
-use super::outcome::CallError;
-use super::remembered::Remembered;
-use super::tool::Effect;
-use crate::config::Config;
-use crate::config::pattern::ToolNames;
-use crate::config::providers::PROVIDERS;
-use crate::conversation::Conversation;
-use crate::conversation::record::Source;
+use super::{CallError, Effect, Remembered};
+use crate::config::{Config, PROVIDERS, ToolNames};
+use crate::conversation::{Conversation, Source};
 use crate::event::{Approval, ApprovalRequest, Question, Reporter};
 use crate::mcp::Server;
 use crate::message::ToolCall;

@@ -8,24 +8,17 @@ use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use serde_json::{Map, Value};
 
-use super::approval::{Caller, Gate, Permission, Reach};
-use super::listener::{Listener, OnlyOutcome};
+use super::approval::Reach;
+use super::listener::OnlyOutcome;
 use super::mend::mend_arguments;
-use super::outcome::{CallError, Outcome, Output};
 use super::recording::{record_call, record_outcome};
-use super::script;
-use super::tool::{Effect, Tool};
-use super::toolset::Toolset;
-use crate::conversation::Conversation;
-use crate::conversation::history::History;
-use crate::conversation::record::Record;
+use super::{
+    CallError, Caller, Effect, Gate, Listener, Outcome, Output, Permission, Tool, Toolset, script,
+};
+use crate::conversation::{Conversation, History, Record};
 use crate::event::Event;
-use crate::llm;
-use crate::mcp::catalog::{CatalogTool, MAX_NAME};
-use crate::mcp::content::FileStore;
-use crate::mcp::diagnostic::Diagnostic;
-use crate::mcp::tasks::Task;
-use crate::mcp::{Server, roots};
+use crate::llm::WantedCall;
+use crate::mcp::{CatalogTool, Diagnostic, FileStore, MAX_NAME, Server, Task, roots};
 use crate::message::{ToolCall, text_of};
 use crate::text::{legal_name, prefix, random_token};
 
@@ -64,9 +57,9 @@ struct Callee {
 
 impl Executor<'_> {
     /// Mends the calls of one reply, and gives each an id that the history does not have yet.
-    pub fn prepare(&self, calls: Vec<llm::Call>, history: &History) -> Vec<PendingCall> {
+    pub fn prepare(&self, calls: Vec<WantedCall>, history: &History) -> Vec<PendingCall> {
         let mut ids = HashSet::new();
-        let prepare = |mut call: llm::Call| {
+        let prepare = |mut call: WantedCall| {
             if call.id.is_empty() || history.knows_call(&call.id) || !ids.insert(call.id.clone()) {
                 call.id = new_id();
             }
@@ -84,7 +77,7 @@ impl Executor<'_> {
         arguments: Map<String, Value>,
         conversation: &mut Conversation,
     ) -> Outcome {
-        let call = llm::Call {
+        let call = WantedCall {
             id: new_id(),
             name: name.into(),
             arguments: Ok(arguments),
@@ -160,7 +153,7 @@ impl Executor<'_> {
             conversation,
         );
         self.gate.reporter.status("Running the script");
-        let make_calls = async |calls: Vec<llm::Call>,
+        let make_calls = async |calls: Vec<WantedCall>,
                                 conversation: &mut Conversation,
                                 replies: &mut dyn Listener| {
             let pending = calls.into_iter().map(|inner| {
@@ -176,8 +169,8 @@ impl Executor<'_> {
         script::run(call, conversation, listener, make_calls).await
     }
 
-    fn pending(&self, call: llm::Call, tool: Result<Rc<dyn Tool>, String>) -> PendingCall {
-        let llm::Call {
+    fn pending(&self, call: WantedCall, tool: Result<Rc<dyn Tool>, String>) -> PendingCall {
+        let WantedCall {
             id,
             name,
             mut arguments,
@@ -579,7 +572,7 @@ mod tests {
                 arguments: json!({}),
             };
             conversation.add_message(Message::new(Role::Assistant, vec![Part::Call(earlier)]));
-            let call = |id: &str| llm::Call {
+            let call = |id: &str| WantedCall {
                 id: id.into(),
                 name: "no such!".into(),
                 arguments: Ok(Map::new()),

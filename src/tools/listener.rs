@@ -1,7 +1,6 @@
 //! How whoever asked for calls hears of their outcomes.
 
-use super::outcome::{CallError, Outcome};
-use super::tool::Effect;
+use super::{CallError, Effect, Outcome};
 use crate::conversation::Conversation;
 use crate::message::ToolCall;
 

@@ -6,7 +6,7 @@
 use serde_json::{Map, Value};
 
 use crate::lenient::{Lenient, LenientSchema};
-use crate::llm::parse_loosely;
+use crate::llm::loose_json;
 
 /// `fits` goes by the tool's own schema, which may allow more than the adapted one says.
 pub fn mend_arguments(
@@ -97,7 +97,7 @@ fn other_reading(value: &Value) -> Option<Value> {
             let whole = text
                 .strip_suffix(".0")
                 .filter(|digits| digits.parse::<i64>().is_ok());
-            parse_loosely(whole.unwrap_or(text)).filter(|inner| !inner.is_string())
+            loose_json::parse(whole.unwrap_or(text)).filter(|inner| !inner.is_string())
         }
         // An exponent is not kept as it was written, and may be a part of a hash such as 12e45.
         Value::Number(number) if number.as_str().contains(['e', 'E']) => None,

@@ -1,10 +1,8 @@
 //! How a call ended, and the words for it, which are the same for a model and for a person.
 
-use crate::conversation::history::UNKNOWN_OUTCOME;
+use crate::conversation::UNKNOWN_OUTCOME;
 use crate::json::RawJson;
-use crate::mcp::content::FileStore;
-use crate::mcp::results::{ResourceResult, ToolResult};
-use crate::mcp::{Failure, Server};
+use crate::mcp::{Failure, FileStore, ResourceResult, Server, ToolResult};
 use crate::message::Part;
 
 /// The output of a call, or why there is none.

@@ -2,11 +2,8 @@
 
 use std::sync::Arc;
 
-use super::approval::Caller;
-use super::outcome::{CallError, Outcome, Output};
-use super::tool::Effect;
-use crate::conversation::Conversation;
-use crate::conversation::record::{self, Record, Source};
+use super::{CallError, Caller, Effect, Outcome, Output};
+use crate::conversation::{Conversation, Record, Source, record};
 use crate::json::RawJson;
 use crate::mcp::{Failure, Server};
 use crate::message::ToolCall;

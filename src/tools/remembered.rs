@@ -6,10 +6,9 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::config::Config;
-use crate::config::launch::{Launch, STEERING, Surroundings};
+use crate::config::{Config, Launch, STEERING, Surroundings};
 use crate::files;
-use crate::mcp::catalog::CatalogTool;
+use crate::mcp::CatalogTool;
 use crate::text::{digest, legal_name};
 
 /// One such approval.

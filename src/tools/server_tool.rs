@@ -4,12 +4,11 @@ use futures::FutureExt;
 use futures::future::LocalBoxFuture;
 use serde_json::Value;
 
-use super::outcome::{CallError, Outcome, Output};
-use super::tool::{Effect, Tool};
-use crate::config::profile::{Dialect, MAX_DESCRIPTION};
-use crate::conversation::history::History;
+use super::{CallError, Effect, Outcome, Output, Tool};
+use crate::config::{Dialect, MAX_DESCRIPTION};
+use crate::conversation::History;
 use crate::llm::{ToolSpec, schema};
-use crate::mcp::catalog::CatalogTool;
+use crate::mcp::CatalogTool;
 use crate::message::ToolCall;
 use crate::text::shorten;
 

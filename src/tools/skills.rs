@@ -5,13 +5,10 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 
-use crate::config::Config;
-use crate::config::skills::{LocalSkill, MAX_LISTED_FILES, SKILL_FILE};
+use crate::config::{Config, LocalSkill, MAX_LISTED_FILES, SKILL_FILE};
 use crate::frontmatter;
 use crate::lenient::Lenient;
-use crate::mcp::Server;
-use crate::mcp::catalog::Catalog;
-use crate::mcp::skills::ServedSkill;
+use crate::mcp::{Catalog, ServedSkill, Server};
 use crate::text::{byte_size, quoted};
 
 /// Compaction never takes a skill out again, so one may fill about half of the window at most.

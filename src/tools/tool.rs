@@ -5,12 +5,11 @@ use std::sync::Arc;
 use futures::future::LocalBoxFuture;
 use serde_json::Value;
 
-use super::outcome::Outcome;
-use crate::conversation::history::History;
+use super::Outcome;
+use crate::conversation::History;
 use crate::llm::ToolSpec;
-use crate::mcp::Server;
-use crate::mcp::catalog::CatalogTool;
 use crate::mcp::check::check_value;
+use crate::mcp::{CatalogTool, Server};
 use crate::message::ToolCall;
 
 /// Something that a model can call.

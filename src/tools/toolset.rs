@@ -3,13 +3,13 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::builtin::{self, Builtin, Surroundings};
-use super::server_tool::ServerTool;
-use super::tool::Tool;
-use crate::config::Config;
-use crate::config::pattern::ToolNames;
-use crate::llm;
-use crate::mcp::catalog::Catalog;
+use super::builtin::builtin_tool::{Builtin, Materials};
+use super::builtin::load_skill::LOAD_SKILL;
+use super::builtin::read_resource::ReadResource;
+use super::{RUN_SCRIPT, ServerTool, Tool, builtin};
+use crate::config::{Config, ToolNames};
+use crate::llm::text::names::{bare_name, meant_name};
+use crate::mcp::Catalog;
 
 /// The servers' tools and the host's own.
 pub struct Toolset {
@@ -20,7 +20,7 @@ pub struct Toolset {
 impl Toolset {
     /// `window` is the model's, which sets how much a host tool returns at once.
     pub fn new(catalog: Arc<Catalog>, config: &Config, window: Option<usize>) -> Self {
-        let builtins = builtin::all(&Surroundings {
+        let builtins = builtin::all(&Materials {
             catalog: catalog.clone(),
             config,
             window,
@@ -30,14 +30,14 @@ impl Toolset {
 
     /// For callers other than the model, who reach only servers. It reads no skill.
     pub fn of_servers(catalog: Arc<Catalog>, config: &Config) -> Self {
-        let surroundings = Surroundings {
+        let surroundings = Materials {
             catalog: catalog.clone(),
             config,
             window: None,
         };
         Self {
             catalog,
-            builtins: vec![Rc::new(builtin::ReadResource::new(&surroundings))],
+            builtins: vec![Rc::new(ReadResource::new(&surroundings))],
         }
     }
 
@@ -60,13 +60,11 @@ impl Toolset {
                     .withheld()
                     .any(|(_, tool, _)| tool.name == *name)
         };
-        let bare = llm::bare_name(written);
+        let bare = bare_name(written);
         let servers = self.catalog.tools.iter().map(|tool| tool.name.as_str());
         let names = servers.chain(self.builtins.iter().map(|builtin| builtin.name()));
         let exact = [written, bare].into_iter().find(is_known);
-        exact
-            .or_else(|| llm::meant_name(bare, names))
-            .unwrap_or(bare)
+        exact.or_else(|| meant_name(bare, names)).unwrap_or(bare)
     }
 
     /// As [`Self::find`], with the real names in the error where they are few enough.
@@ -83,7 +81,7 @@ impl Toolset {
 
     /// As [`Self::find`], less the host's tools that act on the conversation itself.
     pub fn find_for_script(&self, name: &str) -> Result<Rc<dyn Tool>, String> {
-        if [builtin::RUN_SCRIPT, builtin::LOAD_SKILL].contains(&name) {
+        if [RUN_SCRIPT, LOAD_SKILL].contains(&name) {
             return Err(format!("a script cannot call {name}."));
         }
         self.find(name)

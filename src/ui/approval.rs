@@ -1,8 +1,8 @@
 //! The question before a call runs.
 
-use super::arguments;
 use super::ask::Asker;
-use super::screen::{BOLD, DIM, ERROR, PLAIN, Stream};
+use super::screen::{BOLD, DIM};
+use super::{ERROR, PLAIN, Stream, arguments};
 use crate::event::{Approval, ApprovalRequest};
 use crate::foreign::{escape, one_line};
 use crate::text::count;

@@ -9,7 +9,8 @@ use anstyle::{AnsiColor, Style};
 use serde_json::{Map, Value};
 use similar::{ChangeTag, TextDiff};
 
-use super::screen::{DIM, ERROR, Layout, PLAIN};
+use super::screen::{DIM, Layout};
+use super::{ERROR, PLAIN};
 use crate::foreign::escape;
 
 const ADDED: Style = AnsiColor::Green.on_default();
@@ -24,7 +25,7 @@ const PAIRS: [(&str, &str); 5] = [
 
 /// The lines for a call's arguments.
 pub fn lines(arguments: &Value, layout: Layout) -> Vec<String> {
-    let mut writer = Writer {
+    let mut writer = ArgumentLines {
         layout,
         lines: Vec::new(),
     };
@@ -34,12 +35,12 @@ pub fn lines(arguments: &Value, layout: Layout) -> Vec<String> {
     writer.lines
 }
 
-struct Writer {
+struct ArgumentLines {
     layout: Layout,
     lines: Vec<String>,
 }
 
-impl Writer {
+impl ArgumentLines {
     fn fields(&mut self, fields: &Map<String, Value>, depth: usize) {
         let edits: Vec<_> = fields
             .keys()

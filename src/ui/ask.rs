@@ -6,9 +6,10 @@ use anstyle::Style;
 use serde_json::{Map, Value};
 
 use super::draft::{Action, Draft};
-use super::form::{self, Field};
+use super::form::{self, FormField};
 use super::keys::Keys;
-use super::screen::{BOLD, DIM, ERROR, PLAIN, Screen, Stream};
+use super::screen::{BOLD, DIM};
+use super::{ERROR, PLAIN, Screen, Stream};
 use crate::event::{FormAnswer, Question, Responder};
 use crate::foreign;
 use crate::platform::Terminal;
@@ -244,7 +245,7 @@ impl<'a> Asker<'a> {
     pub async fn fill(
         &mut self,
         schema: &Value,
-        is_wanted: impl Fn(&Field) -> bool,
+        is_wanted: impl Fn(&FormField) -> bool,
     ) -> Option<Map<String, Value>> {
         let mut values = Map::new();
         for field in form::fields(schema).filter(is_wanted) {
@@ -256,7 +257,7 @@ impl<'a> Asker<'a> {
     }
 
     /// Asks until the answer fits. The inner `None` is an optional field that is left out.
-    async fn field(&mut self, field: &Field<'_>) -> Option<Option<Value>> {
+    async fn field(&mut self, field: &FormField<'_>) -> Option<Option<Value>> {
         for line in field.help() {
             self.tell(DIM, "  ", &line);
         }
@@ -279,18 +280,21 @@ impl<'a> Asker<'a> {
 
     async fn form(&mut self, server: &str, message: &str, schema: &Value) -> Option<FormAnswer> {
         #[derive(Clone, Copy)]
-        enum Step {
+        enum FormStep {
             Accept,
             Edit,
             Decline,
             Cancel,
         }
-        let refusals = [("decline no", Step::Decline), ("cancel", Step::Cancel)];
+        let refusals = [
+            ("decline no", FormStep::Decline),
+            ("cancel", FormStep::Cancel),
+        ];
         self.introduce(server, "asks", message);
         let first = if form::fields(schema).next().is_some() {
-            Step::Edit
+            FormStep::Edit
         } else {
-            Step::Accept
+            FormStep::Accept
         };
         let mut step = self
             .choose(
@@ -301,14 +305,17 @@ impl<'a> Asker<'a> {
         let mut content = Map::new();
         loop {
             match step {
-                Step::Accept => return Some(FormAnswer::Accept(Some(content.into()))),
-                Step::Decline => return Some(FormAnswer::Decline),
-                Step::Cancel => return Some(FormAnswer::Cancel),
-                Step::Edit => content = self.fill(schema, |_| true).await?,
+                FormStep::Accept => return Some(FormAnswer::Accept(Some(content.into()))),
+                FormStep::Decline => return Some(FormAnswer::Decline),
+                FormStep::Cancel => return Some(FormAnswer::Cancel),
+                FormStep::Edit => content = self.fill(schema, |_| true).await?,
             }
             self.quote(&foreign::pretty_json(&content));
             let choices = [
-                &[("send yes accept", Step::Accept), ("edit", Step::Edit)][..],
+                &[
+                    ("send yes accept", FormStep::Accept),
+                    ("edit", FormStep::Edit),
+                ][..],
                 &refusals,
             ]
             .concat();

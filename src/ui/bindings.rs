@@ -6,9 +6,10 @@
 //!
 //! rustyline also draws the whole message again for each new row. So a long paste is gathered, and inserted at once.
 
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use parking_lot::{Mutex, MutexGuard};
 use rustyline::{
     Cmd, ConditionalEventHandler, Event, EventContext, KeyCode, KeyEvent, Modifiers, Movement,
 };
@@ -16,7 +17,6 @@ use tokio::runtime::Handle;
 
 use super::picker::Picker;
 use crate::platform::Terminal;
-use crate::sync::Locked;
 
 /// Nobody types faster than this.
 const BURST: Duration = Duration::from_millis(30);
@@ -28,17 +28,17 @@ const LONG_PASTE: u64 = 512;
 /// The handler of every key. Clones share their state.
 #[derive(Clone)]
 pub struct Bindings {
-    state: Arc<Mutex<State>>,
+    state: Arc<Mutex<KeyState>>,
     terminal: Option<Arc<Terminal>>,
     runtime: Handle,
 }
 
 /// What the keys so far have led to.
 #[derive(Default)]
-pub struct State {
+pub struct KeyState {
     /// The list that is being picked from, if any.
     pub picker: Option<Picker>,
-    pub ending: Option<Ending>,
+    pub ending: Option<LineEnd>,
     latest: Option<(KeyEvent, Instant)>,
     /// Whether the present burst of keys is long, or has had a line break in it.
     is_pasting: bool,
@@ -47,7 +47,7 @@ pub struct State {
 }
 
 /// How a line has ended, where rustyline does not know.
-pub enum Ending {
+pub enum LineEnd {
     Entered(String),
     /// The user wants to go on in their own editor.
     ToEditor,
@@ -62,22 +62,22 @@ impl Bindings {
         }
     }
 
-    pub fn state(&self) -> MutexGuard<'_, State> {
-        self.state.locked()
+    pub fn state(&self) -> MutexGuard<'_, KeyState> {
+        self.state.lock()
     }
 
-    pub fn take_ending(&self) -> Option<Ending> {
+    pub fn take_ending(&self) -> Option<LineEnd> {
         let mut state = self.state();
         state.gathered = None;
         state.ending.take()
     }
 
     /// Holds an Enter back until it is known whether a key follows it.
-    fn hold_enter(&self, state: &mut State, line: String, command: Cmd) -> Option<Cmd> {
+    fn hold_enter(&self, state: &mut KeyState, line: String, command: Cmd) -> Option<Cmd> {
         self.terminal
             .as_ref()
             .filter(|terminal| terminal.stop_waiting_for_keys())?;
-        state.ending = Some(Ending::Entered(line));
+        state.ending = Some(LineEnd::Entered(line));
         Some(command)
     }
 
@@ -90,7 +90,7 @@ impl Bindings {
     /// Takes a key of a long paste, which goes into the line when no more input waits.
     fn gather(
         &self,
-        state: &mut State,
+        state: &mut KeyState,
         key: KeyEvent,
         previous: Option<KeyEvent>,
         context: &EventContext,
@@ -122,7 +122,7 @@ impl Bindings {
     /// A key has followed an Enter at once.
     fn go_on_pasting(
         &self,
-        state: &mut State,
+        state: &mut KeyState,
         key: KeyEvent,
         previous: Option<KeyEvent>,
         line: &str,
@@ -157,7 +157,7 @@ impl ConditionalEventHandler for Bindings {
         let key = *event.get(0)?;
         let line = context.line();
         if event.get(1).is_some() {
-            state.ending = Some(Ending::ToEditor);
+            state.ending = Some(LineEnd::ToEditor);
             return Some(Cmd::AcceptLine);
         }
         let previous = state.latest.replace((key, Instant::now()));

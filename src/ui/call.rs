@@ -6,21 +6,17 @@ use std::time::Instant;
 use anyhow::{Context, Result, bail};
 use serde_json::{Map, Value};
 
-use super::console::Console;
-use super::screen::{Screen, Stream};
-use super::{form, lists};
-use crate::config::options::{Detail, Form};
+use super::{Console, Screen, Stream, form, lists};
+use crate::config::{Detail, Form};
 use crate::conversation::Conversation;
 use crate::error::{Cancelled, Misuse};
 use crate::host::Servers;
-use crate::mcp::Failure;
-use crate::mcp::catalog::{Catalog, CatalogTool};
 use crate::mcp::content::decode_base64;
+use crate::mcp::{Catalog, CatalogTool, Failure};
 use crate::message::text_of;
 use crate::text::{first_line, suggestion};
-use crate::tools::approval::Caller;
 use crate::tools::mend::fill_defaults;
-use crate::tools::{CallError, Output, ServerTool, Tool};
+use crate::tools::{CallError, Caller, Output, ServerTool, Tool};
 
 /// A call as the user typed it.
 #[derive(Default)]
@@ -222,10 +218,11 @@ async fn arguments(
     let has_none = arguments.is_empty();
     fill_defaults(&mut arguments, &schema);
 
-    let is_lacking = |field: &form::Field| field.is_required && !arguments.contains_key(field.name);
+    let is_lacking =
+        |field: &form::FormField| field.is_required && !arguments.contains_key(field.name);
     let asks_for_all =
         typed.tool.is_none() || (has_none && form::fields(&schema).any(|field| is_lacking(&field)));
-    let is_wanted = |field: &form::Field| asks_for_all || is_lacking(field);
+    let is_wanted = |field: &form::FormField| asks_for_all || is_lacking(field);
     if console.reporter.is_attended() && form::fields(&schema).any(|field| is_wanted(&field)) {
         let asked = console
             .ask(async |asker| asker.fill(&schema, is_wanted).await)

@@ -5,12 +5,10 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::commands::{self, Chat, LineSource};
+use super::commands::chat::{LineSource, Repl};
 use super::completion::Completions;
-use super::console::Console;
 use super::editor::Typed;
-use super::screen::Stream;
-use super::{external, greeting, piped, prompts};
+use super::{Console, Stream, commands, external, greeting, piped, prompts};
 use crate::error::{Cancelled, Misuse};
 use crate::event::Answer;
 use crate::host::{Host, NoModel, UserRequest};
@@ -25,7 +23,7 @@ pub enum ChatEnd {
 }
 
 /// What a line of input is.
-enum Line<'a> {
+enum InputLine<'a> {
     Empty,
     Goodbye,
     /// What follows the slash.
@@ -33,7 +31,7 @@ enum Line<'a> {
     Message(&'a str),
 }
 
-impl<'a> Line<'a> {
+impl<'a> InputLine<'a> {
     fn read(line: &'a str) -> Self {
         let line = line.trim();
         let word = line.strip_prefix('/').unwrap_or(line);
@@ -63,7 +61,7 @@ fn starts_with_path(line: &str) -> bool {
 }
 
 fn is_message(line: &str) -> bool {
-    matches!(Line::read(line), Line::Message(text) if text == line.trim())
+    matches!(InputLine::read(line), InputLine::Message(text) if text == line.trim())
 }
 
 /// The names that a server's prompt cannot have as a command.
@@ -86,13 +84,13 @@ pub async fn ask(console: &mut Console, host: &mut Host, text: &str) -> Result<A
         let reporter = console.reporter.clone();
         input = console.drive(piped::bytes(&reporter)).await?;
     }
-    let request = match Line::read(text) {
-        Line::Empty if input.trim_ascii().is_empty() => return Err(empty()),
-        Line::Empty => UserRequest::Piped(std::mem::take(&mut input)),
-        Line::Command(line) => {
+    let request = match InputLine::read(text) {
+        InputLine::Empty if input.trim_ascii().is_empty() => return Err(empty()),
+        InputLine::Empty => UserRequest::Piped(std::mem::take(&mut input)),
+        InputLine::Command(line) => {
             prompts::request(console, host.servers_mut(), line, &commands::names(), &[]).await?
         }
-        Line::Message(escaped) if text.starts_with('/') => UserRequest::Text(escaped.into()),
+        InputLine::Message(escaped) if text.starts_with('/') => UserRequest::Text(escaped.into()),
         _ => UserRequest::Text(text.into()),
     };
     console.drive(host.ask(request, &input)).await
@@ -102,7 +100,7 @@ pub async fn ask(console: &mut Console, host: &mut Host, text: &str) -> Result<A
 pub async fn run(console: &mut Console, host: &mut Host) -> Result<ChatEnd> {
     console.drive(host.start()).await?;
     if std::io::stdin().is_terminal() {
-        at_terminal(&mut Chat {
+        at_terminal(&mut Repl {
             console,
             host,
             input: LineSource::Terminal,
@@ -110,7 +108,7 @@ pub async fn run(console: &mut Console, host: &mut Host) -> Result<ChatEnd> {
         .await
         .map(|()| ChatEnd::Sound)
     } else {
-        from_pipe(&mut Chat {
+        from_pipe(&mut Repl {
             console,
             host,
             input: LineSource::Pipe,
@@ -119,48 +117,48 @@ pub async fn run(console: &mut Console, host: &mut Host) -> Result<ChatEnd> {
     }
 }
 
-async fn handle(chat: &mut Chat<'_>, line: Line<'_>) -> Result<()> {
+async fn handle(repl: &mut Repl<'_>, line: InputLine<'_>) -> Result<()> {
     match line {
-        Line::Empty | Line::Goodbye => Ok(()),
-        Line::Command(command) => commands::run(chat, command).await,
-        Line::Message(text) => chat
+        InputLine::Empty | InputLine::Goodbye => Ok(()),
+        InputLine::Command(command) => commands::run(repl, command).await,
+        InputLine::Message(text) => repl
             .console
-            .drive(chat.host.ask(UserRequest::Text(text.into()), &[]))
+            .drive(repl.host.ask(UserRequest::Text(text.into()), &[]))
             .await
             .map(drop),
     }
 }
 
-async fn at_terminal(chat: &mut Chat<'_>) -> Result<()> {
-    match chat.console.drive(chat.host.require_model()).await {
-        Err(error) if error.is::<NoModel>() => chat
+async fn at_terminal(repl: &mut Repl<'_>) -> Result<()> {
+    match repl.console.drive(repl.host.require_model()).await {
+        Err(error) if error.is::<NoModel>() => repl
             .console
             .screen
             .hint("/tools and /call work with no model."),
-        Err(error) => chat.console.report(&error),
+        Err(error) => repl.console.report(&error),
         Ok(_) => {}
     }
-    greeting::greet(chat.host).await?;
-    commands::recap(chat);
-    chat.console.allow_typing(chat.host.inbox(), is_message);
+    greeting::greet(repl.host).await?;
+    commands::recap(repl);
+    repl.console.allow_typing(repl.host.inbox(), is_message);
     let mut unsent = String::new();
     let mut was_cancelled = false;
     loop {
-        let typed = match chat
+        let typed = match repl
             .console
             .read_message(
                 std::mem::take(&mut unsent),
-                chat.host.conversation().id(),
-                Completions::new(chat.host),
+                repl.host.conversation().id(),
+                Completions::new(repl.host),
             )
             .await
         {
             Ok(Typed::Line(typed)) => typed,
             Ok(Typed::Unfinished(start)) => {
-                match external::write_message(chat.console, &chat.host.config(), &start).await {
+                match external::write_message(repl.console, &repl.host.config(), &start).await {
                     Ok(written) => written,
                     Err(error) => {
-                        chat.console.report(&error);
+                        repl.console.report(&error);
                         unsent = start;
                         continue;
                     }
@@ -168,77 +166,77 @@ async fn at_terminal(chat: &mut Chat<'_>) -> Result<()> {
             }
             Ok(Typed::End) => {
                 // A dumb terminal leaves the cursor after the prompt on Ctrl-D.
-                if !chat.console.screen.is_rich(Stream::Err) {
-                    chat.console.screen.write(Stream::Err, b"\n");
+                if !repl.console.screen.is_rich(Stream::Err) {
+                    repl.console.screen.write(Stream::Err, b"\n");
                 }
                 return Ok(());
             }
             Err(error) if error.is::<Cancelled>() && !was_cancelled => {
-                chat.console.screen.hint("Ctrl-C again, or Ctrl-D, leaves.");
+                repl.console.screen.hint("Ctrl-C again, or Ctrl-D, leaves.");
                 was_cancelled = true;
                 continue;
             }
             Err(error) => return Err(error),
         };
-        match Line::read(&typed) {
-            Line::Empty => {}
-            Line::Goodbye => return Ok(()),
+        match InputLine::read(&typed) {
+            InputLine::Empty => {}
+            InputLine::Goodbye => return Ok(()),
             line => {
                 was_cancelled = false;
-                unsent = handle_at_terminal(chat, line).await;
+                unsent = handle_at_terminal(repl, line).await;
             }
         }
     }
 }
 
 /// Handles a line and reports its failure. Returns a message that was cancelled before it was sent.
-async fn handle_at_terminal(chat: &mut Chat<'_>, line: Line<'_>) -> String {
-    let message = if let Line::Message(text) = line {
+async fn handle_at_terminal(repl: &mut Repl<'_>, line: InputLine<'_>) -> String {
+    let message = if let InputLine::Message(text) = line {
         text
     } else {
         ""
     };
-    let turns = |chat: &Chat| chat.host.conversation().history().turns().len();
-    let turns_before = turns(chat);
-    let outcome = handle(chat, line).await;
+    let turns = |repl: &Repl| repl.host.conversation().history().turns().len();
+    let turns_before = turns(repl);
+    let outcome = handle(repl, line).await;
     let is_cancelled = outcome.as_ref().is_err_and(|error| error.is::<Cancelled>());
     if let Err(error) = outcome {
-        chat.console.report(&error);
-        if !is_cancelled && turns(chat) > turns_before {
-            chat.console
+        repl.console.report(&error);
+        if !is_cancelled && turns(repl) > turns_before {
+            repl.console
                 .screen
                 .hint("Your message is kept. /retry sends it again, and /undo takes it back.");
         }
     }
-    chat.console.catch_up();
-    chat.console.screen.write(Stream::Err, b"\n");
-    if is_cancelled && turns(chat) == turns_before {
+    repl.console.catch_up();
+    repl.console.screen.write(Stream::Err, b"\n");
+    if is_cancelled && turns(repl) == turns_before {
         message.into()
     } else {
         String::new()
     }
 }
 
-async fn from_pipe(chat: &mut Chat<'_>) -> Result<ChatEnd> {
+async fn from_pipe(repl: &mut Repl<'_>) -> Result<ChatEnd> {
     let mut lines = piped::lines();
     let mut end = ChatEnd::Sound;
     let mut was_cancelled = false;
     loop {
-        let text = chat.console.idle(lines.recv()).await?.transpose()?;
-        let text = text.map(|text| text.reporting(|damage| chat.console.reporter.warn(damage)));
-        let line = match text.as_deref().map_or(Line::Goodbye, Line::read) {
-            Line::Goodbye if was_cancelled => return Err(Cancelled.into()),
-            Line::Goodbye => break,
-            Line::Empty => continue,
+        let text = repl.console.idle(lines.recv()).await?.transpose()?;
+        let text = text.map(|text| text.reporting(|damage| repl.console.reporter.warn(damage)));
+        let line = match text.as_deref().map_or(InputLine::Goodbye, InputLine::read) {
+            InputLine::Goodbye if was_cancelled => return Err(Cancelled.into()),
+            InputLine::Goodbye => break,
+            InputLine::Empty => continue,
             line => line,
         };
-        let outcome = handle(chat, line).await;
+        let outcome = handle(repl, line).await;
         was_cancelled = outcome.as_ref().is_err_and(|error| error.is::<Cancelled>());
         match outcome {
             // Whoever stops a script does not want its next line run.
             Err(error) if was_cancelled && !lines.is_empty() => return Err(error),
             Err(error) => {
-                chat.console.report(&error);
+                repl.console.report(&error);
                 if !was_cancelled {
                     end = ChatEnd::SomeLineFailed;
                 }
@@ -246,7 +244,7 @@ async fn from_pipe(chat: &mut Chat<'_>) -> Result<ChatEnd> {
             Ok(()) => {}
         }
     }
-    let is_incomplete = chat.console.has_fallen_short || chat.host.conversation().lacks_change();
+    let is_incomplete = repl.console.has_fallen_short || repl.host.conversation().lacks_change();
     Ok(match end {
         ChatEnd::Sound if is_incomplete => ChatEnd::Incomplete,
         end => end,

@@ -9,15 +9,13 @@ use super::commands::{self, Argument, COMMANDS};
 use super::editor::{Hint, Suggest};
 use super::prompts::ArgumentValues;
 use super::{form, lists};
-use crate::config::folders::Folders;
-use crate::config::providers::PROVIDERS;
+use crate::config::{Folders, PROVIDERS};
 use crate::conversation::store;
 use crate::host::{Host, Shortcut};
 use crate::lenient::Lenient;
 use crate::llm::Client;
-use crate::mcp::Hub;
-use crate::mcp::catalog::Catalog;
 use crate::mcp::uri_template::open_variable;
+use crate::mcp::{Catalog, Hub};
 use crate::words;
 
 /// How many saved conversations are offered.

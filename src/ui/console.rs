@@ -13,13 +13,12 @@ use tokio::time::{Instant, sleep_until};
 
 use super::ask::{Asker, Desktop, respond};
 use super::editor::{Editor, Suggest, Typed};
-use super::screen::{BOLD, Screen, Stream};
+use super::screen::BOLD;
 use super::typing::{Typing, Wish};
 use super::view::View;
-use super::{approval, exit, json};
+use super::{Screen, Stream, approval, exit, json};
 use crate::agent::Inbox;
-use crate::config::Config;
-use crate::config::options::{Form, Mode};
+use crate::config::{Config, Form, Mode};
 use crate::error::Cancelled;
 use crate::event::{Attendance, Event, Question, Reporter, Responder, Update};
 use crate::platform::{self, Interrupts, Terminal};

@@ -15,10 +15,11 @@ use rustyline::{
 };
 use tokio::sync::oneshot;
 
-use super::bindings::{self, Bindings, Ending};
+use super::bindings::{self, Bindings, LineEnd};
 use super::input_history::InputHistory;
 use super::picker::Picker;
-use super::screen::{BOLD, DIM, Layout, Screen, Stream};
+use super::screen::{BOLD, DIM, Layout};
+use super::{Screen, Stream};
 use crate::config::Config;
 use crate::error::Cancelled;
 
@@ -228,8 +229,8 @@ impl Worker {
                 editor.readline_with_initial(&prompt, (&draft, "")),
                 self.bindings.take_ending(),
             ) {
-                (Ok(line), Some(Ending::ToEditor)) => Ok(Typed::Unfinished(line)),
-                (Ok(line), _) | (Err(ReadlineError::Eof), Some(Ending::Entered(line))) => {
+                (Ok(line), Some(LineEnd::ToEditor)) => Ok(Typed::Unfinished(line)),
+                (Ok(line), _) | (Err(ReadlineError::Eof), Some(LineEnd::Entered(line))) => {
                     Ok(Typed::Line(line))
                 }
                 (Err(error), _) => Err(error),

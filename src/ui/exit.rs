@@ -4,11 +4,13 @@
 
 use std::io::{self, Write};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use anyhow::Result;
 
+use crate::conversation::log::flush_all;
 use crate::platform::{self, Interrupts, Terminal};
 
 /// How long a write may block before Ctrl-C stops waiting for it.
@@ -28,7 +30,7 @@ pub fn blocking_write<T>(write: impl FnOnce() -> T) -> T {
 
 /// Ends the process now.
 pub fn leave(status: i32, terminal: Option<&Terminal>) -> ! {
-    crate::conversation::flush_all();
+    flush_all();
     if let Some(terminal) = terminal {
         terminal.restore();
     }

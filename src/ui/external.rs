@@ -8,12 +8,10 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, bail};
 use base64::Engine;
 
-use super::console::Console;
-use super::screen::{Screen, Stream};
-use crate::agent::input::MAX_ATTACHMENT;
+use super::{Console, Screen, Stream};
+use crate::agent::MAX_ATTACHMENT;
 use crate::config::Config;
-use crate::words;
-use crate::{files, platform};
+use crate::{files, platform, words};
 
 /// Opens a file in `$VISUAL` or `$EDITOR`, and waits until that ends.
 pub async fn edit_file(console: &mut Console, config: &Config, path: &Path) -> Result<()> {

@@ -3,8 +3,9 @@
 use std::time::Instant;
 
 use super::markdown::MarkdownStream;
-use super::screen::{DIM, Layout, Screen, Stream};
-use crate::config::options::Detail;
+use super::screen::{DIM, Layout};
+use super::{Screen, Stream};
+use crate::config::Detail;
 use crate::foreign::{self, Cleaner};
 use crate::text::prefix;
 

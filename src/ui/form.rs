@@ -6,23 +6,23 @@ use crate::lenient::{Lenient, LenientSchema};
 use crate::mcp::check::check_value;
 
 /// One property of an object's schema.
-pub struct Field<'a> {
+pub struct FormField<'a> {
     pub name: &'a str,
     pub schema: &'a Value,
     pub is_required: bool,
 }
 
-pub fn fields(schema: &Value) -> impl Iterator<Item = Field<'_>> {
+pub fn fields(schema: &Value) -> impl Iterator<Item = FormField<'_>> {
     schema["properties"]
         .entries()
-        .map(|(name, property)| Field {
+        .map(|(name, property)| FormField {
             name,
             schema: property,
             is_required: schema.requires(name),
         })
 }
 
-impl Field<'_> {
+impl FormField<'_> {
     fn default(&self) -> Option<&Value> {
         self.schema
             .get("default")

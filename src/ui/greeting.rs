@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use crate::config::options::ServerSource;
+use crate::config::ServerSource;
 use crate::host::Host;
 use crate::text::count;
 

@@ -7,9 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use rustyline::history::{FileHistory, History};
 
-use crate::config::Config;
-use crate::config::options::Saving;
-use crate::config::secrets::{MASK, Unfilled};
+use crate::config::{Config, MASK, Saving, Unfilled};
 use crate::files;
 
 const FILE: &str = "input_history";

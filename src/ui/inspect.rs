@@ -3,13 +3,13 @@
 use anyhow::{Context, Result, bail};
 use serde_json::{Map, Value};
 
-use super::console::Console;
-use super::screen::{BOLD, DIM, PLAIN, Screen, Stream};
-use crate::config::options::Form;
+use super::screen::{BOLD, DIM};
+use super::{Console, PLAIN, Screen, Stream};
+use crate::config::{Dialect, Form};
 use crate::foreign::one_line;
 use crate::host::Servers;
 use crate::lenient::{Lenient, LenientSchema};
-use crate::llm::schema::{self, Dialect};
+use crate::llm::schema;
 use crate::message::Role;
 
 /// Prints one tool, with the type of each parameter.

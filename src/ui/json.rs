@@ -1,6 +1,6 @@
 //! The events of `ask --json`, one to a line.
 
-use super::screen::{Screen, Stream};
+use super::{Screen, Stream};
 use crate::event::Event;
 use crate::foreign;
 

@@ -4,18 +4,15 @@ use std::collections::HashSet;
 
 use serde_json::{Value, json};
 
-use super::form;
-use super::screen::{BOLD, DIM, PLAIN, Screen, Stream};
-use crate::config::options::Form;
-use crate::conversation::store::Saved;
+use super::screen::{BOLD, DIM};
+use super::{PLAIN, Screen, Stream, form};
+use crate::config::Form;
+use crate::conversation::Saved;
 use crate::foreign::one_line;
 use crate::host::{Servers, Shortcut};
-use crate::mcp::catalog::{Catalog, CatalogPrompt};
-use crate::mcp::offer::{Prompt, ToolDefinition};
-use crate::mcp::{Hub, State};
+use crate::mcp::{Catalog, CatalogPrompt, Hub, Prompt, ServerState, ToolDefinition};
 use crate::text::{count, shorten};
-use crate::tools::approval::Permission;
-use crate::tools::skills::{Home, Skill};
+use crate::tools::{Home, Permission, Skill};
 
 /// One item of a list.
 pub struct Row {
@@ -141,12 +138,12 @@ fn server_rows(hub: &Hub) -> Vec<Row> {
     let row = |server: &std::sync::Arc<crate::mcp::Server>| {
         let (offer, target) = (server.offer(), server.spec.definition.target());
         let state = match server.state() {
-            State::Off => "off",
-            State::Starting => "starting",
-            State::Ready if server.has_crashed() => "stopped",
-            State::Ready => "ready",
-            State::NeedsLogin(_) => "needs login",
-            State::Failed(_) => "failed",
+            ServerState::Off => "off",
+            ServerState::Starting => "starting",
+            ServerState::Ready if server.has_crashed() => "stopped",
+            ServerState::Ready => "ready",
+            ServerState::NeedsLogin(_) => "needs login",
+            ServerState::Failed(_) => "failed",
         };
         let revision = Some(&offer.info.revision).filter(|revision| !revision.is_empty());
         let (tools, resources, prompts) = (

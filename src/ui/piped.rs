@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use tokio::sync::mpsc;
 
-use crate::agent::input::MAX_ATTACHMENT;
+use crate::agent::MAX_ATTACHMENT;
 use crate::event::Reporter;
 use crate::files::{self, Text};
 

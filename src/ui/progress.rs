@@ -2,8 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use super::screen::{DIM, Screen, Stream};
+use super::screen::DIM;
 use super::view::amount;
+use super::{Screen, Stream};
 
 /// Work that ends sooner is not worth a line.
 const NOTICEABLE: Duration = Duration::from_millis(300);

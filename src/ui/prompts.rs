@@ -6,16 +6,13 @@ use anyhow::Result;
 use serde_json::json;
 use tokio::runtime::Handle;
 
-use super::console::Console;
 use super::editor::Suggest;
-use super::lists;
-use super::screen::{DIM, Stream};
+use super::screen::DIM;
+use super::{Console, Stream, lists};
 use crate::error::Misuse;
 use crate::foreign::one_line;
 use crate::host::{Servers, Shortcut, UserRequest};
-use crate::mcp::Server;
-use crate::mcp::catalog::Catalog;
-use crate::mcp::offer::{Prompt, PromptArgument};
+use crate::mcp::{Catalog, Prompt, PromptArgument, Server};
 use crate::text::{shorten, suggestion};
 use crate::words;
 

@@ -10,8 +10,7 @@ use anstyle::{AnsiColor, Style};
 use textwrap::core::display_width;
 
 use super::exit;
-use crate::config::secrets::Secrets;
-use crate::config::variables::Variables;
+use crate::config::{Secrets, Variables};
 use crate::error::Untrusted;
 use crate::foreign;
 use crate::platform::Terminal;

@@ -8,12 +8,13 @@ use std::time::Instant;
 use serde_json::Value;
 
 use super::flow::{Flow, Voice};
-use super::screen::{ACCENT, BOLD, DIM, ERROR, PLAIN, Screen, Stream, WARNING};
-use crate::config::options::{AnswerMode, Detail, Mode, Options};
+use super::screen::{ACCENT, BOLD, DIM};
+use super::{ERROR, PLAIN, Screen, Stream, WARNING};
+use crate::config::{AnswerMode, Detail, Mode, Options};
 use crate::event::{Answer, AnswerSource, Event, Shortfall};
 use crate::foreign;
 use crate::text::{byte_size, count, prefix, shorten};
-use crate::tools::builtin::RUN_SCRIPT;
+use crate::tools::RUN_SCRIPT;
 
 const SPINNER: [char; 10] = ['⠋', '⠙', '⠹', '⠸', '⠼', '⠴', '⠦', '⠧', '⠇', '⠏'];
 const RESULT_LINES: usize = 8;

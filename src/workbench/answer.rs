@@ -9,19 +9,16 @@ use crate::conversation::Conversation;
 use crate::host::Servers;
 use crate::json::{self, RawJson};
 use crate::lenient::Lenient;
-use crate::mcp::Failure;
-use crate::mcp::content::FileStore;
-use crate::mcp::results::{PromptResult, ResourceResult, ToolResult};
+use crate::mcp::{Failure, FileStore, PromptResult, ResourceResult, ToolResult};
 use crate::message::{Part, text_of};
 use crate::text::digest;
-use crate::tools::approval::Caller;
-use crate::tools::{CallError, Outcome};
+use crate::tools::{CallError, Caller, Outcome, Output};
 
 /// After this, the diff is still right, but no longer the shortest.
 const DIFF_TIMEOUT: Duration = Duration::from_millis(200);
 
 /// What a server answered.
-pub enum Answer {
+pub enum ServerAnswer {
     Tool(ToolResult),
     Resource(ResourceResult),
     Prompt(PromptResult),
@@ -29,11 +26,11 @@ pub enum Answer {
     Refusal(String),
 }
 
-impl Answer {
+impl ServerAnswer {
     /// The error says why the server gave no answer at all.
     fn of_call(outcome: Outcome) -> Result<Self, String> {
         match outcome {
-            Ok(crate::tools::Output::Resource(result)) => Ok(Self::Resource(result)),
+            Ok(Output::Resource(result)) => Ok(Self::Resource(result)),
             Ok(output) => Ok(Self::Tool(ToolResult(
                 output.raw().cloned().unwrap_or_default(),
             ))),
@@ -200,7 +197,7 @@ impl Prober<'_> {
         name: &str,
         arguments: Map<String, Value>,
         forms: Vec<Value>,
-    ) -> Result<Answer, String> {
+    ) -> Result<ServerAnswer, String> {
         let catalog = self.servers.hub().refresh().await;
         let tool = catalog.offered_as(name);
         if let Some(tool) = tool {
@@ -215,7 +212,7 @@ impl Prober<'_> {
         {
             return Err("The server did not show a form for each of the answers.".into());
         }
-        Answer::of_call(outcome)
+        ServerAnswer::of_call(outcome)
     }
 }
 

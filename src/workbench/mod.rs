@@ -7,5 +7,9 @@
 mod answer;
 pub mod check;
 pub mod replay;
-pub mod report;
+mod report;
 pub mod test;
+
+pub use check::Checkup;
+pub use check::finding::Severity;
+pub use report::{Case, Report, Verdict};

@@ -2,8 +2,8 @@
 
 use hobnob::agent::Inbox;
 use hobnob::config::Config;
-use hobnob::config::options::Options;
-use hobnob::config::variables::Variables;
+use hobnob::config::Options;
+use hobnob::config::Variables;
 use hobnob::error::Cancelled;
 use hobnob::event::{Answer, Approval, Attendance, Event, Question, Reporter, Update};
 use hobnob::host::{Environment, Host, UserRequest};

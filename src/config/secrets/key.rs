@@ -7,7 +7,7 @@ use anyhow::Result;
 use hmac::{Hmac, KeyInit, Mac};
 use sha2::Sha256;
 
-use crate::config::options::Saving;
+use crate::config::Saving;
 use crate::text::{hex, random_token};
 use crate::{files, platform};
 

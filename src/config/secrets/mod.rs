@@ -12,17 +12,18 @@ mod spellings;
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard};
+use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
 
+use parking_lot::Mutex;
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
 use url::Url;
 
-use super::options::Saving;
+use super::Saving;
 use crate::json;
-use crate::sync::Locked;
-pub use judge::{OPENINGS, has_variable, is_connection, is_secret_name};
 use key::DigestKey;
+
+pub use judge::{OPENINGS, has_variable, is_connection, is_secret_name};
 
 /// What is shown in place of a secret. Version 1 files also stored it, with no way back.
 pub const MASK: &str = "[masked]";
@@ -63,7 +64,7 @@ impl Secrets {
 
     /// Writes the key, if a full disk has kept it out of its file.
     pub fn save_key(&self) {
-        self.key.locked().save();
+        self.key.lock().save();
     }
 
     fn known(&self) -> RwLockReadGuard<'_, Vec<Secret>> {
@@ -233,7 +234,7 @@ impl Secrets {
     }
 
     fn with_reference<'a>(&self, secret: &'a Secret) -> (&'a str, String) {
-        let mut key = self.key.locked();
+        let mut key = self.key.lock();
         key.require();
         let (name, digest) = (&secret.names[0], key.digest(&secret.value));
         (&secret.value, format!("{OPENING}{name}#{digest}]"))
@@ -281,7 +282,7 @@ impl Secrets {
             .filter(|(_, digest)| key::is_digest(digest))
             .unwrap_or((label, ""));
         let known = self.known();
-        let mut key = self.key.locked();
+        let mut key = self.key.lock();
         key.load();
         if key.has_made(digest) {
             let mut values = known.iter().map(|secret| &secret.value);

@@ -4,9 +4,8 @@ use std::fmt::Write;
 
 use unicode_width::UnicodeWidthStr;
 
-use super::{Kind, Outcome, Turn};
-use crate::foreign::escape_html;
-use crate::foreign::one_line;
+use super::{RequestEnd, StepKind, TracedTurn};
+use crate::foreign::{escape_html, one_line};
 use crate::text::shorten;
 
 const USER: usize = 0;
@@ -37,7 +36,7 @@ fn label(text: &str, max_bytes: usize) -> String {
 }
 
 impl Diagram {
-    pub fn new(turn: &Turn) -> Self {
+    pub fn new(turn: &TracedTurn) -> Self {
         let mut diagram = Self {
             participants: ["User", "Host", "Model"].map(String::from).into(),
             arrows: Vec::new(),
@@ -47,7 +46,7 @@ impl Diagram {
         for (index, step) in turn.steps.iter().enumerate() {
             let first_arrow = diagram.arrows.len();
             match &step.kind {
-                Kind::Request {
+                StepKind::Request {
                     model,
                     is_summary,
                     outcome,
@@ -68,17 +67,17 @@ impl Diagram {
                         false,
                     );
                     match outcome {
-                        Outcome::Response(..) if calls.is_empty() => {
+                        RequestEnd::Response(..) if calls.is_empty() => {
                             diagram.arrow(MODEL, HOST, "text", true)
                         }
-                        Outcome::Response(..) => {
+                        RequestEnd::Response(..) => {
                             diagram.arrow(MODEL, HOST, &format!("call {}", calls.join(", ")), true)
                         }
-                        Outcome::Failure(error) => diagram.arrow(MODEL, HOST, error, true),
-                        Outcome::None => {}
+                        RequestEnd::Failure(error) => diagram.arrow(MODEL, HOST, error, true),
+                        RequestEnd::None => {}
                     }
                 }
-                Kind::Call { call, result, .. } => {
+                StepKind::Call { call, result, .. } => {
                     let server = call.server.as_ref().map_or(HOST, |name| {
                         if !servers.contains(&name) {
                             servers.push(name);
@@ -96,13 +95,13 @@ impl Diagram {
                         diagram.arrow(server, HOST, &result.text(), true);
                     }
                 }
-                Kind::Sample(sample) => diagram.arrow(
+                StepKind::Sample(sample) => diagram.arrow(
                     HOST,
                     MODEL,
                     &format!("sampling for {}", sample.server),
                     false,
                 ),
-                Kind::Note(text) => diagram.arrow(HOST, HOST, text, false),
+                StepKind::Note(text) => diagram.arrow(HOST, HOST, text, false),
             }
             for arrow in &mut diagram.arrows[first_arrow..] {
                 arrow.step = Some(index);

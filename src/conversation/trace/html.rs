@@ -3,7 +3,8 @@
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 
 use super::diagram::Diagram;
-use super::{Step, Trace, Turn};
+use super::{TracedStep, TracedTurn};
+use crate::conversation::Trace;
 use crate::foreign::escape_html;
 
 const HEAD: &str = r#"<!doctype html>
@@ -36,8 +37,8 @@ pub fn write(trace: &Trace, mut out: impl FnMut(&str)) {
             Diagram::new(turn).svg(anchor)
         ));
         for (index, step) in turn.steps.iter().enumerate() {
-            let bars = bar("time", Step::milliseconds, step, turn)
-                + &bar("tokens", Step::tokens, step, turn);
+            let bars = bar("time", TracedStep::milliseconds, step, turn)
+                + &bar("tokens", TracedStep::tokens, step, turn);
             out(&format!(
                 "<details>\n<summary>{}{bars}</summary>\n",
                 escape_html(&step.heading())
@@ -59,7 +60,12 @@ pub fn write(trace: &Trace, mut out: impl FnMut(&str)) {
 }
 
 /// A step's amount of something, beside the largest in its turn.
-fn bar<'a>(what: &str, amount: fn(&Step<'a>) -> u64, step: &Step<'a>, turn: &Turn<'a>) -> String {
+fn bar<'a>(
+    what: &str,
+    amount: fn(&TracedStep<'a>) -> u64,
+    step: &TracedStep<'a>,
+    turn: &TracedTurn<'a>,
+) -> String {
     let largest = turn.steps.iter().map(amount).max().unwrap_or(0).max(1);
     let percent = u128::from(amount(step)) * 100 / u128::from(largest);
     format!(r#"<span class="bar {what}" title="{what}"><i style="width:{percent}%"></i></span>"#)

@@ -1,7 +1,7 @@
 //! The trace as Markdown. Foreign text stands only in fences that it cannot close, or with its punctuation escaped.
 
-use super::Trace;
 use super::diagram::Diagram;
+use crate::conversation::Trace;
 use crate::foreign;
 use crate::text::fence_around;
 

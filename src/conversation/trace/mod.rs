@@ -7,7 +7,7 @@ pub mod markdown;
 use serde_json::Value;
 
 use super::pieces::{Packed, Unpacker};
-use super::record::{Call, Line, Record, Sample};
+use super::{Call, Line, Record, Sample};
 use crate::foreign::{one_line, pretty_json};
 use crate::json::RawJson;
 use crate::message::{Message, Role, Usage};
@@ -16,7 +16,7 @@ use crate::text::{count, shorten};
 #[derive(Default)]
 pub struct Trace<'a> {
     id: &'a str,
-    turns: Vec<Turn<'a>>,
+    turns: Vec<TracedTurn<'a>>,
     pieces: Unpacker<'a>,
     extent: Extent,
 }
@@ -36,7 +36,7 @@ pub enum Extent {
 const MAX_WHOLE_REQUEST: usize = 64_000;
 
 #[derive(Default)]
-struct Turn<'a> {
+struct TracedTurn<'a> {
     question: &'a str,
     answer: String,
     error: Option<&'a str>,
@@ -44,22 +44,22 @@ struct Turn<'a> {
     ended: Option<i64>,
     is_undone: bool,
     usage: Usage,
-    steps: Vec<Step<'a>>,
+    steps: Vec<TracedStep<'a>>,
 }
 
-struct Step<'a> {
-    kind: Kind<'a>,
+struct TracedStep<'a> {
+    kind: StepKind<'a>,
     started: i64,
     ended: Option<i64>,
 }
 
-enum Kind<'a> {
+enum StepKind<'a> {
     Request {
         model: &'a str,
         url: &'a str,
         is_summary: bool,
         body: &'a Packed,
-        outcome: Outcome<'a>,
+        outcome: RequestEnd<'a>,
         calls: Vec<&'a str>,
     },
     Call {
@@ -71,14 +71,14 @@ enum Kind<'a> {
     Note(String),
 }
 
-enum Outcome<'a> {
+enum RequestEnd<'a> {
     None,
     Response(&'a Value, Usage),
     Failure(&'a str),
 }
 
 /// Something that a step shows in full.
-struct Body {
+struct Exhibit {
     title: &'static str,
     language: &'static str,
     text: String,
@@ -90,10 +90,10 @@ impl<'a> Trace<'a> {
         for Line { record, at } in lines {
             match record {
                 Record::Conversation { id, .. } => trace.id = id,
-                Record::Turn { question, .. } => trace.turns.push(Turn {
+                Record::Turn { question, .. } => trace.turns.push(TracedTurn {
                     question,
                     started: *at,
-                    ..Turn::default()
+                    ..TracedTurn::default()
                 }),
                 Record::Undo => {
                     if let Some(turn) = trace.turns.iter_mut().rfind(|turn| !turn.is_undone) {
@@ -125,7 +125,7 @@ impl<'a> Trace<'a> {
     }
 
     /// The turns that are shown, each with its number.
-    fn shown_turns(&self) -> impl Iterator<Item = (usize, &Turn<'a>)> {
+    fn shown_turns(&self) -> impl Iterator<Item = (usize, &TracedTurn<'a>)> {
         (1..)
             .zip(&self.turns)
             .filter(|(number, _)| !matches!(self.extent, Extent::Turn(only) if only != *number))
@@ -160,34 +160,34 @@ impl<'a> Trace<'a> {
         lines
     }
 
-    fn bodies(&self, step: &Step<'a>) -> Vec<Body> {
-        let json = |title, value: &Value| Body {
+    fn bodies(&self, step: &TracedStep<'a>) -> Vec<Exhibit> {
+        let json = |title, value: &Value| Exhibit {
             title,
             language: "json",
             text: pretty_json(value),
         };
-        let text = |title, text: &str| Body {
+        let text = |title, text: &str| Exhibit {
             title,
             language: "text",
             text: crate::foreign::escape(text),
         };
         match &step.kind {
-            Kind::Request {
+            StepKind::Request {
                 url, body, outcome, ..
             } => {
                 let outcome = match outcome {
-                    Outcome::Response(body, _) => Some(json("Response", body)),
-                    Outcome::Failure(error) => Some(text("Error", error)),
-                    Outcome::None => None,
+                    RequestEnd::Response(body, _) => Some(json("Response", body)),
+                    RequestEnd::Failure(error) => Some(text("Error", error)),
+                    RequestEnd::None => None,
                 };
                 [text("Sent to", url), json("Request", &self.request(body))]
                     .into_iter()
                     .chain(outcome)
                     .collect()
             }
-            Kind::Call { call, raw, result } => {
+            StepKind::Call { call, raw, result } => {
                 let result = raw
-                    .map(|raw| Body {
+                    .map(|raw| Exhibit {
                         title: "Result",
                         language: "json",
                         text: crate::foreign::escape(&raw.pretty()),
@@ -198,17 +198,17 @@ impl<'a> Trace<'a> {
                     .chain(result)
                     .collect()
             }
-            Kind::Sample(sample) => vec![
+            StepKind::Sample(sample) => vec![
                 text("Sent to", &sample.url),
                 json("Request", &sample.request),
                 json("Response", &sample.response),
             ],
-            Kind::Note(_) => Vec::new(),
+            StepKind::Note(_) => Vec::new(),
         }
     }
 }
 
-impl<'a> Turn<'a> {
+impl<'a> TracedTurn<'a> {
     fn add(&mut self, record: &'a Record, at: i64) {
         let kind = match record {
             Record::Request {
@@ -216,48 +216,50 @@ impl<'a> Turn<'a> {
                 url,
                 is_summary,
                 body,
-            } => Kind::Request {
+            } => StepKind::Request {
                 model,
                 url,
                 is_summary: *is_summary,
                 body,
-                outcome: Outcome::None,
+                outcome: RequestEnd::None,
                 calls: Vec::new(),
             },
-            Record::Call(call) => Kind::Call {
+            Record::Call(call) => StepKind::Call {
                 call,
                 raw: None,
                 result: None,
             },
             Record::Sample(sample) => {
                 self.usage += sample.usage;
-                Kind::Sample(sample)
+                StepKind::Sample(sample)
             }
-            Record::Task { task, .. } => Kind::Note(format!("the call went on as the task {task}")),
-            Record::ScriptFault { name, reason, .. } => Kind::Note(format!(
+            Record::Task { task, .. } => {
+                StepKind::Note(format!("the call went on as the task {task}"))
+            }
+            Record::ScriptFault { name, reason, .. } => StepKind::Note(format!(
                 "the script's call of {name} gave no output: {reason}"
             )),
-            Record::Shorten { .. } => Kind::Note("results were shortened for the model".into()),
-            Record::Summary { messages, .. } => Kind::Note(format!(
+            Record::Shorten { .. } => StepKind::Note("results were shortened for the model".into()),
+            Record::Summary { messages, .. } => StepKind::Note(format!(
                 "a summary replaced {}",
                 count(*messages, "message")
             )),
-            Record::DropReasoning => Kind::Note("earlier reasoning was dropped".into()),
+            Record::DropReasoning => StepKind::Note("earlier reasoning was dropped".into()),
             Record::Message { message } if message.role == Role::Tool => {
                 match self.call(message.call_id.as_deref()) {
-                    Some(Step {
-                        kind: Kind::Call { result, .. },
+                    Some(TracedStep {
+                        kind: StepKind::Call { result, .. },
                         ended,
                         ..
                     }) => {
                         return (*result, *ended) = (Some(&**message), Some(at));
                     }
-                    _ => Kind::Note(format!("a call was not run: {}", message.text())),
+                    _ => StepKind::Note(format!("a call was not run: {}", message.text())),
                 }
             }
             _ => return self.complete(record, at),
         };
-        self.steps.push(Step {
+        self.steps.push(TracedStep {
             kind,
             started: at,
             ended: None,
@@ -269,29 +271,29 @@ impl<'a> Turn<'a> {
         match (record, self.steps.last_mut()) {
             (
                 Record::Response { body, usage },
-                Some(Step {
-                    kind: Kind::Request { outcome, .. },
+                Some(TracedStep {
+                    kind: StepKind::Request { outcome, .. },
                     ended,
                     ..
                 }),
             ) => {
-                (*outcome, *ended) = (Outcome::Response(body, *usage), Some(at));
+                (*outcome, *ended) = (RequestEnd::Response(body, *usage), Some(at));
                 self.usage += *usage;
             }
             (
                 Record::Failure { error },
-                Some(Step {
-                    kind: Kind::Request { outcome, .. },
+                Some(TracedStep {
+                    kind: StepKind::Request { outcome, .. },
                     ended,
                     ..
                 }),
             ) => {
-                (*outcome, *ended) = (Outcome::Failure(error), Some(at));
+                (*outcome, *ended) = (RequestEnd::Failure(error), Some(at));
             }
             (
                 Record::Message { message },
-                Some(Step {
-                    kind: Kind::Request { calls, .. },
+                Some(TracedStep {
+                    kind: StepKind::Request { calls, .. },
                     ..
                 }),
             ) => {
@@ -311,8 +313,8 @@ impl<'a> Turn<'a> {
                 },
                 _,
             ) => {
-                if let Some(Step {
-                    kind: Kind::Call { raw, .. },
+                if let Some(TracedStep {
+                    kind: StepKind::Call { raw, .. },
                     ended,
                     ..
                 }) = self.call(Some(id))
@@ -326,10 +328,10 @@ impl<'a> Turn<'a> {
         }
     }
 
-    fn call(&mut self, id: Option<&str>) -> Option<&mut Step<'a>> {
+    fn call(&mut self, id: Option<&str>) -> Option<&mut TracedStep<'a>> {
         self.steps
             .iter_mut()
-            .rfind(|step| matches!(step.kind, Kind::Call { call, .. } if Some(&*call.id) == id))
+            .rfind(|step| matches!(step.kind, StepKind::Call { call, .. } if Some(&*call.id) == id))
     }
 
     fn facts(&self) -> String {
@@ -357,7 +359,7 @@ impl<'a> Turn<'a> {
     }
 }
 
-impl Step<'_> {
+impl TracedStep<'_> {
     fn milliseconds(&self) -> u64 {
         self.ended.map_or(0, |ended| {
             ended.saturating_sub(self.started).try_into().unwrap_or(0)
@@ -366,8 +368,8 @@ impl Step<'_> {
 
     fn tokens(&self) -> u64 {
         match self.kind {
-            Kind::Request {
-                outcome: Outcome::Response(_, usage),
+            StepKind::Request {
+                outcome: RequestEnd::Response(_, usage),
                 ..
             } => usage.input_tokens.saturating_add(usage.output_tokens),
             _ => 0,
@@ -380,7 +382,7 @@ impl Step<'_> {
             |ended| duration(ended - self.started),
         );
         let heading = match &self.kind {
-            Kind::Request {
+            StepKind::Request {
                 model,
                 is_summary,
                 outcome,
@@ -392,12 +394,12 @@ impl Step<'_> {
                     "Request"
                 };
                 match outcome {
-                    Outcome::Response(_, usage) => format!("{what} to {model}: {took}, {usage}"),
-                    Outcome::Failure(_) => format!("{what} to {model}: {took}, failed"),
-                    Outcome::None => format!("{what} to {model}: {took}"),
+                    RequestEnd::Response(_, usage) => format!("{what} to {model}: {took}, {usage}"),
+                    RequestEnd::Failure(_) => format!("{what} to {model}: {took}, failed"),
+                    RequestEnd::None => format!("{what} to {model}: {took}"),
                 }
             }
-            Kind::Call { call, result, .. } => {
+            StepKind::Call { call, result, .. } => {
                 let failed = if result.is_some_and(|result| result.is_error) {
                     ", error"
                 } else {
@@ -410,13 +412,13 @@ impl Step<'_> {
                     call.server.as_deref().unwrap_or("the host")
                 )
             }
-            Kind::Sample(Sample {
+            StepKind::Sample(Sample {
                 server,
                 model,
                 usage,
                 ..
             }) => format!("Sampling request of {server} to {model}: {usage}"),
-            Kind::Note(text) => format!("Note: {}", shorten(text, 300)),
+            StepKind::Note(text) => format!("Note: {}", shorten(text, 300)),
         };
         one_line(&heading)
     }

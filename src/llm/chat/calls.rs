@@ -2,7 +2,7 @@
 //!
 //! By the specification, a call's first fragment has its `index`, `id` and `name`, and the rest have the
 //! `index` and more of the arguments. Real servers leave out or repeat any of these, so each fragment is
-//! first matched with the draft that it most likely belongs to, and [`Draft::relation_to`] then decides
+//! first matched with the draft that it most likely belongs to, and [`CallDraft::relation_to`] then decides
 //! whether it goes on with that call or starts another.
 
 use serde_json::Value;
@@ -12,11 +12,11 @@ use crate::llm::wire::{RawCall, arguments_text};
 
 /// The calls of one reply, as far as they have arrived.
 #[derive(Default)]
-pub struct Drafts(Vec<Draft>);
+pub struct CallDrafts(Vec<CallDraft>);
 
 /// One call that may not be complete.
 #[derive(Default)]
-pub struct Draft {
+pub struct CallDraft {
     index: Option<u64>,
     pub call: RawCall,
     pub extra_content: Value,
@@ -39,7 +39,7 @@ enum Relation {
     Unrelated,
 }
 
-impl Drafts {
+impl CallDrafts {
     pub fn count(&self) -> usize {
         self.0.len()
     }
@@ -66,21 +66,21 @@ impl Drafts {
     }
 
     /// The drafts that hold anything.
-    pub fn finish(mut self) -> Vec<Draft> {
+    pub fn finish(mut self) -> Vec<CallDraft> {
         self.0
             .retain(|draft| !draft.call.name.is_empty() || !draft.call.arguments.is_empty());
         self.0
     }
 
     /// The draft to add a fragment to, which may be a new one.
-    fn draft_for(&mut self, fragment: &Fragment) -> &mut Draft {
-        let at_index = |draft: &Draft| {
+    fn draft_for(&mut self, fragment: &Fragment) -> &mut CallDraft {
+        let at_index = |draft: &CallDraft| {
             fragment
                 .index
                 .zip(draft.index)
                 .is_none_or(|(its, ours)| its == ours)
         };
-        let has_id = |draft: &Draft| !fragment.id.is_empty() && draft.call.id == fragment.id;
+        let has_id = |draft: &CallDraft| !fragment.id.is_empty() && draft.call.id == fragment.id;
         let by_id = self
             .0
             .iter()
@@ -98,15 +98,15 @@ impl Drafts {
         }
     }
 
-    fn start(&mut self, fragment: &Fragment) -> &mut Draft {
-        self.0.push_mut(Draft {
+    fn start(&mut self, fragment: &Fragment) -> &mut CallDraft {
+        self.0.push_mut(CallDraft {
             index: fragment.index,
-            ..Draft::default()
+            ..CallDraft::default()
         })
     }
 }
 
-impl Draft {
+impl CallDraft {
     fn relation_to(&self, fragment: &Fragment) -> Relation {
         let call = &self.call;
         let has_other_id = !fragment.id.is_empty() && !call.id.is_empty() && fragment.id != call.id;
@@ -241,7 +241,7 @@ mod tests {
             ),
         ];
         for (case, fragments, expected) in cases {
-            let mut drafts = Drafts::default();
+            let mut drafts = CallDrafts::default();
             for (index, id, name, arguments) in *fragments {
                 drafts.absorb(
                     &json!({"index": index, "id": id, "function": {"name": name, "arguments": arguments}}),

@@ -2,39 +2,39 @@
 
 use serde_json::{Value, json};
 
-use super::calls::{Draft, Drafts, arguments_of};
+use super::calls::{CallDraft, CallDrafts, arguments_of};
 use crate::lenient::Lenient;
-use crate::llm::refusal::{Error, Kind};
 use crate::llm::wire::{
-    Decoder, Output, Progress, RawReply, Stop, append_text, tokens, unless_empty, without_nulls,
+    Decoded, Decoder, Decoding, RawReply, append_text, tokens, unless_empty, without_nulls,
 };
+use crate::llm::{ModelError, Remedy, Stop};
 use crate::message::Usage;
 
 const MAX_CALLS: usize = 1024;
 
 #[derive(Default)]
 pub struct ChatDecoder {
-    progress: Progress,
+    progress: Decoding,
     content: String,
     reasoning: Value,
     reasoning_content: Value,
     reasoning_details: Vec<Value>,
     extra_content: Value,
     refusal: Value,
-    drafts: Drafts,
+    drafts: CallDrafts,
     finish_reason: String,
     /// The latest of the fields around `choices`, such as `id` and `usage`.
     envelope: serde_json::Map<String, Value>,
 }
 
 impl Decoder for ChatDecoder {
-    fn feed(&mut self, event: &Value, output: &mut Output) -> Result<(), Error> {
+    fn feed(&mut self, event: &Value, output: &mut Decoded) -> Result<(), ModelError> {
         let choice = &event["choices"][0];
         if let Some(failed) = [event, choice]
             .into_iter()
             .find(|holder| !holder["error"].is_null())
         {
-            return Err(Error::in_stream(failed));
+            return Err(ModelError::in_stream(failed));
         }
         for key in ["id", "model", "system_fingerprint", "usage"] {
             if !event[key].is_null() && self.envelope.get(key) != Some(&event[key]) {
@@ -58,10 +58,10 @@ impl Decoder for ChatDecoder {
             self.absorb(&choice["message"], output);
             // A reply that was not streamed is whole, or its JSON could not have been read.
             self.finish_reason = "stop".into();
-            self.progress = Progress::Complete;
+            self.progress = Decoding::Complete;
         }
         if self.drafts.count() > MAX_CALLS {
-            return Err(Error::fatal(format!(
+            return Err(ModelError::fatal(format!(
                 "the reply has more than the limit of {MAX_CALLS} tool calls"
             )));
         }
@@ -69,31 +69,31 @@ impl Decoder for ChatDecoder {
         match reason.as_str() {
             "" => {}
             "error" | "network_error" | "insufficient_system_resource" | "abort" => {
-                return Err(Error::transient("the provider broke off the reply"));
+                return Err(ModelError::transient("the provider broke off the reply"));
             }
             _ if reason.contains("malformed_function_call") => {
-                return Err(Error::new(
-                    Kind::BadCall,
+                return Err(ModelError::new(
+                    Remedy::BadCall,
                     "the provider could not read the model's call",
                 ));
             }
             _ => {
                 self.finish_reason = reason;
-                self.progress = Progress::Complete;
+                self.progress = Decoding::Complete;
             }
         }
         Ok(())
     }
 
     fn done(&mut self) {
-        self.progress = Progress::Closed;
+        self.progress = Decoding::Closed;
     }
 
-    fn progress(&self) -> Progress {
+    fn progress(&self) -> Decoding {
         self.progress
     }
 
-    fn finish(self: Box<Self>, _: &mut Output) -> RawReply {
+    fn finish(self: Box<Self>, _: &mut Decoded) -> RawReply {
         let drafts = self.drafts.finish();
         let extras = drafts
             .iter()
@@ -114,7 +114,7 @@ impl Decoder for ChatDecoder {
         message["content"] = self.content.as_str().into();
         message["reasoning"] = self.reasoning;
         message["refusal"] = self.refusal.clone();
-        message["tool_calls"] = unless_empty(drafts.iter().map(|Draft { call, extra_content, .. }| {
+        message["tool_calls"] = unless_empty(drafts.iter().map(|CallDraft { call, extra_content, .. }| {
             let function = json!({"name": call.name, "arguments": call.arguments});
             without_nulls(json!({"id": call.id, "type": "function", "function": function, "extra_content": extra_content}))
         }));
@@ -158,7 +158,7 @@ impl Decoder for ChatDecoder {
 }
 
 impl ChatDecoder {
-    fn absorb(&mut self, delta: &Value, output: &mut Output) {
+    fn absorb(&mut self, delta: &Value, output: &mut Decoded) {
         let details = delta["reasoning_details"].items();
         // Providers that send the same thought under several names would show it twice.
         let in_details = details
@@ -226,7 +226,7 @@ impl ChatDecoder {
     }
 
     /// A signed thought streams as pieces under one index, and its signature holds only for the whole.
-    fn absorb_detail(&mut self, detail: &Value, output: &mut Output) {
+    fn absorb_detail(&mut self, detail: &Value, output: &mut Decoded) {
         let continues = |last: &&mut Value| {
             matches!(
                 detail["type"].text(),

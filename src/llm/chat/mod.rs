@@ -7,18 +7,19 @@ mod decode;
 
 use serde_json::{Value, json};
 
-use super::wire::{Decoder, Format, Target, ToolSpec, unless_empty, without_nulls};
+use super::ToolSpec;
+use super::wire::{Decoder, Format, Target, unless_empty, without_nulls};
 use crate::body::Body;
-use crate::config::profile::{EmptyContent, Field, ReasoningReplay};
+use crate::config::{EmptyContent, Field, ReasoningReplay};
 use crate::json::RawJson;
 use crate::message::{Message, Role};
 
 /// What Gemini takes in place of a signature, for a call that another model made.
 const NO_SIGNATURE: &str = "skip_thought_signature_validator";
 
-pub struct Chat;
+pub struct ChatFormat;
 
-impl Format for Chat {
+impl Format for ChatFormat {
     fn path(&self) -> &'static str {
         "chat/completions"
     }

@@ -3,16 +3,15 @@
 //! Each rule looks for its own words in the error, and checks that the request had the fault that the
 //! words describe. A rule that applies makes the profile stricter, so it cannot apply for ever.
 
-use super::{Error, Kind};
-use crate::config::options::{Api, ToolCalls};
-use crate::config::profile::{
-    CallIds, CallStyle, Dialect, EmptyContent, Field, Profile, ReasoningReplay, RoleOrder, Setting,
-    SystemPrompt, Thinking,
+use crate::config::{
+    Api, CallIds, CallStyle, Dialect, EmptyContent, Field, Profile, ReasoningReplay, RoleOrder,
+    Setting, SystemPrompt, Thinking, ToolCalls,
 };
 use crate::llm::encoder::Encoded;
 use crate::llm::images::Suspects;
 use crate::llm::text::NOW_IN_TEXT;
-use crate::llm::wire::{Request, Target, ToolSpec, reply_reserve};
+use crate::llm::wire::{Target, reply_reserve};
+use crate::llm::{ModelError, Remedy, Request, ToolSpec};
 use crate::message::Role;
 
 const UNSUPPORTED: &[&str] = &[
@@ -77,7 +76,7 @@ pub struct Amendment {
 
 /// A request that was refused, with all that the rules need to know about it.
 pub struct RefusedRequest<'a> {
-    pub error: &'a Error,
+    pub error: &'a ModelError,
     pub request: Request<'a>,
     pub sent: &'a Encoded,
     pub target: &'a Target<'a>,
@@ -114,8 +113,8 @@ impl RefusedRequest<'_> {
     /// The change to try next, if there is one.
     pub fn amendment(&self, suspects: &mut Suspects) -> Option<Amendment> {
         match self.error.kind {
-            Kind::Overflow { window, .. } => room_for_reply(self, window?),
-            Kind::Refused => RULES
+            Remedy::Overflow { window, .. } => room_for_reply(self, window?),
+            Remedy::Refused => RULES
                 .iter()
                 .find_map(|rule| rule(self))
                 .or_else(|| unreadable_image(self, suspects)),

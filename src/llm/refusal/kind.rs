@@ -9,7 +9,7 @@ use super::wording::Wording;
 
 /// What would make the request work.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Kind {
+pub enum Remedy {
     /// Another key.
     Authentication,
     /// Sending it again, after the wait that the endpoint named, if it named one.
@@ -127,45 +127,45 @@ pub fn implied_status(wording: &Wording) -> Option<u16> {
 }
 
 /// The kind of a failure that has come for the first time.
-pub fn classify(status: Option<u16>, details: &Value, wording: &Wording) -> Kind {
-    let transient = || Kind::Transient {
+pub fn classify(status: Option<u16>, details: &Value, wording: &Wording) -> Remedy {
+    let transient = || Remedy::Transient {
         wait: wait::in_body(details),
     };
     match status {
-        _ if wording.has(BILLING) => Kind::Final,
-        Some(401) => Kind::Authentication,
-        Some(402) => Kind::Refused,
+        _ if wording.has(BILLING) => Remedy::Final,
+        Some(401) => Remedy::Authentication,
+        Some(402) => Remedy::Refused,
         // Providers also answer 403 for a region, a model or a text that they do not allow.
-        Some(403) if wording.has(&["key", "token"]) => Kind::Authentication,
-        Some(403) => Kind::Final,
+        Some(403) if wording.has(&["key", "token"]) => Remedy::Authentication,
+        Some(403) => Remedy::Final,
         Some(413) => overflow(details, wording),
         // A request that is larger than a whole minute's budget never gets through by waiting.
         Some(429) if wording.has(&["request too large"]) => {
             proven_overflow(details, wording).unwrap_or_else(transient)
         }
         Some(408 | 409 | 429) => transient(),
-        _ if wording.has(BAD_CALL) => Kind::BadCall,
-        Some(503) if wording.has(&["loading model"]) => Kind::Loading,
+        _ if wording.has(BAD_CALL) => Remedy::BadCall,
+        Some(503) if wording.has(&["loading model"]) => Remedy::Loading,
         Some(500..) => transient(),
-        _ if wording.has(WRONG_KEY) => Kind::Authentication,
+        _ if wording.has(WRONG_KEY) => Remedy::Authentication,
         _ if wording.has(OVERFLOW) => overflow(details, wording),
-        _ if wording.has(UNBOUND) => Kind::UnboundReasoning,
-        _ => Kind::Refused,
+        _ if wording.has(UNBOUND) => Remedy::UnboundReasoning,
+        _ => Remedy::Refused,
     }
 }
 
 /// The kind of a 5xx that has come twice for one request, if it blames that request.
-pub fn classify_repeated(details: &Value, wording: &Wording) -> Option<Kind> {
+pub fn classify_repeated(details: &Value, wording: &Wording) -> Option<Remedy> {
     if wording.has(OVERFLOW) {
         return proven_overflow(details, wording);
     }
-    wording.has(BLAMES_REQUEST).then_some(Kind::Refused)
+    wording.has(BLAMES_REQUEST).then_some(Remedy::Refused)
 }
 
 /// A busy server may mention its window in passing, so its own numbers must show the overflow.
-fn proven_overflow(details: &Value, wording: &Wording) -> Option<Kind> {
+fn proven_overflow(details: &Value, wording: &Wording) -> Option<Remedy> {
     match overflow(details, wording) {
-        kind @ Kind::Overflow {
+        kind @ Remedy::Overflow {
             window: Some(window),
             prompt_tokens: Some(prompt_tokens),
         } if prompt_tokens >= window => Some(kind),
@@ -173,7 +173,7 @@ fn proven_overflow(details: &Value, wording: &Wording) -> Option<Kind> {
     }
 }
 
-fn overflow(details: &Value, wording: &Wording) -> Kind {
+fn overflow(details: &Value, wording: &Wording) -> Remedy {
     /// A smaller number is a position or a status, and not a count of tokens.
     const LEAST_TOKENS: usize = 100;
     let stated = |key: &str| details[key].as_u64().map(|number| number as usize);
@@ -187,7 +187,7 @@ fn overflow(details: &Value, wording: &Wording) -> Kind {
     let window = stated("n_ctx")
         .filter(|window| *window > 0)
         .or_else(|| found(BEFORE_WINDOW));
-    Kind::Overflow {
+    Remedy::Overflow {
         window,
         prompt_tokens,
     }

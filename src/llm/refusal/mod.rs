@@ -1,13 +1,13 @@
 //! Why a request failed, and what can be done about it.
 //!
-//! An [`Error`] has the [`kind`] of its remedy, which goes by its status and by whole words, as [`wording`]
+//! An [`ModelError`] has the [`kind`] of its remedy, which goes by its status and by whole words, as [`wording`]
 //! provides them. Where the endpoint objects to the form of the request, [`amend`] turns the objection into
 //! a change of the endpoint's profile.
 //!
 //! Each phrase that is looked for needs a real error in `tests/fixtures/refusals.txt`, or a test fails.
 
-pub(super) mod amend;
-mod kind;
+pub mod amend;
+pub mod kind;
 #[cfg(test)]
 mod samples;
 mod wait;
@@ -17,14 +17,15 @@ use reqwest::header::HeaderMap;
 use serde_json::Value;
 
 use crate::text::shorten;
-pub use kind::Kind;
 use wording::Wording;
+
+pub use kind::Remedy;
 
 /// A request that gave no reply.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("{message}{}", hint.as_ref().map(|hint| format!("\n{hint}")).unwrap_or_default())]
-pub struct Error {
-    pub kind: Kind,
+pub struct ModelError {
+    pub kind: Remedy,
     /// What happened, in the endpoint's own words where it had any.
     pub message: String,
     /// What the user can do about it.
@@ -32,11 +33,11 @@ pub struct Error {
     status: Option<u16>,
     wording: Wording,
     /// What a 5xx means if the same request gets it again. The box keeps every `Result` small.
-    kind_if_repeated: Option<Box<Kind>>,
+    kind_if_repeated: Option<Box<Remedy>>,
 }
 
-impl Error {
-    pub(super) fn new(kind: Kind, message: impl Into<String>) -> Self {
+impl ModelError {
+    pub(super) fn new(kind: Remedy, message: impl Into<String>) -> Self {
         Self {
             kind,
             message: message.into(),
@@ -48,24 +49,24 @@ impl Error {
     }
 
     pub(super) fn fatal(message: impl Into<String>) -> Self {
-        Self::new(Kind::Final, message)
+        Self::new(Remedy::Final, message)
     }
 
     pub(super) fn transient(message: impl Into<String>) -> Self {
-        Self::new(Kind::Transient { wait: None }, message)
+        Self::new(Remedy::Transient { wait: None }, message)
     }
 
     pub(super) fn from_response(status: u16, headers: &HeaderMap, body: &str) -> Self {
         let parsed = serde_json::from_str(body).unwrap_or_else(|_| Value::from(body.trim()));
         let mut error = Self::read(Some(status), &parsed);
         error.message = format!("the endpoint answered {status}: {}", error.message);
-        if let Kind::Transient { wait } = &mut error.kind {
+        if let Remedy::Transient { wait } = &mut error.kind {
             *wait = crate::http::retry_after(headers).or(*wait);
             if headers
                 .get("x-should-retry")
                 .is_some_and(|value| value == "false")
             {
-                error.kind = Kind::Final;
+                error.kind = Remedy::Final;
             }
         }
         error
@@ -105,7 +106,7 @@ impl Error {
         let status = status.or_else(|| kind::implied_status(&wording));
         let kind = kind::classify(status, details, &wording);
         let kind_if_repeated = match (status, kind) {
-            (Some(500..), Kind::Transient { .. }) => kind::classify_repeated(details, &wording),
+            (Some(500..), Remedy::Transient { .. }) => kind::classify_repeated(details, &wording),
             _ => None,
         };
         Self {
@@ -179,8 +180,8 @@ fn message_in(body: &Value, depth: usize) -> Option<String> {
 mod tests {
     use super::*;
 
-    fn error(status: u16, body: &str) -> Error {
-        Error::from_response(status, &HeaderMap::new(), body)
+    fn error(status: u16, body: &str) -> ModelError {
+        ModelError::from_response(status, &HeaderMap::new(), body)
     }
 
     #[test]
@@ -198,7 +199,7 @@ mod tests {
 
     #[test]
     fn words_in_passing_decide_nothing() {
-        let transient = Kind::Transient { wait: None };
+        let transient = Remedy::Transient { wait: None };
         for (status, body, kind) in [
             (429, "input token count per minute", transient),
             (429, "no capacity at context length 8192", transient),
@@ -214,7 +215,7 @@ mod tests {
             (
                 400,
                 r#"{"error": {"code": "tool_use_failed", "failed_generation": "credit balance"}}"#,
-                Kind::BadCall,
+                Remedy::BadCall,
             ),
         ] {
             let error = error(status, body);
@@ -226,9 +227,9 @@ mod tests {
     #[test]
     fn a_5xx_repeats_only_in_the_same_words() {
         let first = error(500, "Unsupported param: tools (request 17)");
-        assert_eq!(first.kind, Kind::Transient { wait: None });
+        assert_eq!(first.kind, Remedy::Transient { wait: None });
         let again = error(500, "Unsupported param: tools (request 18)");
-        assert_eq!(again.repeating(&first).unwrap().kind, Kind::Refused);
+        assert_eq!(again.repeating(&first).unwrap().kind, Remedy::Refused);
         assert_eq!(again.repeating(&error(500, "busy")), None);
     }
 }

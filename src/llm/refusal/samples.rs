@@ -7,19 +7,18 @@ use serde_json::json;
 
 use super::amend::RefusedRequest;
 use super::wording::audit;
-use super::{Error, Kind};
-use crate::config::options::{Api, Tuning};
-use crate::config::profile::{Dialect, Profile};
+use crate::config::{Api, Dialect, Profile, Tuning};
 use crate::llm::encoder::{Encoded, Encoder};
 use crate::llm::formats::format_of;
 use crate::llm::images::{ImageFacts, Suspects};
-use crate::llm::wire::{Request, Target, ToolSpec};
+use crate::llm::wire::Target;
+use crate::llm::{ModelError, Remedy, Request, ToolSpec};
 use crate::message::Message;
 
 const TABLE: &str = include_str!("../../../tests/fixtures/refusals.txt");
 
 /// One row of the table, with the request that it answers.
-struct Sample {
+struct RefusalSample {
     status: u16,
     expected: &'static str,
     body: &'static str,
@@ -28,10 +27,10 @@ struct Sample {
     tools: Arc<[ToolSpec]>,
 }
 
-fn samples() -> Vec<(Sample, Encoded)> {
+fn samples() -> Vec<(RefusalSample, Encoded)> {
     let is_row = |line: &&str| !line.is_empty() && !line.starts_with('#');
     let prepare = |row| {
-        let sample = Sample::parse(row);
+        let sample = RefusalSample::parse(row);
         let format = format_of(sample.profile.api);
         let mut sent = sample
             .with_request(|request, target| Encoder::default().encode(request, target, format));
@@ -45,7 +44,7 @@ fn samples() -> Vec<(Sample, Encoded)> {
     TABLE.lines().filter(is_row).map(prepare).collect()
 }
 
-impl Sample {
+impl RefusalSample {
     fn parse(row: &'static str) -> Self {
         let columns: Vec<_> = row.splitn(5, " | ").collect();
         let [provider, source, answer, expected, body] = columns[..] else {
@@ -115,8 +114,8 @@ impl Sample {
     /// What comes of the error if it is given for every try, in the table's notation.
     fn outcome(&self, sent: &Encoded) -> String {
         let first = match self.status {
-            200 => Error::in_stream(&serde_json::from_str(self.body).unwrap()),
-            status => Error::from_response(status, &HeaderMap::new(), self.body),
+            200 => ModelError::in_stream(&serde_json::from_str(self.body).unwrap()),
+            status => ModelError::from_response(status, &HeaderMap::new(), self.body),
         };
         let error = first.repeating(&first).unwrap_or(first);
         let amendment = self.with_request(|request, target| {
@@ -130,16 +129,16 @@ impl Sample {
         });
         let number = |number: Option<usize>| number.map_or("?".into(), |known| known.to_string());
         let mut parts = vec![match error.kind {
-            Kind::Transient { wait: None } => "Transient".into(),
-            Kind::Transient { wait: Some(wait) } => format!("Transient {wait:?}"),
-            Kind::Overflow {
+            Remedy::Transient { wait: None } => "Transient".into(),
+            Remedy::Transient { wait: Some(wait) } => format!("Transient {wait:?}"),
+            Remedy::Overflow {
                 window,
                 prompt_tokens,
             } => format!("Overflow {}/{}", number(prompt_tokens), number(window)),
             kind => format!("{kind:?}"),
         }];
         parts.extend(amendment.map(|amendment| amendment.words));
-        if error.is_passing() && matches!(error.kind, Kind::Refused | Kind::Overflow { .. }) {
+        if error.is_passing() && matches!(error.kind, Remedy::Refused | Remedy::Overflow { .. }) {
             parts.push("passing".into());
         }
         if error.is_unknown_path() {

@@ -3,8 +3,7 @@
 
 use super::forms::{self, Parsed, TAGS, WrittenCall};
 use super::{names, thinking};
-use crate::llm::loose_json;
-use crate::llm::wire::ToolSpec;
+use crate::llm::{ToolSpec, loose_json};
 use crate::text::prefix;
 
 /// Within this many bytes a call has named its tool, or shown that it is no call.
@@ -19,7 +18,7 @@ pub const ACTION_INPUT: &str = "Action Input:";
 
 /// A place at which a call may start.
 #[derive(Clone, Copy)]
-pub struct Start {
+pub struct CallStart {
     pub at: usize,
     pub is_in_code: bool,
 }
@@ -64,7 +63,7 @@ impl Attempt {
     }
 
     /// `None` if what stands at `start` is no call after all.
-    pub fn read(text: &str, start: Start, tools: &[ToolSpec]) -> Option<Self> {
+    pub fn read(text: &str, start: CallStart, tools: &[ToolSpec]) -> Option<Self> {
         let (before, written) = text.split_at(start.at);
         let written = written.trim();
         let is_apart = !start.is_in_code && stands_apart(before) && !thinking::is_open(before);

@@ -3,13 +3,13 @@
 //! What follows a call that did not run is often a result that the model has made up, so it is held too.
 
 use super::attempt::{
-    ACTION_INPUT, Attempt, HEAD, NAME_ENDS, RESULT_TAGS, Start, is_name_character, is_tool_as_tag,
-    named_tool, opens_arguments, stands_apart,
+    ACTION_INPUT, Attempt, CallStart, HEAD, NAME_ENDS, RESULT_TAGS, is_name_character,
+    is_tool_as_tag, named_tool, opens_arguments, stands_apart,
 };
 use super::code::CodeTracker;
 use super::forms::{self, CALL_KEYS, FENCE_LANGUAGES, TAGS};
 use super::names;
-use crate::llm::wire::ToolSpec;
+use crate::llm::ToolSpec;
 use crate::text::prefix;
 
 /// Each start is parsed to the end of the reply, so this keeps the work linear.
@@ -24,7 +24,7 @@ pub struct CallFilter<'a> {
     searched: usize,
     /// Whether the reply's first characters have shown if it may be a call without a tag.
     is_opening_known: bool,
-    starts: Vec<Start>,
+    starts: Vec<CallStart>,
     code: CodeTracker,
 }
 
@@ -38,7 +38,7 @@ pub struct Filtered {
 
 /// Whether more text may still come.
 #[derive(Clone, Copy, PartialEq)]
-enum Flow {
+enum Arrival {
     Streaming,
     Ended,
 }
@@ -59,7 +59,7 @@ impl<'a> CallFilter<'a> {
     /// Takes more text, and returns what can now be shown.
     pub fn push(&mut self, more: &str) -> &str {
         self.text.push_str(more);
-        let safe = self.search(Flow::Streaming);
+        let safe = self.search(Arrival::Streaming);
         let start = self.released;
         self.released = safe.max(start);
         &self.text[start..self.released]
@@ -71,7 +71,7 @@ impl<'a> CallFilter<'a> {
     }
 
     pub fn finish(&mut self) -> Filtered {
-        self.search(Flow::Ended);
+        self.search(Arrival::Ended);
         let mut attempts: Vec<Attempt> = Vec::new();
         for start in &self.starts {
             let is_inside = |last: &Attempt| start.at < last.at + last.written.len();
@@ -87,14 +87,14 @@ impl<'a> CallFilter<'a> {
     }
 
     /// Notes where calls may start, and returns how much of the text is certainly not one.
-    fn search(&mut self, flow: Flow) -> usize {
+    fn search(&mut self, flow: Arrival) -> usize {
         if self.tools.is_empty() {
             return self.text.len();
         }
         if !self.is_opening_known {
             match self.opens_like_call(self.text.trim_start()) {
-                None if flow == Flow::Streaming && self.text.len() < HEAD => return 0,
-                Some(true) => self.starts.push(Start {
+                None if flow == Arrival::Streaming && self.text.len() < HEAD => return 0,
+                Some(true) => self.starts.push(CallStart {
                     at: 0,
                     is_in_code: false,
                 }),
@@ -109,13 +109,13 @@ impl<'a> CallFilter<'a> {
             };
             let mark = self.searched + offset;
             let is_in_code = self.code.is_in_code(&self.text[..mark]);
-            let is_whole = flow == Flow::Ended || self.text.len() - mark >= HEAD;
+            let is_whole = flow == Arrival::Ended || self.text.len() - mark >= HEAD;
             match self.start_at(mark, is_in_code) {
                 Place::Start(at) if self.text[..at].ends_with("```python\n") => {
-                    self.starts.push(Start { at, is_in_code })
+                    self.starts.push(CallStart { at, is_in_code })
                 }
                 _ if self.code.is_in_program() => {}
-                Place::Start(at) => self.starts.push(Start { at, is_in_code }),
+                Place::Start(at) => self.starts.push(CallStart { at, is_in_code }),
                 Place::TooEarly if !is_whole => {
                     self.searched = mark;
                     break;

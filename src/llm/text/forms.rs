@@ -127,7 +127,8 @@ impl WrittenCall {
             let plain = |(name, value): (String, Value)| (name, value.to_plain());
             fields.into_iter().map(plain).collect()
         };
-        names::bare(&self.name) == names::bare(name) && plain(&self.arguments) == plain(arguments)
+        names::bare_name(&self.name) == names::bare_name(name)
+            && plain(&self.arguments) == plain(arguments)
     }
 }
 

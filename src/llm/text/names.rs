@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::llm::wire::ToolSpec;
+use crate::llm::ToolSpec;
 use crate::text::pattern;
 
 /// The namespaces in which models were shown tools during their training.
@@ -28,12 +28,15 @@ static AMONG_TOKENS: LazyLock<Regex> = LazyLock::new(|| {
 
 /// The offered tool that `written` can only mean, if there is one.
 pub fn offered<'t>(written: &str, tools: &'t [ToolSpec]) -> Option<&'t str> {
-    meant(written, tools.iter().map(|tool| tool.name.as_str()))
+    meant_name(written, tools.iter().map(|tool| tool.name.as_str()))
 }
 
 /// The one of `names` that `written` can only mean: without its tokens, in another case, or with `_` for `-`.
-pub fn meant<'n>(written: &str, names: impl Iterator<Item = &'n str> + Clone) -> Option<&'n str> {
-    let bare = bare(written);
+pub fn meant_name<'n>(
+    written: &str,
+    names: impl Iterator<Item = &'n str> + Clone,
+) -> Option<&'n str> {
+    let bare = bare_name(written);
     let exact = |wanted: &str| names.clone().find(|name| *name == wanted);
     if let Some(exact) = exact(written).or_else(|| exact(bare)) {
         return Some(exact);
@@ -46,7 +49,7 @@ pub fn meant<'n>(written: &str, names: impl Iterator<Item = &'n str> + Clone) ->
 }
 
 /// The name without the template's tokens, its namespace, or the number that Kimi puts after it.
-pub fn bare(written: &str) -> &str {
+pub fn bare_name(written: &str) -> &str {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-".contains(c);
     if written.chars().all(is_plain) {
         return written;

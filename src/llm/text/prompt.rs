@@ -5,8 +5,8 @@
 
 use serde_json::json;
 
-use crate::config::profile::{CallStyle, Profile};
-use crate::llm::wire::ToolSpec;
+use crate::config::{CallStyle, Profile};
+use crate::llm::ToolSpec;
 use crate::message::{Message, Part, Role, ToolCall};
 use crate::text::fence_around;
 

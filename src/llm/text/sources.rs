@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::forms::WrittenCall;
 use super::names;
 use crate::lenient::Lenient;
-use crate::llm::wire::Request;
+use crate::llm::Request;
 use crate::message::{Message, Part, Role};
 use crate::text::pattern;
 
@@ -105,7 +105,7 @@ impl<'a> Sources<'a> {
 /// A page may hold a call as JSON, YAML or XML, escaped, or with a mark before each line. So the text is not
 /// parsed: a call stands where the tool's name has the words of a call, and of these arguments, around it.
 pub fn echo_in(text: &str, call: &WrittenCall) -> Echo {
-    let name = names::bare(&call.name);
+    let name = names::bare_name(&call.name);
     if name.is_empty() || !text.contains(name) {
         return Echo::None;
     }

@@ -6,7 +6,7 @@
 
 use super::code::{CodeTracker, Found, find_tag};
 use super::sources::Sources;
-use crate::llm::wire::{Delta, Stop};
+use crate::llm::{Delta, Stop};
 
 const PAIRS: [(&str, &str); 10] = [
     (OPEN, CLOSE),

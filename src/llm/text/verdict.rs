@@ -8,7 +8,7 @@ use super::attempt::{Attempt, Standing};
 use super::forms::{self, WrittenCall};
 use super::names;
 use super::sources::{Echo, Sources, echo_in};
-use crate::llm::wire::TurnFacts;
+use crate::llm::TurnFacts;
 use crate::text::pattern;
 
 /// Words by which a user asks to see a call, and not to have it made. Where they miss, the model is asked again,
@@ -31,7 +31,7 @@ static ASKS_TO_SEE: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Verdict {
+pub enum CallVerdict {
     Run,
     /// It is part of the answer.
     Quoted,
@@ -66,7 +66,7 @@ pub enum Asked {
 }
 
 impl Circumstances<'_> {
-    pub fn verdict(&self, attempt: &Attempt) -> Verdict {
+    pub fn verdict(&self, attempt: &Attempt) -> CallVerdict {
         use Standing::{Alone, AloneInCode, BeforeRamble, Broken, Embedded};
         let Attempt {
             calls, standing, ..
@@ -75,7 +75,7 @@ impl Circumstances<'_> {
         let this_turn = self.sources.of_this_turn();
         let is_made = !calls.is_empty() && calls.iter().all(|call| this_turn.have_call(call));
         if *standing == Embedded && (is_made || attempt.is_result && this_turn.have_result()) {
-            return Verdict::Reported;
+            return CallVerdict::Reported;
         }
         let is_typed = calls
             .iter()
@@ -91,7 +91,7 @@ impl Circumstances<'_> {
         if (echo >= Echo::SameCall && !(is_typed && *standing == Alone))
             || (is_wished && attempt.is_in_code)
         {
-            return Verdict::Quoted;
+            return CallVerdict::Quoted;
         }
 
         let only_reads = |call: &WrittenCall| self.turn.only_reads(&call.name);
@@ -100,7 +100,7 @@ impl Circumstances<'_> {
         // Whoever names a tool may be asking about it, in any language.
         let is_named = calls
             .iter()
-            .any(|call| words.contains(names::bare(&call.name)));
+            .any(|call| words.contains(names::bare_name(&call.name)));
         let may_be_example = is_wished
             || (echo >= Echo::SameTool && (may_change || !is_alone))
             || (may_change && is_named)
@@ -110,22 +110,22 @@ impl Circumstances<'_> {
         let can_run = !matches!(standing, Embedded | Broken) && !is_unknown && !self.has_other_way;
         if self.asked == Asked::No {
             return match can_run && (is_alone || !self.may_be_thought) {
-                _ if is_wished || is_typed => Verdict::PerhapsExample,
-                true if !may_be_example => Verdict::Run,
-                _ => Verdict::Doubtful,
+                _ if is_wished || is_typed => CallVerdict::PerhapsExample,
+                true if !may_be_example => CallVerdict::Run,
+                _ => CallVerdict::Doubtful,
             };
         }
         // The advice says to put an example in a block of code.
         let is_shown =
             *standing == AloneInCode || (!is_typed && echo_in(this_turn) >= Echo::SameTool);
         match standing {
-            Alone if self.asked == Asked::BySchema && !is_unknown => Verdict::Run,
-            Broken => Verdict::Doubtful,
-            Alone if self.has_other_way && !is_unknown => Verdict::Doubtful,
+            Alone if self.asked == Asked::BySchema && !is_unknown => CallVerdict::Run,
+            Broken => CallVerdict::Doubtful,
+            Alone if self.has_other_way && !is_unknown => CallVerdict::Doubtful,
             _ if !can_run || (may_change && is_shown) || (may_be_example && !is_alone) => {
-                Verdict::Insisted
+                CallVerdict::Insisted
             }
-            _ => Verdict::Run,
+            _ => CallVerdict::Run,
         }
     }
 }

@@ -13,8 +13,8 @@ use rusqlite::functions::FunctionFlags;
 use rusqlite::types::Null;
 use rusqlite::{Connection, Result};
 
-use super::plan::Effect;
-use super::schema::{self, Schema, quoted};
+use super::plan::Impact;
+use super::schema::{self, DatabaseSchema, quoted};
 use crate::text::count;
 
 /// What a statement changed.
@@ -55,14 +55,14 @@ impl Tracker {
     /// Makes the connection ready for the statement `sql`, whose effect is `effect`.
     pub fn start(
         connection: &mut Connection,
-        schema: &Schema,
-        effect: &Effect,
+        schema: &DatabaseSchema,
+        effect: &Impact,
         sql: &str,
     ) -> Result<Self> {
         Ok(match effect {
-            Effect::None | Effect::StoresSql(_) => Self::Idle,
-            Effect::Rows(tables) => Self::Rows(RowTracker::start(connection, schema, tables, sql)?),
-            Effect::DropTable(table) => {
+            Impact::None | Impact::StoresSql(_) => Self::Idle,
+            Impact::Rows(tables) => Self::Rows(RowTracker::start(connection, schema, tables, sql)?),
+            Impact::DropTable(table) => {
                 // With foreign keys on, a drop first deletes every row, and that cascades. A table is rebuilt
                 // by turning them off for the drop, but no setting lasts from one call to the next.
                 connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_FKEY, false)?;
@@ -70,7 +70,7 @@ impl Tracker {
                     account: describe_drop(connection, table)?,
                 }
             }
-            Effect::AlterTable(table) => Self::AlterTable {
+            Impact::AlterTable(table) => Self::AlterTable {
                 table: table.clone(),
                 columns_before: count_columns(connection, table)?,
             },
@@ -113,7 +113,7 @@ pub struct RowTracker {
 impl RowTracker {
     fn start(
         connection: &mut Connection,
-        schema: &Schema,
+        schema: &DatabaseSchema,
         tables: &BTreeSet<String>,
         sql: &str,
     ) -> Result<Self> {

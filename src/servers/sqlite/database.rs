@@ -8,12 +8,11 @@ use tempfile::TempDir;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
-use super::outline::Outline;
-use super::plan::Access;
-use super::statement::{Reply, Request};
+use super::outline::TableOutline;
+use super::plan::Privilege;
+use super::statement::{SqlReply, SqlRequest};
 use super::worker;
-use crate::config::Config;
-use crate::config::options::Saving;
+use crate::config::{Config, Saving};
 
 const SAMPLE_FILE: &str = "sample.db";
 /// Each worker has its own limit on memory, so their number bounds the whole.
@@ -25,11 +24,11 @@ pub struct Database {
     pub name: String,
     /// Absolute, so that it cannot be read as a `file:` URI or as `:memory:`.
     path: PathBuf,
-    origin: Origin,
+    origin: Provenance,
     workers: Semaphore,
 }
 
-enum Origin {
+enum Provenance {
     UsersFile,
     Sample,
     /// A copy of the `saved` sample, which goes with its folder when the server ends.
@@ -48,9 +47,9 @@ impl Database {
             (Some(path), _) => (
                 path.display().to_string(),
                 working.join(path),
-                Origin::UsersFile,
+                Provenance::UsersFile,
             ),
-            (None, Saving::On) => (SAMPLE_FILE.into(), saved, Origin::Sample),
+            (None, Saving::On) => (SAMPLE_FILE.into(), saved, Provenance::Sample),
             (None, Saving::Off) => {
                 let folder =
                     tempfile::tempdir().context("cannot make a folder for the sample database")?;
@@ -59,7 +58,7 @@ impl Database {
                 (
                     name,
                     path,
-                    Origin::TemporarySample {
+                    Provenance::TemporarySample {
                         saved,
                         _folder: folder,
                     },
@@ -75,7 +74,7 @@ impl Database {
     }
 
     /// Runs one statement in a worker.
-    pub async fn run(&self, request: Request, cancelled: CancellationToken) -> Result<Reply> {
+    pub async fn run(&self, request: SqlRequest, cancelled: CancellationToken) -> Result<SqlReply> {
         let place = cancelled.run_until_cancelled(self.workers.acquire()).await;
         let _place = place.context("The query was cancelled, and changed nothing.")??;
         if !self.path.exists() {
@@ -83,7 +82,7 @@ impl Database {
                 .context("cannot create the sample database")?;
         }
         let is_new = !self.path.exists();
-        if is_new && request.access == Access::Read {
+        if is_new && request.access == Privilege::Read {
             bail!(
                 "The database file {} is missing. Check --db-path. Only a write creates it.",
                 self.path.display()
@@ -98,26 +97,28 @@ impl Database {
     }
 
     /// The tables as they are now, if the file can be read. It creates nothing.
-    pub fn outline(&self) -> Option<Outline> {
+    pub fn outline(&self) -> Option<TableOutline> {
         let outline = match &self.origin {
-            _ if self.path.exists() => Outline::of_file(&self.path),
-            Origin::UsersFile => return None,
-            Origin::TemporarySample { saved, .. } if saved.exists() => Outline::of_file(saved),
-            Origin::Sample | Origin::TemporarySample { .. } => return sample_outline(),
+            _ if self.path.exists() => TableOutline::of_file(&self.path),
+            Provenance::UsersFile => return None,
+            Provenance::TemporarySample { saved, .. } if saved.exists() => {
+                TableOutline::of_file(saved)
+            }
+            Provenance::Sample | Provenance::TemporarySample { .. } => return sample_outline(),
         };
         outline.ok()
     }
 
     /// Whether `outline` says anything of the user's own, which that of the shipped tables does not.
-    pub fn is_private(&self, outline: &Outline) -> bool {
-        matches!(self.origin, Origin::UsersFile) || sample_outline().as_ref() != Some(outline)
+    pub fn is_private(&self, outline: &TableOutline) -> bool {
+        matches!(self.origin, Provenance::UsersFile) || sample_outline().as_ref() != Some(outline)
     }
 
     fn create_if_sample(&self) -> Result<()> {
         let source = match &self.origin {
-            Origin::UsersFile => return Ok(()),
-            Origin::TemporarySample { saved, .. } if saved.exists() => Connection::open(saved)?,
-            Origin::Sample | Origin::TemporarySample { .. } => fresh_sample()?,
+            Provenance::UsersFile => return Ok(()),
+            Provenance::TemporarySample { saved, .. } if saved.exists() => Connection::open(saved)?,
+            Provenance::Sample | Provenance::TemporarySample { .. } => fresh_sample()?,
         };
         copy(&source, &self.path)
     }
@@ -129,8 +130,8 @@ fn fresh_sample() -> rusqlite::Result<Connection> {
     Ok(sample)
 }
 
-fn sample_outline() -> Option<Outline> {
-    Outline::of(&fresh_sample().ok()?).ok()
+fn sample_outline() -> Option<TableOutline> {
+    TableOutline::of(&fresh_sample().ok()?).ok()
 }
 
 /// The copy is made aside and moved into place, since several servers may start at once.

@@ -35,10 +35,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::common::{answer, describe};
 use crate::config::Config;
-use crate::mcp::results::{HINT, PRIVATE_INSTRUCTIONS};
+use crate::mcp::{HINT, PRIVATE_INSTRUCTIONS};
 use database::Database;
-use plan::Access;
-use statement::{Reply, Request};
+use plan::Privilege;
+use statement::{SqlReply, SqlRequest};
 
 const MEMO: &str = "memo://insights";
 /// Without it, a small model asks for a table's columns and answers with those.
@@ -51,7 +51,7 @@ const NAME_PLACEHOLDER: &str = "{file}";
 
 /// Which tools a server offers.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Mode {
+pub enum Writability {
     ReadOnly,
     ReadWrite,
 }
@@ -65,7 +65,7 @@ pub struct Sqlite {
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct Query {
+struct SqlArgument {
     /// One SQLite statement
     query: String,
 }
@@ -83,10 +83,10 @@ struct Insight {
 #[tool_router]
 impl Sqlite {
     /// A server for the database at `path`, or else for the sample.
-    pub fn new(path: Option<PathBuf>, mode: Mode, config: &Config) -> Result<Self> {
+    pub fn new(path: Option<PathBuf>, mode: Writability, config: &Config) -> Result<Self> {
         let database = Database::new(path, config)?;
         let mut tools = Self::tool_router();
-        if mode == Mode::ReadOnly {
+        if mode == Writability::ReadOnly {
             tools.remove_route("write_query");
             tools.remove_route("create_table");
         }
@@ -106,12 +106,12 @@ impl Sqlite {
     #[tool(annotations(read_only_hint = true, open_world_hint = false))]
     async fn read_query(
         &self,
-        Parameters(Query { query }): Parameters<Query>,
+        Parameters(SqlArgument { query }): Parameters<SqlArgument>,
         cancelled: CancellationToken,
     ) -> CallToolResult {
-        let request = Request::new(Access::Read, query);
+        let request = SqlRequest::new(Privilege::Read, query);
         let outcome = self.database.run(request, cancelled).await;
-        let is_empty = matches!(&outcome, Ok(Reply::Complete(rows)) if rows == "[]");
+        let is_empty = matches!(&outcome, Ok(SqlReply::Complete(rows)) if rows == "[]");
         with_hint(tool_result(outcome), is_empty.then_some(NO_ROWS))
     }
 
@@ -123,10 +123,10 @@ impl Sqlite {
     ))]
     async fn write_query(
         &self,
-        Parameters(Query { query }): Parameters<Query>,
+        Parameters(SqlArgument { query }): Parameters<SqlArgument>,
         cancelled: CancellationToken,
     ) -> CallToolResult {
-        self.run(Access::Write, query, cancelled).await
+        self.run(Privilege::Write, query, cancelled).await
     }
 
     /// Run a CREATE TABLE on the SQLite database {file}.
@@ -137,17 +137,17 @@ impl Sqlite {
     ))]
     async fn create_table(
         &self,
-        Parameters(Query { query }): Parameters<Query>,
+        Parameters(SqlArgument { query }): Parameters<SqlArgument>,
         cancelled: CancellationToken,
     ) -> CallToolResult {
-        self.run(Access::CreateTable, query, cancelled).await
+        self.run(Privilege::CreateTable, query, cancelled).await
     }
 
     /// List the tables and views in the SQLite database {file}.
     #[tool(annotations(read_only_hint = true, open_world_hint = false))]
     async fn list_tables(&self, cancelled: CancellationToken) -> CallToolResult {
         let query = "SELECT name FROM sqlite_master WHERE type IN ('table', 'view') AND name NOT GLOB 'sqlite_*' ORDER BY name";
-        let names = self.run(Access::Read, query.into(), cancelled).await;
+        let names = self.run(Privilege::Read, query.into(), cancelled).await;
         with_hint(names, Some(NO_DATA))
     }
 
@@ -159,13 +159,13 @@ impl Sqlite {
         cancelled: CancellationToken,
     ) -> CallToolResult {
         let query = r#"SELECT name, type, "notnull", dflt_value, pk FROM pragma_table_xinfo(?) WHERE hidden <> 1"#;
-        let request = Request {
-            access: Access::Read,
+        let request = SqlRequest {
+            access: Privilege::Read,
             sql: query.into(),
             parameters: vec![table_name.clone()],
         };
         match self.database.run(request, cancelled).await {
-            Ok(Reply::Complete(columns)) if columns == "[]" => tool_result(Err(anyhow!(
+            Ok(SqlReply::Complete(columns)) if columns == "[]" => tool_result(Err(anyhow!(
                 "There is no table named {table_name}. list_tables names them."
             ))),
             outcome => with_hint(tool_result(outcome), Some(NO_DATA)),
@@ -185,22 +185,22 @@ impl Sqlite {
 
     async fn run(
         &self,
-        access: Access,
+        access: Privilege,
         sql: String,
         cancelled: CancellationToken,
     ) -> CallToolResult {
         tool_result(
             self.database
-                .run(Request::new(access, sql), cancelled)
+                .run(SqlRequest::new(access, sql), cancelled)
                 .await,
         )
     }
 }
 
-fn tool_result(outcome: Result<Reply>) -> CallToolResult {
+fn tool_result(outcome: Result<SqlReply>) -> CallToolResult {
     answer(outcome.and_then(|reply| match reply {
-        Reply::Complete(text) => Ok(text),
-        Reply::Partial(text) => Err(anyhow!(text)),
+        SqlReply::Complete(text) => Ok(text),
+        SqlReply::Partial(text) => Err(anyhow!(text)),
     }))
 }
 

@@ -13,13 +13,13 @@ const MAX_LINE: usize = 600;
 
 /// A line for each table and view.
 #[derive(PartialEq)]
-pub struct Outline {
+pub struct TableOutline {
     lines: Vec<String>,
     /// The tables for whose columns there was no room.
     others: Vec<String>,
 }
 
-impl Outline {
+impl TableOutline {
     /// Of the file at `path`. It does not wait for a writer, since the server's start waits for this.
     pub fn of_file(path: &Path) -> Result<Self> {
         let connection = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
@@ -64,7 +64,7 @@ impl Outline {
     }
 }
 
-impl std::fmt::Display for Outline {
+impl std::fmt::Display for TableOutline {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         if self.lines.is_empty() {
             return f.write_str("(no tables yet)");

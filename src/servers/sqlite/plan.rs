@@ -21,7 +21,7 @@ const SETTINGS: &str = "user_version schema_version data_version page_count page
 
 /// What a tool may do.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Access {
+pub enum Privilege {
     Read,
     CreateTable,
     Write,
@@ -31,11 +31,11 @@ pub enum Access {
 pub struct Plan {
     /// The names of the result's columns. There are none if the statement returns no rows.
     pub columns: Vec<String>,
-    pub effect: Effect,
+    pub effect: Impact,
 }
 
 /// What a statement can do to the data that is already there.
-pub enum Effect {
+pub enum Impact {
     None,
     /// It can insert, update or delete rows in these tables.
     Rows(BTreeSet<String>),
@@ -46,7 +46,7 @@ pub enum Effect {
 }
 
 /// What the authorizer learns from one action.
-enum Finding {
+enum Observation {
     Refused(&'static str),
     Writes(String),
     Drops(String),
@@ -58,7 +58,7 @@ enum Finding {
 
 impl Plan {
     /// Compiles `sql` without running it. Every name in the connection's schema must be UTF-8.
-    pub fn check(connection: &mut Connection, access: Access, sql: &str) -> Result<Self> {
+    pub fn check(connection: &mut Connection, access: Privilege, sql: &str) -> Result<Self> {
         // SQLite would stop reading there, and so run a DELETE without its WHERE.
         if sql.contains('\0') {
             bail!("The SQL holds a NUL character. Nothing was run.");
@@ -66,7 +66,7 @@ impl Plan {
         let (sender, findings) = mpsc::channel();
         connection.authorizer(Some(move |context: AuthContext| {
             if let Some(reason) = refusal(access, &context) {
-                let _ = sender.send(Finding::Refused(reason));
+                let _ = sender.send(Observation::Refused(reason));
                 return Authorization::Deny;
             }
             if let Some(finding) = finding(&context.action) {
@@ -89,16 +89,16 @@ impl Plan {
             }
             compiled => compiled?,
         };
-        if access == Access::Read && columns.is_empty() {
+        if access == Privilege::Read && columns.is_empty() {
             bail!("Not allowed: {}", access.rule());
         }
-        if access != Access::Read && is_read_only && !columns.is_empty() {
+        if access != Privilege::Read && is_read_only && !columns.is_empty() {
             bail!("This statement only reads. Call read_query with it.");
         }
         Ok(Self {
             columns,
             effect: if is_only_explained {
-                Effect::None
+                Impact::None
             } else {
                 effect
             },
@@ -106,7 +106,7 @@ impl Plan {
     }
 }
 
-impl Access {
+impl Privilege {
     pub fn rule(self) -> &'static str {
         match self {
             Self::Read => "read_query only reads this one database. A change needs write_query.",
@@ -116,36 +116,36 @@ impl Access {
     }
 }
 
-fn effect(findings: Vec<Finding>) -> Result<Effect> {
+fn effect(findings: Vec<Observation>) -> Result<Impact> {
     let mut written = BTreeSet::new();
     let mut on_schema = None;
     for finding in findings {
         match finding {
-            Finding::Refused(reason) => bail!("Not allowed: {reason}"),
-            Finding::Writes(table) => drop(written.insert(table)),
-            Finding::Drops(table) => on_schema = Some(Effect::DropTable(table)),
-            Finding::Alters(table) => on_schema = Some(Effect::AlterTable(table)),
-            Finding::StoresSql(table) => on_schema = Some(Effect::StoresSql(table)),
-            Finding::ChangesSchema => on_schema = on_schema.or(Some(Effect::None)),
+            Observation::Refused(reason) => bail!("Not allowed: {reason}"),
+            Observation::Writes(table) => drop(written.insert(table)),
+            Observation::Drops(table) => on_schema = Some(Impact::DropTable(table)),
+            Observation::Alters(table) => on_schema = Some(Impact::AlterTable(table)),
+            Observation::StoresSql(table) => on_schema = Some(Impact::StoresSql(table)),
+            Observation::ChangesSchema => on_schema = on_schema.or(Some(Impact::None)),
         }
     }
     Ok(match on_schema {
         Some(effect) => effect,
-        None if written.is_empty() => Effect::None,
-        None => Effect::Rows(written),
+        None if written.is_empty() => Impact::None,
+        None => Impact::Rows(written),
     })
 }
 
-fn finding(action: &AuthAction) -> Option<Finding> {
+fn finding(action: &AuthAction) -> Option<Observation> {
     match *action {
         AuthAction::DropTable { table_name } | AuthAction::DropVtable { table_name, .. } => {
-            Some(Finding::Drops(table_name.into()))
+            Some(Observation::Drops(table_name.into()))
         }
-        AuthAction::AlterTable { table_name, .. } => Some(Finding::Alters(table_name.into())),
+        AuthAction::AlterTable { table_name, .. } => Some(Observation::Alters(table_name.into())),
         AuthAction::CreateView { view_name: name }
         | AuthAction::CreateTrigger {
             table_name: name, ..
-        } => Some(Finding::StoresSql(name.into())),
+        } => Some(Observation::StoresSql(name.into())),
         // Using a virtual table asks for this too, so it does not show that anything changes.
         AuthAction::Update {
             table_name: "sqlite_master",
@@ -156,20 +156,20 @@ fn finding(action: &AuthAction) -> Option<Finding> {
         }
         | AuthAction::Delete {
             table_name: "sqlite_master",
-        } => Some(Finding::ChangesSchema),
+        } => Some(Observation::ChangesSchema),
         AuthAction::Insert { table_name }
         | AuthAction::Update { table_name, .. }
-        | AuthAction::Delete { table_name } => Some(Finding::Writes(table_name.into())),
+        | AuthAction::Delete { table_name } => Some(Observation::Writes(table_name.into())),
         _ => None,
     }
 }
 
 /// Why the action is not allowed, if it is not.
-fn refusal(access: Access, context: &AuthContext) -> Option<&'static str> {
+fn refusal(access: Privilege, context: &AuthContext) -> Option<&'static str> {
     match context.action {
         // A table that was copied to a temporary one and then dropped would be lost.
         AuthAction::Insert { .. }
-            if access != Access::Read && context.database_name == Some("temp") =>
+            if access != Privilege::Read && context.database_name == Some("temp") =>
         {
             Some(
                 "anything temporary would be gone by the next call. Leave out TEMP, and drop it afterwards.",
@@ -187,7 +187,7 @@ fn refusal(access: Access, context: &AuthContext) -> Option<&'static str> {
     }
 }
 
-fn permits(access: Access, action: &AuthAction) -> bool {
+fn permits(access: Privilege, action: &AuthAction) -> bool {
     match action {
         // Each call is its own transaction, so one that is opened would be rolled back without a word.
         AuthAction::Attach { .. }
@@ -212,11 +212,11 @@ fn permits(access: Access, action: &AuthAction) -> bool {
         } => true,
         AuthAction::CreateTable { .. }
         | AuthAction::CreateIndex { .. }
-        | AuthAction::Reindex { .. } => access != Access::Read,
+        | AuthAction::Reindex { .. } => access != Privilege::Read,
         AuthAction::Insert {
             table_name: "sqlite_master",
-        } => access != Access::Read,
-        _ => access == Access::Write,
+        } => access != Privilege::Read,
+        _ => access == Privilege::Write,
     }
 }
 

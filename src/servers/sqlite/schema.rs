@@ -17,14 +17,14 @@ use super::math;
 const STRAY_BYTES: RangeInclusive<char> = '\u{10ff00}'..='\u{10ffff}';
 
 /// The schema as it was when the call's transaction began.
-pub struct Schema {
+pub struct DatabaseSchema {
     /// The `CREATE` statements, in the order in which they were run.
     definitions: Vec<String>,
     ordinary_tables: BTreeSet<String>,
     virtual_tables: BTreeSet<String>,
 }
 
-impl Schema {
+impl DatabaseSchema {
     /// Reads the schema of the main database.
     pub fn read(connection: &Connection) -> rusqlite::Result<Self> {
         let tables = |kind: &str| {

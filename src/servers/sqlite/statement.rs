@@ -14,10 +14,10 @@ use serde::{Deserialize, Serialize};
 use super::changes::{Changes, Tracker, users_of};
 use super::commit_gate::{CommitGate, Decision};
 use super::math;
-use super::outline::Outline;
-use super::plan::{Access, Effect, Plan};
+use super::outline::TableOutline;
+use super::plan::{Impact, Plan, Privilege};
 use super::rows::Rows;
-use super::schema::{self, Schema};
+use super::schema::{self, DatabaseSchema};
 use crate::text::{byte_size, pattern, shorten};
 
 /// All that SQLite may allocate for one statement.
@@ -29,14 +29,14 @@ const STEPS_BETWEEN_STOP_CHECKS: i32 = 100;
 
 /// A statement, and what the tool that took it may do.
 #[derive(Serialize, Deserialize)]
-pub struct Request {
-    pub access: Access,
+pub struct SqlRequest {
+    pub access: Privilege,
     pub sql: String,
     pub parameters: Vec<String>,
 }
 
-impl Request {
-    pub fn new(access: Access, sql: String) -> Self {
+impl SqlRequest {
+    pub fn new(access: Privilege, sql: String) -> Self {
         Self {
             access,
             sql,
@@ -47,25 +47,25 @@ impl Request {
 
 /// The text of a tool's result.
 #[derive(Serialize, Deserialize)]
-pub enum Reply {
+pub enum SqlReply {
     Complete(String),
     /// Only a part of what was asked for. It is sent as an error, so that no script takes it for the whole.
     Partial(String),
 }
 
 /// Runs `request` on the file at `path`, and commits unless `gate` says to stop.
-pub fn run(path: &Path, request: &Request, gate: &CommitGate) -> Result<Reply> {
+pub fn run(path: &Path, request: &SqlRequest, gate: &CommitGate) -> Result<SqlReply> {
     transact(path, request, gate).map_err(explain)
 }
 
-fn transact(path: &Path, request: &Request, gate: &CommitGate) -> Result<Reply> {
+fn transact(path: &Path, request: &SqlRequest, gate: &CommitGate) -> Result<SqlReply> {
     let mut connection = open(path, request.access, gate)?;
     // If anything fails, dropping the connection rolls the transaction back.
     connection.execute_batch(match request.access {
-        Access::Read => "BEGIN",
-        Access::CreateTable | Access::Write => "BEGIN IMMEDIATE",
+        Privilege::Read => "BEGIN",
+        Privilege::CreateTable | Privilege::Write => "BEGIN IMMEDIATE",
     })?;
-    let schema = Schema::read(&connection)?;
+    let schema = DatabaseSchema::read(&connection)?;
     let reply = execute(&mut connection, &schema, request)
         .map_err(|error| schema.add_hint(with_real_names(error, &connection, &request.sql)))?;
     if gate.propose(Decision::Commit) == Decision::Stop {
@@ -75,7 +75,11 @@ fn transact(path: &Path, request: &Request, gate: &CommitGate) -> Result<Reply> 
     Ok(reply)
 }
 
-fn execute(connection: &mut Connection, schema: &Schema, request: &Request) -> Result<Reply> {
+fn execute(
+    connection: &mut Connection,
+    schema: &DatabaseSchema,
+    request: &SqlRequest,
+) -> Result<SqlReply> {
     // SQLite takes an unknown "name" for a string, so that a misspelt column can match every row. Old views and
     // triggers rely on that, so it stays on for a statement that quotes no name of its own.
     let has_double_quotes = has_quoted_name(&request.sql);
@@ -94,7 +98,7 @@ fn execute(connection: &mut Connection, schema: &Schema, request: &Request) -> R
     ) {
         // SQLite refuses to rename while any view lacks its table, as one does half-way through a rebuild. The
         // older way makes no such check, and does the same where no view or trigger names this table.
-        (Err(error), Effect::AlterTable(table))
+        (Err(error), Impact::AlterTable(table))
             if error.to_string().contains("no such table")
                 && users_of(connection, table)?.is_empty() =>
         {
@@ -105,17 +109,19 @@ fn execute(connection: &mut Connection, schema: &Schema, request: &Request) -> R
         (rows, _) => rows?,
     };
     let changes = tracker.finish(connection)?;
-    if let Effect::StoresSql(table) = &plan.effect {
+    if let Impact::StoresSql(table) = &plan.effect {
         check_quoted_names(connection, table)?;
     }
 
     Ok(match changes {
-        _ if plan.columns.is_empty() => Reply::Complete(changes.sentence()),
-        _ if statement.readonly() && rows.is_cut() => Reply::Partial(rows.object(None)),
+        _ if plan.columns.is_empty() => SqlReply::Complete(changes.sentence()),
+        _ if statement.readonly() && rows.is_cut() => SqlReply::Partial(rows.object(None)),
         // The rows of a RETURNING clause are themselves the count, if they are all there and all that changed.
-        Changes::Uncounted | Changes::Direct(_) if !rows.is_cut() => Reply::Complete(rows.array()),
+        Changes::Uncounted | Changes::Direct(_) if !rows.is_cut() => {
+            SqlReply::Complete(rows.array())
+        }
         // A write that was made is never an error, or it would be made again.
-        _ => Reply::Complete(rows.object(Some(&changes.sentence()))),
+        _ => SqlReply::Complete(rows.object(Some(&changes.sentence()))),
     })
 }
 
@@ -152,9 +158,9 @@ fn with_real_names(error: anyhow::Error, connection: &Connection, sql: &str) -> 
         _ => error.to_string(),
     };
     let outline = if words.starts_with("no such table") {
-        Outline::of(connection)
+        TableOutline::of(connection)
     } else if words.starts_with("no such column") || words.contains("has no column named") {
-        Outline::for_statement(connection, sql)
+        TableOutline::for_statement(connection, sql)
     } else {
         return error;
     };
@@ -167,10 +173,10 @@ fn with_real_names(error: anyhow::Error, connection: &Connection, sql: &str) -> 
     }
 }
 
-fn open(path: &Path, access: Access, gate: &CommitGate) -> Result<Connection> {
+fn open(path: &Path, access: Privilege, gate: &CommitGate) -> Result<Connection> {
     let mut connection = match access {
-        Access::Read => open_to_read(path)?,
-        Access::CreateTable | Access::Write => Connection::open_with_flags(
+        Privilege::Read => open_to_read(path)?,
+        Privilege::CreateTable | Privilege::Write => Connection::open_with_flags(
             path,
             OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE,
         )?,
@@ -179,7 +185,7 @@ fn open(path: &Path, access: Access, gate: &CommitGate) -> Result<Connection> {
     connection.set_limit(Limit::SQLITE_LIMIT_ATTACHED, 0)?;
     connection.set_limit(Limit::SQLITE_LIMIT_LENGTH, MAX_STORED_VALUE)?;
     connection.pragma_update(None, "hard_heap_limit", MAX_MEMORY)?;
-    connection.pragma_update(None, "query_only", access == Access::Read)?;
+    connection.pragma_update(None, "query_only", access == Privilege::Read)?;
     let gate = gate.clone();
     connection.progress_handler(STEPS_BETWEEN_STOP_CHECKS, Some(move || gate.is_stopped()))?;
     math::register(&mut connection)?;
@@ -230,7 +236,7 @@ fn explain(error: anyhow::Error) -> anyhow::Error {
         ),
         // The authorizer is not asked about VACUUM. It fails because of our own transaction.
         _ if error.to_string().starts_with("cannot VACUUM") => {
-            anyhow!("Not allowed: {}", Access::Write.rule())
+            anyhow!("Not allowed: {}", Privilege::Write.rule())
         }
         _ => anyhow!("{}", shorten(&error.to_string(), MAX_ERROR)),
     }

@@ -3,7 +3,7 @@
 //! SQLite looks for an interruption only between its steps, and one step, such as `instr` on two long texts,
 //! can take hours. Only a process can be stopped there. SQLite's limit on memory is also for a whole process.
 //!
-//! The server writes a [`Request`] as one line, and the worker answers with an [`Outcome`]. The end of its
+//! The server writes a [`SqlRequest`] as one line, and the worker answers with an [`WorkerReport`]. The end of its
 //! input tells the worker to stop, so it cannot outlive a server that was killed.
 
 use std::io::Write;
@@ -18,7 +18,7 @@ use tokio::io::AsyncWriteExt;
 use tokio_util::sync::CancellationToken;
 
 use super::commit_gate::{CommitGate, Decision};
-use super::statement::{self, Reply, Request};
+use super::statement::{self, SqlReply, SqlRequest};
 use crate::platform::own_program;
 use crate::text::byte_size;
 
@@ -27,14 +27,18 @@ const MAX_TIME: Duration = Duration::from_secs(10);
 const ROLLBACK_TIME: Duration = Duration::from_secs(1);
 
 #[derive(Serialize, Deserialize)]
-enum Outcome {
-    Finished(Reply),
+enum WorkerReport {
+    Finished(SqlReply),
     Failed(String),
     Stopped,
 }
 
 /// The server's side: starts a worker, and stops it at the time limit or when the call is cancelled.
-pub async fn call(path: &Path, request: &Request, cancelled: CancellationToken) -> Result<Reply> {
+pub async fn call(
+    path: &Path,
+    request: &SqlRequest,
+    cancelled: CancellationToken,
+) -> Result<SqlReply> {
     let mut worker = tokio::process::Command::new(own_program()?)
         .args(["serve", "sqlite-worker"])
         .arg(path)
@@ -56,12 +60,12 @@ pub async fn call(path: &Path, request: &Request, cancelled: CancellationToken) 
         _ => ended.await?,
     };
     match serde_json::from_slice(&output.stdout) {
-        Ok(Outcome::Finished(reply)) => Ok(reply),
-        Ok(Outcome::Failed(reason)) => Err(anyhow!(reason)),
-        Ok(Outcome::Stopped) if cancelled.is_cancelled() => {
+        Ok(WorkerReport::Finished(reply)) => Ok(reply),
+        Ok(WorkerReport::Failed(reason)) => Err(anyhow!(reason)),
+        Ok(WorkerReport::Stopped) if cancelled.is_cancelled() => {
             bail!("The query was cancelled, and changed nothing.")
         }
-        Ok(Outcome::Stopped) => {
+        Ok(WorkerReport::Stopped) => {
             bail!(
                 "The query was stopped at the time limit of {} s, and changed nothing.",
                 MAX_TIME.as_secs()
@@ -74,8 +78,8 @@ pub async fn call(path: &Path, request: &Request, cancelled: CancellationToken) 
     }
 }
 
-enum Event {
-    StatementEnded(Result<Reply>),
+enum WorkerNews {
+    StatementEnded(Result<SqlReply>),
     InputClosed,
 }
 
@@ -87,7 +91,7 @@ pub fn run(path: &Path) -> Result<()> {
         serde_json::from_str(&line).context("this command is only for `hobnob serve sqlite`")?;
     // rusqlite panics when SQLite has no memory left to hand over a value, and a release build cannot unwind.
     std::panic::set_hook(Box::new(|panic| {
-        let _ = report(&Outcome::Failed(format!(
+        let _ = report(&WorkerReport::Failed(format!(
             "The query failed, most likely at the memory limit of {}, and changed nothing ({}).",
             byte_size(statement::MAX_MEMORY as usize),
             panic.payload_as_str().unwrap_or("no cause was given")
@@ -97,20 +101,20 @@ pub fn run(path: &Path) -> Result<()> {
     report(&supervise(path, request)?)
 }
 
-fn report(outcome: &Outcome) -> Result<()> {
+fn report(outcome: &WorkerReport) -> Result<()> {
     let mut output = std::io::stdout().lock();
     serde_json::to_writer(&mut output, outcome)?;
     Ok(output.flush()?)
 }
 
-fn supervise(path: &Path, request: Request) -> Result<Outcome> {
+fn supervise(path: &Path, request: SqlRequest) -> Result<WorkerReport> {
     let gate = CommitGate::default();
     let (sender, events) = mpsc::channel();
     std::thread::spawn({
         let sender = sender.clone();
         move || {
             let _ = std::io::copy(&mut std::io::stdin(), &mut std::io::sink());
-            let _ = sender.send(Event::InputClosed);
+            let _ = sender.send(WorkerNews::InputClosed);
         }
     });
     std::thread::spawn({
@@ -118,7 +122,7 @@ fn supervise(path: &Path, request: Request) -> Result<Outcome> {
         let gate = gate.clone();
         move || {
             sender
-                .send(Event::StatementEnded(statement::run(
+                .send(WorkerNews::StatementEnded(statement::run(
                     &path, &request, &gate,
                 )))
                 .ok()
@@ -126,13 +130,15 @@ fn supervise(path: &Path, request: Request) -> Result<Outcome> {
     });
     loop {
         match events.recv()? {
-            Event::StatementEnded(Ok(reply)) => return Ok(Outcome::Finished(reply)),
-            Event::StatementEnded(Err(error)) => return Ok(Outcome::Failed(format!("{error:#}"))),
-            Event::InputClosed => {
+            WorkerNews::StatementEnded(Ok(reply)) => return Ok(WorkerReport::Finished(reply)),
+            WorkerNews::StatementEnded(Err(error)) => {
+                return Ok(WorkerReport::Failed(format!("{error:#}")));
+            }
+            WorkerNews::InputClosed => {
                 // A commit that has begun is waited for.
                 if gate.propose(Decision::Stop) == Decision::Stop {
                     let _ = events.recv_timeout(ROLLBACK_TIME);
-                    return Ok(Outcome::Stopped);
+                    return Ok(WorkerReport::Stopped);
                 }
             }
         }

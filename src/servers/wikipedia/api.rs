@@ -10,7 +10,7 @@ use tokio::sync::Semaphore;
 use url::Url;
 
 use crate::lenient::Lenient;
-use crate::servers::web::{Api, Response};
+use crate::servers::web::{Response, WebApi};
 use crate::text::count;
 
 /// Holds the contact where `--contact` is not given.
@@ -23,7 +23,7 @@ const MAX_RETRY_WAIT: Duration = Duration::from_secs(60);
 /// One wiki. Its clones share the limit on requests at once.
 #[derive(Clone)]
 pub struct Wiki {
-    api: Api,
+    api: WebApi,
     requests: Arc<Semaphore>,
 }
 
@@ -33,7 +33,7 @@ pub struct Hit {
     pub snippet: String,
 }
 
-pub struct Page {
+pub struct WikiPage {
     pub title: String,
     pub url: String,
     pub text: String,
@@ -42,7 +42,7 @@ pub struct Page {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Extent {
+pub enum Length {
     Introduction,
     Whole,
 }
@@ -56,7 +56,7 @@ impl Wiki {
                 "The contact (--contact or {CONTACT_VARIABLE}) must be one line: an email address or a URL."
             );
         }
-        let mut api = Api::new(url);
+        let mut api = WebApi::new(url);
         api.contact = contact.map(String::from);
         Ok(Self {
             api,
@@ -140,7 +140,7 @@ impl Wiki {
         Ok(found["search"].items().iter().map(hit).collect())
     }
 
-    pub async fn page(&self, title: &str, extent: Extent) -> Result<Page> {
+    pub async fn page(&self, title: &str, extent: Length) -> Result<WikiPage> {
         // The API would read either character as separating several titles.
         if title.trim().is_empty() || title.contains(['|', '\u{1f}']) {
             bail!("'{title}' cannot be the title of a page.");
@@ -155,7 +155,7 @@ impl Wiki {
             ("inprop", "url"),
             ("explaintext", "1"),
         ]);
-        parameters.extend((extent == Extent::Introduction).then_some(("exintro", "1")));
+        parameters.extend((extent == Length::Introduction).then_some(("exintro", "1")));
         let found = self.query(&parameters).await?;
         let page = &found["pages"][0];
         if let Some(reason) = page["invalidreason"].nonempty() {
@@ -200,7 +200,7 @@ impl Wiki {
             bail!("This wiki gives no plain text: it lacks the TextExtracts extension.")
         };
         let place = &page["coordinates"][0];
-        Ok(Page {
+        Ok(WikiPage {
             title: title.into(),
             url: page["fullurl"].text().into(),
             text: text.trim().into(),

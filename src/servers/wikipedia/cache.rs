@@ -4,15 +4,15 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::Arc;
 
 use anyhow::Result;
+use parking_lot::{Mutex, MutexGuard};
 use serde::{Deserialize, Serialize};
 
 use super::api::Hit;
-use crate::config::options::Saving;
+use crate::config::Saving;
 use crate::files;
-use crate::sync::Locked;
 use crate::text::digest;
 
 /// The searches made on one wiki.
@@ -89,6 +89,6 @@ impl Cache {
     }
 
     fn unsaved(&self) -> MutexGuard<'_, BTreeMap<String, Topic>> {
-        self.unsaved.locked()
+        self.unsaved.lock()
     }
 }

@@ -23,14 +23,14 @@ use url::Url;
 use super::common::{answer, describe};
 use crate::config::Config;
 use crate::mcp::uri_template::escape_variable;
-use api::{Extent, Page, Wiki};
+use api::{Length, Wiki, WikiPage};
 use cache::{Cache, Topic};
 
 const TOPICS: &str = "wiki://topics";
 /// The list goes into every conversation, so it must not grow without end.
 const MAX_LISTED_TOPICS: usize = 200;
 
-type Context = RequestContext<RoleServer>;
+type Asking = RequestContext<RoleServer>;
 
 #[derive(Clone)]
 pub struct Wikipedia {
@@ -39,7 +39,7 @@ pub struct Wikipedia {
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct Search {
+struct TopicSearch {
     topic: String,
     #[serde(default = "super::common::default_limit")]
     #[schemars(range(min = 1, max = 50))]
@@ -52,7 +52,7 @@ struct Article {
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct Named {
+struct NameArgument {
     name: String,
 }
 
@@ -87,7 +87,7 @@ impl Wikipedia {
     #[tool(annotations(read_only_hint = true, open_world_hint = true))]
     async fn search_articles(
         &self,
-        Parameters(Search { topic, max_results }): Parameters<Search>,
+        Parameters(TopicSearch { topic, max_results }): Parameters<TopicSearch>,
     ) -> CallToolResult {
         answer(
             self.search(crate::foreign::one_line(&topic), max_results.clamp(1, 50))
@@ -103,7 +103,7 @@ impl Wikipedia {
     ) -> CallToolResult {
         answer(
             self.wiki
-                .page(&article_title, Extent::Whole)
+                .page(&article_title, Length::Whole)
                 .await
                 .map(|page| {
                     let redirect = page
@@ -122,11 +122,11 @@ impl Wikipedia {
     )]
     async fn character_details(
         &self,
-        Parameters(Named { name }): Parameters<Named>,
+        Parameters(NameArgument { name }): Parameters<NameArgument>,
     ) -> CallToolResult {
         answer(
             self.wiki
-                .page(&name, Extent::Introduction)
+                .page(&name, Length::Introduction)
                 .await
                 .map(|page| summary(&page)),
         )
@@ -134,10 +134,13 @@ impl Wikipedia {
 
     /// Get Wikipedia's summary of a place, with its link and coordinates.
     #[tool(annotations(read_only_hint = true, open_world_hint = true))]
-    async fn place(&self, Parameters(Named { name }): Parameters<Named>) -> CallToolResult {
+    async fn place(
+        &self,
+        Parameters(NameArgument { name }): Parameters<NameArgument>,
+    ) -> CallToolResult {
         answer(
             self.wiki
-                .page(&name, Extent::Introduction)
+                .page(&name, Length::Introduction)
                 .await
                 .map(|page| {
                     let mut summary = summary(&page);
@@ -198,7 +201,7 @@ impl Wikipedia {
     }
 }
 
-fn summary(page: &Page) -> Value {
+fn summary(page: &WikiPage) -> Value {
     let mut summary = json!({"title": page.title, "summary": page.text, "url": page.url});
     if let Some(from) = &page.redirected_from {
         summary["redirected_from"] = from.as_str().into();
@@ -231,7 +234,7 @@ impl ServerHandler for Wikipedia {
     async fn list_resources(
         &self,
         _: Option<PaginatedRequestParams>,
-        _: Context,
+        _: Asking,
     ) -> Result<ListResourcesResult, ErrorData> {
         let topics = Resource::new(TOPICS, "topics").with_description("The topics searched so far");
         Ok(ListResourcesResult::with_all_items(vec![
@@ -242,7 +245,7 @@ impl ServerHandler for Wikipedia {
     async fn list_resource_templates(
         &self,
         _: Option<PaginatedRequestParams>,
-        _: Context,
+        _: Asking,
     ) -> Result<ListResourceTemplatesResult, ErrorData> {
         let topic = ResourceTemplate::new("wiki://{topic}", "topic")
             .with_description("The articles found for a searched topic");
@@ -254,7 +257,7 @@ impl ServerHandler for Wikipedia {
     async fn read_resource(
         &self,
         request: ReadResourceRequestParams,
-        _: Context,
+        _: Asking,
     ) -> Result<ReadResourceResponse, ErrorData> {
         let text = match request.uri.strip_prefix("wiki://") {
             Some("topics") => Some(self.topic_list()),
@@ -287,7 +290,7 @@ impl ServerHandler for Wikipedia {
     async fn list_prompts(
         &self,
         _: Option<PaginatedRequestParams>,
-        _: Context,
+        _: Asking,
     ) -> Result<ListPromptsResult, ErrorData> {
         Ok(ListPromptsResult::with_all_items(prompts::list()))
     }
@@ -295,7 +298,7 @@ impl ServerHandler for Wikipedia {
     async fn get_prompt(
         &self,
         request: GetPromptRequestParams,
-        _: Context,
+        _: Asking,
     ) -> Result<GetPromptResponse, ErrorData> {
         Ok(GetPromptResult::new(vec![PromptMessage::new_text(
             Role::User,
@@ -307,7 +310,7 @@ impl ServerHandler for Wikipedia {
     async fn complete(
         &self,
         request: CompleteRequestParams,
-        _: Context,
+        _: Asking,
     ) -> Result<CompleteResult, ErrorData> {
         let mut values = match request.argument.name.as_str() {
             "difficulty" => prompts::DIFFICULTIES.map(String::from).into(),

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use crate::config::Config;
-use crate::mcp::catalog::Catalog;
-use crate::tools::tool::Tool;
+use crate::mcp::Catalog;
+use crate::tools::Tool;
 
 /// One of the host's own tools.
 pub trait Builtin: Tool {
@@ -15,7 +15,7 @@ pub trait Builtin: Tool {
 }
 
 /// What the host's tools are made from.
-pub struct Surroundings<'a> {
+pub struct Materials<'a> {
     pub catalog: Arc<Catalog>,
     pub config: &'a Config,
     pub window: Option<usize>,

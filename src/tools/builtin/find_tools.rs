@@ -8,15 +8,14 @@ use futures::FutureExt;
 use futures::future::{LocalBoxFuture, ready};
 use serde_json::{Value, json};
 
-use super::builtin_tool::{Builtin, Situation, Surroundings};
-use crate::conversation::history::History;
+use super::builtin_tool::{Builtin, Materials};
+use crate::conversation::History;
 use crate::lenient::Lenient;
 use crate::llm::ToolSpec;
-use crate::mcp::catalog::{Catalog, CatalogTool};
+use crate::mcp::{Catalog, CatalogTool};
 use crate::message::ToolCall;
 use crate::text::{first_line, shorten, suggestion};
-use crate::tools::outcome::{CallError, Outcome, Output};
-use crate::tools::tool::{Effect, Tool};
+use crate::tools::{CallError, Effect, Outcome, Output, Situation, Tool};
 
 pub const NAME: &str = "find_tools";
 /// For each query.
@@ -26,7 +25,7 @@ const MAX_QUERIES: usize = 12;
 pub struct FindTools(Arc<Catalog>);
 
 impl FindTools {
-    pub fn new(surroundings: &Surroundings) -> Self {
+    pub fn new(surroundings: &Materials) -> Self {
         Self(surroundings.catalog.clone())
     }
 

@@ -4,19 +4,17 @@ use futures::FutureExt;
 use futures::future::LocalBoxFuture;
 use serde_json::{Value, json};
 
-use super::builtin_tool::{Builtin, Situation, Surroundings};
-use crate::config::skills::SKILL_FILE;
-use crate::conversation::history::History;
+use super::builtin_tool::{Builtin, Materials};
+use crate::config::SKILL_FILE;
+use crate::conversation::History;
 use crate::foreign::one_line;
 use crate::lenient::Lenient;
 use crate::llm::ToolSpec;
 use crate::message::ToolCall;
 use crate::text::{shorten, suggestion};
-use crate::tools::outcome::{CallError, Outcome, Output};
-use crate::tools::skills::{Home, Skill};
-use crate::tools::tool::{Effect, Tool};
+use crate::tools::{CallError, Effect, Home, Outcome, Output, Situation, Skill, Tool};
 
-pub const NAME: &str = "load_skill";
+pub const LOAD_SKILL: &str = "load_skill";
 /// The most bytes of the list of skills. Descriptions are shortened to share them.
 const MAX_LIST: usize = 7_500;
 const SHORTEST_DESCRIPTION: usize = 40;
@@ -29,7 +27,7 @@ pub struct LoadSkill {
 }
 
 impl LoadSkill {
-    pub fn new(surroundings: &Surroundings) -> Self {
+    pub fn new(surroundings: &Materials) -> Self {
         Self {
             skills: Skill::all(surroundings.config, &surroundings.catalog),
             window: surroundings.window,
@@ -86,7 +84,7 @@ fn file_in(arguments: &Value) -> &str {
 
 impl Builtin for LoadSkill {
     fn name(&self) -> &'static str {
-        NAME
+        LOAD_SKILL
     }
 
     fn is_of_use(&self, situation: Situation) -> bool {
@@ -101,7 +99,7 @@ impl Tool for LoadSkill {
             "file": {"type": "string", "description": "Another of its files, once it is loaded"},
         });
         ToolSpec {
-            name: NAME.into(),
+            name: LOAD_SKILL.into(),
             description: self.description(),
             schema: json!({"type": "object", "properties": properties, "required": ["name"]}),
         }

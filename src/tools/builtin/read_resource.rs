@@ -6,19 +6,16 @@ use futures::FutureExt;
 use futures::future::LocalBoxFuture;
 use serde_json::{Value, json};
 
-use super::builtin_tool::{Builtin, Situation, Surroundings};
-use crate::conversation::history::History;
+use super::builtin_tool::{Builtin, Materials};
+use crate::conversation::History;
 use crate::lenient::Lenient;
 use crate::llm::ToolSpec;
-use crate::mcp::Server;
-use crate::mcp::catalog::Catalog;
-use crate::mcp::offer::Resource;
+use crate::mcp::{Catalog, Resource, Server};
 use crate::message::ToolCall;
 use crate::text::{first_line, shorten};
-use crate::tools::outcome::{CallError, Outcome, Output};
-use crate::tools::tool::{Effect, Tool};
+use crate::tools::{CallError, Effect, Outcome, Output, Situation, Tool};
 
-pub const NAME: &str = "read_resource";
+pub const READ_RESOURCE: &str = "read_resource";
 /// The most bytes of the description, which lists the resources.
 const MAX_LIST: usize = 4_000;
 
@@ -29,7 +26,7 @@ pub struct ReadResource {
 }
 
 impl ReadResource {
-    pub fn new(surroundings: &Surroundings) -> Self {
+    pub fn new(surroundings: &Materials) -> Self {
         let servers = surroundings
             .catalog
             .offers
@@ -86,7 +83,7 @@ impl ReadResource {
 
 impl Builtin for ReadResource {
     fn name(&self) -> &'static str {
-        NAME
+        READ_RESOURCE
     }
 
     fn is_of_use(&self, _: Situation) -> bool {
@@ -102,7 +99,7 @@ impl Tool for ReadResource {
         });
         let schema = json!({"type": "object", "properties": properties, "required": ["uri"]});
         ToolSpec {
-            name: NAME.into(),
+            name: READ_RESOURCE.into(),
             description: self.description(),
             schema,
         }

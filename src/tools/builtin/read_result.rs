@@ -6,14 +6,13 @@ use futures::FutureExt;
 use futures::future::{LocalBoxFuture, ready};
 use serde_json::{Value, json};
 
-use super::builtin_tool::{Builtin, Situation, Surroundings};
-use crate::conversation::history::History;
+use super::builtin_tool::{Builtin, Materials};
+use crate::conversation::History;
 use crate::lenient::Lenient;
 use crate::llm::ToolSpec;
 use crate::message::ToolCall;
 use crate::text::prefix;
-use crate::tools::outcome::{CallError, Outcome, Output};
-use crate::tools::tool::{Effect, Tool};
+use crate::tools::{CallError, Effect, Outcome, Output, Situation, Tool};
 
 pub const NAME: &str = "read_result";
 const LARGEST_PAGE: usize = 20_000;
@@ -34,7 +33,7 @@ struct Page {
 }
 
 impl ReadResult {
-    pub fn new(surroundings: &Surroundings) -> Self {
+    pub fn new(surroundings: &Materials) -> Self {
         let fitting = surroundings
             .window
             .map_or(LARGEST_PAGE, |tokens| tokens / TOKENS_PER_PAGE_BYTE);

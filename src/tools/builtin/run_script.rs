@@ -4,17 +4,16 @@ use futures::FutureExt;
 use futures::future::{LocalBoxFuture, ready};
 use serde_json::{Value, json};
 
-use super::builtin_tool::{Builtin, Situation};
-use crate::conversation::history::History;
+use super::builtin_tool::Builtin;
+use crate::conversation::History;
 use crate::llm::ToolSpec;
 use crate::message::ToolCall;
-use crate::tools::outcome::{CallError, Outcome};
-use crate::tools::tool::{Effect, Tool};
+use crate::tools::{CallError, Effect, Outcome, Situation, Tool};
 
-pub const NAME: &str = "run_script";
+pub const RUN_SCRIPT: &str = "run_script";
 
 const DESCRIPTION: &str = "Run JavaScript, as the body of an async function, to make many tool calls or to digest a large \
-    result. `await tools.NAME({...})` or `tools[\"a-name\"]` gives a tool's structured content, or else its text, uncut, \
+    result. `await tools.RUN_SCRIPT({...})` or `tools[\"a-name\"]` gives a tool's structured content, or else its text, uncut, \
     and throws if the call fails. `result(id)` gives the uncut text of an earlier call. You get only what it returns or \
     passes to console.log. It has no files, network, imports, timers or web APIs. Integers past 2^53 are BigInt.";
 
@@ -22,7 +21,7 @@ pub struct RunScript;
 
 impl Builtin for RunScript {
     fn name(&self) -> &'static str {
-        NAME
+        RUN_SCRIPT
     }
 
     fn is_of_use(&self, situation: Situation) -> bool {
@@ -33,7 +32,7 @@ impl Builtin for RunScript {
 impl Tool for RunScript {
     fn spec(&self) -> ToolSpec {
         ToolSpec {
-            name: NAME.into(),
+            name: RUN_SCRIPT.into(),
             description: DESCRIPTION.into(),
             schema: json!({"type": "object", "properties": {"code": {"type": "string"}}, "required": ["code"]}),
         }

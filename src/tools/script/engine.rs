@@ -5,20 +5,20 @@
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use rquickjs::convert::List;
 use rquickjs::{
     CatchResultExt, CaughtError, Context, Ctx, Exception, Function, Object, Promise, Runtime,
 };
 use tokio::sync::mpsc;
 
-use super::messages::{Ending, Reply, Request, ScriptCall};
+use super::messages::{ScriptCall, ScriptEnd, ScriptReply, ScriptRequest};
 use super::traces::Traces;
 use crate::files::MIB;
 use crate::platform::clock::Countdown;
-use crate::sync::Locked;
 use crate::text::prefix;
 
 /// What one script may use.
@@ -48,8 +48,8 @@ const THREAD_STACK: usize = 8 * MIB;
 pub struct Engine {
     bounds: Bounds,
     countdown: Countdown,
-    requests: mpsc::UnboundedReceiver<Request>,
-    replies: std::sync::mpsc::Sender<Vec<Reply>>,
+    requests: mpsc::UnboundedReceiver<ScriptRequest>,
+    replies: std::sync::mpsc::Sender<Vec<ScriptReply>>,
     output: Arc<Mutex<String>>,
 }
 
@@ -84,7 +84,7 @@ impl Engine {
     }
 
     /// The script computes only during this wait, so only this is timed.
-    pub async fn next_request(&mut self) -> Request {
+    pub async fn next_request(&mut self) -> ScriptRequest {
         let error = match self.countdown.run(self.requests.recv()).await {
             Some(Some(request)) => return request,
             Some(None) => "Its engine crashed.".into(),
@@ -96,21 +96,21 @@ impl Engine {
         end(&self.output, Some(error))
     }
 
-    pub fn answer(&self, replies: Vec<Reply>) {
+    pub fn answer(&self, replies: Vec<ScriptReply>) {
         let _ = self.replies.send(replies);
     }
 }
 
-fn end(output: &Mutex<String>, error: Option<String>) -> Request {
-    let output = std::mem::take(&mut *output.locked());
-    Request::End(Ending { output, error })
+fn end(output: &Mutex<String>, error: Option<String>) -> ScriptRequest {
+    let output = std::mem::take(&mut *output.lock());
+    ScriptRequest::End(ScriptEnd { output, error })
 }
 
 /// The side of the script's own thread.
 struct Script {
     bounds: Bounds,
-    requests: mpsc::UnboundedSender<Request>,
-    replies: std::sync::mpsc::Receiver<Vec<Reply>>,
+    requests: mpsc::UnboundedSender<ScriptRequest>,
+    replies: std::sync::mpsc::Receiver<Vec<ScriptReply>>,
     output: Arc<Mutex<String>>,
     calls: Cell<usize>,
     traces: RefCell<Traces>,
@@ -119,12 +119,12 @@ struct Script {
 }
 
 /// Why a script did not come to its end.
-enum Stop {
+enum Halt {
     Thrown(rquickjs::Error),
     Because(String),
 }
 
-impl From<rquickjs::Error> for Stop {
+impl From<rquickjs::Error> for Halt {
     fn from(error: rquickjs::Error) -> Self {
         Self::Thrown(error)
     }
@@ -144,8 +144,8 @@ impl Script {
         let context = Context::full(&runtime).map_err(|error| error.to_string())?;
         context.with(|context| match self.drive(&context, code) {
             Ok(()) => Ok(()),
-            Err(Stop::Because(reason)) => Err(reason),
-            Err(Stop::Thrown(error)) => {
+            Err(Halt::Because(reason)) => Err(reason),
+            Err(Halt::Thrown(error)) => {
                 let caught = Err::<(), _>(error).catch(&context).err();
                 let thrown = caught.map(|caught| self.describe(&caught));
                 Err(self.reason_to_stop().or(thrown).unwrap_or_default())
@@ -153,7 +153,7 @@ impl Script {
         })
     }
 
-    fn drive(self: &Rc<Self>, context: &Ctx, code: &str) -> Result<(), Stop> {
+    fn drive(self: &Rc<Self>, context: &Ctx, code: &str) -> Result<(), Halt> {
         let driver = self.set_up(context)?;
         let ending: Promise = driver.get::<_, Function>("start")?.call((code,))?;
         let take_calls: Function = driver.get("takeCalls")?;
@@ -162,7 +162,7 @@ impl Script {
             // A job that throws has rejected a promise, or has been interrupted.
             while context.drain_jobs().is_err() && self.reason_to_stop().is_none() {}
             if let Some(reason) = self.reason_to_stop() {
-                return Err(Stop::Because(reason));
+                return Err(Halt::Because(reason));
             }
             let has_returned = ending.result::<()>().transpose()?.is_some();
             // Calls that it did not wait for are made all the same, as they would be in any JavaScript.
@@ -170,11 +170,11 @@ impl Script {
             if calls.is_empty() && has_returned {
                 let uncaught = self.uncaught.take().into_iter().next();
                 return uncaught.map_or(Ok(()), |error| {
-                    Err(Stop::Because(format!("Nothing caught this: {error}")))
+                    Err(Halt::Because(format!("Nothing caught this: {error}")))
                 });
             }
             if calls.is_empty() {
-                return Err(Stop::Because(
+                return Err(Halt::Because(
                     "It waits for a promise that nothing will settle.".into(),
                 ));
             }
@@ -182,12 +182,14 @@ impl Script {
                 .into_iter()
                 .map(|List((name, arguments))| ScriptCall { name, arguments })
                 .collect();
-            let replies = self.ask(Request::Calls(calls)).map_err(Stop::Because)?;
+            let replies = self
+                .ask(ScriptRequest::Calls(calls))
+                .map_err(Halt::Because)?;
             for (index, reply) in replies.into_iter().enumerate() {
                 let (kind, text) = match reply {
-                    Reply::Json(json) => ("json", json),
-                    Reply::Text(text) => ("text", text),
-                    Reply::Error(words) => ("error", words),
+                    ScriptReply::Json(json) => ("json", json),
+                    ScriptReply::Text(text) => ("text", text),
+                    ScriptReply::Error(words) => ("error", words),
                 };
                 settle.call::<_, ()>((index, kind, text))?;
             }
@@ -197,7 +199,7 @@ impl Script {
     fn set_up<'js>(self: &Rc<Self>, context: &Ctx<'js>) -> rquickjs::Result<Object<'js>> {
         let script = self.clone();
         let log = Function::new(context.clone(), move |line: String| {
-            let mut output = script.output.locked();
+            let mut output = script.output.lock();
             let room = MAX_OUTPUT.saturating_sub(output.len());
             *output += prefix(&line, room);
             output.push('\n');
@@ -205,11 +207,11 @@ impl Script {
         let script = self.clone();
         let earlier_result = Function::new(context.clone(), move |context: Ctx, id: String| {
             let error = match script
-                .ask(Request::EarlierResult(id))
+                .ask(ScriptRequest::EarlierResult(id))
                 .map(|mut replies| replies.pop())
             {
-                Ok(Some(Reply::Text(text))) => return Ok(text),
-                Ok(Some(Reply::Error(words))) | Err(words) => words,
+                Ok(Some(ScriptReply::Text(text))) => return Ok(text),
+                Ok(Some(ScriptReply::Error(words))) | Err(words) => words,
                 Ok(_) => "The host gave no text.".into(),
             };
             Err(Exception::throw_message(&context, &error))
@@ -229,7 +231,7 @@ impl Script {
     }
 
     /// The error is the reason to stop.
-    fn ask(&self, request: Request) -> Result<Vec<Reply>, String> {
+    fn ask(&self, request: ScriptRequest) -> Result<Vec<ScriptReply>, String> {
         self.calls.set(self.calls.get() + request.replies_wanted());
         if let Some(reason) = self.reason_to_stop() {
             return Err(reason);
@@ -263,7 +265,7 @@ impl Script {
             Some(format!(
                 "It passed the limit of {MAX_UNCAUGHT} errors that nothing caught."
             ))
-        } else if self.output.locked().len() > MAX_OUTPUT {
+        } else if self.output.lock().len() > MAX_OUTPUT {
             Some(format!(
                 "It passed the limit of {} MiB of output.",
                 MAX_OUTPUT / MIB
@@ -316,15 +318,21 @@ mod tests {
         let mut engine = Engine::start(code.into(), bounds).unwrap();
         loop {
             match runtime.block_on(engine.next_request()) {
-                Request::Calls(calls) => {
-                    let echoes = calls.into_iter().map(|call| Reply::Json(call.arguments));
+                ScriptRequest::Calls(calls) => {
+                    let echoes = calls
+                        .into_iter()
+                        .map(|call| ScriptReply::Json(call.arguments));
                     engine.answer(echoes.collect());
                 }
-                Request::EarlierResult(id) if id == "given" => {
-                    engine.answer(vec![Reply::Text("NaN 9007199254740994".into())]);
+                ScriptRequest::EarlierResult(id) if id == "given" => {
+                    engine.answer(vec![ScriptReply::Text("NaN 9007199254740994".into())]);
                 }
-                Request::EarlierResult(_) => engine.answer(vec![Reply::Error("none".into())]),
-                Request::End(Ending { output, error }) => return error.map_or(Ok(output), Err),
+                ScriptRequest::EarlierResult(_) => {
+                    engine.answer(vec![ScriptReply::Error("none".into())])
+                }
+                ScriptRequest::End(ScriptEnd { output, error }) => {
+                    return error.map_or(Ok(output), Err);
+                }
             }
         }
     }

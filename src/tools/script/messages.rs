@@ -1,6 +1,6 @@
 //! What the host and a script's process say to each other, as one line of JSON each.
 //!
-//! The host sends the code. It then answers each [`Request`] with as many [`Reply`] lines as that asks for.
+//! The host sends the code. It then answers each [`ScriptRequest`] with as many [`ScriptReply`] lines as that asks for.
 
 use std::io;
 
@@ -9,12 +9,12 @@ use tokio::io::{AsyncWrite, AsyncWriteExt};
 
 /// What a script wants of the host.
 #[derive(Serialize, Deserialize)]
-pub enum Request {
+pub enum ScriptRequest {
     Calls(Vec<ScriptCall>),
     /// The text of the call with this id.
     EarlierResult(String),
     /// The last one.
-    End(Ending),
+    End(ScriptEnd),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -26,20 +26,20 @@ pub struct ScriptCall {
 
 /// What a call gives the script.
 #[derive(Serialize, Deserialize)]
-pub enum Reply {
+pub enum ScriptReply {
     Json(String),
     Text(String),
     Error(String),
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Ending {
+pub struct ScriptEnd {
     /// What it logged, and then what it returned.
     pub output: String,
     pub error: Option<String>,
 }
 
-impl Request {
+impl ScriptRequest {
     pub fn replies_wanted(&self) -> usize {
         match self {
             Self::Calls(calls) => calls.len(),
@@ -49,7 +49,7 @@ impl Request {
     }
 }
 
-impl Reply {
+impl ScriptReply {
     pub fn text(&self) -> &str {
         let (Self::Json(text) | Self::Text(text) | Self::Error(text)) = self;
         text

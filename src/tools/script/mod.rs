@@ -8,29 +8,26 @@ mod traces;
 
 use std::collections::HashMap;
 
-use engine::BOUNDS;
-use messages::{Ending, Reply, Request, ScriptCall};
-use process::Process;
-pub use process::{COMMAND, serve};
-
-use super::listener::Listener;
-use super::outcome::{CallError, Outcome, Output};
-use super::tool::Effect;
-use crate::conversation::Conversation;
-use crate::conversation::record::Record;
+use super::{CallError, Effect, Listener, Outcome, Output};
+use crate::conversation::{Conversation, Record};
 use crate::files::MIB;
 use crate::lenient::Lenient;
-use crate::llm;
-use crate::mcp::content::FileStore;
+use crate::llm::WantedCall;
+use crate::mcp::FileStore;
 use crate::message::{ToolCall, text_of};
 use crate::text::count;
+use engine::BOUNDS;
+use messages::{ScriptCall, ScriptEnd, ScriptReply, ScriptRequest};
+use process::Process;
+
+pub use process::{COMMAND, serve};
 
 /// Runs a script to its end. `make_calls` takes some of its calls through every step.
 pub(super) async fn run(
     script: &ToolCall,
     conversation: &mut Conversation,
     outer: &mut dyn Listener,
-    make_calls: impl AsyncFn(Vec<llm::Call>, &mut Conversation, &mut dyn Listener),
+    make_calls: impl AsyncFn(Vec<WantedCall>, &mut Conversation, &mut dyn Listener),
 ) -> Outcome {
     let mut process = Process::start(script.arguments["code"].text())
         .await
@@ -45,7 +42,7 @@ pub(super) async fn run(
     let mut asked = 0;
     let error = loop {
         let answers = match process.next_request().await {
-            Ok(Request::Calls(calls)) => {
+            Ok(ScriptRequest::Calls(calls)) => {
                 let numbered = calls.into_iter().zip(asked + 1..);
                 let calls: Vec<_> = numbered
                     .map(|(call, number)| read_call(call, format!("{}.{number}", script.id)))
@@ -58,15 +55,15 @@ pub(super) async fn run(
                 }
                 replies.take(&ids)
             }
-            Ok(Request::EarlierResult(id)) => vec![earlier_result(&id, conversation)],
-            Ok(Request::End(ending)) => return outcome(ending, asked),
+            Ok(ScriptRequest::EarlierResult(id)) => vec![earlier_result(&id, conversation)],
+            Ok(ScriptRequest::End(ending)) => return outcome(ending, asked),
             Err(error) => break format!("Its process ended: {error}."),
         };
         if let Err(error) = process.answer(answers).await {
             break format!("Its process ended: {error}.");
         }
     };
-    let ending = Ending {
+    let ending = ScriptEnd {
         output: String::new(),
         error: Some(error),
     };
@@ -80,24 +77,24 @@ fn out_of_memory() -> String {
     )
 }
 
-fn earlier_result(id: &str, conversation: &Conversation) -> Reply {
+fn earlier_result(id: &str, conversation: &Conversation) -> ScriptReply {
     match conversation.history().whole_result(id) {
-        Some(result) => Reply::Text(result.text()),
-        None => Reply::Error(format!("There is no result with the id {id}.")),
+        Some(result) => ScriptReply::Text(result.text()),
+        None => ScriptReply::Error(format!("There is no result with the id {id}.")),
     }
 }
 
-fn read_call(call: ScriptCall, id: String) -> llm::Call {
+fn read_call(call: ScriptCall, id: String) -> WantedCall {
     let arguments = serde_json::from_str(&call.arguments)
         .map_err(|error| format!("have to be one object: {error}."));
-    llm::Call {
+    WantedCall {
         id,
         name: call.name,
         arguments,
     }
 }
 
-fn outcome(Ending { output, error }: Ending, calls: usize) -> Outcome {
+fn outcome(ScriptEnd { output, error }: ScriptEnd, calls: usize) -> Outcome {
     let (output, calls) = (output.trim_end(), count(calls, "call"));
     match error {
         // The failure comes first, since the end of a long result is cut.
@@ -119,7 +116,7 @@ fn outcome(Ending { output, error }: Ending, calls: usize) -> Outcome {
 struct Replies<'a> {
     script: &'a str,
     outer: &'a mut dyn Listener,
-    by_id: HashMap<String, Reply>,
+    by_id: HashMap<String, ScriptReply>,
     /// Of the replies that the script has not been sent yet.
     bytes: usize,
     /// How many calls were not made, because there was no room for their results.
@@ -132,9 +129,9 @@ impl Replies<'_> {
     }
 
     /// One reply for each id, since the script matches them to its calls by their order.
-    fn take(&mut self, ids: &[String]) -> Vec<Reply> {
+    fn take(&mut self, ids: &[String]) -> Vec<ScriptReply> {
         self.bytes = 0;
-        let missing = || Reply::Error("The call gave no result.".into());
+        let missing = || ScriptReply::Error("The call gave no result.".into());
         ids.iter()
             .map(|id| self.by_id.remove(id).unwrap_or_else(missing))
             .collect()
@@ -164,7 +161,7 @@ impl Listener for Replies<'_> {
                     name: call.name.clone(),
                     reason: reason.clone(),
                 });
-                Reply::Error(reason)
+                ScriptReply::Error(reason)
             }
         };
         self.bytes += reply.text().len();
@@ -174,7 +171,7 @@ impl Listener for Replies<'_> {
     }
 }
 
-fn reply_with(output: Output, files: &FileStore) -> Reply {
+fn reply_with(output: Output, files: &FileStore) -> ScriptReply {
     let is_error = output.is_error();
     // What is meant for the user alone must not reach the model by way of a script.
     let output = match output {
@@ -182,9 +179,11 @@ fn reply_with(output: Output, files: &FileStore) -> Reply {
         other => other,
     };
     match &output {
-        _ if is_error => Reply::Error(text_of(&output.parts(files))),
-        Output::Tool(result) if let Some(json) = result.structured() => Reply::Json(json.into()),
-        _ => Reply::Text(text_of(&output.parts(files))),
+        _ if is_error => ScriptReply::Error(text_of(&output.parts(files))),
+        Output::Tool(result) if let Some(json) = result.structured() => {
+            ScriptReply::Json(json.into())
+        }
+        _ => ScriptReply::Text(text_of(&output.parts(files))),
     }
 }
 

@@ -13,7 +13,7 @@ use tokio::process::{Child, ChildStdin, ChildStdout};
 use tokio::sync::mpsc;
 
 use super::engine::{BOUNDS, Engine};
-use super::messages::{Reply, Request, send};
+use super::messages::{ScriptReply, ScriptRequest, send};
 use crate::platform::isolated_copy;
 
 /// The argument that makes the program run [`serve`].
@@ -45,11 +45,11 @@ impl Process {
         })
     }
 
-    pub async fn next_request(&mut self) -> io::Result<Request> {
+    pub async fn next_request(&mut self) -> io::Result<ScriptRequest> {
         parse(self.output.next_line().await?)
     }
 
-    pub async fn answer(&mut self, replies: Vec<Reply>) -> io::Result<()> {
+    pub async fn answer(&mut self, replies: Vec<ScriptReply>) -> io::Result<()> {
         for reply in replies {
             send(&mut self.input, &reply).await?;
         }
@@ -65,7 +65,7 @@ pub async fn serve() -> io::Result<()> {
     loop {
         let request = engine.next_request().await;
         send(&mut output, &request).await?;
-        if matches!(request, Request::End(_)) {
+        if matches!(request, ScriptRequest::End(_)) {
             return Ok(());
         }
         let mut replies = Vec::new();

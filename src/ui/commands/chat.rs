@@ -3,11 +3,10 @@
 use anyhow::Result;
 
 use crate::host::Host;
-use crate::ui::console::Console;
-use crate::ui::lists::{self, List};
+use crate::ui::{Console, List, lists};
 
 /// A chat that is going on.
-pub struct Chat<'a> {
+pub struct Repl<'a> {
     pub console: &'a mut Console,
     pub host: &'a mut Host,
     pub input: LineSource,
@@ -25,7 +24,7 @@ pub enum LineSource {
 #[error("wrong usage")]
 pub struct WrongUsage;
 
-impl Chat<'_> {
+impl Repl<'_> {
     /// Prints a list, once the servers are ready.
     pub async fn list(&mut self, list: List<'_>) -> Result<()> {
         self.console

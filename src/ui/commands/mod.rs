@@ -2,7 +2,7 @@
 //!
 //! To add a command, write its function in one of the files here, and give it a row.
 
-mod chat;
+pub mod chat;
 mod conversation;
 mod model;
 mod servers;
@@ -12,21 +12,22 @@ use anyhow::{Result, bail};
 use futures::FutureExt;
 use futures::future::LocalBoxFuture;
 
-use super::prompts;
-use super::screen::{DIM, PLAIN, Stream};
+use super::screen::DIM;
+use super::{PLAIN, Stream, prompts};
 use crate::words;
-pub use chat::{Chat, LineSource, WrongUsage};
+use chat::{Repl, WrongUsage};
+
 pub use transcript::recap;
 
 /// One row of the table.
-pub struct Command {
+pub struct SlashCommand {
     pub name: &'static str,
     /// Its arguments, as `/help` and the grey hint show them.
     pub usage: &'static str,
     about: &'static str,
     /// What Tab offers for each argument in turn.
     pub arguments: &'static [Argument],
-    run: Handler,
+    run: RunCommand,
 }
 
 /// What an argument is, for completion.
@@ -41,23 +42,23 @@ pub enum Argument {
     Conversation,
 }
 
-type Handler = for<'a> fn(&'a mut Chat, &'a [&'a str]) -> LocalBoxFuture<'a, Result<()>>;
+type RunCommand = for<'a> fn(&'a mut Repl, &'a [&'a str]) -> LocalBoxFuture<'a, Result<()>>;
 
 /// A row whose handler is `async fn(&mut Chat, &[&str]) -> Result<()>`.
 macro_rules! command {
     ($name:literal, $usage:literal, $about:literal, $handler:path $(, $argument:expr)*) => {
-        Command {
+        SlashCommand {
             name: $name,
             usage: $usage,
             about: $about,
             arguments: &[$($argument),*],
-            run: |chat, arguments| $handler(chat, arguments).boxed_local(),
+            run: |repl, arguments| $handler(repl, arguments).boxed_local(),
         }
     };
 }
 
 #[rustfmt::skip]
-pub const COMMANDS: &[Command] = &[
+pub const COMMANDS: &[SlashCommand] = &[
     command!("help", "", "Show this list", help),
     command!("tools", "[NAME]", "List the tools, or show one", servers::tools, Argument::ToolCall),
     command!("call", "[TOOL] [name=value]...", "Call a tool yourself", servers::call, Argument::ToolCall),
@@ -96,7 +97,7 @@ const KEYS: &str = "@path attaches a file and @URI a resource. Tab completes, Ct
     adds a line, and Ctrl-X Ctrl-E opens your editor. During a turn, Enter sends what you type to its next step, and Esc \
     or Ctrl-C cancels. // starts a message with a slash.";
 
-pub fn find(name: &str) -> Option<&'static Command> {
+pub fn find(name: &str) -> Option<&'static SlashCommand> {
     COMMANDS.iter().find(|command| command.name == name)
 }
 
@@ -110,7 +111,7 @@ pub fn names() -> Vec<&'static str> {
 }
 
 /// Runs what follows the slash: one of the table, or else a prompt or a skill.
-pub async fn run(chat: &mut Chat<'_>, line: &str) -> Result<()> {
+pub async fn run(repl: &mut Repl<'_>, line: &str) -> Result<()> {
     let (name, rest) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
     let name = if ["", "?"].contains(&name) {
         "help"
@@ -119,16 +120,16 @@ pub async fn run(chat: &mut Chat<'_>, line: &str) -> Result<()> {
     };
     let Some(command) = find(name) else {
         let request = prompts::request(
-            chat.console,
-            chat.host.servers_mut(),
+            repl.console,
+            repl.host.servers_mut(),
             line,
             &names(),
             &names(),
         )
         .await?;
-        return chat
+        return repl
             .console
-            .drive(chat.host.ask(request, &[]))
+            .drive(repl.host.ask(request, &[]))
             .await
             .map(drop);
     };
@@ -141,7 +142,7 @@ pub async fn run(chat: &mut Chat<'_>, line: &str) -> Result<()> {
     let outcome = if command.usage.is_empty() && !arguments.is_empty() {
         Err(WrongUsage.into())
     } else {
-        (command.run)(chat, &arguments).await
+        (command.run)(repl, &arguments).await
     };
     match outcome {
         Err(error) if error.is::<WrongUsage>() => bail!("use it as /{name} {}", command.usage),
@@ -149,15 +150,15 @@ pub async fn run(chat: &mut Chat<'_>, line: &str) -> Result<()> {
     }
 }
 
-async fn help(chat: &mut Chat<'_>, _: &[&str]) -> Result<()> {
+async fn help(repl: &mut Repl<'_>, _: &[&str]) -> Result<()> {
     /// On a narrower screen the description goes beneath the command.
     const TWO_COLUMNS: usize = 64;
-    let screen = &mut chat.console.screen;
+    let screen = &mut repl.console.screen;
     let is_narrow = screen
         .layout(Stream::Out)
         .width
         .is_some_and(|width| width < TWO_COLUMNS);
-    for Command {
+    for SlashCommand {
         name, usage, about, ..
     } in COMMANDS
     {
@@ -173,17 +174,17 @@ async fn help(chat: &mut Chat<'_>, _: &[&str]) -> Result<()> {
     Ok(())
 }
 
-async fn list_prompts(chat: &mut Chat<'_>, _: &[&str]) -> Result<()> {
-    chat.list(super::lists::List::Prompts { taken: &names() })
+async fn list_prompts(repl: &mut Repl<'_>, _: &[&str]) -> Result<()> {
+    repl.list(super::lists::List::Prompts { taken: &names() })
         .await
 }
 
-async fn list_skills(chat: &mut Chat<'_>, _: &[&str]) -> Result<()> {
-    chat.list(super::lists::List::Skills { taken: &names() })
+async fn list_skills(repl: &mut Repl<'_>, _: &[&str]) -> Result<()> {
+    repl.list(super::lists::List::Skills { taken: &names() })
         .await
 }
 
 /// The loop that reads lines takes this one itself. The row is for help and completion.
-async fn exit(_: &mut Chat<'_>, _: &[&str]) -> Result<()> {
+async fn exit(_: &mut Repl<'_>, _: &[&str]) -> Result<()> {
     Ok(())
 }

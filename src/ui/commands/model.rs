@@ -2,25 +2,24 @@
 
 use anyhow::{Context, Result, bail};
 
-use super::chat::{Chat, WrongUsage};
+use super::chat::{Repl, WrongUsage};
 use crate::config::{SYSTEM_FILE, shipped};
 use crate::foreign::one_line;
 use crate::host::cost;
-use crate::ui::external;
-use crate::ui::screen::{PLAIN, Stream};
+use crate::ui::{PLAIN, Stream, external};
 
-pub async fn model(chat: &mut Chat<'_>, arguments: &[&str]) -> Result<()> {
+pub async fn model(repl: &mut Repl<'_>, arguments: &[&str]) -> Result<()> {
     match arguments {
-        [] => list_models(chat).await,
-        [name] => chat.console.drive(chat.host.switch_model(name)).await,
+        [] => list_models(repl).await,
+        [name] => repl.console.drive(repl.host.switch_model(name)).await,
         _ => bail!(WrongUsage),
     }
 }
 
-async fn list_models(chat: &mut Chat<'_>) -> Result<()> {
-    let model = chat.console.drive(chat.host.require_model()).await?;
+async fn list_models(repl: &mut Repl<'_>) -> Result<()> {
+    let model = repl.console.drive(repl.host.require_model()).await?;
     let label = model.label();
-    let names = chat.console.drive(model.client().models()).await;
+    let names = repl.console.drive(model.client().models()).await;
     let names = names.with_context(|| format!("the model is {label}, but cannot list others"))?;
     let line = |name: &String| {
         format!(
@@ -29,23 +28,23 @@ async fn list_models(chat: &mut Chat<'_>) -> Result<()> {
             one_line(name)
         )
     };
-    chat.console
+    repl.console
         .screen
         .print(&names.iter().map(line).collect::<Vec<_>>().join("\n"));
-    chat.console.screen.hint(&format!(
+    repl.console.screen.hint(&format!(
         "The model is {label}. /model NAME or /model PROVIDER:NAME switches."
     ));
     Ok(())
 }
 
-pub async fn reasoning(chat: &mut Chat<'_>, arguments: &[&str]) -> Result<()> {
+pub async fn reasoning(repl: &mut Repl<'_>, arguments: &[&str]) -> Result<()> {
     match *arguments {
         [] => {}
-        ["default"] => chat.host.set_reasoning(None),
-        [effort] => chat.host.set_reasoning(Some(effort.into())),
+        ["default"] => repl.host.set_reasoning(None),
+        [effort] => repl.host.set_reasoning(Some(effort.into())),
         _ => bail!(WrongUsage),
     }
-    let config = chat.host.config();
+    let config = repl.host.config();
     let effort = config
         .options
         .model
@@ -53,32 +52,32 @@ pub async fn reasoning(chat: &mut Chat<'_>, arguments: &[&str]) -> Result<()> {
         .reasoning
         .as_deref()
         .unwrap_or("the model's default");
-    chat.console
+    repl.console
         .screen
         .hint(&format!("The reasoning effort is {effort}."));
     Ok(())
 }
 
-pub async fn usage(chat: &mut Chat<'_>, _: &[&str]) -> Result<()> {
-    let all = cost::by_model(chat.host.conversation().history());
+pub async fn usage(repl: &mut Repl<'_>, _: &[&str]) -> Result<()> {
+    let all = cost::by_model(repl.host.conversation().history());
     if all.is_empty() {
-        chat.console.screen.say("No tokens have been used yet.");
+        repl.console.screen.say("No tokens have been used yet.");
     }
     for spending in all {
-        chat.console.screen.say(&spending.to_string());
+        repl.console.screen.say(&spending.to_string());
     }
-    if let Some(window) = chat.host.model().and_then(|model| model.profile().window) {
-        chat.console
+    if let Some(window) = repl.host.model().and_then(|model| model.profile().window) {
+        repl.console
             .screen
             .say(&format!("The window is {window} tokens."));
     }
     Ok(())
 }
 
-pub async fn context(chat: &mut Chat<'_>, _: &[&str]) -> Result<()> {
-    let breakdown = chat.console.drive(chat.host.breakdown()).await?;
+pub async fn context(repl: &mut Repl<'_>, _: &[&str]) -> Result<()> {
+    let breakdown = repl.console.drive(repl.host.breakdown()).await?;
     let total = breakdown.total();
-    let screen = &mut chat.console.screen;
+    let screen = &mut repl.console.screen;
     for (kind, tokens) in &breakdown.0 {
         let share = tokens * 100 / total.max(1);
         screen.show(
@@ -88,7 +87,7 @@ pub async fn context(chat: &mut Chat<'_>, _: &[&str]) -> Result<()> {
             &one_line(kind),
         );
     }
-    let share = match chat.host.model().and_then(|model| model.profile().window) {
+    let share = match repl.host.model().and_then(|model| model.profile().window) {
         Some(window) => format!(
             "which is {}% of the window of {window}",
             total * 100 / window
@@ -99,21 +98,21 @@ pub async fn context(chat: &mut Chat<'_>, _: &[&str]) -> Result<()> {
     Ok(())
 }
 
-pub async fn system(chat: &mut Chat<'_>, arguments: &[&str]) -> Result<()> {
+pub async fn system(repl: &mut Repl<'_>, arguments: &[&str]) -> Result<()> {
     match arguments {
         [] => {
-            let prompt = chat.console.drive(chat.host.system_prompt()).await?;
-            chat.console.screen.print(&prompt);
+            let prompt = repl.console.drive(repl.host.system_prompt()).await?;
+            repl.console.screen.print(&prompt);
             Ok(())
         }
-        ["edit"] => edit_system(chat).await,
+        ["edit"] => edit_system(repl).await,
         _ => bail!(WrongUsage),
     }
 }
 
 /// The shipped prompt is first copied to the user's config folder, where it then applies everywhere.
-async fn edit_system(chat: &mut Chat<'_>) -> Result<()> {
-    let config = chat.host.config();
+async fn edit_system(repl: &mut Repl<'_>) -> Result<()> {
+    let config = repl.host.config();
     let path = config
         .prompt_files()
         .template
@@ -121,8 +120,8 @@ async fn edit_system(chat: &mut Chat<'_>) -> Result<()> {
     if !path.exists() {
         crate::files::replace(&path, shipped::PROMPT)?;
     }
-    external::edit_file(chat.console, &config, &path).await?;
-    chat.console
+    external::edit_file(repl.console, &config, &path).await?;
+    repl.console
         .reporter
         .notice(format!("The next turn uses {}.", path.display()));
     Ok(())

@@ -2,24 +2,22 @@
 
 use anyhow::{Context, Result, bail};
 
-use super::chat::{Chat, LineSource, WrongUsage};
+use super::chat::{LineSource, Repl, WrongUsage};
 use crate::foreign;
-use crate::ui::call::{self, PrintTo, TypedCall};
-use crate::ui::inspect;
-use crate::ui::lists::{self, List};
+use crate::ui::{List, PrintTo, TypedCall, call, inspect, lists};
 
 /// The lines of a server's stderr that `/logs` shows.
 const LOG_LINES: usize = 200;
 
-pub async fn tools(chat: &mut Chat<'_>, arguments: &[&str]) -> Result<()> {
+pub async fn tools(repl: &mut Repl<'_>, arguments: &[&str]) -> Result<()> {
     match arguments {
-        [] => chat.list(List::Tools).await,
-        [name] => inspect::tool(chat.console, chat.host.servers_mut(), name).await,
+        [] => repl.list(List::Tools).await,
+        [name] => inspect::tool(repl.console, repl.host.servers_mut(), name).await,
         _ => bail!(WrongUsage),
     }
 }
 
-pub async fn call(chat: &mut Chat<'_>, arguments: &[&str]) -> Result<()> {
+pub async fn call(repl: &mut Repl<'_>, arguments: &[&str]) -> Result<()> {
     let mut typed = TypedCall::default();
     let mut words = arguments.iter().copied();
     while let Some(word) = words.next() {
@@ -38,73 +36,73 @@ pub async fn call(chat: &mut Chat<'_>, arguments: &[&str]) -> Result<()> {
             (None, None) => bail!("'{word}' is not an argument: expected NAME=VALUE"),
         }
     }
-    let (servers, conversation) = chat.host.servers_and_conversation();
-    call::tool(chat.console, servers, typed, conversation, PrintTo::Chat).await
+    let (servers, conversation) = repl.host.servers_and_conversation();
+    call::tool(repl.console, servers, typed, conversation, PrintTo::Chat).await
 }
 
-pub async fn resources(chat: &mut Chat<'_>, arguments: &[&str]) -> Result<()> {
+pub async fn resources(repl: &mut Repl<'_>, arguments: &[&str]) -> Result<()> {
     match arguments {
-        [] => chat.list(List::Resources).await,
+        [] => repl.list(List::Resources).await,
         [uri] => {
-            let (servers, conversation) = chat.host.servers_and_conversation();
-            call::resource(chat.console, servers, uri, conversation, PrintTo::Chat).await
+            let (servers, conversation) = repl.host.servers_and_conversation();
+            call::resource(repl.console, servers, uri, conversation, PrintTo::Chat).await
         }
         _ => bail!(WrongUsage),
     }
 }
 
-pub async fn servers(chat: &mut Chat<'_>, arguments: &[&str]) -> Result<()> {
+pub async fn servers(repl: &mut Repl<'_>, arguments: &[&str]) -> Result<()> {
     let list = match *arguments {
         [] => {
-            wait_unless_watched(chat).await?;
+            wait_unless_watched(repl).await?;
             List::Servers
         }
         ["on", name] | [name, "on"] => {
-            chat.console
-                .drive(chat.host.servers_mut().turn_on(name))
+            repl.console
+                .drive(repl.host.servers_mut().turn_on(name))
                 .await?;
             List::Server(name)
         }
         ["off", name] | [name, "off"] => {
-            chat.host.servers().turn_off(name)?;
+            repl.host.servers().turn_off(name)?;
             List::Server(name)
         }
         _ => bail!(WrongUsage),
     };
-    lists::show(&mut chat.console.screen, chat.host.servers(), list);
+    lists::show(&mut repl.console.screen, repl.host.servers(), list);
     Ok(())
 }
 
-pub async fn reload(chat: &mut Chat<'_>, arguments: &[&str]) -> Result<()> {
+pub async fn reload(repl: &mut Repl<'_>, arguments: &[&str]) -> Result<()> {
     let (restarted, list) = match *arguments {
         [] => (None, List::Servers),
         [name] => (Some(name), List::Server(name)),
         _ => bail!(WrongUsage),
     };
-    chat.console
-        .drive(chat.host.servers_mut().reload(restarted))
+    repl.console
+        .drive(repl.host.servers_mut().reload(restarted))
         .await?;
     if restarted.is_none() {
-        chat.console.screen.hint("A server whose entry is unchanged keeps running its old code. /reload NAME restarts it.");
+        repl.console.screen.hint("A server whose entry is unchanged keeps running its old code. /reload NAME restarts it.");
     }
-    lists::show(&mut chat.console.screen, chat.host.servers(), list);
+    lists::show(&mut repl.console.screen, repl.host.servers(), list);
     Ok(())
 }
 
-pub async fn logs(chat: &mut Chat<'_>, arguments: &[&str]) -> Result<()> {
+pub async fn logs(repl: &mut Repl<'_>, arguments: &[&str]) -> Result<()> {
     let (name, wants_frames) = match *arguments {
         [name] => (name, false),
         [name, "--frames"] | ["--frames", name] => (name, true),
         _ => bail!(WrongUsage),
     };
-    let server = chat.host.servers().hub().server(name)?;
-    wait_unless_watched(chat).await?;
+    let server = repl.host.servers().hub().server(name)?;
+    wait_unless_watched(repl).await?;
     let lines = if wants_frames {
         server.wire.frames.last(usize::MAX)
     } else {
         server.wire.stderr.last(LOG_LINES)
     };
-    let screen = &mut chat.console.screen;
+    let screen = &mut repl.console.screen;
     if lines.is_empty() {
         screen.hint(&format!(
             "{name} has printed nothing. `/logs {name} --frames` shows its messages."
@@ -120,22 +118,22 @@ pub async fn logs(chat: &mut Chat<'_>, arguments: &[&str]) -> Result<()> {
     Ok(())
 }
 
-pub async fn trust(chat: &mut Chat<'_>, _: &[&str]) -> Result<()> {
-    chat.console.drive(chat.host.trust()).await
+pub async fn trust(repl: &mut Repl<'_>, _: &[&str]) -> Result<()> {
+    repl.console.drive(repl.host.trust()).await
 }
 
-pub async fn login(chat: &mut Chat<'_>, arguments: &[&str]) -> Result<()> {
+pub async fn login(repl: &mut Repl<'_>, arguments: &[&str]) -> Result<()> {
     let [name] = arguments else { bail!(WrongUsage) };
-    chat.console.drive(chat.host.servers().login(name)).await?;
-    chat.console.screen.say(&format!("Logged in to {name}."));
+    repl.console.drive(repl.host.servers().login(name)).await?;
+    repl.console.screen.say(&format!("Logged in to {name}."));
     Ok(())
 }
 
 /// At the prompt, these commands are how one sees who is still starting, and why.
-async fn wait_unless_watched(chat: &mut Chat<'_>) -> Result<()> {
-    if chat.input == LineSource::Pipe {
-        chat.console
-            .wait_for(chat.host.servers_mut().settle())
+async fn wait_unless_watched(repl: &mut Repl<'_>) -> Result<()> {
+    if repl.input == LineSource::Pipe {
+        repl.console
+            .wait_for(repl.host.servers_mut().settle())
             .await
     } else {
         Ok(())

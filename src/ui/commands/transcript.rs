@@ -7,24 +7,24 @@ use std::io::Write as _;
 use anyhow::{Context, Result, bail};
 use pulldown_cmark::{Event as Markdown, Parser, Tag};
 
-use super::chat::{Chat, WrongUsage};
+use super::chat::{Repl, WrongUsage};
 use crate::event::Event;
 use crate::foreign;
 use crate::message::{Part, Role, Usage};
 use crate::text::{byte_size, shorten};
-use crate::ui::screen::{ACCENT, BOLD, Stream};
-use crate::ui::{arguments, external};
+use crate::ui::screen::{ACCENT, BOLD};
+use crate::ui::{Stream, arguments, external};
 
 /// Shows the end of a conversation that has just been resumed.
-pub fn recap(chat: &mut Chat) {
+pub fn recap(repl: &mut Repl) {
     const TURNS: usize = 2;
     const QUESTION_BYTES: usize = 500;
     const ANSWER_BYTES: usize = 3_000;
-    let history = chat.host.conversation().history();
+    let history = repl.host.conversation().history();
     for (index, turn) in history.turns().iter().enumerate().rev().take(TURNS).rev() {
-        chat.console.catch_up();
-        chat.console.screen.write(Stream::Err, b"\n");
-        chat.console.screen.show(
+        repl.console.catch_up();
+        repl.console.screen.write(Stream::Err, b"\n");
+        repl.console.screen.show(
             Stream::Err,
             BOLD,
             "You: ",
@@ -33,33 +33,33 @@ pub fn recap(chat: &mut Chat) {
         let answer = history
             .answer_in(index)
             .unwrap_or_else(|| "(This turn ended with no answer.)".into());
-        chat.console.reporter.emit(Event::Text {
+        repl.console.reporter.emit(Event::Text {
             text: shorten(&answer, ANSWER_BYTES).into(),
         });
-        chat.console.reporter.emit(Event::Reply {
+        repl.console.reporter.emit(Event::Reply {
             tool_calls: 0,
             usage: Usage::default(),
         });
     }
-    chat.console.catch_up();
+    repl.console.catch_up();
     if !history.turns().is_empty() {
-        chat.console.screen.write(Stream::Err, b"\n");
+        repl.console.screen.write(Stream::Err, b"\n");
     }
 }
 
-pub async fn show(chat: &mut Chat<'_>, words: &[&str]) -> Result<()> {
+pub async fn show(repl: &mut Repl<'_>, words: &[&str]) -> Result<()> {
     let wanted = match words {
         [] => None,
         [number] => Some(number.parse::<usize>().map_err(|_| WrongUsage)?),
         _ => bail!(WrongUsage),
     };
-    let history = chat.host.conversation().history();
+    let history = repl.host.conversation().history();
     let calls = history.whole().flat_map(|message| message.calls());
     let call = calls
         .filter(|call| wanted.is_none_or(|number| history.call_number(&call.id) == number))
         .last();
     let call = call.context("this conversation has no such call.")?;
-    let screen = &mut chat.console.screen;
+    let screen = &mut repl.console.screen;
     screen.show(
         Stream::Out,
         ACCENT,
@@ -79,8 +79,8 @@ pub async fn show(chat: &mut Chat<'_>, words: &[&str]) -> Result<()> {
     Ok(())
 }
 
-pub async fn copy(chat: &mut Chat<'_>, words: &[&str]) -> Result<()> {
-    let history = chat.host.conversation().history();
+pub async fn copy(repl: &mut Repl<'_>, words: &[&str]) -> Result<()> {
+    let history = repl.host.conversation().history();
     let mut answers = (0..history.turns().len())
         .rev()
         .filter_map(|index| history.answer_in(index));
@@ -90,8 +90,8 @@ pub async fn copy(chat: &mut Chat<'_>, words: &[&str]) -> Result<()> {
         ["code"] => last_code_block(&answer).context("the last answer has no block of code.")?,
         _ => bail!(WrongUsage),
     };
-    external::copy(&mut chat.console.screen, &chat.host.config(), &text)?;
-    chat.console
+    external::copy(&mut repl.console.screen, &repl.host.config(), &text)?;
+    repl.console
         .screen
         .hint(&format!("Sent {} to the clipboard.", byte_size(text.len())));
     Ok(())
@@ -113,11 +113,11 @@ fn last_code_block(markdown: &str) -> Option<String> {
     last
 }
 
-pub async fn save(chat: &mut Chat<'_>, words: &[&str]) -> Result<()> {
+pub async fn save(repl: &mut Repl<'_>, words: &[&str]) -> Result<()> {
     let [name] = words else { bail!(WrongUsage) };
-    let config = chat.host.config();
+    let config = repl.host.config();
     let mut transcript = String::new();
-    let history = chat.host.conversation().history();
+    let history = repl.host.conversation().history();
     let failures = history.whole().filter(|message| message.is_error);
     let failed_calls: HashSet<&str> = failures
         .filter_map(|result| result.call_id.as_deref())
@@ -156,6 +156,6 @@ pub async fn save(chat: &mut Chat<'_>, words: &[&str]) -> Result<()> {
         "{}",
         foreign::clean(&config.secrets.mask(transcript.trim_end()))
     )?;
-    chat.console.screen.hint(&format!("Saved to {name}."));
+    repl.console.screen.hint(&format!("Saved to {name}."));
     Ok(())
 }

@@ -6,7 +6,8 @@ use pulldown_cmark::{Alignment, CodeBlockKind, Event, HeadingLevel, Options, Par
 use textwrap::core::display_width;
 
 use super::highlight::{Colouring, Highlighter};
-use crate::ui::screen::{ACCENT, DIM, Layout, PLAIN};
+use crate::ui::PLAIN;
+use crate::ui::screen::{ACCENT, DIM, Layout};
 
 pub const DIALECT: Options = Options::ENABLE_TABLES
     .union(Options::ENABLE_STRIKETHROUGH)

@@ -3,7 +3,7 @@
 //! The connection has already noted the faults that it worked around. This adds the rules for each [`tool`],
 //! reads what is listed, and makes a [`finding`] of each fault.
 
-mod finding;
+pub mod finding;
 mod tool;
 
 use std::sync::Arc;
@@ -11,14 +11,13 @@ use std::sync::Arc;
 use futures::{StreamExt, stream};
 use serde::Serialize;
 
-use crate::agent::tool_tokens;
+use crate::agent::estimate::tool_tokens;
 use crate::host::Servers;
-use crate::mcp::catalog::Catalog;
-use crate::mcp::diagnostic::{Diagnostic, ToolFault};
-use crate::mcp::{Server, State};
+use crate::mcp::{Catalog, Diagnostic, Server, ServerState, ToolFault};
 use crate::text::shorten;
 use crate::tools::{ServerTool, Tool};
 use finding::Findings;
+
 pub use finding::{Finding, Severity};
 
 /// A server may list every file that it has, and the first ones show whether it can read them.
@@ -56,7 +55,7 @@ pub async fn run(servers: &mut Servers) -> anyhow::Result<Checkup> {
     servers.settle().await;
     let catalog = servers.hub().catalog();
     let mut all = servers.hub().servers();
-    all.retain(|server| !matches!(server.state(), State::Off));
+    all.retain(|server| !matches!(server.state(), ServerState::Off));
     anyhow::ensure!(
         !all.is_empty(),
         "there is no server to check. Give one with --stdio or --connect."

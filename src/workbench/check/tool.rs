@@ -3,12 +3,11 @@
 use serde_json::Value;
 
 use super::finding::Findings;
-use crate::config::profile::MAX_DESCRIPTION;
+use crate::config::MAX_DESCRIPTION;
 use crate::foreign;
 use crate::lenient::{Lenient, LenientSchema};
-use crate::mcp::catalog::MAX_NAME;
-use crate::mcp::check::{Checker, schema_fault};
-use crate::mcp::offer::ToolDefinition;
+use crate::mcp::check::schema_fault;
+use crate::mcp::{Checker, MAX_NAME, ToolDefinition};
 use crate::text::{legal_name, shorten};
 
 const COMBINATORS: [&str; 3] = ["anyOf", "oneOf", "allOf"];

@@ -2,8 +2,9 @@
 
 use serde_json::Value;
 
+use crate::config::Dialect;
 use crate::lenient::{Lenient, LenientSchema};
-use crate::llm::schema::{self, Dialect};
+use crate::llm::schema;
 
 /// The keywords that may refuse a value which was accepted, when they are added or changed.
 const CONSTRAINTS: [&str; 5] = ["pattern", "format", "multipleOf", "uniqueItems", "const"];

@@ -15,25 +15,21 @@ use anyhow::Result;
 use regex::Regex;
 use serde_json::{Value, json};
 
-use super::answer::{Answer, Prober, difference, prompt_arguments, sorted};
-use super::report::{Case, Report, Verdict};
-use crate::config::Config;
-use crate::config::launch::Launch;
-use crate::config::options::ServerSource;
-use crate::conversation::Conversation;
-use crate::conversation::record::{Call, Record, Source};
+use super::answer::{Prober, ServerAnswer, difference, prompt_arguments, sorted};
+use super::{Case, Report, Verdict};
+use crate::config::{Config, Launch, ServerSource};
+use crate::conversation::{Call, Conversation, Record, Source};
 use crate::host::Servers;
 use crate::lenient::Lenient;
 use crate::mcp::Server;
 use crate::text::digest;
-use crate::tools::approval::Caller;
-use crate::tools::builtin::READ_RESOURCE;
+use crate::tools::{Caller, READ_RESOURCE};
 use recording::Recording;
 
 const SIDES: [&str; 2] = ["recorded", "today"];
 
 /// How to replay.
-pub struct Options {
+pub struct ReplayOptions {
     pub files: Vec<PathBuf>,
     /// What matches these is left out of the comparison.
     pub ignore: Vec<Regex>,
@@ -44,7 +40,7 @@ pub struct Options {
 }
 
 /// Replays each file in turn. The number is of the calls that were made.
-pub async fn run(options: &Options, servers: &mut Servers) -> Result<(Report, usize)> {
+pub async fn run(options: &ReplayOptions, servers: &mut Servers) -> Result<(Report, usize)> {
     let config = servers.config();
     let recordings: Result<Vec<_>> = options
         .files
@@ -78,7 +74,7 @@ pub async fn run(options: &Options, servers: &mut Servers) -> Result<(Report, us
 struct Replay<'a> {
     file: String,
     recording: &'a Recording,
-    options: &'a Options,
+    options: &'a ReplayOptions,
     config: &'a Config,
     prober: Prober<'a>,
     /// The digests of the definitions that have been compared.
@@ -95,7 +91,7 @@ impl<'a> Replay<'a> {
     fn new(
         path: &Path,
         recording: &'a Recording,
-        options: &'a Options,
+        options: &'a ReplayOptions,
         servers: &'a Servers,
         config: &'a Config,
     ) -> Self {
@@ -273,7 +269,7 @@ impl<'a> Replay<'a> {
         server: &str,
         call: &Call,
         forms: Vec<Value>,
-    ) -> Result<Answer, String> {
+    ) -> Result<ServerAnswer, String> {
         let server = self.server(server)?;
         let mut arguments = call.arguments.as_object().cloned().unwrap_or_default();
         let sent = json!([call.arguments, forms]);
@@ -293,7 +289,9 @@ impl<'a> Replay<'a> {
                     "a prompt is not sent a secret, nor sent to a server that is denied.".into(),
                 );
             }
-            return Answer::of_prompt(server.prompt(prompt, prompt_arguments(&arguments)).await);
+            return ServerAnswer::of_prompt(
+                server.prompt(prompt, prompt_arguments(&arguments)).await,
+            );
         }
         let Some(own_name) = &call.tool else {
             arguments.insert("server".into(), server.name().into());

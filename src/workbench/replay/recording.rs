@@ -6,13 +6,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 use serde_json::Value;
 
-use crate::config::Config;
-use crate::config::secrets::Unfilled;
-use crate::conversation::record::{self, Call, Contents, FORMAT, Line, Record, References};
-use crate::conversation::upgrade;
+use crate::config::{Config, Unfilled};
+use crate::conversation::{Call, Contents, FORMAT, Line, Record, References, record, upgrade};
 use crate::files::{self, MIB};
-use crate::mcp::results::{PromptResult, ResourceResult, ToolResult};
-use crate::workbench::answer::Answer;
+use crate::mcp::{PromptResult, ResourceResult, ToolResult};
+use crate::workbench::answer::ServerAnswer;
 
 const MAX_SIZE: usize = 1024 * MIB;
 
@@ -78,7 +76,7 @@ impl Recording {
         call: &Call,
         given: &[String],
         config: &Config,
-    ) -> Option<(usize, Answer, Vec<Value>)> {
+    ) -> Option<(usize, ServerAnswer, Vec<Value>)> {
         let index = *self.results.get(&call.id)?;
         let Record::Result {
             result,
@@ -90,10 +88,10 @@ impl Recording {
             return None;
         };
         let answer = match error {
-            Some(words) => Answer::Refusal(words),
-            None if call.prompt.is_some() => Answer::Prompt(PromptResult(result)),
-            None if call.tool.is_some() => Answer::Tool(ToolResult(result)),
-            None => Answer::Resource(ResourceResult(result)),
+            Some(words) => ServerAnswer::Refusal(words),
+            None if call.prompt.is_some() => ServerAnswer::Prompt(PromptResult(result)),
+            None if call.tool.is_some() => ServerAnswer::Tool(ToolResult(result)),
+            None => ServerAnswer::Resource(ResourceResult(result)),
         };
         Some((index, answer, forms))
     }

@@ -35,17 +35,17 @@ struct Written {
 pub struct Test {
     pub name: String,
     pub arguments: Map<String, Value>,
-    pub kind: Kind,
+    pub kind: Subject,
 }
 
 /// What a test is about.
-pub enum Kind {
-    Server(Action, Box<Expectation>),
-    Model(Question),
+pub enum Subject {
+    Server(Probe, Box<Expectation>),
+    Model(ToolChoice),
 }
 
 /// What a server is asked for.
-pub enum Action {
+pub enum Probe {
     Call(String),
     Read(String),
     Prompt(String),
@@ -64,7 +64,7 @@ pub struct Expectation {
 }
 
 /// A question for which a model should pick a tool.
-pub struct Question {
+pub struct ToolChoice {
     pub text: String,
     /// `None` where it should call no tool at all.
     pub tool: Option<String>,
@@ -107,14 +107,14 @@ impl Written {
         ) {
             (Some(tool), None, None, None) => (
                 format!("call {tool}"),
-                self.about_server(Action::Call(tool))?,
+                self.about_server(Probe::Call(tool))?,
             ),
             (None, Some(uri), None, None) => {
-                (format!("read {uri}"), self.about_server(Action::Read(uri))?)
+                (format!("read {uri}"), self.about_server(Probe::Read(uri))?)
             }
             (None, None, Some(name), None) => (
                 format!("prompt {name}"),
-                self.about_server(Action::Prompt(name))?,
+                self.about_server(Probe::Prompt(name))?,
             ),
             (None, None, None, Some(text)) => (text.clone(), self.about_model(text)?),
             _ => bail!("it needs exactly one of call, read, prompt and ask."),
@@ -126,13 +126,13 @@ impl Written {
         })
     }
 
-    fn about_server(&mut self, action: Action) -> Result<Kind> {
+    fn about_server(&mut self, action: Probe) -> Result<Subject> {
         ensure!(
             self.expect.is_none() && self.runs.is_none() && self.pass.is_none(),
             "expect, runs and pass go only with ask."
         );
         ensure!(
-            self.args.is_empty() || !matches!(action, Action::Read(_)),
+            self.args.is_empty() || !matches!(action, Probe::Read(_)),
             "read takes no args."
         );
         if let Some(pattern) = self
@@ -156,10 +156,10 @@ impl Written {
             save: self.save.take().unwrap_or_default(),
             answers: self.answers.take().unwrap_or_default(),
         };
-        Ok(Kind::Server(action, expectation.into()))
+        Ok(Subject::Server(action, expectation.into()))
     }
 
-    fn about_model(&mut self, text: String) -> Result<Kind> {
+    fn about_model(&mut self, text: String) -> Result<Subject> {
         let checks_result = self.contains.is_some()
             || self.equals.is_some()
             || self.matches.is_some()
@@ -173,7 +173,7 @@ impl Written {
             Some(Value::Bool(false)) => None,
             _ => bail!("ask needs expect, which is a tool's name, or false for no call at all."),
         };
-        let question = Question {
+        let question = ToolChoice {
             text,
             tool,
             runs: self.runs.unwrap_or(1),
@@ -184,6 +184,6 @@ impl Written {
             question.pass > 0.0 && question.pass <= 1.0,
             "pass is a share, above 0 and up to 1."
         );
-        Ok(Kind::Model(question))
+        Ok(Subject::Model(question))
     }
 }

@@ -13,9 +13,9 @@ use std::time::Instant;
 
 use anyhow::Result;
 
-use super::report::{Case, Report, Verdict};
+use super::{Case, Report, Verdict};
 use crate::host::Host;
-use file::{Kind, Question, Test};
+use file::{Subject, Test, ToolChoice};
 use values::SavedValues;
 
 /// Every file is read before any test runs, so that a slip in the last cannot leave half a run behind.
@@ -68,10 +68,10 @@ impl FileRun<'_> {
         let began = Instant::now();
         let outcome = match (&test.kind, self.saved.fill_fields(&test.arguments)) {
             (_, Err(fault)) => Err(fault),
-            (Kind::Model(question), Ok(arguments)) => {
+            (Subject::Model(question), Ok(arguments)) => {
                 return self.ask_each_model(&test.name, question, &arguments).await;
             }
-            (Kind::Server(action, expected), Ok(arguments)) => {
+            (Subject::Server(action, expected), Ok(arguments)) => {
                 server::run(
                     action,
                     arguments,
@@ -92,7 +92,7 @@ impl FileRun<'_> {
     async fn ask_each_model(
         &mut self,
         name: &str,
-        question: &Question,
+        question: &ToolChoice,
         arguments: &serde_json::Map<String, serde_json::Value>,
     ) -> Result<()> {
         let config = self.host.config();

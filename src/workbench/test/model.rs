@@ -6,16 +6,16 @@ use std::fmt::Write;
 use anyhow::Result;
 use serde_json::{Map, Value};
 
-use super::file::Question;
+use super::file::ToolChoice;
 use crate::host::Host;
 use crate::message::{ToolCall, Usage};
 use crate::text::shorten;
+use crate::workbench::Verdict;
 use crate::workbench::answer::sorted;
-use crate::workbench::report::Verdict;
 
 /// Asks as often as the test says. The text has the rate, the tokens and what the model did instead.
 pub async fn run(
-    question: &Question,
+    question: &ToolChoice,
     arguments: &Map<String, Value>,
     host: &mut Host,
 ) -> Result<(Verdict, String)> {

@@ -3,21 +3,22 @@
 use regex::Regex;
 use serde_json::{Map, Value, json};
 
-use super::file::{Action, Expectation};
+use super::file::{Expectation, Probe};
 use super::values::SavedValues;
 use crate::conversation::Conversation;
 use crate::host::Servers;
 use crate::lenient::Lenient;
 use crate::text::shorten;
-use crate::tools::approval::Caller;
-use crate::tools::builtin::READ_RESOURCE;
-use crate::workbench::answer::{Answer, Prober, canonical, difference, prompt_arguments, sorted};
+use crate::tools::{Caller, READ_RESOURCE};
+use crate::workbench::answer::{
+    Prober, ServerAnswer, canonical, difference, prompt_arguments, sorted,
+};
 
 const SHOWN_BYTES: usize = 1_000;
 
 /// The error says why the test failed, with what its server wrote to stderr meanwhile.
 pub async fn run(
-    action: &Action,
+    action: &Probe,
     arguments: Map<String, Value>,
     expected: &Expectation,
     saved: &mut SavedValues,
@@ -37,12 +38,12 @@ pub async fn run(
 }
 
 async fn ask(
-    action: &Action,
+    action: &Probe,
     arguments: Map<String, Value>,
     expected: &Expectation,
     saved: &SavedValues,
     servers: &Servers,
-) -> Result<Answer, String> {
+) -> Result<ServerAnswer, String> {
     let conversation = Conversation::unlogged(&servers.config(), servers.reporter());
     let mut prober = Prober {
         servers,
@@ -56,7 +57,7 @@ async fn ask(
         .collect();
     let catalog = servers.hub().refresh().await;
     let (answer, fault) = match action {
-        Action::Call(name) => {
+        Probe::Call(name) => {
             let tool = catalog.tool(name).map_err(|error| error.to_string())?;
             let is_misplaced = |key: &&str| {
                 arguments.contains_key(*key)
@@ -71,33 +72,33 @@ async fn ask(
                 ));
             }
             let answer = prober.call(&tool.name, arguments, forms?).await?;
-            let fault = if let Answer::Tool(result) = &answer {
+            let fault = if let ServerAnswer::Tool(result) = &answer {
                 tool.definition.fault_in(result)
             } else {
                 None
             };
             (answer, fault)
         }
-        Action::Read(uri) => {
+        Probe::Read(uri) => {
             let arguments = Map::from_iter([("uri".into(), saved.fill_text(uri)?.into())]);
             let answer = prober.call(READ_RESOURCE, arguments, forms?).await?;
-            let fault = if let Answer::Resource(result) = &answer {
+            let fault = if let ServerAnswer::Resource(result) = &answer {
                 result.fault()
             } else {
                 None
             };
             (answer, fault)
         }
-        Action::Prompt(name) => {
+        Probe::Prompt(name) => {
             let (server, prompt) = catalog
                 .prompt(name, &[])
                 .ok_or_else(|| format!("there is no prompt named {name}."))?;
-            let answer = Answer::of_prompt(
+            let answer = ServerAnswer::of_prompt(
                 server
                     .prompt(&prompt.name, prompt_arguments(&arguments))
                     .await,
             )?;
-            let fault = if let Answer::Prompt(result) = &answer {
+            let fault = if let ServerAnswer::Prompt(result) = &answer {
                 result.fault()
             } else {
                 None
@@ -119,7 +120,7 @@ fn form_result(answer: Value) -> Value {
     }
 }
 
-fn check(answer: &Answer, expected: &Expectation, saved: &SavedValues) -> Result<(), String> {
+fn check(answer: &ServerAnswer, expected: &Expectation, saved: &SavedValues) -> Result<(), String> {
     let text = answer.text();
     let fail = |complaint: &str| {
         Err(format!(
@@ -169,7 +170,11 @@ fn check(answer: &Answer, expected: &Expectation, saved: &SavedValues) -> Result
     difference(&sides[0], &sides[1], ["expected", "returned"]).map_or(Ok(()), Err)
 }
 
-fn save(answer: &Answer, expected: &Expectation, saved: &mut SavedValues) -> Result<(), String> {
+fn save(
+    answer: &ServerAnswer,
+    expected: &Expectation,
+    saved: &mut SavedValues,
+) -> Result<(), String> {
     let whole = answer.json().unwrap_or_else(|| answer.text().into());
     for (name, pointer) in &expected.save {
         let missing = || {

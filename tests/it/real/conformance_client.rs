@@ -3,10 +3,10 @@
 
 use anyhow::{Context, Result};
 use hobnob::config::Config;
-use hobnob::config::definition::{Grant, OAuth};
-use hobnob::config::options::Options;
-use hobnob::config::server::ServerSpec;
-use hobnob::config::variables::Variables;
+use hobnob::config::Options;
+use hobnob::config::ServerSpec;
+use hobnob::config::Variables;
+use hobnob::config::{Grant, OAuth};
 use hobnob::event::{Attendance, FormAnswer, Question, Reporter, Update};
 use hobnob::mcp::Hub;
 use serde_json::{Value, json};
