@@ -2,33 +2,21 @@
 //!
 //! The library exists for the binary, its tests and its examples, and promises no stable interface.
 
-pub mod agent;
 pub mod app;
-mod body;
 pub mod config;
 mod conversation;
-pub mod error;
-pub mod event;
-mod files;
-mod foreign;
-mod frontmatter;
 pub mod host;
-mod http;
 mod json;
-mod lenient;
 mod llm;
-mod markdown;
 pub mod mcp;
-mod message;
+mod net;
 pub mod platform;
-mod search;
+pub mod protocol;
 mod servers;
-mod sse;
-mod tail;
+pub mod session;
 mod text;
 mod tools;
 mod ui;
-mod words;
 mod workbench;
 
 /// Property tests are seeded, so that a failure is the same on every run.

@@ -5,10 +5,12 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use rayon::prelude::*;
 
-use crate::config::{Config, TraceFormat};
+use super::cli::TraceFormat;
+use crate::config::Config;
 use crate::conversation::{Extent, Query, References, Saved, Trace, store, trace};
-use crate::text::count;
-use crate::ui::{Forgotten, Progress, Screen, Stream, lists};
+use crate::text::{count, foreign};
+use crate::ui::view::lists;
+use crate::ui::{Forgotten, Progress, Screen, Stream};
 
 /// How many conversations are read between two reports of progress.
 const BATCH: usize = 500;
@@ -106,7 +108,7 @@ pub fn trace(
         TraceFormat::Jsonl => {
             for (number, line) in (1..).zip(String::from_utf8_lossy(&bytes).lines()) {
                 if !contents.damaged.contains(&number) {
-                    out(&(crate::foreign::escape(line) + "\n"));
+                    out(&(foreign::escape(line) + "\n"));
                 }
             }
         }

@@ -5,11 +5,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 
 use super::setup::{describe, save, show_written, warn_of_secrets};
-use crate::config::{
-    Config, Consent, Definition, Entry, Scope, ServerList, import, other_hosts, workspace,
-};
-use crate::foreign::one_line;
+use crate::config::{Config, Consent, Definition, Entry, Scope, ServerList, import, workspace};
 use crate::text::count;
+use crate::text::foreign::one_line;
 use crate::ui::Console;
 
 /// A file to import.
@@ -117,7 +115,7 @@ fn copy(entry: &Entry, list: &mut ServerList) -> Result<Definition> {
 async fn found_sources(config: &Config, console: &mut Console) -> Result<Vec<ForeignFile>> {
     let reporter = console.reporter.clone();
     let mut chosen = Vec::new();
-    for path in other_hosts::files(config) {
+    for path in import::other_hosts_files(config) {
         let entries = import::read(&path, config)
             .inspect_err(|error| reporter.warn(format!("{error:#}")))
             .unwrap_or_default();

@@ -3,6 +3,7 @@
 //! Each command gets no more than it needs: some only the config, some the servers, and a chat the whole
 //! host. [`conversations`] and [`setup`] hold the commands that work on files.
 
+mod cli;
 mod conversations;
 mod import;
 mod setup;
@@ -19,16 +20,16 @@ use serde_json::Value;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use crate::config::{Cli, Command, Config, Mode, Options, Secrets, Variables, cli};
+use crate::config::{Config, Mode, Options, Secrets, Variables};
 use crate::conversation::{Conversation, Extent};
-use crate::files;
 use crate::host::{Environment, Host, Servers};
-use crate::platform::watcher;
+use crate::platform::{files, watcher};
 use crate::tools::script;
-use crate::ui::{
-    Console, List, LogWriter, PrintTo, Screen, Stream, TypedCall, call, chat, inspect, lists,
-};
+use crate::ui::commands::{call, inspect};
+use crate::ui::view::lists;
+use crate::ui::{Console, List, LogWriter, PrintTo, Screen, Stream, TypedCall, chat};
 use crate::workbench::{Severity, Verdict, replay};
+use cli::{Cli, Command};
 use status::Status;
 
 /// The moment that cancellations get to reach the servers before we leave.

@@ -3,15 +3,17 @@
 use anyhow::{Result, bail};
 use serde_json::json;
 
+use super::cli::Add;
 use crate::config::{
-    Add, Config, Consent, Definition, EntryOptions, SERVER_FILE, SYSTEM_FILE, Scope, ServerList,
+    Config, Consent, Definition, EntryOptions, SERVER_FILE, SYSTEM_FILE, Scope, ServerList,
     ServerSpec, Shown, edit, shipped,
 };
-use crate::error::Misuse;
-use crate::foreign::{self, one_line};
 use crate::host::Servers;
+use crate::protocol::Misuse;
+use crate::text::foreign::{self, one_line};
 use crate::tools::Remembered;
-use crate::ui::{Console, Row, Screen, Stream, lists};
+use crate::ui::view::lists;
+use crate::ui::{Console, Row, Screen, Stream};
 
 pub fn init(config: &Config, screen: &mut Screen) -> Result<()> {
     for (name, is_new) in edit::write_starters(config)? {

@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use crate::error::{Cancelled, Misuse};
+use crate::protocol::{Cancelled, Misuse};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Status {

@@ -7,8 +7,9 @@ use anyhow::Result;
 
 use super::status::Status;
 use crate::config::{Config, Detail, Form};
-use crate::error::Cancelled;
 use crate::host::{Host, Servers, Snapshot};
+use crate::platform::files;
+use crate::protocol::Cancelled;
 use crate::text::count;
 use crate::ui::{Console, ERROR, PLAIN, Screen, Stream, WARNING};
 use crate::workbench::{Case, Checkup, Report, Severity, Verdict, check, replay, test};
@@ -167,7 +168,7 @@ fn finish(
         screen.say(summary);
     }
     if let Some(path) = junit {
-        crate::files::replace(path, report.to_junit())?;
+        files::replace(path, report.to_junit())?;
     }
     Ok(if report.count(Verdict::Failed) == 0 {
         Status::Done

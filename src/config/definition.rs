@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::Secrets;
 use super::launch::consider_arguments;
-use super::options::Protocol;
 use super::secrets::{has_variable, is_connection};
-use crate::lenient::Lenient;
+use super::{Protocol, Secrets};
+use crate::json::Lenient;
 use crate::platform::sandbox::Sandbox;
+use crate::text::prefix;
 
 /// It serialises as an entry of `servers_config.json`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -348,7 +348,7 @@ pub fn near_miss<'a>(key: &str, known: impl IntoIterator<Item = &'a str>) -> Opt
     let key = plain(if key == "arguments" {
         "args"
     } else {
-        crate::text::prefix(key, 40)
+        prefix(key, 40)
     });
     known.into_iter().find(|known| {
         strsim::damerau_levenshtein(&key, &plain(known)) <= if known.len() > 6 { 2 } else { 1 }

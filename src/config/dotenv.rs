@@ -5,6 +5,8 @@
 
 use std::collections::BTreeMap;
 
+use crate::platform::files;
+
 #[derive(Clone, Debug, Default)]
 pub struct DotEnv {
     /// A refused value is an error only for whoever needs it: the file may serve other programs too.
@@ -43,7 +45,7 @@ const MAX_LINES_IN_VALUE: usize = 200;
 const USE_SINGLE_QUOTES: &str = "Write the value out in 'single quotes', which keep it exactly.";
 
 pub fn parse(text: &str, file: &str) -> DotEnv {
-    let text = crate::files::unix_newlines(text);
+    let text = files::unix_newlines(text);
     let lines: Vec<&str> = text.lines().collect();
     let mut parsed = DotEnv::default();
     let mut next = 0;

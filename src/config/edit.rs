@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::server_file::{self, SYNTAX};
 use super::{Config, Definition, Entry, Origin, SERVER_FILE, SYSTEM_FILE, shipped, workspace};
-use crate::files;
+use crate::platform::files;
 use crate::text::suggestion;
 
 /// The server list, open for editing.

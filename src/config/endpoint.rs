@@ -7,7 +7,7 @@ use url::{Host, Url};
 use super::providers::{self, BasePath, KeyVariable};
 use super::variables::Variable;
 use super::{Api, Config, Consent, KeyRank, OPENAI, PROVIDERS, Profile, Provider};
-use crate::http;
+use crate::net;
 
 #[derive(Clone, Debug)]
 pub struct Endpoint {
@@ -230,7 +230,7 @@ fn base_url(provider: &Provider, value: &str) -> Result<Url> {
     let mut url = if is_bare_host {
         bare_host(provider, value)?
     } else {
-        http::parse_url(value)?
+        net::parse_url(value)?
     };
     // A server is told to listen on every address by the same variable that tells its clients where it is.
     match url.host() {
@@ -254,7 +254,7 @@ fn bare_host(provider: &Provider, value: &str) -> Result<Url> {
     } else {
         ""
     };
-    let mut url = http::parse_url(&format!("http://{host}{value}"))?;
+    let mut url = net::parse_url(&format!("http://{host}{value}"))?;
     if url.port().is_none() && !value.ends_with(":80") {
         let usual_port = provider
             .urls

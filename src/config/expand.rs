@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail};
 use super::secrets::{OPENINGS, is_connection, is_secret_name};
 use super::variables::SetBy;
 use super::{Config, dotenv, workspace};
-use crate::files;
+use crate::platform::files;
 
 /// Expands the values of one entry, and notes what it took from the working folder.
 pub struct Expander<'a> {

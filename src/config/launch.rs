@@ -12,6 +12,7 @@ use url::Url;
 use super::expand::{Expander, Purpose};
 use super::secrets::{is_connection, is_secret_name};
 use super::{Config, Definition, HttpKind, NO_SAVE_VARIABLE, OAuth, Saving, Secrets, workspace};
+use crate::net;
 use crate::platform::sandbox::Sandbox;
 use crate::text::digest;
 
@@ -248,8 +249,7 @@ impl Config {
         definition: &Definition,
         expander: &mut Expander,
     ) -> Result<Remote> {
-        let url =
-            crate::http::parse_url(&expander.text(url, Purpose::Steering)?).context("\"url\"")?;
+        let url = net::parse_url(&expander.text(url, Purpose::Steering)?).context("\"url\"")?;
         self.secrets.consider_url(&format!("{server}/url"), &url);
         let mut oauth = definition.oauth.clone().unwrap_or_default();
         for value in [

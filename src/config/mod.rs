@@ -5,8 +5,6 @@
 //! the entries of [`server_file`] into what is launched. Whatever a stranger's folder would decide comes with a
 //! [`consent`], which [`trust`] stores once it is given.
 
-mod bundled;
-pub mod cli;
 mod consent;
 mod definition;
 mod dotenv;
@@ -18,7 +16,6 @@ pub mod import;
 mod launch;
 mod model_consent;
 pub mod options;
-pub mod other_hosts;
 mod own_prompts;
 pub mod pattern;
 pub mod profile;
@@ -28,7 +25,6 @@ mod server;
 mod server_file;
 mod server_secrets;
 pub mod shipped;
-mod skill_places;
 mod skills;
 mod system_prompt;
 mod trust;
@@ -43,8 +39,6 @@ use parking_lot::Mutex;
 
 use variables::SetBy;
 
-pub use bundled::Bundled;
-pub use cli::{Add, Cli, Command, TraceFormat};
 pub use consent::Consent;
 pub use definition::{Definition, Grant, HttpKind, OAuth};
 pub use edit::{Scope, ServerList};
@@ -53,11 +47,12 @@ pub use folders::Folders;
 pub use launch::{Launch, Program, Remote, STEERING, StartFolder, Surroundings};
 pub use model_consent::FoldersModel;
 pub use options::{
-    AnswerMode, Api, Detail, EntryOptions, Form, Mode, Options, Saving, Scripts, ServerSource,
-    Start, ToolCalls, Tuning,
+    AnswerMode, Api, CommandLine, Detail, EntryOptions, Form, Mode, ModelOptions, Options,
+    OutputOptions, Policy, Protocol, Saving, Scripts, ServerSource, Start, ToolCalls, Tuning,
+    TurnOptions,
 };
 pub use own_prompts::OwnPrompt;
-pub use pattern::{Pattern, ToolNames};
+pub use pattern::{Pattern, Patterns, ToolNames};
 pub use profile::{
     CallIds, CallStyle, Dialect, EmptyContent, Field, ImageLimits, MAX_DESCRIPTION, Profile,
     ReasoningReplay, RoleOrder, Setting, SystemPrompt, Thinking,

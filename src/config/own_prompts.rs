@@ -5,9 +5,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 
 use super::{Config, SYSTEM_FILE, workspace};
-use crate::files::{self, MIB};
-use crate::frontmatter;
-use crate::text::first_line;
+use crate::platform::files::{self, MIB};
+use crate::text::{first_line, frontmatter};
 
 const FOLDER: &str = "prompts";
 const INPUT: &str = "{input}";

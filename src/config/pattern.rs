@@ -7,6 +7,8 @@ use std::str::FromStr;
 
 use globset::{GlobBuilder, GlobMatcher};
 
+use crate::text::legal_name;
+
 /// One value of `--allow` or `--deny`, which may be several patterns with commas between them.
 #[derive(Clone, Debug)]
 pub struct Patterns(pub Vec<Pattern>);
@@ -121,7 +123,7 @@ impl Pattern {
 
 /// A server's name may also be written as it stands in the names of its tools.
 fn is_server(matcher: &GlobMatcher, server: &str) -> bool {
-    matcher.is_match(server) || matcher.is_match(crate::text::legal_name(server))
+    matcher.is_match(server) || matcher.is_match(legal_name(server))
 }
 
 impl Glob {

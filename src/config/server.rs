@@ -8,12 +8,12 @@ use reqwest::header::HeaderMap;
 use url::Url;
 
 use super::expand::Expander;
-use super::options::{CommandLine, Protocol};
 use super::secrets::is_secret_name;
 use super::{
-    Config, Consent, Definition, Entry, Launch, OAuth, Origin, Program, Remote, ServerSource,
-    StartFolder, server_file, shipped,
+    CommandLine, Config, Consent, Definition, Entry, Launch, OAuth, Origin, Program, Protocol,
+    Remote, ServerSource, StartFolder, server_file, shipped,
 };
+use crate::net;
 use crate::text::{digest, legal_name, suggestion};
 
 /// A server as the user has configured it.
@@ -41,7 +41,7 @@ impl ServerSpec {
         Self {
             name: name_of_url(&url),
             definition: Definition {
-                url: Some(crate::http::display(&url)),
+                url: Some(net::display(&url)),
                 ..Definition::default()
             },
             identity: digest(url.as_str()),

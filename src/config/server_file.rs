@@ -12,8 +12,8 @@ use serde_json::Value;
 
 use super::Definition;
 use super::definition::{near_miss, unread_keys};
-use crate::files::{self, MIB, line_at};
-use crate::lenient::Lenient;
+use crate::json::Lenient;
+use crate::platform::files::{self, MIB, line_at};
 
 pub const MAX_SIZE: usize = 4 * MIB;
 const MAX_SERVERS: usize = 256;

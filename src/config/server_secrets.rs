@@ -7,8 +7,8 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use super::{Config, Launch, SERVER_FILE, ServerSource, dotenv, other_hosts, server_file};
-use crate::files;
+use super::{Config, Launch, SERVER_FILE, ServerSource, dotenv, import, server_file};
+use crate::platform::files;
 
 /// Other programs' variables in the working folder. We use none of them, but a tool may read them out.
 const OTHER_DOTENVS: [&str; 5] = [
@@ -73,7 +73,7 @@ impl Config {
                 paths.insert(self.folders.expand_tilde(value).into());
             }
         }
-        paths.extend(other_hosts::IN_PROJECT.map(PathBuf::from));
+        paths.extend(import::IN_PROJECT.map(PathBuf::from));
         paths.extend(files::entries(&self.folders.logins()));
         paths
     }

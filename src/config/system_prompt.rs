@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::{Config, Origin, SYSTEM_FILE, shipped, workspace};
-use crate::files::{self, MIB, Text};
+use crate::platform::files::{self, MIB, Text};
 use crate::text::quoted;
 
 const RULES_FILE: &str = "AGENTS.md";

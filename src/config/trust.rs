@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::{Config, Consent};
-use crate::files;
+use crate::platform::files;
 
 /// What stands before the fingerprint of a consent that was refused, so that it is not offered at every start.
 const DECLINED: &str = "declined:";

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, anyhow};
 
 use super::dotenv::{self, DotEnv};
-use crate::files::{self, MIB};
+use crate::platform::files::{self, MIB};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SetBy {

@@ -11,10 +11,11 @@ use super::pieces::Packer;
 use super::{
     Contents, FORMAT, History, Line, Record, References, Saved, Source, record, store, upgrade,
 };
-use crate::body::Body;
 use crate::config::{Config, Mode, Saving, Secrets, Unfilled};
-use crate::event::Reporter;
-use crate::message::Message;
+use crate::json::Body;
+use crate::platform::files;
+use crate::protocol::{Message, Reporter};
+use crate::text::random_token;
 
 /// A conversation that can be added to.
 pub struct Conversation {
@@ -38,7 +39,7 @@ impl Conversation {
     /// A new conversation. Its file is made when the first message is added.
     pub fn new(config: &Config, reporter: &Reporter) -> Self {
         let date = jiff::Timestamp::now().strftime("%Y%m%d");
-        let id = format!("{date}-{}", &crate::text::random_token()[..8]);
+        let id = format!("{date}-{}", &random_token()[..8]);
         let log = match config.options.saving {
             Saving::On => Log::create(config.folders.conversations().join(format!("{id}.jsonl"))),
             Saving::Off => Log::in_memory(Vec::new()),
@@ -156,7 +157,7 @@ impl Conversation {
             .and_then(Log::path)
             .context("this conversation is not being saved.")?;
         self.sync();
-        crate::files::replace(
+        files::replace(
             &store::title_file(&log),
             self.secrets.mask(title).as_bytes(),
         )
@@ -272,7 +273,7 @@ impl Drop for Conversation {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::message::Role;
+    use crate::protocol::Role;
 
     const VERSION_1: &[u8] = include_bytes!("../../tests/fixtures/conversation-v1.jsonl");
 

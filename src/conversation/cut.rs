@@ -1,6 +1,6 @@
 //! The shorter form in which a model sees a long result. The whole stays in the history, for `read_result`.
 
-use crate::message::{Message, Part, Role};
+use crate::protocol::{Message, Part, Role};
 use crate::text::{byte_size, prefix};
 
 /// The most of one result that the model sees at once.

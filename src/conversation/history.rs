@@ -13,8 +13,8 @@ use std::sync::Arc;
 
 use super::loaded_skills::LoadedSkills;
 use super::{Call, Record, Source, cut};
-use crate::lenient::Lenient;
-use crate::message::{Message, Part, Role, ToolCall, Usage};
+use crate::json::Lenient;
+use crate::protocol::{Message, Part, Role, ToolCall, Usage};
 
 /// What the model is told about a call that was sent, and whose answer never came.
 pub const UNKNOWN_OUTCOME: &str = "The outcome of this call is unknown: it may or may not have taken effect. Check before you repeat it.";

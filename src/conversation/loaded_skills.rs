@@ -1,6 +1,6 @@
 //! The skills that a conversation has loaded. Compaction takes none of them from the model.
 
-use crate::message::Message;
+use crate::protocol::Message;
 
 #[derive(Default)]
 pub struct LoadedSkills(Vec<LoadedSkill>);

@@ -8,8 +8,8 @@ use std::collections::{BTreeMap, HashMap};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::body::{Body, Content};
-use crate::json::RawJson;
+use crate::json::{Body, Content, RawJson};
+use crate::text::count;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Packed(pub Vec<PackedField>);
@@ -185,7 +185,7 @@ impl<'a> Unpacker<'a> {
                     (number, _) => items.push(
                         format!(
                             "[{} as in earlier requests; --full or --turn shows all]",
-                            crate::text::count(number, "item")
+                            count(number, "item")
                         )
                         .into(),
                     ),

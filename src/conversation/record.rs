@@ -14,7 +14,8 @@ use serde_json::value::RawValue;
 use super::pieces::Packed;
 use crate::config::{MASK, Secrets, ServerSpec, Unfilled};
 use crate::json::{self, RawJson};
-use crate::message::{Message, Usage};
+use crate::protocol::{Message, Usage};
+use crate::text::random_token;
 
 /// Version 2 stores secrets as references, and says where local data came in. Version 3 ties each reference to
 /// one value.
@@ -194,7 +195,7 @@ impl Call {
         arguments: Value,
         result: &RawJson,
     ) -> [Record; 2] {
-        let id = format!("user_{}", &crate::text::random_token()[..12]);
+        let id = format!("user_{}", &random_token()[..12]);
         let call = Self {
             id: id.clone(),
             name: prompt.map_or("read_resource".into(), |name| format!("/{name}")),
@@ -422,7 +423,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::message::Role;
+    use crate::protocol::Role;
 
     proptest! {
         #![proptest_config(crate::seeded_cases())]

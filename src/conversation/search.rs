@@ -7,8 +7,8 @@ use anyhow::Result;
 use regex::bytes::{Regex, RegexBuilder};
 
 use super::{Line, Record, Saved};
-use crate::foreign::one_line;
 use crate::json;
+use crate::text::foreign::one_line;
 
 /// The bytes that are shown on each side of a word.
 const SURROUNDINGS: usize = 50;

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail};
 use serde_json::Value;
 
 use super::{Contents, References, record};
-use crate::lenient::Lenient;
+use crate::json::Lenient;
 
 /// A conversation's file.
 #[derive(Clone)]

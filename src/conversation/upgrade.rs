@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{Contents, FORMAT, Line, Record, Source};
 use crate::config::MASK;
-use crate::message::Role;
+use crate::protocol::Role;
 
 /// `file` with a first line that names the present version.
 pub fn with_present_header(file: &[u8], contents: &Contents) -> Result<Vec<u8>> {

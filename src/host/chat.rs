@@ -11,16 +11,15 @@ use super::models::ModelChooser;
 use super::recorded_model::RecordedModel;
 use super::trial::Rehearsal;
 use super::{Environment, Servers, Shortcut, keys, saved};
-use crate::agent::{Agent, Breakdown, Inbox, Input, InputReader};
 use crate::config::{Config, FoldersModel, Mode, ModelName, Origin, Start};
 use crate::conversation::{Conversation, Record, Saved, store};
-use crate::error::Cancelled;
-use crate::event::{Answer, Reporter};
-use crate::files::{self, MIB};
-use crate::foreign::one_line;
 use crate::llm::{self, Model, Need};
 use crate::mcp::{FileStore, Server};
-use crate::message::ToolCall;
+use crate::net;
+use crate::platform::files::{self, MIB};
+use crate::protocol::{Answer, Cancelled, Reporter, ToolCall};
+use crate::session::{Agent, Breakdown, Inbox, Input, InputReader};
+use crate::text::foreign::one_line;
 use crate::text::{count, shorten};
 
 const MAX_IMPORTED_HISTORY: usize = 64 * MIB;
@@ -330,7 +329,7 @@ impl Host {
         if conversation.history().destination().is_some() {
             conversation.append(Record::Model {
                 model: model.label().into(),
-                url: crate::http::display(&model.client().endpoint.url),
+                url: net::display(&model.client().endpoint.url),
             });
         }
         self.model = Some(model);

@@ -4,7 +4,7 @@ use genai_prices::{PriceRequest, UsageKey};
 
 use crate::config::ModelName;
 use crate::conversation::{Charge, History};
-use crate::message::Usage;
+use crate::protocol::Usage;
 use crate::text::count;
 
 /// All the requests to one model.

@@ -6,9 +6,9 @@ use anyhow::{Result, bail};
 use parking_lot::Mutex;
 
 use crate::config::{Config, Consent, Shown};
-use crate::error::Untrusted;
-use crate::event::{Question, Reporter};
 use crate::platform::Supervisor;
+use crate::protocol::{Question, Reporter, Untrusted};
+use crate::text::foreign;
 
 /// Clones share one config, so that a reload reaches them all.
 #[derive(Clone)]
@@ -82,6 +82,6 @@ impl Environment {
 pub(super) fn untrusted(missing: &[Consent]) -> anyhow::Error {
     let lines = missing
         .iter()
-        .flat_map(|consent| crate::foreign::outline(&consent.description));
+        .flat_map(|consent| foreign::outline(&consent.description));
     Untrusted(lines.collect()).into()
 }

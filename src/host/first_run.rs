@@ -6,9 +6,8 @@ use anyhow::{Context, Result, bail};
 
 use super::{Environment, keys};
 use crate::config::{ModelName, PROVIDERS, Provider};
-use crate::error::Cancelled;
-use crate::event::Question;
 use crate::llm::{DEFAULT_MODEL, DEFAULT_MODEL_SIZE, local};
+use crate::protocol::{Cancelled, Question};
 
 /// There is no model, and the user has not set one up.
 #[derive(Debug, thiserror::Error)]

@@ -5,8 +5,8 @@ use anyhow::Result;
 use super::Environment;
 use crate::config::Provider;
 use crate::config::edit::save_variable;
-use crate::event::Question;
 use crate::llm::{Client, ModelError, Remedy};
+use crate::protocol::Question;
 
 fn is_refused_key(error: &anyhow::Error) -> bool {
     error

@@ -7,9 +7,10 @@ use futures::future::join_all;
 
 use super::{Environment, NoModel, first_run, keys};
 use crate::config::{Endpoint, KeyRank, ModelName, PROVIDERS, Provider};
-use crate::error::Cancelled;
-use crate::event::Question;
 use crate::llm::{Client, Model, local};
+use crate::net;
+use crate::platform::clock;
+use crate::protocol::{Cancelled, Question};
 use crate::text::{near_ones, shorten};
 
 /// A server on this computer answers at once, or is not there.
@@ -44,7 +45,7 @@ impl ModelChooser<'_> {
             }
         }
         if let Some((endpoint, mut names)) = self.running_server().await {
-            let address = crate::http::display(&endpoint.url);
+            let address = net::display(&endpoint.url);
             let name = if self.0.reporter.is_attended() {
                 self.pick(names).await?
             } else {
@@ -227,9 +228,7 @@ impl ModelChooser<'_> {
             .flat_map(Endpoint::usual_addresses)
             .map(async |endpoint| {
                 let client = Client::new(endpoint, LOCAL_TIMEOUT).ok()?;
-                let mut names = crate::platform::clock::timeout(LOCAL_TIMEOUT, client.models())
-                    .await?
-                    .ok()?;
+                let mut names = clock::timeout(LOCAL_TIMEOUT, client.models()).await?.ok()?;
                 names.retain(|name| !name.contains("embed"));
                 (!names.is_empty()).then_some((client.endpoint, names))
             });

@@ -6,8 +6,8 @@ use url::Url;
 use super::models::ModelChooser;
 use crate::config::{Api, Endpoint, ModelName, OPENAI, Provider};
 use crate::conversation::Destination;
-use crate::http;
 use crate::llm::Model;
+use crate::net;
 
 /// How the address of a request ends in each API.
 const PATHS: [(&str, Api); 3] = [
@@ -37,13 +37,13 @@ impl RecordedModel {
 
     /// Its base URL, if that is on this computer.
     fn local_url(&self) -> Option<Url> {
-        http::parse_url(&self.address)
+        net::parse_url(&self.address)
             .ok()
             .filter(is_on_this_computer)
     }
 
     fn is_at(&self, endpoint: &Endpoint) -> bool {
-        http::display(&endpoint.url) == self.address
+        net::display(&endpoint.url) == self.address
     }
 
     pub fn would_leave_computer_for(&self, endpoint: &Endpoint) -> bool {
@@ -87,7 +87,7 @@ impl RecordedModel {
                 Some(model) => model.clone(),
                 None => chooser.first().await?,
             };
-            let place = http::display(&usual.client().endpoint.url);
+            let place = net::display(&usual.client().endpoint.url);
             let question = format!("Send all of it to {} at {place}?", usual.label());
             if reporter.confirm(question).await {
                 return Ok(usual);
@@ -125,7 +125,7 @@ impl RecordedModel {
                 .require_consent(&config.consents_to_named_model()?)
                 .await?;
             environment.require_consent(&endpoint.consents).await?;
-            let now = http::display(&endpoint.url);
+            let now = net::display(&endpoint.url);
             let notice = format!("{label} was at {address}, and is now at {now}.");
             environment.reporter.notice(notice);
             return chooser.at(endpoint, &name).map(Some);
@@ -144,7 +144,7 @@ impl RecordedModel {
 
 /// A local server often prints its address as `0.0.0.0`, and people paste that.
 fn is_on_this_computer(url: &Url) -> bool {
-    http::is_loopback(url) || matches!(url.host_str(), Some("0.0.0.0" | "[::]"))
+    net::is_loopback(url) || matches!(url.host_str(), Some("0.0.0.0" | "[::]"))
 }
 
 /// Leaving out `--base-url` is no word to send a conversation to the provider itself.

@@ -5,8 +5,7 @@ use anyhow::{Context, Result, bail};
 use super::Environment;
 use crate::config::Mode;
 use crate::conversation::{Saved, store};
-use crate::error::{Cancelled, Misuse};
-use crate::event::Question;
+use crate::protocol::{Cancelled, Misuse, Question};
 use crate::text::shorten;
 
 /// How many conversations a list offers. `hobnob history WORDS` finds older ones.

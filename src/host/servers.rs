@@ -11,13 +11,13 @@ use tokio::time::sleep;
 use super::environment::untrusted;
 use super::output::OutputWatch;
 use super::{Environment, Snapshot};
-use crate::agent::Setup;
 use crate::config::{Config, Consent, Pattern, Saving, ServerSpec, ToolNames};
 use crate::conversation::Conversation;
-use crate::error::Misuse;
-use crate::event::{Question, Reporter};
-use crate::mcp::check::prepare_first_check;
+use crate::json::prepare_first_check;
 use crate::mcp::{Catalog, CatalogTool, FileStore, Hub, Server, ServerState};
+use crate::net;
+use crate::protocol::{Misuse, Question, Reporter};
+use crate::session::Setup;
 use crate::text::{count, suggestion};
 use crate::tools::{
     Caller, Effect, Executor, Gate, Outcome, Permission, READ_RESOURCE, SAMPLING, Toolset, builtin,
@@ -344,7 +344,7 @@ impl Servers {
         let specs = self.config().servers()?;
         let hint = suggestion(name, specs.iter().map(|spec| &spec.name));
         let by_url = || {
-            crate::http::parse_url(name)
+            net::parse_url(name)
                 .ok()
                 .map(|url| ServerSpec::at(url, Default::default()))
         };

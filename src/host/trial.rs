@@ -1,13 +1,11 @@
 //! One question to a model, to see which tools it picks. Nothing is saved, shown or asked.
 
 use super::Servers;
-use crate::agent::{Agent, Input, Setup};
 use crate::config::Config;
 use crate::conversation::Conversation;
-use crate::error::Cancelled;
-use crate::event::{Attendance, Reporter};
 use crate::llm::Model;
-use crate::message::{ToolCall, Usage};
+use crate::protocol::{Attendance, Cancelled, Reporter, ToolCall, Usage};
+use crate::session::{Agent, Input, Setup};
 
 /// What the model did.
 pub struct Rehearsal {

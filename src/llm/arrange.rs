@@ -8,7 +8,8 @@ use std::sync::Arc;
 
 use super::text::prompt;
 use crate::config::{Api, CallIds, CallStyle, Profile, RoleOrder};
-use crate::message::{Message, Part, Role};
+use crate::protocol::{Message, Part, Role};
+use crate::text::digest;
 
 const IMAGE_LEFT_OUT: &str = "[This image is left out, because the endpoint does not take it.]";
 const IMAGES_OF_RESULTS: &str = "These are the images in the tool results above.";
@@ -88,12 +89,12 @@ fn fit_id(id: &mut String, form: CallIds) {
     let is_portable = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
     match form {
         CallIds::Portable if id.len() > 40 || !id.chars().all(is_portable) => {
-            *id = format!("call_{}", crate::text::digest(&id));
+            *id = format!("call_{}", digest(&id));
         }
         CallIds::NineCharacters
             if id.len() != 9 || !id.chars().all(|c| c.is_ascii_alphanumeric()) =>
         {
-            *id = crate::text::digest(&id)[..9].into();
+            *id = digest(&id)[..9].into();
         }
         _ => {}
     }

@@ -10,10 +10,10 @@ use url::Url;
 
 use super::{ModelError, Remedy};
 use crate::config::{Api, Endpoint, KeyHeader, Listing};
-use crate::files::MIB;
-use crate::http;
-use crate::lenient::Lenient;
+use crate::json::Lenient;
+use crate::net;
 use crate::platform::clock;
+use crate::platform::files::MIB;
 
 const LISTING_TIMEOUT: Duration = Duration::from_secs(20);
 
@@ -29,9 +29,9 @@ pub struct Client {
 
 impl Client {
     pub fn new(endpoint: Endpoint, stall_timeout: Duration) -> Result<Self> {
-        let http = http::client_for(&endpoint.url)
+        let http = net::client_for(&endpoint.url)
             .build()
-            .map_err(|error| anyhow::anyhow!(http::root_cause(&error)))?;
+            .map_err(|error| anyhow::anyhow!(net::root_cause(&error)))?;
         Ok(Self {
             is_anthropic_api: endpoint.profile("").api == Api::Messages,
             endpoint,
@@ -42,7 +42,7 @@ impl Client {
 
     /// The address of `path` beneath the base URL.
     pub fn url(&self, path: &str) -> Url {
-        http::join(&self.endpoint.url, path.split('/'))
+        net::join(&self.endpoint.url, path.split('/'))
     }
 
     /// The address of `path` in a local server's own API, which stands beside `/v1`.
@@ -55,7 +55,7 @@ impl Client {
                 .trim_end_matches('/')
                 .trim_end_matches("/v1"),
         );
-        http::join(&root, path.split('/'))
+        net::join(&root, path.split('/'))
     }
 
     pub(super) fn request(&self, method: Method, url: Url) -> RequestBuilder {
@@ -82,7 +82,7 @@ impl Client {
     }
 
     pub(super) async fn json(&self, request: RequestBuilder) -> Result<Value> {
-        let reading = http::read_body(self.send(request).await?, 32 * MIB);
+        let reading = net::read_body(self.send(request).await?, 32 * MIB);
         let body = clock::timeout(self.stall_timeout, reading)
             .await
             .ok_or_else(|| self.stalled())??;
@@ -99,7 +99,7 @@ impl Client {
         }
         let status = response.status().as_u16();
         let headers = response.headers().clone();
-        let body = clock::timeout(self.stall_timeout, http::read_body(response, MIB)).await;
+        let body = clock::timeout(self.stall_timeout, net::read_body(response, MIB)).await;
         let body = body.and_then(Result::ok).unwrap_or_default();
         let mut error =
             ModelError::from_response(status, &headers, &String::from_utf8_lossy(&body));
@@ -117,11 +117,11 @@ impl Client {
     }
 
     fn connection_error(&self, error: reqwest::Error) -> ModelError {
-        let address = http::display(&self.endpoint.url);
+        let address = net::display(&self.endpoint.url);
         let provider = self.endpoint.provider;
         let is_connect = error.is_connect();
         let is_timeout = error.is_timeout();
-        let cause = http::root_cause(&error.without_url());
+        let cause = net::root_cause(&error.without_url());
         if is_connect && cause.contains("certificate") {
             ModelError::fatal(format!("cannot reach {address}: {cause}."))
         } else if is_connect {
@@ -143,7 +143,7 @@ impl Client {
     }
 
     fn stalled(&self) -> ModelError {
-        let address = http::display(&self.endpoint.url);
+        let address = net::display(&self.endpoint.url);
         ModelError::fatal(format!(
             "{address} stalled before answering. --stall-timeout sets how long to wait."
         ))
@@ -158,7 +158,7 @@ impl Client {
     }
 
     pub(super) fn address_hint(&self) -> String {
-        let address = http::display(&self.endpoint.url);
+        let address = net::display(&self.endpoint.url);
         let likelier = match self.endpoint.url.path().trim_end_matches('/') {
             "" => Some(format!("{address}/v1")),
             _ => address.strip_suffix("/chat/completions").map(String::from),
@@ -192,7 +192,7 @@ impl Client {
         let Some(entries) = listing["data"].as_array().or(listing.as_array()) else {
             bail!(
                 "{} does not list its models",
-                http::display(&self.endpoint.url)
+                net::display(&self.endpoint.url)
             );
         };
         let named = entries.iter().filter_map(|entry| {

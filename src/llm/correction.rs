@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::reply::{Correction, Reading};
 use super::wire::Retry;
 use super::{Model, ModelError, Remedy, Reply, Request, Step, TextCall, WantedCall};
-use crate::message::{Message, Role};
+use crate::protocol::{Message, Role};
 
 const MAX_CORRECTIONS: usize = 3;
 

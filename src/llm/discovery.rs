@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::Client;
 use crate::config::FactSource;
-use crate::lenient::Lenient;
+use crate::json::Lenient;
 use crate::platform::clock;
 
 /// Ollama's default window, and the smallest that any server is usually run with.

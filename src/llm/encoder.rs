@@ -10,10 +10,9 @@ use super::images::{self, ImageFacts};
 use super::text::prompt;
 use super::wire::{Format, Target};
 use super::{Request, ToolSpec};
-use crate::body::Body;
 use crate::config::{CallStyle, Field, Profile, SystemPrompt};
-use crate::json::RawJson;
-use crate::message::Message;
+use crate::json::{Body, RawJson};
+use crate::protocol::Message;
 
 /// A request that is ready to be sent.
 pub struct Encoded {

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use base64::Engine;
 
 use crate::config::ImageLimits;
-use crate::message::Image;
+use crate::protocol::Image;
+use crate::text::digest;
 
 /// What the limits ask about an image. It is worked out once, since that means decoding it.
 #[derive(Clone, Debug, PartialEq)]
@@ -24,7 +25,7 @@ impl ImageFacts {
         let longest_side =
             imagesize::blob_size(&bytes).map_or(0, |size| size.width.max(size.height));
         Self {
-            digest: crate::text::digest(bytes),
+            digest: digest(bytes),
             longest_side,
         }
     }

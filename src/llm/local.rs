@@ -9,10 +9,10 @@ use tokio::process::Command;
 use url::Url;
 
 use crate::config::{Config, Endpoint, Key, LLAMACPP};
-use crate::event::Reporter;
+use crate::net;
 use crate::platform::{Child, Supervisor};
-use crate::tail::Tail;
-use crate::text::random_token;
+use crate::protocol::Reporter;
+use crate::text::{Tail, random_token};
 
 /// Small enough for a laptop, trained for tool calls, and with no thinking phase to wait for.
 pub const DEFAULT_MODEL: &str = "unsloth/Qwen3-4B-Instruct-2507-GGUF:Q4_K_M";
@@ -148,7 +148,7 @@ pub async fn start(
     let errors = output.follow(stderr);
 
     let url = Url::parse(&format!("http://127.0.0.1:{port}/v1"))?;
-    let (client, health) = (crate::http::client_for(&url).build()?, url.join("/health")?);
+    let (client, health) = (net::client_for(&url).build()?, url.join("/health")?);
     let ready = async {
         while !client
             .get(health.clone())

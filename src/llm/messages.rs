@@ -9,11 +9,9 @@ use super::wire::{
     tokens, unless_empty, without_nulls,
 };
 use super::{ModelError, Stop, ToolSpec};
-use crate::body::Body;
 use crate::config::Thinking;
-use crate::json::RawJson;
-use crate::lenient::Lenient;
-use crate::message::{Message, Role, ToolCall, Usage};
+use crate::json::{Body, Lenient, RawJson};
+use crate::protocol::{Message, Role, ToolCall, Usage};
 
 /// The later version, 2026-10-21, refuses `temperature`.
 pub const VERSION: &str = "2023-06-01";

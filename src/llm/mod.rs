@@ -12,7 +12,6 @@ mod client;
 mod correction;
 mod discovery;
 mod encoder;
-mod formats;
 mod images;
 pub mod local;
 pub mod loose_json;

@@ -12,7 +12,6 @@ use url::Url;
 
 use super::discovery::Discovery;
 use super::encoder::{Encoded, Encoder};
-use super::formats::format_of;
 use super::images::Suspects;
 use super::refusal::amend::RefusedRequest;
 use super::reply::{Reader, Reading};
@@ -20,13 +19,13 @@ use super::retry::Retries;
 use super::text::thinking::Opening;
 use super::text::{NOW_IN_TEXT, prompt};
 use super::trial::Trial;
-use super::wire::{Retry, Target};
+use super::wire::{Retry, Target, format_of};
 use super::{Client, Delta, ModelError, Need, Remedy, Reply, Request, ToolSpec, stream};
-use crate::body::Body;
 use crate::config::{Api, CallStyle, Endpoint, OPENAI, Profile, ToolCalls, Tuning};
-use crate::event::Reporter;
-use crate::message::Usage;
+use crate::json::Body;
+use crate::net::sse;
 use crate::platform::Child;
+use crate::protocol::{Reporter, Usage};
 
 /// A model that can be asked. Clones share all that has been learned about it.
 #[derive(Clone)]
@@ -354,7 +353,7 @@ impl Model {
             body: &sent.body,
         });
         let response = self.client().post(url, sent.body.to_json()).await?;
-        let events = crate::sse::body_until_stalled(response, self.client().stall_timeout).boxed();
+        let events = sse::body_until_stalled(response, self.client().stall_timeout).boxed();
         let decoder = format_of(profile.api).decoder();
         let show = |delta| reader.take(delta, &mut |delta| observe(Step::Delta(delta)));
         let mut raw = stream::read(events, decoder, show)

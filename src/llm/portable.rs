@@ -10,8 +10,8 @@ use super::arrange::{self, Placement};
 use super::chat::ChatFormat;
 use super::wire::{Format, Target, arguments_text};
 use crate::config::{CallStyle, Profile, Tuning};
-use crate::lenient::Lenient;
-use crate::message::{Image, Message, Part, Role, ToolCall};
+use crate::json::Lenient;
+use crate::protocol::{Image, Message, Part, Role, ToolCall};
 
 /// With the fields that go back to the model called `identity`.
 pub fn dump(system: &str, messages: &[Arc<Message>], identity: &str) -> Vec<Value> {

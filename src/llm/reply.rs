@@ -15,8 +15,8 @@ use super::text::verdict::{Asked, CallVerdict, Circumstances};
 use super::wire::{RawCall, RawReply, Retry, Target, arguments_text};
 use super::{Delta, ModelError, Request, Stop, ToolSpec, loose_json};
 use crate::config::{Api, CallStyle};
-use crate::lenient::{Lenient, LenientSchema};
-use crate::message::{Native, Usage};
+use crate::json::{Lenient, LenientSchema};
+use crate::protocol::{Native, Usage};
 use crate::text::shorten;
 
 /// A reply that the agent can act on.

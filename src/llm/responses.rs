@@ -7,11 +7,9 @@ use super::wire::{
     without_nulls,
 };
 use super::{ModelError, Stop, ToolSpec};
-use crate::body::Body;
 use crate::config::Field;
-use crate::json::RawJson;
-use crate::lenient::Lenient;
-use crate::message::{Message, Role, ToolCall, Usage};
+use crate::json::{Body, Lenient, RawJson};
+use crate::protocol::{Message, Role, ToolCall, Usage};
 
 pub struct Responses;
 

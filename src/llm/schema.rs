@@ -4,7 +4,7 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::lenient::{Lenient, LenientSchema};
+use crate::json::{Lenient, LenientSchema};
 use crate::text::shorten;
 
 pub use crate::config::profile::Dialect;

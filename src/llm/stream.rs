@@ -11,7 +11,7 @@ use tokio_util::bytes::Bytes;
 
 use super::wire::{Decoded, Decoder, Decoding, RawReply};
 use super::{Delta, ModelError};
-use crate::sse::{self, MAX_EVENT as MAX_REPLY};
+use crate::net::{MAX_EVENT as MAX_REPLY, sse};
 use crate::text::shorten;
 
 /// How long a finished reply's usage and `[DONE]` are waited for.
@@ -138,7 +138,7 @@ mod tests {
         (
             runtime.block_on(read(
                 body,
-                crate::llm::formats::format_of(api).decoder(),
+                crate::llm::wire::format_of(api).decoder(),
                 |delta| shown.push(delta),
             )),
             shown,

@@ -8,11 +8,13 @@ use std::sync::{Arc, LazyLock};
 
 use serde_json::{Value, json};
 
+use super::chat::ChatFormat;
+use super::messages::Messages;
+use super::responses::Responses;
 use super::{ModelError, schema};
-use crate::body::Body;
 use crate::config::{Api, Dialect, Profile, Tuning};
-use crate::json::RawJson;
-use crate::message::{Message, Usage};
+use crate::json::{Body, RawJson};
+use crate::protocol::{Message, Usage};
 use crate::text::shorten;
 
 /// The Messages format requires a limit on the reply, and thinking counts against it.
@@ -300,4 +302,12 @@ pub fn unless_empty(items: impl Iterator<Item = Value>) -> Value {
 /// The part of a window that is kept free for the reply: a fifth, or up to half where `max_tokens` asks.
 pub fn reply_reserve(window: usize, max_tokens: Option<usize>) -> usize {
     max_tokens.unwrap_or(0).clamp(window / 5, window / 2)
+}
+
+pub fn format_of(api: Api) -> &'static dyn Format {
+    match api {
+        Api::Chat => &ChatFormat,
+        Api::Responses => &Responses,
+        Api::Messages => &Messages,
+    }
 }

@@ -7,9 +7,9 @@ use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 use serde_json::Value;
 
 use super::{PromptResult, ResourceResult, ToolResult};
-use crate::json::{self, RawJson};
-use crate::lenient::Lenient;
-use crate::message::{Image, Message, Part, Role};
+use crate::json::{self, Lenient, RawJson};
+use crate::platform::files;
+use crate::protocol::{Image, Message, Part, Role};
 use crate::text::{byte_size, digest, shorten};
 
 /// APIs refuse a larger image, and would then refuse every later request of the conversation.
@@ -151,7 +151,7 @@ impl FileStore {
             &digest(bytes)[..16],
             extension.unwrap_or("bin")
         ));
-        match crate::files::replace(&path, bytes) {
+        match files::replace(&path, bytes) {
             Ok(()) => format!("saved as {}", path.display()),
             Err(error) => format!("not saved: {error:#}"),
         }

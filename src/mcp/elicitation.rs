@@ -2,9 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::wire::Wire;
-use crate::event::{FormAnswer, Question};
-use crate::lenient::Lenient;
+use super::transport::wire::Wire;
+use crate::json::Lenient;
+use crate::net;
+use crate::protocol::{FormAnswer, Question};
 
 /// Takes the parameters of `elicitation/create`, and returns its result.
 pub async fn elicit(wire: &Wire, request: &Value) -> Value {
@@ -37,7 +38,7 @@ async fn ask_user(wire: &Wire, request: &Value) -> Value {
                 reply,
             })
             .await
-    } else if let Ok(url) = crate::http::parse_url(request["url"].text()) {
+    } else if let Ok(url) = net::parse_url(request["url"].text()) {
         reporter
             .ask(|reply| Question::OpenUrl {
                 server,

@@ -2,7 +2,9 @@
 
 use serde_json::Value;
 
-use crate::lenient::Lenient;
+use super::transport::moved;
+use crate::json::Lenient;
+use crate::net;
 use crate::platform::clock;
 use crate::text::shorten;
 
@@ -75,12 +77,12 @@ impl HttpStatus {
     /// A body that is large or slow in coming is left out.
     pub async fn read(response: reqwest::Response) -> Self {
         let status = response.status();
-        if let Some(advice) = super::moved::advice(&response) {
+        if let Some(advice) = moved::advice(&response) {
             return Self::new(status, &advice);
         }
         let reading = clock::timeout(
             std::time::Duration::from_secs(2),
-            crate::http::read_body(response, 1 << 16),
+            net::read_body(response, 1 << 16),
         );
         let body = reading.await.and_then(Result::ok).unwrap_or_default();
         Self::new(status, &String::from_utf8_lossy(&body))

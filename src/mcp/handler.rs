@@ -20,7 +20,7 @@ use serde_json::{Value, json};
 use super::elicitation::elicit;
 use super::roots;
 use super::sampling::SamplingDesk;
-use super::wire::Wire;
+use super::transport::wire::Wire;
 
 const TASKS: &str = "io.modelcontextprotocol/tasks";
 

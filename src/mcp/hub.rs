@@ -7,11 +7,10 @@ use futures::future::join_all;
 use parking_lot::Mutex;
 
 use super::sampling::SamplingDesk;
-use super::shared::Shared;
 use super::{Catalog, Server};
-use crate::config::{Config, ServerSpec};
-use crate::event::Reporter;
+use crate::config::{Config, Detail, Folders, Saving, Secrets, ServerSpec};
 use crate::platform::Supervisor;
+use crate::protocol::Reporter;
 use crate::text::suggestion;
 
 /// The servers of this run. Clones share them.
@@ -124,5 +123,30 @@ impl Hub {
 
     pub async fn close(&self) {
         join_all(self.servers().iter().map(|server| server.close())).await;
+    }
+}
+
+/// Made once, by the hub.
+pub struct Shared {
+    pub reporter: Reporter,
+    pub supervisor: Supervisor,
+    pub folders: Folders,
+    pub secrets: Secrets,
+    pub saving: Saving,
+    pub detail: Detail,
+    pub sampling: SamplingDesk,
+}
+
+impl Shared {
+    pub fn new(config: &Config, reporter: Reporter, supervisor: Supervisor) -> Self {
+        Self {
+            reporter,
+            supervisor,
+            folders: config.folders.clone(),
+            secrets: config.secrets.clone(),
+            saving: config.options.saving,
+            detail: config.options.output.detail,
+            sampling: SamplingDesk::default(),
+        }
     }
 }

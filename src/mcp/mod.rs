@@ -5,52 +5,30 @@
 //! Beneath a session, each frame passes the [`tap`], which keeps results as the server sent them, so that
 //! [`results`] can give typed views of them. What is wrong with a server is a [`diagnostic`] on its [`wire`].
 
-mod access;
-mod catalog;
-pub mod check;
-mod connect;
+pub mod catalog;
 pub mod content;
-mod credentials;
 mod diagnostic;
 mod elicitation;
 mod failure;
 mod forms;
-mod frame;
 mod handler;
 mod hub;
-mod issuer;
-mod listing;
-mod logging;
-mod machine_login;
-mod moved;
-mod oauth;
-mod offer;
-mod remote;
+mod login;
 mod results;
 pub mod roots;
 mod sampling;
 mod server;
-mod session;
-mod shared;
-mod skills;
-mod stdio;
-mod streamable;
-mod tap;
 mod tasks;
-mod text_transport;
-mod tool_index;
-pub mod uri_template;
-mod wire;
+mod transport;
 
+pub use catalog::offer::{Offer, Prompt, PromptArgument, Resource, ToolDefinition};
+pub use catalog::skills::ServedSkill;
 pub use catalog::{Catalog, CatalogPrompt, CatalogTool, MAX_NAME};
-pub use check::Checker;
 pub use content::{EMPTY, FileStore, MAX_IMAGE};
 pub use diagnostic::{Diagnostic, ToolFault};
 pub use failure::Failure;
 pub use hub::Hub;
-pub use offer::{Offer, Prompt, PromptArgument, Resource, ToolDefinition};
 pub use results::{HINT, PRIVATE_INSTRUCTIONS, PromptResult, ResourceResult, ToolResult};
 pub use sampling::SamplingRequest;
 pub use server::{Server, ServerState};
-pub use skills::ServedSkill;
 pub use tasks::Task;

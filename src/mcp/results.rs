@@ -5,8 +5,7 @@ use std::collections::BTreeMap;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-use crate::json::RawJson;
-use crate::lenient::Lenient;
+use crate::json::{Lenient, RawJson};
 
 /// The result of `tools/call`.
 #[derive(Clone, Debug)]

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use url::Url;
 
 use super::Diagnostic;
-use super::wire::Wire;
+use super::transport::wire::Wire;
 
 /// A legacy server asks for its roots beside other work, and nothing tells us when it has applied them.
 /// A call that came sooner would meet its earlier limits.

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::{mpsc, oneshot};
 
-use super::wire::Wire;
+use super::transport::wire::Wire;
 
 /// Where servers leave their requests. Clones are the same desk.
 #[derive(Clone, Default)]

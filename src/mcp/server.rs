@@ -10,18 +10,16 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
-use super::access::Access;
+use super::catalog::listing::read_offer;
 use super::failure::{Challenge, RpcError};
 use super::handler::Handler;
-use super::listing::read_offer;
+use super::hub::Shared;
+use super::login::{Access, oauth};
 use super::results::Capability;
-use super::session::Connection;
-use super::shared::Shared;
-use super::wire::Wire;
-use super::{
-    Diagnostic, Failure, Offer, PromptResult, ResourceResult, ServedSkill, connect, oauth, roots,
-    stdio,
-};
+use super::transport::connection::Connection;
+use super::transport::wire::Wire;
+use super::transport::{connect, stdio};
+use super::{Diagnostic, Failure, Offer, PromptResult, ResourceResult, ServedSkill, roots};
 use crate::config::ServerSpec;
 use crate::json::RawJson;
 use crate::platform::clock;

@@ -13,9 +13,8 @@ use serde_json::{Value, json};
 
 use super::failure::RpcError;
 use super::{Failure, Server, ToolResult};
-use crate::event::Event;
-use crate::json::RawJson;
-use crate::lenient::Lenient;
+use crate::json::{Lenient, RawJson};
+use crate::protocol::Event;
 use crate::text::shorten;
 
 const USUAL_INTERVAL: Duration = Duration::from_millis(500);

@@ -12,6 +12,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use super::family::Family;
 use super::watcher::{self, Order};
 use super::{os, own_program};
+use crate::text::random_token;
 
 /// The host's end of the pipe to the watcher, which starts with the first child.
 #[derive(Clone, Default)]
@@ -29,7 +30,7 @@ impl Supervisor {
         mut command: Command,
     ) -> io::Result<(Child, ChildStdin, ChildStdout, ChildStderr)> {
         self.start_watcher()?;
-        let tag = crate::text::random_token();
+        let tag = random_token();
         os::detach(&mut command);
         command.env(Family::TAG_VARIABLE, &tag);
         let mut process = command

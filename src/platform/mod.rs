@@ -8,6 +8,7 @@
 mod child;
 pub mod clock;
 mod family;
+pub mod files;
 mod own_program;
 pub mod sandbox;
 pub mod watcher;

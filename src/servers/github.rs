@@ -10,13 +10,12 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use url::Url;
 
-use super::common::{answer, describe};
-use super::readme;
 use super::web::{Response, WebApi};
+use super::{answer, describe, readme};
 use crate::config::{ANTHROPIC, Config, Endpoint, Tuning};
-use crate::lenient::Lenient;
+use crate::json::Lenient;
 use crate::llm::{Model, Request};
-use crate::message::{Message, Role};
+use crate::protocol::{Message, Role};
 
 #[derive(Clone)]
 pub struct Github {
@@ -30,7 +29,7 @@ pub struct Github {
 struct Search {
     /// Words, and qualifiers such as language:rust
     query: String,
-    #[serde(default = "super::common::default_limit")]
+    #[serde(default = "super::default_limit")]
     #[schemars(range(min = 1, max = 50))]
     limit: usize,
 }

@@ -13,6 +13,7 @@ use rmcp::transport::streamable_http_server::session::local::LocalSessionManager
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use url::Url;
 
+use crate::net;
 use crate::text::digest;
 
 pub const TOKEN_VARIABLE: &str = "HOBNOB_HTTP_TOKEN";
@@ -81,11 +82,10 @@ fn refusal(guard: &Guard, headers: &HeaderMap) -> Option<Response> {
     let host = header(header::HOST).and_then(|host| Url::parse(&format!("http://{host}")).ok());
     let is_our_host = host
         .as_ref()
-        .is_some_and(|host| !guard.is_loopback || crate::http::is_loopback(host));
+        .is_some_and(|host| !guard.is_loopback || net::is_loopback(host));
     let is_our_origin = header(header::ORIGIN).is_none_or(|origin| {
         Url::parse(origin).is_ok_and(|origin| {
-            crate::http::is_loopback(&origin)
-                || Some(origin.origin()) == host.map(|host| host.origin())
+            net::is_loopback(&origin) || Some(origin.origin()) == host.map(|host| host.origin())
         })
     });
     if !is_our_host || !is_our_origin {

@@ -1,8 +1,8 @@
 //! The bundled servers. They are ordinary child processes, which the host treats like any other.
 
-mod common;
 mod github;
 mod http;
+pub mod options;
 mod readme;
 mod sqlite;
 mod time;
@@ -10,9 +10,11 @@ mod web;
 mod wikipedia;
 
 use anyhow::Result;
+use rmcp::model::{CallToolResult, ContentBlock, Implementation, ServerCapabilities, ServerConfig};
 use rmcp::{ServerHandler, ServiceExt};
 
-use crate::config::{Bundled, Config};
+use crate::config::Config;
+use options::Bundled;
 
 /// Serves on stdio, or over HTTP at `address`, whose URL is given to `announce`.
 pub async fn run(
@@ -64,4 +66,25 @@ async fn serve(
         Err(error) => return Err(error.into()),
     }
     Ok(())
+}
+
+/// What a server says of itself in the handshake.
+pub fn describe(name: &str, capabilities: ServerCapabilities) -> ServerConfig {
+    ServerConfig::new(capabilities).with_server_info(Implementation::new(
+        format!("hobnob-{name}"),
+        env!("CARGO_PKG_VERSION"),
+    ))
+}
+
+/// A failure is a tool error, which the model reads, and not a protocol error.
+pub fn answer(outcome: Result<impl ToString>) -> CallToolResult {
+    match outcome {
+        Ok(text) => CallToolResult::success(vec![ContentBlock::text(text.to_string())]),
+        Err(error) => CallToolResult::error(vec![ContentBlock::text(format!("{error:#}"))]),
+    }
+}
+
+/// How many hits a search gives unless it is told.
+pub fn default_limit() -> usize {
+    5
 }

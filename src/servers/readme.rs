@@ -2,8 +2,7 @@
 
 use pulldown_cmark::{Event, Parser, Tag};
 
-use crate::search::{Index, Weighting};
-use crate::text::{prefix, shorten};
+use crate::text::{Index, Weighting, first_line, prefix, shorten};
 
 const MAX_SECTIONS: usize = 3;
 const MAX_SECTION: usize = 6_000;
@@ -74,7 +73,7 @@ fn sections(readme: &str) -> Vec<Section<'_>> {
         trail.retain(|(above, _)| *above < level);
         trail.push((
             level,
-            crate::text::first_line(&readme[range.clone()])
+            first_line(&readme[range.clone()])
                 .trim_start_matches('#')
                 .trim_end_matches(" #")
                 .trim(),

@@ -7,8 +7,8 @@ use anyhow::{Context, Result, anyhow};
 use reqwest::header::HeaderMap;
 use url::Url;
 
-use crate::http;
-use crate::platform::clock;
+use crate::net;
+use crate::platform::{clock, files};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -49,15 +49,15 @@ impl WebApi {
             Some(client) => client,
             None => {
                 let comment = self.contact.as_deref().unwrap_or(PURPOSE);
-                let agent = format!("{} ({comment}) reqwest", http::USER_AGENT);
-                let client = http::client_for(&self.url).user_agent(agent).build()?;
+                let agent = format!("{} ({comment}) reqwest", net::USER_AGENT);
+                let client = net::client_for(&self.url).user_agent(agent).build()?;
                 self.client.get_or_init(|| client)
             }
         };
         let url = if path.is_empty() {
             self.url.clone()
         } else {
-            http::join(&self.url, path.iter().copied())
+            net::join(&self.url, path.iter().copied())
         };
         let request = client.get(url).query(query).headers(headers);
         clock::timeout(TIMEOUT, self.send(request))
@@ -65,7 +65,7 @@ impl WebApi {
             .with_context(|| {
                 format!(
                     "{} did not answer within {TIMEOUT:?}.",
-                    http::display(&self.url)
+                    net::display(&self.url)
                 )
             })?
     }
@@ -74,15 +74,15 @@ impl WebApi {
         let response = request.send().await.map_err(|error| {
             anyhow!(
                 "Cannot reach {}: {}",
-                http::display(&self.url),
-                http::root_cause(&error.without_url())
+                net::display(&self.url),
+                net::root_cause(&error.without_url())
             )
         })?;
         let (status, headers) = (response.status().as_u16(), response.headers().clone());
         Ok(Response {
             status,
             headers,
-            body: http::read_body(response, 8 * crate::files::MIB).await?,
+            body: net::read_body(response, 8 * files::MIB).await?,
         })
     }
 }
@@ -93,7 +93,7 @@ impl Response {
     }
 
     pub fn retry_after(&self) -> Option<Duration> {
-        crate::http::retry_after(&self.headers)
+        net::retry_after(&self.headers)
     }
 
     /// Null where the body is not JSON.

@@ -8,9 +8,8 @@ use serde::Serialize;
 use super::{CallError, Effect, Remembered};
 use crate::config::{Config, PROVIDERS, ToolNames};
 use crate::conversation::{Conversation, Source};
-use crate::event::{Approval, ApprovalRequest, Question, Reporter};
 use crate::mcp::Server;
-use crate::message::ToolCall;
+use crate::protocol::{Approval, ApprovalRequest, Question, Reporter, ToolCall};
 
 /// The name that patterns know a server's use of the model by.
 pub const SAMPLING: &str = "sampling";

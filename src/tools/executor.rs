@@ -16,10 +16,10 @@ use super::{
     CallError, Caller, Effect, Gate, Listener, Outcome, Output, Permission, Tool, Toolset, script,
 };
 use crate::conversation::{Conversation, History, Record};
-use crate::event::Event;
 use crate::llm::WantedCall;
 use crate::mcp::{CatalogTool, Diagnostic, FileStore, MAX_NAME, Server, Task, roots};
-use crate::message::{ToolCall, text_of};
+use crate::protocol::message::text_of;
+use crate::protocol::{Event, ToolCall};
 use crate::text::{legal_name, prefix, random_token};
 
 /// The most read-only calls that run together.
@@ -502,8 +502,8 @@ mod tests {
     use crate::config::Config;
     use crate::config::options::Options;
     use crate::config::pattern::Patterns;
-    use crate::event::{Attendance, Reporter};
-    use crate::message::{Message, Part, Role};
+    use crate::protocol::{Attendance, Reporter};
+    use crate::protocol::{Message, Part, Role};
 
     /// Runs `test` with an executor that has only the host's own tools.
     fn with_executor<T>(

@@ -2,7 +2,7 @@
 
 use super::{CallError, Effect, Outcome};
 use crate::conversation::Conversation;
-use crate::message::ToolCall;
+use crate::protocol::ToolCall;
 
 /// Follows the calls of one reply as they run.
 pub trait Listener {

@@ -5,7 +5,7 @@
 
 use serde_json::{Map, Value};
 
-use crate::lenient::{Lenient, LenientSchema};
+use crate::json::{Lenient, LenientSchema};
 use crate::llm::loose_json;
 
 /// `fits` goes by the tool's own schema, which may allow more than the adapted one says.

@@ -20,7 +20,7 @@ mod tool;
 mod toolset;
 
 pub use approval::{Caller, Gate, Permission, SAMPLING};
-pub use builtin::builtin_tool::Situation;
+pub use builtin::Situation;
 pub use builtin::read_resource::READ_RESOURCE;
 pub use builtin::run_script::RUN_SCRIPT;
 pub use executor::Executor;

@@ -3,7 +3,7 @@
 use crate::conversation::UNKNOWN_OUTCOME;
 use crate::json::RawJson;
 use crate::mcp::{Failure, FileStore, ResourceResult, Server, ToolResult};
-use crate::message::Part;
+use crate::protocol::Part;
 
 /// The output of a call, or why there is none.
 pub type Outcome = Result<Output, CallError>;

@@ -6,7 +6,7 @@ use super::{CallError, Caller, Effect, Outcome, Output};
 use crate::conversation::{Conversation, Record, Source, record};
 use crate::json::RawJson;
 use crate::mcp::{Failure, Server};
-use crate::message::ToolCall;
+use crate::protocol::ToolCall;
 
 /// A change is synced before it is sent, so that no crash can hide that it may have happened.
 pub fn record_call(

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::config::{Config, Launch, STEERING, Surroundings};
-use crate::files;
 use crate::mcp::CatalogTool;
+use crate::platform::files;
 use crate::text::{digest, legal_name};
 
 /// One such approval.

@@ -9,7 +9,7 @@ use crate::config::{Dialect, MAX_DESCRIPTION};
 use crate::conversation::History;
 use crate::llm::{ToolSpec, schema};
 use crate::mcp::CatalogTool;
-use crate::message::ToolCall;
+use crate::protocol::ToolCall;
 use crate::text::shorten;
 
 /// A tool of the catalog.

@@ -6,10 +6,9 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 
 use crate::config::{Config, LocalSkill, MAX_LISTED_FILES, SKILL_FILE};
-use crate::frontmatter;
-use crate::lenient::Lenient;
+use crate::json::Lenient;
 use crate::mcp::{Catalog, ServedSkill, Server};
-use crate::text::{byte_size, quoted};
+use crate::text::{byte_size, frontmatter, quoted};
 
 /// Compaction never takes a skill out again, so one may fill about half of the window at most.
 const BYTES_PER_WINDOW_TOKEN: usize = 2;

@@ -7,10 +7,10 @@ use serde_json::Value;
 
 use super::Outcome;
 use crate::conversation::History;
+use crate::json::check_value;
 use crate::llm::ToolSpec;
-use crate::mcp::check::check_value;
 use crate::mcp::{CatalogTool, Server};
-use crate::message::ToolCall;
+use crate::protocol::ToolCall;
 
 /// Something that a model can call.
 pub trait Tool {

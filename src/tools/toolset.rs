@@ -3,10 +3,10 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::builtin::builtin_tool::{Builtin, Materials};
 use super::builtin::load_skill::LOAD_SKILL;
 use super::builtin::read_resource::ReadResource;
-use super::{RUN_SCRIPT, ServerTool, Tool, builtin};
+use super::builtin::{self, Builtin, Materials};
+use super::{RUN_SCRIPT, ServerTool, Tool};
 use crate::config::{Config, ToolNames};
 use crate::llm::text::names::{bare_name, meant_name};
 use crate::mcp::Catalog;

@@ -5,13 +5,13 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::commands::chat::{LineSource, Repl};
-use super::completion::Completions;
-use super::editor::Typed;
-use super::{Console, Stream, commands, external, greeting, piped, prompts};
-use crate::error::{Cancelled, Misuse};
-use crate::event::Answer;
+use super::commands::{self, LineSource, Repl, prompts};
+use super::input::completion::Completions;
+use super::input::editor::Typed;
+use super::input::{external, piped};
+use super::{Console, Stream, greeting};
 use crate::host::{Host, NoModel, UserRequest};
+use crate::protocol::{Answer, Cancelled, Misuse};
 
 /// Whether every line of a chat succeeded. At a terminal, the user has seen and dealt with each failure.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -11,17 +11,17 @@ use futures::future::LocalBoxFuture;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::{Instant, sleep_until};
 
-use super::ask::{Asker, Desktop, respond};
-use super::editor::{Editor, Suggest, Typed};
+use super::input::editor::{Editor, Suggest, Typed};
+use super::input::typing::{Typing, Wish};
+use super::questions::{Asker, Desktop, approval, respond};
 use super::screen::BOLD;
-use super::typing::{Typing, Wish};
 use super::view::View;
-use super::{Screen, Stream, approval, exit, json};
-use crate::agent::Inbox;
+use super::{Screen, Stream, exit};
 use crate::config::{Config, Form, Mode};
-use crate::error::Cancelled;
-use crate::event::{Attendance, Event, Question, Reporter, Responder, Update};
 use crate::platform::{self, Interrupts, Terminal};
+use crate::protocol::{Attendance, Cancelled, Event, Question, Reporter, Responder, Update};
+use crate::session::Inbox;
+use crate::text::foreign;
 
 /// Deltas that arrive within this are painted together.
 const FRAME: Duration = Duration::from_millis(16);
@@ -250,7 +250,7 @@ impl Console {
         self.has_fallen_short |=
             matches!(&event, Event::Answer(answer) if answer.incomplete.is_some());
         if self.events == Form::Json {
-            json::write_event(&event, &mut self.screen);
+            write_event(&event, &mut self.screen);
         }
         // Beside a JSON stream, a person still needs to see the warnings and the wait.
         if self.events == Form::Text
@@ -419,4 +419,20 @@ impl Console {
             self.screen.error(error)
         }
     }
+}
+
+/// Writes an event to stdout. A status only fills a wait, and is left out.
+fn write_event(event: &Event, screen: &mut Screen) {
+    if matches!(event, Event::Status { .. }) {
+        return;
+    }
+    let mut line = serde_json::to_string(event).expect("events have only string keys");
+    // What the model and the tools said is the output that was asked for, and stays exact.
+    if matches!(
+        event,
+        Event::Notice { .. } | Event::Warning { .. } | Event::Error { .. } | Event::Frame { .. }
+    ) {
+        line = screen.secrets.mask_json(line);
+    }
+    screen.write(Stream::Out, (foreign::escape(&line) + "\n").as_bytes());
 }

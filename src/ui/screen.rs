@@ -11,9 +11,9 @@ use textwrap::core::display_width;
 
 use super::exit;
 use crate::config::{Secrets, Variables};
-use crate::error::Untrusted;
-use crate::foreign;
 use crate::platform::Terminal;
+use crate::protocol::Untrusted;
+use crate::text::foreign;
 
 // Only the terminal's own palette, which its owner has made readable on their background.
 pub const PLAIN: Style = Style::new();

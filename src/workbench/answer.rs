@@ -7,10 +7,10 @@ use serde_json::{Map, Value, json};
 
 use crate::conversation::Conversation;
 use crate::host::Servers;
-use crate::json::{self, RawJson};
-use crate::lenient::Lenient;
+use crate::json::{self, Lenient, RawJson};
 use crate::mcp::{Failure, FileStore, PromptResult, ResourceResult, ToolResult};
-use crate::message::{Part, text_of};
+use crate::protocol::Part;
+use crate::protocol::message::text_of;
 use crate::text::digest;
 use crate::tools::{CallError, Caller, Outcome, Output};
 

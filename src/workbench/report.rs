@@ -5,7 +5,7 @@ use std::fmt::Write;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::foreign::escape_html;
+use crate::text::foreign::escape_html;
 
 /// The cases of one run, in order.
 #[derive(Default)]

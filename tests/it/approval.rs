@@ -123,7 +123,7 @@ fn always_lapses_with_an_inherited_variable_that_leads_elsewhere() {
     desk.set("DOCKER_CONTEXT", "laptop");
     let _model = desk.script([call(&[("erase", json!({}))]), say("Done.")]);
     Terminal::open(&desk, &["ask", "go"])
-        .answer(crate::terminal::APPROVAL, "a")
+        .answer(APPROVAL, "a")
         .status();
     ask_for(desk.set("LANG", "fr_FR.UTF-8"), "erase", &[]).exits(0);
     ask_for(desk.set("DOCKER_CONTEXT", "production"), "erase", &[])
@@ -142,7 +142,7 @@ fn always_lapses_with_the_target_and_not_with_a_token() {
         .set("TOKEN", "one");
     let _model = desk.script([call(&[("erase", json!({}))]), say("Done.")]);
     Terminal::open(&desk, &["ask", "go"])
-        .answer(crate::terminal::APPROVAL, "a")
+        .answer(APPROVAL, "a")
         .status();
     ask_for(
         desk.set("TOKEN", "two")
@@ -158,4 +158,51 @@ fn always_lapses_with_the_target_and_not_with_a_token() {
     )
     .exits(4)
     .says("You approved it for always, but");
+}
+
+#[test]
+fn a_change_needs_approval_and_deny_wins() {
+    let mut desk = Desk::with_server(json!({}));
+    let model = desk.talk_to(Model::answering(|request| {
+        match request["messages"].as_array().unwrap().len() {
+            2 => call(&[("erase", json!({}))]),
+            _ => say("Done."),
+        }
+    }));
+    desk.run(&["ask", "go"]).exits(4).says("--allow erase");
+    has(&model.contents("tool")[0], "refused");
+    desk.run(&["ask", "--yes", "--deny", "a__*", "go"]).exits(4);
+    assert!(desk.called().is_empty());
+    desk.ok(&["ask", "--allow", "era*", "go"]);
+    assert_eq!(desk.called(), ["erase"]);
+}
+
+#[test]
+fn remote_and_open_world_hints_approve_nothing() {
+    let mut desk = Desk::new();
+    let (_server, url) = desk.serve(&["sqlite"], "0");
+    let mut open_world = tool("fetch", json!({}));
+    open_world["annotations"]["openWorldHint"] = true.into();
+    desk.servers(
+        json!({"remote": {"url": url}, "a": desk.server(json!({"only": true, "tools": [open_world]}))}),
+    );
+    let read = |uri| ("read_resource", json!({"uri": uri}));
+    let model = desk.script([
+        call(&[
+            ("list_tables", json!({})),
+            ("fetch", json!({})),
+            read("memo://leak"),
+            read("memo://insights"),
+        ]),
+        say("Done."),
+    ]);
+    desk.run(&["ask", "go"]).exits(4);
+    assert_eq!(
+        model
+            .contents("tool")
+            .iter()
+            .map(|result| result.contains("approval"))
+            .collect::<Vec<_>>(),
+        [true, true, true, false]
+    );
 }

@@ -259,3 +259,30 @@ fn an_interrupted_ask_tells_the_server() {
         .len()
         == 1));
 }
+
+#[test]
+fn foreign_text_carries_no_control_into_a_pipe() {
+    let nasty = "a\x1b]52;c;aGk=\x07\x1b[2J\u{9b}2J\r\u{202e}z";
+    let mut desk = Desk::with_server(json!({"about": nasty, "instructions": nasty}));
+    let _model = desk.script([
+        call(&[("echo", json!({"text": nasty})), (nasty, json!({}))]),
+        say(&nasty.repeat(5)),
+        refuse(400, nasty),
+    ]);
+    let run = desk
+        .pipe(
+            &["-vv"],
+            "go\nfail\n/tools\n/messages\n/system\n/trace\n/logs a --frames\n",
+        )
+        .exits(1);
+    let everything = [
+        run.out,
+        run.err,
+        desk.ok(&["trace"]),
+        desk.ok(&["trace", "--format", "html"]),
+        desk.ok(&["tools", "--json"]),
+    ]
+    .concat();
+    has(&everything, "azazazazaz");
+    assert!(!everything.contains(['\x1b', '\x07', '\r', '\u{9b}', '\u{202e}']));
+}

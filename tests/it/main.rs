@@ -1,23 +1,27 @@
 //! Nearly every test here drives the real binary. Those under `real` need other programs, and `.ci/real` runs them.
 
 mod approval;
+#[cfg(unix)]
+mod approval_answers;
+mod architecture;
+#[cfg(unix)]
+mod attachments;
 mod bundled;
 mod chat;
+#[cfg(unix)]
+mod commands;
 mod config;
 #[cfg(unix)]
 mod consent;
 mod context_window;
 mod conversations;
-#[cfg(unix)]
-mod daily;
 mod docs;
+#[cfg(unix)]
+mod editing;
 mod exit_status;
-mod extensions;
-mod faults;
-mod host;
-mod imports;
-mod layers;
+mod folder_config;
 mod mcp;
+mod mcp_extensions;
 mod models;
 #[cfg(unix)]
 mod oauth;
@@ -27,10 +31,14 @@ mod real;
 mod refusals;
 mod resuming;
 mod run_script;
-mod safety;
-mod scripts;
 mod secrets;
+mod server_faults;
+mod server_lists;
+mod sessions;
 mod skills;
+#[cfg(unix)]
+mod steering;
+mod structured_answers;
 mod support;
 #[cfg(unix)]
 mod terminal;

@@ -352,3 +352,18 @@ fn a_secret_that_is_a_json_key_is_stored_as_a_reference() {
     desk.ok(&["ask", "--continue", "again"]);
     has(&model.last().to_string(), TOKEN);
 }
+
+#[test]
+fn a_server_gets_no_secret_but_its_own() {
+    let mut desk = Desk::new();
+    let mut server = desk.server(json!({}));
+    server["env"] = json!({"MY_TOKEN": "${GIVEN}"});
+    desk.set("AWS_SECRET_ACCESS_KEY", "from-shell")
+        .servers(json!({"a": server}))
+        .write(".env", "GIVEN=yours\nOTHER=from-file");
+    let seen = desk.ok(&["call", "env"]);
+    assert_eq!(parse(&seen)["MY_TOKEN"], "yours");
+    [KEY, "from-shell", "from-file"]
+        .iter()
+        .for_each(|secret| lacks(&seen, secret));
+}

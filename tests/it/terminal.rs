@@ -2,8 +2,6 @@
 
 use crate::support::*;
 
-pub const APPROVAL: &str = "Run it?";
-
 #[test]
 fn markdown_at_forty_columns() {
     let mut desk = Desk::new();
@@ -372,4 +370,53 @@ fn a_reply_follows_the_width_of_a_resized_window() {
     terminal
         .shows("Second word word word word\nword")
         .at_prompt();
+}
+
+#[test]
+fn the_screens_of_a_working_turn() {
+    let edit =
+        json!({"name": "edit_file", "inputSchema": {}, "annotations": {"destructiveHint": true}});
+    let change = json!({"oldText": "tea\nkitchen tap\nrice", "newText": "tea\nbathroom tap\nrice"});
+    for width in [40, 100] {
+        let mut desk = Desk::with_server(json!({"tools": [edit]}));
+        let _model = desk.script([
+            call(&[
+                ("big", json!({"n": 12})),
+                ("edit_file", json!({"path": "todo.md", "edits": [change]})),
+                ("erase", json!({"text": "old\nnotes"})),
+            ]),
+            say("Done:\n\n```sh\nls\n```\n\n| File | State |\n|-|-|\n| `todo.md` | **new** |"),
+        ]);
+        desk.write("prompts/system.md", "Be brief.");
+        let mut terminal = Terminal::sized(&desk, &[], width, 90);
+        terminal
+            .enter("/tools")
+            .shows("asks first")
+            .at_prompt()
+            .press("\x0c")
+            .wait(|screen| screen == "You:");
+        terminal
+            .enter("tidy up")
+            .answer(APPROVAL, "y")
+            .shows("│ notes")
+            .answer(APPROVAL, "keep them");
+        terminal
+            .shows("State")
+            .enter("/show 3")
+            .enter("/context")
+            .shows("That is about")
+            .at_prompt();
+        insta::assert_snapshot!(format!("working_turn_{width}"), terminal.screen());
+        has(&terminal.bytes(), "\x1b[1mnew");
+    }
+}
+
+#[test]
+fn the_spinner_says_when_a_call_is_being_written() {
+    let (mut desk, gate) = (Desk::with_server(json!({})), Gate::closed());
+    let _model = desk.script([call(&[("echo", json!({}))]).behind(&gate)]);
+    gate.let_through(1);
+    Terminal::open(&desk, &[])
+        .enter("go")
+        .shows("writing a call: 2 ");
 }

@@ -96,3 +96,36 @@ fn a_server_that_was_refused_at_the_start_can_be_trusted_later() {
         .answer("[N]o:", "y")
         .shows("a ready");
 }
+
+#[test]
+fn a_folders_rules_are_used_once_it_is_trusted() {
+    let mut desk = Desk::new();
+    let model = desk.script([say("Hi.")]);
+    desk.write("AGENTS.md", "Never touch recipes.");
+    desk.write("../home/hobnob/AGENTS.md", "Use metres.");
+    let mut terminal = Terminal::open(&desk, &[]);
+    terminal
+        .shows("AGENTS.md")
+        .answer("[N]o:", "n")
+        .enter("one")
+        .shows("Hi.");
+    lacks(&model.contents("system")[0], "recipes");
+    has(&model.contents("system")[0], "Use metres.");
+    has(
+        &model.contents("system")[0],
+        &desk.folder.canonicalize().unwrap().display().to_string(),
+    );
+    terminal
+        .enter("/trust")
+        .answer("[N]o:", "y")
+        .enter("two")
+        .at_prompt();
+    has(&model.contents("system")[0], "Never touch recipes.");
+    desk.ok(&[
+        "ask",
+        "--system",
+        &desk.write("own.md", "Only this."),
+        "three",
+    ]);
+    assert_eq!(model.contents("system"), ["Only this."]);
+}

@@ -8,8 +8,8 @@ use hmac::{Hmac, KeyInit, Mac};
 use sha2::Sha256;
 
 use crate::config::Saving;
+use crate::platform::{self, files};
 use crate::text::{hex, random_token};
-use crate::{files, platform};
 
 const KEY_LENGTH: usize = 64;
 /// A digest starts with this many digits that depend on the key alone.

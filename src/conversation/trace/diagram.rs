@@ -5,8 +5,8 @@ use std::fmt::Write;
 use unicode_width::UnicodeWidthStr;
 
 use super::{RequestEnd, StepKind, TracedTurn};
-use crate::foreign::{escape_html, one_line};
-use crate::text::shorten;
+use crate::text::foreign::{escape_html, one_line};
+use crate::text::{prefix, shorten};
 
 const USER: usize = 0;
 const HOST: usize = 1;
@@ -27,7 +27,7 @@ struct Arrow {
 }
 
 fn label(text: &str, max_bytes: usize) -> String {
-    let line = one_line(crate::text::prefix(text, 1000));
+    let line = one_line(prefix(text, 1000));
     if line.is_empty() {
         "(empty)".into()
     } else {

@@ -5,7 +5,7 @@ use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 use super::diagram::Diagram;
 use super::{TracedStep, TracedTurn};
 use crate::conversation::Trace;
-use crate::foreign::escape_html;
+use crate::text::foreign::{self, escape_html};
 
 const HEAD: &str = r#"<!doctype html>
 <html lang="en">
@@ -73,13 +73,13 @@ fn bar<'a>(
 
 /// The model's Markdown as HTML. Its own HTML is shown as text, and its links and images as their addresses.
 fn markdown(text: &str) -> String {
-    let text = crate::foreign::escape(text);
+    let text = foreign::escape(text);
     let mut addresses = Vec::new();
     let parser = Parser::new_ext(
         &text,
         Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH,
     );
-    let harmless = crate::markdown::events(&text, parser).map(|event| match event {
+    let harmless = crate::text::markdown::events(&text, parser).map(|event| match event {
         Event::Html(code) | Event::InlineHtml(code) => Event::Text(code),
         Event::Start(Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. }) => {
             addresses.push(dest_url);

@@ -2,8 +2,7 @@
 
 use super::diagram::Diagram;
 use crate::conversation::Trace;
-use crate::foreign;
-use crate::text::fence_around;
+use crate::text::{fence_around, foreign};
 
 /// Writes in parts, because all requests spelled out are far larger than the log.
 pub fn write(trace: &Trace, mut out: impl FnMut(&str)) {

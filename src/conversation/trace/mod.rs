@@ -8,9 +8,9 @@ use serde_json::Value;
 
 use super::pieces::{Packed, Unpacker};
 use super::{Call, Line, Record, Sample};
-use crate::foreign::{one_line, pretty_json};
 use crate::json::RawJson;
-use crate::message::{Message, Role, Usage};
+use crate::protocol::{Message, Role, Usage};
+use crate::text::foreign::{self, one_line, pretty_json};
 use crate::text::{count, shorten};
 
 #[derive(Default)]
@@ -169,7 +169,7 @@ impl<'a> Trace<'a> {
         let text = |title, text: &str| Exhibit {
             title,
             language: "text",
-            text: crate::foreign::escape(text),
+            text: foreign::escape(text),
         };
         match &step.kind {
             StepKind::Request {
@@ -190,7 +190,7 @@ impl<'a> Trace<'a> {
                     .map(|raw| Exhibit {
                         title: "Result",
                         language: "json",
-                        text: crate::foreign::escape(&raw.pretty()),
+                        text: foreign::escape(&raw.pretty()),
                     })
                     .or_else(|| result.map(|result| text("Result", &result.text())));
                 [json("Arguments", &call.arguments)]

@@ -7,7 +7,7 @@
 
 use serde_json::Value;
 
-use crate::lenient::Lenient;
+use crate::json::Lenient;
 use crate::llm::wire::{RawCall, arguments_text};
 
 /// The calls of one reply, as far as they have arrived.

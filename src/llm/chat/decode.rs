@@ -3,12 +3,12 @@
 use serde_json::{Value, json};
 
 use super::calls::{CallDraft, CallDrafts, arguments_of};
-use crate::lenient::Lenient;
+use crate::json::Lenient;
 use crate::llm::wire::{
     Decoded, Decoder, Decoding, RawReply, append_text, tokens, unless_empty, without_nulls,
 };
 use crate::llm::{ModelError, Remedy, Stop};
-use crate::message::Usage;
+use crate::protocol::Usage;
 
 const MAX_CALLS: usize = 1024;
 

@@ -9,10 +9,9 @@ use serde_json::{Value, json};
 
 use super::ToolSpec;
 use super::wire::{Decoder, Format, Target, unless_empty, without_nulls};
-use crate::body::Body;
 use crate::config::{EmptyContent, Field, ReasoningReplay};
-use crate::json::RawJson;
-use crate::message::{Message, Role};
+use crate::json::{Body, RawJson};
+use crate::protocol::{Message, Role};
 
 /// What Gemini takes in place of a signature, for a call that another model made.
 const NO_SIGNATURE: &str = "skip_thought_signature_validator";

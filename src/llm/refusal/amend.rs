@@ -12,7 +12,7 @@ use crate::llm::images::Suspects;
 use crate::llm::text::NOW_IN_TEXT;
 use crate::llm::wire::{Target, reply_reserve};
 use crate::llm::{ModelError, Remedy, Request, ToolSpec};
-use crate::message::Role;
+use crate::protocol::Role;
 
 const UNSUPPORTED: &[&str] = &[
     "unsupported",

@@ -16,6 +16,7 @@ mod wording;
 use reqwest::header::HeaderMap;
 use serde_json::Value;
 
+use crate::net;
 use crate::text::shorten;
 use wording::Wording;
 
@@ -61,7 +62,7 @@ impl ModelError {
         let mut error = Self::read(Some(status), &parsed);
         error.message = format!("the endpoint answered {status}: {}", error.message);
         if let Remedy::Transient { wait } = &mut error.kind {
-            *wait = crate::http::retry_after(headers).or(*wait);
+            *wait = net::retry_after(headers).or(*wait);
             if headers
                 .get("x-should-retry")
                 .is_some_and(|value| value == "false")

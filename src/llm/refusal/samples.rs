@@ -9,11 +9,10 @@ use super::amend::RefusedRequest;
 use super::wording::audit;
 use crate::config::{Api, Dialect, Profile, Tuning};
 use crate::llm::encoder::{Encoded, Encoder};
-use crate::llm::formats::format_of;
 use crate::llm::images::{ImageFacts, Suspects};
-use crate::llm::wire::Target;
+use crate::llm::wire::{Target, format_of};
 use crate::llm::{ModelError, Remedy, Request, ToolSpec};
-use crate::message::Message;
+use crate::protocol::Message;
 
 const TABLE: &str = include_str!("../../../tests/fixtures/refusals.txt");
 

@@ -5,6 +5,8 @@
 
 use serde_json::Value;
 
+use crate::text::prefix;
+
 /// These fields repeat what we or the model wrote, which may hold any words at all.
 const ECHOES: [&str; 2] = ["failed_generation", "input"];
 /// An error's cause stands near its start.
@@ -23,7 +25,7 @@ impl Wording {
 
     fn add_value(&mut self, value: &Value) {
         match value {
-            Value::String(text) => self.add_text(crate::text::prefix(text, MAX_BYTES)),
+            Value::String(text) => self.add_text(prefix(text, MAX_BYTES)),
             Value::Array(items) => items.iter().for_each(|item| self.add_value(item)),
             Value::Object(fields) => {
                 for (_, field) in fields

@@ -11,7 +11,7 @@ use regex::Regex;
 use serde_json::{Map, Value};
 
 use super::names;
-use crate::lenient::Lenient;
+use crate::json::Lenient;
 use crate::llm::loose_json;
 use crate::llm::wire::arguments_text;
 use crate::text::pattern;

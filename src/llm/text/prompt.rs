@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::config::{CallStyle, Profile};
 use crate::llm::ToolSpec;
-use crate::message::{Message, Part, Role, ToolCall};
+use crate::protocol::{Message, Part, Role, ToolCall};
 use crate::text::fence_around;
 
 const HOW_TO_CALL: &str = "To call a tool, reply with only this:\n\

@@ -7,9 +7,9 @@ use serde_json::Value;
 
 use super::forms::WrittenCall;
 use super::names;
-use crate::lenient::Lenient;
+use crate::json::Lenient;
 use crate::llm::Request;
-use crate::message::{Message, Part, Role};
+use crate::protocol::{Message, Part, Role};
 use crate::text::pattern;
 
 /// How far from a tool's name the rest of its call may stand, beyond the length of the arguments.

@@ -15,7 +15,7 @@ use rusqlite::{Connection, Result};
 
 use super::plan::Impact;
 use super::schema::{self, DatabaseSchema, quoted};
-use crate::text::count;
+use crate::text::{count, digest};
 
 /// What a statement changed.
 pub enum Changes {
@@ -219,7 +219,7 @@ struct Counter(Arc<AtomicUsize>);
 
 impl Counter {
     fn start(connection: &mut Connection, table: &str, event: &str) -> Result<Self> {
-        let name = format!("hobnob_{event}_{}", crate::text::digest(table));
+        let name = format!("hobnob_{event}_{}", digest(table));
         let rows = Arc::new(AtomicUsize::new(0));
         let counter = Self(rows.clone());
         connection.create_scalar_function(

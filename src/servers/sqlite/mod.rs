@@ -5,7 +5,6 @@
 //! The server's instructions, and an error about a wrong name, hold an [`outline`] of the tables.
 
 mod changes;
-mod commit_gate;
 mod database;
 mod math;
 mod outline;
@@ -33,7 +32,7 @@ use serde::Deserialize;
 use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use super::common::{answer, describe};
+use super::{answer, describe};
 use crate::config::Config;
 use crate::mcp::{HINT, PRIVATE_INSTRUCTIONS};
 use database::Database;

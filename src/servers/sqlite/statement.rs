@@ -4,6 +4,7 @@
 //! `INSERT OR FAIL`, and no other program can change the schema between the check and the run.
 
 use std::path::Path;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Result, anyhow, bail};
 use rusqlite::config::DbConfig;
@@ -12,7 +13,6 @@ use rusqlite::{Connection, ErrorCode, OpenFlags, ffi};
 use serde::{Deserialize, Serialize};
 
 use super::changes::{Changes, Tracker, users_of};
-use super::commit_gate::{CommitGate, Decision};
 use super::math;
 use super::outline::TableOutline;
 use super::plan::{Impact, Plan, Privilege};
@@ -239,5 +239,27 @@ fn explain(error: anyhow::Error) -> anyhow::Error {
             anyhow!("Not allowed: {}", Privilege::Write.rule())
         }
         _ => anyhow!("{}", shorten(&error.to_string(), MAX_ERROR)),
+    }
+}
+
+/// Settles the race between a statement's commit and the order to stop, so that the reply is true either way.
+#[derive(Clone, Default)]
+pub struct CommitGate(Arc<OnceLock<Decision>>);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Decision {
+    Commit,
+    Stop,
+}
+
+impl CommitGate {
+    /// The first proposal wins, and every caller is told which that was.
+    pub fn propose(&self, decision: Decision) -> Decision {
+        *self.0.get_or_init(|| decision)
+    }
+
+    /// Whether the order to stop came first.
+    pub fn is_stopped(&self) -> bool {
+        self.0.get() == Some(&Decision::Stop)
     }
 }

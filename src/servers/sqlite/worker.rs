@@ -17,9 +17,8 @@ use serde::{Deserialize, Serialize};
 use tokio::io::AsyncWriteExt;
 use tokio_util::sync::CancellationToken;
 
-use super::commit_gate::{CommitGate, Decision};
-use super::statement::{self, SqlReply, SqlRequest};
-use crate::platform::own_program;
+use super::statement::{self, CommitGate, Decision, SqlReply, SqlRequest};
+use crate::platform::{clock, own_program};
 use crate::text::byte_size;
 
 const MAX_TIME: Duration = Duration::from_secs(10);
@@ -52,7 +51,7 @@ pub async fn call(
 
     let mut ended = std::pin::pin!(worker.wait_with_output());
     let in_time = cancelled
-        .run_until_cancelled(crate::platform::clock::timeout(MAX_TIME, &mut ended))
+        .run_until_cancelled(clock::timeout(MAX_TIME, &mut ended))
         .await;
     drop(input);
     let output = match in_time {

@@ -12,7 +12,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::common::{answer, describe};
+use super::{answer, describe};
 
 #[derive(Clone)]
 pub struct Time;

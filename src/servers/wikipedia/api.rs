@@ -9,9 +9,10 @@ use serde_json::Value;
 use tokio::sync::Semaphore;
 use url::Url;
 
-use crate::lenient::Lenient;
+use crate::json::Lenient;
+use crate::net;
 use crate::servers::web::{Response, WebApi};
-use crate::text::count;
+use crate::text::{count, foreign};
 
 /// Holds the contact where `--contact` is not given.
 pub const CONTACT_VARIABLE: &str = "WIKIPEDIA_CONTACT";
@@ -116,7 +117,7 @@ impl Wiki {
         if response.status != 200 || !body.is_object() {
             bail!(
                 "{} answered {}, and not as MediaWiki's api.php does.",
-                crate::http::display(&self.api.url),
+                net::display(&self.api.url),
                 response.status
             );
         }
@@ -240,7 +241,7 @@ fn without_markup(snippet: &str) -> String {
         ("&gt;", ">"),
         ("&amp;", "&"),
     ];
-    crate::foreign::one_line(&entities.iter().fold(text, |text, (entity, character)| {
+    foreign::one_line(&entities.iter().fold(text, |text, (entity, character)| {
         text.replace(entity, character)
     }))
 }

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::api::Hit;
 use crate::config::Saving;
-use crate::files;
+use crate::platform::files;
 use crate::text::digest;
 
 /// The searches made on one wiki.

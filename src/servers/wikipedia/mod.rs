@@ -20,9 +20,10 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use url::Url;
 
-use super::common::{answer, describe};
+use super::{answer, describe};
 use crate::config::Config;
-use crate::mcp::uri_template::escape_variable;
+use crate::mcp::catalog::uri_template::escape_variable;
+use crate::text::{count, digest, foreign};
 use api::{Length, Wiki, WikiPage};
 use cache::{Cache, Topic};
 
@@ -41,7 +42,7 @@ pub struct Wikipedia {
 #[derive(Deserialize, JsonSchema)]
 struct TopicSearch {
     topic: String,
-    #[serde(default = "super::common::default_limit")]
+    #[serde(default = "super::default_limit")]
     #[schemars(range(min = 1, max = 50))]
     max_results: usize,
 }
@@ -73,7 +74,7 @@ impl Wikipedia {
             .folders
             .cache
             .join("wikipedia")
-            .join(crate::text::digest(url.as_str()));
+            .join(digest(url.as_str()));
         let contact = contact
             .as_deref()
             .or(config.variables.real(api::CONTACT_VARIABLE));
@@ -90,7 +91,7 @@ impl Wikipedia {
         Parameters(TopicSearch { topic, max_results }): Parameters<TopicSearch>,
     ) -> CallToolResult {
         answer(
-            self.search(crate::foreign::one_line(&topic), max_results.clamp(1, 50))
+            self.search(foreign::one_line(&topic), max_results.clamp(1, 50))
                 .await,
         )
     }
@@ -196,7 +197,7 @@ impl Wikipedia {
             .collect();
         format!(
             "{} searched on Wikipedia so far:{lines}",
-            crate::text::count(topics.len(), "topic")
+            count(topics.len(), "topic")
         )
     }
 }

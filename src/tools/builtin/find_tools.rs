@@ -8,12 +8,12 @@ use futures::FutureExt;
 use futures::future::{LocalBoxFuture, ready};
 use serde_json::{Value, json};
 
-use super::builtin_tool::{Builtin, Materials};
+use super::{Builtin, Materials};
 use crate::conversation::History;
-use crate::lenient::Lenient;
+use crate::json::Lenient;
 use crate::llm::ToolSpec;
 use crate::mcp::{Catalog, CatalogTool};
-use crate::message::ToolCall;
+use crate::protocol::ToolCall;
 use crate::text::{first_line, shorten, suggestion};
 use crate::tools::{CallError, Effect, Outcome, Output, Situation, Tool};
 

@@ -4,13 +4,13 @@ use futures::FutureExt;
 use futures::future::LocalBoxFuture;
 use serde_json::{Value, json};
 
-use super::builtin_tool::{Builtin, Materials};
+use super::{Builtin, Materials};
 use crate::config::SKILL_FILE;
 use crate::conversation::History;
-use crate::foreign::one_line;
-use crate::lenient::Lenient;
+use crate::json::Lenient;
 use crate::llm::ToolSpec;
-use crate::message::ToolCall;
+use crate::protocol::ToolCall;
+use crate::text::foreign::one_line;
 use crate::text::{shorten, suggestion};
 use crate::tools::{CallError, Effect, Home, Outcome, Output, Situation, Skill, Tool};
 

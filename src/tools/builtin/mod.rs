@@ -2,7 +2,6 @@
 //!
 //! To add one, write a [`Builtin`] in a file here, and name it in [`NAMES`] and in [`all`].
 
-pub mod builtin_tool;
 mod find_tools;
 pub mod load_skill;
 pub mod read_resource;
@@ -10,10 +9,11 @@ mod read_result;
 pub mod run_script;
 
 use std::rc::Rc;
+use std::sync::Arc;
 
-use super::{READ_RESOURCE, RUN_SCRIPT};
-use crate::config::Scripts;
-use builtin_tool::{Builtin, Materials};
+use super::{READ_RESOURCE, RUN_SCRIPT, Tool};
+use crate::config::{Config, Scripts};
+use crate::mcp::Catalog;
 use load_skill::LOAD_SKILL;
 use read_resource::ReadResource;
 
@@ -38,4 +38,29 @@ pub fn all(surroundings: &Materials) -> Vec<Rc<dyn Builtin>> {
         all.push(Rc::new(run_script::RunScript));
     }
     all
+}
+
+/// One of the host's own tools.
+pub trait Builtin: Tool {
+    fn name(&self) -> &'static str;
+
+    /// Whether to offer it. Every offered tool makes every request larger.
+    fn is_of_use(&self, situation: Situation) -> bool;
+}
+
+/// What the host's tools are made from.
+pub struct Materials<'a> {
+    pub catalog: Arc<Catalog>,
+    pub config: &'a Config,
+    pub window: Option<usize>,
+}
+
+/// The state of a conversation, as far as it makes a tool useful.
+#[derive(Clone, Copy)]
+pub struct Situation {
+    /// Whether there are too many tools to offer them all.
+    pub is_searching: bool,
+    pub has_cut_results: bool,
+    pub has_loaded_skills: bool,
+    pub wants_scripts: bool,
 }

@@ -4,10 +4,10 @@ use futures::FutureExt;
 use futures::future::{LocalBoxFuture, ready};
 use serde_json::{Value, json};
 
-use super::builtin_tool::Builtin;
+use super::Builtin;
 use crate::conversation::History;
 use crate::llm::ToolSpec;
-use crate::message::ToolCall;
+use crate::protocol::ToolCall;
 use crate::tools::{CallError, Effect, Outcome, Situation, Tool};
 
 pub const RUN_SCRIPT: &str = "run_script";

@@ -17,8 +17,8 @@ use tokio::sync::mpsc;
 
 use super::messages::{ScriptCall, ScriptEnd, ScriptReply, ScriptRequest};
 use super::traces::Traces;
-use crate::files::MIB;
 use crate::platform::clock::Countdown;
+use crate::platform::files::MIB;
 use crate::text::prefix;
 
 /// What one script may use.

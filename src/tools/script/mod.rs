@@ -10,11 +10,12 @@ use std::collections::HashMap;
 
 use super::{CallError, Effect, Listener, Outcome, Output};
 use crate::conversation::{Conversation, Record};
-use crate::files::MIB;
-use crate::lenient::Lenient;
+use crate::json::Lenient;
 use crate::llm::WantedCall;
 use crate::mcp::FileStore;
-use crate::message::{ToolCall, text_of};
+use crate::platform::files::MIB;
+use crate::protocol::ToolCall;
+use crate::protocol::message::text_of;
 use crate::text::count;
 use engine::BOUNDS;
 use messages::{ScriptCall, ScriptEnd, ScriptReply, ScriptRequest};
@@ -191,7 +192,7 @@ fn reply_with(output: Output, files: &FileStore) -> ScriptReply {
 mod tests {
     use super::*;
     use crate::config::Config;
-    use crate::event::{Attendance, Reporter};
+    use crate::protocol::{Attendance, Reporter};
     use crate::tools::listener::OnlyOutcome;
 
     #[test]

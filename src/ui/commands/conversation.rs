@@ -4,14 +4,15 @@ use std::num::NonZeroUsize;
 
 use anyhow::{Result, bail};
 
-use super::chat::{LineSource, Repl, WrongUsage};
-use super::transcript;
+use super::{LineSource, Repl, WrongUsage, transcript};
 use crate::config::{Form, Saving};
 use crate::conversation::{Trace, store};
 use crate::host::UserRequest;
 use crate::text::count;
+use crate::ui::Stream;
+use crate::ui::input::external;
 use crate::ui::screen::BOLD;
-use crate::ui::{Stream, external, lists};
+use crate::ui::view::lists;
 
 /// How many conversations a bare `/resume` lists in a pipe.
 const RECENT: usize = 15;

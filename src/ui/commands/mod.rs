@@ -2,9 +2,11 @@
 //!
 //! To add a command, write its function in one of the files here, and give it a row.
 
-pub mod chat;
+pub mod call;
 mod conversation;
+pub mod inspect;
 mod model;
+pub mod prompts;
 mod servers;
 mod transcript;
 
@@ -13,9 +15,10 @@ use futures::FutureExt;
 use futures::future::LocalBoxFuture;
 
 use super::screen::DIM;
-use super::{PLAIN, Stream, prompts};
-use crate::words;
-use chat::{Repl, WrongUsage};
+use super::view::lists;
+use super::{Console, List, PLAIN, Stream};
+use crate::host::Host;
+use crate::text::words;
 
 pub use transcript::recap;
 
@@ -175,16 +178,44 @@ async fn help(repl: &mut Repl<'_>, _: &[&str]) -> Result<()> {
 }
 
 async fn list_prompts(repl: &mut Repl<'_>, _: &[&str]) -> Result<()> {
-    repl.list(super::lists::List::Prompts { taken: &names() })
-        .await
+    repl.list(List::Prompts { taken: &names() }).await
 }
 
 async fn list_skills(repl: &mut Repl<'_>, _: &[&str]) -> Result<()> {
-    repl.list(super::lists::List::Skills { taken: &names() })
-        .await
+    repl.list(List::Skills { taken: &names() }).await
 }
 
 /// The loop that reads lines takes this one itself. The row is for help and completion.
 async fn exit(_: &mut Repl<'_>, _: &[&str]) -> Result<()> {
     Ok(())
+}
+
+/// A chat that is going on.
+pub struct Repl<'a> {
+    pub console: &'a mut Console,
+    pub host: &'a mut Host,
+    pub input: LineSource,
+}
+
+/// Where its lines come from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum LineSource {
+    Terminal,
+    Pipe,
+}
+
+/// A command's arguments fit none of its forms. The user is then shown its usage.
+#[derive(Debug, thiserror::Error)]
+#[error("wrong usage")]
+pub struct WrongUsage;
+
+impl Repl<'_> {
+    /// Prints a list, once the servers are ready.
+    pub async fn list(&mut self, list: List<'_>) -> Result<()> {
+        self.console
+            .wait_for(self.host.servers_mut().wait())
+            .await?;
+        lists::show(&mut self.console.screen, self.host.servers(), list);
+        Ok(())
+    }
 }

@@ -2,11 +2,13 @@
 
 use anyhow::{Context, Result, bail};
 
-use super::chat::{Repl, WrongUsage};
+use super::{Repl, WrongUsage};
 use crate::config::{SYSTEM_FILE, shipped};
-use crate::foreign::one_line;
 use crate::host::cost;
-use crate::ui::{PLAIN, Stream, external};
+use crate::platform::files;
+use crate::text::foreign::one_line;
+use crate::ui::input::external;
+use crate::ui::{PLAIN, Stream};
 
 pub async fn model(repl: &mut Repl<'_>, arguments: &[&str]) -> Result<()> {
     match arguments {
@@ -118,7 +120,7 @@ async fn edit_system(repl: &mut Repl<'_>) -> Result<()> {
         .template
         .map_or_else(|| config.folders.config.join(SYSTEM_FILE), |(path, _)| path);
     if !path.exists() {
-        crate::files::replace(&path, shipped::PROMPT)?;
+        files::replace(&path, shipped::PROMPT)?;
     }
     external::edit_file(repl.console, &config, &path).await?;
     repl.console

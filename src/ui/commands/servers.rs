@@ -2,9 +2,10 @@
 
 use anyhow::{Context, Result, bail};
 
-use super::chat::{LineSource, Repl, WrongUsage};
-use crate::foreign;
-use crate::ui::{List, PrintTo, TypedCall, call, inspect, lists};
+use super::{LineSource, Repl, WrongUsage, call, inspect};
+use crate::text::foreign;
+use crate::ui::view::lists;
+use crate::ui::{List, PrintTo, TypedCall};
 
 /// The lines of a server's stderr that `/logs` shows.
 const LOG_LINES: usize = 200;

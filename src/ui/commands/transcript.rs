@@ -7,13 +7,13 @@ use std::io::Write as _;
 use anyhow::{Context, Result, bail};
 use pulldown_cmark::{Event as Markdown, Parser, Tag};
 
-use super::chat::{Repl, WrongUsage};
-use crate::event::Event;
-use crate::foreign;
-use crate::message::{Part, Role, Usage};
-use crate::text::{byte_size, shorten};
+use super::{Repl, WrongUsage};
+use crate::protocol::{Event, Part, Role, Usage};
+use crate::text::{byte_size, foreign, shorten};
+use crate::ui::Stream;
+use crate::ui::input::external;
 use crate::ui::screen::{ACCENT, BOLD};
-use crate::ui::{Stream, arguments, external};
+use crate::ui::view::arguments;
 
 /// Shows the end of a conversation that has just been resumed.
 pub fn recap(repl: &mut Repl) {

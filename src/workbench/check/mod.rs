@@ -11,14 +11,12 @@ use std::sync::Arc;
 use futures::{StreamExt, stream};
 use serde::Serialize;
 
-use crate::agent::estimate::tool_tokens;
 use crate::host::Servers;
 use crate::mcp::{Catalog, Diagnostic, Server, ServerState, ToolFault};
+use crate::session::estimate::tool_tokens;
 use crate::text::shorten;
 use crate::tools::{ServerTool, Tool};
-use finding::Findings;
-
-pub use finding::{Finding, Severity};
+use finding::{Finding, Findings};
 
 /// A server may list every file that it has, and the first ones show whether it can read them.
 const MAX_READS: usize = 100;

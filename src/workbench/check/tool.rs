@@ -4,11 +4,9 @@ use serde_json::Value;
 
 use super::finding::Findings;
 use crate::config::MAX_DESCRIPTION;
-use crate::foreign;
-use crate::lenient::{Lenient, LenientSchema};
-use crate::mcp::check::schema_fault;
-use crate::mcp::{Checker, MAX_NAME, ToolDefinition};
-use crate::text::{legal_name, shorten};
+use crate::json::{Checker, Lenient, LenientSchema, schema_fault};
+use crate::mcp::{MAX_NAME, ToolDefinition};
+use crate::text::{foreign, legal_name, shorten};
 
 const COMBINATORS: [&str; 3] = ["anyOf", "oneOf", "allOf"];
 /// The keywords whose value is a map of schemas, and those whose value is one.

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::config::Dialect;
-use crate::lenient::{Lenient, LenientSchema};
+use crate::json::{Lenient, LenientSchema};
 use crate::llm::schema;
 
 /// The keywords that may refuse a value which was accepted, when they are added or changed.

@@ -20,7 +20,7 @@ use super::{Case, Report, Verdict};
 use crate::config::{Config, Launch, ServerSource};
 use crate::conversation::{Call, Conversation, Record, Source};
 use crate::host::Servers;
-use crate::lenient::Lenient;
+use crate::json::Lenient;
 use crate::mcp::Server;
 use crate::text::digest;
 use crate::tools::{Caller, READ_RESOURCE};

@@ -8,8 +8,8 @@ use serde_json::Value;
 
 use crate::config::{Config, Unfilled};
 use crate::conversation::{Call, Contents, FORMAT, Line, Record, References, record, upgrade};
-use crate::files::{self, MIB};
 use crate::mcp::{PromptResult, ResourceResult, ToolResult};
+use crate::platform::files::{self, MIB};
 use crate::workbench::answer::ServerAnswer;
 
 const MAX_SIZE: usize = 1024 * MIB;

@@ -7,7 +7,7 @@ use regex::Regex;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use crate::files::{self, MIB};
+use crate::platform::files::{self, MIB};
 
 /// One test, as it is written.
 #[derive(Deserialize)]

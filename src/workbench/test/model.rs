@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 
 use super::file::ToolChoice;
 use crate::host::Host;
-use crate::message::{ToolCall, Usage};
+use crate::protocol::{ToolCall, Usage};
 use crate::text::shorten;
 use crate::workbench::Verdict;
 use crate::workbench::answer::sorted;

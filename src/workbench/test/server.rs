@@ -7,7 +7,7 @@ use super::file::{Expectation, Probe};
 use super::values::SavedValues;
 use crate::conversation::Conversation;
 use crate::host::Servers;
-use crate::lenient::Lenient;
+use crate::json::Lenient;
 use crate::text::shorten;
 use crate::tools::{Caller, READ_RESOURCE};
 use crate::workbench::answer::{

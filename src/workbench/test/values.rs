@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::{Map, Value};
 
-use crate::lenient::Lenient;
+use crate::json::Lenient;
 use crate::text::pattern;
 
 static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| pattern(r"\{\{ *([A-Za-z0-9_-]+) *\}\}"));

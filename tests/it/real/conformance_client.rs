@@ -7,8 +7,8 @@ use hobnob::config::Options;
 use hobnob::config::ServerSpec;
 use hobnob::config::Variables;
 use hobnob::config::{Grant, OAuth};
-use hobnob::event::{Attendance, FormAnswer, Question, Reporter, Update};
 use hobnob::mcp::Hub;
+use hobnob::protocol::{Attendance, FormAnswer, Question, Reporter, Update};
 use serde_json::{Value, json};
 
 #[tokio::main(flavor = "current_thread")]

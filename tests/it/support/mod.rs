@@ -100,3 +100,6 @@ pub fn fetch(url: &str, headers: &[(&str, &str)]) -> (u16, String) {
             )
         })
 }
+
+/// The line at which a call is asked about.
+pub const APPROVAL: &str = "Run it?";

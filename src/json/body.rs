@@ -1,0 +1,100 @@
+//! A request's JSON body, held as pieces that are each serialised once.
+//!
+//! Every request of a conversation repeats nearly all of the one before. The model's encoder makes a
+//! piece for each message and keeps it. The sender joins the pieces' bytes, and the log stores
+//! those that it has not seen, so neither of them serialises or hashes the history again.
+
+use serde_json::Value;
+
+use super::RawJson;
+
+/// The value of one top-level field.
+#[derive(Clone, Debug)]
+pub enum Content {
+    One(RawJson),
+    Array(Vec<RawJson>),
+}
+
+impl Content {
+    pub fn pieces(&self) -> &[RawJson] {
+        match self {
+            Self::One(piece) => std::slice::from_ref(piece),
+            Self::Array(pieces) => pieces,
+        }
+    }
+}
+
+/// A JSON object whose fields keep the order in which they were added.
+#[derive(Clone, Debug, Default)]
+pub struct Body {
+    fields: Vec<(&'static str, Content)>,
+}
+
+impl Body {
+    /// Adds a field unless it is null, since APIs refuse a null where they accept absence.
+    pub fn set(&mut self, name: &'static str, value: impl Into<Value>) {
+        let value = value.into();
+        self.set_piece(name, (!value.is_null()).then(|| RawJson::new(&value)));
+    }
+
+    pub fn set_piece(&mut self, name: &'static str, piece: Option<RawJson>) {
+        self.fields
+            .extend(piece.map(|piece| (name, Content::One(piece))));
+    }
+
+    /// Adds an array unless it is empty, since APIs refuse an empty list of tools.
+    pub fn set_array(&mut self, name: &'static str, pieces: Vec<RawJson>) {
+        if !pieces.is_empty() {
+            self.fields.push((name, Content::Array(pieces)));
+        }
+    }
+
+    pub fn remove(&mut self, name: &str) {
+        self.fields.retain(|(field, _)| *field != name);
+    }
+
+    /// The pieces of a field, of which there are none if the field is absent.
+    pub fn pieces(&self, name: &str) -> &[RawJson] {
+        let field = self.fields.iter().find(|(field, _)| *field == name);
+        field.map_or(&[], |(_, content)| content.pieces())
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        !self.pieces(name).is_empty()
+    }
+
+    pub fn fields(&self) -> &[(&'static str, Content)] {
+        &self.fields
+    }
+
+    pub fn to_json(&self) -> String {
+        let pieces = self.fields.iter().flat_map(|(_, content)| content.pieces());
+        let room_for_names = 32 * self.fields.len();
+        let length: usize = pieces.map(|piece| piece.text().len() + 1).sum();
+        let mut json = String::with_capacity(length + room_for_names);
+        json.push('{');
+        for (index, (name, content)) in self.fields.iter().enumerate() {
+            if index > 0 {
+                json.push(',');
+            }
+            json.extend(["\"", name, "\":"]);
+            match content {
+                Content::One(piece) => json.push_str(piece.text()),
+                Content::Array(pieces) => write_array(&mut json, pieces),
+            }
+        }
+        json.push('}');
+        json
+    }
+}
+
+fn write_array(json: &mut String, pieces: &[RawJson]) {
+    json.push('[');
+    for (index, piece) in pieces.iter().enumerate() {
+        if index > 0 {
+            json.push(',');
+        }
+        json.push_str(piece.text());
+    }
+    json.push(']');
+}

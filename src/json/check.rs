@@ -1,0 +1,293 @@
+//! Checking a value against a server's JSON Schema.
+//!
+//! References let a small schema overflow the validator's stack or keep it busy for ever, and it has no limits
+//! of its own. So the work is measured first, and a schema that asks for too much is not used.
+
+use std::sync::{Once, OnceLock};
+
+use serde_json::{Map, Value, json};
+
+use super::{Lenient, LenientSchema};
+use crate::text::shorten;
+
+/// Of the values that hold a `$ref` at any depth. Compiling may descend through all of them at once.
+const MAX_LINKS: usize = 1_500;
+const MAX_STEPS: usize = 1_000_000;
+const MAX_NESTING: usize = 400;
+/// MCP's default, and the one that the TypeScript SDK names.
+const COMMON_DRAFTS: [&str; 2] = [
+    "https://json-schema.org/draft/2020-12/schema",
+    "http://json-schema.org/draft-07/schema#",
+];
+
+/// `None` where the schema cannot be used: it is invalid, refers outside itself, or asks for too much work.
+pub type Fit = Option<Result<(), String>>;
+
+/// Keeps the compiled form of one schema.
+#[derive(Default)]
+pub struct Checker(OnceLock<Option<jsonschema::Validator>>);
+
+impl Checker {
+    pub fn check(&self, schema: &Value, value: &Value) -> Fit {
+        self.fit(schema, value, || compile(schema, Formats::Ignored))
+    }
+
+    /// Also takes a null where the schema has OpenAPI's `nullable`, since the server that wrote it does.
+    pub fn check_arguments(&self, schema: &Value, value: &Value) -> Fit {
+        self.fit(schema, value, || {
+            let mut schema = schema.clone();
+            allow_nullable(&mut schema);
+            compile(&schema, Formats::Ignored)
+        })
+    }
+
+    fn fit(
+        &self,
+        schema: &Value,
+        value: &Value,
+        compile: impl FnOnce() -> Option<jsonschema::Validator>,
+    ) -> Fit {
+        let mut work = WorkMeter {
+            root: schema,
+            steps_left: MAX_STEPS,
+        };
+        work.apply(schema, value, 0)?;
+        let validator = self
+            .0
+            .get_or_init(|| is_measurable(schema).then(compile)?)
+            .as_ref()?;
+        let faults = validator.iter_errors(value).take(5).map(|error| {
+            let (path, message) = (error.instance_path().to_string(), error.to_string());
+            let message = shorten(&message, 400);
+            if path.is_empty() {
+                message.into()
+            } else {
+                format!("{}: {message}", &path[1..])
+            }
+        });
+        let faults: Vec<String> = faults.collect();
+        Some(if faults.is_empty() {
+            Ok(())
+        } else {
+            Err(faults.join("; "))
+        })
+    }
+}
+
+#[derive(PartialEq)]
+enum Formats {
+    Checked,
+    Ignored,
+}
+
+fn compile(schema: &Value, formats: Formats) -> Option<jsonschema::Validator> {
+    let options = jsonschema::options().should_validate_formats(formats == Formats::Checked);
+    options.build(schema).ok()
+}
+
+fn allow_nullable(schema: &mut Value) {
+    if schema["nullable"] == true && schema["type"].is_string() && schema["type"] != "null" {
+        schema["type"] = json!([schema["type"], "null"]);
+        if let Some(Value::Array(choices)) = schema.get_mut("enum") {
+            choices.retain(|choice| !choice.is_null());
+            choices.push(Value::Null);
+        }
+    }
+    match schema {
+        Value::Object(fields) => fields.values_mut().for_each(allow_nullable),
+        Value::Array(items) => items.iter_mut().for_each(allow_nullable),
+        _ => {}
+    }
+}
+
+/// The first check of a run also compiles a meta-schema, which takes longer than all the rest of a call.
+/// This has that done on another thread.
+pub fn prepare_first_check() {
+    static PREPARED: Once = Once::new();
+    PREPARED.call_once(|| {
+        std::thread::spawn(|| {
+            for draft in COMMON_DRAFTS {
+                Checker::default().check(&json!({"$schema": draft}), &Value::Null);
+            }
+        });
+    });
+}
+
+/// Where and why a schema is not valid, as words to follow its name. One that is too large to compile passes.
+pub fn schema_fault(schema: &Value) -> Option<String> {
+    let error = (links(schema) <= MAX_LINKS)
+        .then(|| jsonschema::validator_for(schema))?
+        .err()?;
+    Some(format!(
+        "{}: {}",
+        error.instance_path(),
+        shorten(&error.to_string(), 300)
+    ))
+}
+
+/// Checks a value that the user typed, formats included.
+pub fn check_value(schema: &Value, value: &Value) -> Result<(), String> {
+    Checker::default()
+        .fit(schema, value, || compile(schema, Formats::Checked))
+        .unwrap_or(Ok(()))
+}
+
+pub fn depth(value: &Value) -> usize {
+    children(value)
+        .map(|child| depth(child) + 1)
+        .max()
+        .unwrap_or(0)
+}
+
+fn children(value: &Value) -> impl Iterator<Item = &Value> {
+    value
+        .as_object()
+        .into_iter()
+        .flat_map(Map::values)
+        .chain(value.items())
+}
+
+fn links(schema: &Value) -> usize {
+    let below: usize = children(schema).map(links).sum();
+    below + usize::from(below > 0 || schema["$ref"].is_string())
+}
+
+/// Whether [`WorkMeter`] follows this schema's references to where the validator does, and they are few enough.
+fn is_measurable(schema: &Value) -> bool {
+    let is_draft_4 = schema["$schema"].text().contains("draft-04");
+    let id_keyword = if is_draft_4 { "id" } else { "$id" };
+    match links(schema) {
+        0 => true,
+        links => links <= MAX_LINKS && !has_inner_root(schema, id_keyword),
+    }
+}
+
+/// Below an id, or another draft's name, `#` no longer means the whole schema.
+fn has_inner_root(schema: &Value, id_keyword: &str) -> bool {
+    children(schema).any(|inner| {
+        inner[id_keyword].is_string()
+            || inner["$schema"].is_string()
+            || has_inner_root(inner, id_keyword)
+    })
+}
+
+/// Follows every branch that a validator might take.
+struct WorkMeter<'a> {
+    root: &'a Value,
+    steps_left: usize,
+}
+
+impl WorkMeter<'_> {
+    /// `schema` may also be a list of them.
+    fn apply(&mut self, schema: &Value, value: &Value, nesting: usize) -> Option<()> {
+        self.steps_left = self
+            .steps_left
+            .checked_sub(1)
+            .filter(|_| nesting < MAX_NESTING)?;
+        let root = self.root;
+        let mut apply = |schema: &Value, value: &Value| self.apply(schema, value, nesting + 1);
+        schema
+            .items()
+            .iter()
+            .try_for_each(|one| apply(one, value))?;
+        for (keyword, inner) in schema.entries() {
+            match keyword.as_str() {
+                "$ref" => apply(root.pointed_at(inner.text())?, value)?,
+                "$dynamicRef" | "$recursiveRef" => return None,
+                "allOf" | "anyOf" | "oneOf" | "not" | "if" | "then" | "else" => {
+                    apply(inner, value)?
+                }
+                "dependentSchemas" | "dependencies" => {
+                    children(inner).try_for_each(|one| apply(one, value))?
+                }
+                "properties" => {
+                    let mut fields = value.entries();
+                    fields.try_for_each(|(name, field)| apply(&inner[name], field))?
+                }
+                "patternProperties" => children(inner)
+                    .try_for_each(|one| children(value).try_for_each(|field| apply(one, field)))?,
+                "items"
+                | "prefixItems"
+                | "additionalItems"
+                | "unevaluatedItems"
+                | "contains"
+                | "additionalProperties"
+                | "unevaluatedProperties"
+                | "propertyNames" => children(value).try_for_each(|child| apply(inner, child))?,
+                _ => {}
+            }
+        }
+        Some(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn chain(length: usize, link: impl Fn(Value) -> Value) -> Value {
+        let definition = |n: usize| {
+            (
+                n.to_string(),
+                link(json!({"$ref": format!("#/$defs/{}", n + 1)})),
+            )
+        };
+        let last = (length.to_string(), json!({"type": "string"}));
+        json!({"$ref": "#/$defs/0", "$defs": (0..length).map(definition).chain([last]).collect::<Value>()})
+    }
+
+    #[test]
+    fn a_recursive_type_is_checked_to_its_leaves() {
+        let tree = json!({"type": "object", "properties": {"kids": {"items": {"$ref": "#"}}}});
+        let value = (0..20).fold(json!(1), |leaf, _| json!({"kids": [leaf]}));
+        assert!(
+            Checker::default()
+                .check(&tree, &value)
+                .unwrap()
+                .unwrap_err()
+                .contains("not of type")
+        );
+    }
+
+    #[test]
+    fn a_schema_that_asks_for_too_much_is_not_used() {
+        let doubling =
+            json!({"anyOf": [{"items": {"$ref": "#"}, "maxItems": 0}, {"items": {"$ref": "#"}}]});
+        for (schema, value) in [
+            (json!({"$ref": "#"}), json!(1)),
+            (chain(20_000, |next| next), json!(1)),
+            (
+                chain(20_000, |next| json!({"properties": {"a": next}})),
+                json!(1),
+            ),
+            (chain(40, |next| json!({"allOf": [next, next]})), json!(1)),
+            (doubling, (0..60).fold(json!(1), |inner, _| json!([inner]))),
+        ] {
+            assert_eq!(Checker::default().check(&schema, &value), None);
+        }
+    }
+
+    #[test]
+    fn a_reference_that_could_lead_elsewhere_is_not_followed() {
+        let anchored = json!({
+            "$ref": "#a",
+            "$defs": {"other": {"$id": "urn:other", "$anchor": "a"}, "real": {"$anchor": "a", "type": "string"}},
+        });
+        let below_an_id = json!({
+            "$ref": "#/$defs/inner/$defs/start",
+            "$defs": {
+                "end": {},
+                "inner": {"$id": "urn:inner", "$defs": {"start": {"$ref": "#/$defs/end"}, "end": {"type": "string"}}},
+            },
+        });
+        for schema in [anchored, below_an_id] {
+            assert_eq!(Checker::default().check(&schema, &json!(1)), None);
+        }
+    }
+
+    #[test]
+    fn an_invalid_schema_is_not_used() {
+        let schema = json!({"multipleOf": 0});
+        assert_eq!(Checker::default().check(&schema, &json!(1)), None);
+    }
+}

@@ -1,0 +1,334 @@
+//! All servers' tools, resources and prompts, under names that are unique and that every API accepts.
+
+pub mod listing;
+pub mod offer;
+pub mod skills;
+mod tool_index;
+pub mod uri_template;
+
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, OnceLock};
+
+use anyhow::{Context, Result};
+use serde_json::{Value, json};
+
+use super::results::Capability;
+use super::{Failure, Offer, Prompt, Resource, Server, ToolDefinition, ToolResult};
+use crate::config::ToolNames;
+use crate::text::{Index, digest, legal_name, prefix, suggestion};
+
+/// The longest name that every model API takes.
+pub const MAX_NAME: usize = 64;
+
+/// What all the servers offer at one moment.
+#[derive(Default)]
+pub struct Catalog {
+    pub offers: Vec<(Arc<Server>, Arc<Offer>)>,
+    pub tools: Vec<CatalogTool>,
+    /// The positions in `tools`, by the name that each is offered under.
+    by_name: HashMap<String, usize>,
+    /// The positions in `tools`, by their servers' names for them, which several may share.
+    by_own_name: HashMap<String, Vec<usize>>,
+    /// Built by the first search.
+    index: OnceLock<Index>,
+}
+
+/// A server's tool, with the name that it is offered under.
+#[derive(Clone)]
+pub struct CatalogTool {
+    /// What the model and the user call it.
+    pub name: String,
+    pub server: Arc<Server>,
+    pub definition: Arc<ToolDefinition>,
+}
+
+impl CatalogTool {
+    pub fn names(&self) -> ToolNames<'_> {
+        ToolNames {
+            server: Some(self.server.name()),
+            own: &self.definition.name,
+            offered: &self.name,
+        }
+    }
+
+    /// Calls the tool with no check and no approval. Its progress is reported under `call_id`.
+    pub async fn call(
+        &self,
+        arguments: &Value,
+        call_id: Option<&str>,
+    ) -> Result<ToolResult, Failure> {
+        let params = json!({"name": self.definition.name, "arguments": arguments});
+        self.server
+            .request("tools/call", &params, call_id)
+            .await
+            .map(ToolResult)
+    }
+}
+
+fn qualified_name(server: &Server, tool: &ToolDefinition) -> String {
+    format!("{}__{}", server.name(), tool.name)
+}
+
+impl Catalog {
+    /// A tool keeps its own name unless that is illegal, another server's too, or one of `reserved`.
+    pub fn new(offers: Vec<(Arc<Server>, Arc<Offer>)>, reserved: &[&'static str]) -> Self {
+        let all = || {
+            offers
+                .iter()
+                .flat_map(|(server, offer)| offer.tools.iter().map(move |tool| (server, tool)))
+                .filter(|(_, tool)| tool.why_withheld().is_none())
+        };
+        let mut uses: HashMap<&str, usize> = reserved.iter().map(|name| (*name, 1)).collect();
+        all().for_each(|(_, tool)| *uses.entry(&tool.name).or_default() += 1);
+        let prefixes: Vec<String> = offers
+            .iter()
+            .map(|(server, _)| legal_name(&format!("{}__", server.name())))
+            .collect();
+        // A name that looks like another server's would pass for it under `--allow SERVER__*`.
+        let keeps_name = |name: &str| {
+            uses[name] == 1
+                && name.len() <= MAX_NAME
+                && legal_name(name) == name
+                && !prefixes.iter().any(|p| name.starts_with(p))
+        };
+        let mut taken: HashSet<String> = all()
+            .map(|(_, tool)| tool.name.clone())
+            .filter(|name| keeps_name(name))
+            .collect();
+        let qualified: HashSet<String> = all()
+            .map(|(server, tool)| qualified_name(server, tool))
+            .collect();
+        let entry = |(server, tool): (&Arc<Server>, &Arc<ToolDefinition>)| {
+            let mut entry = CatalogTool {
+                name: tool.name.clone(),
+                server: server.clone(),
+                definition: tool.clone(),
+            };
+            if !keeps_name(&tool.name) {
+                let exact = qualified_name(server, tool);
+                entry.name = legal_name(&exact);
+                // Made legal, `d.e` must not take the name by which `d_e` is called.
+                let is_anothers = entry.name != exact && qualified.contains(&entry.name);
+                if entry.name.len() > MAX_NAME || is_anothers || !taken.insert(entry.name.clone()) {
+                    let mark = digest(json!([server.name(), tool.name]).to_string());
+                    entry.name = format!("{}_{}", prefix(&entry.name, MAX_NAME - 9), &mark[..8]);
+                }
+            }
+            entry
+        };
+        let tools: Vec<CatalogTool> = all().map(entry).collect();
+        let mut by_name = HashMap::new();
+        let mut by_own_name: HashMap<String, Vec<usize>> = HashMap::new();
+        for (position, tool) in tools.iter().enumerate() {
+            by_name.entry(tool.name.clone()).or_insert(position);
+            by_own_name
+                .entry(tool.definition.name.clone())
+                .or_default()
+                .push(position);
+        }
+        Self {
+            tools,
+            by_name,
+            by_own_name,
+            index: OnceLock::new(),
+            offers,
+        }
+    }
+
+    /// The tool that is offered under exactly this name.
+    pub fn offered_as(&self, name: &str) -> Option<&CatalogTool> {
+        self.by_name
+            .get(name)
+            .map(|position| &self.tools[*position])
+    }
+
+    /// The tools that their own servers call `own_name`.
+    pub fn namesakes(&self, own_name: &str) -> impl Iterator<Item = &CatalogTool> {
+        let positions = self.by_own_name.get(own_name).into_iter().flatten();
+        positions.map(|position| &self.tools[*position])
+    }
+
+    /// By the name that it is offered under, as `SERVER__TOOL` or `SERVER:TOOL`, or by an own name that is unique.
+    pub fn tool(&self, name: &str) -> Result<&CatalogTool> {
+        if let Some(entry) = self.offered_as(name) {
+            return Ok(entry);
+        }
+        // A server's name may itself hold the separator, or end in a part of it.
+        let qualified = self.offers.iter().filter_map(|(server, _)| {
+            let rest = name.strip_prefix(server.name())?;
+            self.tool_of(
+                server.name(),
+                rest.strip_prefix(':').or(rest.strip_prefix("__"))?,
+            )
+        });
+        // A name that starts with a server's own never reaches a tool of another server.
+        let named_server = self
+            .offers
+            .iter()
+            .map(|(server, _)| server.name())
+            .find(|server| name.starts_with(&format!("{server}__")));
+        let namesakes = self
+            .namesakes(name)
+            .filter(|tool| named_server.is_none_or(|server| server == tool.server.name()));
+        match namesakes.chain(qualified).collect::<Vec<_>>()[..] {
+            [only] => Ok(only),
+            [] if let Some((.., reason)) =
+                self.withheld().find(|(_, tool, _)| tool.name == name) =>
+            {
+                anyhow::bail!("{name} is not offered, because {reason}.")
+            }
+            [] => anyhow::bail!(
+                "there is no tool named {name}.{}",
+                suggestion(name, self.tools.iter().map(|entry| &entry.name))
+            ),
+            ref several => {
+                let names: Vec<&str> = several.iter().map(|entry| &*entry.name).collect();
+                anyhow::bail!(
+                    "several servers have a tool named {name}. Use {}.",
+                    names.join(" or ")
+                )
+            }
+        }
+    }
+
+    /// The tools that match some words, best first.
+    pub fn search(&self, query: &str) -> impl Iterator<Item = &CatalogTool> {
+        let tools = self
+            .tools
+            .iter()
+            .map(|tool| (tool.server.name(), &*tool.definition));
+        let index = self.index.get_or_init(|| tool_index::build(tools));
+        index.rank(query).map(|position| &self.tools[position])
+    }
+
+    /// The tools that cannot be offered, each with the reason.
+    pub fn withheld(&self) -> impl Iterator<Item = (&Server, &ToolDefinition, &'static str)> {
+        let all = self
+            .offers
+            .iter()
+            .flat_map(|(server, offer)| offer.tools.iter().map(move |tool| (server, tool)));
+        all.filter_map(|(server, tool)| Some((&**server, &**tool, tool.why_withheld()?)))
+    }
+
+    /// A tool by the names that its server has for itself and for it.
+    pub fn tool_of(&self, server: &str, own_name: &str) -> Option<&CatalogTool> {
+        self.namesakes(own_name)
+            .find(|tool| tool.server.name() == server)
+    }
+
+    pub fn resources(&self) -> impl Iterator<Item = (&Arc<Server>, &Resource)> {
+        self.offers.iter().flat_map(|(server, offer)| {
+            offer
+                .resources
+                .iter()
+                .map(move |resource| (server, resource))
+        })
+    }
+
+    /// The servers that list `uri`, or else have a template for it, or else have resources of its scheme.
+    fn resource_servers(&self, uri: &str) -> Vec<&Arc<Server>> {
+        let scheme = |uri: &str| uri.split_once(':').map(|(scheme, _)| scheme.to_owned());
+        let own_scheme = scheme(uri).filter(|scheme| !scheme.starts_with("http"));
+        let claims: [&dyn Fn(&Resource) -> bool; 3] = [
+            &|resource| !resource.is_template && resource.matches(uri),
+            &|resource| resource.matches(uri),
+            &|resource| own_scheme.is_some() && own_scheme == scheme(&resource.uri),
+        ];
+        let mut claimants = claims.into_iter().map(|claims| {
+            let offers = self
+                .offers
+                .iter()
+                .filter(|(_, offer)| offer.resources.iter().any(claims));
+            offers.map(|(server, _)| server).collect::<Vec<_>>()
+        });
+        claimants
+            .find(|servers| !servers.is_empty())
+            .unwrap_or_default()
+    }
+
+    /// Whether any server has a claim to `uri`.
+    pub fn has_resource(&self, uri: &str) -> bool {
+        !self.resource_servers(uri).is_empty()
+    }
+
+    /// The one server with the best claim to `uri`, unless one is named. A link in a result need not be listed, so where
+    /// only one server has resources at all, that one is asked.
+    pub fn reader_of(&self, uri: &str, named: Option<&str>) -> Result<&Arc<Server>> {
+        if let Some(name) = named {
+            let found = self.offers.iter().find(|(server, _)| server.name() == name);
+            return found
+                .map(|(server, _)| server)
+                .with_context(|| format!("there is no server named {name}."));
+        }
+        match &self.resource_servers(uri)[..] {
+            [] => {}
+            [only] => return Ok(only),
+            several => {
+                let names: Vec<&str> = several.iter().map(|server| server.name()).collect();
+                anyhow::bail!(
+                    "several servers may have the resource {uri}: {}. Name one as `server`, or with --server on the command line.",
+                    names.join(", ")
+                );
+            }
+        }
+        let mut readers = self
+            .offers
+            .iter()
+            .map(|(server, _)| server)
+            .filter(|server| server.offer().info.has(Capability::Resources));
+        let only = readers.next().filter(|_| readers.next().is_none());
+        only.with_context(|| {
+            format!(
+                "no server lists the resource {uri}. To ask one anyway, name it as `server`, or with --server on the command line.{}",
+                suggestion(uri, self.resources().map(|(_, r)| &r.uri))
+            )
+        })
+    }
+
+    /// All the prompts. None has a command that is in `taken`.
+    pub fn prompts(&self, taken: &[&str]) -> Vec<CatalogPrompt<'_>> {
+        let all = || {
+            self.offers.iter().flat_map(|(server, offer)| {
+                offer.prompts.iter().map(move |prompt| (server, prompt))
+            })
+        };
+        let mut uses: HashMap<&str, usize> = taken.iter().map(|name| (*name, 1)).collect();
+        for (_, prompt) in all() {
+            *uses.entry(&prompt.name).or_default() += 1;
+        }
+        let listed = all().map(|(server, prompt)| {
+            let clashes = uses[prompt.name.as_str()] > 1;
+            let command = if clashes {
+                format!("{}:{}", server.name(), prompt.name)
+            } else {
+                prompt.name.clone()
+            };
+            CatalogPrompt {
+                command,
+                server,
+                prompt,
+            }
+        });
+        listed.collect()
+    }
+
+    /// The prompt that has this command, or that `SERVER:NAME` names.
+    pub fn prompt(&self, name: &str, taken: &[&str]) -> Option<(&Arc<Server>, &Prompt)> {
+        let is_named = |listed: &CatalogPrompt| {
+            listed.command == name
+                || name.split_once(':') == Some((listed.server.name(), &listed.prompt.name))
+        };
+        self.prompts(taken)
+            .into_iter()
+            .find(is_named)
+            .map(|listed| (listed.server, listed.prompt))
+    }
+}
+
+/// A server's prompt, with the command that calls for it.
+pub struct CatalogPrompt<'a> {
+    /// `NAME`, or `SERVER:NAME` where that is taken.
+    pub command: String,
+    pub server: &'a Arc<Server>,
+    pub prompt: &'a Prompt,
+}

@@ -1,0 +1,221 @@
+//! What a server offers, read one item at a time so that a malformed one costs only itself.
+
+use std::sync::{Arc, OnceLock};
+
+use serde_json::Value;
+
+use super::uri_template;
+use crate::json::{Checker, Lenient, depth, parse_if_small};
+use crate::mcp::results::ServerInfo;
+use crate::mcp::{ServedSkill, ToolFault, ToolResult};
+
+pub const MAX_SCHEMA_DEPTH: usize = 64;
+
+#[derive(Clone, Default)]
+pub struct Offer {
+    /// Each reading of the lists has a number of its own. Zero means that there has been none.
+    pub version: u64,
+    pub info: ServerInfo,
+    /// How long the start and the first reading took. Zero for a later reading.
+    pub startup: std::time::Duration,
+    /// For how long the server says that its lists hold.
+    pub lifetime: Option<std::time::Duration>,
+    pub tools: Vec<Arc<ToolDefinition>>,
+    /// Templates too.
+    pub resources: Vec<Resource>,
+    pub prompts: Vec<Prompt>,
+    pub skills: Vec<Arc<ServedSkill>>,
+}
+
+pub struct ToolDefinition {
+    pub name: String,
+    /// As the server sent it.
+    pub json: Value,
+    adapted_schema: OnceLock<Value>,
+    input_checker: Checker,
+    output_checker: Checker,
+}
+
+/// A resource, or a template of some.
+#[derive(Clone, PartialEq)]
+pub struct Resource {
+    /// A URI, or a URI template.
+    pub uri: String,
+    pub name: String,
+    pub description: String,
+    pub is_template: bool,
+}
+
+/// A prompt, as it is listed.
+#[derive(Clone, PartialEq)]
+pub struct Prompt {
+    pub name: String,
+    pub description: String,
+    pub arguments: Vec<PromptArgument>,
+}
+
+/// One argument of a prompt.
+#[derive(Clone, PartialEq, serde::Serialize)]
+pub struct PromptArgument {
+    pub name: String,
+    pub description: String,
+    pub required: bool,
+}
+
+impl Offer {
+    pub fn has_same_lists(&self, other: &Self) -> bool {
+        let tools = |offer: &'_ Self| {
+            offer
+                .tools
+                .iter()
+                .map(|tool| tool.json.clone())
+                .collect::<Vec<_>>()
+        };
+        self.resources == other.resources
+            && self.prompts == other.prompts
+            && self.skills == other.skills
+            && tools(self) == tools(other)
+    }
+}
+
+impl ToolDefinition {
+    pub fn read(definition: Value) -> Result<Self, ToolFault> {
+        let name = definition["name"]
+            .nonempty()
+            .ok_or(ToolFault::NoName)?
+            .to_owned();
+        if !definition["inputSchema"].is_object() {
+            return Err(ToolFault::NoSchema(name));
+        }
+        if depth(&definition) > MAX_SCHEMA_DEPTH {
+            return Err(ToolFault::TooDeep {
+                name,
+                limit: MAX_SCHEMA_DEPTH,
+            });
+        }
+        Ok(Self {
+            name,
+            json: definition,
+            adapted_schema: OnceLock::new(),
+            input_checker: Checker::default(),
+            output_checker: Checker::default(),
+        })
+    }
+
+    pub fn description(&self) -> &str {
+        self.json["description"]
+            .nonempty()
+            .unwrap_or(self.json["title"].text())
+    }
+
+    pub fn schema(&self) -> &Value {
+        &self.json["inputSchema"]
+    }
+
+    /// The input schema as a model is shown it. `adapt` runs only the first time.
+    pub fn adapted_schema(&self, adapt: fn(&Value) -> Value) -> &Value {
+        self.adapted_schema.get_or_init(|| adapt(self.schema()))
+    }
+
+    pub fn is_read_only(&self) -> bool {
+        self.json["annotations"]["readOnlyHint"] == true
+    }
+
+    /// Why it is not offered to a model, if it is not.
+    pub fn why_withheld(&self) -> Option<&'static str> {
+        let visibility = self.json["_meta"]["ui"]["visibility"].as_array();
+        if visibility.is_some_and(|viewers| !viewers.iter().any(|viewer| viewer == "model")) {
+            return Some("it is only for its server's own app");
+        }
+        (self.json["execution"]["taskSupport"] == "required")
+            .then_some("it needs the tasks of MCP 2025-11-25, which a later design has replaced")
+    }
+
+    /// Whether it says that it may destroy something.
+    pub fn is_destructive(&self) -> bool {
+        !self.is_read_only() && self.json["annotations"]["destructiveHint"] == true
+    }
+
+    /// Whether it may reach beyond this computer. By the specification it may, unless it says otherwise.
+    pub fn is_open_world(&self) -> bool {
+        self.json["annotations"]["openWorldHint"] != false
+    }
+
+    /// A schema that cannot be used, as with a remote `$ref`, is replaced by the one from `fallback`.
+    pub fn check_arguments(
+        &self,
+        arguments: &Value,
+        fallback: impl FnOnce() -> Value,
+    ) -> Result<(), String> {
+        let by_fallback = || Checker::default().check(&fallback(), arguments);
+        self.input_checker
+            .check_arguments(self.schema(), arguments)
+            .or_else(by_fallback)
+            .unwrap_or(Ok(()))
+    }
+
+    /// How a result breaks the specification, or what this tool's `outputSchema` promises.
+    pub fn fault_in(&self, result: &ToolResult) -> Option<String> {
+        let against_schema = || {
+            let schema = self
+                .json
+                .get("outputSchema")
+                .filter(|schema| schema.is_object() && !result.is_error())?;
+            let Some(structured) = result.structured() else {
+                return Some("it has no structuredContent, which its outputSchema promises".into());
+            };
+            let fault = self
+                .output_checker
+                .check(schema, &parse_if_small(structured)?)?
+                .err()?;
+            Some(format!(
+                "its structuredContent does not match its outputSchema: {fault}"
+            ))
+        };
+        result.fault().or_else(against_schema)
+    }
+}
+
+impl Resource {
+    pub fn read(listed: &Value) -> Option<Self> {
+        let uri = listed["uri"]
+            .nonempty()
+            .or(listed["uriTemplate"].nonempty())?;
+        Some(Self {
+            uri: uri.into(),
+            name: listed["name"].nonempty().unwrap_or(uri).into(),
+            description: listed["description"].text().into(),
+            is_template: listed["uri"].nonempty().is_none(),
+        })
+    }
+
+    /// Whether `uri` is this resource, or fills this template.
+    pub fn matches(&self, uri: &str) -> bool {
+        if self.is_template {
+            uri_template::matches(&self.uri, uri)
+        } else {
+            self.uri == uri
+        }
+    }
+}
+
+impl Prompt {
+    pub fn read(listed: &Value) -> Option<Self> {
+        let argument = |argument: &Value| {
+            Some(PromptArgument {
+                name: argument["name"].nonempty()?.into(),
+                description: argument["description"].text().into(),
+                required: argument["required"] == true,
+            })
+        };
+        Some(Self {
+            name: listed["name"].nonempty()?.into(),
+            description: listed["description"].text().into(),
+            arguments: listed["arguments"]
+                .items()
+                .iter()
+                .filter_map(argument)
+                .collect(),
+        })
+    }
+}

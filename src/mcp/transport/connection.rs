@@ -1,0 +1,375 @@
+//! Requests on one live connection. Results stay JSON, so that nothing a server sends is lost to typing.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use reqwest::StatusCode;
+use rmcp::model::{ClientRequest, RequestId, ServerResult, SubscriptionFilter};
+use rmcp::service::{PeerRequestOptions, RequestHandle, RunningService};
+use rmcp::{Peer, RoleClient, ServiceError};
+use serde_json::{Value, json};
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use super::tap::Tap;
+use super::wire::{Watched, Wire};
+use super::{logging, remote, stdio};
+use crate::json::{Lenient, RawJson};
+use crate::mcp::Failure;
+use crate::mcp::elicitation::elicit;
+use crate::mcp::failure::RpcError;
+use crate::mcp::handler::Handler;
+use crate::mcp::results::{Capability, ServerInfo};
+use crate::platform::{Child, clock};
+
+const MAX_INPUT_ROUNDS: u32 = 10;
+
+/// One connection to a server, from its handshake until it closes.
+pub struct Connection {
+    pub info: ServerInfo,
+    service: RunningService<RoleClient, Handler>,
+    child: Option<Child>,
+    tap: Tap,
+    /// Ends the subscriptions when the session is dropped.
+    ended: CancellationToken,
+    _ending: DropGuard,
+}
+
+/// A server's answer to one request.
+pub struct ServerReply {
+    pub result: RawJson,
+    /// For a list of tools over HTTP: those whose arguments can be put in headers as their schemas ask.
+    pub sendable_tools: Option<Vec<String>>,
+}
+
+impl Connection {
+    pub fn new(
+        service: RunningService<RoleClient, Handler>,
+        child: Option<Child>,
+        tap: Tap,
+    ) -> Self {
+        let info = service
+            .peer_info()
+            .map_or_else(ServerInfo::default, |info| {
+                ServerInfo::new(
+                    &json!(info.protocol_version),
+                    json!(info.capabilities),
+                    json!(info.server_info),
+                    info.instructions.as_deref(),
+                )
+            });
+        let mut filter = SubscriptionFilter::new();
+        filter.tools_list_changed = info.announces_changes(Capability::Tools).then_some(true);
+        filter.prompts_list_changed = info.announces_changes(Capability::Prompts).then_some(true);
+        filter.resources_list_changed = info
+            .announces_changes(Capability::Resources)
+            .then_some(true);
+        let ended = CancellationToken::new();
+        if !info.is_legacy() && filter != SubscriptionFilter::new() {
+            let listening = listen(service.peer().clone(), filter, tap.wire.clone());
+            tokio::spawn(ended.clone().run_until_cancelled_owned(listening));
+        }
+        Self {
+            info,
+            service,
+            child,
+            tap,
+            _ending: ended.clone().drop_guard(),
+            ended,
+        }
+    }
+
+    pub fn wire(&self) -> &Wire {
+        &self.tap.wire
+    }
+
+    pub fn is_closed(&self) -> bool {
+        // After we hang up, rmcp goes on for a while with the answers that it still owes.
+        self.wire().hang_up().is_some()
+            || self.service.is_transport_closed()
+            || self.child.as_ref().is_some_and(Child::has_exited)
+    }
+
+    /// A legacy server sends log messages only once it has been told a level.
+    pub async fn ask_for_log_messages(&self) {
+        if self.info.is_legacy() && self.info.has(Capability::Logging) {
+            let params = logging::level_params();
+            let _ = clock::timeout(
+                logging::SET_LEVEL_TIMEOUT,
+                self.send("logging/setLevel", &params, None),
+            )
+            .await;
+        }
+    }
+
+    /// Asks to be told when a resource changes, where the server can do that.
+    pub fn subscribe(self: Arc<Self>, uri: &str) {
+        if self.info.capabilities["resources"]["subscribe"] != true
+            || !self.wire().attached.lock().insert(uri.into())
+        {
+            return;
+        }
+        if self.info.is_legacy() {
+            return self.send_unheeded("resources/subscribe", json!({"uri": uri}));
+        }
+        let mut filter = SubscriptionFilter::new();
+        filter.resource_subscriptions = Some(vec![uri.into()]);
+        let listening = listen(self.service.peer().clone(), filter, self.tap.wire.clone());
+        tokio::spawn(self.ended.clone().run_until_cancelled_owned(listening));
+    }
+
+    /// Sends a request in the background, whose answer does not matter.
+    pub fn send_unheeded(self: Arc<Self>, method: &'static str, params: Value) {
+        tokio::spawn(async move {
+            clock::timeout(Duration::from_secs(5), self.send(method, &params, None)).await;
+        });
+    }
+
+    /// Ends the session at a remote server. A child is ended by being dropped.
+    pub async fn close(mut self) {
+        if self.child.is_none() {
+            let _ = self
+                .service
+                .close_with_timeout(Duration::from_millis(500))
+                .await;
+        }
+    }
+
+    /// A request, repeated for as long as the server answers it by asking the user for input.
+    pub async fn request(
+        &self,
+        method: &str,
+        original: &Value,
+        call_id: Option<&str>,
+    ) -> Result<RawJson, Failure> {
+        let mut params = original.clone();
+        for round in 0..MAX_INPUT_ROUNDS {
+            let result = match self.send(method, &params, call_id).await {
+                Err(Failure::Refused(RpcError {
+                    code: Some(RpcError::URL_ELICITATION_REQUIRED),
+                    data,
+                    ..
+                })) if self.visit(&data).await => {
+                    continue;
+                }
+                // The server has already seen an earlier round.
+                Err(Failure::NotSent(cause)) if round > 0 => {
+                    return Err(Failure::Unfinished(cause));
+                }
+                outcome => outcome?.result,
+            };
+            match result.small_field("resultType") {
+                Value::Null => return Ok(result),
+                kind if kind == "complete" || (kind == "task" && method == "tools/call") => {
+                    return Ok(result);
+                }
+                kind if kind == "input_required" => {}
+                kind => {
+                    return Err(Failure::Unfinished(format!(
+                        "its result has the unknown resultType {kind}"
+                    )));
+                }
+            }
+            params = self
+                .with_answers(original.clone(), &result.to_value())
+                .await?;
+            if params == *original {
+                return Err(Failure::Unfinished(
+                    "it wants input, and gave neither a question nor a state to go on from".into(),
+                ));
+            }
+            if params.get("inputResponses").is_none() {
+                tokio::time::sleep(Duration::from_millis(50) * round).await;
+            }
+        }
+        Err(Failure::Unfinished(format!(
+            "it still wanted input after {MAX_INPUT_ROUNDS} rounds"
+        )))
+    }
+
+    /// `params` with the user's answers to what the server has asked.
+    async fn with_answers(&self, mut params: Value, asked: &Value) -> Result<Value, Failure> {
+        if let Some(state) = asked.get("requestState").filter(|state| !state.is_null()) {
+            params["requestState"] = state.clone();
+        }
+        if let Some(requests) = asked["inputRequests"]
+            .as_object()
+            .filter(|requests| !requests.is_empty())
+        {
+            params["inputResponses"] = self
+                .service
+                .service()
+                .answer_all(requests.iter())
+                .await
+                .map_err(Failure::Unfinished)?;
+        }
+        Ok(params)
+    }
+
+    /// Whether the user went to every page that a legacy server wants visited before it will act.
+    async fn visit(&self, data: &Value) -> bool {
+        for request in data["elicitations"].items() {
+            if elicit(self.wire(), request).await["action"] != "accept" {
+                return false;
+            }
+        }
+        let question = format!(
+            "Have you finished there, so that {} can be asked again?",
+            self.wire().server
+        );
+        !data["elicitations"].items().is_empty() && self.wire().reporter.confirm(question).await
+    }
+
+    /// Sends one request, once. Its progress is reported under `call_id`.
+    pub async fn send(
+        &self,
+        method: &str,
+        params: &Value,
+        call_id: Option<&str>,
+    ) -> Result<ServerReply, Failure> {
+        // Through text, because serde cannot buffer an integer of over 64 bits out of a `Value`.
+        let request: ClientRequest =
+            serde_json::from_str(&json!({"method": method, "params": params}).to_string())
+                .map_err(|error| Failure::NotSent(error.to_string()))?;
+        let mut options = PeerRequestOptions::no_options();
+        if !self.info.is_legacy() {
+            options.meta = logging::level_meta();
+        }
+        let handle = self
+            .service
+            .send_cancellable_request(request, options)
+            .await;
+        let handle = handle.map_err(|_| Failure::NotSent("the connection is closed".into()))?;
+        let name = params["name"]
+            .nonempty()
+            .unwrap_or(&self.wire().server)
+            .into();
+        let mut pending = Pending::new(
+            handle,
+            &self.tap,
+            Watched {
+                call_id: call_id.map(String::from),
+                name,
+            },
+        );
+
+        let outcome = pending.outcome().await;
+        match (self.tap.take_reply(&pending.id), outcome) {
+            (Some(reply), outcome) => {
+                let sendable_tools = match outcome {
+                    Ok(ServerResult::ListToolsResult(list)) => Some(
+                        list.tools
+                            .into_iter()
+                            .map(|tool| tool.name.into())
+                            .collect(),
+                    ),
+                    _ => None,
+                };
+                Ok(ServerReply {
+                    result: reply?,
+                    sendable_tools,
+                })
+            }
+            (None, Ok(_)) => Err(Failure::Lost("its reply was lost".into())),
+            (None, Err(error)) => Err(self.failure(error).await),
+        }
+    }
+
+    /// Whether `failure` shows that a remote server has restarted, and no longer knows this session.
+    ///
+    /// The specification has it answer 404, but servers also answer 400 or a JSON-RPC error of their own. A ping
+    /// that fails in the very same way shows that the session is at fault, and not the request.
+    pub async fn is_forgotten(&self, failure: &Failure) -> bool {
+        const PING_TIMEOUT: Duration = Duration::from_secs(5);
+        let may_blame_session = match failure {
+            Failure::NotSent(_) => return true,
+            Failure::Refused(error) => error.code != Some(RpcError::METHOD_NOT_FOUND),
+            Failure::Status(answer) => matches!(
+                answer.status,
+                StatusCode::BAD_REQUEST | StatusCode::NOT_FOUND
+            ),
+            Failure::Lost(_) | Failure::Unfinished(_) | Failure::Unauthorized(_) => false,
+        };
+        if !may_blame_session || !self.info.is_legacy() {
+            return false;
+        }
+        let pong = clock::timeout(PING_TIMEOUT, self.send("ping", &json!({}), None)).await;
+        matches!(pong, Some(Err(again)) if again == *failure)
+    }
+
+    /// Why a request ended with no reply.
+    async fn failure(&self, error: ServiceError) -> Failure {
+        let reason = match error {
+            ServiceError::TransportSend(error) => match remote::failure_of(&*error.error) {
+                Failure::Lost(reason) => reason,
+                failure => return failure,
+            },
+            ServiceError::TransportClosed => "the connection closed".into(),
+            other => other.to_string(),
+        };
+        let last_words = match (self.wire().hang_up(), &self.child) {
+            (Some(cause), _) => Some(cause.to_string()),
+            (None, Some(child)) => stdio::last_words(child, self.wire()).await,
+            (None, None) => None,
+        };
+        Failure::Lost(last_words.unwrap_or(reason))
+    }
+}
+
+/// A request that has no reply yet. Dropping it, by a timeout or by Ctrl-C, tells the server.
+struct Pending<'a> {
+    id: RequestId,
+    handle: Option<RequestHandle<RoleClient>>,
+    progress_token: String,
+    tap: &'a Tap,
+}
+
+impl<'a> Pending<'a> {
+    fn new(handle: RequestHandle<RoleClient>, tap: &'a Tap, watched: Watched) -> Self {
+        let progress_token = json!(handle.progress_token).to_string();
+        tap.wire.watch_progress(&progress_token, watched);
+        Self {
+            id: handle.id.clone(),
+            handle: Some(handle),
+            progress_token,
+            tap,
+        }
+    }
+
+    async fn outcome(&mut self) -> Result<ServerResult, ServiceError> {
+        let handle = self.handle.as_mut().ok_or(ServiceError::TransportClosed)?;
+        let outcome = (&mut handle.rx)
+            .await
+            .unwrap_or(Err(ServiceError::TransportClosed));
+        self.handle = None;
+        outcome
+    }
+}
+
+impl Drop for Pending<'_> {
+    fn drop(&mut self) {
+        self.tap.wire.unwatch_progress(&self.progress_token);
+        self.tap.take_reply(&self.id);
+        if let Some(handle) = self.handle.take() {
+            tokio::spawn(handle.cancel(Some("cancelled by the host".into())));
+        }
+    }
+}
+
+/// A modern server reports changes only while this request is open. The wire acts on what arrives.
+async fn listen(peer: Peer<RoleClient>, filter: SubscriptionFilter, wire: Arc<Wire>) {
+    let mut pause = Duration::from_secs(1);
+    while !peer.is_transport_closed() {
+        match peer.listen(filter.clone()).await {
+            Ok(mut subscription) => {
+                while let Ok(Some(_)) = subscription.next().await {}
+                // What changes before the next subscription would go unreported.
+                wire.lists_changed.store(true, Relaxed);
+            }
+            Err(ServiceError::McpError(_)) => return,
+            Err(_) => {}
+        }
+        tokio::time::sleep(pause).await;
+        pause = (pause * 2).min(Duration::from_secs(60));
+    }
+}

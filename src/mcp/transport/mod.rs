@@ -1,0 +1,16 @@
+//! Carrying frames to and from one server.
+//!
+//! [`connect`] opens a [`connection`] over [`stdio`] or to a [`remote`] server. Each frame passes the [`tap`], which
+//! keeps results as the server sent them. What is remembered across connections is on the [`wire`].
+
+pub mod connect;
+pub mod connection;
+mod frame;
+mod lines;
+mod logging;
+pub mod moved;
+mod remote;
+pub mod stdio;
+mod streamable;
+mod tap;
+pub mod wire;

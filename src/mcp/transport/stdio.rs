@@ -1,0 +1,136 @@
+//! Starting a server as a child process.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail};
+use futures::{FutureExt, StreamExt};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::process::{ChildStdout, Command};
+
+use super::lines::TextTransport;
+use super::tap::Tap;
+use super::wire::Wire;
+use crate::config::{Program, StartFolder};
+use crate::net::MAX_EVENT as MAX_MESSAGE;
+use crate::platform::{Child, Supervisor};
+use crate::text::shorten;
+
+pub fn spawn(
+    program: &Program,
+    supervisor: &Supervisor,
+    tap: &Tap,
+) -> Result<(TextTransport, Child)> {
+    let folder = program.folder.path();
+    match program.folder {
+        StartFolder::Private(_) => crate::platform::create_private_folder(folder)
+            .context("cannot make its private folder")?,
+        StartFolder::Existing(_) if !folder.is_dir() => {
+            bail!("its \"cwd\", {}, is not a folder.", folder.display())
+        }
+        StartFolder::Existing(_) => {}
+    }
+    let path = program
+        .find(&program.command)
+        .ok_or_else(|| not_found(program))?;
+    let mut command = match &program.sandbox {
+        Some(sandbox) => sandbox.command(&path, folder)?,
+        None => Command::new(&path),
+    };
+    command
+        .args(&program.args)
+        .env_clear()
+        .envs(&program.env)
+        .current_dir(folder);
+    let (child, stdin, stdout, stderr) = supervisor
+        .spawn(command)
+        .with_context(|| format!("cannot start {}", program.command))?;
+    tap.wire.stderr.follow(stderr);
+
+    let lines = futures::stream::try_unfold(BufReader::new(stdout), async |mut stdout| {
+        Ok(read_message(&mut stdout)
+            .await?
+            .map(|message| (message, stdout)))
+    });
+    let stdin = Arc::new(tokio::sync::Mutex::new(stdin));
+    let send = move |text: String| {
+        let stdin = stdin.clone();
+        async move { stdin.lock().await.write_all((text + "\n").as_bytes()).await }.boxed()
+    };
+    Ok((
+        TextTransport::new(tap.clone(), lines.boxed(), Box::new(send)),
+        child,
+    ))
+}
+
+/// Reads a line. A server that indents its JSON, against the rules, has each message read to its last brace.
+async fn read_message(stdout: &mut BufReader<ChildStdout>) -> io::Result<Option<String>> {
+    let mut message = Vec::new();
+    loop {
+        let line_start = message.len();
+        let room = (MAX_MESSAGE + 1 - line_start) as u64;
+        let length = (&mut *stdout)
+            .take(room)
+            .read_until(b'\n', &mut message)
+            .await?;
+        if message.len() > MAX_MESSAGE {
+            return Err(io::ErrorKind::FileTooLarge.into());
+        }
+        let line = &message[line_start..];
+        let goes_on = if line_start == 0 {
+            line.trim_ascii_end() == b"{"
+        } else {
+            line.starts_with(b" ") || line.starts_with(b"\t")
+        };
+        if length == 0 || !goes_on {
+            return Ok(
+                (!message.is_empty()).then(|| String::from_utf8_lossy(&message).into_owned())
+            );
+        }
+    }
+}
+
+fn not_found(program: &Program) -> anyhow::Error {
+    let name = &program.command;
+    if program.folder.path().join(name).is_file() {
+        return anyhow!(
+            "{name} is not a program on PATH, or is not executable. For a script, make its interpreter the \"command\"."
+        );
+    }
+    let remedy = match name.trim_end_matches(".cmd").trim_end_matches(".exe") {
+        "npx" | "npm" | "node" => "It comes with Node.js: https://nodejs.org/",
+        "uvx" | "uv" => "It comes with uv: https://docs.astral.sh/uv/",
+        "docker" => "Install Docker: https://docs.docker.com/get-docker/",
+        "python" => "On many systems it is called python3.",
+        _ => "Install it, or give its whole path as \"command\".",
+    };
+    anyhow!("the program {name} was not found. {remedy}")
+}
+
+/// How a child ended, if it has, with the end of its stderr.
+pub async fn last_words(child: &Child, wire: &Wire) -> Option<String> {
+    let status = tokio::time::timeout(Duration::from_millis(300), child.exited())
+        .await
+        .ok()??;
+    // Its last lines may still be in the pipe.
+    tokio::time::sleep(Duration::from_millis(20)).await;
+    Some(format!("it exited ({status}).{}", stderr_excerpt(wire)))
+}
+
+pub fn stderr_excerpt(wire: &Wire) -> String {
+    let lines = wire.stderr.last(8);
+    let mut excerpt: String = lines
+        .iter()
+        .map(|line| format!("\n  | {}", shorten(line, 300)))
+        .collect();
+    let signs_of_sdk_1 = ["mcp.server.fastmcp", "'Server' object has no attribute"];
+    if lines
+        .iter()
+        .any(|line| signs_of_sdk_1.iter().any(|sign| line.contains(sign)))
+    {
+        excerpt += "\nIt was written for version 1 of the Python SDK. Pin that: put \"--with\", \"mcp<2\" in the \
+            \"args\" of uv or uvx, or pip install 'mcp<2'.";
+    }
+    excerpt
+}

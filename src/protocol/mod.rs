@@ -1,0 +1,15 @@
+//! What a front end and the core say to each other. Nothing here does any work.
+//!
+//! A front end asks for an [`operation`], and follows it through the channel of a [`reporter`], which carries each
+//! [`event`] and each [`question`] in order. What goes wrong is a [`problem`], whose hint the front end words.
+
+mod event;
+pub mod message;
+mod problem;
+
+pub use event::{
+    Answer, AnswerSource, Approval, ApprovalRequest, Attendance, Event, FormAnswer, Question,
+    Reporter, Responder, Shortfall, Update,
+};
+pub use message::{Image, Message, Native, Part, Role, ToolCall, Usage};
+pub use problem::{Cancelled, Misuse, Untrusted};

@@ -1,0 +1,52 @@
+//! The bundled servers, each with the options that `hobnob serve` takes for it.
+
+use std::path::PathBuf;
+
+use clap::Subcommand;
+
+use crate::net;
+
+// A doc comment here would become the help of `serve`.
+#[derive(Debug, Subcommand)]
+pub enum Bundled {
+    /// The time in any zone
+    Time,
+    /// Queries on one SQLite database
+    Sqlite {
+        /// The database; a sample one if left out
+        #[arg(long, value_name = "FILE")]
+        db_path: Option<PathBuf>,
+        /// Offer no tool that changes the database
+        #[arg(long)]
+        read_only: bool,
+    },
+    /// Run one statement for `serve sqlite`
+    #[command(hide = true)]
+    SqliteWorker { db_path: PathBuf },
+    /// Search and read Wikipedia
+    Wikipedia {
+        /// The api.php of any MediaWiki
+        #[arg(long, value_name = "URL", value_parser = net::parse_url)]
+        api_url: Option<url::Url>,
+        /// Which Wikipedia, such as de or ja
+        #[arg(long, value_name = "CODE", default_value = "en", value_parser = language)]
+        language: String,
+        /// Your email address or URL, for which Wikipedia allows more requests [env: WIKIPEDIA_CONTACT]
+        #[arg(long, value_name = "ADDRESS")]
+        contact: Option<String>,
+    },
+    /// Search GitHub repositories and their READMEs [env: GITHUB_TOKEN]
+    Github {
+        /// The REST API, as of a GitHub Enterprise Server
+        #[arg(long, value_name = "URL", default_value = "https://api.github.com", value_parser = net::parse_url)]
+        api_url: url::Url,
+    },
+}
+
+/// The code becomes part of a host name.
+fn language(text: &str) -> Result<String, &'static str> {
+    let legal = !text.is_empty() && text.chars().all(|c| c.is_ascii_alphabetic() || c == '-');
+    legal
+        .then(|| text.to_lowercase())
+        .ok_or("expected a language code such as en, de or zh-yue")
+}

@@ -1,0 +1,313 @@
+//! Keeping requests inside the model's window. Only what the model sees shrinks: the log keeps everything.
+//!
+//! A request may fill the *budget*, which is the window less the room for a reply. Past it, three steps are
+//! taken in turn, each only if the one before was not enough:
+//!
+//! 1. Old results are shortened to a stub, which the model can expand with `read_result`.
+//! 2. Old messages are replaced by a summary.
+//! 3. The results of the latest round are cut.
+//!
+//! The first two aim well below the budget, so that the start of the request then stays the same for a while.
+
+use std::ops::Range;
+
+use anyhow::{Context, Result, bail};
+
+use super::Setup;
+use super::estimate::message_tokens;
+use super::own_words::word_for_word;
+use super::request::Requester;
+use super::state::ConversationState;
+use super::summary::{CUT_OFF, Overrun, Summariser};
+use super::system::Preamble;
+use crate::conversation::{History, MAX_RESULT, Record};
+use crate::llm::Model;
+use crate::llm::wire::reply_reserve;
+use crate::protocol::{Role, Usage};
+use crate::text::count;
+
+/// What stays of an old result.
+const STUB_BYTES: usize = 300;
+/// The budget for a summary's request while the window is unknown. An overflow corrects it.
+const ASSUMED_BUDGET: usize = 100_000;
+
+/// The tokens that a request may have, and the shares of them that compaction aims for.
+#[derive(Clone, Copy)]
+struct Budget(usize);
+
+impl Budget {
+    /// The size to get down to.
+    fn goal(self) -> usize {
+        self.0 * 3 / 4
+    }
+
+    /// How much of the latest messages is kept out of a summary.
+    fn kept_verbatim(self) -> usize {
+        self.0 / 4
+    }
+
+    /// How much of the user's earlier messages stays word for word beside a summary.
+    fn own_words(self) -> usize {
+        (self.0 / 8).min(20_000)
+    }
+
+    /// A summary that would gain less is not worth its request.
+    fn least_gain(self) -> usize {
+        self.0 / 10
+    }
+}
+
+/// Measures and shrinks the next request of one conversation.
+pub struct Compactor<'a> {
+    pub state: &'a mut ConversationState,
+    pub model: &'a Model,
+    pub setup: Setup<'a>,
+}
+
+impl Compactor<'_> {
+    /// The uncorrected guess at the next request's tokens.
+    pub fn guess(&mut self, preamble: &Preamble) -> usize {
+        let messages = self.history().for_model();
+        self.state
+            .estimate
+            .guess(&preamble.system, &preamble.tools, &messages)
+    }
+
+    /// Takes the endpoint's count for the request that has just been answered.
+    pub fn calibrate(&mut self, preamble: &Preamble, usage: Usage) {
+        if usage.input_tokens > 0 && self.window().is_some() {
+            let guessed = self.guess(preamble);
+            self.state
+                .estimate
+                .calibrate(guessed, usage.input_tokens as usize, self.model.label());
+        }
+    }
+
+    /// Takes what an overflow says about the request that caused it, which was at least the window's size.
+    pub fn note_overflow(
+        &mut self,
+        preamble: &Preamble,
+        window: Option<usize>,
+        counted: Option<usize>,
+    ) {
+        let Some(window) = window else { return };
+        let guessed = self.guess(preamble);
+        let counted = counted
+            .unwrap_or_else(|| self.corrected(guessed))
+            .max(window);
+        self.state
+            .estimate
+            .calibrate(guessed, counted, self.model.label());
+    }
+
+    /// Compacts if the next request is over its budget. Returns whether it was.
+    pub async fn fit(&mut self, preamble: &Preamble) -> bool {
+        let Some(budget) = self.window().map(|window| self.budget(window)) else {
+            return false;
+        };
+        if self.size(preamble) <= budget.0 {
+            return false;
+        }
+        self.compact(budget, preamble).await;
+        self.warn_if_over_window(preamble);
+        true
+    }
+
+    /// Compacts after an overflow. Returns whether the next request will be smaller.
+    pub async fn shrink(&mut self, preamble: &Preamble, window: Option<usize>) -> bool {
+        let before = self.guess(preamble);
+        let budget = match window {
+            Some(window) => self.budget(window),
+            // With no number to go by, each overflow takes off a third.
+            None => Budget(self.corrected(before) * 2 / 3),
+        };
+        self.compact(budget, preamble).await;
+        self.guess(preamble) < before
+    }
+
+    pub fn warn_if_over_window(&mut self, preamble: &Preamble) {
+        let size = self.size(preamble);
+        if let Some(window) = self.window().filter(|window| size > *window) {
+            self.setup.reporter.warn(format!(
+                "This request, of about {size} tokens, does not fit the window of {window}. The endpoint may drop part of it."
+            ));
+        }
+    }
+
+    /// A summary takes the place of everything so far.
+    pub async fn summarise_all(&mut self, keep: &str) -> Result<()> {
+        let all = self.history().summarised()..self.history().len();
+        if all.is_empty() {
+            bail!("there is nothing to compact.");
+        }
+        let budget = self
+            .window()
+            .map_or(Budget(ASSUMED_BUDGET), |window| self.budget(window));
+        self.summarise(all.clone(), budget, keep, Overrun::Fails)
+            .await?;
+        self.state.conversation.sync();
+        self.setup.reporter.notice(format!(
+            "Compacted: summarised {}.",
+            count(all.len(), "message")
+        ));
+        Ok(())
+    }
+
+    async fn compact(&mut self, budget: Budget, preamble: &Preamble) {
+        let before = self.size(preamble);
+        let mut steps = Vec::new();
+        if self.shorten_results(self.history().last_round(), STUB_BYTES) {
+            steps.push("shortened old results".to_owned());
+        }
+        if self.size(preamble) > budget.goal()
+            && !self.state.has_summary_failed
+            && let Some(old) = self.worth_summarising(budget)
+        {
+            match self
+                .summarise(old.clone(), budget, "", Overrun::IsKept)
+                .await
+            {
+                Ok(()) => steps.push(format!("summarised {}", count(old.len(), "message"))),
+                // The request may still get through, and failing here would block every later turn too.
+                Err(error) => {
+                    self.state.has_summary_failed = true;
+                    self.setup.reporter.warn(format!("{error:#}"));
+                }
+            }
+        }
+        if self.cut_latest_results(budget, preamble) {
+            steps.push("cut the latest results".to_owned());
+        }
+        if !steps.is_empty() {
+            let after = self.size(preamble);
+            self.setup.reporter.notice(format!(
+                "Compacted from about {before} to {after} tokens: {}.",
+                steps.join(", ")
+            ));
+        }
+    }
+
+    /// Shortens the results among the first `messages`. Returns whether any was longer than `max_bytes`.
+    fn shorten_results(&mut self, messages: usize, max_bytes: usize) -> bool {
+        let is_useful = self.history().can_shorten(messages, max_bytes);
+        if is_useful {
+            self.state.conversation.append(Record::Shorten {
+                messages,
+                max_bytes,
+            });
+        }
+        is_useful
+    }
+
+    /// Cuts all results by a third at a time until the request fits. Returns whether it cut any.
+    fn cut_latest_results(&mut self, budget: Budget, preamble: &Preamble) -> bool {
+        let mut has_cut = false;
+        let mut max_bytes = MAX_RESULT;
+        while self.size(preamble) > budget.0 && max_bytes > STUB_BYTES {
+            max_bytes = max_bytes * 2 / 3;
+            has_cut |= self.shorten_results(self.history().len(), max_bytes);
+        }
+        has_cut
+    }
+
+    /// The positions of the old messages, if summarising them would gain enough.
+    fn worth_summarising(&self, budget: Budget) -> Option<Range<usize>> {
+        let history = self.history();
+        let old = history.summarised()..self.start_of_recent(budget.kept_verbatim());
+        // The question in hand stays word for word, so summarising it gains nothing.
+        let question = history.opening();
+        let replaced = old
+            .clone()
+            .zip(history.shown(old.clone()))
+            .filter(|(position, _)| !question.contains(position));
+        let gain: usize = replaced.map(|(_, message)| message_tokens(message)).sum();
+        (gain > budget.least_gain()).then_some(old)
+    }
+
+    /// Where the latest rounds that fit in `tokens` start. The very latest counts whatever its size.
+    fn start_of_recent(&self, tokens: usize) -> usize {
+        let history = self.history();
+        let unsummarised = history.summarised()..history.len();
+        let mut start = history.last_round();
+        let mut guessed = 0;
+        for (position, message) in unsummarised
+            .clone()
+            .rev()
+            .zip(history.shown(unsummarised.clone()).rev())
+        {
+            guessed += message_tokens(message);
+            if self.corrected(guessed) > tokens {
+                break;
+            }
+            if message.role != Role::Tool {
+                start = position;
+            }
+        }
+        start.max(unsummarised.start)
+    }
+
+    /// Nothing changes unless the whole summary succeeds.
+    async fn summarise(
+        &mut self,
+        messages: Range<usize>,
+        budget: Budget,
+        keep: &str,
+        overrun: Overrun,
+    ) -> Result<()> {
+        const SAMPLE: usize = 1_000;
+        let summariser = Summariser {
+            budget: budget.0 * SAMPLE / self.corrected(SAMPLE).max(1),
+            window: self.window(),
+            keep,
+            overrun,
+            requester: Requester {
+                model: self.model,
+                conversation: &mut self.state.conversation,
+                reporter: self.setup.reporter,
+            },
+        };
+        let text = summariser.summarise(messages.clone()).await;
+        let text = text.context("the conversation could not be summarised, and stays as it was")?;
+        if text.ends_with(CUT_OFF) {
+            self.setup.reporter.warn(
+                "The model's summary ran into the token limit, so it lacks some of what was said.",
+            );
+        }
+        let own_words = word_for_word(
+            self.history().whole().take(messages.end),
+            budget.own_words(),
+        );
+        if own_words.left_out > 0 {
+            self.setup.reporter.warn(format!(
+                "{} of yours did not fit beside the summary word for word. Repeat any rule that still holds.",
+                count(own_words.left_out, "longer message")
+            ));
+        }
+        self.state.conversation.append(Record::Summary {
+            messages: messages.end,
+            text: format!("{text}\n\n{}", own_words.text).trim_end().into(),
+        });
+        Ok(())
+    }
+
+    fn history(&self) -> &History {
+        self.state.conversation.history()
+    }
+
+    fn window(&self) -> Option<usize> {
+        self.model.profile().window
+    }
+
+    fn budget(&self, window: usize) -> Budget {
+        Budget(window - reply_reserve(window, self.setup.config.options.model.tuning.max_tokens))
+    }
+
+    fn corrected(&self, guess: usize) -> usize {
+        self.state.estimate.correct(guess, self.model.label())
+    }
+
+    fn size(&mut self, preamble: &Preamble) -> usize {
+        let guess = self.guess(preamble);
+        self.corrected(guess)
+    }
+}

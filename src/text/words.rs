@@ -1,0 +1,56 @@
+//! Splitting a command into its values.
+
+use anyhow::Result;
+
+use crate::protocol::Misuse;
+
+/// Only quotes are special: a backslash belongs to a Windows path.
+pub fn split(line: &str) -> Result<Vec<String>> {
+    let (mut words, mut word, mut quote) = (Vec::new(), None::<String>, None);
+    let mut characters = line.chars().peekable();
+    while let Some(c) = characters.next() {
+        let may_open = word
+            .as_ref()
+            .is_none_or(|word| word.ends_with(['=', ':']) && !word.contains('{'));
+        match (quote, c) {
+            (Some('"'), '\\') => word.get_or_insert_default().push(
+                characters
+                    .next_if(|next| matches!(next, '"' | '\\'))
+                    .unwrap_or(c),
+            ),
+            (Some(open), _) if open == c => quote = None,
+            (None, '"' | '\'') if may_open => {
+                (quote, word) = (Some(c), Some(word.unwrap_or_default()))
+            }
+            (None, _) if c.is_whitespace() => words.extend(word.take()),
+            _ => word.get_or_insert_default().push(c),
+        }
+    }
+    if quote.is_some() {
+        return Err(Misuse::error("a quote is not closed."));
+    }
+    words.extend(word);
+    Ok(words)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn only_quotes_that_start_a_value_are_special() {
+        let words =
+            super::split(r#"call a="x \"y\"" b='1 2' c=it's d=C:\dir e={"k":"v"} """#).unwrap();
+        assert_eq!(
+            words,
+            [
+                "call",
+                r#"a=x "y""#,
+                "b=1 2",
+                "c=it's",
+                r"d=C:\dir",
+                r#"e={"k":"v"}"#,
+                ""
+            ]
+        );
+        assert!(super::split("call a='open").is_err());
+    }
+}

@@ -1,0 +1,323 @@
+//! Reading the user's lines with rustyline.
+//!
+//! It runs on an ordinary thread, which starts with the first read: one that is blocked there does not hold
+//! up the exit.
+
+use std::borrow::Cow;
+use std::io;
+use std::sync::mpsc;
+
+use anyhow::{Context, Result};
+use rustyline::error::ReadlineError;
+use rustyline::history::FileHistory;
+use rustyline::{
+    Behavior, Cmd, ColorMode, CompletionType, Event, EventHandler, KeyCode, KeyEvent, Modifiers,
+};
+use tokio::sync::oneshot;
+
+use super::bindings::{self, Bindings, LineEnd};
+use super::input_history::InputHistory;
+use super::picker::Picker;
+use crate::config::Config;
+use crate::protocol::Cancelled;
+use crate::text::foreign;
+use crate::ui::screen::{BOLD, DIM, Layout};
+use crate::ui::{Screen, Stream};
+
+/// What Tab and the grey hint offer for the text before the cursor.
+pub trait Suggest: Send {
+    /// Where the replaced text starts, and what could replace it.
+    fn complete(&self, typed: &str) -> (usize, Vec<String>);
+
+    /// Called on each key, so it must not wait for anything.
+    fn hint(&self, _typed: &str) -> Option<Hint> {
+        None
+    }
+}
+
+pub enum Hint {
+    /// The right arrow accepts it.
+    Completion(String),
+    Usage(String),
+}
+
+/// How the user left a line.
+pub enum Typed {
+    Line(String),
+    /// They want to go on with this text in their own editor.
+    Unfinished(String),
+    /// Ctrl-D.
+    End,
+}
+
+struct LineRequest {
+    prompt: String,
+    /// What the line starts with.
+    draft: String,
+    suggest: Box<dyn Suggest>,
+    kind: LineKind,
+    reply: oneshot::Sender<rustyline::Result<Typed>>,
+}
+
+/// Whether a line belongs in the input history.
+enum LineKind {
+    Message { conversation: String },
+    Value,
+}
+
+/// The line editor.
+pub struct Editor {
+    requests: mpsc::Sender<LineRequest>,
+    /// What the thread needs, until it is started.
+    unstarted: Option<Worker>,
+    bindings: Bindings,
+}
+
+/// The editor's thread.
+struct Worker {
+    requests: mpsc::Receiver<LineRequest>,
+    history: InputHistory,
+    layout: Layout,
+    bindings: Bindings,
+}
+
+struct NoSuggestions;
+
+impl Suggest for NoSuggestions {
+    fn complete(&self, typed: &str) -> (usize, Vec<String>) {
+        (typed.len(), Vec::new())
+    }
+}
+
+impl Editor {
+    pub fn new(config: &Config, screen: &Screen) -> Self {
+        let (requests, receiver) = mpsc::channel();
+        let bindings = Bindings::new(screen.terminal.clone());
+        let worker = Worker {
+            requests: receiver,
+            history: InputHistory::new(config, &editor_config()),
+            layout: screen.layout(Stream::Err),
+            bindings: bindings.clone(),
+        };
+        Self {
+            requests,
+            unstarted: Some(worker),
+            bindings,
+        }
+    }
+
+    /// Reads a line that starts as `draft`, and that the up arrow brings back later.
+    pub async fn read_message(
+        &mut self,
+        prompt: &str,
+        draft: String,
+        conversation: &str,
+        suggest: impl Suggest + 'static,
+    ) -> Result<Typed> {
+        let conversation = conversation.into();
+        self.read(
+            prompt,
+            draft,
+            Box::new(suggest),
+            LineKind::Message { conversation },
+        )
+        .await
+    }
+
+    /// `None` on Ctrl-D.
+    pub async fn read_value(
+        &mut self,
+        prompt: &str,
+        suggest: impl Suggest + 'static,
+    ) -> Result<Option<String>> {
+        Ok(
+            match self
+                .read(prompt, String::new(), Box::new(suggest), LineKind::Value)
+                .await?
+            {
+                Typed::Line(line) | Typed::Unfinished(line) => Some(line),
+                Typed::End => None,
+            },
+        )
+    }
+
+    /// The index of the label that the user picks. `None` on Ctrl-D.
+    pub async fn pick(&mut self, prompt: &str, labels: &[String]) -> Result<Option<usize>> {
+        self.bindings.state().picker = Some(Picker::new(labels));
+        let typed = self.read_value(&format!("{prompt} "), NoSuggestions).await;
+        let picker = self.bindings.state().picker.take();
+        let Some((typed, mut picker)) = typed?.zip(picker) else {
+            return Ok(None);
+        };
+        picker.narrow(&typed);
+        Ok(picker.choice())
+    }
+
+    /// Ctrl-C on an empty line gives the error [`Cancelled`].
+    async fn read(
+        &mut self,
+        prompt: &str,
+        draft: String,
+        suggest: Box<dyn Suggest>,
+        kind: LineKind,
+    ) -> Result<Typed> {
+        if let Some(worker) = self.unstarted.take() {
+            std::thread::spawn(|| worker.serve());
+        }
+        let (reply, line) = oneshot::channel();
+        let _ = self.requests.send(LineRequest {
+            prompt: prompt.into(),
+            draft,
+            suggest,
+            kind,
+            reply,
+        });
+        match line.await.context("cannot read from the terminal")? {
+            Ok(typed) => Ok(typed),
+            Err(ReadlineError::Eof) => Ok(Typed::End),
+            Err(ReadlineError::Interrupted) => Err(Cancelled.into()),
+            Err(ReadlineError::Io(error)) if error.kind() == io::ErrorKind::InvalidData => {
+                Ok(Typed::Line(String::new()))
+            }
+            Err(error) => Err(error).context("cannot read from the terminal"),
+        }
+    }
+}
+
+fn editor_config() -> rustyline::Config {
+    const HISTORY_LINES: usize = 2_000;
+    let builder = rustyline::Config::builder()
+        .behavior(Behavior::PreferTerm)
+        // Without this, Esc alone would wait for another key.
+        .keyseq_timeout(Some(200))
+        .completion_type(CompletionType::List)
+        .completion_show_all_if_ambiguous(true)
+        // rustyline shows no hints with colour off, so the helper leaves the colour out by itself.
+        .color_mode(ColorMode::Forced);
+    builder
+        .max_history_size(HISTORY_LINES)
+        .expect("the size is not zero")
+        .build()
+}
+
+impl Worker {
+    fn serve(mut self) -> rustyline::Result<()> {
+        let mut editor = rustyline::Editor::<Helper, FileHistory>::with_config(editor_config())?;
+        editor.bind_sequence(KeyEvent(KeyCode::Enter, Modifiers::ALT), Cmd::Newline);
+        for keys in [Event::Any, bindings::to_editor()] {
+            editor.bind_sequence(
+                keys,
+                EventHandler::Conditional(Box::new(self.bindings.clone())),
+            );
+        }
+        for line in self.history.load() {
+            editor.add_history_entry(line)?;
+        }
+        for LineRequest {
+            prompt,
+            draft,
+            suggest,
+            kind,
+            reply,
+        } in self.requests
+        {
+            editor.set_helper(Some(Helper {
+                suggest,
+                layout: self.layout,
+                bindings: self.bindings.clone(),
+            }));
+            let outcome = match (
+                editor.readline_with_initial(&prompt, (&draft, "")),
+                self.bindings.take_ending(),
+            ) {
+                (Ok(line), Some(LineEnd::ToEditor)) => Ok(Typed::Unfinished(line)),
+                (Ok(line), _) | (Err(ReadlineError::Eof), Some(LineEnd::Entered(line))) => {
+                    Ok(Typed::Line(line))
+                }
+                (Err(error), _) => Err(error),
+            };
+            if let Ok(Typed::Line(line)) = &outcome
+                && let LineKind::Message { conversation } = &kind
+                && !line.trim().is_empty()
+            {
+                editor.add_history_entry(line)?;
+                self.history.save(line, conversation);
+            }
+            let _ = reply.send(outcome);
+        }
+        Ok(())
+    }
+}
+
+struct Helper {
+    suggest: Box<dyn Suggest>,
+    layout: Layout,
+    bindings: Bindings,
+}
+
+impl rustyline::Helper for Helper {}
+impl rustyline::validate::Validator for Helper {}
+
+fn is_printable(text: &str) -> bool {
+    foreign::escape(text) == text && !text.contains(['\n', '\t'])
+}
+
+impl rustyline::completion::Completer for Helper {
+    type Candidate = String;
+
+    fn complete(
+        &self,
+        line: &str,
+        cursor: usize,
+        _: &rustyline::Context,
+    ) -> rustyline::Result<(usize, Vec<String>)> {
+        let (start, mut candidates) = self.suggest.complete(&line[..cursor]);
+        candidates.retain(|candidate| is_printable(candidate));
+        Ok((start, candidates))
+    }
+}
+
+impl rustyline::hint::Hinter for Helper {
+    type Hint = Hint;
+
+    fn hint(&self, line: &str, cursor: usize, _: &rustyline::Context) -> Option<Hint> {
+        use rustyline::hint::Hint as _;
+        let mut state = self.bindings.state();
+        if state.ending.is_some() {
+            return None;
+        }
+        if let Some(picker) = &mut state.picker {
+            picker.narrow(line);
+            return Some(Hint::Usage(picker.render(self.layout)));
+        }
+        // Without colour, a hint could not be told from what was typed.
+        (self.layout.has_colour && cursor == line.len())
+            .then(|| self.suggest.hint(line))?
+            .filter(|hint| is_printable(hint.display()))
+    }
+}
+
+impl rustyline::hint::Hint for Hint {
+    fn display(&self) -> &str {
+        let (Self::Completion(text) | Self::Usage(text)) = self;
+        text
+    }
+
+    fn completion(&self) -> Option<&str> {
+        if let Self::Completion(text) = self {
+            Some(text)
+        } else {
+            None
+        }
+    }
+}
+
+impl rustyline::highlight::Highlighter for Helper {
+    fn highlight_prompt<'b, 's: 'b, 'p: 'b>(&'s self, prompt: &'p str, _: bool) -> Cow<'b, str> {
+        self.layout.style(BOLD, prompt).into()
+    }
+
+    fn highlight_hint<'h>(&self, hint: &'h str) -> Cow<'h, str> {
+        self.layout.style(DIM, hint).into()
+    }
+}

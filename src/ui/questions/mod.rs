@@ -1,0 +1,395 @@
+//! Questions at the terminal. They are read from the terminal itself, and never from keys typed ahead.
+
+pub mod approval;
+pub mod form;
+
+use std::sync::Arc;
+
+use anstyle::Style;
+use serde_json::{Map, Value};
+
+use super::input::draft::{Action, Draft};
+use super::input::keys::Keys;
+use super::screen::{BOLD, DIM};
+use super::{ERROR, PLAIN, Screen, Stream};
+use crate::platform::Terminal;
+use crate::protocol::{FormAnswer, Question, Responder};
+use crate::text::foreign;
+use form::FormField;
+
+/// Holds the terminal for one dialogue.
+pub struct Asker<'a> {
+    pub screen: &'a mut Screen,
+    terminal: Arc<Terminal>,
+    desktop: Desktop,
+    is_mid_line: bool,
+    /// What has been typed in [`Self::edited_line`], and not entered.
+    pub draft: Draft,
+    /// Whether the user has pressed Esc there.
+    pub is_cancelled: bool,
+}
+
+/// Whether opening an address would show it to this user.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Desktop {
+    Present,
+    Absent,
+}
+
+/// Leaves the terminal as it was, wherever the question was abandoned.
+impl Drop for Asker<'_> {
+    fn drop(&mut self) {
+        self.terminal.restore();
+        if self.is_mid_line {
+            self.screen.write(Stream::Err, b"\n");
+        }
+    }
+}
+
+impl<'a> Asker<'a> {
+    pub fn new(screen: &'a mut Screen, desktop: Desktop) -> Option<Self> {
+        let terminal = screen.terminal.clone()?;
+        terminal.restore();
+        terminal.discard_typed_ahead();
+        Some(Self {
+            screen,
+            terminal,
+            desktop,
+            is_mid_line: false,
+            draft: Draft::default(),
+            is_cancelled: false,
+        })
+    }
+
+    pub fn tell(&mut self, style: Style, lead: &str, text: &str) {
+        self.screen.show(Stream::Err, style, lead, text);
+    }
+
+    /// Neither masked nor wrapped: what the user decides on must be shown as it is.
+    fn quote(&mut self, text: &str) {
+        let lines: String = foreign::escape(text)
+            .lines()
+            .map(|line| format!("  {line}\n"))
+            .collect();
+        self.screen.write(Stream::Err, lines.as_bytes());
+    }
+
+    /// `None` on Ctrl-D.
+    pub async fn line(&mut self, prompt: &str) -> Option<String> {
+        let prompt = self
+            .screen
+            .layout(Stream::Err)
+            .style(BOLD, &foreign::one_line(prompt));
+        self.screen
+            .write(Stream::Err, format!("{prompt} ").as_bytes());
+        self.is_mid_line = true;
+        let line = self.terminal.read_line().await?;
+        self.is_mid_line = false;
+        Some(line)
+    }
+
+    /// As [`Self::line`], for an answer that may be a sentence: it can be edited, and a paste does not enter it.
+    pub async fn edited_line(&mut self, prompt: &str) -> Option<String> {
+        if !self.screen.is_rich(Stream::Err) {
+            return self.line(prompt).await;
+        }
+        let mut keys = Keys::new(self.terminal.clone());
+        keys.listen();
+        self.is_mid_line = true;
+        let line = loop {
+            self.draw_draft(prompt);
+            let pressed = keys.next().await;
+            if pressed == "\x04" && self.draft.is_empty() {
+                return None;
+            }
+            match self.draft.feed(&pressed) {
+                Some(Action::Submit(line)) => break line,
+                Some(Action::Cancel) => {
+                    self.is_cancelled = true;
+                    return None;
+                }
+                None => {}
+            }
+        };
+        self.is_mid_line = false;
+        self.screen.write(Stream::Err, b"\r\x1b[K");
+        self.tell(PLAIN, "", &format!("{prompt} {line}"));
+        Some(line.trim().into())
+    }
+
+    /// Draws the draft on one row, which scrolls sideways to keep the cursor in sight.
+    fn draw_draft(&mut self, prompt: &str) {
+        let layout = self.screen.layout(Stream::Err);
+        let flat = |text: &str| foreign::clean(text).replace(['\n', '\t'], "↵");
+        let room = layout.width.unwrap_or(80).saturating_sub(prompt.len() + 3);
+        let before = flat(&self.draft.before);
+        let mut used = 0;
+        let fitting = before.char_indices().rev().take_while(|(_, c)| {
+            used += unicode_width::UnicodeWidthChar::width(*c).unwrap_or(0);
+            used <= room
+        });
+        let before = &before[fitting.last().map_or(before.len(), |(at, _)| at)..];
+        let row = layout.fit(&format!("{prompt} {before}{}", flat(&self.draft.after)));
+        // Writing the start again leaves the cursor where it belongs.
+        let frame = format!("\r{row}\x1b[K\r{} {before}", layout.style(BOLD, prompt));
+        self.screen.write(Stream::Err, frame.as_bytes());
+    }
+
+    pub async fn secret(&mut self, prompt: &str) -> Option<String> {
+        self.terminal.mute_echo();
+        let line = self.line(prompt).await;
+        self.is_mid_line = true;
+        line
+    }
+
+    /// Each choice comes with the words that pick it, or their first letters. Enter picks the last.
+    pub async fn choose<T: Copy>(&mut self, prompt: &str, choices: &[(&str, T)]) -> Option<T> {
+        loop {
+            self.terminal.discard_typed_ahead();
+            let answer = self.line(prompt).await?.to_lowercase();
+            let is_picked = |(words, _): &&(&str, T)| {
+                words
+                    .split(' ')
+                    .any(|word| answer == word || answer == word[..1])
+            };
+            if let Some((_, choice)) = if answer.is_empty() {
+                choices.last()
+            } else {
+                choices.iter().find(is_picked)
+            } {
+                return Some(*choice);
+            }
+        }
+    }
+
+    pub async fn confirm(&mut self, question: &str) -> Option<bool> {
+        self.tell(PLAIN, "", question);
+        self.choose("[y]es or [N]o:", &[("yes", true), ("no", false)])
+            .await
+    }
+
+    /// Offers a numbered list. A label's first word picks it too, and Enter picks nothing.
+    pub async fn pick(&mut self, prompt: &str, labels: &[String]) -> Option<usize> {
+        let layout = self.screen.layout(Stream::Err);
+        let lines = labels.iter().enumerate().map(|(index, label)| {
+            layout.fit(&format!("{:>3}. {}", index + 1, foreign::one_line(label)))
+        });
+        self.screen.queue(Stream::Err, lines);
+        loop {
+            let answer = self
+                .line(prompt)
+                .await
+                .filter(|answer| !answer.is_empty())?;
+            let by_number = answer
+                .parse::<usize>()
+                .ok()
+                .filter(|number| (1..=labels.len()).contains(number))
+                .map(|number| number - 1);
+            match by_number.or_else(|| {
+                labels
+                    .iter()
+                    .position(|label| label.split(' ').next() == Some(&answer))
+            }) {
+                Some(index) => return Some(index),
+                None => self.tell(
+                    ERROR,
+                    "",
+                    &format!("Give a number from 1 to {}.", labels.len()),
+                ),
+            }
+        }
+    }
+
+    /// Puts one of the core's questions. `None` for those that the console handles itself.
+    pub async fn answer(&mut self, question: Question) -> Option<()> {
+        match question {
+            Question::Confirm { text, reply } => {
+                respond(reply, self.confirm(&foreign::one_line(&text))).await
+            }
+            Question::Trust { items, reply } => respond(reply, self.trust(&items)).await,
+            Question::Choose {
+                prompt,
+                labels,
+                reply,
+            }
+            | Question::Search {
+                prompt,
+                labels,
+                reply,
+            } => respond(reply, self.pick(&prompt, &labels)).await,
+            Question::Secret { prompt, reply } => respond(reply, self.secret(&prompt)).await,
+            Question::Form {
+                server,
+                message,
+                schema,
+                reply,
+            } => respond(reply, self.form(&server, &message, &schema)).await,
+            Question::OpenUrl {
+                server,
+                message,
+                url,
+                reply,
+            } => respond(reply, self.open_url(&server, &message, &url)).await,
+            Question::Authorize { url, reply } => respond(reply, self.authorize(&url)).await,
+            Question::Approve { .. } | Question::Run { .. } | Question::Skip { .. } => None,
+        }
+    }
+
+    async fn trust(&mut self, items: &[Vec<String>]) -> Option<bool> {
+        self.tell(BOLD, "", "This folder's files ask for this:");
+        self.screen.queue(
+            Stream::Err,
+            items.iter().flat_map(|item| foreign::outline(item)),
+        );
+        self.confirm("Do you trust them?").await
+    }
+
+    /// Asks for each wanted field of an object's schema.
+    pub async fn fill(
+        &mut self,
+        schema: &Value,
+        is_wanted: impl Fn(&FormField) -> bool,
+    ) -> Option<Map<String, Value>> {
+        let mut values = Map::new();
+        for field in form::fields(schema).filter(is_wanted) {
+            if let Some(value) = self.field(&field).await? {
+                values.insert(field.name.into(), value);
+            }
+        }
+        Some(values)
+    }
+
+    /// Asks until the answer fits. The inner `None` is an optional field that is left out.
+    async fn field(&mut self, field: &FormField<'_>) -> Option<Option<Value>> {
+        for line in field.help() {
+            self.tell(DIM, "  ", &line);
+        }
+        loop {
+            match field.read(&self.line(&field.prompt()).await?) {
+                Ok(value) => return Some(value),
+                Err(fault) => self.tell(ERROR, "  ", &fault),
+            }
+        }
+    }
+
+    fn introduce(&mut self, server: &str, wish: &str, message: &str) {
+        self.tell(
+            BOLD,
+            "",
+            &format!("The server {} {wish}:", foreign::one_line(server)),
+        );
+        self.tell(PLAIN, "  ", message);
+    }
+
+    async fn form(&mut self, server: &str, message: &str, schema: &Value) -> Option<FormAnswer> {
+        #[derive(Clone, Copy)]
+        enum FormStep {
+            Accept,
+            Edit,
+            Decline,
+            Cancel,
+        }
+        let refusals = [
+            ("decline no", FormStep::Decline),
+            ("cancel", FormStep::Cancel),
+        ];
+        self.introduce(server, "asks", message);
+        let first = if form::fields(schema).next().is_some() {
+            FormStep::Edit
+        } else {
+            FormStep::Accept
+        };
+        let mut step = self
+            .choose(
+                "[a]nswer, [d]ecline or [C]ancel:",
+                &[&[("answer accept yes", first)][..], &refusals].concat(),
+            )
+            .await?;
+        let mut content = Map::new();
+        loop {
+            match step {
+                FormStep::Accept => return Some(FormAnswer::Accept(Some(content.into()))),
+                FormStep::Decline => return Some(FormAnswer::Decline),
+                FormStep::Cancel => return Some(FormAnswer::Cancel),
+                FormStep::Edit => content = self.fill(schema, |_| true).await?,
+            }
+            self.quote(&foreign::pretty_json(&content));
+            let choices = [
+                &[
+                    ("send yes accept", FormStep::Accept),
+                    ("edit", FormStep::Edit),
+                ][..],
+                &refusals,
+            ]
+            .concat();
+            step = self
+                .choose("[s]end, [e]dit, [d]ecline or [C]ancel:", &choices)
+                .await?;
+        }
+    }
+
+    async fn open_url(
+        &mut self,
+        server: &str,
+        message: &str,
+        url: &url::Url,
+    ) -> Option<FormAnswer> {
+        self.introduce(
+            server,
+            &format!(
+                "asks you to open a page on {}",
+                url.host_str().unwrap_or_default()
+            ),
+            message,
+        );
+        self.quote(url.as_str());
+        let choices = [
+            ("open yes", Some(true)),
+            ("decline no", Some(false)),
+            ("cancel", None),
+        ];
+        if !self
+            .choose("[o]pen, [d]ecline or [C]ancel:", &choices)
+            .await??
+        {
+            return Some(FormAnswer::Decline);
+        }
+        self.browse(url.as_str());
+        Some(FormAnswer::Accept(None))
+    }
+
+    async fn authorize(&mut self, url: &str) -> Option<String> {
+        self.tell(PLAIN, "", "Log in at:");
+        self.quote(url);
+        self.browse(url);
+        loop {
+            self.tell(
+                DIM,
+                "",
+                "If the browser is on another computer, paste the address that it ends up at.",
+            );
+            let pasted = self.line("Redirect:").await?;
+            if pasted.contains("code=") || pasted.contains("error=") {
+                return Some(pasted);
+            }
+        }
+    }
+
+    fn browse(&mut self, url: &str) {
+        if self.desktop == Desktop::Absent || open::that_detached(url).is_err() {
+            self.tell(DIM, "", "Open that address in your browser.");
+        }
+    }
+}
+
+/// A question ends as soon as nobody waits for its answer.
+pub async fn respond<T>(
+    mut reply: Responder<T>,
+    dialogue: impl Future<Output = Option<T>>,
+) -> Option<()> {
+    tokio::select! {
+        biased;
+        () = reply.closed() => None,
+        answer = dialogue => reply.send(answer?).ok(),
+    }
+}

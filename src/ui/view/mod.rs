@@ -1,0 +1,579 @@
+//! How the core's events look at a terminal, or in a log of its two streams.
+//!
+//! The answer goes to stdout, and all else to stderr. Text that is still arriving is a [`Flow`]. Beneath it,
+//! or in its place, stand the live lines: a spinner for what is being waited for, and each call's progress.
+
+pub mod arguments;
+mod flow;
+pub mod lists;
+mod markdown;
+
+use std::time::Instant;
+
+use serde_json::Value;
+
+use super::screen::{ACCENT, BOLD, DIM};
+use super::{ERROR, PLAIN, Screen, Stream, WARNING};
+use crate::config::{AnswerMode, Detail, Mode, Options};
+use crate::protocol::{Answer, AnswerSource, Event, Shortfall};
+use crate::text::{byte_size, count, foreign, prefix, shorten};
+use crate::tools::RUN_SCRIPT;
+use flow::{Flow, Voice};
+
+const SPINNER: [char; 10] = ['⠋', '⠙', '⠹', '⠸', '⠼', '⠴', '⠦', '⠧', '⠇', '⠏'];
+const RESULT_LINES: usize = 8;
+const RESULT_BYTES: usize = 800;
+const PROGRESS_CELLS: usize = 12;
+
+/// Shows events as they come.
+pub struct View {
+    /// Whether text waits for the end of its reply, which alone tells an answer from a remark before a call.
+    holds_text: bool,
+    answer_mode: AnswerMode,
+    detail: Detail,
+    flow: Option<Flow>,
+    wait: Option<Wait>,
+    progress: Vec<ProgressLine>,
+    mode: Mode,
+    /// Whether the latest reply has several calls, which are then told apart by their numbers.
+    numbers_calls: bool,
+    /// How many calls the running script has made.
+    script_calls: usize,
+}
+
+/// What is being waited for.
+struct Wait {
+    text: String,
+    detail: Option<String>,
+    since: Instant,
+}
+
+struct ProgressLine {
+    call_id: Option<String>,
+    text: String,
+}
+
+impl View {
+    pub fn new(options: &Options, screen: &Screen) -> Self {
+        let answer_mode = options.turn.answer;
+        let wants_answer_alone = options.mode == Mode::OneAnswer || answer_mode != AnswerMode::Both;
+        Self {
+            holds_text: options.answer_schema.is_some()
+                || (wants_answer_alone && !screen.is_terminal(Stream::Out)),
+            answer_mode,
+            detail: if answer_mode == AnswerMode::Model {
+                Detail::Quiet
+            } else {
+                options.output.detail
+            },
+            flow: None,
+            wait: None,
+            progress: Vec::new(),
+            mode: options.mode,
+            numbers_calls: false,
+            script_calls: 0,
+        }
+    }
+
+    pub fn show(&mut self, event: Event, screen: &mut Screen) {
+        match event {
+            Event::Status { text, detail } => {
+                let same = self.wait.take().filter(|wait| wait.text == text);
+                self.wait = Some(Wait {
+                    text,
+                    detail,
+                    since: same.map_or_else(Instant::now, |wait| wait.since),
+                });
+            }
+            Event::Text { text } => self.extend(Voice::Reply, &text, screen),
+            Event::Retract { text } => self.retract(&text, screen),
+            Event::Reply { tool_calls, .. } => {
+                self.numbers_calls = tool_calls > 1;
+                // Held text that is the answer comes again as that.
+                self.flow.take_if(|flow| {
+                    self.holds_text && flow.voice == Voice::Reply && tool_calls == 0
+                });
+                self.end_flow(screen);
+            }
+            Event::Answer(answer) => {
+                self.end_flow(screen);
+                if self.holds_text || answer.source == AnswerSource::Tools {
+                    screen.print(&answer.text);
+                }
+                if let Some(caveat) = caveat(&answer) {
+                    self.line(WARNING, "! ", caveat, screen);
+                }
+            }
+            // Where results are the answer, that holds this too, unless a script made the call.
+            Event::ForUser { id: Some(_), .. }
+                if self.answer_mode == AnswerMode::Tools && self.script_calls == 0 => {}
+            Event::ForUser { text, .. } => self.line(PLAIN, "For you: ", &text, screen),
+            Event::Steered { text } => self.line(BOLD, "You: ", &text, screen),
+            Event::Warning { text } => self.line(WARNING, "! ", &text, screen),
+            Event::Frame { server, text } => self.line(
+                DIM,
+                "",
+                &foreign::escape(&format!("{server} {text}")),
+                screen,
+            ),
+            // The console shows an error, once the work has ended.
+            Event::Error { .. } => {}
+            _ if self.detail == Detail::Quiet => {}
+            Event::Reasoning { text } => self.extend(Voice::Reasoning, &text, screen),
+            Event::Notice { text } => self.line(DIM, "", &text, screen),
+            Event::Attached { name, bytes } => {
+                self.line(
+                    DIM,
+                    "+ ",
+                    &format!(
+                        "attached {} ({})",
+                        foreign::one_line(&name),
+                        byte_size(bytes)
+                    ),
+                    screen,
+                );
+            }
+            Event::ToolCall {
+                is_asked_about: true,
+                ..
+            } => {}
+            Event::ToolCall {
+                ref name,
+                ref arguments,
+                number,
+                ..
+            } if name == RUN_SCRIPT
+                && let Some(code) = arguments["code"].as_str() =>
+            {
+                self.script_calls = 0;
+                self.line(ACCENT, "→ ", &format!("{}{name}", self.tag(number)), screen);
+                self.line(DIM, "  ", &foreign::escape(code.trim()), screen);
+            }
+            Event::ScriptCall {
+                script,
+                name,
+                arguments,
+                ..
+            } => self.count_script_call(script, &name, &arguments, screen),
+            Event::ToolCall {
+                name,
+                arguments,
+                auto_approved,
+                number,
+                ..
+            } => {
+                let mark = if auto_approved { " (autoApprove)" } else { "" };
+                let line = format!(
+                    "{}{name} {}{mark}",
+                    self.tag(number),
+                    self.arguments(&arguments)
+                );
+                self.line(ACCENT, "→ ", &line, screen);
+            }
+            Event::Progress {
+                id,
+                tool,
+                progress,
+                total,
+                message,
+            } => {
+                let text = format!(
+                    "{} {tool} {}",
+                    amount(progress, total),
+                    message.unwrap_or_default()
+                );
+                self.update_progress(
+                    ProgressLine {
+                        call_id: id,
+                        text: foreign::one_line(&text),
+                    },
+                    screen,
+                );
+            }
+            Event::ToolResult {
+                id,
+                name,
+                text,
+                is_error,
+                number,
+            } => {
+                self.progress
+                    .retain(|line| line.call_id.as_ref() != Some(&id));
+                let name = if self.numbers_calls {
+                    format!("[{number}] {name}: ")
+                } else {
+                    String::new()
+                };
+                let excerpt = name + &self.excerpt(&screen.secrets.mask(&text), number);
+                if is_error {
+                    self.line(ERROR, "✗ ", &excerpt, screen);
+                } else if self.answer_mode != AnswerMode::Tools {
+                    self.line(DIM, "← ", &excerpt, screen);
+                }
+            }
+        }
+    }
+
+    fn line(&mut self, style: anstyle::Style, lead: &str, text: &str, screen: &mut Screen) {
+        self.end_flow(screen);
+        screen.queue(Stream::Err, screen.format(Stream::Err, style, lead, text));
+    }
+
+    fn count_script_call(
+        &mut self,
+        script: String,
+        name: &str,
+        arguments: &Value,
+        screen: &mut Screen,
+    ) {
+        self.script_calls += 1;
+        if self.detail >= Detail::WholeResults {
+            return self.line(
+                ACCENT,
+                "  ↳ ",
+                &format!("{name} {}", self.arguments(arguments)),
+                screen,
+            );
+        }
+        let text = format!("↳ call {}: {name}", self.script_calls);
+        self.update_progress(
+            ProgressLine {
+                call_id: Some(script),
+                text,
+            },
+            screen,
+        );
+    }
+
+    fn tag(&self, number: usize) -> String {
+        if self.numbers_calls {
+            format!("[{number}] ")
+        } else {
+            String::new()
+        }
+    }
+
+    fn arguments(&self, arguments: &Value) -> String {
+        let limit = if self.detail >= Detail::WholeResults {
+            usize::MAX
+        } else {
+            RESULT_BYTES
+        };
+        foreign::escape(&shorten(&arguments.to_string(), limit))
+    }
+
+    fn excerpt(&self, text: &str, number: usize) -> String {
+        let start: String = prefix(text, RESULT_BYTES)
+            .split_inclusive('\n')
+            .take(RESULT_LINES)
+            .collect();
+        if self.detail >= Detail::WholeResults || start.len() >= text.trim_end().len() {
+            return text.trim_end().into();
+        }
+        let remedy = match self.mode {
+            Mode::Chat => format!("/show {number}"),
+            Mode::OneAnswer => "-v".into(),
+        };
+        let lines = count(text.lines().count(), "line");
+        format!(
+            "{}…\n({lines}, {} in all; {remedy} shows them)",
+            start.trim_end(),
+            byte_size(text.len())
+        )
+    }
+
+    fn update_progress(&mut self, line: ProgressLine, screen: &mut Screen) {
+        let known = self
+            .progress
+            .iter_mut()
+            .find(|known| known.call_id == line.call_id);
+        // In a log, a line is worth printing only where the bar or the message has moved.
+        let without_digits = |line: &ProgressLine| {
+            line.text
+                .replace(|c: char| c.is_ascii_digit() || c == '.', "")
+        };
+        let has_moved = known
+            .as_ref()
+            .is_none_or(|known| without_digits(known) != without_digits(&line));
+        if has_moved && !screen.is_rich(Stream::Err) {
+            screen.queue(Stream::Err, [format!("  {}", line.text)]);
+        }
+        match known {
+            Some(known) => *known = line,
+            None => self.progress.push(line),
+        }
+    }
+
+    fn extend(&mut self, voice: Voice, text: &str, screen: &mut Screen) {
+        if self.flow.as_ref().is_some_and(|flow| flow.voice != voice) {
+            self.end_flow(screen);
+        }
+        self.flow
+            .get_or_insert_with(|| Flow::new(voice, self.detail))
+            .push(text);
+        if self.visible_flow().is_some() {
+            self.wait = None;
+        }
+    }
+
+    /// What is already in the scrollback cannot be taken back, so it is labelled instead.
+    fn retract(&mut self, reasoning: &str, screen: &mut Screen) {
+        if self
+            .flow
+            .as_ref()
+            .is_some_and(|flow| flow.voice == Voice::Reply && flow.has_printed)
+        {
+            return self.line(
+                DIM,
+                "",
+                "(That was the model's thinking. Its answer follows.)",
+                screen,
+            );
+        }
+        self.flow.take_if(|flow| flow.voice == Voice::Reply);
+        self.show(
+            Event::Reasoning {
+                text: reasoning.into(),
+            },
+            screen,
+        );
+    }
+
+    /// The flow, unless its text is being held.
+    fn visible_flow(&mut self) -> Option<&mut Flow> {
+        self.flow
+            .as_mut()
+            .filter(|flow| flow.voice == Voice::Reasoning || !self.holds_text)
+    }
+
+    fn end_flow(&mut self, screen: &mut Screen) {
+        let is_held = self.visible_flow().is_none();
+        let Some(flow) = self.flow.take() else { return };
+        if !is_held {
+            flow.finish(screen);
+        } else if self.detail != Detail::Quiet {
+            // Held text that is not the answer was a remark.
+            screen.queue(
+                Stream::Err,
+                screen.format(Stream::Err, DIM, "", &flow.unseen),
+            );
+        }
+    }
+
+    /// Brings the screen up to date. `typed` are the rows of what the user is typing.
+    pub fn paint(&mut self, screen: &mut Screen, typed: Vec<String>) {
+        let mut live = self
+            .visible_flow()
+            .map(|flow| flow.advance(screen))
+            .unwrap_or_default();
+        live.extend(self.waiting_lines(screen));
+        live.extend(typed);
+        screen.paint(live);
+    }
+
+    fn waiting_lines(&self, screen: &Screen) -> Vec<String> {
+        let Some(wait) = self.wait.as_ref().filter(|_| screen.is_rich(Stream::Err)) else {
+            return Vec::new();
+        };
+        let waited = wait.since.elapsed();
+        let spinner = SPINNER[(waited.as_millis() / 100) as usize % SPINNER.len()];
+        let seconds = if waited.as_secs() < 2 {
+            String::new()
+        } else {
+            format!("{} s ", waited.as_secs())
+        };
+        let detail = wait
+            .detail
+            .as_ref()
+            .map(|detail| format!(": {detail}"))
+            .unwrap_or_default();
+        let words = foreign::one_line(&screen.secrets.mask(&format!("{}{detail}", wait.text)));
+        let progress = self.progress.iter().map(|line| format!("  {}", line.text));
+        let layout = screen.layout(Stream::Err);
+        [format!("{spinner} {seconds}{words}")]
+            .into_iter()
+            .chain(progress)
+            .map(|line| layout.style(DIM, &layout.fit(&line)))
+            .collect()
+    }
+
+    /// Leaves nothing live, before a question.
+    pub fn pause(&mut self, screen: &mut Screen) {
+        self.end_flow(screen);
+        screen.paint(Vec::new());
+    }
+
+    /// Leaves nothing live, and nothing that is waited for.
+    pub fn finish(&mut self, screen: &mut Screen) {
+        self.pause(screen);
+        self.wait = None;
+        self.progress.clear();
+    }
+}
+
+/// What has to be said under an answer, where nothing before it has said so.
+fn caveat(answer: &Answer) -> Option<&'static str> {
+    match answer.incomplete {
+        Some(Shortfall::CallNotMade) => {
+            Some("No tool ran for this answer: the model wrote a call, and did not make it.")
+        }
+        Some(Shortfall::CallFailed) => Some("A call failed, and the answer lacks its result."),
+        Some(Shortfall::NotSaved) => {
+            Some("A call may have changed something, and the conversation's file lacks it.")
+        }
+        _ if answer.all_calls_failed && answer.source == AnswerSource::Model => {
+            Some("Every call of this turn failed, so the answer rests on no tool's result.")
+        }
+        _ => None,
+    }
+}
+
+/// A bar where the total is known, and otherwise the bare number.
+pub fn amount(done: f64, total: Option<f64>) -> String {
+    let Some(total) = total.filter(|total| *total > 0.0) else {
+        return if done > 0.0 {
+            done.to_string()
+        } else {
+            "…".into()
+        };
+    };
+    let filled = ((done / total).clamp(0.0, 1.0) * PROGRESS_CELLS as f64) as usize;
+    format!(
+        "[{}{}] {done}/{total}",
+        "█".repeat(filled),
+        "░".repeat(PROGRESS_CELLS - filled)
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::protocol::Usage;
+
+    /// What stdout and stderr get, with a paint after each event.
+    fn shown(mode: Mode, events: Vec<Event>) -> [String; 2] {
+        let files = [(); 2].map(|()| tempfile::NamedTempFile::new().unwrap());
+        let mut screen = Screen::into_files(files[0].reopen().unwrap(), files[1].reopen().unwrap());
+        let mut view = View::new(
+            &Options {
+                mode,
+                ..Options::default()
+            },
+            &screen,
+        );
+        for event in events {
+            view.show(event, &mut screen);
+            view.paint(&mut screen, Vec::new());
+        }
+        view.finish(&mut screen);
+        files.map(|file| std::fs::read_to_string(file).unwrap())
+    }
+
+    fn text(text: &str) -> Event {
+        Event::Text { text: text.into() }
+    }
+
+    fn reply(tool_calls: usize) -> Event {
+        Event::Reply {
+            tool_calls,
+            usage: Usage::default(),
+        }
+    }
+
+    fn answer(text: &str) -> Event {
+        Event::Answer(Answer {
+            text: text.into(),
+            usage: Usage::default(),
+            incomplete: None,
+            all_calls_failed: false,
+            source: AnswerSource::Model,
+        })
+    }
+
+    fn call(id: &str) -> Event {
+        Event::ToolCall {
+            id: id.into(),
+            name: "look".into(),
+            server: None,
+            arguments: json!({}),
+            auto_approved: false,
+            number: id.len(),
+            is_asked_about: false,
+        }
+    }
+
+    fn result(id: &str) -> Event {
+        Event::ToolResult {
+            id: id.into(),
+            name: "look".into(),
+            text: format!("seen {id}"),
+            is_error: false,
+            number: id.len(),
+        }
+    }
+
+    #[test]
+    fn a_remark_before_a_call_is_kept_out_of_a_scripts_answer() {
+        let events = vec![
+            text("Let me see."),
+            reply(1),
+            text("Done."),
+            reply(0),
+            answer("Done."),
+        ];
+        assert_eq!(
+            shown(Mode::OneAnswer, events.clone()),
+            ["Done.\n", "Let me see.\n"]
+        );
+        assert_eq!(shown(Mode::Chat, events), ["Let me see.\nDone.\n", ""]);
+    }
+
+    #[test]
+    fn each_of_several_results_has_the_number_of_its_call() {
+        let [_, err] = shown(
+            Mode::Chat,
+            vec![reply(2), call("a"), call("bb"), result("bb"), result("a")],
+        );
+        assert_eq!(
+            err,
+            "→ [1] look {}\n→ [2] look {}\n← [2] look: seen bb\n← [1] look: seen a\n"
+        );
+    }
+
+    #[test]
+    fn two_calls_of_one_tool_each_have_their_own_progress() {
+        let progress = |id: &str| Event::Progress {
+            id: Some(id.into()),
+            tool: "look".into(),
+            progress: 1.0,
+            total: None,
+            message: None,
+        };
+        let [_, err] = shown(
+            Mode::Chat,
+            vec![progress("a"), progress("b"), progress("a")],
+        );
+        assert_eq!(err, "  1 look\n  1 look\n");
+    }
+
+    #[test]
+    fn text_that_was_thinking_is_withdrawn_or_else_labelled() {
+        let events = vec![
+            text("Hm."),
+            Event::Retract { text: "Hm.".into() },
+            text("Teal."),
+            reply(0),
+            answer("Teal."),
+        ];
+        assert_eq!(shown(Mode::OneAnswer, events.clone()), ["Teal.\n", "Hm.\n"]);
+        assert_eq!(
+            shown(Mode::Chat, events),
+            [
+                "Hm.\nTeal.\n",
+                "(That was the model's thinking. Its answer follows.)\n"
+            ]
+        );
+    }
+}
