@@ -24,6 +24,7 @@ use crate::config::{Config, Mode, Options, Secrets, Variables};
 use crate::conversation::{Conversation, Extent};
 use crate::host::{Environment, Host, Servers};
 use crate::platform::{files, watcher};
+use crate::protocol::Problem;
 use crate::tools::script;
 use crate::ui::commands::{call, inspect};
 use crate::ui::view::lists;
@@ -38,7 +39,7 @@ const CANCELLATION_GRACE: Duration = Duration::from_millis(50);
 /// Runs the program.
 pub fn run() -> ExitCode {
     let status = block_on().unwrap_or_else(|error| {
-        plain_screen().error(&error);
+        plain_screen().error(Problem::of(&error));
         Status::of(&error)
     });
     status.into()

@@ -9,7 +9,7 @@ use crate::config::{
     ServerSpec, Shown, edit, shipped,
 };
 use crate::host::Servers;
-use crate::protocol::Misuse;
+use crate::protocol::Problem;
 use crate::text::foreign::{self, one_line};
 use crate::tools::Remembered;
 use crate::ui::view::lists;
@@ -155,7 +155,9 @@ fn definition_of(
     let first = target.remove(0);
     if first.starts_with("http://") || first.starts_with("https://") {
         if !target.is_empty() || !env.is_empty() {
-            return Err(Misuse::error("a URL takes only --header, given before it."));
+            bail!(Problem::misuse(
+                "a URL takes only --header, given before it."
+            ));
         }
         return Ok(Definition {
             url: Some(first),
@@ -164,10 +166,10 @@ fn definition_of(
         });
     }
     if !header.is_empty() {
-        return Err(Misuse::error("--header is for a server with a URL."));
+        bail!(Problem::misuse("--header is for a server with a URL."));
     }
     if first.contains(' ') && !first.contains(['/', '\\']) {
-        return Err(Misuse::error(
+        bail!(Problem::misuse(
             "give the command and its arguments as separate words.",
         ));
     }

@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use crate::protocol::{Cancelled, Misuse};
+use crate::protocol::{Cancelled, Problem, ProblemKind};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Status {
@@ -17,12 +17,10 @@ pub enum Status {
 
 impl Status {
     pub fn of(error: &anyhow::Error) -> Self {
-        if error.is::<Cancelled>() {
-            Self::Interrupted
-        } else if error.is::<Misuse>() {
-            Self::Misused
-        } else {
-            Self::Failed
+        match Problem::of(error).kind {
+            _ if error.is::<Cancelled>() => Self::Interrupted,
+            ProblemKind::Misuse => Self::Misused,
+            _ => Self::Failed,
         }
     }
 }

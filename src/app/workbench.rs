@@ -11,6 +11,7 @@ use crate::host::{Host, Servers, Snapshot};
 use crate::platform::files;
 use crate::protocol::Cancelled;
 use crate::text::count;
+use crate::ui::hints::worded;
 use crate::ui::{Console, ERROR, PLAIN, Screen, Stream, WARNING};
 use crate::workbench::{Case, Checkup, Report, Severity, Verdict, check, replay, test};
 
@@ -99,7 +100,7 @@ pub async fn test(
                 "",
                 "the tests can be run",
                 Verdict::Failed,
-                format!("{error:#}"),
+                worded(error),
             )]),
             outcome => outcome?,
         };

@@ -10,6 +10,7 @@ use serde_json::Value;
 use super::server_file::{self, SYNTAX};
 use super::{Config, Definition, Entry, Origin, SERVER_FILE, SYSTEM_FILE, shipped, workspace};
 use crate::platform::files;
+use crate::protocol::Hint;
 use crate::text::suggestion;
 
 /// The server list, open for editing.
@@ -74,10 +75,11 @@ impl ServerList {
     fn open(config: &Config, path: PathBuf, starter: &str) -> Result<Self> {
         let lock = files::lock(&config.folders.lock_for(&path))?;
         if server_file::is_toml(&path) {
-            bail!(
-                "{} is TOML, which hobnob reads but does not edit. Use `hobnob import`.",
+            let cause = format!(
+                "{} is TOML, which hobnob reads but does not edit.",
                 path.display()
             );
+            bail!(Hint::ImportFile.after(cause));
         }
         let text = if path.exists() {
             files::read_text(&path, server_file::MAX_SIZE)?.intact()?

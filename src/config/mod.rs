@@ -34,9 +34,10 @@ pub mod workspace;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use parking_lot::Mutex;
 
+use crate::protocol::Hint;
 use variables::SetBy;
 
 pub use consent::Consent;
@@ -200,7 +201,7 @@ impl Config {
         };
         for (path, _) in found.iter().filter(|(_, origin)| *origin == Origin::Folder) {
             workspace::check_inside(path, &self.folders.working)
-                .context("a config that is elsewhere has to be named with --config")?;
+                .map_err(|error| Hint::NameConfig.after(error))?;
         }
         Ok(found)
     }

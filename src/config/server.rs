@@ -14,6 +14,7 @@ use super::{
     Remote, ServerSource, StartFolder, server_file, shipped,
 };
 use crate::net;
+use crate::protocol::{Hint, Problem};
 use crate::text::{digest, legal_name, suggestion};
 
 /// A server as the user has configured it.
@@ -22,7 +23,7 @@ pub struct ServerSpec {
     pub name: String,
     pub definition: Definition,
     /// The error says why this server cannot be started.
-    pub launch: Result<Launch, String>,
+    pub launch: Result<Launch, Problem>,
     /// Changes when the entry would run or reach something else. Approvals are bound to it.
     pub identity: String,
     /// The folders that it is told it may work in.
@@ -220,10 +221,8 @@ impl Config {
 
     fn servers_in(&self, path: &Path, origin: Origin) -> Result<Vec<ServerSpec>> {
         if !path.exists() {
-            bail!(
-                "the server config {} does not exist. Check its name, or run `hobnob init`.",
-                path.display()
-            );
+            let cause = format!("the server config {} does not exist.", path.display());
+            bail!(Hint::WriteStarters.after(cause));
         }
         let author = self.author_of(path, origin);
 
@@ -327,7 +326,7 @@ impl Config {
             login_name: name.clone(),
             roots: Vec::new(),
             name,
-            launch: Err(definition.clone().err().unwrap_or_default()),
+            launch: Err(definition.clone().err().unwrap_or_default().into()),
             definition: Definition::default(),
             identity: String::new(),
             consents: Vec::new(),
@@ -339,7 +338,7 @@ impl Config {
         let mut expander = Expander::new(self, file_folder);
         spec.launch = self
             .launch(&spec.name, &definition, &mut expander)
-            .map_err(|error| format!("{place}: {error:#}"));
+            .map_err(|error| Problem::from(error).behind(format!("{place}: ")));
         spec.identity = spec
             .launch
             .as_ref()
@@ -348,7 +347,7 @@ impl Config {
 
         match self.roots(&definition, &mut expander) {
             Ok(roots) => spec.roots = roots,
-            Err(error) => spec.launch = Err(format!("{place}: \"roots\": {error:#}")),
+            Err(error) => spec.launch = Err(format!("{place}: \"roots\": {error:#}").into()),
         }
         if !spec.roots.is_empty() {
             spec.identity = digest(format!(

@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use super::{Config, Origin, SYSTEM_FILE, shipped, workspace};
 use crate::platform::files::{self, MIB, Text};
+use crate::protocol::{Hint, Problem};
 use crate::text::quoted;
 
 const RULES_FILE: &str = "AGENTS.md";
@@ -18,7 +19,7 @@ pub struct PromptFiles {
     /// The user's own first.
     pub rules: Vec<PathBuf>,
     /// Why each of the working folder's files that cannot be used was passed over.
-    pub passed_over: Vec<String>,
+    pub passed_over: Vec<Problem>,
     /// The working folder's files that would be used if it were trusted.
     pub awaiting_trust: Vec<PathBuf>,
 }
@@ -51,12 +52,12 @@ impl Config {
         files
     }
 
-    fn check_prompt_file(&self, path: &Path, origin: Origin) -> Result<(), String> {
+    fn check_prompt_file(&self, path: &Path, origin: Origin) -> Result<(), Problem> {
         if origin != Origin::Folder {
             return Ok(());
         }
         workspace::check_inside(path, &self.folders.working)
-            .map_err(|error| format!("{error}, so it is not used. --system names any file."))
+            .map_err(|error| Hint::NameSystemPrompt.after(format!("{error}, so it is not used.")))
     }
 
     /// The system prompt, with only `{tools}` still to be filled in.

@@ -14,7 +14,7 @@ use serde_json::value::RawValue;
 use super::pieces::Packed;
 use crate::config::{MASK, Secrets, ServerSpec, Unfilled};
 use crate::json::{self, RawJson};
-use crate::protocol::{Message, Usage};
+use crate::protocol::{Hint, Message, Usage};
 use crate::text::random_token;
 
 /// Version 2 stores secrets as references, and says where local data came in. Version 3 ties each reference to
@@ -412,7 +412,7 @@ fn read_format(first_line: &[u8], name: &str) -> Result<u64> {
         ),
         None if is_torn => Ok(FORMAT),
         _ => {
-            bail!("{name} is not a hobnob conversation. `hobnob trace --format jsonl` writes one.")
+            bail!(Hint::MakeRecording.after(format!("{name} is not a hobnob conversation.")))
         }
     }
 }

@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use super::{Contents, References, record};
 use crate::json::Lenient;
+use crate::protocol::Hint;
 
 /// A conversation's file.
 #[derive(Clone)]
@@ -56,7 +57,9 @@ pub fn find(folder: &Path, id: &str) -> Result<Saved> {
     matching.retain(|saved| !id.is_empty() && (saved.id.starts_with(id) || saved.id.ends_with(id)));
     match (matching.iter().find(|saved| saved.id == id), &matching[..]) {
         (Some(saved), _) | (None, [saved]) => Ok(saved.clone()),
-        (None, []) => bail!("there is no conversation {id}. `hobnob history` lists them."),
+        (None, []) => {
+            bail!(Hint::ListConversations.after(format!("there is no conversation {id}.")))
+        }
         (None, several) => bail!(
             "{} conversations match {id}. Give more of the id.",
             several.len()

@@ -153,9 +153,11 @@ impl Host {
         let messages = serde_json::from_str(&text)
             .map_err(Into::into)
             .and_then(|history| llm::portable::load(&history));
-        self.agent.import(messages.with_context(|| {
-            format!("{} is not a history as /messages prints it", path.display())
-        })?);
+        self.agent.import(
+            messages.with_context(|| {
+                format!("{} is not a history in the chat format", path.display())
+            })?,
+        );
         Ok(())
     }
 

@@ -5,6 +5,7 @@ use anyhow::Result;
 use super::Environment;
 use super::servers::consents_to_start;
 use crate::config::{Consent, FoldersModel, Mode};
+use crate::protocol::Hint;
 
 /// Asks whoever is there, and returns the consents that they have not given.
 ///
@@ -36,9 +37,8 @@ pub async fn ask_on_entering(environment: &Environment) -> Result<Vec<Consent>> 
         environment.reload();
     }
     if !trust.missing(&for_model)?.is_empty() {
-        environment.reporter.notice(
-            "This folder's .env does not choose the model until you trust it, with `hobnob trust`.",
-        );
+        let cause = "This folder's .env does not choose the model until you trust it.";
+        environment.reporter.notice(Hint::Trust.after(cause));
         environment.set_config(config.with_folders_model(FoldersModel::Declined));
     }
     Ok(missing)

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
+use itertools::Itertools;
 use parking_lot::Mutex;
 
 use crate::config::{Config, Consent, Shown};
 use crate::platform::Supervisor;
-use crate::protocol::{Question, Reporter, Untrusted};
+use crate::protocol::{Hint, ProblemKind, Question, Reporter};
 use crate::text::foreign;
 
 /// Clones share one config, so that a reload reaches them all.
@@ -21,7 +22,7 @@ pub struct Environment {
 impl Environment {
     pub fn new(config: Config, reporter: Reporter) -> Self {
         for warning in config.variables.warnings() {
-            reporter.warn(warning);
+            reporter.warn(warning.as_str());
         }
         Self {
             config: Arc::new(Mutex::new(config.into())),
@@ -72,7 +73,7 @@ impl Environment {
         let missing = self.ask_consent(consents).await?;
         match (missing.is_empty(), self.reporter.is_attended()) {
             (true, _) => Ok(()),
-            (false, true) => bail!("that is not trusted. `hobnob trust` accepts it."),
+            (false, true) => bail!(Hint::Trust.after("that is not trusted.")),
             (false, false) => Err(untrusted(&missing)),
         }
     }
@@ -80,8 +81,15 @@ impl Environment {
 
 /// The error for consents that nobody is there to give.
 pub(super) fn untrusted(missing: &[Consent]) -> anyhow::Error {
-    let lines = missing
+    let mut lines = missing
         .iter()
         .flat_map(|consent| foreign::outline(&consent.description));
-    Untrusted(lines.collect()).into()
+    let cause = format!(
+        "this folder is not trusted, and its files ask for this:\n{}",
+        lines.join("\n")
+    );
+    Hint::Trust
+        .after(cause)
+        .of_kind(ProblemKind::Untrusted)
+        .into()
 }

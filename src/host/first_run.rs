@@ -2,52 +2,36 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::{Environment, keys};
 use crate::config::{ModelName, PROVIDERS, Provider};
 use crate::llm::{DEFAULT_MODEL, DEFAULT_MODEL_SIZE, local};
-use crate::protocol::{Cancelled, Question};
+use crate::protocol::{Cancelled, Hint, ListLength, Problem, ProblemKind, Question};
 
 /// There is no model, and the user has not set one up.
-#[derive(Debug, thiserror::Error)]
-#[error(
-    "there is no model. Set a key such as OPENAI_API_KEY or ANTHROPIC_API_KEY (in the environment or in .env), or \
-     start Ollama or llama.cpp, or use --base-url URL, or --model local:FILE.gguf."
-)]
-pub struct NoModel;
+pub fn no_model() -> Problem {
+    Hint::SetUpModel
+        .after("there is no model.")
+        .of_kind(ProblemKind::NoModel)
+}
 
 /// Asks the user how to get a model, and returns the one to use.
 pub async fn set_up(environment: &Environment) -> Result<ModelName> {
-    if environment.reporter.is_attended() {
-        environment
-            .reporter
-            .notice("No key is set, and no model is running on this computer.");
+    let reporter = &environment.reporter;
+    if reporter.is_attended() {
+        reporter.notice("No key is set, and no model is running on this computer.");
     }
     let ways = vec![
         "Enter an API key".into(),
         format!("Run a local model (downloads {DEFAULT_MODEL_SIZE})"),
         "Go on with no model".into(),
     ];
-    match choose(environment, "Choice:", ways).await {
-        Some(0) => Ok(ModelName::Served(
-            take_key(environment).await?,
-            String::new(),
-        )),
-        Some(1) => Ok(ModelName::Local(DEFAULT_MODEL.into())),
-        _ => bail!(NoModel),
+    match reporter.choose("Choice:", ways, ListLength::Short).await {
+        Ok(0) => Ok(ModelName::Served(take_key(environment).await?, "".into())),
+        Ok(1) => Ok(ModelName::Local(DEFAULT_MODEL.into())),
+        _ => bail!(no_model()),
     }
-}
-
-async fn choose(environment: &Environment, prompt: &str, labels: Vec<String>) -> Option<usize> {
-    environment
-        .reporter
-        .ask(|reply| Question::Choose {
-            prompt: prompt.into(),
-            labels,
-            reply,
-        })
-        .await
 }
 
 async fn take_key(environment: &Environment) -> Result<&'static Provider> {
@@ -55,12 +39,11 @@ async fn take_key(environment: &Environment) -> Result<&'static Provider> {
     let hosted: Vec<&'static Provider> =
         PROVIDERS.iter().copied().filter(has_one_address).collect();
     let names = hosted.iter().map(|provider| provider.name.into()).collect();
-    let provider = hosted[choose(environment, "Provider:", names)
-        .await
-        .ok_or(Cancelled)?];
-    if !keys::ask_for(environment, provider).await? {
-        bail!(Cancelled);
-    }
+    let reporter = &environment.reporter;
+    let provider = hosted[reporter
+        .choose("Provider:", names, ListLength::Short)
+        .await?];
+    ensure!(keys::ask_for(environment, provider).await?, Cancelled);
     Ok(provider)
 }
 
@@ -86,18 +69,14 @@ pub async fn llama_server(environment: &Environment) -> Result<PathBuf> {
     let command = command
         .with_context(|| format!("{MISSING}. Get it from https://github.com/ggml-org/llama.cpp"))?;
     let line = command.join(" ");
-    if !environment
-        .reporter
-        .confirm(format!("{MISSING}. Install it with `{line}`?"))
-        .await
-    {
-        bail!("{MISSING}. Install it with `{line}`.");
-    }
-    environment
-        .reporter
-        .ask(|reply| Question::Run { command, reply })
-        .await
-        .ok_or(Cancelled)??;
+    let reporter = &environment.reporter;
+    let question = format!("{MISSING}. Install it with `{line}`?");
+    ensure!(
+        reporter.confirm(question).await,
+        "{MISSING}. Install it with `{line}`."
+    );
+    let installing = reporter.ask(|reply| Question::Run { command, reply });
+    installing.await.ok_or(Cancelled)??;
     local::find_server(&config)
         .context("llama-server is installed but not on PATH yet. Start hobnob in a new terminal.")
 }

@@ -5,20 +5,11 @@ use anyhow::Result;
 use super::Environment;
 use crate::config::Provider;
 use crate::config::edit::save_variable;
-use crate::llm::{Client, ModelError, Remedy};
-use crate::protocol::Question;
+use crate::llm::Client;
+use crate::protocol::{Problem, ProblemKind, Question};
 
 fn is_refused_key(error: &anyhow::Error) -> bool {
-    error
-        .downcast_ref::<ModelError>()
-        .is_some_and(|error| error.kind == Remedy::Authentication)
-}
-
-/// An error's own words, without the hint that is meant for when nobody can be asked.
-fn cause_of(error: &anyhow::Error) -> String {
-    error
-        .downcast_ref::<ModelError>()
-        .map_or_else(|| error.to_string(), |error| error.message.clone())
+    Problem::of(error).kind == ProblemKind::RefusedKey
 }
 
 /// Where `error` is the refusal of a key, offers to take another. Returns whether the user gave one.
@@ -32,7 +23,7 @@ pub async fn replace_if_refused(
     }
     environment
         .reporter
-        .warn(format!("The key was refused: {}", cause_of(error)));
+        .warn(format!("The key was refused: {error}"));
     ask_for(environment, provider).await
 }
 
@@ -63,7 +54,7 @@ pub async fn ask_for(environment: &Environment, provider: &'static Provider) -> 
             .models()
             .await;
         if let Some(refusal) = listed.err().filter(is_refused_key) {
-            reporter.warn(cause_of(&refusal));
+            reporter.warn(refusal.to_string());
             continue;
         }
         environment.set_config(with_key);

@@ -21,7 +21,6 @@ mod watch;
 
 pub use chat::{Host, UserRequest};
 pub use environment::Environment;
-pub use first_run::NoModel;
 pub use servers::Servers;
 pub use shortcuts::Shortcut;
 pub use watch::Snapshot;

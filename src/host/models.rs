@@ -2,15 +2,15 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use futures::future::join_all;
 
-use super::{Environment, NoModel, first_run, keys};
+use super::{Environment, first_run, keys};
 use crate::config::{Endpoint, KeyRank, ModelName, PROVIDERS, Provider};
 use crate::llm::{Client, Model, local};
 use crate::net;
 use crate::platform::clock;
-use crate::protocol::{Cancelled, Question};
+use crate::protocol::{Hint, ListLength};
 use crate::text::{near_ones, shorten};
 
 /// A server on this computer answers at once, or is not there.
@@ -19,10 +19,10 @@ const LOCAL_TIMEOUT: Duration = Duration::from_secs(2);
 /// Makes models, asking the user whatever the config leaves open.
 pub struct ModelChooser<'a>(pub &'a Environment);
 
-/// A name that an endpoint does not list, with the listed ones that it resembles.
+/// A name that an endpoint does not list.
 struct Unlisted {
-    name: String,
-    near: Vec<String>,
+    cause: String,
+    is_near_another: bool,
 }
 
 impl ModelChooser<'_> {
@@ -89,7 +89,7 @@ impl ModelChooser<'_> {
         }
         let model = self.named(named).await?;
         if let Some(unlisted) = look_up(&model).await {
-            self.0.reporter.warn(unlisted.to_string());
+            self.0.reporter.warn(unlisted.cause);
         }
         Ok(model)
     }
@@ -162,7 +162,9 @@ impl ModelChooser<'_> {
                 Ok(names) => return self.at(endpoint, &self.pick(names).await?),
                 Err(error) if keys::replace_if_refused(self.0, &error, provider).await? => {}
                 Err(error) => {
-                    return Err(error.context("cannot list the models; name one with --model"));
+                    return Err(Hint::ChooseModel
+                        .after(error.context("cannot list the models"))
+                        .into());
                 }
             }
         }
@@ -191,23 +193,24 @@ impl ModelChooser<'_> {
     }
 
     async fn pick(&self, mut names: Vec<String>) -> Result<String> {
-        match names.len() {
-            0 => bail!("the endpoint lists no models. Name one with --model."),
-            1 => Ok(names.remove(0)),
-            _ if self.0.reporter.is_attended() => {
-                let question = |reply| Question::Search {
-                    prompt: "Model:".into(),
-                    labels: names.clone(),
-                    reply,
-                };
-                let index = self.0.reporter.ask(question).await.ok_or(Cancelled)?;
-                Ok(names.swap_remove(index))
+        let reporter = &self.0.reporter;
+        let index = match names.len() {
+            0 => bail!(Hint::ChooseModel.after("the endpoint lists no models.")),
+            1 => 0,
+            _ if reporter.is_attended() => {
+                reporter
+                    .choose("Model:", names.clone(), ListLength::Long)
+                    .await?
             }
-            _ => bail!(
-                "choose a model with --model PROVIDER:NAME. The endpoint has: {}",
-                shorten(&names.join(", "), 2000)
-            ),
-        }
+            _ => {
+                let cause = format!(
+                    "choose a model. The endpoint has: {}",
+                    shorten(&names.join(", "), 2000)
+                );
+                bail!(Hint::ChooseModel.after(cause))
+            }
+        };
+        Ok(names.swap_remove(index))
     }
 
     fn is_trusted(&self, endpoint: &Endpoint) -> bool {
@@ -244,7 +247,7 @@ impl ModelChooser<'_> {
                 return Ok(renewed.client().endpoint.clone());
             }
             (Some(_), _) | (None, Some(ModelName::Local(_))) => {
-                bail!("name the provider too, as in /model local:FILE.gguf or /model openai:NAME.")
+                bail!("name the provider too, as in local:FILE.gguf or openai:NAME.")
             }
             (None, Some(ModelName::Served(provider, _))) => {
                 self.0
@@ -259,11 +262,8 @@ impl ModelChooser<'_> {
         {
             return Ok(endpoint);
         }
-        config.endpoint(
-            provider
-                .or(config.provider_with_key(KeyRank::LastResort)?)
-                .context(NoModel)?,
-        )
+        let provider = provider.or(config.provider_with_key(KeyRank::LastResort)?);
+        config.endpoint(provider.ok_or_else(first_run::no_model)?)
     }
 
     async fn within_provider(&self, name: &str, present: Option<&Model>) -> Result<Model> {
@@ -272,12 +272,14 @@ impl ModelChooser<'_> {
         let provider = endpoint.provider.name;
         let model = self.at(endpoint, name)?;
         match look_up(&model).await {
-            Some(unlisted) if !unlisted.near.is_empty() => {
-                bail!("{unlisted} /model {provider}:{name} uses it anyway.")
+            Some(unlisted) if unlisted.is_near_another => {
+                let hint = Hint::SwitchModel(Some(format!("{provider}:{name}")));
+                bail!(hint.after(unlisted.cause))
             }
-            Some(unlisted) => self.0.reporter.warn(format!(
-                "{unlisted} /model PROVIDER:NAME moves to another provider."
-            )),
+            Some(unlisted) => self
+                .0
+                .reporter
+                .warn(Hint::SwitchModel(None).after(unlisted.cause)),
             None => {}
         }
         Ok(model)
@@ -289,16 +291,19 @@ async fn look_up(model: &Model) -> Option<Unlisted> {
     if model.is_run_by_us() {
         return None;
     }
-    let listed = model
-        .client()
-        .models()
-        .await
-        .ok()
-        .filter(|listed| !listed.is_empty())?;
-    let is_listed = listed.iter().any(|listed| is_name_of(model.name(), listed));
-    (!is_listed).then(|| Unlisted {
-        name: model.name().into(),
-        near: near_ones(model.name(), &listed),
+    let name = model.name();
+    let listed = model.client().models().await.ok()?;
+    if listed.is_empty() || listed.iter().any(|listed| is_name_of(name, listed)) {
+        return None;
+    }
+    let near = near_ones(name, &listed);
+    let mut cause = format!("{name} is not among the endpoint's models.");
+    if !near.is_empty() {
+        cause += &format!(" Did you mean {}?", near.join(", or "));
+    }
+    Some(Unlisted {
+        cause,
+        is_near_another: !near.is_empty(),
     })
 }
 
@@ -316,15 +321,4 @@ fn is_name_of(name: &str, listed: &str) -> bool {
             .strip_prefix(listed)
             .is_some_and(|rest| rest.starts_with(':'));
     name == listed || is_short_form || is_variant
-}
-
-impl std::fmt::Display for Unlisted {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{} is not among the endpoint's models.", self.name)?;
-        if self.near.is_empty() {
-            Ok(())
-        } else {
-            write!(f, " Did you mean {}?", self.near.join(", or "))
-        }
-    }
 }

@@ -8,6 +8,7 @@ use crate::config::{Api, Endpoint, ModelName, OPENAI, Provider};
 use crate::conversation::Destination;
 use crate::llm::Model;
 use crate::net;
+use crate::protocol::Hint;
 
 /// How the address of a request ends in each API.
 const PATHS: [(&str, Api); 3] = [
@@ -92,11 +93,9 @@ impl RecordedModel {
             if reporter.confirm(question).await {
                 return Ok(usual);
             }
-            bail!(
-                "nothing was sent. /model PROVIDER:NAME chooses where this conversation goes on."
-            );
+            bail!(Hint::SwitchModel(None).after("nothing was sent."));
         }
-        bail!("this {problem}\nNothing was sent. --model chooses where it goes on.")
+        bail!(Hint::ChooseModel.after(format!("this {problem}\nNothing was sent.")))
     }
 
     /// The same model at an endpoint, where that takes no question.
@@ -135,9 +134,8 @@ impl RecordedModel {
         };
         let mut keyless = Endpoint::new(provider, url, None);
         keyless.api = self.api;
-        environment.reporter.notice(format!(
-            "Going on with {label} at {address}, as before. --model chooses another."
-        ));
+        let notice = format!("Going on with {label} at {address}, as before.");
+        environment.reporter.notice(Hint::ChooseModel.after(notice));
         chooser.at(keyless, &name).map(Some)
     }
 }

@@ -5,7 +5,7 @@ use anyhow::{Context, Result, bail};
 use super::Environment;
 use crate::config::Mode;
 use crate::conversation::{Saved, store};
-use crate::protocol::{Cancelled, Misuse, Question};
+use crate::protocol::{Hint, ListLength, Problem};
 use crate::text::shorten;
 
 /// How many conversations a list offers. `hobnob history WORDS` finds older ones.
@@ -19,15 +19,14 @@ pub fn latest(environment: &Environment) -> Result<Saved> {
         Mode::OneAnswer => store::latest_in,
     };
     find(&config.folders.conversations(), &config.folders.working)
-        .context("this folder has no conversation to continue. `hobnob history` lists all.")
+        .context(Hint::ListConversations.after("this folder has no conversation to continue."))
 }
 
 /// The one that the user picks, from all but the one whose id is `present`.
 pub async fn pick(environment: &Environment, present: &str) -> Result<Saved> {
     if !environment.reporter.is_attended() {
-        return Err(Misuse::error(
-            "there is no terminal to pick at. Give an id from `hobnob history`.",
-        ));
+        let cause = Problem::misuse("there is no terminal to pick at, so give an id.");
+        bail!(Hint::ListConversations.after(cause));
     }
     let mut recent = store::list(&environment.config().folders.conversations());
     recent.retain(|saved| saved.id != present);
@@ -36,13 +35,10 @@ pub async fn pick(environment: &Environment, present: &str) -> Result<Saved> {
         bail!("there is no other conversation.");
     }
     let labels = recent.iter().map(label).collect();
-    let question = |reply| Question::Search {
-        prompt: "Conversation:".into(),
-        labels,
-        reply,
-    };
-    let index = environment.reporter.ask(question).await.ok_or(Cancelled)?;
-    Ok(recent.swap_remove(index))
+    let choice = environment
+        .reporter
+        .choose("Conversation:", labels, ListLength::Long);
+    Ok(recent.swap_remove(choice.await?))
 }
 
 fn label(saved: &Saved) -> String {

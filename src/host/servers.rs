@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use futures::future::join_all;
 use serde_json::{Map, Value};
 use tokio::time::sleep;
@@ -16,7 +16,7 @@ use crate::conversation::Conversation;
 use crate::json::prepare_first_check;
 use crate::mcp::{Catalog, CatalogTool, FileStore, Hub, Server, ServerState};
 use crate::net;
-use crate::protocol::{Misuse, Question, Reporter};
+use crate::protocol::{Hint, Problem, Question, Reporter};
 use crate::session::Setup;
 use crate::text::{count, suggestion};
 use crate::tools::{
@@ -124,15 +124,12 @@ impl Servers {
             } else {
                 "it takes a value from this folder's files, which is"
             };
-            spec.launch = Err(format!("{cause} not trusted. `hobnob trust` accepts it."));
+            spec.launch = Err(Hint::Trust.after(format!("{cause} not trusted.")));
         }
         let moved = specs.iter().filter(|spec| spec.starts_privately());
         let moved: Vec<&str> = moved.map(|spec| spec.name.as_str()).collect();
         if !moved.is_empty() {
-            self.reporter().warn(format!(
-                "Until you run `hobnob trust` here, these start in a private folder, where a relative path does not find your files: {}.",
-                moved.join(", ")
-            ));
+            self.reporter().warn(Hint::Trust.after(format!("These start in a private folder, where a relative path does not find your files: {}.", moved.join(", "))));
         }
         self.hub.apply(specs);
         // Their processes start now, and so load while we do other work, such as reading the system's certificates.
@@ -230,10 +227,10 @@ impl Servers {
         });
         match &on[..] {
             [only] => Ok(only.clone()),
-            _ => Err(Misuse::error(format!(
-                "there are {}. Choose one with --server NAME.",
+            _ => bail!(Hint::ChooseServer.after(Problem::misuse(format!(
+                "there are {}.",
                 count(on.len(), "server")
-            ))),
+            )))),
         }
     }
 
@@ -390,10 +387,10 @@ impl Servers {
         }
         let files = config.files_awaiting_trust();
         if !files.is_empty() {
-            self.reporter().warn(format!(
-                "These are not used until you trust the folder, with `hobnob trust` or /trust: {}.",
+            self.reporter().warn(Hint::Trust.after(format!(
+                "These are not used until you trust the folder: {}.",
                 files.join(", ")
-            ));
+            )));
         }
     }
 

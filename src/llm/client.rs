@@ -14,6 +14,7 @@ use crate::json::Lenient;
 use crate::net;
 use crate::platform::clock;
 use crate::platform::files::MIB;
+use crate::protocol::Hint;
 
 const LISTING_TIMEOUT: Duration = Duration::from_secs(20);
 
@@ -101,19 +102,17 @@ impl Client {
         let headers = response.headers().clone();
         let body = clock::timeout(self.stall_timeout, net::read_body(response, MIB)).await;
         let body = body.and_then(Result::ok).unwrap_or_default();
-        let mut error =
-            ModelError::from_response(status, &headers, &String::from_utf8_lossy(&body));
-        let hint = match (error.kind, status) {
-            (Remedy::Authentication, _) => Some(self.key_hint()),
-            (Remedy::Refused, 404 | 405) => Some(self.address_hint()),
-            (_, 300..400) => Some(
+        let error = ModelError::from_response(status, &headers, &String::from_utf8_lossy(&body));
+        let advice = match (error.kind, status) {
+            (Remedy::Authentication, _) => self.key_hint(),
+            (Remedy::Refused, 404 | 405) => self.address_hint(),
+            (_, 300..400) => {
                 "Redirects to another origin are not followed. Use the final URL as the base URL."
-                    .into(),
-            ),
-            _ => None,
+                    .into()
+            }
+            _ => return Err(error),
         };
-        error.hint = hint;
-        Err(error)
+        Err(error.with_hint(Hint::Advice(advice)))
     }
 
     fn connection_error(&self, error: reqwest::Error) -> ModelError {
@@ -132,9 +131,8 @@ impl Client {
                 "that it is running"
             };
             let variable = provider.url_variable;
-            ModelError::fatal(format!(
-                "cannot reach {address}: {cause}. Check {suspect}, and --base-url or {variable}."
-            ))
+            ModelError::fatal(format!("cannot reach {address}: {cause}. Check {suspect}."))
+                .with_hint(Hint::CheckBaseUrl { variable })
         } else if is_timeout {
             self.stalled()
         } else {
@@ -144,16 +142,15 @@ impl Client {
 
     fn stalled(&self) -> ModelError {
         let address = net::display(&self.endpoint.url);
-        ModelError::fatal(format!(
-            "{address} stalled before answering. --stall-timeout sets how long to wait."
-        ))
+        ModelError::fatal(format!("{address} stalled before answering."))
+            .with_hint(Hint::RaiseStallTimeout)
     }
 
     fn key_hint(&self) -> String {
         match (&self.endpoint.key, self.endpoint.provider.key_variable()) {
             (Some(key), _) => format!("Check {}.", key.variable.name),
             (None, Some(variable)) => format!("Set {variable} in the environment or in .env."),
-            (None, None) => "To send a key, use --base-url with OPENAI_API_KEY.".into(),
+            (None, None) => "To send a key, use OPENAI_BASE_URL with OPENAI_API_KEY.".into(),
         }
     }
 

@@ -25,7 +25,7 @@ use crate::config::{Api, CallStyle, Endpoint, OPENAI, Profile, ToolCalls, Tuning
 use crate::json::Body;
 use crate::net::sse;
 use crate::platform::Child;
-use crate::protocol::{Reporter, Usage};
+use crate::protocol::{Hint, Reporter, Usage};
 
 /// A model that can be asked. Clones share all that has been learned about it.
 #[derive(Clone)]
@@ -360,7 +360,7 @@ impl Model {
             .await
             .map_err(|mut error| {
                 if error.is_unknown_path() {
-                    error.hint = Some(self.client().address_hint());
+                    error = error.with_hint(Hint::Advice(self.client().address_hint()));
                 }
                 error
             })?;

@@ -5,6 +5,7 @@ use std::time::Duration;
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 
 use super::{ModelError, Remedy};
+use crate::protocol::Hint;
 
 const RETRIES: usize = 4;
 const FIRST_WAIT: Duration = Duration::from_millis(500);
@@ -42,10 +43,11 @@ impl Retries {
         self.latest = Some(error.clone());
         match error.kind {
             Remedy::Transient { wait: Some(wait) } if wait > LONGEST_WAIT => {
-                error.hint = Some(format!(
+                let advice = format!(
                     "It asks for a wait of {} s. Try again then.",
                     wait.as_secs()
-                ));
+                );
+                error.hint = Some(Hint::Advice(advice).into());
                 None
             }
             Remedy::Transient { wait } => self.backoff.next().map(|usual| wait.unwrap_or(usual)),

@@ -12,6 +12,7 @@ use tokio_util::bytes::Bytes;
 use super::wire::{Decoded, Decoder, Decoding, RawReply};
 use super::{Delta, ModelError};
 use crate::net::{MAX_EVENT as MAX_REPLY, sse};
+use crate::protocol::Hint;
 use crate::text::shorten;
 
 /// How long a finished reply's usage and `[DONE]` are waited for.
@@ -97,7 +98,7 @@ async fn payloads(mut body: ByteStream) -> io::Result<BoxStream<'static, io::Res
 fn failure(error: io::Error) -> ModelError {
     match error.kind() {
         ErrorKind::TimedOut => {
-            ModelError::fatal("the reply stalled. --stall-timeout sets how long to wait.")
+            ModelError::fatal("the reply stalled.").with_hint(Hint::RaiseStallTimeout)
         }
         ErrorKind::FileTooLarge => {
             ModelError::fatal("the reply is larger than the limit of 16 MiB")

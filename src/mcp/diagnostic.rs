@@ -23,9 +23,7 @@ pub enum Diagnostic {
     EndlessList { method: &'static str, items: usize },
     #[error("{method} gives a cursor that leads to the same page again.")]
     StuckCursor { method: &'static str },
-    #[error(
-        "it seems to want roots. Give its entry \"roots\": [\"PATH\"], or use --root PATH if it has no entry."
-    )]
+    #[error("it seems to want roots.")]
     WantsRoots,
     #[error("its changed lists could not be read, so the old ones stay in use for this turn: {0}")]
     RefreshFailed(String),

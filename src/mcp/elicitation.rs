@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::transport::wire::Wire;
 use crate::json::Lenient;
 use crate::net;
-use crate::protocol::{FormAnswer, Question};
+use crate::protocol::{FormAnswer, FormWish, Question, ServerForm};
 
 /// Takes the parameters of `elicitation/create`, and returns its result.
 pub async fn elicit(wire: &Wire, request: &Value) -> Value {
@@ -18,42 +18,32 @@ pub async fn elicit(wire: &Wire, request: &Value) -> Value {
 }
 
 async fn ask_user(wire: &Wire, request: &Value) -> Value {
-    let (server, message, reporter) = (
-        wire.server.clone(),
-        request["message"].text().to_owned(),
-        &wire.reporter,
-    );
-    let answer = if !reporter.is_attended() {
-        reporter.warn(format!(
+    let (server, reporter) = (wire.server.clone(), &wire.reporter);
+    let message = request["message"].text().to_owned();
+    let decline = |warning: String| {
+        reporter.warn(warning);
+        json!({"action": "decline"})
+    };
+    if !reporter.is_attended() {
+        return decline(format!(
             "{server} asked for input, which was declined because there is no terminal: {message}"
         ));
-        Some(FormAnswer::Decline)
-    } else if request["mode"] != "url" {
-        let schema = request["requestedSchema"].clone();
-        reporter
-            .ask(|reply| Question::Form {
-                server,
-                message,
-                schema,
-                reply,
-            })
-            .await
+    }
+    let wish = if request["mode"] != "url" {
+        FormWish::Fill(request["requestedSchema"].clone())
     } else if let Ok(url) = net::parse_url(request["url"].text()) {
-        reporter
-            .ask(|reply| Question::OpenUrl {
-                server,
-                message,
-                url,
-                reply,
-            })
-            .await
+        FormWish::Open(url)
     } else {
-        reporter.warn(format!(
+        return decline(format!(
             "{server} asked to open what is not a web address, which was declined."
         ));
-        Some(FormAnswer::Decline)
     };
-    match answer {
+    let form = ServerForm {
+        server,
+        message,
+        wish,
+    };
+    match reporter.ask(|reply| Question::Form { form, reply }).await {
         Some(FormAnswer::Accept(Some(content))) => json!({"action": "accept", "content": content}),
         Some(FormAnswer::Accept(None)) => json!({"action": "accept"}),
         Some(FormAnswer::Decline) => json!({"action": "decline"}),

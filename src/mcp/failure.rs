@@ -6,6 +6,7 @@ use super::transport::moved;
 use crate::json::Lenient;
 use crate::net;
 use crate::platform::clock;
+use crate::protocol::Problem;
 use crate::text::shorten;
 
 /// A request's failure, by what it says about whether the server acted.
@@ -16,7 +17,7 @@ pub enum Failure {
     Refused(RpcError),
     /// The request never reached the server.
     #[error("{0}")]
-    NotSent(String),
+    NotSent(Problem),
     /// No answer came that could be read, so the server may or may not have acted.
     #[error("{0}")]
     Lost(String),

@@ -23,6 +23,7 @@ use super::{Diagnostic, Failure, Offer, PromptResult, ResourceResult, ServedSkil
 use crate::config::ServerSpec;
 use crate::json::RawJson;
 use crate::platform::clock;
+use crate::protocol::{Hint, Problem};
 
 /// Restarts in a row with no answered request between them.
 const MAX_RESTARTS: usize = 3;
@@ -42,7 +43,7 @@ pub enum ServerState {
     Starting,
     Ready,
     NeedsLogin(Challenge),
-    Failed(String),
+    Failed(Problem),
 }
 
 #[derive(Clone)]
@@ -110,7 +111,7 @@ impl Server {
     }
 
     /// Why it is unavailable, if it is.
-    pub fn problem(&self) -> Option<String> {
+    pub fn problem(&self) -> Option<Problem> {
         match self.state() {
             ServerState::Off | ServerState::Ready => None,
             ServerState::Starting => Some("it is still starting.".into()),
@@ -214,21 +215,18 @@ impl Server {
 
     /// As [`Self::open`], but a failure becomes the server's state.
     async fn connect(&self) {
-        if let Err(error) = self.open().await {
-            self.set(error.downcast().map_or_else(
-                |error| ServerState::Failed(format!("{error:#}{}", self.folder_hint())),
-                ServerState::NeedsLogin,
-            ));
-        }
-    }
-
-    /// A server may fail because it expected to start in the working folder.
-    fn folder_hint(&self) -> &'static str {
-        if self.spec.starts_privately() {
-            "\nIt started in a private folder, because this one is not trusted. `hobnob trust` lets it start here."
-        } else {
-            ""
-        }
+        let Err(error) = self.open().await else {
+            return;
+        };
+        self.set(match error.downcast() {
+            Ok(challenge) => ServerState::NeedsLogin(challenge),
+            // It may have failed because it expected to start in the working folder.
+            Err(error) if self.spec.starts_privately() => {
+                let place = "It started in a private folder, because this one is not trusted.";
+                ServerState::Failed(Hint::Trust.after(format!("{error:#}\n{place}")))
+            }
+            Err(error) => ServerState::Failed(error.into()),
+        });
     }
 
     /// Brings it up to date before it is used: offers a login, reports a failure once, follows changed lists.
@@ -245,9 +243,8 @@ impl Server {
             }
             if let Some(problem) = self.problem() {
                 self.reported.store(true, Relaxed);
-                self.shared
-                    .reporter
-                    .warn(format!("Server {} is unavailable: {problem}", self.name()));
+                let lead = format!("Server {} is unavailable: ", self.name());
+                self.shared.reporter.warn(problem.behind(lead));
             }
         }
         if self.wire.lists_changed.load(Relaxed) {
@@ -347,10 +344,7 @@ impl Server {
             ));
         }
         if self.spec.is_stdio() && self.restarts.fetch_add(1, Relaxed) >= MAX_RESTARTS {
-            let reason = format!(
-                "it keeps crashing. `/reload {}` starts it again.",
-                self.name()
-            );
+            let reason = Hint::Restart(self.name().into()).after("it keeps crashing.");
             self.set(ServerState::Failed(reason.clone()));
             return Err(Failure::NotSent(reason));
         }
@@ -362,7 +356,7 @@ impl Server {
         self.shared
             .reporter
             .notice(format!("{verb} {}.", self.name()));
-        let failure = |error: anyhow::Error| Failure::NotSent(format!("{error:#}"));
+        let failure = |error: anyhow::Error| Failure::NotSent(error.into());
         self.open()
             .await
             .map_err(|error| error.downcast().map_or_else(failure, Failure::Unauthorized))

@@ -6,10 +6,13 @@
 mod event;
 pub mod message;
 mod problem;
+mod question;
+mod reporter;
 
-pub use event::{
-    Answer, AnswerSource, Approval, ApprovalRequest, Attendance, Event, FormAnswer, Question,
-    Reporter, Responder, Shortfall, Update,
-};
+pub use event::{Answer, AnswerSource, Event, Shortfall};
 pub use message::{Image, Message, Native, Part, Role, ToolCall, Usage};
-pub use problem::{Cancelled, Misuse, Untrusted};
+pub use problem::{Cancelled, Hint, Problem, ProblemKind};
+pub use question::{
+    Approval, ApprovalRequest, FormAnswer, FormWish, ListLength, Question, Responder, ServerForm,
+};
+pub use reporter::{Attendance, News, Reporter, Update};

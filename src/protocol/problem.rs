@@ -1,28 +1,120 @@
-//! The errors that every layer may raise, and that are treated apart from the rest.
+//! What went wrong, and what the user can do about it.
 
 /// The user stopped the work, with Ctrl-C or by giving no answer.
 #[derive(Debug, thiserror::Error)]
 #[error("cancelled")]
 pub struct Cancelled;
 
-/// What a folder's files ask for, when nobody is there to consent.
-///
-/// It is shown unmasked, since those files could otherwise hide their command by calling it a secret.
-#[derive(Debug, thiserror::Error)]
-#[error(
-    "this folder is not trusted, and its files ask for this:\n{}\nIf you trust the above, run `hobnob trust` here.",
-    .0.join("\n")
-)]
-pub struct Untrusted(pub Vec<String>);
+/// An error or a warning. As text it is only its cause, since each front end words the hint for itself.
+#[derive(Clone, Debug, Default, PartialEq, thiserror::Error)]
+#[error("{cause}")]
+pub struct Problem {
+    pub kind: ProblemKind,
+    pub cause: String,
+    pub hint: Option<Hint>,
+}
 
-/// A fault in how a command was typed.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Misuse(pub String);
+/// The problems that a front end treats apart from the rest.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum ProblemKind {
+    #[default]
+    Other,
+    /// A fault in how something was asked for.
+    Misuse,
+    /// What a folder's files ask for, when nobody is there to consent. It has to be shown unmasked, since those
+    /// files could otherwise hide their command by calling it a secret.
+    Untrusted,
+    NoModel,
+    RefusedKey,
+}
 
-impl Misuse {
-    /// The error, ready for `return Err(...)`.
-    pub fn error(message: impl Into<String>) -> anyhow::Error {
-        Self(message.into()).into()
+/// A way out of a problem.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Hint {
+    /// Words that hold in any front end.
+    Advice(String),
+    /// Approve this pattern in advance.
+    Allow(String),
+    CheckBaseUrl {
+        variable: &'static str,
+    },
+    CheckDenials,
+    ChooseModel,
+    ChooseServer,
+    GiveRoots,
+    GiveServer,
+    ImportFile,
+    ListConversations,
+    LogIn(String),
+    LogOut,
+    MakeRecording,
+    NameConfig,
+    NameSystemPrompt,
+    RaiseMaxSteps,
+    RaiseMaxTokens,
+    RaiseStallTimeout,
+    ReadTrace,
+    Restart(String),
+    SetUpModel,
+    /// Go on with another model, which may be named.
+    SwitchModel(Option<String>),
+    Trust,
+    Undo,
+    WriteStarters,
+}
+
+impl Hint {
+    /// The problem that has this cause, and this way out.
+    pub fn after(self, cause: impl Into<Problem>) -> Problem {
+        Problem {
+            hint: Some(self),
+            ..cause.into()
+        }
+    }
+}
+
+impl Problem {
+    pub fn misuse(cause: impl Into<Self>) -> Self {
+        cause.into().of_kind(ProblemKind::Misuse)
+    }
+
+    pub fn of_kind(self, kind: ProblemKind) -> Self {
+        Self { kind, ..self }
+    }
+
+    /// The same problem, with words before its cause.
+    pub fn behind(mut self, lead: impl AsRef<str>) -> Self {
+        self.cause.insert_str(0, lead.as_ref());
+        self
+    }
+
+    /// All the words of an error, with the kind and the hint of any problem in it.
+    pub fn of(error: &anyhow::Error) -> Self {
+        let inner: Self = error.downcast_ref().cloned().unwrap_or_default();
+        Self {
+            cause: format!("{error:#}"),
+            ..inner
+        }
+    }
+}
+
+impl From<anyhow::Error> for Problem {
+    fn from(error: anyhow::Error) -> Self {
+        Self::of(&error)
+    }
+}
+
+impl From<String> for Problem {
+    fn from(cause: String) -> Self {
+        Self {
+            cause,
+            ..Self::default()
+        }
+    }
+}
+
+impl From<&str> for Problem {
+    fn from(cause: &str) -> Self {
+        cause.to_owned().into()
     }
 }

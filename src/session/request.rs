@@ -85,7 +85,7 @@ impl Requester<'_> {
                 self.conversation.append(Record::Response { body, usage })
             }
             Step::Failed(error) => self.conversation.append(Record::Failure {
-                error: error.to_string(),
+                error: error.message.clone(),
             }),
             Step::Again { warning } => {
                 self.reporter.warn(warning);
@@ -103,7 +103,7 @@ impl Requester<'_> {
                 *call_bytes += bytes;
                 Event::Status {
                     text: "The model is writing a call".into(),
-                    detail: Some(byte_size(*call_bytes)),
+                    detail: byte_size(*call_bytes),
                 }
             }
             Delta::Reasoning(text) => Event::Reasoning { text },

@@ -175,6 +175,7 @@ impl Listener for Results<'_> {
             name: call.name.clone(),
             text: message.text(),
             is_error: message.is_error,
+            hint: None,
             number: conversation.history().call_number(&call.id),
         });
         conversation.add_message(message);

@@ -112,7 +112,10 @@ impl<'a> Sampler<'a> {
             .await;
         self.records.push(Record::Sample(sample.into()));
         let reply = outcome.map_err(|error| {
-            reporter.warn(format!("The model gave {server} no reply: {error}"));
+            reporter.warn(format!(
+                "The model gave {server} no reply: {}",
+                error.message
+            ));
             // A provider's error may quote the user's account or key.
             "the model gave no reply".to_owned()
         })?;

@@ -20,7 +20,7 @@ use crate::conversation::{Record, UNKNOWN_OUTCOME};
 use crate::llm::{Model, ModelError, Need, Remedy, Reply, Stop, TextCall};
 use crate::mcp::FileStore;
 use crate::protocol::{
-    Answer, AnswerSource, Cancelled, Event, Message, Part, Role, Shortfall, Usage,
+    Answer, AnswerSource, Cancelled, Event, Hint, Message, Part, Role, Shortfall, Usage,
 };
 use crate::text::shorten;
 use crate::tools::{Executor, Toolset};
@@ -327,9 +327,8 @@ impl<'a> Turn<'a> {
                 let offers_fewer_tools =
                     self.preamble(template, tools).tools.len() < sent.tools.len();
                 if !offers_fewer_tools && !self.compactor().shrink(sent, window).await {
-                    bail!(
-                        "{error}\nThe request is too large even when compacted. /undo takes the last message back."
-                    );
+                    let cause = error.message + "\nThe request is too large even when compacted.";
+                    bail!(Hint::Undo.after(cause));
                 }
             }
             Remedy::UnboundReasoning if has_reasoning => {

@@ -1,8 +1,8 @@
 //! Splitting a command into its values.
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
-use crate::protocol::Misuse;
+use crate::protocol::Problem;
 
 /// Only quotes are special: a backslash belongs to a Windows path.
 pub fn split(line: &str) -> Result<Vec<String>> {
@@ -27,7 +27,7 @@ pub fn split(line: &str) -> Result<Vec<String>> {
         }
     }
     if quote.is_some() {
-        return Err(Misuse::error("a quote is not closed."));
+        bail!(Problem::misuse("a quote is not closed."));
     }
     words.extend(word);
     Ok(words)

@@ -3,15 +3,15 @@
 use std::io::IsTerminal;
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
 use super::commands::{self, LineSource, Repl, prompts};
 use super::input::completion::Completions;
 use super::input::editor::Typed;
 use super::input::{external, piped};
 use super::{Console, Stream, greeting};
-use crate::host::{Host, NoModel, UserRequest};
-use crate::protocol::{Answer, Cancelled, Misuse};
+use crate::host::{Host, UserRequest};
+use crate::protocol::{Answer, Cancelled, Problem, ProblemKind};
 
 /// Whether every line of a chat succeeded. At a terminal, the user has seen and dealt with each failure.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -71,9 +71,9 @@ pub fn command_names() -> Vec<&'static str> {
 
 /// Asks one question, with any piped input attached. With no text, that input is the question.
 pub async fn ask(console: &mut Console, host: &mut Host, text: &str) -> Result<Answer> {
-    let empty = || Misuse::error("the question is empty. Give it as an argument, or pipe it in.");
+    let empty = || Problem::misuse("the question is empty. Give it as an argument, or pipe it in.");
     if text.trim().is_empty() && std::io::stdin().is_terminal() {
-        return Err(empty());
+        bail!(empty());
     }
     console.drive(host.start()).await?;
     // A missing model should be said before a long wait for input.
@@ -85,7 +85,7 @@ pub async fn ask(console: &mut Console, host: &mut Host, text: &str) -> Result<A
         input = console.drive(piped::bytes(&reporter)).await?;
     }
     let request = match InputLine::read(text) {
-        InputLine::Empty if input.trim_ascii().is_empty() => return Err(empty()),
+        InputLine::Empty if input.trim_ascii().is_empty() => bail!(empty()),
         InputLine::Empty => UserRequest::Piped(std::mem::take(&mut input)),
         InputLine::Command(line) => {
             prompts::request(console, host.servers_mut(), line, &commands::names(), &[]).await?
@@ -131,7 +131,7 @@ async fn handle(repl: &mut Repl<'_>, line: InputLine<'_>) -> Result<()> {
 
 async fn at_terminal(repl: &mut Repl<'_>) -> Result<()> {
     match repl.console.drive(repl.host.require_model()).await {
-        Err(error) if error.is::<NoModel>() => repl
+        Err(error) if Problem::of(&error).kind == ProblemKind::NoModel => repl
             .console
             .screen
             .hint("/tools and /call work with no model."),

@@ -11,6 +11,7 @@ use futures::future::LocalBoxFuture;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::{Instant, sleep_until};
 
+use super::hints::{with_hint, worded};
 use super::input::editor::{Editor, Suggest, Typed};
 use super::input::typing::{Typing, Wish};
 use super::questions::{Asker, Desktop, approval, respond};
@@ -19,7 +20,9 @@ use super::view::View;
 use super::{Screen, Stream, exit};
 use crate::config::{Config, Form, Mode};
 use crate::platform::{self, Interrupts, Terminal};
-use crate::protocol::{Attendance, Cancelled, Event, Question, Reporter, Responder, Update};
+use crate::protocol::{
+    Attendance, Cancelled, Event, ListLength, News, Problem, Question, Reporter, Responder, Update,
+};
 use crate::session::Inbox;
 use crate::text::foreign;
 
@@ -166,12 +169,12 @@ impl Console {
                     self.obey(wish)?;
                     self.paint();
                 }
-                Some(update) = self.updates.recv() => match update {
-                    Update::Event(event) => {
+                Some(update) = self.updates.recv() => match update.news {
+                    News::Event(event) => {
                         self.show(event);
                         next_paint = painted + FRAME;
                     }
-                    Update::Question(question) => {
+                    News::Question(question) => {
                         // The work goes on meanwhile: other calls run, and it may end without the answer.
                         let ended = tokio::select! {
                             answered = self.answer(question) => answered.err().map(Err),
@@ -195,6 +198,12 @@ impl Console {
             .terminal
             .clone()
             .filter(|_| self.screen.is_rich(Stream::Out))
+    }
+
+    fn restore_terminal(&self) {
+        if let Some(terminal) = &self.screen.terminal {
+            terminal.restore();
+        }
     }
 
     fn mute_echo(&mut self) {
@@ -246,7 +255,10 @@ impl Console {
         }
     }
 
-    fn show(&mut self, event: Event) {
+    fn show(&mut self, mut event: Event) {
+        if let Event::Notice { text, hint } | Event::Warning { text, hint } = &mut event {
+            *text = with_hint(text, hint.as_ref());
+        }
         self.has_fallen_short |=
             matches!(&event, Event::Answer(answer) if answer.incomplete.is_some());
         if self.events == Form::Json {
@@ -279,16 +291,11 @@ impl Console {
                     .await?;
             }
             Question::Run { command, reply } => drop(reply.send(self.hand_over(&command).await)),
-            Question::Search {
-                prompt,
-                labels,
-                reply,
-            } if self.screen.is_rich(Stream::Err) => {
-                self.screen
-                    .terminal
-                    .iter()
-                    .for_each(|terminal| terminal.restore());
-                if let Some(index) = self.editor.pick(&prompt, &labels).await? {
+            Question::Choose { choice, reply }
+                if choice.length == ListLength::Long && self.screen.is_rich(Stream::Err) =>
+            {
+                self.restore_terminal();
+                if let Some(index) = self.editor.pick(&choice.prompt, &choice.labels).await? {
                     let _ = reply.send(index);
                 }
             }
@@ -303,7 +310,7 @@ impl Console {
     /// Shows the events that are waiting. A question that is still waiting has lost its occasion.
     pub fn catch_up(&mut self) {
         while let Ok(update) = self.updates.try_recv() {
-            if let Update::Event(event) = update {
+            if let News::Event(event) = update.news {
                 self.show(event);
             }
         }
@@ -387,10 +394,7 @@ impl Console {
     /// Lends the terminal to another program, such as an editor. Ctrl-C is then that program's to handle.
     pub(super) async fn hand_over(&mut self, words: &[impl AsRef<OsStr>]) -> Result<()> {
         self.catch_up();
-        self.screen
-            .terminal
-            .iter()
-            .for_each(|terminal| terminal.restore());
+        self.restore_terminal();
         let (program, arguments) = words.split_first().context("the command is empty")?;
         let name = program.as_ref().display();
         let path = which::which(program).with_context(|| format!("cannot run {name}"))?;
@@ -409,14 +413,13 @@ impl Console {
 
     /// Shows an error, which is also the last event of a JSON stream.
     pub fn report(&mut self, error: &anyhow::Error) {
-        self.reporter.emit(Event::Error {
-            message: format!("{error:#}"),
-        });
+        let message = worded(Problem::of(error));
+        self.reporter.emit(Event::Error { message });
         self.catch_up();
         if error.is::<Cancelled>() {
             self.screen.hint("Cancelled.")
         } else {
-            self.screen.error(error)
+            self.screen.error(Problem::of(error))
         }
     }
 }

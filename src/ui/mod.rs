@@ -10,6 +10,7 @@ pub mod commands;
 mod console;
 mod exit;
 mod greeting;
+pub mod hints;
 mod input;
 mod questions;
 mod screen;

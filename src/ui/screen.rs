@@ -10,9 +10,10 @@ use anstyle::{AnsiColor, Style};
 use textwrap::core::display_width;
 
 use super::exit;
+use super::hints::worded;
 use crate::config::{Secrets, Variables};
 use crate::platform::Terminal;
-use crate::protocol::Untrusted;
+use crate::protocol::{Problem, ProblemKind};
 use crate::text::foreign;
 
 // Only the terminal's own palette, which its owner has made readable on their background.
@@ -263,15 +264,18 @@ impl Screen {
         self.show(Stream::Err, WARNING, "! ", text);
     }
 
-    pub fn error(&mut self, error: &anyhow::Error) {
-        let text = format!("error: {error:#}").replace('\n', "\n  ");
-        if error.is::<Untrusted>() {
-            let lines = self.format_unmasked(Stream::Err, ERROR, "", &text);
-            self.queue(Stream::Err, lines);
-            self.paint(Vec::new());
-        } else {
-            self.show(Stream::Err, ERROR, "", &text);
-        }
+    pub fn error(&mut self, problem: Problem) {
+        let kind = problem.kind;
+        let text = format!("error: {}", worded(problem)).replace('\n', "\n  ");
+        let text = match kind {
+            ProblemKind::Untrusted => text.as_str().into(),
+            _ => self.secrets.mask(&text),
+        };
+        self.queue(
+            Stream::Err,
+            self.format_unmasked(Stream::Err, ERROR, "", &text),
+        );
+        self.paint(Vec::new());
     }
 
     /// Foreign text on stdout with its lines left whole, for copying.

@@ -5,7 +5,7 @@ use hobnob::config::Options;
 use hobnob::config::Variables;
 use hobnob::host::{Environment, Host, UserRequest};
 use hobnob::protocol::Cancelled;
-use hobnob::protocol::{Answer, Approval, Attendance, Event, Question, Reporter, Update};
+use hobnob::protocol::{Answer, Approval, Attendance, Event, News, Question, Reporter, Update};
 use hobnob::session::Inbox;
 use tokio::sync::mpsc::UnboundedReceiver;
 
@@ -35,12 +35,12 @@ impl FrontEnd {
     async fn ask(
         &mut self,
         text: &str,
-        mut react: impl FnMut(Update, &Inbox),
+        mut react: impl FnMut(News, &Inbox),
     ) -> anyhow::Result<Answer> {
         let inbox = self.host.inbox();
         let listen = async {
             while let Some(update) = self.updates.recv().await {
-                react(update, &inbox);
+                react(update.news, &inbox);
             }
         };
         tokio::select! {
@@ -59,7 +59,7 @@ async fn a_turn_takes_an_approval_and_a_steering_message() {
         .script([call(&[("list_tables", json!({}))]), say("Done.")]);
     let mut front_end = FrontEnd::start(&desk).await;
     let answer = front_end.ask("Look.", |update, inbox| {
-        if let Update::Question(Question::Approve { reply, .. }) = update {
+        if let News::Question(Question::Approve { reply, .. }) = update {
             inbox.steer("Be brief.");
             reply.send(Approval::Once).unwrap();
         }
@@ -84,7 +84,7 @@ async fn a_cancelled_turn_keeps_what_was_shown_and_the_next_goes_on() {
     let mut front_end = FrontEnd::start(&desk).await;
     gate.let_through(1);
     let cancelled = front_end.ask("One.", |update, inbox| {
-        if let Update::Event(Event::Text { .. }) = update {
+        if let News::Event(Event::Text { .. }) = update {
             inbox.cancel();
         }
     });
@@ -109,7 +109,7 @@ async fn a_message_sent_before_the_model_chose_a_change_reaches_it_first() {
     gate.let_through(1);
     let mut has_spoken = false;
     let answer = front_end.ask("Clean up.", |update, inbox| {
-        let is_writing = matches!(update, Update::Event(Event::Status { text, .. }) if text.contains("writing a call"));
+        let is_writing = matches!(update, News::Event(Event::Status { text, .. }) if text.contains("writing a call"));
         if is_writing && !std::mem::replace(&mut has_spoken, true) {
             inbox.steer("Keep the memes!");
             gate.let_through(10);

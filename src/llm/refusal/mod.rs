@@ -17,20 +17,20 @@ use reqwest::header::HeaderMap;
 use serde_json::Value;
 
 use crate::net;
+use crate::protocol::{Hint, Problem, ProblemKind};
 use crate::text::shorten;
 use wording::Wording;
 
 pub use kind::Remedy;
 
 /// A request that gave no reply.
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
-#[error("{message}{}", hint.as_ref().map(|hint| format!("\n{hint}")).unwrap_or_default())]
+#[derive(Clone, Debug, PartialEq)]
 pub struct ModelError {
     pub kind: Remedy,
     /// What happened, in the endpoint's own words where it had any.
     pub message: String,
     /// What the user can do about it.
-    pub hint: Option<String>,
+    pub hint: Option<Box<Hint>>,
     status: Option<u16>,
     wording: Wording,
     /// What a 5xx means if the same request gets it again. The box keeps every `Result` small.
@@ -46,6 +46,13 @@ impl ModelError {
             status: None,
             wording: Wording::default(),
             kind_if_repeated: None,
+        }
+    }
+
+    pub(super) fn with_hint(self, hint: Hint) -> Self {
+        Self {
+            hint: Some(hint.into()),
+            ..self
         }
     }
 
@@ -174,6 +181,26 @@ fn message_in(body: &Value, depth: usize) -> Option<String> {
             }
         }
         _ => None,
+    }
+}
+
+impl From<ModelError> for Problem {
+    fn from(error: ModelError) -> Self {
+        let kind = match error.kind {
+            Remedy::Authentication => ProblemKind::RefusedKey,
+            _ => ProblemKind::Other,
+        };
+        Self {
+            kind,
+            cause: error.message,
+            hint: error.hint.map(|hint| *hint),
+        }
+    }
+}
+
+impl From<ModelError> for anyhow::Error {
+    fn from(error: ModelError) -> Self {
+        Problem::from(error).into()
     }
 }
 

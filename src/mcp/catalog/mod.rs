@@ -9,12 +9,14 @@ pub mod uri_template;
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, OnceLock};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
+use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::results::Capability;
 use super::{Failure, Offer, Prompt, Resource, Server, ToolDefinition, ToolResult};
 use crate::config::ToolNames;
+use crate::protocol::Hint;
 use crate::text::{Index, digest, legal_name, prefix, suggestion};
 
 /// The longest name that every model API takes.
@@ -264,11 +266,11 @@ impl Catalog {
             [] => {}
             [only] => return Ok(only),
             several => {
-                let names: Vec<&str> = several.iter().map(|server| server.name()).collect();
-                anyhow::bail!(
-                    "several servers may have the resource {uri}: {}. Name one as `server`, or with --server on the command line.",
-                    names.join(", ")
+                let names = several.iter().map(|server| server.name()).join(", ");
+                let cause = format!(
+                    "several servers may have the resource {uri}: {names}. Name one as `server`."
                 );
+                bail!(Hint::ChooseServer.after(cause));
             }
         }
         let mut readers = self
@@ -278,10 +280,10 @@ impl Catalog {
             .filter(|server| server.offer().info.has(Capability::Resources));
         let only = readers.next().filter(|_| readers.next().is_none());
         only.with_context(|| {
-            format!(
-                "no server lists the resource {uri}. To ask one anyway, name it as `server`, or with --server on the command line.{}",
-                suggestion(uri, self.resources().map(|(_, r)| &r.uri))
-            )
+            let near = suggestion(uri, self.resources().map(|(_, resource)| &resource.uri));
+            Hint::ChooseServer.after(format!(
+                "no server lists the resource {uri}.{near} To ask one anyway, name it as `server`."
+            ))
         })
     }
 

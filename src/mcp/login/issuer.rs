@@ -11,6 +11,7 @@ use rmcp::transport::auth::AuthorizationMetadata;
 use crate::config::{Remote, Saving};
 use crate::mcp::hub::Shared;
 use crate::platform::files;
+use crate::protocol::Hint;
 use crate::text::digest;
 
 /// One server's issuers, by the client's id.
@@ -38,10 +39,9 @@ impl<'a> Binding<'a> {
         let named = metadata.issuer.as_ref().unwrap_or(&metadata.token_endpoint);
         let first = self.bind_if_new(named)?;
         if first != *named {
-            bail!(
-                "it now names the authorization server {named}, but its client was first used at {first}, so \
-                 nothing was sent. If that change is right, `hobnob logout` with the server's name accepts it."
-            );
+            bail!(Hint::LogOut.after(format!(
+"it now names the authorization server {named}, but its client was first used at {first}, so nothing was sent."
+)));
         }
         Ok(())
     }

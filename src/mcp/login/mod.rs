@@ -12,6 +12,7 @@ use super::failure::Challenge;
 use super::hub::Shared;
 use super::transport::wire::Wire;
 use crate::config::{Launch, Remote, ServerSpec};
+use crate::protocol::{Hint, Problem};
 
 /// Our access to one server.
 pub struct Access<'a> {
@@ -30,26 +31,23 @@ impl<'a> Access<'a> {
                 bail!("{name} has an Authorization header. Remove it to use OAuth.")
             }
             Ok(Launch::Stdio(_)) => bail!("{name} runs on this computer, and needs no login."),
-            Err(fault) => bail!("{fault}"),
+            Err(fault) => bail!(fault.clone()),
         }
     }
 
     /// What the user can do about the refusal, followed by the server's own words.
-    pub fn remedy(&self) -> String {
-        let remedy = match self.oauth_remote() {
+    pub fn remedy(&self) -> Problem {
+        let mut problem: Problem = match self.oauth_remote() {
             Ok(remote) if remote.oauth.grant.is_some() => {
                 "it refused the token for its client credentials. Check \"scopes\".".into()
             }
-            Ok(_) => format!(
-                "it asks for a login. Run `hobnob login {}`.",
-                shell_word(&self.spec.login_name)
-            ),
+            Ok(_) => Hint::LogIn(self.spec.login_name.clone()).after("it asks for a login."),
             Err(_) => "it refused the Authorization header. Check the token.".into(),
         };
-        match &*self.wire.refusal.lock() {
-            Some(refusal) => format!("{remedy}\nIn full, {refusal}"),
-            None => remedy,
+        if let Some(refusal) = &*self.wire.refusal.lock() {
+            problem.cause += &format!("\nIn full, {refusal}");
         }
+        problem
     }
 
     /// Returns whether a new connection is worth trying.
@@ -79,17 +77,5 @@ impl<'a> Access<'a> {
             reporter.warn(format!("The login to {name} failed: {error:#}"));
         }
         outcome.is_ok()
-    }
-}
-
-/// `text` as a shell takes it for one word.
-fn shell_word(text: &str) -> String {
-    if text
-        .chars()
-        .all(|c| c.is_alphanumeric() || "-_.:/".contains(c))
-    {
-        text.into()
-    } else {
-        format!("'{}'", text.replace('\'', r"'\''"))
     }
 }

@@ -74,9 +74,7 @@ pub async fn restore(remote: &Remote, shared: &Shared) -> Result<Option<Authoriz
 
 pub async fn login(remote: &Remote, challenge: Option<&Challenge>, shared: &Shared) -> Result<()> {
     if !shared.reporter.is_attended() {
-        bail!(
-            "a login needs a terminal, to show its address and to take the answer. Run `hobnob login` in one."
-        );
+        bail!("a login needs a terminal, to show its address and to take the answer.");
     }
     let port = remote.oauth.callback_port.unwrap_or(0);
     let listener = TcpListener::bind(("127.0.0.1", port))

@@ -22,6 +22,7 @@ use crate::mcp::handler::Handler;
 use crate::mcp::hub::Shared;
 use crate::mcp::login::oauth;
 use crate::platform::{Child, files};
+use crate::protocol::Problem;
 use crate::text::shorten;
 
 /// A handshake that takes longer has waited for an answer to the probe that never came.
@@ -58,7 +59,7 @@ enum Setback {
 
 pub async fn connect(spec: &ServerSpec, shared: &Shared, handler: Handler) -> Result<Connection> {
     let tap = Tap::new(handler.wire.clone());
-    let route = match spec.launch.as_ref().map_err(|fault| anyhow!("{fault}"))? {
+    let route = match spec.launch.as_ref().map_err(Problem::clone)? {
         Launch::Stdio(program) => Route::Stdio(program),
         Launch::Remote(remote) => {
             let login = oauth::restore(remote, shared).await?;

@@ -154,7 +154,7 @@ impl Connection {
                 }
                 // The server has already seen an earlier round.
                 Err(Failure::NotSent(cause)) if round > 0 => {
-                    return Err(Failure::Unfinished(cause));
+                    return Err(Failure::Unfinished(cause.cause));
                 }
                 outcome => outcome?.result,
             };
@@ -230,7 +230,7 @@ impl Connection {
         // Through text, because serde cannot buffer an integer of over 64 bits out of a `Value`.
         let request: ClientRequest =
             serde_json::from_str(&json!({"method": method, "params": params}).to_string())
-                .map_err(|error| Failure::NotSent(error.to_string()))?;
+                .map_err(|error| Failure::NotSent(error.to_string().into()))?;
         let mut options = PeerRequestOptions::no_options();
         if !self.info.is_legacy() {
             options.meta = logging::level_meta();

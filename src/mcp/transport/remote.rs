@@ -166,7 +166,7 @@ pub fn failure_of(error: &(dyn std::error::Error + 'static)) -> Failure {
         Some(StreamableHttpError::Client(error)) => {
             let cause = net::root_cause(std::error::Error::source(error).unwrap_or(error));
             if error.is_connect() {
-                Failure::NotSent(cause)
+                Failure::NotSent(cause.into())
             } else {
                 Failure::Lost(cause)
             }

@@ -16,7 +16,7 @@ use crate::json::Lenient;
 use crate::mcp::Diagnostic;
 use crate::mcp::diagnostic::HangUp;
 use crate::mcp::forms::Forms;
-use crate::protocol::{Event, Reporter};
+use crate::protocol::{Event, Hint, Problem, Reporter};
 use crate::text::{Tail, shorten};
 
 /// A server that has more faults than this has shown enough.
@@ -188,8 +188,9 @@ impl Wire {
     }
 
     fn warn(&self, diagnostic: &Diagnostic) {
-        self.reporter
-            .warn(format!("Server {}: {diagnostic}", self.server));
+        let mut problem = Problem::from(format!("Server {}: {diagnostic}", self.server));
+        problem.hint = (*diagnostic == Diagnostic::WantsRoots).then_some(Hint::GiveRoots);
+        self.reporter.warn(problem);
     }
 
     pub fn diagnostics(&self) -> Vec<Diagnostic> {

@@ -12,7 +12,7 @@ use crate::host::Servers;
 use crate::mcp::content::decode_base64;
 use crate::mcp::{Catalog, CatalogTool, Failure};
 use crate::protocol::message::text_of;
-use crate::protocol::{Cancelled, Misuse};
+use crate::protocol::{Cancelled, Problem};
 use crate::text::{first_line, suggestion};
 use crate::tools::mend::fill_defaults;
 use crate::tools::{CallError, Caller, Output, ServerTool, Tool};
@@ -84,7 +84,7 @@ pub async fn tool(
         console.screen.warn(&warning);
     }
     let fault = match outcome {
-        Err(CallError::Misfit(fault)) => return Err(misuse(tool, &fault)),
+        Err(CallError::Misfit(fault)) => bail!(misuse(tool, &fault)),
         // The words for a lost call already end with its server's last ones.
         Err(CallError::Failed { server, failure }) if matches!(*failure, Failure::Refused(_)) => {
             format!("the server {server} answered with {failure}")
@@ -171,8 +171,8 @@ fn print(screen: &mut Screen, servers: &Servers, output: &Output, print_to: Prin
     }
 }
 
-fn misuse(tool: &CatalogTool, fault: &str) -> anyhow::Error {
-    Misuse::error(format!(
+fn misuse(tool: &CatalogTool, fault: &str) -> Problem {
+    Problem::misuse(format!(
         "{fault}\nUse it as: {} {}",
         tool.name,
         lists::parameters(&tool.definition)
@@ -181,7 +181,7 @@ fn misuse(tool: &CatalogTool, fault: &str) -> anyhow::Error {
 
 async fn pick_tool<'a>(console: &mut Console, catalog: &'a Catalog) -> Result<&'a CatalogTool> {
     if !console.reporter.is_attended() || catalog.tools.is_empty() {
-        return Err(Misuse::error(
+        bail!(Problem::misuse(
             "name a tool to call. `hobnob tools` lists them.",
         ));
     }

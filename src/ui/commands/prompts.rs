@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use serde_json::json;
 use tokio::runtime::Handle;
 
 use crate::host::{Servers, Shortcut, UserRequest};
 use crate::mcp::{Catalog, Prompt, PromptArgument, Server};
-use crate::protocol::Misuse;
+use crate::protocol::Problem;
 use crate::text::foreign::one_line;
 use crate::text::{shorten, suggestion, words};
 use crate::ui::input::editor::Suggest;
@@ -56,7 +56,7 @@ pub async fn request(
         .prompt(name, taken)
         .ok_or_else(|| unknown(name, &catalog, taken, &commands))?;
     let misuse = |fault: String| {
-        Misuse::error(format!(
+        Problem::misuse(format!(
             "{fault} Use it as /{name} {}",
             lists::arguments(prompt)
         ))
@@ -83,7 +83,7 @@ pub async fn request(
             );
         }
         if argument.required && !is_given(&values, &argument.name) {
-            return Err(misuse(format!(
+            bail!(misuse(format!(
                 "the argument {} is required.",
                 argument.name
             )));
@@ -117,7 +117,7 @@ async fn ask_for(
     Ok(Some(typed.trim().to_owned()).filter(|value| !value.is_empty()))
 }
 
-fn unknown(name: &str, catalog: &Catalog, taken: &[&str], commands: &[&str]) -> anyhow::Error {
+fn unknown(name: &str, catalog: &Catalog, taken: &[&str], commands: &[&str]) -> Problem {
     let prompts = catalog
         .prompts(taken)
         .into_iter()
@@ -143,7 +143,7 @@ fn unknown(name: &str, catalog: &Catalog, taken: &[&str], commands: &[&str]) -> 
     } else {
         "command"
     };
-    Misuse::error(format!(
+    Problem::misuse(format!(
         "there is no {kind} /{}.{hint} To send a slash, start with //.",
         shorten(name, 80)
     ))

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::json;
 use tokio::runtime::Handle;
 
-use super::editor::{Hint, Suggest};
+use super::editor::{GreyHint, Suggest};
 use crate::config::{Folders, PROVIDERS};
 use crate::conversation::store;
 use crate::host::{Host, Shortcut};
@@ -44,14 +44,14 @@ impl Suggest for Completions {
         self.candidates(typed, Effort::Full)
     }
 
-    fn hint(&self, typed: &str) -> Option<Hint> {
+    fn hint(&self, typed: &str) -> Option<GreyHint> {
         let (start, candidates) = self.candidates(typed, Effort::Instant);
         if let [only] = &candidates[..]
             && let Some(rest) = only
                 .strip_prefix(&typed[start..])
                 .filter(|rest| start < typed.len() && !rest.trim().is_empty())
         {
-            return Some(Hint::Completion(rest.into()));
+            return Some(GreyHint::Completion(rest.into()));
         }
         let name = typed.strip_prefix('/')?.trim_end();
         let catalog = self.hub.catalog();
@@ -60,7 +60,7 @@ impl Suggest for Completions {
             (None, Some(tool)) => lists::parameters(&catalog.tool(tool).ok()?.definition),
             (None, None) => lists::arguments(catalog.prompt(name, &commands::names())?.1),
         };
-        Some(Hint::Usage(if typed.ends_with(' ') {
+        Some(GreyHint::Usage(if typed.ends_with(' ') {
             usage
         } else {
             format!(" {usage}")

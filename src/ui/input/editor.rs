@@ -30,12 +30,12 @@ pub trait Suggest: Send {
     fn complete(&self, typed: &str) -> (usize, Vec<String>);
 
     /// Called on each key, so it must not wait for anything.
-    fn hint(&self, _typed: &str) -> Option<Hint> {
+    fn hint(&self, _typed: &str) -> Option<GreyHint> {
         None
     }
 }
 
-pub enum Hint {
+pub enum GreyHint {
     /// The right arrow accepts it.
     Completion(String),
     Usage(String),
@@ -278,9 +278,9 @@ impl rustyline::completion::Completer for Helper {
 }
 
 impl rustyline::hint::Hinter for Helper {
-    type Hint = Hint;
+    type Hint = GreyHint;
 
-    fn hint(&self, line: &str, cursor: usize, _: &rustyline::Context) -> Option<Hint> {
+    fn hint(&self, line: &str, cursor: usize, _: &rustyline::Context) -> Option<GreyHint> {
         use rustyline::hint::Hint as _;
         let mut state = self.bindings.state();
         if state.ending.is_some() {
@@ -288,7 +288,7 @@ impl rustyline::hint::Hinter for Helper {
         }
         if let Some(picker) = &mut state.picker {
             picker.narrow(line);
-            return Some(Hint::Usage(picker.render(self.layout)));
+            return Some(GreyHint::Usage(picker.render(self.layout)));
         }
         // Without colour, a hint could not be told from what was typed.
         (self.layout.has_colour && cursor == line.len())
@@ -297,7 +297,7 @@ impl rustyline::hint::Hinter for Helper {
     }
 }
 
-impl rustyline::hint::Hint for Hint {
+impl rustyline::hint::Hint for GreyHint {
     fn display(&self) -> &str {
         let (Self::Completion(text) | Self::Usage(text)) = self;
         text

@@ -13,7 +13,7 @@ use super::input::keys::Keys;
 use super::screen::{BOLD, DIM};
 use super::{ERROR, PLAIN, Screen, Stream};
 use crate::platform::Terminal;
-use crate::protocol::{FormAnswer, Question, Responder};
+use crate::protocol::{FormAnswer, FormWish, Question, Responder, ServerForm};
 use crate::text::foreign;
 use form::FormField;
 
@@ -207,29 +207,14 @@ impl<'a> Asker<'a> {
                 respond(reply, self.confirm(&foreign::one_line(&text))).await
             }
             Question::Trust { items, reply } => respond(reply, self.trust(&items)).await,
-            Question::Choose {
-                prompt,
-                labels,
-                reply,
+            Question::Choose { choice, reply } => {
+                respond(reply, self.pick(&choice.prompt, &choice.labels)).await
             }
-            | Question::Search {
-                prompt,
-                labels,
-                reply,
-            } => respond(reply, self.pick(&prompt, &labels)).await,
             Question::Secret { prompt, reply } => respond(reply, self.secret(&prompt)).await,
-            Question::Form {
-                server,
-                message,
-                schema,
-                reply,
-            } => respond(reply, self.form(&server, &message, &schema)).await,
-            Question::OpenUrl {
-                server,
-                message,
-                url,
-                reply,
-            } => respond(reply, self.open_url(&server, &message, &url)).await,
+            Question::Form { form, reply } => match &form.wish {
+                FormWish::Fill(schema) => respond(reply, self.form(&form, schema)).await,
+                FormWish::Open(url) => respond(reply, self.open_url(&form, url)).await,
+            },
             Question::Authorize { url, reply } => respond(reply, self.authorize(&url)).await,
             Question::Approve { .. } | Question::Run { .. } | Question::Skip { .. } => None,
         }
@@ -272,16 +257,13 @@ impl<'a> Asker<'a> {
         }
     }
 
-    fn introduce(&mut self, server: &str, wish: &str, message: &str) {
-        self.tell(
-            BOLD,
-            "",
-            &format!("The server {} {wish}:", foreign::one_line(server)),
-        );
-        self.tell(PLAIN, "  ", message);
+    fn introduce(&mut self, form: &ServerForm, wish: &str) {
+        let server = foreign::one_line(&form.server);
+        self.tell(BOLD, "", &format!("The server {server} {wish}:"));
+        self.tell(PLAIN, "  ", &form.message);
     }
 
-    async fn form(&mut self, server: &str, message: &str, schema: &Value) -> Option<FormAnswer> {
+    async fn form(&mut self, form: &ServerForm, schema: &Value) -> Option<FormAnswer> {
         #[derive(Clone, Copy)]
         enum FormStep {
             Accept,
@@ -293,7 +275,7 @@ impl<'a> Asker<'a> {
             ("decline no", FormStep::Decline),
             ("cancel", FormStep::Cancel),
         ];
-        self.introduce(server, "asks", message);
+        self.introduce(form, "asks");
         let first = if form::fields(schema).next().is_some() {
             FormStep::Edit
         } else {
@@ -328,20 +310,9 @@ impl<'a> Asker<'a> {
         }
     }
 
-    async fn open_url(
-        &mut self,
-        server: &str,
-        message: &str,
-        url: &url::Url,
-    ) -> Option<FormAnswer> {
-        self.introduce(
-            server,
-            &format!(
-                "asks you to open a page on {}",
-                url.host_str().unwrap_or_default()
-            ),
-            message,
-        );
+    async fn open_url(&mut self, form: &ServerForm, url: &url::Url) -> Option<FormAnswer> {
+        let host = url.host_str().unwrap_or_default();
+        self.introduce(form, &format!("asks you to open a page on {host}"));
         self.quote(url.as_str());
         let choices = [
             ("open yes", Some(true)),

@@ -13,6 +13,7 @@ use crate::mcp::{Catalog, CatalogPrompt, Hub, Prompt, Server, ServerState, ToolD
 use crate::text::foreign::one_line;
 use crate::text::{count, shorten};
 use crate::tools::{Home, Permission, Skill};
+use crate::ui::hints::worded;
 use crate::ui::questions::form;
 use crate::ui::screen::{BOLD, DIM};
 use crate::ui::{PLAIN, Screen, Stream};
@@ -168,12 +169,12 @@ fn server_rows(hub: &Hub) -> Vec<Row> {
                 format!("{state}, MCP {revision}, {}", counts())
             }),
             json: json!({
-                "name": server.name(), "state": state, "revision": revision, "target": target, "error": server.problem(),
+                "name": server.name(), "state": state, "revision": revision, "target": target, "error": server.problem().map(worded),
                 "tools": tools, "resources": resources, "prompts": prompts,
                 "version": offer.info.implementation["version"], "capabilities": offer.info.capabilities,
                 "instructions": offer.info.instructions,
             }),
-            description: server.problem().unwrap_or(target),
+            description: server.problem().map(worded).unwrap_or(target),
         }
     };
     hub.servers().iter().map(row).collect()

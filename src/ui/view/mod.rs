@@ -12,6 +12,7 @@ use std::time::Instant;
 
 use serde_json::Value;
 
+use super::hints::with_hint;
 use super::screen::{ACCENT, BOLD, DIM};
 use super::{ERROR, PLAIN, Screen, Stream, WARNING};
 use crate::config::{AnswerMode, Detail, Mode, Options};
@@ -44,7 +45,7 @@ pub struct View {
 /// What is being waited for.
 struct Wait {
     text: String,
-    detail: Option<String>,
+    detail: String,
     since: Instant,
 }
 
@@ -89,7 +90,7 @@ impl View {
             Event::Retract { text } => self.retract(&text, screen),
             Event::Reply { tool_calls, .. } => {
                 self.numbers_calls = tool_calls > 1;
-                // Held text that is the answer comes again as that.
+                // The text of a final reply that has been held back is dropped here, since `Event::Answer` repeats it.
                 self.flow.take_if(|flow| {
                     self.holds_text && flow.voice == Voice::Reply && tool_calls == 0
                 });
@@ -104,12 +105,12 @@ impl View {
                     self.line(WARNING, "! ", caveat, screen);
                 }
             }
-            // Where results are the answer, that holds this too, unless a script made the call.
+            // With `--answer tools` the answer already has the content for the user, unless a script made the call.
             Event::ForUser { id: Some(_), .. }
                 if self.answer_mode == AnswerMode::Tools && self.script_calls == 0 => {}
             Event::ForUser { text, .. } => self.line(PLAIN, "For you: ", &text, screen),
             Event::Steered { text } => self.line(BOLD, "You: ", &text, screen),
-            Event::Warning { text } => self.line(WARNING, "! ", &text, screen),
+            Event::Warning { text, .. } => self.line(WARNING, "! ", &text, screen),
             Event::Frame { server, text } => self.line(
                 DIM,
                 "",
@@ -120,7 +121,7 @@ impl View {
             Event::Error { .. } => {}
             _ if self.detail == Detail::Quiet => {}
             Event::Reasoning { text } => self.extend(Voice::Reasoning, &text, screen),
-            Event::Notice { text } => self.line(DIM, "", &text, screen),
+            Event::Notice { text, .. } => self.line(DIM, "", &text, screen),
             Event::Attached { name, bytes } => {
                 self.line(
                     DIM,
@@ -196,6 +197,7 @@ impl View {
                 text,
                 is_error,
                 number,
+                hint,
             } => {
                 self.progress
                     .retain(|line| line.call_id.as_ref() != Some(&id));
@@ -206,7 +208,7 @@ impl View {
                 };
                 let excerpt = name + &self.excerpt(&screen.secrets.mask(&text), number);
                 if is_error {
-                    self.line(ERROR, "✗ ", &excerpt, screen);
+                    self.line(ERROR, "✗ ", &with_hint(&excerpt, hint.as_ref()), screen);
                 } else if self.answer_mode != AnswerMode::Tools {
                     self.line(DIM, "← ", &excerpt, screen);
                 }
@@ -352,7 +354,7 @@ impl View {
         if !is_held {
             flow.finish(screen);
         } else if self.detail != Detail::Quiet {
-            // Held text that is not the answer was a remark.
+            // Text that was held back and is not the answer was a remark before a call.
             screen.queue(
                 Stream::Err,
                 screen.format(Stream::Err, DIM, "", &flow.unseen),
@@ -382,12 +384,9 @@ impl View {
         } else {
             format!("{} s ", waited.as_secs())
         };
-        let detail = wait
-            .detail
-            .as_ref()
-            .map(|detail| format!(": {detail}"))
-            .unwrap_or_default();
-        let words = foreign::one_line(&screen.secrets.mask(&format!("{}{detail}", wait.text)));
+        let gap = if wait.detail.is_empty() { "" } else { ": " };
+        let words = format!("{}{gap}{}", wait.text, wait.detail);
+        let words = foreign::one_line(&screen.secrets.mask(&words));
         let progress = self.progress.iter().map(|line| format!("  {}", line.text));
         let layout = screen.layout(Stream::Err);
         [format!("{spinner} {seconds}{words}")]
@@ -510,6 +509,7 @@ mod tests {
             name: "look".into(),
             text: format!("seen {id}"),
             is_error: false,
+            hint: None,
             number: id.len(),
         }
     }

@@ -16,6 +16,7 @@ use crate::mcp::{Catalog, Diagnostic, Server, ServerState, ToolFault};
 use crate::session::estimate::tool_tokens;
 use crate::text::shorten;
 use crate::tools::{ServerTool, Tool};
+use crate::ui::hints::worded;
 use finding::{Finding, Findings};
 
 /// A server may list every file that it has, and the first ones show whether it can read them.
@@ -69,9 +70,10 @@ pub async fn run(servers: &mut Servers) -> anyhow::Result<Checkup> {
             tool: None,
         };
         match server.problem() {
-            Some(problem) => {
-                findings.error("unavailable", format!("No host can use it: {problem}"))
-            }
+            Some(problem) => findings.error(
+                "unavailable",
+                format!("No host can use it: {}", worded(problem)),
+            ),
             None => {
                 check_tools(&server, &catalog, &mut findings);
                 let watch = servers.watch_output();

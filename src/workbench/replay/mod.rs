@@ -24,6 +24,7 @@ use crate::json::Lenient;
 use crate::mcp::Server;
 use crate::text::digest;
 use crate::tools::{Caller, READ_RESOURCE};
+use crate::ui::hints::worded;
 use recording::Recording;
 
 const SIDES: [&str; 2] = ["recorded", "today"];
@@ -172,7 +173,10 @@ impl<'a> Replay<'a> {
             _ => hub.server(name).map_err(|error| error.to_string())?,
         };
         match server.problem() {
-            Some(problem) => Err(format!("the server {name} is unavailable: {problem}")),
+            Some(problem) => Err(format!(
+                "the server {name} is unavailable: {}",
+                worded(problem)
+            )),
             None => Ok(server),
         }
     }

@@ -15,6 +15,7 @@ use anyhow::Result;
 
 use super::{Case, Report, Verdict};
 use crate::host::Host;
+use crate::ui::hints::worded;
 use file::{Subject, Test, ToolChoice};
 use values::SavedValues;
 
@@ -33,7 +34,7 @@ pub async fn run(paths: &[PathBuf], host: &mut Host) -> Result<Report> {
                 "servers",
                 format!("{} is available", server.name()),
                 Verdict::Failed,
-                problem,
+                worded(problem),
             ));
         }
     }
@@ -105,7 +106,7 @@ impl FileRun<'_> {
             let began = Instant::now();
             let outcome = model::run(question, arguments, self.host).await;
             let (verdict, detail) =
-                outcome.unwrap_or_else(|error| (Verdict::Failed, format!("{error:#}")));
+                outcome.unwrap_or_else(|error| (Verdict::Failed, worded(error)));
             self.add(format!("{name} ({label})"), verdict, &detail, began);
         }
         Ok(())

@@ -8,7 +8,7 @@ use hobnob::config::ServerSpec;
 use hobnob::config::Variables;
 use hobnob::config::{Grant, OAuth};
 use hobnob::mcp::Hub;
-use hobnob::protocol::{Attendance, FormAnswer, Question, Reporter, Update};
+use hobnob::protocol::{Attendance, FormAnswer, FormWish, News, Question, Reporter, ServerForm};
 use serde_json::{Value, json};
 
 #[tokio::main(flavor = "current_thread")]
@@ -38,7 +38,7 @@ async fn main() -> Result<()> {
     let (reporter, mut updates) = Reporter::channel(Attendance::Attended);
     tokio::spawn(async move {
         while let Some(update) = updates.recv().await {
-            if let Update::Question(question) = update {
+            if let News::Question(question) = update.news {
                 agree(question).await;
             }
         }
@@ -132,9 +132,14 @@ fn fill(schema: &Value) -> Value {
 async fn agree(question: Question) {
     match question {
         Question::Confirm { reply, .. } => _ = reply.send(true),
-        Question::Form { schema, reply, .. } => {
-            _ = reply.send(FormAnswer::Accept(Some(fill(&schema))))
-        }
+        Question::Form {
+            form:
+                ServerForm {
+                    wish: FormWish::Fill(schema),
+                    ..
+                },
+            reply,
+        } => _ = reply.send(FormAnswer::Accept(Some(fill(&schema)))),
         // As a browser would, it follows the redirect to the loopback callback.
         Question::Authorize { url, .. } => _ = reqwest::get(url).await,
         _ => {}
