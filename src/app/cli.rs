@@ -7,8 +7,8 @@ use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum};
 
 use crate::config::{
     AnswerMode, Api, CommandLine, Detail, EntryOptions, Form, ModelOptions, Options, OutputOptions,
-    Patterns, Policy, Protocol, Saving, Scope, Scripts, ServerSource, Start, ToolCalls, Tuning,
-    TurnOptions,
+    Patterns, Policy, Protocol, Saving, Scope, Scripts, ServerSource, SessionOptions, Start,
+    ToolCalls, Tuning, TurnOptions,
 };
 use crate::net;
 use crate::servers::options::Bundled;
@@ -30,251 +30,227 @@ const EXIT_STATUS: &str = "Exit status: 0 done, 1 failed, 2 wrong usage, 3 done 
     unavailable, 4 answered but incomplete, as when a call was refused, 130 interrupted.";
 
 // The options that every command takes. One that was not given is `None`, and `Options` has its default.
-#[derive(Clone, Debug, Args)]
+#[derive(Debug, Args)]
 pub struct Flags {
+    #[command(flatten, next_help_heading = "Model")]
+    model: ModelFlags,
+    #[command(flatten, next_help_heading = "Servers and tools")]
+    servers: ServerFlags,
+    #[command(flatten, next_help_heading = "Conversation")]
+    conversation: ConversationFlags,
+    #[command(flatten, next_help_heading = "Output")]
+    output: OutputFlags,
+}
+
+#[derive(Debug, Args)]
+struct ModelFlags {
     /// The model, such as anthropic:claude-sonnet-5-6 or local:FILE.gguf [env: HOBNOB_MODEL]
-    #[arg(
-        short,
-        long,
-        global = true,
-        value_name = "[PROVIDER:]NAME",
-        help_heading = "Model"
-    )]
-    pub model: Vec<String>,
+    #[arg(short, long, global = true, value_name = "[PROVIDER:]NAME")]
+    model: Vec<String>,
     /// An OpenAI-compatible endpoint, up to and including /v1 [env: OPENAI_BASE_URL]
-    #[arg(long, global = true, value_name = "URL", value_parser = net::parse_url, help_heading = "Model")]
-    pub base_url: Option<url::Url>,
+    #[arg(long, global = true, value_name = "URL", value_parser = net::parse_url)]
+    base_url: Option<url::Url>,
     /// The wire format, where it is not the provider's usual one [env: HOBNOB_API]
-    #[arg(long, global = true, help_heading = "Model")]
-    pub api: Option<Api>,
+    #[arg(long, global = true)]
+    api: Option<Api>,
     /// How tools are offered: in the API's own fields, as text in the prompt, or as the endpoint needs [default: auto]
-    #[arg(long, global = true, value_name = "HOW", help_heading = "Model")]
-    pub tool_calls: Option<ToolCalls>,
+    #[arg(long, global = true, value_name = "HOW")]
+    tool_calls: Option<ToolCalls>,
     /// Sampling temperature; sent only when set
-    #[arg(long, global = true, value_name = "NUMBER", value_parser = temperature, help_heading = "Model")]
-    pub temperature: Option<f64>,
+    #[arg(long, global = true, value_name = "NUMBER", value_parser = temperature)]
+    temperature: Option<f64>,
     /// The most tokens in one reply
-    #[arg(long, global = true, value_name = "N", value_parser = positive, help_heading = "Model")]
-    pub max_tokens: Option<usize>,
+    #[arg(long, global = true, value_name = "N", value_parser = positive)]
+    max_tokens: Option<usize>,
     /// Reasoning effort, such as none, low, medium or high; sent only when set
-    #[arg(long, global = true, value_name = "EFFORT", help_heading = "Model")]
-    pub reasoning: Option<String>,
+    #[arg(long, global = true, value_name = "EFFORT")]
+    reasoning: Option<String>,
     /// The model's window, where it cannot be learned; for local: models, 16384 unless set
-    #[arg(long, global = true, value_name = "N", value_parser = positive, help_heading = "Model")]
-    pub context_tokens: Option<usize>,
+    #[arg(long, global = true, value_name = "N", value_parser = positive)]
+    context_tokens: Option<usize>,
     /// Give up on a reply after this much silence [default: 300]
-    #[arg(long, global = true, value_name = "SECONDS", value_parser = positive, help_heading = "Model")]
-    pub stall_timeout: Option<usize>,
+    #[arg(long, global = true, value_name = "SECONDS", value_parser = positive)]
+    stall_timeout: Option<usize>,
+}
 
+#[derive(Debug, Args)]
+struct ServerFlags {
     /// The list of servers, in place of yours and this folder's (repeatable) [env: SERVER_CONFIG_FILE]
-    #[arg(
-        long,
-        global = true,
-        value_name = "FILE",
-        help_heading = "Servers and tools"
-    )]
-    pub config: Vec<PathBuf>,
+    #[arg(long, global = true, value_name = "FILE")]
+    config: Vec<PathBuf>,
     /// Start only this server (repeatable)
-    #[arg(
-        long,
-        global = true,
-        value_name = "NAME",
-        help_heading = "Servers and tools"
-    )]
-    pub server: Vec<String>,
+    #[arg(long, global = true, value_name = "NAME")]
+    server: Vec<String>,
     /// Use a running server in place of the config's (repeatable)
-    #[arg(long, global = true, value_name = "URL", value_parser = net::parse_url, help_heading = "Servers and tools")]
-    pub connect: Vec<url::Url>,
+    #[arg(long, global = true, value_name = "URL", value_parser = net::parse_url)]
+    connect: Vec<url::Url>,
     /// Start this command line as a server, in place of the config's (repeatable)
-    #[arg(long, global = true, value_name = "COMMAND", value_parser = command_line, help_heading = "Servers and tools")]
-    pub stdio: Vec<CommandLine>,
+    #[arg(long, global = true, value_name = "COMMAND", value_parser = command_line)]
+    stdio: Vec<CommandLine>,
     /// A variable for --stdio or add; 'NAME=${NAME}' keeps a secret out of sight (repeatable)
-    #[arg(short, long, global = true, value_name = "NAME=VALUE", value_parser = assignment, help_heading = "Servers and tools")]
-    pub env: Vec<(String, String)>,
+    #[arg(short, long, global = true, value_name = "NAME=VALUE", value_parser = assignment)]
+    env: Vec<(String, String)>,
     /// A header for --connect or add (repeatable)
-    #[arg(long, global = true, value_name = "NAME: VALUE", value_parser = header, help_heading = "Servers and tools")]
-    pub header: Vec<(String, String)>,
+    #[arg(long, global = true, value_name = "NAME: VALUE", value_parser = header)]
+    header: Vec<(String, String)>,
     /// Whether to probe for MCP 2026-07-28, or to start with initialize [default: auto]
-    #[arg(long, global = true, help_heading = "Servers and tools")]
-    pub protocol: Option<Protocol>,
+    #[arg(long, global = true)]
+    protocol: Option<Protocol>,
     /// Tell the stdio servers, and those of --connect, that they may work in this folder (repeatable)
-    #[arg(long, global = true, value_name = "PATH", value_parser = existing_path, help_heading = "Servers and tools")]
-    pub root: Vec<PathBuf>,
+    #[arg(long, global = true, value_name = "PATH", value_parser = existing_path)]
+    root: Vec<PathBuf>,
     /// Restart the stdio servers when a file here has changed (repeatable)
-    #[arg(long, global = true, value_name = "PATH", value_parser = existing_path, help_heading = "Servers and tools")]
-    pub watch: Vec<PathBuf>,
+    #[arg(long, global = true, value_name = "PATH", value_parser = existing_path)]
+    watch: Vec<PathBuf>,
     /// Use no servers
-    #[arg(
-        long,
-        global = true,
-        conflicts_with_all = ["connect", "stdio"],
-        help_heading = "Servers and tools"
-    )]
-    pub no_servers: bool,
+    #[arg(long, global = true, conflicts_with_all = ["connect", "stdio"])]
+    no_servers: bool,
     /// Approve the tools that match GLOB or SERVER:GLOB (repeatable, or with commas)
-    #[arg(
-        long,
-        global = true,
-        value_name = "PATTERN",
-        help_heading = "Servers and tools"
-    )]
-    pub allow: Vec<Patterns>,
+    #[arg(long, global = true, value_name = "PATTERN")]
+    allow: Vec<Patterns>,
     /// Refuse the tools that match GLOB, SERVER:GLOB or SERVER, whatever else allows them (repeatable, or with commas)
-    #[arg(
-        long,
-        global = true,
-        value_name = "PATTERN",
-        help_heading = "Servers and tools"
-    )]
-    pub deny: Vec<Patterns>,
+    #[arg(long, global = true, value_name = "PATTERN")]
+    deny: Vec<Patterns>,
     /// Approve every tool call
-    #[arg(long, global = true, help_heading = "Servers and tools")]
-    pub yes: bool,
+    #[arg(long, global = true)]
+    yes: bool,
     /// The most model requests in one turn [default: 50]
-    #[arg(long, global = true, value_name = "N", value_parser = positive, help_heading = "Servers and tools")]
-    pub max_steps: Option<usize>,
+    #[arg(long, global = true, value_name = "N", value_parser = positive)]
+    max_steps: Option<usize>,
     /// Past this many tools, the model searches for them [default: 64]
-    #[arg(
-        long,
-        global = true,
-        value_name = "N",
-        help_heading = "Servers and tools"
-    )]
-    pub max_tools: Option<usize>,
+    #[arg(long, global = true, value_name = "N")]
+    max_tools: Option<usize>,
     /// Whether the model may run scripts that call tools. With auto, only once that saves tokens [default: auto]
-    #[arg(
-        long,
-        global = true,
-        value_name = "WHEN",
-        help_heading = "Servers and tools"
-    )]
-    pub scripts: Option<Scripts>,
+    #[arg(long, global = true, value_name = "WHEN")]
+    scripts: Option<Scripts>,
+}
 
+#[derive(Debug, Args)]
+struct ConversationFlags {
     /// The system prompt, in place of prompts/system.md
-    #[arg(
-        long,
-        global = true,
-        value_name = "FILE",
-        help_heading = "Conversation"
-    )]
-    pub system: Option<PathBuf>,
+    #[arg(long, global = true, value_name = "FILE")]
+    system: Option<PathBuf>,
     /// Start from a history as /messages prints it
-    #[arg(long, global = true, value_name = "FILE", conflicts_with_all = ["continue_latest", "resume"], help_heading = "Conversation")]
-    pub messages: Option<PathBuf>,
+    #[arg(long, global = true, value_name = "FILE", conflicts_with_all = ["continue_latest", "resume"])]
+    messages: Option<PathBuf>,
     /// Go on with this folder's latest conversation
     #[arg(
         short = 'c',
         long = "continue",
         global = true,
-        conflicts_with = "resume",
-        help_heading = "Conversation"
+        conflicts_with = "resume"
     )]
-    pub continue_latest: bool,
+    continue_latest: bool,
     /// Go on with a conversation from `hobnob history`, or pick one from a list
-    #[arg(long, global = true, value_name = "ID", help_heading = "Conversation")]
-    pub resume: Option<Option<String>>,
+    #[arg(long, global = true, value_name = "ID")]
+    resume: Option<Option<String>>,
     /// Store nothing, not even input history
-    #[arg(long, global = true, help_heading = "Conversation")]
-    pub no_save: bool,
+    #[arg(long, global = true)]
+    no_save: bool,
+}
 
+#[derive(Debug, Args)]
+struct OutputFlags {
     /// Show tool results and the answer, take the first results as the answer, or show only the answer [default: both]
-    #[arg(long, global = true, help_heading = "Output")]
-    pub answer: Option<AnswerMode>,
+    #[arg(long, global = true)]
+    answer: Option<AnswerMode>,
     /// Print JSON: events from ask, an array from a list, the whole result from call and read
-    #[arg(long, global = true, help_heading = "Output")]
-    pub json: bool,
+    #[arg(long, global = true)]
+    json: bool,
     /// Show tool results uncut; twice, also every JSON-RPC frame
-    #[arg(short, long, global = true, action = ArgAction::Count, help_heading = "Output")]
-    pub verbose: u8,
+    #[arg(short, long, global = true, action = ArgAction::Count)]
+    verbose: u8,
     /// Show only answers, warnings and errors
-    #[arg(
-        short,
-        long,
-        global = true,
-        conflicts_with = "verbose",
-        help_heading = "Output"
-    )]
-    pub quiet: bool,
+    #[arg(short, long, global = true, conflicts_with = "verbose")]
+    quiet: bool,
 }
 
 impl From<Flags> for Options {
     fn from(flags: Flags) -> Self {
+        let Flags {
+            model,
+            servers,
+            conversation,
+            output,
+        } = flags;
         let usual = Self::default();
         let tuning = Tuning {
-            temperature: flags.temperature,
-            max_tokens: flags.max_tokens,
-            reasoning: flags.reasoning,
-            stall_timeout: (flags.stall_timeout)
+            temperature: model.temperature,
+            max_tokens: model.max_tokens,
+            reasoning: model.reasoning,
+            stall_timeout: (model.stall_timeout)
                 .map_or(usual.model.tuning.stall_timeout, |seconds| {
                     Duration::from_secs(seconds as u64)
                 }),
-            tool_calls: flags.tool_calls.unwrap_or(usual.model.tuning.tool_calls),
-            context_tokens: flags.context_tokens,
+            tool_calls: model.tool_calls.unwrap_or(usual.model.tuning.tool_calls),
+            context_tokens: model.context_tokens,
         };
-        let start = match (flags.messages, flags.resume) {
+        let start = match (conversation.messages, conversation.resume) {
             (Some(file), _) => Start::Messages(file),
             (None, Some(Some(id))) => Start::Saved { id },
             (None, Some(None)) => Start::Picked,
-            (None, None) if flags.continue_latest => Start::Latest,
+            (None, None) if conversation.continue_latest => Start::Latest,
             (None, None) => Start::New,
         };
-        let detail = match flags.verbose {
-            0 if flags.quiet => Detail::Quiet,
+        let detail = match output.verbose {
+            0 if output.quiet => Detail::Quiet,
             0 => Detail::Usual,
             1 => Detail::WholeResults,
             _ => Detail::Frames,
         };
         let uses_config_file =
-            !flags.no_servers && flags.connect.is_empty() && flags.stdio.is_empty();
+            !servers.no_servers && servers.connect.is_empty() && servers.stdio.is_empty();
         let flatten =
             |values: Vec<Patterns>| values.into_iter().flat_map(|value| value.0).collect();
         Self {
             model: ModelOptions {
-                name: flags.model.last().cloned(),
-                compared: flags.model,
-                base_url: flags.base_url,
-                api: flags.api,
+                name: model.model.last().cloned(),
+                compared: model.model,
+                base_url: model.base_url,
+                api: model.api,
                 tuning,
             },
             servers: if uses_config_file {
                 ServerSource::ConfigFile
             } else {
                 ServerSource::Given {
-                    commands: flags.stdio,
-                    urls: flags.connect,
+                    commands: servers.stdio,
+                    urls: servers.connect,
                 }
             },
-            server_files: flags.config,
-            only_servers: flags.server,
+            server_files: servers.config,
+            only_servers: servers.server,
             entry: EntryOptions {
-                env: flags.env,
-                headers: flags.header,
-                protocol: flags.protocol.unwrap_or_default(),
-                roots: flags.root,
+                env: servers.env,
+                headers: servers.header,
+                protocol: servers.protocol.unwrap_or_default(),
+                roots: servers.root,
             },
-            watched: flags.watch,
+            watched: servers.watch,
             mode: usual.mode,
-            answer_schema: None,
-            policy: Policy {
-                allow: flatten(flags.allow),
-                deny: flatten(flags.deny),
-                allows_all: flags.yes,
+            session: SessionOptions {
+                policy: Policy {
+                    allow: flatten(servers.allow),
+                    deny: flatten(servers.deny),
+                    allows_all: servers.yes,
+                },
+                turn: TurnOptions {
+                    max_steps: servers.max_steps.unwrap_or(usual.session.turn.max_steps),
+                    max_tools: servers.max_tools.unwrap_or(usual.session.turn.max_tools),
+                    scripts: servers.scripts.unwrap_or(usual.session.turn.scripts),
+                    answer: output.answer.unwrap_or(usual.session.turn.answer),
+                },
+                ..usual.session
             },
-            turn: TurnOptions {
-                max_steps: flags.max_steps.unwrap_or(usual.turn.max_steps),
-                max_tools: flags.max_tools.unwrap_or(usual.turn.max_tools),
-                scripts: flags.scripts.unwrap_or(usual.turn.scripts),
-                answer: flags.answer.unwrap_or(usual.turn.answer),
-            },
-            system_file: flags.system,
+            system_file: conversation.system,
             start,
-            saving: if flags.no_save {
+            saving: if conversation.no_save {
                 Saving::Off
             } else {
                 Saving::On
             },
             output: OutputOptions {
-                form: if flags.json { Form::Json } else { Form::Text },
+                form: if output.json { Form::Json } else { Form::Text },
                 detail,
             },
         }
@@ -291,6 +267,27 @@ pub enum Command {
         #[arg(long, value_name = "FILE")]
         schema: Option<PathBuf>,
     },
+    #[command(flatten)]
+    OnServers(ServerCommand),
+    #[command(flatten)]
+    OnFiles(FileCommand),
+    /// Run a bundled server
+    Serve {
+        #[command(subcommand)]
+        server: Bundled,
+        /// Serve Streamable HTTP at /mcp in place of stdio. Beyond loopback it needs HOBNOB_HTTP_TOKEN
+        #[arg(long, global = true, value_name = "[HOST:]PORT")]
+        http: Option<String>,
+    },
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Print the man page
+    Man,
+}
+
+// The commands that have a host, and no conversation.
+#[derive(Debug, Subcommand)]
+pub enum ServerCommand {
     /// List the servers and their state
     Servers,
     /// List the tools, or print one with its parameters
@@ -332,32 +329,6 @@ pub enum Command {
         #[arg(long, value_name = "FILE")]
         junit: Option<PathBuf>,
     },
-    /// List, search or delete saved conversations
-    History {
-        /// List only the conversations that hold all these words
-        #[arg(conflicts_with_all = ["delete", "delete_older_than"])]
-        words: Vec<String>,
-        /// Delete one conversation
-        #[arg(long, value_name = "ID")]
-        delete: Option<String>,
-        /// Delete the conversations last used longer ago than this
-        #[arg(long, value_name = "DAYS", conflicts_with = "delete")]
-        delete_older_than: Option<u32>,
-    },
-    /// Show what was sent and received in a conversation
-    Trace {
-        /// The conversation; this folder's latest if left out
-        id: Option<String>,
-        /// A report, one offline page, or a recording for replay
-        #[arg(long, default_value = "markdown")]
-        format: TraceFormat,
-        /// Show every request whole, however large
-        #[arg(long)]
-        full: bool,
-        /// Show only this turn, with its requests whole
-        #[arg(long, value_name = "N", value_parser = positive)]
-        turn: Option<usize>,
-    },
     /// Run a recording's tool calls against today's servers, and print what changed
     Replay {
         /// Recordings from `hobnob trace --format jsonl`
@@ -376,14 +347,22 @@ pub enum Command {
         #[arg(long, value_name = "FILE")]
         junit: Option<PathBuf>,
     },
-    /// Run a bundled server
-    Serve {
-        #[command(subcommand)]
-        server: Bundled,
-        /// Serve Streamable HTTP at /mcp in place of stdio. Beyond loopback it needs HOBNOB_HTTP_TOKEN
-        #[arg(long, global = true, value_name = "[HOST:]PORT")]
-        http: Option<String>,
+    /// Log in to a remote server with OAuth
+    Login { name: String },
+    /// Forget a remote server's tokens
+    Logout { name: String },
+    /// Copy servers from another host's config, without its approvals
+    Import {
+        /// That host's file; the usual places are searched if left out
+        file: Option<PathBuf>,
+        #[command(flatten)]
+        scope: ScopeFlags,
     },
+}
+
+// The commands that start no server and ask nothing.
+#[derive(Debug, Subcommand)]
+pub enum FileCommand {
     /// Write servers_config.json, prompts/system.md and .env.example here
     Init,
     /// Add a server to the config
@@ -391,13 +370,6 @@ pub enum Command {
     /// Remove a server from the config
     Remove {
         name: String,
-        #[command(flatten)]
-        scope: ScopeFlags,
-    },
-    /// Copy servers from another host's config, without its approvals
-    Import {
-        /// That host's file; the usual places are searched if left out
-        file: Option<PathBuf>,
         #[command(flatten)]
         scope: ScopeFlags,
     },
@@ -409,14 +381,35 @@ pub enum Command {
         #[arg(long, value_name = "TOOL")]
         revoke: Option<String>,
     },
-    /// Log in to a remote server with OAuth
-    Login { name: String },
-    /// Forget a remote server's tokens
-    Logout { name: String },
-    /// Print a completion script for a shell
-    Completions { shell: clap_complete::Shell },
-    /// Print the man page
-    Man,
+    /// List, search or delete saved conversations
+    History {
+        /// List only the conversations that hold all these words
+        #[arg(conflicts_with_all = ["delete", "delete_older_than"])]
+        words: Vec<String>,
+        /// Delete one conversation
+        #[arg(long, value_name = "ID")]
+        delete: Option<String>,
+        /// Delete the conversations last used longer ago than this
+        #[arg(long, value_name = "DAYS", conflicts_with = "delete")]
+        delete_older_than: Option<u32>,
+    },
+    /// Show what was sent and received in a conversation
+    Trace(TraceOptions),
+}
+
+#[derive(Debug, Args)]
+pub struct TraceOptions {
+    /// The conversation; this folder's latest if left out
+    pub id: Option<String>,
+    /// A report, one offline page, or a recording for replay
+    #[arg(long, default_value = "markdown")]
+    pub format: TraceFormat,
+    /// Show every request whole, however large
+    #[arg(long)]
+    pub full: bool,
+    /// Show only this turn, with its requests whole
+    #[arg(long, value_name = "N", value_parser = positive)]
+    pub turn: Option<usize>,
 }
 
 #[derive(Debug, Args)]

@@ -5,9 +5,10 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use rayon::prelude::*;
 
-use super::cli::TraceFormat;
+use super::cli::{TraceFormat, TraceOptions};
 use crate::config::Config;
 use crate::conversation::{Extent, Query, References, Saved, Trace, store, trace};
+use crate::host::Row;
 use crate::text::{count, foreign};
 use crate::ui::view::lists;
 use crate::ui::{Forgotten, Progress, Screen, Stream};
@@ -18,23 +19,19 @@ const BATCH: usize = 500;
 pub fn list(config: &Config, screen: &mut Screen, words: &[String]) -> Result<()> {
     let saved = store::list(&config.folders.conversations());
     let query = Query::new(words)?;
-    let row = |saved: &Saved| Some(lists::conversation(saved, &query.passages(saved)?));
+    let row = |saved: &Saved| Some(Row::of_conversation(saved, &query.passages(saved)?));
     let mut rows = Vec::new();
     let progress = Progress::begin("Reading conversations", saved.len());
     for (number, batch) in saved.chunks(BATCH).enumerate() {
         progress.show(number * BATCH, screen);
         rows.par_extend(batch.par_iter().filter_map(row));
     }
-    lists::print(
-        screen,
-        rows,
-        if words.is_empty() {
-            "saved conversations"
-        } else {
-            "such conversations"
-        },
-        config.options.output.form,
-    );
+    let what = if words.is_empty() {
+        "saved conversations"
+    } else {
+        "such conversations"
+    };
+    lists::print(screen, rows, what, config.options.output.form);
     Ok(())
 }
 
@@ -82,14 +79,13 @@ pub fn delete_older(config: &Config, screen: &mut Screen, days: u32) -> Result<(
     Ok(())
 }
 
-pub fn trace(
-    config: &Config,
-    screen: &mut Screen,
-    id: Option<&str>,
-    format: TraceFormat,
-    extent: Extent,
-) -> Result<()> {
-    let saved = match id {
+pub fn trace(config: &Config, screen: &mut Screen, options: TraceOptions) -> Result<()> {
+    let extent = match options.turn {
+        Some(turn) => Extent::Turn(turn),
+        None if options.full => Extent::Whole,
+        None => Extent::Brief,
+    };
+    let saved = match &options.id {
         Some(id) => store::find(&config.folders.conversations(), id)?,
         None => latest(config, screen)?,
     };
@@ -98,7 +94,7 @@ pub fn trace(
         screen.warn(&warning);
     }
     let mut out = |text: &str| screen.write(Stream::Out, text.as_bytes());
-    match format {
+    match options.format {
         TraceFormat::Markdown => {
             trace::markdown::write(&Trace::new(&contents.lines).limited_to(extent)?, out)
         }

@@ -1,6 +1,6 @@
 //! From the command line to an exit status. This is the only layer that sees the command line's types.
 //!
-//! Each command gets no more than it needs: some only the config, some the servers, and a chat the whole
+//! A command that works on files gets only the config. Any other gets a console, and a chat on a new
 //! host. [`conversations`] and [`setup`] hold the commands that work on files.
 
 mod cli;
@@ -16,21 +16,20 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use clap::CommandFactory;
-use serde_json::Value;
+use serde_json::{Map, Value};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use crate::config::{Config, Mode, Options, Secrets, Variables};
-use crate::conversation::{Conversation, Extent};
-use crate::host::{Environment, Host, Servers};
+use crate::config::{Config, Mode, Options, Retention, Secrets, Variables};
+use crate::host::{Chat, Host, List, ServerRequest};
 use crate::platform::{files, watcher};
 use crate::protocol::Problem;
 use crate::tools::script;
-use crate::ui::commands::{call, inspect};
+use crate::ui::commands::{self, call, inspect};
 use crate::ui::view::lists;
-use crate::ui::{Console, List, LogWriter, PrintTo, Screen, Stream, TypedCall, chat};
-use crate::workbench::{Severity, Verdict, replay};
-use cli::{Cli, Command};
+use crate::ui::{ChatEnd, Console, LogWriter, PrintTo, Screen, Stream, TypedCall, chat};
+use crate::workbench::{ReplayOptions, Severity, Verdict};
+use cli::{CallOptions, Cli, Command, FileCommand, ServerCommand};
 use status::Status;
 
 /// The moment that cancellations get to reach the servers before we leave.
@@ -65,46 +64,99 @@ fn block_on() -> Result<Status> {
 }
 
 async fn dispatch(command: Option<Command>, mut options: Options) -> Result<Status> {
-    let Some(command) = command else {
-        return with_host(options, run_chat).await;
+    match command {
+        Some(Command::OnFiles(command)) => {
+            // These listen for no signal, so that Ctrl-C ends even a long trace at once.
+            let config = Config::load(options)?;
+            let mut screen = Screen::new(&config.variables, config.secrets.clone());
+            run_on_files(command, &config, &mut screen)?;
+        }
+        Some(Command::Serve { server, http }) => {
+            let config = Config::without_dotenv(options, Variables::from_process())?;
+            start_logging(&config);
+            let announce = |url: &str| plain_screen().print(url);
+            Box::pin(crate::servers::run(
+                server,
+                http.as_deref(),
+                &config,
+                announce,
+            ))
+            .await?;
+        }
+        Some(Command::Completions { shell }) => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "hobnob", &mut script);
+            plain_screen().write(Stream::Out, &script);
+        }
+        Some(Command::Man) => {
+            let mut page = Vec::new();
+            clap_mangen::Man::new(Cli::command()).render(&mut page)?;
+            plain_screen().write(Stream::Out, &page);
+        }
+        Some(Command::Ask { text, schema }) => {
+            options.mode = Mode::OneAnswer;
+            options.session.answer_schema = schema.as_deref().map(read_schema).transpose()?;
+            return with_chat(options, async |console, chat| {
+                ask(console, chat, &text.join(" ")).await
+            })
+            .await;
+        }
+        Some(Command::OnServers(command)) => {
+            options.session.retention = Retention::Unlogged;
+            return with_chat(options, async |console, chat| {
+                run_on_servers(command, console, chat).await
+            })
+            .await;
+        }
+        None => return with_chat(options, run_chat).await,
+    }
+    Ok(Status::Done)
+}
+
+fn run_on_files(command: FileCommand, config: &Config, screen: &mut Screen) -> Result<()> {
+    match command {
+        FileCommand::History {
+            delete: Some(id), ..
+        } => conversations::delete(config, screen, &id),
+        FileCommand::History {
+            delete_older_than: Some(days),
+            ..
+        } => conversations::delete_older(config, screen, days),
+        FileCommand::History { words, .. } => conversations::list(config, screen, &words),
+        FileCommand::Trace(options) => conversations::trace(config, screen, options),
+        FileCommand::Init => setup::init(config, screen),
+        FileCommand::Add(server) => setup::add(config, screen, server),
+        FileCommand::Remove { name, scope } => setup::remove(config, screen, &name, scope.into()),
+        FileCommand::Trust => setup::trust(config, screen),
+        FileCommand::Approvals { revoke: None } => setup::list_approvals(config, screen),
+        FileCommand::Approvals { revoke: Some(tool) } => {
+            setup::revoke_approval(config, screen, &tool)
+        }
+    }
+}
+
+async fn run_on_servers(
+    command: ServerCommand,
+    console: &mut Console,
+    chat: &mut Chat,
+) -> Result<Status> {
+    let as_arguments = |values: Vec<(String, String)>| {
+        values
+            .into_iter()
+            .map(|(name, text)| (name, text.into()))
+            .collect()
     };
     match command {
-        Command::Ask { text, schema } => {
-            options.mode = Mode::OneAnswer;
-            options.answer_schema = schema.as_deref().map(read_schema).transpose()?;
-            with_host(options, async |console, host| {
-                ask(console, host, &text.join(" ")).await
-            })
-            .await
+        ServerCommand::Servers => list(console, chat, List::Servers).await,
+        ServerCommand::Tools { name: None } => list(console, chat, List::Tools).await,
+        ServerCommand::Resources => list(console, chat, List::Resources).await,
+        ServerCommand::Prompts => list(console, chat, List::Prompts).await,
+        ServerCommand::Skills => list(console, chat, List::Skills).await,
+        ServerCommand::Tools { name: Some(name) } => {
+            console.drive(chat.host.start()).await?;
+            inspect::tool(console, chat, &name).await.map(Status::from)
         }
-        Command::Servers => list(options, List::Servers).await,
-        Command::Tools { name: None } => list(options, List::Tools).await,
-        Command::Skills => {
-            list(
-                options,
-                List::Skills {
-                    taken: &chat::command_names(),
-                },
-            )
-            .await
-        }
-        Command::Resources => list(options, List::Resources).await,
-        Command::Prompts => {
-            list(
-                options,
-                List::Prompts {
-                    taken: &chat::command_names(),
-                },
-            )
-            .await
-        }
-        Command::Tools { name: Some(name) } => {
-            with_started(options, async |console, servers| {
-                inspect::tool(console, servers, &name).await
-            })
-            .await
-        }
-        Command::Call(cli::CallOptions {
+        ServerCommand::Call(CallOptions {
             tool,
             values,
             args,
@@ -116,49 +168,44 @@ async fn dispatch(command: Option<Command>, mut options: Options) -> Result<Stat
                 json: args.unwrap_or_default(),
                 is_raw: raw,
             };
-            with_started(options, async |console, servers| {
-                let mut conversation = unlogged(servers);
-                call::tool(console, servers, typed, &mut conversation, PrintTo::Stdout).await
-            })
+            console.drive(chat.host.start()).await?;
+            call::tool(console, chat, typed, PrintTo::Stdout)
+                .await
+                .map(Status::from)
+        }
+        ServerCommand::Read { uri } => {
+            send(console, chat, ServerRequest::Read(uri), Map::new()).await
+        }
+        ServerCommand::Prompt { name, values } => {
+            send(
+                console,
+                chat,
+                ServerRequest::Prompt(name),
+                as_arguments(values),
+            )
             .await
         }
-        Command::Read { uri } => {
-            with_started(options, async |console, servers| {
-                let mut conversation = unlogged(servers);
-                call::resource(console, servers, &uri, &mut conversation, PrintTo::Stdout).await
-            })
+        ServerCommand::Request { method, params } => {
+            send(
+                console,
+                chat,
+                ServerRequest::Raw(method),
+                params.unwrap_or_default(),
+            )
             .await
         }
-        Command::Prompt { name, values } => {
-            with_started(options, async |console, servers| {
-                inspect::prompt(console, servers, &name, values).await
-            })
-            .await
-        }
-        Command::Request { method, params } => {
-            with_started(options, async |console, servers| {
-                inspect::request(console, servers, &method, params.unwrap_or_default()).await
-            })
-            .await
-        }
-        Command::Check { strict } => {
+        ServerCommand::Check { strict } => {
             let failing = if strict {
                 Severity::Warning
             } else {
                 Severity::Error
             };
-            with_servers(options, async |console, servers| {
-                workbench::check(console, servers, failing).await
-            })
-            .await
+            workbench::check(console, chat, failing).await
         }
-        Command::Test { files, junit } => {
-            with_host(options, async |console, host| {
-                workbench::test(console, host, &files, junit.as_deref()).await
-            })
-            .await
+        ServerCommand::Test { files, junit } => {
+            workbench::test(console, chat, &files, junit.as_deref()).await
         }
-        Command::Replay {
+        ServerCommand::Replay {
             files,
             ignore,
             strict,
@@ -170,90 +217,25 @@ async fn dispatch(command: Option<Command>, mut options: Options) -> Result<Stat
             } else {
                 Verdict::Note
             };
-            let how = replay::ReplayOptions {
+            let options = ReplayOptions {
                 files,
                 ignore,
                 harmless_change,
                 updates: update,
             };
-            with_servers(options, async |console, servers| {
-                workbench::replay(console, servers, &how, junit.as_deref()).await
-            })
+            workbench::replay(console, &chat.host, &options, junit.as_deref()).await
+        }
+        ServerCommand::Login { name } => setup::login(console, &chat.host, &name)
             .await
-        }
-        Command::Login { name } => {
-            with_servers(options, async |console, servers| {
-                setup::login(console, servers, &name)
-                    .await
-                    .map(Status::from)
-            })
+            .map(Status::from),
+        ServerCommand::Logout { name } => setup::logout(console, &chat.host, &name)
             .await
+            .map(Status::from),
+        ServerCommand::Import { file, scope } => {
+            import::run(&chat.config(), console, file, scope.into())
+                .await
+                .map(Status::from)
         }
-        Command::Logout { name } => {
-            with_servers(options, async |console, servers| {
-                setup::logout(console, servers, &name)
-                    .await
-                    .map(Status::from)
-            })
-            .await
-        }
-        Command::Import { file, scope } => {
-            with_servers(options, async |console, servers| {
-                import::run(&servers.config(), console, file, scope.into())
-                    .await
-                    .map(Status::from)
-            })
-            .await
-        }
-        Command::History {
-            words,
-            delete,
-            delete_older_than,
-        } => on_files(options, |config, screen| {
-            match (delete, delete_older_than) {
-                (Some(id), _) => conversations::delete(config, screen, &id),
-                (None, Some(days)) => conversations::delete_older(config, screen, days),
-                (None, None) => conversations::list(config, screen, &words),
-            }
-        }),
-        Command::Trace {
-            id,
-            format,
-            full,
-            turn,
-        } => on_files(options, |config, screen| {
-            let extent = turn.map_or(
-                if full { Extent::Whole } else { Extent::Brief },
-                Extent::Turn,
-            );
-            conversations::trace(config, screen, id.as_deref(), format, extent)
-        }),
-        Command::Init => on_files(options, setup::init),
-        Command::Add(server) => {
-            on_files(options, |config, screen| setup::add(config, screen, server))
-        }
-        Command::Remove { name, scope } => on_files(options, |config, screen| {
-            setup::remove(config, screen, &name, scope.into())
-        }),
-        Command::Trust => on_files(options, setup::trust),
-        Command::Approvals { revoke: None } => on_files(options, setup::list_approvals),
-        Command::Approvals { revoke: Some(tool) } => on_files(options, |config, screen| {
-            setup::revoke_approval(config, screen, &tool)
-        }),
-        Command::Serve { server, http } => {
-            let config = Config::without_dotenv(options, Variables::from_process())?;
-            start_logging(&config);
-            crate::servers::run(server, http.as_deref(), &config, |url| {
-                plain_screen().print(url)
-            })
-            .await
-            .map(Status::from)
-        }
-        Command::Completions { shell } => generated(|script| {
-            clap_complete::generate(shell, &mut Cli::command(), "hobnob", script);
-            Ok(())
-        }),
-        Command::Man => generated(|page| clap_mangen::Man::new(Cli::command()).render(page)),
     }
 }
 
@@ -266,97 +248,69 @@ fn read_schema(path: &Path) -> Result<Value> {
     Ok(schema)
 }
 
-async fn run_chat(console: &mut Console, host: &mut Host) -> Result<Status> {
-    Ok(match chat::run(console, host).await? {
-        chat::ChatEnd::Sound => Status::Done,
-        chat::ChatEnd::Incomplete => Status::Incomplete,
-        chat::ChatEnd::SomeLineFailed => Status::Failed,
+async fn run_chat(console: &mut Console, chat: &mut Chat) -> Result<Status> {
+    Ok(match chat::run(console, chat).await? {
+        ChatEnd::Sound => Status::Done,
+        ChatEnd::Incomplete => Status::Incomplete,
+        ChatEnd::SomeLineFailed => Status::Failed,
     })
 }
 
-async fn ask(console: &mut Console, host: &mut Host, question: &str) -> Result<Status> {
-    let answer = chat::ask(console, host, question).await?;
-    Ok(if answer.incomplete.is_some() {
-        Status::Incomplete
-    } else {
-        availability(host.servers())
+async fn ask(console: &mut Console, chat: &mut Chat, question: &str) -> Result<Status> {
+    Ok(match chat::ask(console, chat, question).await?.incomplete {
+        Some(_) => Status::Incomplete,
+        None => availability(&chat.host),
     })
 }
 
-async fn list(options: Options, list: List<'_>) -> Result<Status> {
-    with_servers(options, async |console, servers| {
-        console.drive(servers.start()).await?;
-        match list {
-            // Its rows say what is wrong with each.
-            List::Servers => console.wait_for(servers.settle()).await?,
-            _ => console.wait_for(servers.wait()).await?,
+async fn send(
+    console: &mut Console,
+    chat: &Chat,
+    request: ServerRequest,
+    arguments: Map<String, Value>,
+) -> Result<Status> {
+    console.drive(chat.host.start()).await?;
+    call::send(console, chat, request, arguments, PrintTo::Stdout).await?;
+    Ok(Status::Done)
+}
+
+async fn list(console: &mut Console, chat: &Chat, list: List<'_>) -> Result<Status> {
+    let host = &chat.host;
+    console.drive(host.start()).await?;
+    match list {
+        // Its rows say what is wrong with each.
+        List::Servers => console.wait_for(host.settle()).await?,
+        _ => console.wait_for(host.wait()).await?,
+    }
+    if let List::Skills = list {
+        host.report_unused_files();
+        for remark in &host.config().local_skills().remarks {
+            host.reporter.notice(remark.clone());
         }
-        if let List::Skills { .. } = list {
-            servers.report_unused_files();
-            for remark in &servers.config().local_skills().remarks {
-                servers.reporter().notice(remark.clone());
-            }
-            console.catch_up();
-        }
-        lists::show(&mut console.screen, servers, list);
-        Ok(availability(servers))
-    })
-    .await
+        console.catch_up();
+    }
+    lists::show(&mut console.screen, chat, list);
+    Ok(availability(host))
 }
 
-fn availability(servers: &Servers) -> Status {
-    if servers.hub().has_unavailable() {
-        Status::ServerUnavailable
-    } else {
-        Status::Done
+fn availability(host: &Host) -> Status {
+    match host.hub.has_unavailable() {
+        true => Status::ServerUnavailable,
+        false => Status::Done,
     }
 }
 
-async fn with_host(
+/// Does the work of a command, reports its error, and closes the host.
+async fn with_chat(
     options: Options,
-    work: impl AsyncFnOnce(&mut Console, &mut Host) -> Result<Status>,
+    work: impl AsyncFnOnce(&mut Console, &mut Chat) -> Result<Status>,
 ) -> Result<Status> {
-    let (mut console, environment) = open_console(options)?;
-    let mut host = Host::new(environment);
-    let outcome = Box::pin(work(&mut console, &mut host)).await;
-    Ok(close(console, &host.finish(), outcome).await)
-}
-
-async fn with_servers(
-    options: Options,
-    work: impl AsyncFnOnce(&mut Console, &mut Servers) -> Result<Status>,
-) -> Result<Status> {
-    let (mut console, environment) = open_console(options)?;
-    let mut servers = Servers::new(environment);
-    let outcome = Box::pin(work(&mut console, &mut servers)).await;
-    Ok(close(console, &servers, outcome).await)
-}
-
-/// For a command that starts the servers, does one thing with them, and succeeds or fails.
-async fn with_started(
-    options: Options,
-    work: impl AsyncFnOnce(&mut Console, &mut Servers) -> Result<()>,
-) -> Result<Status> {
-    with_servers(options, async |console, servers| {
-        console.drive(servers.start()).await?;
-        work(console, servers).await.map(Status::from)
-    })
-    .await
-}
-
-fn unlogged(servers: &Servers) -> Conversation {
-    Conversation::unlogged(&servers.config(), servers.reporter())
-}
-
-fn open_console(options: Options) -> Result<(Console, Environment)> {
+    let session = options.session.clone();
     let config = Config::load(options)?;
     start_logging(&config);
-    let console = Console::new(&config)?;
-    let environment = Environment::new(config, console.reporter.clone());
-    Ok((console, environment))
-}
-
-async fn close(mut console: Console, servers: &Servers, outcome: Result<Status>) -> Status {
+    let mut console = Console::new(&config)?;
+    let host = Host::new(config, console.reporter.clone(), &commands::names());
+    let outcome = Box::pin(work(&mut console, &mut host.open(session))).await;
     console.catch_up();
     let status = outcome.unwrap_or_else(|error| {
         console.report(&error);
@@ -365,28 +319,8 @@ async fn close(mut console: Console, servers: &Servers, outcome: Result<Status>)
     if status == Status::Interrupted {
         tokio::time::sleep(CANCELLATION_GRACE).await;
     }
-    servers.close().await;
-    status
-}
-
-/// These listen for no signal, so that Ctrl-C ends even a long trace at once.
-fn on_files(
-    options: Options,
-    work: impl FnOnce(&Config, &mut Screen) -> Result<()>,
-) -> Result<Status> {
-    let config = Config::load(options)?;
-    work(
-        &config,
-        &mut Screen::new(&config.variables, config.secrets.clone()),
-    )
-    .map(Status::from)
-}
-
-fn generated(write: impl FnOnce(&mut Vec<u8>) -> std::io::Result<()>) -> Result<Status> {
-    let mut text = Vec::new();
-    write(&mut text)?;
-    plain_screen().write(Stream::Out, &text);
-    Ok(Status::Done)
+    Box::pin(host.close()).await;
+    Ok(status)
 }
 
 /// A screen for when no config has been read.

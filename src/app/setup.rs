@@ -8,12 +8,12 @@ use crate::config::{
     Config, Consent, Definition, EntryOptions, SERVER_FILE, SYSTEM_FILE, Scope, ServerList,
     ServerSpec, Shown, edit, shipped,
 };
-use crate::host::Servers;
+use crate::host::{Host, Row};
 use crate::protocol::Problem;
 use crate::text::foreign::{self, one_line};
 use crate::tools::Remembered;
 use crate::ui::view::lists;
-use crate::ui::{Console, Row, Screen, Stream};
+use crate::ui::{Console, Screen, Stream};
 
 pub fn init(config: &Config, screen: &mut Screen) -> Result<()> {
     for (name, is_new) in edit::write_starters(config)? {
@@ -225,14 +225,14 @@ pub fn revoke_approval(config: &Config, screen: &mut Screen, tool: &str) -> Resu
     Ok(())
 }
 
-pub async fn login(console: &mut Console, servers: &Servers, name: &str) -> Result<()> {
-    console.drive(servers.login(name)).await?;
+pub async fn login(console: &mut Console, host: &Host, name: &str) -> Result<()> {
+    console.drive(host.login(name)).await?;
     console.screen.say(&format!("Logged in to {name}."));
     Ok(())
 }
 
-pub async fn logout(console: &mut Console, servers: &Servers, name: &str) -> Result<()> {
-    let had_login = console.drive(servers.logout(name)).await?;
+pub async fn logout(console: &mut Console, host: &Host, name: &str) -> Result<()> {
+    let had_login = console.drive(host.logout(name)).await?;
     console.screen.say(&if had_login {
         format!("Logged out of {name}.")
     } else {

@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::status::Status;
 use crate::config::{Config, Detail, Form};
-use crate::host::{Host, Servers, Snapshot};
+use crate::host::{Chat, Host, Snapshot};
 use crate::platform::files;
 use crate::protocol::Cancelled;
 use crate::text::count;
@@ -19,13 +19,9 @@ use crate::workbench::{Case, Checkup, Report, Severity, Verdict, check, replay, 
 const LARGEST_TOOLS: usize = 5;
 
 /// `failing` is the mildest severity that fails the run.
-pub async fn check(
-    console: &mut Console,
-    servers: &mut Servers,
-    failing: Severity,
-) -> Result<Status> {
-    let checkup = console.drive(check::run(servers)).await?;
-    let config = servers.config();
+pub async fn check(console: &mut Console, chat: &Chat, failing: Severity) -> Result<Status> {
+    let checkup = console.drive(check::run(chat)).await?;
+    let config = chat.config();
     match config.options.output.form {
         Form::Json => console.screen.json_text(
             &config
@@ -89,13 +85,13 @@ fn print_checkup(checkup: &Checkup, config: &Config, screen: &mut Screen) {
 /// With `--watch`, the tests run again after each change, until Ctrl-C.
 pub async fn test(
     console: &mut Console,
-    host: &mut Host,
+    chat: &mut Chat,
     files: &[PathBuf],
     junit: Option<&Path>,
 ) -> Result<Status> {
-    let config = host.config();
+    let config = chat.config();
     loop {
-        let report = match console.drive(test::run(files, host)).await {
+        let report = match console.drive(test::run(files, chat)).await {
             Err(error) if !error.is::<Cancelled>() => Report(vec![Case::new(
                 "",
                 "the tests can be run",
@@ -129,11 +125,11 @@ async fn next_change(paths: &[PathBuf]) {
 
 pub async fn replay(
     console: &mut Console,
-    servers: &mut Servers,
+    host: &Host,
     options: &replay::ReplayOptions,
     junit: Option<&Path>,
 ) -> Result<Status> {
-    let (report, calls) = console.drive(replay::run(options, servers)).await?;
+    let (report, calls) = console.drive(replay::run(options, host)).await?;
     let updated = if options.updates {
         " Each file with no failure now has today's answers."
     } else {
@@ -148,7 +144,7 @@ pub async fn replay(
         &report,
         &summary,
         junit,
-        &servers.config(),
+        &host.config(),
         &mut console.screen,
     )
 }

@@ -8,6 +8,7 @@ use super::providers::{self, BasePath, KeyVariable};
 use super::variables::Variable;
 use super::{Api, Config, Consent, KeyRank, OPENAI, PROVIDERS, Profile, Provider};
 use crate::net;
+use crate::protocol::Hint;
 
 #[derive(Clone, Debug)]
 pub struct Endpoint {
@@ -196,10 +197,11 @@ impl Config {
                 base_url(provider, &variable.value).context(provider.url_variable)?
             }
             (None, None, None) => bail!("{name} needs its address. Set {}.", provider.url_variable),
-            (None, None, Some(_)) if key.is_none() && !provider.is_local => bail!(
-                "{name} needs a key. Set {key_name} in the environment or in .env, or choose another model \
-                 with --model PROVIDER:NAME."
-            ),
+            (None, None, Some(_)) if key.is_none() && !provider.is_local => {
+                let cause =
+                    format!("{name} needs a key. Set {key_name} in the environment or in .env.");
+                bail!(Hint::ChooseModel.after(cause))
+            }
             (None, None, Some(usual)) => Url::parse(usual)?,
         };
         self.secrets.consider_url(provider.url_variable, &url);

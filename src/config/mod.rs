@@ -17,7 +17,7 @@ mod launch;
 mod model_consent;
 pub mod options;
 mod own_prompts;
-pub mod pattern;
+mod pattern;
 pub mod profile;
 mod providers;
 pub mod secrets;
@@ -31,7 +31,9 @@ mod trust;
 mod variables;
 pub mod workspace;
 
+use std::cell::RefCell;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 use std::sync::{Arc, OnceLock};
 
 use anyhow::Result;
@@ -49,8 +51,8 @@ pub use launch::{Launch, Program, Remote, STEERING, StartFolder, Surroundings};
 pub use model_consent::FoldersModel;
 pub use options::{
     AnswerMode, Api, CommandLine, Detail, EntryOptions, Form, Mode, ModelOptions, Options,
-    OutputOptions, Policy, Protocol, Saving, Scripts, ServerSource, Start, ToolCalls, Tuning,
-    TurnOptions,
+    OutputOptions, Policy, Protocol, Retention, Saving, Scripts, ServerSource, SessionOptions,
+    Start, ToolCalls, Tuning, TurnOptions,
 };
 pub use own_prompts::OwnPrompt;
 pub use pattern::{Pattern, Patterns, ToolNames};
@@ -224,5 +226,23 @@ impl Config {
         here.into_iter()
             .chain([own])
             .filter(|(path, _)| path.is_file())
+    }
+}
+
+/// The config as it stands now. Clones share it, so that a reload reaches them all.
+#[derive(Clone)]
+pub struct LiveConfig(Rc<RefCell<Arc<Config>>>);
+
+impl LiveConfig {
+    pub fn new(config: Config) -> Self {
+        Self(Rc::new(RefCell::new(config.into())))
+    }
+
+    pub fn get(&self) -> Arc<Config> {
+        self.0.borrow().clone()
+    }
+
+    pub fn set(&self, config: impl Into<Arc<Config>>) {
+        self.0.replace(config.into());
     }
 }

@@ -5,7 +5,6 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
 use clap::ValueEnum;
 use serde::Serialize;
 use url::Url;
@@ -25,15 +24,33 @@ pub struct Options {
     /// The paths of `--watch`.
     pub watched: Vec<PathBuf>,
     pub mode: Mode,
-    /// What the answer has to fit, from `ask --schema`.
-    pub answer_schema: Option<serde_json::Value>,
-    pub policy: Policy,
-    pub turn: TurnOptions,
+    pub session: SessionOptions,
     /// The file of `--system`.
     pub system_file: Option<PathBuf>,
     pub start: Start,
     pub saving: Saving,
     pub output: OutputOptions,
+}
+
+/// What one session may do, and where. The others on its host may differ in all of it.
+#[derive(Clone, Debug, Default)]
+pub struct SessionOptions {
+    /// Where its attachments are looked for. Relative to the working folder.
+    pub folder: PathBuf,
+    pub policy: Policy,
+    pub turn: TurnOptions,
+    /// What the answer has to fit.
+    pub answer_schema: Option<serde_json::Value>,
+    pub retention: Retention,
+}
+
+/// Whether a session's records are kept.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Retention {
+    #[default]
+    Logged,
+    /// For calls that belong to no conversation.
+    Unlogged,
 }
 
 /// How a run talks to the model.
@@ -136,23 +153,6 @@ impl Policy {
         self.deny
             .iter()
             .any(|pattern| pattern.denies_server(server))
-    }
-
-    /// Fails if all of `server` is denied, or its `tool`. This is for what the user asks of a server directly.
-    pub fn check(&self, server: &str, tool: Option<&str>) -> Result<()> {
-        if self.denies_server(server) {
-            bail!("--deny forbids the server {server}.");
-        }
-        let Some(tool) = tool else { return Ok(()) };
-        let names = ToolNames {
-            server: Some(server),
-            own: tool,
-            offered: tool,
-        };
-        if self.denies(names) {
-            bail!("--deny forbids the tool {tool}.");
-        }
-        Ok(())
     }
 }
 

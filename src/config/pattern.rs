@@ -34,6 +34,14 @@ pub struct ToolNames<'a> {
 }
 
 impl<'a> ToolNames<'a> {
+    /// The names of what a server has, and is offered under no other name.
+    pub fn of_server(server: &'a str, name: &'a str) -> Self {
+        Self {
+            server: Some(server),
+            ..Self::of_host(name)
+        }
+    }
+
     /// The names of one of the host's own tools.
     pub fn of_host(name: &'a str) -> Self {
         Self {

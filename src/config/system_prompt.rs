@@ -61,7 +61,7 @@ impl Config {
     }
 
     /// The system prompt, with only `{tools}` still to be filled in.
-    pub fn system_template(&self) -> Result<Text> {
+    pub fn system_template(&self, folder: &Path) -> Result<Text> {
         let PromptFiles {
             template, rules, ..
         } = self.prompt_files();
@@ -76,7 +76,7 @@ impl Config {
         prompt.text = (prompt.text.trim())
             .replace("{date}", &jiff::ZonedDateTime::now().date().to_string())
             .replace("{os}", std::env::consts::OS)
-            .replace("{cwd}", &self.folders.working.to_string_lossy());
+            .replace("{cwd}", &folder.to_string_lossy());
         for path in rules {
             let content = files::read_text(&path, MIB)?;
             let about = format!("The user's rules, from {}", path.display());

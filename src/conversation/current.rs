@@ -1,9 +1,13 @@
 //! The conversation that is in use: its history and its log, kept in step.
 
+use std::cell::{Cell, Ref, RefCell};
 use std::collections::{HashMap, HashSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::log::{Durability, Log};
@@ -17,35 +21,37 @@ use crate::platform::files;
 use crate::protocol::{Message, Reporter};
 use crate::text::random_token;
 
-/// A conversation that can be added to.
+/// A conversation that can be added to. Calls that run together share it, so nothing that it lends may be held
+/// across an `await`, or while a record is added.
 pub struct Conversation {
-    id: String,
-    history: History,
-    /// None where nothing is ever read back, not even by `/trace`.
-    log: Option<Log>,
-    packer: Packer,
+    pub id: String,
+    history: RefCell<History>,
+    /// None where nothing is ever read back.
+    log: Option<Arc<Mutex<Log>>>,
+    packer: RefCell<Packer>,
     /// For each server, the version of its tools whose definitions are in the log.
-    logged_tools: HashMap<String, u64>,
-    unfilled: Unfilled,
+    logged_tools: RefCell<HashMap<String, u64>>,
+    /// The placeholders that stand in the history for secrets that are not known.
+    pub unfilled: RefCell<Unfilled>,
     /// Whether this process has made a call that is not read-only.
-    has_changed_something: bool,
-    /// The tools that are approved for this conversation. They are not saved, so a resume asks again.
-    approved_tools: HashSet<String>,
+    has_changed_something: Cell<bool>,
+    /// The fingerprints of the tools that are approved for this conversation. A resume asks again.
+    pub approved_tools: Rc<RefCell<HashSet<String>>>,
     secrets: Secrets,
     reporter: Reporter,
 }
 
 impl Conversation {
-    /// A new conversation. Its file is made when the first message is added.
-    pub fn new(config: &Config, reporter: &Reporter) -> Self {
+    /// A new conversation in `folder`. Its file is made when the first message is added.
+    pub fn new(folder: &Path, config: &Config, reporter: &Reporter) -> Self {
         let date = jiff::Timestamp::now().strftime("%Y%m%d");
         let id = format!("{date}-{}", &random_token()[..8]);
         let log = match config.options.saving {
             Saving::On => Log::create(config.folders.conversations().join(format!("{id}.jsonl"))),
-            Saving::Off => Log::in_memory(Vec::new()),
+            Saving::Off => Log::default(),
         };
-        let mut conversation = Self::over(Some(log), id, config, reporter);
-        conversation.stage_header(config);
+        let conversation = Self::over(Some(log), id, config, reporter);
+        conversation.stage_header(folder, config);
         conversation
     }
 
@@ -67,9 +73,9 @@ impl Conversation {
         if let Some(warning) = contents.damage_warning(&saved.path) {
             reporter.warn(warning);
         }
-        let mut conversation = Self::over(Some(log), saved.id.clone(), config, reporter);
+        let conversation = Self::over(Some(log), saved.id.clone(), config, reporter);
         if contents.lines.is_empty() {
-            conversation.stage_header(config);
+            conversation.stage_header(&config.folders.working, config);
         }
         conversation.restore(contents);
         Ok(conversation)
@@ -78,142 +84,134 @@ impl Conversation {
     fn over(log: Option<Log>, id: String, config: &Config, reporter: &Reporter) -> Self {
         Self {
             id,
-            history: History::default(),
-            log,
-            packer: Packer::default(),
-            logged_tools: HashMap::new(),
-            unfilled: Unfilled::default(),
-            has_changed_something: false,
-            approved_tools: HashSet::new(),
+            history: RefCell::default(),
+            log: log.map(Log::register),
+            packer: RefCell::default(),
+            logged_tools: RefCell::default(),
+            unfilled: RefCell::default(),
+            has_changed_something: Cell::new(false),
+            approved_tools: Rc::default(),
             secrets: config.secrets.clone(),
             reporter: reporter.clone(),
         }
     }
 
-    fn stage_header(&mut self, config: &Config) {
-        let folder = config.folders.working.to_string_lossy().into();
+    /// Takes over what decides on the calls of `parent`, whose data may come here in a task's words.
+    pub fn inherit(&mut self, parent: &Self) {
+        for source in parent.history().local_data() {
+            self.add_local_data(source.clone());
+        }
+        self.unfilled.clone_from(&parent.unfilled);
+        self.approved_tools.clone_from(&parent.approved_tools);
+    }
+
+    fn stage_header(&self, folder: &Path, config: &Config) {
         self.stage(Record::Conversation {
             format: FORMAT,
             id: self.id.clone(),
-            folder,
+            folder: folder.to_string_lossy().into(),
             scripted: config.options.mode == Mode::OneAnswer,
             masked: false,
         });
     }
 
-    fn restore(&mut self, contents: Contents) {
+    fn restore(&self, contents: Contents) {
         let unnamed_sources = upgrade::unnamed_sources(&contents);
         for Line { record, .. } in contents.lines {
             if let Record::Request { body, .. } = &record {
-                self.packer.restore(body);
+                self.packer.borrow_mut().restore(body);
             }
-            self.history.apply(&record);
+            self.history.borrow_mut().apply(&record);
         }
         for source in unnamed_sources {
             self.add_local_data(source);
         }
         // A task may still have a result to collect. If it is not collected, the next record closes its call.
-        if self.history.open_tasks().is_empty() {
-            self.history.close_open_calls();
+        if self.history().open_tasks().is_empty() {
+            self.history.borrow_mut().close_open_calls();
         }
         if let Some(placeholder) = contents.unfilled.iter().next() {
             self.reporter.warn(format!(
                 "This conversation holds {placeholder} in place of a secret that has changed, or cannot be checked. A call that holds it will not be sent."
             ));
         }
-        self.unfilled = contents.unfilled;
+        self.unfilled.replace(contents.unfilled);
     }
 
-    pub fn id(&self) -> &str {
-        &self.id
+    pub fn history(&self) -> Ref<'_, History> {
+        self.history.borrow()
     }
 
-    pub fn history(&self) -> &History {
-        &self.history
-    }
-
-    /// The placeholders that stand in the history for secrets that are not known.
-    pub fn unfilled(&self) -> &Unfilled {
-        &self.unfilled
-    }
-
-    pub fn add_unfilled(&mut self, more: Unfilled) {
-        self.unfilled.extend(more);
-    }
-
-    pub fn approves(&self, fingerprint: &str) -> bool {
-        self.approved_tools.contains(fingerprint)
-    }
-
-    pub fn approve(&mut self, fingerprint: String) {
-        self.approved_tools.insert(fingerprint);
+    /// Its file, if it is being saved.
+    pub fn path(&self) -> Option<PathBuf> {
+        self.log.as_ref()?.lock().path.clone()
     }
 
     /// Names the conversation in the lists.
-    pub fn set_title(&mut self, title: &str) -> Result<()> {
+    pub fn set_title(&self, title: &str) -> Result<()> {
         let log = self
-            .log
-            .as_ref()
-            .and_then(Log::path)
+            .path()
             .context("this conversation is not being saved.")?;
         self.sync();
-        files::replace(
-            &store::title_file(&log),
-            self.secrets.mask(title).as_bytes(),
-        )
+        files::replace(&store::title_file(&log), &*self.secrets.mask(title))
     }
 
     /// Where the binary content of results is saved, if the conversation is.
     pub fn files_folder(&self) -> Option<PathBuf> {
-        Some(store::files_folder(&self.log.as_ref()?.path()?))
+        Some(store::files_folder(&self.path()?))
     }
 
     /// Adds a record, which reaches the file with the next one that is appended.
-    pub fn stage(&mut self, record: Record) {
-        self.history.apply(&record);
-        self.has_changed_something |= matches!(&record, Record::Call(call) if !call.read_only);
-        if let Some(log) = &mut self.log {
-            log.push(Line::now(record).to_stored(&self.secrets));
+    pub fn stage(&self, record: Record) {
+        self.history.borrow_mut().apply(&record);
+        if matches!(&record, Record::Call(call) if !call.read_only) {
+            self.has_changed_something.set(true);
+        }
+        if let Some(log) = &self.log {
+            log.lock().push(Line::now(record).to_stored(&self.secrets));
         }
     }
 
     /// Adds a record, and writes it.
-    pub fn append(&mut self, record: Record) {
+    pub fn append(&self, record: Record) {
         self.stage(record);
         self.save(Durability::Written);
     }
 
-    pub fn add_message(&mut self, message: Message) {
-        self.append(Record::Message {
-            message: message.into(),
-        });
+    pub fn add_message(&self, message: Message) {
+        let message = message.into();
+        self.append(Record::Message { message });
     }
 
     /// Records that data from `source` has come in, unless some has before.
-    pub fn add_local_data(&mut self, source: Source) {
-        if !self.history.local_data().contains(&source) {
+    pub fn add_local_data(&self, source: Source) {
+        if !self.history().local_data().contains(&source) {
             self.stage(Record::LocalData { source });
         }
     }
 
     /// Records a server's tools, unless this version of them is recorded already.
-    pub fn add_tools(
-        &mut self,
+    pub fn add_tools<'a>(
+        &self,
         server: &str,
         version: u64,
-        definitions: impl FnOnce() -> Vec<Value>,
+        tools: impl Iterator<Item = &'a Value>,
     ) {
-        if self.log.is_some() && self.logged_tools.insert(server.into(), version) != Some(version) {
+        let known = self
+            .logged_tools
+            .borrow_mut()
+            .insert(server.into(), version);
+        if self.log.is_some() && known != Some(version) {
             self.stage(Record::Tools {
                 server: server.into(),
-                definitions: definitions(),
+                definitions: tools.cloned().collect(),
             });
         }
     }
 
     /// Records a request, storing only the parts of it that are new.
-    pub fn add_request(&mut self, model: &str, url: &str, is_summary: bool, body: &Body) {
-        let body = self.packer.pack(body);
+    pub fn add_request(&self, model: &str, url: &str, is_summary: bool, body: &Body) {
+        let body = self.packer.borrow_mut().pack(body);
         self.append(Record::Request {
             model: model.into(),
             url: url.into(),
@@ -223,17 +221,18 @@ impl Conversation {
     }
 
     /// Makes what is written survive a loss of power too.
-    pub fn sync(&mut self) {
+    pub fn sync(&self) {
         self.save(Durability::Synced);
     }
 
-    fn save(&mut self, durability: Durability) {
-        let Some(log) = &mut self.log else { return };
-        let was_behind = log.is_behind();
+    fn save(&self, durability: Durability) {
+        let Some(log) = &self.log else { return };
+        let mut log = log.lock();
+        let was_behind = log.is_behind;
         match log.write(durability) {
             Err(error) if !was_behind => self.reporter.warn(format!(
                 "The conversation cannot be saved to {}: {error}. The chat goes on, and is saved once that is mended.",
-                log.path().unwrap_or_default().display()
+                log.path.clone().unwrap_or_default().display()
             )),
             Ok(()) if was_behind => {
                 self.secrets.save_key();
@@ -245,15 +244,17 @@ impl Conversation {
 
     /// Whether the file may lack a call that changed something, or its result.
     pub fn lacks_change(&self) -> bool {
-        self.has_changed_something && self.log.as_ref().is_some_and(Log::is_behind)
+        let is_behind = self.log.as_ref().is_some_and(|log| log.lock().is_behind);
+        is_behind && self.has_changed_something.get()
     }
 
     /// Every line so far, as it is stored.
     pub fn lines(&self) -> Result<Vec<Line>> {
-        let Some(log) = &self.log else {
-            return Ok(Vec::new());
-        };
-        let bytes = log.read_back().context("cannot read the conversation")?;
+        let log = self.log.as_ref().context("nothing is logged here.")?;
+        let bytes = log
+            .lock()
+            .read_back()
+            .context("cannot read the conversation")?;
         Ok(record::parse(&bytes, &self.id, References::Kept)?.lines)
     }
 }
@@ -261,10 +262,10 @@ impl Conversation {
 impl Drop for Conversation {
     fn drop(&mut self) {
         self.secrets.save_key();
-        if let Some(Err(error)) = self.log.as_mut().map(Log::catch_up) {
+        if let Some(Err(error)) = self.log.as_ref().map(|log| log.lock().catch_up()) {
+            let id = &self.id;
             self.reporter.warn(format!(
-                "The end of conversation {} could not be saved: {error}",
-                self.id
+                "The end of conversation {id} could not be saved: {error}"
             ));
         }
     }

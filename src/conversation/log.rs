@@ -18,24 +18,31 @@ use super::{Contents, FORMAT, References, record, upgrade};
 use crate::platform;
 
 /// The logs that are being saved, for a way out that drops nothing.
-static OPEN_LOGS: Mutex<Vec<Weak<Mutex<Writer>>>> = Mutex::new(Vec::new());
+static OPEN_LOGS: Mutex<Vec<Weak<Mutex<Log>>>> = Mutex::new(Vec::new());
 
 /// The stored lines of one conversation.
-pub struct Log(Arc<Mutex<Writer>>);
-
-struct Writer {
+#[derive(Default)]
+pub struct Log {
     /// None for a log that is kept only in memory.
-    path: Option<PathBuf>,
+    pub path: Option<PathBuf>,
     /// Opened by the first write, so that a chat with no question leaves nothing behind.
     file: Option<File>,
     length: u64,
     /// The lines that are not in the file yet.
     pending: Vec<u8>,
-    /// Whether the latest write failed.
-    is_behind: bool,
-    is_name_synced: bool,
-    /// Whether the file is of an earlier version, so that `pending` holds all of it.
-    is_outdated: bool,
+    /// Whether the latest write failed, so that the file lacks some lines.
+    pub is_behind: bool,
+    standing: FileStanding,
+}
+
+#[derive(Default, PartialEq)]
+enum FileStanding {
+    /// Its name would not yet survive a loss of power.
+    #[default]
+    New,
+    /// It is of an earlier version, so that `pending` holds all of it.
+    Outdated,
+    Established,
 }
 
 /// How far a write has to get.
@@ -49,23 +56,26 @@ pub enum Durability {
 
 /// Tries once more to write what a full disk has kept out of any log.
 pub fn flush_all() {
-    for writer in OPEN_LOGS.lock().iter().filter_map(Weak::upgrade) {
-        let _ = writer.lock().catch_up();
+    for log in OPEN_LOGS.lock().iter().filter_map(Weak::upgrade) {
+        let _ = log.lock().catch_up();
     }
 }
 
 impl Log {
     /// A log for a file that does not exist yet.
     pub fn create(path: PathBuf) -> Self {
-        Self::over(Writer {
+        Self {
             path: Some(path),
-            ..Writer::holding(Vec::new())
-        })
+            ..Self::default()
+        }
     }
 
     /// A log that is never written, starting with these lines.
-    pub fn in_memory(lines: Vec<u8>) -> Self {
-        Self::over(Writer::holding(lines))
+    pub fn in_memory(pending: Vec<u8>) -> Self {
+        Self {
+            pending,
+            ..Self::default()
+        }
     }
 
     /// Locks and reads a file, and drops a torn last line from it.
@@ -81,103 +91,63 @@ impl Log {
             file.set_len(intact.len() as u64)?;
             file.seek(SeekFrom::End(0))?;
         }
-        let lacks_line_break = !intact.is_empty() && !intact.ends_with(b"\n");
-        let is_outdated = contents.format < FORMAT;
-        let (length, mut pending) = if is_outdated {
-            (0, upgrade::with_present_header(intact, &contents)?)
+        let mut log = Self::create(path.into());
+        log.file = Some(file);
+        if contents.format < FORMAT {
+            log.standing = FileStanding::Outdated;
+            log.pending = upgrade::with_present_header(intact, &contents)?;
         } else {
-            (intact.len() as u64, Vec::new())
-        };
-        if lacks_line_break {
-            pending.push(b'\n');
+            log.standing = FileStanding::Established;
+            log.length = intact.len() as u64;
         }
-        let writer = Writer {
-            path: Some(path.into()),
-            file: Some(file),
-            length,
-            pending,
-            is_behind: false,
-            is_name_synced: true,
-            is_outdated,
-        };
-        Ok((Self::over(writer), contents))
+        if !intact.is_empty() && !intact.ends_with(b"\n") {
+            log.pending.push(b'\n');
+        }
+        Ok((log, contents))
     }
 
-    fn over(writer: Writer) -> Self {
-        let writer = Arc::new(Mutex::new(writer));
+    /// Makes it known to [`flush_all`].
+    pub fn register(self) -> Arc<Mutex<Self>> {
+        let log = Arc::new(Mutex::new(self));
         let mut open_logs = OPEN_LOGS.lock();
         open_logs.retain(|log| log.strong_count() > 0);
-        open_logs.push(Arc::downgrade(&writer));
-        Self(writer)
-    }
-
-    pub fn path(&self) -> Option<PathBuf> {
-        self.0.lock().path.clone()
-    }
-
-    /// Whether the latest write failed, so that the file lacks some lines.
-    pub fn is_behind(&self) -> bool {
-        self.0.lock().is_behind
+        open_logs.push(Arc::downgrade(&log));
+        log
     }
 
     /// Adds a line, which reaches the file with the next write.
     pub fn push(&mut self, line: String) {
-        let pending = &mut self.0.lock().pending;
-        if pending.is_empty() {
-            *pending = line.into_bytes();
+        if self.pending.is_empty() {
+            self.pending = line.into_bytes();
         } else {
-            pending.extend_from_slice(line.as_bytes());
+            self.pending.extend_from_slice(line.as_bytes());
         }
-        pending.push(b'\n');
-    }
-
-    pub fn write(&mut self, durability: Durability) -> io::Result<()> {
-        self.0.lock().write(durability)
-    }
-
-    /// Writes what an earlier failure kept out, if anything.
-    pub fn catch_up(&mut self) -> io::Result<()> {
-        self.0.lock().catch_up()
+        self.pending.push(b'\n');
     }
 
     /// All that was pushed, whether or not it has been written.
     pub fn read_back(&self) -> io::Result<Vec<u8>> {
-        let writer = self.0.lock();
         let mut bytes = Vec::new();
-        if let Some(mut file) = writer.file.as_ref() {
+        if let Some(mut file) = self.file.as_ref() {
             file.rewind()?;
-            let reading = file.take(writer.length).read_to_end(&mut bytes);
+            let reading = file.take(self.length).read_to_end(&mut bytes);
             // The next write goes where the file's position is.
-            file.seek(SeekFrom::Start(writer.length))?;
+            file.seek(SeekFrom::Start(self.length))?;
             reading?;
         }
-        bytes.extend_from_slice(&writer.pending);
+        bytes.extend_from_slice(&self.pending);
         Ok(bytes)
     }
-}
 
-impl Writer {
-    fn holding(pending: Vec<u8>) -> Self {
-        Self {
-            path: None,
-            file: None,
-            length: 0,
-            pending,
-            is_behind: false,
-            is_name_synced: false,
-            is_outdated: false,
-        }
-    }
-
-    fn catch_up(&mut self) -> io::Result<()> {
+    /// Writes what an earlier failure kept out, if anything.
+    pub fn catch_up(&mut self) -> io::Result<()> {
         if self.is_behind {
-            self.write(Durability::Synced)
-        } else {
-            Ok(())
+            self.write(Durability::Synced)?;
         }
+        Ok(())
     }
 
-    fn write(&mut self, durability: Durability) -> io::Result<()> {
+    pub fn write(&mut self, durability: Durability) -> io::Result<()> {
         let outcome = self.try_write(durability);
         self.is_behind = outcome.is_err();
         outcome
@@ -187,11 +157,10 @@ impl Writer {
         let Some(path) = &self.path else {
             return Ok(());
         };
-        if self.is_outdated {
+        if self.standing == FileStanding::Outdated {
             self.file = Some(replace(path, &self.pending)?);
             self.length = std::mem::take(&mut self.pending).len() as u64;
-            self.is_outdated = false;
-            self.is_name_synced = false;
+            self.standing = FileStanding::New;
         }
         let file = match &mut self.file {
             Some(file) => file,
@@ -211,9 +180,11 @@ impl Writer {
         self.length += std::mem::take(&mut self.pending).len() as u64;
         if durability == Durability::Synced {
             file.sync_data()?;
-            if let Some(folder) = path.parent().filter(|_| !self.is_name_synced) {
+            if let Some(folder) = path.parent()
+                && self.standing == FileStanding::New
+            {
                 platform::sync_folder(folder)?;
-                self.is_name_synced = true;
+                self.standing = FileStanding::Established;
             }
         }
         Ok(())

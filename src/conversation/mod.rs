@@ -18,8 +18,8 @@ pub mod upgrade;
 
 pub use current::Conversation;
 pub use cut::MAX_RESULT;
-pub use history::{Charge, Destination, History, UNKNOWN_OUTCOME};
+pub use history::{Charge, Destination, History, PastTurn, UNKNOWN_OUTCOME};
 pub use record::{Call, Contents, FORMAT, Line, Record, References, Sample, Source};
 pub use search::Query;
-pub use store::Saved;
+pub use store::{Beginning, Saved};
 pub use trace::{Extent, Trace};

@@ -184,7 +184,7 @@ impl<'a> Unpacker<'a> {
                     (0, _) => {}
                     (number, _) => items.push(
                         format!(
-                            "[{} as in earlier requests; --full or --turn shows all]",
+                            "[{} as in earlier requests; the whole trace has them]",
                             count(number, "item")
                         )
                         .into(),
@@ -271,7 +271,7 @@ mod tests {
             let mut unpacker = Unpacker::default();
             for (packed, body) in stored.iter().zip(&bodies) {
                 unpacker.add(packed);
-                prop_assert_eq!(unpacker.unpack(packed).to_string(), body.to_json());
+                prop_assert_eq!(unpacker.unpack(packed).to_string().into_bytes(), body.to_json());
             }
         }
     }

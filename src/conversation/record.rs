@@ -15,7 +15,6 @@ use super::pieces::Packed;
 use crate::config::{MASK, Secrets, ServerSpec, Unfilled};
 use crate::json::{self, RawJson};
 use crate::protocol::{Hint, Message, Usage};
-use crate::text::random_token;
 
 /// Version 2 stores secrets as references, and says where local data came in. Version 3 ties each reference to
 /// one value.
@@ -115,7 +114,7 @@ pub enum Record {
         id: String,
         result: RawJson,
         error: Option<String>,
-        /// What the user answered to the server's forms on the way.
+        /// What the user answered to the server's forms on the way. An answer that may be another call's has `asked`.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         forms: Vec<Value>,
     },
@@ -176,7 +175,7 @@ pub struct Call {
 }
 
 /// A request that a server made of the model.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Sample {
     pub server: String,
     pub model: String,
@@ -185,38 +184,6 @@ pub struct Sample {
     /// Null if there was none.
     pub response: Value,
     pub usage: Usage,
-}
-
-impl Call {
-    /// A read that the user asked for by a mention, or a prompt that they ran, with the server's answer.
-    pub fn by_user(
-        server: &str,
-        prompt: Option<&str>,
-        arguments: Value,
-        result: &RawJson,
-    ) -> [Record; 2] {
-        let id = format!("user_{}", &random_token()[..12]);
-        let call = Self {
-            id: id.clone(),
-            name: prompt.map_or("read_resource".into(), |name| format!("/{name}")),
-            server: Some(server.into()),
-            tool: None,
-            prompt: prompt.map(String::from),
-            by_user: true,
-            script: None,
-            arguments,
-            read_only: true,
-        };
-        [
-            Record::Call(call),
-            Record::Result {
-                id,
-                result: result.clone(),
-                error: None,
-                forms: Vec::new(),
-            },
-        ]
-    }
 }
 
 /// Where data that may be private came from.

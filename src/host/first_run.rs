@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{Environment, keys};
+use super::{Host, keys};
 use crate::config::{ModelName, PROVIDERS, Provider};
 use crate::llm::{DEFAULT_MODEL, DEFAULT_MODEL_SIZE, local};
 use crate::protocol::{Cancelled, Hint, ListLength, Problem, ProblemKind, Question};
@@ -17,8 +17,8 @@ pub fn no_model() -> Problem {
 }
 
 /// Asks the user how to get a model, and returns the one to use.
-pub async fn set_up(environment: &Environment) -> Result<ModelName> {
-    let reporter = &environment.reporter;
+pub async fn set_up(host: &Host) -> Result<ModelName> {
+    let reporter = &host.reporter;
     if reporter.is_attended() {
         reporter.notice("No key is set, and no model is running on this computer.");
     }
@@ -28,29 +28,29 @@ pub async fn set_up(environment: &Environment) -> Result<ModelName> {
         "Go on with no model".into(),
     ];
     match reporter.choose("Choice:", ways, ListLength::Short).await {
-        Ok(0) => Ok(ModelName::Served(take_key(environment).await?, "".into())),
+        Ok(0) => Ok(ModelName::Served(take_key(host).await?, "".into())),
         Ok(1) => Ok(ModelName::Local(DEFAULT_MODEL.into())),
         _ => bail!(no_model()),
     }
 }
 
-async fn take_key(environment: &Environment) -> Result<&'static Provider> {
+async fn take_key(host: &Host) -> Result<&'static Provider> {
     let has_one_address = |provider: &&Provider| !provider.is_local && !provider.urls.is_empty();
     let hosted: Vec<&'static Provider> =
         PROVIDERS.iter().copied().filter(has_one_address).collect();
     let names = hosted.iter().map(|provider| provider.name.into()).collect();
-    let reporter = &environment.reporter;
+    let reporter = &host.reporter;
     let provider = hosted[reporter
         .choose("Provider:", names, ListLength::Short)
         .await?];
-    ensure!(keys::ask_for(environment, provider).await?, Cancelled);
+    ensure!(keys::ask_for(host, provider).await?, Cancelled);
     Ok(provider)
 }
 
 /// The default local model, once the user has agreed to its download.
-pub async fn agree_to_download(environment: &Environment) -> Result<&'static str> {
+pub async fn agree_to_download(host: &Host) -> Result<&'static str> {
     let question = format!("Use {DEFAULT_MODEL}? The first run downloads {DEFAULT_MODEL_SIZE}.");
-    if !environment.reporter.confirm(question).await {
+    if !host.reporter.confirm(question).await {
         bail!(
             "name the model, as in local:FILE.gguf or local:{DEFAULT_MODEL} ({DEFAULT_MODEL_SIZE})."
         );
@@ -59,9 +59,9 @@ pub async fn agree_to_download(environment: &Environment) -> Result<&'static str
 }
 
 /// The path of llama-server, which is installed first if it is missing and the user agrees.
-pub async fn llama_server(environment: &Environment) -> Result<PathBuf> {
+pub async fn llama_server(host: &Host) -> Result<PathBuf> {
     const MISSING: &str = "llama.cpp's llama-server is not installed";
-    let config = environment.config();
+    let config = host.config();
     if let Some(program) = local::find_server(&config) {
         return Ok(program);
     }
@@ -69,7 +69,7 @@ pub async fn llama_server(environment: &Environment) -> Result<PathBuf> {
     let command = command
         .with_context(|| format!("{MISSING}. Get it from https://github.com/ggml-org/llama.cpp"))?;
     let line = command.join(" ");
-    let reporter = &environment.reporter;
+    let reporter = &host.reporter;
     let question = format!("{MISSING}. Install it with `{line}`?");
     ensure!(
         reporter.confirm(question).await,

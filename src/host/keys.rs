@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::Environment;
+use super::Host;
 use crate::config::Provider;
 use crate::config::edit::save_variable;
 use crate::llm::Client;
@@ -14,23 +14,21 @@ fn is_refused_key(error: &anyhow::Error) -> bool {
 
 /// Where `error` is the refusal of a key, offers to take another. Returns whether the user gave one.
 pub async fn replace_if_refused(
-    environment: &Environment,
+    host: &Host,
     error: &anyhow::Error,
     provider: &'static Provider,
 ) -> Result<bool> {
-    if !is_refused_key(error) || !environment.reporter.is_attended() || provider.keys.is_empty() {
+    if !is_refused_key(error) || !host.reporter.is_attended() || provider.keys.is_empty() {
         return Ok(false);
     }
-    environment
-        .reporter
-        .warn(format!("The key was refused: {error}"));
-    ask_for(environment, provider).await
+    host.reporter.warn(format!("The key was refused: {error}"));
+    ask_for(host, provider).await
 }
 
 /// Asks until the endpoint accepts a key, and then saves it. Returns false if the user gives none.
-pub async fn ask_for(environment: &Environment, provider: &'static Provider) -> Result<bool> {
-    let reporter = &environment.reporter;
-    let before = environment.config();
+pub async fn ask_for(host: &Host, provider: &'static Provider) -> Result<bool> {
+    let reporter = &host.reporter;
+    let before = host.config();
     let variable = provider.key_variable().unwrap_or_default();
     loop {
         let prompt = format!("{variable} (not shown; Enter for none):");
@@ -48,7 +46,7 @@ pub async fn ask_for(environment: &Environment, provider: &'static Provider) -> 
                 continue;
             }
         };
-        environment.require_consent(&endpoint.consents).await?;
+        host.require_consent(&endpoint.consents).await?;
         // Any other failure of the listing says nothing about the key.
         let listed = Client::new(endpoint, before.options.model.tuning.stall_timeout)?
             .models()
@@ -57,8 +55,8 @@ pub async fn ask_for(environment: &Environment, provider: &'static Provider) -> 
             reporter.warn(refusal.to_string());
             continue;
         }
-        environment.set_config(with_key);
-        save(environment, variable, &key)?;
+        host.config.set(with_key);
+        save(host, variable, &key)?;
         if before.variables.hides_users_file(variable) {
             reporter.warn(format!(
                 "The old {variable} is still in the environment or in this folder's .env, and will win at the next start."
@@ -69,11 +67,10 @@ pub async fn ask_for(environment: &Environment, provider: &'static Provider) -> 
 }
 
 /// Saves a variable in the user's own `.env`, and says so.
-pub fn save(environment: &Environment, variable: &str, value: &str) -> Result<()> {
-    let file = save_variable(&environment.config(), variable, value)?;
-    environment
-        .reporter
+pub fn save(host: &Host, variable: &str, value: &str) -> Result<()> {
+    let file = save_variable(&host.config(), variable, value)?;
+    host.reporter
         .notice(format!("Saved {variable} in {}.", file.display()));
-    environment.reload();
+    host.reread_variables();
     Ok(())
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use futures::future::join_all;
 
-use super::{Environment, first_run, keys};
+use super::{Host, first_run, keys};
 use crate::config::{Endpoint, KeyRank, ModelName, PROVIDERS, Provider};
 use crate::llm::{Client, Model, local};
 use crate::net;
@@ -17,7 +17,7 @@ use crate::text::{near_ones, shorten};
 const LOCAL_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Makes models, asking the user whatever the config leaves open.
-pub struct ModelChooser<'a>(pub &'a Environment);
+pub struct ModelChooser<'a>(pub &'a Host);
 
 /// A name that an endpoint does not list.
 struct Unlisted {
@@ -26,6 +26,29 @@ struct Unlisted {
 }
 
 impl ModelChooser<'_> {
+    /// As [`Self::first`], but it is chosen only once for all sessions.
+    pub async fn shared_first(&self) -> Result<Model> {
+        let known = self.0.first_model.borrow().clone();
+        let model = match known {
+            Some(model) => model,
+            None => self.first().await?,
+        };
+        let own = model.for_another_session();
+        self.0.first_model.replace(Some(model));
+        Ok(own)
+    }
+
+    /// `model` with another key, if `error` is the refusal of its key and the user has one. Otherwise `error`.
+    pub async fn with_another_key(&self, model: &Model, error: anyhow::Error) -> Result<Model> {
+        let endpoint = &model.client().endpoint;
+        // A new key comes with the address in the settings, which must not move the conversation.
+        let may_replace = !model.is_run_by_us() && self.configured(endpoint).is_some();
+        if !may_replace || !keys::replace_if_refused(self.0, &error, endpoint.provider).await? {
+            return Err(error);
+        }
+        self.served(endpoint.provider, model.name()).await
+    }
+
     /// The model that a run starts with.
     pub async fn first(&self) -> Result<Model> {
         let config = self.0.config();
@@ -66,24 +89,17 @@ impl ModelChooser<'_> {
 
     /// The model for `/model NAME`. Only a name that starts with a provider can lead to another one.
     pub async fn switch(&self, name: &str, present: Option<&Model>) -> Result<Model> {
-        self.0.reload();
+        self.0.reread_variables();
         let Some(named) = ModelName::with_provider(name) else {
             return self.within_provider(name, present).await;
         };
         // Ollama has a model called `mistral:7b`, which is not Mistral's model `7b`.
-        if let Some(endpoint) = self
-            .present_endpoint(present)
-            .await
-            .ok()
-            .filter(|endpoint| endpoint.consents.is_empty() || present.is_some())
+        if let Ok(endpoint) = self.present_endpoint(present).await
+            && (endpoint.consents.is_empty() || present.is_some())
         {
             let same_provider = self.at(endpoint, name)?;
-            if same_provider
-                .client()
-                .models()
-                .await
-                .is_ok_and(|names| names.iter().any(|listed| listed == name))
-            {
+            let listed = same_provider.client().models().await.unwrap_or_default();
+            if listed.iter().any(|listed| listed == name) {
                 return Ok(same_provider);
             }
         }
@@ -95,7 +111,7 @@ impl ModelChooser<'_> {
     }
 
     /// `endpoint` as the settings have it now, unless they lead to another address. Only that address gets their key.
-    pub fn configured(&self, endpoint: &Endpoint) -> Option<Endpoint> {
+    fn configured(&self, endpoint: &Endpoint) -> Option<Endpoint> {
         let now = self.0.config().endpoint(endpoint.provider).ok()?;
         (now.url == endpoint.url).then_some(now)
     }
@@ -121,7 +137,8 @@ impl ModelChooser<'_> {
     }
 
     pub fn at(&self, endpoint: Endpoint, name: &str) -> Result<Model> {
-        Model::new(endpoint, name, self.0.config().options.model.tuning.clone())
+        let tuning = self.0.config().options.model.tuning.clone();
+        Model::new(endpoint, name, tuning, None)
     }
 
     async fn default_of(&self, provider: &'static Provider) -> Result<Model> {
@@ -180,16 +197,12 @@ impl ModelChooser<'_> {
         // A wrong name should be said before anything is installed.
         local::model_arguments(name, &config)?;
         let program = first_run::llama_server(self.0).await?;
-        let (mut endpoint, server) = local::start(
-            &program,
-            name,
-            &config,
-            &self.0.supervisor,
-            &self.0.reporter,
-        )
-        .await?;
+        let (supervisor, reporter) = (&self.0.supervisor, &self.0.reporter);
+        let starting = local::start(&program, name, &config, supervisor, reporter);
+        let (mut endpoint, server) = Box::pin(starting).await?;
         endpoint.api = config.named_api()?;
-        Model::local(endpoint, name, config.options.model.tuning.clone(), server)
+        let tuning = config.options.model.tuning.clone();
+        Model::new(endpoint, name, tuning, Some(server))
     }
 
     async fn pick(&self, mut names: Vec<String>) -> Result<String> {

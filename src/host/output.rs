@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::mcp::Server;
+use super::Host;
+use crate::mcp::{Server, Wire};
 use crate::text::shorten;
 
 /// A server's last words may reach its stderr a moment after its reply.
@@ -14,51 +15,40 @@ const MAX_LINES: usize = 40;
 pub struct OutputWatch(Vec<OutputMark>);
 
 struct OutputMark {
-    server: Arc<Server>,
+    wire: Arc<Wire>,
     stderr_lines: usize,
     stray_lines: usize,
 }
 
 impl OutputWatch {
-    pub(super) fn begin(servers: Vec<Arc<Server>>) -> Self {
-        let start = |server: Arc<Server>| OutputMark {
+    pub fn begin(host: &Host) -> Self {
+        let mark = |server: Arc<Server>| OutputMark {
+            wire: server.wire.clone(),
             stderr_lines: server.wire.stderr.count(),
             stray_lines: server.wire.stray.count(),
-            server,
         };
-        Self(servers.into_iter().map(start).collect())
+        Self(host.hub.servers().into_iter().map(mark).collect())
     }
 
     /// A sentence for each server that has printed something other than JSON-RPC on stdout.
-    pub fn stray_output(&self) -> Vec<String> {
-        let sentence = |OutputMark {
-                            server,
-                            stray_lines,
-                            ..
-                        }: &OutputMark| {
-            let first = server.wire.stray.since(*stray_lines).into_iter().next()?;
+    pub fn stray_output(&self) -> impl Iterator<Item = String> {
+        self.0.iter().filter_map(|mark| {
+            let first = mark.wire.stray.since(mark.stray_lines).into_iter().next()?;
+            let (server, first) = (&mark.wire.server, shorten(&first, 200));
             Some(format!(
-                "{} printed \"{}\" on stdout, which breaks other hosts. Print to stderr.",
-                server.name(),
-                shorten(&first, 200)
+                "{server} printed \"{first}\" on stdout, which breaks other hosts. Print to stderr."
             ))
-        };
-        self.0.iter().filter_map(sentence).collect()
+        })
     }
 
     /// What the servers have written to stderr, as lines to follow a message.
     pub async fn stderr(&self) -> String {
         tokio::time::sleep(STDERR_DELAY).await;
         let mut text = String::new();
-        for OutputMark {
-            server,
-            stderr_lines,
-            ..
-        } in &self.0
-        {
-            let lines = server.wire.stderr.since(*stderr_lines);
+        for mark in &self.0 {
+            let lines = mark.wire.stderr.since(mark.stderr_lines);
             for line in &lines[lines.len().saturating_sub(MAX_LINES)..] {
-                text += &format!("\n{} | {line}", server.name());
+                text += &format!("\n{} | {line}", mark.wire.server);
             }
         }
         text

@@ -7,15 +7,9 @@ use super::models::ModelChooser;
 use crate::config::{Api, Endpoint, ModelName, OPENAI, Provider};
 use crate::conversation::Destination;
 use crate::llm::Model;
+use crate::llm::wire::format_of;
 use crate::net;
 use crate::protocol::Hint;
-
-/// How the address of a request ends in each API.
-const PATHS: [(&str, Api); 3] = [
-    ("/chat/completions", Api::Chat),
-    ("/responses", Api::Responses),
-    ("/messages", Api::Messages),
-];
 
 /// Where a conversation was last sent. It comes from a file, so it never decides where a key goes.
 pub struct RecordedModel {
@@ -27,8 +21,14 @@ pub struct RecordedModel {
 
 impl RecordedModel {
     pub fn of(Destination { model, url }: &Destination) -> Self {
-        let base = |(path, api): (&str, Api)| Some((url.strip_suffix(path)?, Some(api)));
-        let (address, api) = PATHS.into_iter().find_map(base).unwrap_or((url, None));
+        let base = |api| {
+            Some((
+                url.strip_suffix(format_of(api).path())?.strip_suffix('/')?,
+                Some(api),
+            ))
+        };
+        let apis = [Api::Chat, Api::Responses, Api::Messages];
+        let (address, api) = apis.into_iter().find_map(base).unwrap_or((url, None));
         Self {
             label: model.clone(),
             address: address.into(),
@@ -47,7 +47,7 @@ impl RecordedModel {
         net::display(&endpoint.url) == self.address
     }
 
-    pub fn would_leave_computer_for(&self, endpoint: &Endpoint) -> bool {
+    fn would_leave_computer_for(&self, endpoint: &Endpoint) -> bool {
         self.local_url().is_some() && !is_on_this_computer(&endpoint.url)
     }
 
@@ -58,11 +58,22 @@ impl RecordedModel {
     }
 
     /// The model to go on with. `present` is the one in use, if any is.
-    pub async fn choose(
+    pub async fn model(
         &self,
         chooser: &ModelChooser<'_>,
         present: Option<&Model>,
     ) -> Result<Model> {
+        // A model that was named before this conversation was picked does not take it off this computer.
+        if let Some(option) = &chooser.0.config().options.model.name {
+            let name = ModelName::parse(option);
+            let named = match present {
+                Some(model) if ModelName::parse(model.label()) == name => model.clone(),
+                _ => chooser.named(name).await?,
+            };
+            if !self.would_leave_computer_for(&named.client().endpoint) {
+                return Ok(named);
+            }
+        }
         if let Some(model) = present.filter(|model| self.is(model)) {
             return Ok(model.clone());
         }
@@ -103,14 +114,14 @@ impl RecordedModel {
         let ModelName::Served(provider, name) = ModelName::parse(&self.label) else {
             return Ok(None);
         };
-        let environment = chooser.0;
-        let config = environment.config();
+        let host = chooser.0;
+        let config = host.config();
         // A bare name may start like a provider, as `mistral:7b` does.
         for (provider, name) in [(provider, &name), (&OPENAI, &self.label)] {
             let configured = config.endpoint(provider).into_iter();
             let mut endpoints = configured.flat_map(Endpoint::usual_addresses);
             if let Some(endpoint) = endpoints.find(|endpoint| self.is_at(endpoint)) {
-                environment.require_consent(&endpoint.consents).await?;
+                host.require_consent(&endpoint.consents).await?;
                 return chooser.at(endpoint, name).map(Some);
             }
         }
@@ -120,13 +131,12 @@ impl RecordedModel {
             && !is_hosted_default(&endpoint)
             && settings_name(chooser, provider, &name)?
         {
-            environment
-                .require_consent(&config.consents_to_named_model()?)
+            host.require_consent(&config.consents_to_named_model()?)
                 .await?;
-            environment.require_consent(&endpoint.consents).await?;
+            host.require_consent(&endpoint.consents).await?;
             let now = net::display(&endpoint.url);
             let notice = format!("{label} was at {address}, and is now at {now}.");
-            environment.reporter.notice(notice);
+            host.reporter.notice(notice);
             return chooser.at(endpoint, &name).map(Some);
         }
         let Some(url) = self.local_url() else {
@@ -135,7 +145,7 @@ impl RecordedModel {
         let mut keyless = Endpoint::new(provider, url, None);
         keyless.api = self.api;
         let notice = format!("Going on with {label} at {address}, as before.");
-        environment.reporter.notice(Hint::ChooseModel.after(notice));
+        host.reporter.notice(Hint::ChooseModel.after(notice));
         chooser.at(keyless, &name).map(Some)
     }
 }

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, bail};
 
-use super::Environment;
+use super::Host;
 use crate::config::Mode;
 use crate::conversation::{Saved, store};
 use crate::protocol::{Hint, ListLength, Problem};
@@ -12,8 +12,8 @@ use crate::text::shorten;
 const OFFERED: usize = 500;
 
 /// The one for `--continue`.
-pub fn latest(environment: &Environment) -> Result<Saved> {
-    let config = environment.config();
+pub fn latest(host: &Host) -> Result<Saved> {
+    let config = host.config();
     let find = match config.options.mode {
         Mode::Chat => store::latest_chat_in,
         Mode::OneAnswer => store::latest_in,
@@ -23,19 +23,19 @@ pub fn latest(environment: &Environment) -> Result<Saved> {
 }
 
 /// The one that the user picks, from all but the one whose id is `present`.
-pub async fn pick(environment: &Environment, present: &str) -> Result<Saved> {
-    if !environment.reporter.is_attended() {
+pub async fn pick(host: &Host, present: &str) -> Result<Saved> {
+    if !host.reporter.is_attended() {
         let cause = Problem::misuse("there is no terminal to pick at, so give an id.");
         bail!(Hint::ListConversations.after(cause));
     }
-    let mut recent = store::list(&environment.config().folders.conversations());
+    let mut recent = store::list(&host.config().folders.conversations());
     recent.retain(|saved| saved.id != present);
     recent.truncate(OFFERED);
     if recent.is_empty() {
         bail!("there is no other conversation.");
     }
     let labels = recent.iter().map(label).collect();
-    let choice = environment
+    let choice = host
         .reporter
         .choose("Conversation:", labels, ListLength::Long);
     Ok(recent.swap_remove(choice.await?))

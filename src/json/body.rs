@@ -4,12 +4,14 @@
 //! piece for each message and keeps it. The sender joins the pieces' bytes, and the log stores
 //! those that it has not seen, so neither of them serialises or hashes the history again.
 
+use serde::{Serialize, Serializer};
 use serde_json::Value;
 
 use super::RawJson;
 
 /// The value of one top-level field.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize)]
+#[serde(untagged)]
 pub enum Content {
     One(RawJson),
     Array(Vec<RawJson>),
@@ -67,34 +69,18 @@ impl Body {
         &self.fields
     }
 
-    pub fn to_json(&self) -> String {
+    pub fn to_json(&self) -> Vec<u8> {
         let pieces = self.fields.iter().flat_map(|(_, content)| content.pieces());
         let room_for_names = 32 * self.fields.len();
         let length: usize = pieces.map(|piece| piece.text().len() + 1).sum();
-        let mut json = String::with_capacity(length + room_for_names);
-        json.push('{');
-        for (index, (name, content)) in self.fields.iter().enumerate() {
-            if index > 0 {
-                json.push(',');
-            }
-            json.extend(["\"", name, "\":"]);
-            match content {
-                Content::One(piece) => json.push_str(piece.text()),
-                Content::Array(pieces) => write_array(&mut json, pieces),
-            }
-        }
-        json.push('}');
+        let mut json = Vec::with_capacity(length + room_for_names);
+        serde_json::to_writer(&mut json, self).expect("its pieces are JSON already");
         json
     }
 }
 
-fn write_array(json: &mut String, pieces: &[RawJson]) {
-    json.push('[');
-    for (index, piece) in pieces.iter().enumerate() {
-        if index > 0 {
-            json.push(',');
-        }
-        json.push_str(piece.text());
+impl Serialize for Body {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.fields.iter().map(|(name, content)| (name, content)))
     }
-    json.push(']');
 }

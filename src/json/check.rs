@@ -5,6 +5,7 @@
 
 use std::sync::{Once, OnceLock};
 
+use itertools::Itertools;
 use serde_json::{Map, Value, json};
 
 use super::{Lenient, LenientSchema};
@@ -20,8 +21,29 @@ const COMMON_DRAFTS: [&str; 2] = [
     "http://json-schema.org/draft-07/schema#",
 ];
 
-/// `None` where the schema cannot be used: it is invalid, refers outside itself, or asks for too much work.
-pub type Fit = Option<Result<(), String>>;
+/// What checking a value has found.
+#[derive(Debug, PartialEq)]
+pub enum Fit {
+    Fits,
+    Misfit(Faults),
+    /// The schema is invalid, refers outside itself, or asks for too much work.
+    Uncheckable,
+}
+
+/// The ways in which a value is not what it should be.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{0}")]
+pub struct Faults(pub String);
+
+impl Fit {
+    /// A value that cannot be checked passes.
+    pub fn unless_misfit(self) -> Result<(), Faults> {
+        match self {
+            Self::Misfit(faults) => Err(faults),
+            Self::Fits | Self::Uncheckable => Ok(()),
+        }
+    }
+}
 
 /// Keeps the compiled form of one schema.
 #[derive(Default)]
@@ -51,26 +73,22 @@ impl Checker {
             root: schema,
             steps_left: MAX_STEPS,
         };
-        work.apply(schema, value, 0)?;
-        let validator = self
-            .0
-            .get_or_init(|| is_measurable(schema).then(compile)?)
-            .as_ref()?;
-        let faults = validator.iter_errors(value).take(5).map(|error| {
-            let (path, message) = (error.instance_path().to_string(), error.to_string());
-            let message = shorten(&message, 400);
-            if path.is_empty() {
-                message.into()
-            } else {
-                format!("{}: {message}", &path[1..])
+        let compiled = || self.0.get_or_init(|| is_measurable(schema).then(compile)?);
+        let Some(Some(validator)) = work.apply(schema, value, 0).map(|()| compiled()) else {
+            return Fit::Uncheckable;
+        };
+        let describe = |error: jsonschema::ValidationError| {
+            let message = shorten(&error.to_string(), 400).into_owned();
+            match error.instance_path().to_string().strip_prefix('/') {
+                Some(path) => format!("{path}: {message}"),
+                None => message,
             }
-        });
-        let faults: Vec<String> = faults.collect();
-        Some(if faults.is_empty() {
-            Ok(())
-        } else {
-            Err(faults.join("; "))
-        })
+        };
+        let mut faults = validator.iter_errors(value).take(5).map(describe);
+        match faults.join("; ") {
+            none if none.is_empty() => Fit::Fits,
+            faults => Fit::Misfit(Faults(faults)),
+        }
     }
 }
 
@@ -126,10 +144,9 @@ pub fn schema_fault(schema: &Value) -> Option<String> {
 }
 
 /// Checks a value that the user typed, formats included.
-pub fn check_value(schema: &Value, value: &Value) -> Result<(), String> {
-    Checker::default()
-        .fit(schema, value, || compile(schema, Formats::Checked))
-        .unwrap_or(Ok(()))
+pub fn check_value(schema: &Value, value: &Value) -> Result<(), Faults> {
+    let fit = Checker::default().fit(schema, value, || compile(schema, Formats::Checked));
+    fit.unless_misfit()
 }
 
 pub fn depth(value: &Value) -> usize {
@@ -221,6 +238,15 @@ impl WorkMeter<'_> {
     }
 }
 
+/// Gives each required argument that is missing its default, where it has one.
+pub fn fill_defaults(object: &mut Map<String, Value>, schema: &Value) {
+    for name in schema["required"].items().iter().map(Lenient::text) {
+        if let Some(default) = schema["properties"][name].get("default") {
+            object.entry(name).or_insert_with(|| default.clone());
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -240,13 +266,8 @@ mod tests {
     fn a_recursive_type_is_checked_to_its_leaves() {
         let tree = json!({"type": "object", "properties": {"kids": {"items": {"$ref": "#"}}}});
         let value = (0..20).fold(json!(1), |leaf, _| json!({"kids": [leaf]}));
-        assert!(
-            Checker::default()
-                .check(&tree, &value)
-                .unwrap()
-                .unwrap_err()
-                .contains("not of type")
-        );
+        let fit = Checker::default().check(&tree, &value);
+        assert!(matches!(fit, Fit::Misfit(Faults(faults)) if faults.contains("not of type")));
     }
 
     #[test]
@@ -263,7 +284,7 @@ mod tests {
             (chain(40, |next| json!({"allOf": [next, next]})), json!(1)),
             (doubling, (0..60).fold(json!(1), |inner, _| json!([inner]))),
         ] {
-            assert_eq!(Checker::default().check(&schema, &value), None);
+            assert_eq!(Checker::default().check(&schema, &value), Fit::Uncheckable);
         }
     }
 
@@ -281,13 +302,19 @@ mod tests {
             },
         });
         for schema in [anchored, below_an_id] {
-            assert_eq!(Checker::default().check(&schema, &json!(1)), None);
+            assert_eq!(
+                Checker::default().check(&schema, &json!(1)),
+                Fit::Uncheckable
+            );
         }
     }
 
     #[test]
     fn an_invalid_schema_is_not_used() {
         let schema = json!({"multipleOf": 0});
-        assert_eq!(Checker::default().check(&schema, &json!(1)), None);
+        assert_eq!(
+            Checker::default().check(&schema, &json!(1)),
+            Fit::Uncheckable
+        );
     }
 }

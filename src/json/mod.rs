@@ -19,7 +19,9 @@ use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
 
 pub use body::{Body, Content};
-pub use check::{Checker, check_value, depth, prepare_first_check, schema_fault};
+pub use check::{
+    Checker, Faults, Fit, check_value, depth, fill_defaults, prepare_first_check, schema_fault,
+};
 pub use lenient::{Lenient, LenientSchema};
 
 /// Larger JSON is not parsed merely to be checked, compared or indented.

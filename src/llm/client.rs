@@ -73,7 +73,7 @@ impl Client {
         }
     }
 
-    pub(super) async fn post(&self, url: Url, json: String) -> Result<Response, ModelError> {
+    pub(super) async fn post(&self, url: Url, json: Vec<u8>) -> Result<Response, ModelError> {
         self.send(
             self.request(Method::POST, url)
                 .header(CONTENT_TYPE, "application/json")

@@ -6,6 +6,7 @@
 
 use serde_json::{Map, Value};
 
+use crate::json::Faults;
 use crate::text::shorten;
 
 /// A deeper value could not be read back from the log.
@@ -35,15 +36,13 @@ pub fn read_keywords(text: &mut &str) -> Option<Object> {
 }
 
 /// The arguments of a call. The error goes on from "its arguments".
-pub fn arguments(text: &str) -> Result<Object, String> {
+pub fn arguments(text: &str) -> Result<Object, Faults> {
     object(text, 0).ok_or_else(|| {
         let excerpt = shorten(text, 500);
-        match serde_json::from_str::<Value>(text) {
-            Ok(_) => {
-                format!("are not a JSON object of usual depth, with each key once: {excerpt}")
-            }
+        Faults(match serde_json::from_str::<Value>(text) {
+            Ok(_) => format!("are not a JSON object of usual depth, with each key once: {excerpt}"),
             Err(error) => format!("are not valid JSON ({error}): {excerpt}"),
-        }
+        })
     })
 }
 

@@ -27,29 +27,37 @@ use crate::net::sse;
 use crate::platform::Child;
 use crate::protocol::{Hint, Reporter, Usage};
 
-/// A model that can be asked. Clones share all that has been learned about it.
+/// A model that can be asked. Clones are the same model in the same session.
 #[derive(Clone)]
-pub struct Model(Arc<ModelState>);
+pub struct Model {
+    facts: Arc<ModelFacts>,
+    own: Arc<Mutex<SessionsOwn>>,
+}
 
-struct ModelState {
+/// What all sessions share, with all that has been learned about the model.
+struct ModelFacts {
     name: String,
     label: String,
     client: Client,
-    /// The llama-server that we started for it, which stops when the last clone is dropped.
+    /// The llama-server that we started for it, which stops when no session has the model any more.
     server: Option<Child>,
     learned: Mutex<Learned>,
 }
 
 struct Learned {
-    tuning: Tuning,
     /// With only the changes that a request has succeeded with.
     profile: Arc<Profile>,
-    /// The changes on trial while there is a [`Rebuilding`].
-    rebuilding: Option<Trial>,
-    encoder: Encoder,
     discovery: Discovery,
     /// The digests of the images that the endpoint has accepted.
     accepted_images: Arc<HashSet<String>>,
+}
+
+#[derive(Default)]
+struct SessionsOwn {
+    tuning: Tuning,
+    /// The changes on trial while there is a [`Rebuilding`].
+    rebuilding: Option<Trial>,
+    encoder: Encoder,
 }
 
 /// The time in which a caller makes a request smaller until it fits. The limits that a refusal names show
@@ -78,34 +86,19 @@ pub enum Step<'a> {
 }
 
 impl Model {
-    pub fn new(endpoint: Endpoint, name: &str, tuning: Tuning) -> Result<Self> {
-        let is_bare = *endpoint.provider == OPENAI && *endpoint.quirks != OPENAI;
-        let label = if is_bare {
-            name.into()
-        } else {
-            format!("{}:{name}", endpoint.provider.name)
-        };
-        Self::labelled(label, endpoint, name, tuning, None)
-    }
-
-    /// A model that our own llama-server runs.
-    pub fn local(endpoint: Endpoint, name: &str, tuning: Tuning, server: Child) -> Result<Self> {
-        Self::labelled(
-            format!("local:{name}"),
-            endpoint,
-            name,
-            tuning,
-            Some(server),
-        )
-    }
-
-    fn labelled(
-        label: String,
+    /// `server` is the llama-server that runs it, if we have started one.
+    pub fn new(
         endpoint: Endpoint,
         name: &str,
         tuning: Tuning,
         server: Option<Child>,
     ) -> Result<Self> {
+        let is_bare = *endpoint.provider == OPENAI && *endpoint.quirks != OPENAI;
+        let label = match server {
+            Some(_) => format!("local:{name}"),
+            None if is_bare => name.into(),
+            None => format!("{}:{name}", endpoint.provider.name),
+        };
         let mut profile = endpoint.profile(name);
         profile.window = tuning.context_tokens;
         if tuning.tool_calls == ToolCalls::Text {
@@ -113,53 +106,61 @@ impl Model {
         }
         let client = Client::new(endpoint, tuning.stall_timeout)?;
         let learned = Mutex::new(Learned {
-            tuning,
             profile: profile.into(),
-            rebuilding: None,
-            encoder: Encoder::default(),
             discovery: Discovery::new(&client),
             accepted_images: Arc::default(),
         });
-        Ok(Self(Arc::new(ModelState {
+        let facts = ModelFacts {
             name: name.into(),
             label,
             client,
             server,
             learned,
-        })))
+        };
+        Ok(Self::over(facts.into(), tuning))
+    }
+
+    fn over(facts: Arc<ModelFacts>, tuning: Tuning) -> Self {
+        let own = Arc::<Mutex<SessionsOwn>>::default();
+        own.lock().tuning = tuning;
+        Self { facts, own }
+    }
+
+    /// The same model with an encoder of its own, so that two conversations do not spoil each other's.
+    pub fn for_another_session(&self) -> Self {
+        Self::over(self.facts.clone(), self.tuning())
     }
 
     /// The name that the endpoint knows it by.
     pub fn name(&self) -> &str {
-        &self.0.name
+        &self.facts.name
     }
 
     /// The name that the user would give to `--model`.
     pub fn label(&self) -> &str {
-        &self.0.label
+        &self.facts.label
     }
 
     pub fn client(&self) -> &Client {
-        &self.0.client
+        &self.facts.client
     }
 
     pub fn is_run_by_us(&self) -> bool {
-        self.0.server.is_some()
+        self.facts.server.is_some()
     }
 
     /// The profile as it stands now.
     pub fn profile(&self) -> Arc<Profile> {
-        let learned = self.learned();
-        let mut profile = learned.profile.clone();
-        if let Some(trial) = &learned.rebuilding {
-            trial.apply(Arc::make_mut(&mut profile));
+        let profile = self.learned().profile.clone();
+        match &self.own.lock().rebuilding {
+            Some(trial) => trial.applied_to(profile),
+            None => profile,
         }
-        profile
     }
 
     /// For a caller that answers [`Remedy::Overflow`] and [`Remedy::TooManyTools`] with another request.
     pub fn rebuilding(&self) -> Rebuilding<'_> {
-        self.learned().rebuilding = Some(Trial::default());
+        self.own.lock().rebuilding = Some(Trial::default());
         Rebuilding(self)
     }
 
@@ -177,17 +178,17 @@ impl Model {
         prompt::system_as_sent(system, tools, &self.profile())
     }
 
-    fn tuning(&self) -> Tuning {
-        self.learned().tuning.clone()
+    pub fn tuning(&self) -> Tuning {
+        self.own.lock().tuning.clone()
     }
 
     /// Changes the reasoning effort of later requests. `None` leaves it to the endpoint.
     pub fn set_reasoning(&self, effort: Option<String>) {
-        self.learned().tuning.reasoning = effort;
+        self.own.lock().tuning.reasoning = effort;
     }
 
     fn learned(&self) -> MutexGuard<'_, Learned> {
-        self.0.learned.lock()
+        self.facts.learned.lock()
     }
 
     /// Asks the endpoint for the facts that a request with this need depends on, unless it has been asked.
@@ -249,7 +250,7 @@ impl Model {
         let mut trial = Trial::default();
         let mut suspects = Suspects::new(self.learned().accepted_images.clone());
         loop {
-            let profile = self.profile_on(&trial);
+            let profile = trial.applied_to(self.profile());
             let tuning = profile.accepted(self.tuning());
             let demand = self.demand(request, &profile);
             let target = Target {
@@ -266,7 +267,8 @@ impl Model {
                 is_api_named: self.client().endpoint.api.is_some(),
             };
             let sent = self
-                .learned()
+                .own
+                .lock()
                 .encoder
                 .encode(request, &target, format_of(profile.api));
             let mut reader = Reader::new(request, &target);
@@ -301,16 +303,16 @@ impl Model {
             };
             if let Some(warning) = trial.amend(&refusal, &mut suspects) {
                 observe(Step::Again { warning });
-                if sent.body.pieces("tools").len() > self.profile_on(&trial).max_tools {
+                if sent.body.pieces("tools").len() > trial.applied_to(self.profile()).max_tools {
                     error.kind = Remedy::TooManyTools;
-                    self.learned().hand_over(trial);
+                    self.hand_over(trial);
                     return Err(error);
                 }
                 retries = Retries::new(stall_timeout);
                 continue;
             }
             if matches!(refusal.error.kind, Remedy::Overflow { .. }) {
-                self.learned().hand_over(trial);
+                self.hand_over(trial);
                 return Err(confirmed.unwrap_or(error));
             }
             let Some(wait) = retries.wait_after(&mut error) else {
@@ -321,10 +323,11 @@ impl Model {
         }
     }
 
-    fn profile_on(&self, trial: &Trial) -> Profile {
-        let mut profile = Arc::unwrap_or_clone(self.profile());
-        trial.apply(&mut profile);
-        profile
+    /// Keeps the changes on trial for a caller that will rebuild the request, if there is one.
+    fn hand_over(&self, trial: Trial) {
+        if let Some(rebuilding) = &mut self.own.lock().rebuilding {
+            rebuilding.append(trial);
+        }
     }
 
     fn demand(&self, request: Request, profile: &Profile) -> Demand {
@@ -404,9 +407,11 @@ fn step_before(wait: Duration, error: &ModelError) -> Step<'static> {
 impl Rebuilding<'_> {
     /// Keeps the limits that the request for `reply` was made to fit.
     pub fn succeeded(self, reply: Reply) -> Reply {
-        let mut learned = self.0.learned();
-        if let Some(trial) = learned.rebuilding.take() {
-            learned.change_profile(|profile| trial.keep(profile));
+        let trial = self.0.own.lock().rebuilding.take();
+        if let Some(trial) = trial {
+            self.0
+                .learned()
+                .change_profile(|profile| trial.keep(profile));
         }
         reply
     }
@@ -414,20 +419,13 @@ impl Rebuilding<'_> {
 
 impl Drop for Rebuilding<'_> {
     fn drop(&mut self) {
-        self.0.learned().rebuilding = None;
+        self.0.own.lock().rebuilding = None;
     }
 }
 
 impl Learned {
     fn change_profile(&mut self, change: impl FnOnce(&mut Profile)) {
         change(Arc::make_mut(&mut self.profile));
-    }
-
-    /// Keeps the changes on trial for a caller that will rebuild the request, if there is one.
-    fn hand_over(&mut self, trial: Trial) {
-        if let Some(rebuilding) = &mut self.rebuilding {
-            rebuilding.append(trial);
-        }
     }
 
     fn note_success(&mut self, sent: &Encoded, response: &Value, opening: Opening) {

@@ -15,7 +15,7 @@ use super::text::verdict::{Asked, CallVerdict, Circumstances};
 use super::wire::{RawCall, RawReply, Retry, Target, arguments_text};
 use super::{Delta, ModelError, Request, Stop, ToolSpec, loose_json};
 use crate::config::{Api, CallStyle};
-use crate::json::{Lenient, LenientSchema};
+use crate::json::{Faults, Lenient, LenientSchema};
 use crate::protocol::{Native, Usage};
 use crate::text::shorten;
 
@@ -48,7 +48,7 @@ pub struct WantedCall {
     /// As it was written, perhaps with a template's tokens.
     pub name: String,
     /// The error goes on from "its arguments", and says why they cannot be read.
-    pub arguments: Result<Map<String, Value>, String>,
+    pub arguments: Result<Map<String, Value>, Faults>,
 }
 
 pub enum Reading {
@@ -235,8 +235,9 @@ impl<'a> Reader<'a> {
         // Arguments that came with no name may be those of another call, which would then run without them.
         if reply.calls.iter().any(|call| call.name.is_empty()) {
             for call in &mut reply.calls {
-                call.arguments =
-                    Err("cannot be told from those of a call that came with no name.".into());
+                call.arguments = Err(Faults(
+                    "cannot be told from those of a call that came with no name.".into(),
+                ));
             }
         }
         let outcome = if reply.calls.is_empty() {
@@ -282,9 +283,9 @@ impl<'a> Reader<'a> {
                 reply.calls.push(WantedCall {
                     id: String::new(),
                     name: written.name,
-                    arguments: Err(
-                        "stood in your text. Make a real tool call if you mean it.".into()
-                    ),
+                    arguments: Err(Faults(
+                        "stood in your text. Make a real tool call if you mean it.".into(),
+                    )),
                 });
             }
         }
@@ -384,9 +385,9 @@ fn read_written(mut call: WrittenCall, tools: &[ToolSpec]) -> WantedCall {
         match loose_json::parse(text.text()).filter(|other| !other.is_string()) {
             Some(Value::Null) if !schema.allows_type_of(text) => *text = Value::Null,
             Some(other) if schema.allows_type_of(text) && schema.allows_type_of(&other) => {
-                fault = Some(format!(
+                fault = Some(Faults(format!(
                     "do not say whether {argument} is text or a JSON value. Write them as one JSON object."
-                ));
+                )));
             }
             _ => {}
         }

@@ -3,6 +3,8 @@
 //! An error may have another cause than the one that its words suggest. So a change reaches the model's
 //! profile only once a request has succeeded with it, and dropping a [`Trial`] undoes all that it tried.
 
+use std::sync::Arc;
+
 use super::Remedy;
 use super::images::Suspects;
 use super::refusal::amend::{Amendment, RefusedRequest};
@@ -54,18 +56,21 @@ impl Trial {
         Some(format!("{words}, because {cause}\nThis change {outlook}."))
     }
 
-    /// Makes all the changes, for the next try.
-    pub fn apply(&self, profile: &mut Profile) {
+    /// `profile` with all the changes, for the next try.
+    pub fn applied_to(&self, mut profile: Arc<Profile>) -> Arc<Profile> {
         for change in &self.0 {
-            (change.apply)(profile);
+            (change.apply)(Arc::make_mut(&mut profile));
         }
+        profile
     }
 
     /// Makes the changes that last, since a request has succeeded with them.
-    pub fn keep(mut self, profile: &mut Profile) {
-        self.0
-            .retain(|change| change.lifetime == Lifetime::RestOfRun);
-        self.apply(profile);
+    pub fn keep(self, profile: &mut Profile) {
+        for change in self.0 {
+            if change.lifetime == Lifetime::RestOfRun {
+                (change.apply)(profile);
+            }
+        }
     }
 
     pub fn append(&mut self, later: Self) {

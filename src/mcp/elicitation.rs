@@ -1,24 +1,52 @@
 //! A server's questions to the user.
 
+use std::sync::Arc;
+
 use serde_json::{Value, json};
 
-use super::transport::wire::Wire;
+use super::{RequestScope, Wire};
 use crate::json::Lenient;
 use crate::net;
-use crate::protocol::{FormAnswer, FormWish, Question, ServerForm};
+use crate::protocol::{FormAnswer, FormWish, Question, Reporter, ServerForm};
 
-/// Takes the parameters of `elicitation/create`, and returns its result.
-pub async fn elicit(wire: &Wire, request: &Value) -> Value {
-    let answer = match wire.forms.next_prepared() {
-        Some(prepared) => prepared,
-        None => ask_user(wire, request).await,
+/// The key that holds an answer's form, where the answer is noted for several requests.
+pub const ASKED: &str = "asked";
+
+/// Takes the parameters of `elicitation/create`, and returns its result. The form belongs to one of `scopes`.
+///
+/// With several, each of them gets the answer together with its form. A replay makes one call at a time, and so
+/// finds out whose it was.
+pub async fn elicit(wire: &Wire, request: &Value, scopes: &[Arc<RequestScope>]) -> Value {
+    let form =
+        json!({"message": request["message"], "requestedSchema": request["requestedSchema"]});
+    let (prepared, reporter) = match scopes {
+        [only] => (take_prepared(only, &form), &only.reporter),
+        _ => (None, &wire.reporter),
     };
-    wire.forms.note_given(&answer);
+    let answer = match prepared {
+        Some(prepared) => prepared,
+        None => ask_user(wire.server.clone(), request, reporter).await,
+    };
+    let mut noted = answer.clone();
+    if scopes.len() > 1 {
+        noted[ASKED] = form;
+    }
+    for scope in scopes {
+        scope.given_answers.lock().push(noted.clone());
+    }
     answer
 }
 
-async fn ask_user(wire: &Wire, request: &Value) -> Value {
-    let (server, reporter) = (wire.server.clone(), &wire.reporter);
+fn take_prepared(scope: &RequestScope, form: &Value) -> Option<Value> {
+    let mut prepared = scope.prepared_answers.lock();
+    let is_for_it = |answer: &Value| answer.get(ASKED).is_none_or(|asked| asked == form);
+    let position = prepared.iter().position(is_for_it)?;
+    let mut answer = prepared.remove(position);
+    answer.as_object_mut()?.shift_remove(ASKED);
+    Some(answer)
+}
+
+async fn ask_user(server: String, request: &Value, reporter: &Reporter) -> Value {
     let message = request["message"].text().to_owned();
     let decline = |warning: String| {
         reporter.warn(warning);

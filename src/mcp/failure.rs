@@ -56,6 +56,18 @@ pub struct HttpStatus {
 pub struct Challenge(pub String);
 
 impl Failure {
+    /// Of the JSON-RPC error, if it is one.
+    pub fn code(&self) -> Option<i64> {
+        match self {
+            Self::Refused(error) => error.code,
+            _ => None,
+        }
+    }
+
+    pub fn unfinished(cause: impl ToString) -> Self {
+        Self::Unfinished(cause.to_string())
+    }
+
     /// Whether the request was stopped before the server's own code could act on it.
     pub fn is_turned_away(&self) -> bool {
         match self {

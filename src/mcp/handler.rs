@@ -7,6 +7,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use anyhow::{Result, bail};
 use rmcp::model::{
     ClientConfig, CreateMessageRequestParams, CreateMessageResult, ElicitRequestParams,
     ElicitResult, ElicitationCapability, ErrorCode, Implementation, ListRootsResult,
@@ -18,9 +19,9 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::elicitation::elicit;
-use super::roots;
-use super::sampling::SamplingDesk;
-use super::transport::wire::Wire;
+use super::scope::sample;
+use super::{Failure, RequestScope, Wire, roots};
+use crate::json::Lenient;
 
 const TASKS: &str = "io.modelcontextprotocol/tasks";
 
@@ -29,35 +30,35 @@ const TASKS: &str = "io.modelcontextprotocol/tasks";
 pub struct Handler {
     pub wire: Arc<Wire>,
     pub roots: Vec<PathBuf>,
-    pub sampling: SamplingDesk,
 }
 
 impl Handler {
-    /// The result for one of a server's requests, or the reason for refusing it.
-    pub async fn answer(&self, method: &str, params: &Value) -> Result<Value, String> {
+    /// The result for a server's question during one of `scopes`. The error is the reason for refusing it.
+    async fn answer(
+        &self,
+        method: &str,
+        params: &Value,
+        scopes: &[Arc<RequestScope>],
+    ) -> Result<Value> {
         match method {
-            "elicitation/create" => Ok(elicit(&self.wire, params).await),
+            "elicitation/create" => Ok(elicit(&self.wire, params, scopes).await),
             "roots/list" => roots::list(&self.roots, &self.wire),
-            "sampling/createMessage" => self.sampling.ask(&self.wire, params).await,
-            _ => Err(format!(
-                "it asked for {method}, which hobnob does not offer"
-            )),
+            "sampling/createMessage" => sample(&self.wire.server, params, scopes).await,
+            _ => bail!("it asked for {method}, which hobnob does not offer"),
         }
     }
 
     /// The results for the `inputRequests` of a modern server, by their keys.
     pub async fn answer_all(
         &self,
-        requests: impl Iterator<Item = (&String, &Value)>,
-    ) -> Result<Value, String> {
+        requests: impl IntoIterator<Item = (&String, &Value)>,
+        scope: &Arc<RequestScope>,
+    ) -> Result<Value, Failure> {
+        let scopes = [scope.clone()];
         let mut responses = json!({});
         for (key, request) in requests {
-            responses[key] = self
-                .answer(
-                    request["method"].as_str().unwrap_or_default(),
-                    &request["params"],
-                )
-                .await?;
+            let answering = self.answer(request["method"].text(), &request["params"], &scopes);
+            responses[key] = answering.await.map_err(Failure::unfinished)?;
         }
         Ok(responses)
     }
@@ -70,12 +71,11 @@ impl Handler {
     ) -> Result<T, ErrorData> {
         /// What the specification gives for a request that the user has rejected.
         const REFUSED: ErrorCode = ErrorCode(-1);
-        let answer = context
-            .ct
-            .run_until_cancelled(self.answer(method, &params))
-            .await;
-        let result = answer.unwrap_or_else(|| Err("it was cancelled".into()));
-        let result = result.map_err(|reason| ErrorData::new(REFUSED, reason, None))?;
+        let scopes = self.wire.open_scopes();
+        let answering = self.answer(method, &params, &scopes);
+        let result = context.ct.run_until_cancelled(answering).await;
+        let result = result.unwrap_or_else(|| bail!("it was cancelled"));
+        let result = result.map_err(|reason| ErrorData::new(REFUSED, reason.to_string(), None))?;
         serde_json::from_str(&result.to_string())
             .map_err(|error| ErrorData::internal_error(error.to_string(), None))
     }

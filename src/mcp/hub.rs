@@ -1,12 +1,12 @@
 //! The servers of one run, and the catalog of what they offer together.
 
+use std::rc::Rc;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use futures::future::join_all;
 use parking_lot::Mutex;
 
-use super::sampling::SamplingDesk;
 use super::{Catalog, Server};
 use crate::config::{Config, Detail, Folders, Saving, Secrets, ServerSpec};
 use crate::platform::Supervisor;
@@ -17,7 +17,7 @@ use crate::text::suggestion;
 #[derive(Clone)]
 pub struct Hub {
     shared: Arc<Shared>,
-    reserved: &'static [&'static str],
+    reserved: Rc<[&'static str]>,
     servers: Arc<Mutex<Vec<Arc<Server>>>>,
     catalog: Arc<Mutex<Arc<Catalog>>>,
 }
@@ -28,11 +28,18 @@ impl Hub {
         config: &Config,
         reporter: Reporter,
         supervisor: Supervisor,
-        reserved: &'static [&'static str],
+        reserved: Rc<[&'static str]>,
     ) -> Self {
-        let shared = Shared::new(config, reporter, supervisor).into();
+        let shared = Shared {
+            reporter,
+            supervisor,
+            folders: config.folders.clone(),
+            secrets: config.secrets.clone(),
+            saving: config.options.saving,
+            detail: config.options.output.detail,
+        };
         Self {
-            shared,
+            shared: shared.into(),
             reserved,
             servers: Arc::default(),
             catalog: Arc::default(),
@@ -61,10 +68,6 @@ impl Hub {
             }));
         }
         old.iter().for_each(|server| server.stop());
-    }
-
-    pub fn sampling(&self) -> &SamplingDesk {
-        &self.shared.sampling
     }
 
     pub fn servers(&self) -> Vec<Arc<Server>> {
@@ -116,7 +119,7 @@ impl Hub {
             .map(|(_, offer)| Arc::as_ptr(offer))
             .eq(offers.iter().map(|(_, offer)| Arc::as_ptr(offer)))
         {
-            *catalog = Catalog::new(offers, self.reserved).into();
+            *catalog = Catalog::new(offers, &self.reserved).into();
         }
         catalog.clone()
     }
@@ -134,19 +137,4 @@ pub struct Shared {
     pub secrets: Secrets,
     pub saving: Saving,
     pub detail: Detail,
-    pub sampling: SamplingDesk,
-}
-
-impl Shared {
-    pub fn new(config: &Config, reporter: Reporter, supervisor: Supervisor) -> Self {
-        Self {
-            reporter,
-            supervisor,
-            folders: config.folders.clone(),
-            secrets: config.secrets.clone(),
-            saving: config.options.saving,
-            detail: config.options.output.detail,
-            sampling: SamplingDesk::default(),
-        }
-    }
 }

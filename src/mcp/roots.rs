@@ -5,21 +5,21 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use anyhow::{Result, bail};
 use serde_json::{Value, json};
 use url::Url;
 
-use super::Diagnostic;
-use super::transport::wire::Wire;
+use super::{Diagnostic, Wire};
 
 /// A legacy server asks for its roots beside other work, and nothing tells us when it has applied them.
 /// A call that came sooner would meet its earlier limits.
 pub const TIME_TO_APPLY: Duration = Duration::from_millis(100);
 
 /// The result of `roots/list`.
-pub fn list(roots: &[PathBuf], wire: &Wire) -> Result<Value, String> {
+pub fn list(roots: &[PathBuf], wire: &Wire) -> Result<Value> {
     if roots.is_empty() {
         wire.note(Diagnostic::WantsRoots);
-        return Err("it asked for roots, and has been given none".into());
+        bail!("it asked for roots, and has been given none");
     }
     let root = |path: &PathBuf| {
         let name = path.file_name().unwrap_or_default().to_string_lossy();

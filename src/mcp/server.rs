@@ -1,13 +1,15 @@
 //! One configured server through its life: starting, serving, crashing and starting again.
 
+use std::mem;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow};
+use futures::future::BoxFuture;
 use parking_lot::Mutex;
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::sync::watch;
 
 use super::catalog::listing::read_offer;
@@ -15,11 +17,10 @@ use super::failure::{Challenge, RpcError};
 use super::handler::Handler;
 use super::hub::Shared;
 use super::login::{Access, oauth};
-use super::results::Capability;
+use super::results::{Capability, ServerInfo};
 use super::transport::connection::Connection;
-use super::transport::wire::Wire;
 use super::transport::{connect, stdio};
-use super::{Diagnostic, Failure, Offer, PromptResult, ResourceResult, ServedSkill, roots};
+use super::{Diagnostic, Failure, Offer, RequestScope, Wire, roots};
 use crate::config::ServerSpec;
 use crate::json::RawJson;
 use crate::platform::clock;
@@ -49,12 +50,12 @@ pub enum ServerState {
 #[derive(Clone)]
 struct Condition {
     state: ServerState,
-    session: Option<Arc<Connection>>,
+    connection: Option<Arc<Connection>>,
     /// It outlives a crash, so that the model keeps its tools while the server is restarted.
     offer: Arc<Offer>,
 }
 
-/// One configured server. It outlives each of its sessions.
+/// One configured server. It outlives each of its connections.
 pub struct Server {
     pub spec: ServerSpec,
     pub wire: Arc<Wire>,
@@ -76,7 +77,7 @@ impl Server {
             wire: Wire::new(&spec.name, shared.reporter.clone(), shared.detail),
             status: watch::Sender::new(Condition {
                 state: ServerState::Off,
-                session: None,
+                connection: None,
                 offer: Arc::default(),
             }),
             reconnecting: tokio::sync::Mutex::default(),
@@ -107,7 +108,7 @@ impl Server {
 
     /// Whether it has ended since its last request, and will be started again for the next.
     pub fn has_crashed(&self) -> bool {
-        matches!(self.state(), ServerState::Ready) && self.live_session().is_none()
+        matches!(self.state(), ServerState::Ready) && self.live_connection().is_none()
     }
 
     /// Why it is unavailable, if it is.
@@ -124,7 +125,7 @@ impl Server {
         self.reported.store(false, Relaxed);
         self.status.send_replace(Condition {
             state,
-            session: None,
+            connection: None,
             offer: Arc::default(),
         });
     }
@@ -132,7 +133,7 @@ impl Server {
     /// Returns at once. A server that is running is started afresh.
     pub fn start(self: &Arc<Self>) {
         self.restarts.store(0, Relaxed);
-        self.wire.forget_diagnostics();
+        self.wire.diagnostics.lock().clear();
         self.set(ServerState::Starting);
         let (server, mut changes) = (self.clone(), self.status.subscribe());
         tokio::spawn(async move {
@@ -155,10 +156,10 @@ impl Server {
     }
 
     pub async fn close(&self) {
-        let session = self.status.borrow().session.clone();
+        let connection = self.status.borrow().connection.clone();
         self.stop();
-        if let Some(session) = session.and_then(Arc::into_inner) {
-            session.close().await;
+        if let Some(connection) = connection.and_then(Arc::into_inner) {
+            connection.close().await;
         }
     }
 
@@ -170,7 +171,7 @@ impl Server {
             .await;
     }
 
-    /// Makes a session and reads the lists, for the first time or after a crash.
+    /// Makes a connection and reads the lists, for the first time or after a crash.
     async fn open(&self) -> Result<Arc<Connection>> {
         // A user who is watching can skip the first wait, so the default limit does not apply to it.
         let default = if self.shared.reporter.is_attended() && self.is_starting() {
@@ -182,12 +183,12 @@ impl Server {
         // Connecting and logging in are boxed, or every request's future would have room for them.
         let began = Instant::now();
         let opening = async {
-            let session =
+            let connection =
                 Box::pin(connect::connect(&self.spec, &self.shared, self.handler())).await?;
-            let listing = read_offer(&session, |tool| self.spec.offers(tool));
-            match tokio::join!(listing, session.ask_for_log_messages()).0 {
+            let listing = read_offer(&connection, |tool| self.spec.offers(tool));
+            match tokio::join!(listing, connection.ask_for_log_messages()).0 {
                 Ok(offer) => Ok((
-                    Arc::new(session),
+                    Arc::new(connection),
                     Offer {
                         startup: began.elapsed(),
                         ..offer
@@ -197,20 +198,20 @@ impl Server {
                 Err(failure) => Err(anyhow!("tools/list failed: {failure}")),
             }
         };
-        let (session, offer) = clock::timeout(limit, opening).await.ok_or_else(|| {
+        let (connection, offer) = clock::timeout(limit, opening).await.ok_or_else(|| {
             let (seconds, stderr) = (limit.as_secs_f64(), stdio::stderr_excerpt(&self.wire));
             anyhow!("it did not start within {seconds} s. \"startupTimeout\" sets how long to wait.{stderr}")
         })??;
-        if !self.spec.roots.is_empty() && session.info.is_legacy() {
+        if !self.spec.roots.is_empty() && connection.info.is_legacy() {
             tokio::time::sleep(roots::TIME_TO_APPLY).await;
         }
         self.note_reading(&offer);
         self.status.send_replace(Condition {
             state: ServerState::Ready,
-            session: Some(session.clone()),
+            connection: Some(connection.clone()),
             offer: offer.into(),
         });
-        Ok(session)
+        Ok(connection)
     }
 
     /// As [`Self::open`], but a failure becomes the server's state.
@@ -260,10 +261,10 @@ impl Server {
     }
 
     async fn read_lists_again(&self) {
-        if let Some(session) = self.live_session() {
+        if let Some(connection) = self.live_connection() {
             // Until the lists are read: the reading may fail, or be cancelled.
             self.is_stale.store(true, Relaxed);
-            let listing = read_offer(&session, |tool| self.spec.offers(tool));
+            let listing = read_offer(&connection, |tool| self.spec.offers(tool));
             let outcome = clock::timeout(REFRESH_TIMEOUT, listing).await;
             match outcome.unwrap_or_else(|| Err(Failure::Lost("no answer came".into()))) {
                 Ok(offer) => {
@@ -298,45 +299,44 @@ impl Server {
         Handler {
             wire: self.wire.clone(),
             roots: self.spec.roots.clone(),
-            sampling: self.shared.sampling.clone(),
         }
     }
 
     /// Has the user told when this resource changes.
     pub fn subscribe(&self, uri: &str) {
-        if let Some(session) = self.live_session() {
-            session.subscribe(uri);
+        if let Some(connection) = self.live_connection() {
+            connection.subscribe(uri);
         }
     }
 
     pub(super) fn send_unheeded(&self, method: &'static str, params: Value) {
-        if let Some(session) = self.live_session() {
-            session.send_unheeded(method, params);
+        if let Some(connection) = self.live_connection() {
+            connection.send_unheeded(method, params);
         }
     }
 
-    fn live_session(&self) -> Option<Arc<Connection>> {
+    fn live_connection(&self) -> Option<Arc<Connection>> {
         self.status
             .borrow()
-            .session
+            .connection
             .clone()
-            .filter(|session| !session.is_closed())
+            .filter(|connection| !connection.is_closed())
     }
 
-    fn disconnect(&self, session: &Arc<Connection>) {
+    fn disconnect(&self, connection: &Arc<Connection>) {
         self.status.send_if_modified(|status| {
             status
-                .session
-                .take_if(|ours| Arc::ptr_eq(ours, session))
+                .connection
+                .take_if(|ours| Arc::ptr_eq(ours, connection))
                 .is_some()
         });
     }
 
-    /// The live session, or a new one if the last has ended.
-    async fn session(&self) -> Result<Arc<Connection>, Failure> {
+    /// The live connection, or a new one if the last has ended.
+    async fn connection(&self) -> Result<Arc<Connection>, Failure> {
         let _alone = self.reconnecting.lock().await;
-        if let Some(session) = self.live_session() {
-            return Ok(session);
+        if let Some(connection) = self.live_connection() {
+            return Ok(connection);
         }
         if !matches!(self.state(), ServerState::Ready) {
             return Err(Failure::NotSent(
@@ -367,36 +367,36 @@ impl Server {
         &self,
         method: &str,
         params: &Value,
-        call_id: Option<&str>,
+        scope: &Arc<RequestScope>,
     ) -> Result<RawJson, Failure> {
         let mut logins = 0;
         let mut may_reconnect = !self.spec.is_stdio();
         let mut may_list_again = !self.spec.is_stdio();
         loop {
-            let failure = match self.session().await {
-                Ok(session) => match self
-                    .within_time(session.request(method, params, call_id), call_id)
-                    .await
-                {
-                    Ok(result) => return Ok(result),
-                    Err(Failure::Refused(RpcError {
-                        code: Some(RpcError::HEADER_MISMATCH),
-                        ..
-                    })) if may_list_again && !session.info.is_legacy() => {
-                        may_list_again = false;
+            let failure = match Box::pin(self.connection()).await {
+                Ok(connection) => {
+                    let request = Box::pin(connection.request(method, params, scope));
+                    let failure = match self.within_time(request, scope).await {
+                        Ok(result) => return Ok(result),
+                        Err(failure) => failure,
+                    };
+                    let has_new_schema = failure.code() == Some(RpcError::HEADER_MISMATCH);
+                    if has_new_schema
+                        && !connection.info.is_legacy()
+                        && mem::take(&mut may_list_again)
+                    {
                         Box::pin(self.read_lists_again()).await;
                         continue;
                     }
-                    Err(failure) if may_reconnect && session.is_forgotten(&failure).await => {
+                    if may_reconnect && Box::pin(connection.is_forgotten(&failure)).await {
                         may_reconnect = false;
-                        self.disconnect(&session);
-                        if method == "tools/call" && !failure.is_turned_away() {
-                            return Err(failure);
+                        self.disconnect(&connection);
+                        if method != "tools/call" || failure.is_turned_away() {
+                            continue;
                         }
-                        continue;
                     }
-                    Err(failure) => failure,
-                },
+                    failure
+                }
                 Err(failure) => failure,
             };
             let Failure::Unauthorized(challenge) = failure else {
@@ -406,46 +406,24 @@ impl Server {
             if logins > MAX_LOGINS || !self.access().offer_login(&challenge).await {
                 return Err(Failure::NotSent(self.access().remedy()));
             }
-            self.status.send_modify(|status| status.session = None);
+            self.status.send_modify(|status| status.connection = None);
         }
     }
 
-    pub async fn read(&self, uri: &str) -> Result<ResourceResult, Failure> {
-        self.request("resources/read", &json!({"uri": uri}), None)
-            .await
-            .map(ResourceResult)
-    }
-
-    /// The text of one of a skill's files, if it is what the server has listed.
-    pub async fn read_skill_file(&self, skill: &ServedSkill, file: &str) -> Result<String> {
-        let uri = skill.uri_of(file)?;
-        let result = self
-            .read(&uri)
-            .await
-            .with_context(|| format!("cannot read {uri}"))?;
-        skill
-            .verified(&uri, &result)
-            .with_context(|| format!("the skill {} is not used", skill.name()))
-    }
-
-    pub async fn prompt(
-        &self,
-        name: &str,
-        arguments: Vec<(String, String)>,
-    ) -> Result<PromptResult, Failure> {
-        let params = json!({"name": name, "arguments": Value::from_iter(arguments)});
-        self.request("prompts/get", &params, None)
-            .await
-            .map(PromptResult)
+    /// Whether it is running, and may suggest values for arguments.
+    pub fn completes(&self) -> bool {
+        let may_complete =
+            |info: &ServerInfo| info.has(Capability::Completions) || info.is_legacy();
+        self.live_connection().is_some() && may_complete(&self.offer().info)
     }
 
     async fn within_time(
         &self,
-        request: impl Future<Output = Result<RawJson, Failure>>,
-        call_id: Option<&str>,
+        mut request: BoxFuture<'_, Result<RawJson, Failure>>,
+        scope: &RequestScope,
     ) -> Result<RawJson, Failure> {
         let limit = self.spec.tool_timeout();
-        let mut request = std::pin::pin!(request);
+
         let mut waited = Duration::ZERO;
         let mut deadline = limit;
         // Each sign of progress starts the limit again, up to a cap.
@@ -453,7 +431,7 @@ impl Server {
             let step = PROGRESS_CHECK.min(deadline - waited);
             let outcome = self.shared.reporter.timeout(step, &mut request).await;
             waited += step;
-            if call_id.is_some_and(|id| self.wire.take_progress(id)) {
+            if scope.has_progressed.swap(false, Relaxed) {
                 deadline = (waited + limit).min(limit * MAX_EXTENSION);
             }
             if outcome.is_some() || waited >= deadline {
@@ -469,35 +447,6 @@ impl Server {
                 waited.as_secs_f64()
             )))
         })
-    }
-
-    /// What the server suggests for an argument of a prompt or a variable of a template.
-    pub async fn complete(
-        &self,
-        reference: Value,
-        name: &str,
-        typed: &str,
-        known: Vec<(String, String)>,
-    ) -> Vec<String> {
-        let Some(session) = self.live_session().filter(|session| {
-            session.info.has(Capability::Completions) || session.info.is_legacy()
-        }) else {
-            return Vec::new();
-        };
-        let known: Value = known.into_iter().collect();
-        let params = json!({"ref": reference, "argument": {"name": name, "value": typed}, "context": {"arguments": known}});
-        let asked = tokio::time::timeout(
-            Duration::from_secs(2),
-            session.send("completion/complete", &params, None),
-        )
-        .await;
-        let values = asked
-            .ok()
-            .and_then(Result::ok)
-            .map(|reply| reply.result.to_value()["completion"]["values"].take());
-        values
-            .and_then(|values| serde_json::from_value(values).ok())
-            .unwrap_or_default()
     }
 
     fn access(&self) -> Access<'_> {

@@ -12,10 +12,8 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::failure::RpcError;
-use super::{Failure, Server, ToolResult};
+use super::{Failure, RequestScope, Server, ToolResult};
 use crate::json::{Lenient, RawJson};
-use crate::protocol::Event;
-use crate::text::shorten;
 
 const USUAL_INTERVAL: Duration = Duration::from_millis(500);
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(50);
@@ -27,6 +25,7 @@ const MAX_LOST_POLLS: usize = 10;
 pub struct Task {
     server: Arc<Server>,
     id: String,
+    scope: Arc<RequestScope>,
     has_ended: bool,
     /// The keys of the questions that have been answered, since a later poll may repeat one.
     answered: HashSet<String>,
@@ -46,17 +45,18 @@ struct Poll<'a> {
 }
 
 impl Task {
-    pub fn new(server: Arc<Server>, id: String) -> Self {
+    pub fn new(server: Arc<Server>, id: String, scope: Arc<RequestScope>) -> Self {
         Self {
             server,
             id,
+            scope,
             has_ended: false,
             answered: HashSet::new(),
         }
     }
 
-    /// Polls until it ends. Its status is shown as the progress of this call to this tool.
-    pub async fn follow(mut self, call_id: &str, tool: &str) -> Result<ToolResult, Failure> {
+    /// Polls until it ends. Its status is shown as the progress of its call.
+    pub async fn follow(mut self) -> Result<ToolResult, Failure> {
         loop {
             // A task that cannot be reached may still end well, so it is not cancelled.
             let answer = self.get().await.inspect_err(|_| self.has_ended = true)?;
@@ -66,14 +66,7 @@ impl Task {
                 self.has_ended = true;
                 return outcome;
             }
-            let progress = Event::Progress {
-                id: Some(call_id.into()),
-                tool: tool.into(),
-                progress: 0.0,
-                total: None,
-                message: Some(shorten(message, 200).into()),
-            };
-            self.server.wire.reporter.emit(progress);
+            self.scope.report_progress(0.0, None, Some(message));
             self.answer_questions(&poll.input_requests).await?;
             let interval = poll
                 .poll_interval_ms
@@ -87,11 +80,8 @@ impl Task {
     async fn get(&self) -> Result<RawJson, Failure> {
         let mut lost = 0;
         loop {
-            match self
-                .server
-                .request("tasks/get", &json!({"taskId": self.id}), None)
-                .await
-            {
+            let params = json!({"taskId": self.id});
+            match self.server.request("tasks/get", &params, &self.scope).await {
                 Ok(answer) => return Ok(answer),
                 Err(failure) if lost == MAX_LOST_POLLS || is_unknown_task(&failure) => {
                     return Err(Failure::Lost(format!(
@@ -110,14 +100,12 @@ impl Task {
         if new.is_empty() {
             return Ok(());
         }
-        let responses = self
-            .server
-            .handler()
-            .answer_all(new.into_iter())
-            .await
-            .map_err(Failure::Unfinished)?;
+        let responses = self.server.handler().answer_all(new, &self.scope).await?;
         let params = json!({"taskId": self.id, "inputResponses": responses});
-        let sent = self.server.request("tasks/update", &params, None).await;
+        let sent = self
+            .server
+            .request("tasks/update", &params, &self.scope)
+            .await;
         sent.map(drop).map_err(|failure| {
             Failure::Lost(format!("its task did not take the answers: {failure}"))
         })
@@ -125,12 +113,10 @@ impl Task {
 }
 
 fn is_unknown_task(failure: &Failure) -> bool {
+    let code = failure.code();
     matches!(
-        failure,
-        Failure::Refused(RpcError {
-            code: Some(RpcError::INVALID_PARAMS | RpcError::METHOD_NOT_FOUND),
-            ..
-        })
+        code,
+        Some(RpcError::INVALID_PARAMS | RpcError::METHOD_NOT_FOUND)
     )
 }
 

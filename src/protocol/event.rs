@@ -57,8 +57,7 @@ pub enum Event {
         arguments: Value,
     },
     Progress {
-        /// The call that it belongs to. Reading a resource or a prompt has none.
-        id: Option<String>,
+        id: String,
         tool: String,
         progress: f64,
         total: Option<f64>,
@@ -139,3 +138,6 @@ pub enum AnswerSource {
     Model,
     Tools,
 }
+
+/// The tool whose argument `code` is a script, and whose calls come as [`Event::ScriptCall`].
+pub const RUN_SCRIPT: &str = "run_script";

@@ -40,7 +40,7 @@ pub struct Image {
     pub base64: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Hash, Serialize, Deserialize)]
 pub struct ToolCall {
     pub id: String,
     pub name: String,
@@ -226,3 +226,6 @@ impl std::fmt::Display for Usage {
         )
     }
 }
+
+/// The most bytes of one file, or of piped input.
+pub const MAX_ATTACHMENT: usize = 8 << 20;

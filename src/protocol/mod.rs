@@ -9,10 +9,11 @@ mod problem;
 mod question;
 mod reporter;
 
-pub use event::{Answer, AnswerSource, Event, Shortfall};
-pub use message::{Image, Message, Native, Part, Role, ToolCall, Usage};
+pub use event::{Answer, AnswerSource, Event, RUN_SCRIPT, Shortfall};
+pub use message::{Image, MAX_ATTACHMENT, Message, Native, Part, Role, ToolCall, Usage};
 pub use problem::{Cancelled, Hint, Problem, ProblemKind};
 pub use question::{
-    Approval, ApprovalRequest, FormAnswer, FormWish, ListLength, Question, Responder, ServerForm,
+    Approval, ApprovalRequest, FormAnswer, FormWish, ListLength, PromptArgument, Question,
+    Responder, ServerForm,
 };
-pub use reporter::{Attendance, News, Reporter, Update};
+pub use reporter::{Attendance, News, Reporter, SessionId, Speaker, Update};

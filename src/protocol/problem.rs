@@ -45,6 +45,8 @@ pub enum Hint {
     GiveServer,
     ImportFile,
     ListConversations,
+    ListPrompts,
+    ListTools,
     LogIn(String),
     LogOut,
     MakeRecording,

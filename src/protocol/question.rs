@@ -53,7 +53,7 @@ pub enum Question {
 pub type Responder<T> = oneshot::Sender<T>;
 
 /// A call that needs the user's approval.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct ApprovalRequest {
     pub server: String,
     pub call: ToolCall,
@@ -115,4 +115,12 @@ pub enum FormWish {
     /// Values that fit this schema.
     Fill(Value),
     Open(url::Url),
+}
+
+/// One argument of a prompt.
+#[derive(Clone, PartialEq, serde::Serialize)]
+pub struct PromptArgument {
+    pub name: String,
+    pub description: String,
+    pub required: bool,
 }

@@ -1,48 +1,38 @@
-//! What fills the window, for `/context`.
+//! What fills the window.
 
-use std::sync::Arc;
+use anyhow::Result;
 
+use super::Session;
 use super::estimate::{message_tokens, text_tokens, tool_tokens};
-use super::system::Preamble;
-use crate::mcp::Catalog;
-use crate::protocol::{Message, Part, Role};
+use crate::protocol::{Part, Role};
 
-/// The guessed tokens of each kind of thing in a request, in the order in which they stand.
-#[derive(Default)]
-pub struct Breakdown(pub Vec<(String, usize)>);
-
-impl Breakdown {
-    pub(super) fn of(preamble: &Preamble, catalog: &Catalog, messages: &[Arc<Message>]) -> Self {
-        let mut breakdown = Self::default();
-        breakdown.add("System prompt", text_tokens(&preamble.system));
-        for tool in preamble.tools.iter() {
-            let owner = catalog
-                .offered_as(&tool.name)
-                .map_or("hobnob", |tool| tool.server.name());
-            breakdown.add(&format!("Tools of {owner}"), tool_tokens(tool));
+impl Session {
+    /// The guessed tokens of each kind of thing in the next request, in the order in which they stand.
+    pub fn breakdown(&self) -> Result<Vec<(String, usize)>> {
+        let mut sums: Vec<(String, usize)> = Vec::new();
+        let mut add = |kind: &str, tokens| match sums.iter_mut().find(|(known, _)| known == kind) {
+            Some((_, sum)) => *sum += tokens,
+            None => sums.push((kind.into(), tokens)),
+        };
+        let tools = self.tools();
+        let preamble = self.preamble(&self.template()?.text, &tools);
+        add("System prompt", text_tokens(&preamble.system));
+        for spec in preamble.offered.tools.iter() {
+            let tool = tools.catalog.offered_as(&spec.name);
+            let owner = tool.map_or("hobnob", |tool| tool.server.name());
+            add(&format!("Tools of {owner}"), tool_tokens(spec));
         }
-        for message in messages {
-            let tokens = message_tokens(message);
+        for message in self.conversation.history().for_model() {
+            let tokens = message_tokens(&message);
             match (message.role, &message.parts[..]) {
-                (Role::Tool, _) => breakdown.add("Results", tokens),
+                (Role::Tool, _) => add("Results", tokens),
                 (Role::User, [Part::Text(typed), _, ..]) => {
-                    breakdown.add("Messages", text_tokens(typed));
-                    breakdown.add("Attachments", tokens - text_tokens(typed));
+                    add("Messages", text_tokens(typed));
+                    add("Attachments", tokens - text_tokens(typed));
                 }
-                _ => breakdown.add("Messages", tokens),
+                _ => add("Messages", tokens),
             }
         }
-        breakdown
-    }
-
-    fn add(&mut self, kind: &str, tokens: usize) {
-        match self.0.iter_mut().find(|(known, _)| known == kind) {
-            Some((_, sum)) => *sum += tokens,
-            None => self.0.push((kind.into(), tokens)),
-        }
-    }
-
-    pub fn total(&self) -> usize {
-        self.0.iter().map(|(_, tokens)| tokens).sum()
+        Ok(sums)
     }
 }

@@ -9,21 +9,21 @@
 //!
 //! The first two aim well below the budget, so that the start of the request then stays the same for a while.
 
+use std::cell::Ref;
 use std::ops::Range;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, ensure};
 
-use super::Setup;
+use super::Session;
 use super::estimate::message_tokens;
 use super::own_words::word_for_word;
 use super::request::Requester;
-use super::state::ConversationState;
 use super::summary::{CUT_OFF, Overrun, Summariser};
 use super::system::Preamble;
 use crate::conversation::{History, MAX_RESULT, Record};
 use crate::llm::Model;
 use crate::llm::wire::reply_reserve;
-use crate::protocol::{Role, Usage};
+use crate::protocol::Role;
 use crate::text::count;
 
 /// What stays of an old result.
@@ -57,57 +57,49 @@ impl Budget {
     }
 }
 
-/// Measures and shrinks the next request of one conversation.
+/// Measures and shrinks the requests of one turn.
 pub struct Compactor<'a> {
-    pub state: &'a mut ConversationState,
-    pub model: &'a Model,
-    pub setup: Setup<'a>,
+    session: &'a Session,
+    model: &'a Model,
+    /// Once one has, each later step does not pay for another try.
+    has_summary_failed: bool,
 }
 
-impl Compactor<'_> {
-    /// The uncorrected guess at the next request's tokens.
-    pub fn guess(&mut self, preamble: &Preamble) -> usize {
-        let messages = self.history().for_model();
-        self.state
-            .estimate
-            .guess(&preamble.system, &preamble.tools, &messages)
-    }
-
-    /// Takes the endpoint's count for the request that has just been answered.
-    pub fn calibrate(&mut self, preamble: &Preamble, usage: Usage) {
-        if usage.input_tokens > 0 && self.window().is_some() {
-            let guessed = self.guess(preamble);
-            self.state
-                .estimate
-                .calibrate(guessed, usage.input_tokens as usize, self.model.label());
+impl<'a> Compactor<'a> {
+    pub fn new(session: &'a Session, model: &'a Model) -> Self {
+        Self {
+            session,
+            model,
+            has_summary_failed: false,
         }
     }
 
-    /// Takes what an overflow says about the request that caused it, which was at least the window's size.
-    pub fn note_overflow(
-        &mut self,
-        preamble: &Preamble,
-        window: Option<usize>,
-        counted: Option<usize>,
-    ) {
-        let Some(window) = window else { return };
+    /// The uncorrected guess at the next request's tokens.
+    pub fn guess(&self, preamble: &Preamble) -> usize {
+        let messages = self.history().for_model();
+        let mut estimate = self.session.estimate.borrow_mut();
+        estimate.guess(&preamble.system, &preamble.offered.tools, &messages)
+    }
+
+    /// Takes the endpoint's count for the request that has just been made.
+    pub fn calibrate(&self, preamble: &Preamble, counted: usize) {
         let guessed = self.guess(preamble);
-        let counted = counted
-            .unwrap_or_else(|| self.corrected(guessed))
-            .max(window);
-        self.state
-            .estimate
-            .calibrate(guessed, counted, self.model.label());
+        let mut estimate = self.session.estimate.borrow_mut();
+        estimate.calibrate(guessed, counted, self.model.label());
+    }
+
+    /// Takes what an overflow says about the request that caused it, which was at least the window's size.
+    pub fn note_overflow(&self, preamble: &Preamble, window: usize, counted: Option<usize>) {
+        let counted = counted.unwrap_or_else(|| self.size(preamble));
+        self.calibrate(preamble, counted.max(window));
     }
 
     /// Compacts if the next request is over its budget. Returns whether it was.
     pub async fn fit(&mut self, preamble: &Preamble) -> bool {
-        let Some(budget) = self.window().map(|window| self.budget(window)) else {
+        let budget = self.session.window().map(|window| self.budget(window));
+        let Some(budget) = budget.filter(|budget| self.size(preamble) > budget.0) else {
             return false;
         };
-        if self.size(preamble) <= budget.0 {
-            return false;
-        }
         self.compact(budget, preamble).await;
         self.warn_if_over_window(preamble);
         true
@@ -125,10 +117,10 @@ impl Compactor<'_> {
         self.guess(preamble) < before
     }
 
-    pub fn warn_if_over_window(&mut self, preamble: &Preamble) {
+    pub fn warn_if_over_window(&self, preamble: &Preamble) {
         let size = self.size(preamble);
-        if let Some(window) = self.window().filter(|window| size > *window) {
-            self.setup.reporter.warn(format!(
+        if let Some(window) = self.session.window().filter(|window| size > *window) {
+            self.session.reporter.warn(format!(
                 "This request, of about {size} tokens, does not fit the window of {window}. The endpoint may drop part of it."
             ));
         }
@@ -137,41 +129,34 @@ impl Compactor<'_> {
     /// A summary takes the place of everything so far.
     pub async fn summarise_all(&mut self, keep: &str) -> Result<()> {
         let all = self.history().summarised()..self.history().len();
-        if all.is_empty() {
-            bail!("there is nothing to compact.");
-        }
-        let budget = self
-            .window()
-            .map_or(Budget(ASSUMED_BUDGET), |window| self.budget(window));
-        self.summarise(all.clone(), budget, keep, Overrun::Fails)
-            .await?;
-        self.state.conversation.sync();
-        self.setup.reporter.notice(format!(
-            "Compacted: summarised {}.",
-            count(all.len(), "message")
-        ));
+        ensure!(!all.is_empty(), "there is nothing to compact.");
+        let notice = format!("Compacted: summarised {}.", count(all.len(), "message"));
+        let budget = self.session.window().map(|window| self.budget(window));
+        let budget = budget.unwrap_or(Budget(ASSUMED_BUDGET));
+        self.summarise(all, budget, keep, Overrun::Fails).await?;
+        self.session.conversation.sync();
+        self.session.reporter.notice(notice);
         Ok(())
     }
 
     async fn compact(&mut self, budget: Budget, preamble: &Preamble) {
         let before = self.size(preamble);
         let mut steps = Vec::new();
-        if self.shorten_results(self.history().last_round(), STUB_BYTES) {
+        let old_messages = self.history().last_round();
+        if self.shorten_results(old_messages, STUB_BYTES) {
             steps.push("shortened old results".to_owned());
         }
         if self.size(preamble) > budget.goal()
-            && !self.state.has_summary_failed
+            && !self.has_summary_failed
             && let Some(old) = self.worth_summarising(budget)
         {
-            match self
-                .summarise(old.clone(), budget, "", Overrun::IsKept)
-                .await
-            {
-                Ok(()) => steps.push(format!("summarised {}", count(old.len(), "message"))),
+            let step = format!("summarised {}", count(old.len(), "message"));
+            match Box::pin(self.summarise(old, budget, "", Overrun::IsKept)).await {
+                Ok(()) => steps.push(step),
                 // The request may still get through, and failing here would block every later turn too.
                 Err(error) => {
-                    self.state.has_summary_failed = true;
-                    self.setup.reporter.warn(format!("{error:#}"));
+                    self.has_summary_failed = true;
+                    self.session.reporter.warn(error);
                 }
             }
         }
@@ -179,19 +164,17 @@ impl Compactor<'_> {
             steps.push("cut the latest results".to_owned());
         }
         if !steps.is_empty() {
-            let after = self.size(preamble);
-            self.setup.reporter.notice(format!(
-                "Compacted from about {before} to {after} tokens: {}.",
-                steps.join(", ")
-            ));
+            let (after, steps) = (self.size(preamble), steps.join(", "));
+            let notice = format!("Compacted from about {before} to {after} tokens: {steps}.");
+            self.session.reporter.notice(notice);
         }
     }
 
     /// Shortens the results among the first `messages`. Returns whether any was longer than `max_bytes`.
-    fn shorten_results(&mut self, messages: usize, max_bytes: usize) -> bool {
+    fn shorten_results(&self, messages: usize, max_bytes: usize) -> bool {
         let is_useful = self.history().can_shorten(messages, max_bytes);
         if is_useful {
-            self.state.conversation.append(Record::Shorten {
+            self.session.conversation.append(Record::Shorten {
                 messages,
                 max_bytes,
             });
@@ -200,12 +183,13 @@ impl Compactor<'_> {
     }
 
     /// Cuts all results by a third at a time until the request fits. Returns whether it cut any.
-    fn cut_latest_results(&mut self, budget: Budget, preamble: &Preamble) -> bool {
+    fn cut_latest_results(&self, budget: Budget, preamble: &Preamble) -> bool {
+        let all_messages = self.history().len();
         let mut has_cut = false;
         let mut max_bytes = MAX_RESULT;
         while self.size(preamble) > budget.0 && max_bytes > STUB_BYTES {
             max_bytes = max_bytes * 2 / 3;
-            has_cut |= self.shorten_results(self.history().len(), max_bytes);
+            has_cut |= self.shorten_results(all_messages, max_bytes);
         }
         has_cut
     }
@@ -216,10 +200,8 @@ impl Compactor<'_> {
         let old = history.summarised()..self.start_of_recent(budget.kept_verbatim());
         // The question in hand stays word for word, so summarising it gains nothing.
         let question = history.opening();
-        let replaced = old
-            .clone()
-            .zip(history.shown(old.clone()))
-            .filter(|(position, _)| !question.contains(position));
+        let numbered = old.clone().zip(history.shown(old.clone()));
+        let replaced = numbered.filter(|(position, _)| !question.contains(position));
         let gain: usize = replaced.map(|(_, message)| message_tokens(message)).sum();
         (gain > budget.least_gain()).then_some(old)
     }
@@ -228,13 +210,10 @@ impl Compactor<'_> {
     fn start_of_recent(&self, tokens: usize) -> usize {
         let history = self.history();
         let unsummarised = history.summarised()..history.len();
+        let latest_first = history.shown(unsummarised.clone()).rev();
         let mut start = history.last_round();
         let mut guessed = 0;
-        for (position, message) in unsummarised
-            .clone()
-            .rev()
-            .zip(history.shown(unsummarised.clone()).rev())
-        {
+        for (position, message) in unsummarised.clone().rev().zip(latest_first) {
             guessed += message_tokens(message);
             if self.corrected(guessed) > tokens {
                 break;
@@ -248,66 +227,56 @@ impl Compactor<'_> {
 
     /// Nothing changes unless the whole summary succeeds.
     async fn summarise(
-        &mut self,
+        &self,
         messages: Range<usize>,
         budget: Budget,
         keep: &str,
         overrun: Overrun,
     ) -> Result<()> {
         const SAMPLE: usize = 1_000;
+        let Self { session, model, .. } = *self;
         let summariser = Summariser {
+            requester: Requester { session, model },
             budget: budget.0 * SAMPLE / self.corrected(SAMPLE).max(1),
-            window: self.window(),
             keep,
             overrun,
-            requester: Requester {
-                model: self.model,
-                conversation: &mut self.state.conversation,
-                reporter: self.setup.reporter,
-            },
         };
         let text = summariser.summarise(messages.clone()).await;
         let text = text.context("the conversation could not be summarised, and stays as it was")?;
         if text.ends_with(CUT_OFF) {
-            self.setup.reporter.warn(
+            session.reporter.warn(
                 "The model's summary ran into the token limit, so it lacks some of what was said.",
             );
         }
-        let own_words = word_for_word(
-            self.history().whole().take(messages.end),
-            budget.own_words(),
-        );
+        let room = budget.own_words();
+        let own_words = word_for_word(self.history().whole().take(messages.end), room);
         if own_words.left_out > 0 {
-            self.setup.reporter.warn(format!(
+            session.reporter.warn(format!(
                 "{} of yours did not fit beside the summary word for word. Repeat any rule that still holds.",
                 count(own_words.left_out, "longer message")
             ));
         }
-        self.state.conversation.append(Record::Summary {
+        session.conversation.append(Record::Summary {
             messages: messages.end,
             text: format!("{text}\n\n{}", own_words.text).trim_end().into(),
         });
         Ok(())
     }
 
-    fn history(&self) -> &History {
-        self.state.conversation.history()
-    }
-
-    fn window(&self) -> Option<usize> {
-        self.model.profile().window
+    fn history(&self) -> Ref<'a, History> {
+        self.session.conversation.history()
     }
 
     fn budget(&self, window: usize) -> Budget {
-        Budget(window - reply_reserve(window, self.setup.config.options.model.tuning.max_tokens))
+        Budget(window - reply_reserve(window, self.model.tuning().max_tokens))
     }
 
     fn corrected(&self, guess: usize) -> usize {
-        self.state.estimate.correct(guess, self.model.label())
+        let estimate = self.session.estimate.borrow();
+        estimate.correct(guess, self.model.label())
     }
 
-    fn size(&mut self, preamble: &Preamble) -> usize {
-        let guess = self.guess(preamble);
-        self.corrected(guess)
+    fn size(&self, preamble: &Preamble) -> usize {
+        self.corrected(self.guess(preamble))
     }
 }

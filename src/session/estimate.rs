@@ -64,40 +64,27 @@ impl TokenEstimate {
         if !Arc::ptr_eq(&self.tools.0, tools) {
             self.tools = (tools.clone(), tools.iter().map(tool_tokens).sum());
         }
-        let known = self
-            .messages
-            .iter()
-            .zip(messages)
-            .take_while(|((known, _), message)| Arc::ptr_eq(known, message))
+        let pairs = self.messages.iter().zip(messages);
+        let known = pairs
+            .take_while(|((known, _), now)| Arc::ptr_eq(known, now))
             .count();
         self.messages.truncate(known);
-        self.messages.extend(
-            messages[known..]
-                .iter()
-                .map(|message| (message.clone(), message_tokens(message))),
-        );
-        text_tokens(system)
-            + self.tools.1
-            + self
-                .messages
-                .iter()
-                .map(|(_, tokens)| tokens)
-                .sum::<usize>()
+        for message in &messages[known..] {
+            let tokens = message_tokens(message);
+            self.messages.push((message.clone(), tokens));
+        }
+        let of_messages: usize = self.messages.iter().map(|(_, tokens)| tokens).sum();
+        text_tokens(system) + self.tools.1 + of_messages
     }
 
     /// Only as much of a guess is corrected as the calibration covers. The rest may be of another kind.
     pub fn correct(&self, guess: usize, model: &str) -> usize {
-        let Some(Calibration {
-            guessed, counted, ..
-        }) = self
-            .calibration
-            .as_ref()
-            .filter(|known| known.model == model)
-        else {
+        let calibration = self.calibration.as_ref();
+        let Some(known) = calibration.filter(|known| known.model == model) else {
             return guess;
         };
-        let covered = guess.min(*guessed);
-        let corrected = covered as u128 * *counted as u128 / (*guessed).max(1) as u128;
+        let covered = guess.min(known.guessed);
+        let corrected = covered as u128 * known.counted as u128 / known.guessed.max(1) as u128;
         corrected as usize + (guess - covered)
     }
 

@@ -1,65 +1,77 @@
 //! How a running turn is reached from outside.
 
-use std::sync::Arc;
+use std::cell::RefCell;
+use std::rc::Rc;
 
-use parking_lot::{Mutex, MutexGuard};
+use anyhow::Result;
 use tokio::sync::Notify;
 
 use crate::protocol::Cancelled;
 
-/// Takes what the user says while a turn runs. Clones reach the same agent.
+/// Takes what the user says while a turn runs. Clones reach the same session.
 #[derive(Clone, Default)]
-pub struct Inbox(Arc<Queue>);
-
-#[derive(Default)]
-struct Queue {
-    steering: Mutex<Vec<String>>,
-    cancellation: Notify,
+pub struct Inbox {
+    steering: Rc<RefCell<Vec<String>>>,
+    cancellation: Rc<Notify>,
+    /// The cancellations of the sessions that this one descends from.
+    inherited: Vec<Rc<Notify>>,
 }
 
 impl Inbox {
+    /// One that is cancelled with this one, and can be cancelled alone.
+    pub(super) fn child(&self) -> Self {
+        let mut child = Self::default();
+        child.inherited.extend(self.cancellations().cloned());
+        child
+    }
+
+    fn cancellations(&self) -> impl Iterator<Item = &Rc<Notify>> {
+        self.inherited.iter().chain([&self.cancellation])
+    }
+
     /// Queues a message, which the model gets at the turn's next step.
     pub fn steer(&self, text: impl Into<String>) {
-        self.steering().push(text.into());
+        self.steering.borrow_mut().push(text.into());
     }
 
     /// Ends the operation that is running, if one is.
     pub fn cancel(&self) {
-        self.0.cancellation.notify_waiters();
+        self.cancellation.notify_waiters();
     }
 
     /// Removes and returns the queued messages. Those that are left when a turn ends can start the next.
     pub fn take_steering(&self) -> Vec<String> {
-        std::mem::take(&mut self.steering())
+        self.steering.take()
     }
 
     /// The queued messages, oldest first.
     pub fn queued(&self) -> Vec<String> {
-        self.steering().clone()
+        self.steering.borrow().clone()
     }
 
     /// Removes the oldest message, once it is in the history. Until then a cancellation leaves it queued.
     pub(super) fn mark_delivered(&self) {
-        let mut steering = self.steering();
+        let mut steering = self.steering.borrow_mut();
         if !steering.is_empty() {
             steering.remove(0);
         }
     }
 
     /// Runs `work` unless it is cancelled first.
-    pub async fn until_cancelled<T>(
+    pub fn until_cancelled<T>(
         &self,
-        work: impl Future<Output = anyhow::Result<T>>,
-    ) -> anyhow::Result<T> {
-        tokio::select! {
-            biased;
-            () = self.0.cancellation.notified() => Err(Cancelled.into()),
-            outcome = work => outcome,
+        work: impl Future<Output = Result<T>>,
+    ) -> impl Future<Output = Result<T>> {
+        // Boxed at once, since a turn's future is large enough to overflow a small stack when it is moved.
+        let work = Box::pin(work);
+        let orders = self.cancellations().map(|order| Box::pin(order.notified()));
+        async {
+            tokio::select! {
+                biased;
+                _ = futures::future::select_all(orders) => Err(Cancelled.into()),
+                outcome = work => outcome,
+            }
         }
-    }
-
-    fn steering(&self) -> MutexGuard<'_, Vec<String>> {
-        self.0.steering.lock()
     }
 }
 

@@ -1,26 +1,27 @@
 //! From what the user typed to the messages that open a turn.
 
-use std::path::Path;
+use std::iter::once;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use itertools::Itertools;
+use serde_json::{Map, Value};
 
-use super::Setup;
+use super::Session;
 use super::estimate::message_tokens;
-use crate::config::OwnPrompt;
-use crate::conversation::{Call, Conversation, Record, Source};
-use crate::mcp::{Catalog, FileStore, MAX_IMAGE, Server};
-use crate::platform::files::{self, MIB};
-use crate::protocol::message::text_of;
-use crate::protocol::{Event, Image, Message, Part, Role};
+use crate::config::{OwnPrompt, SKILL_FILE};
+use crate::conversation::{Conversation, Record, Source};
+use crate::mcp::{CatalogPrompt, MAX_IMAGE, PromptResult};
+use crate::platform::files;
+use crate::protocol::{Event, Image, MAX_ATTACHMENT, Message, Part, Role};
 use crate::text::{byte_size, prefix, quoted};
-use crate::tools::Skill;
+use crate::tools::{Effect, Executor, Skill};
 
-/// The most bytes of one file, or of piped input.
-pub const MAX_ATTACHMENT: usize = 8 * MIB;
 /// No path or URI is longer.
 const MAX_MENTION: usize = 4_096;
 
 /// What a turn starts with.
+#[derive(Default)]
 pub struct Input {
     /// As typed, for the trace and the list of conversations.
     pub question: String,
@@ -37,8 +38,7 @@ impl Input {
         Self {
             question: text.into(),
             messages: vec![Message::from_text(Role::User, text)],
-            local_data: Vec::new(),
-            records: Vec::new(),
+            ..Self::default()
         }
     }
 
@@ -51,7 +51,7 @@ impl Input {
         }
     }
 
-    pub(super) fn add_to(self, conversation: &mut Conversation) {
+    pub(super) fn add_to(self, conversation: &Conversation) {
         for record in self.records {
             conversation.stage(record);
         }
@@ -64,84 +64,80 @@ impl Input {
     }
 }
 
-/// Makes inputs.
-pub struct InputReader<'a> {
-    pub setup: Setup<'a>,
-    pub files: FileStore,
+/// Makes one input.
+pub struct InputReader {
+    /// It holds its records back, since they belong to a turn that has not begun.
+    executor: Executor,
 }
 
-impl InputReader<'_> {
+impl InputReader {
+    pub fn new(session: &Session) -> Self {
+        let executor = session.holding_executor();
+        Self { executor }
+    }
+
+    fn warn(&self, warning: String) {
+        self.executor.reporter.warn(warning);
+    }
+
+    fn take_records(&self) -> Vec<Record> {
+        let held = self.executor.held_records.as_ref();
+        held.map(|held| held.take()).unwrap_or_default()
+    }
+
     /// The user's own message, with what its `@` mentions name.
     pub async fn question(&self, text: &str) -> Result<Input> {
-        let catalog = self.setup.hub.catalog();
-        let mut parts = vec![Part::Text(text.into())];
+        let mut input = Input::plain(text);
         let mut attached = Vec::new();
-        let mut records = Vec::new();
         for mention in mentions(text) {
-            let Some(name) = self.resolve(mention, &catalog) else {
-                self.warn_if_path(mention);
-                continue;
-            };
-            if !attached.contains(&name) {
-                parts.extend(self.attachment(name, self.read(name, &catalog, &mut records).await?));
-                attached.push(name);
+            match self.resolve(mention) {
+                None => self.warn_if_path(mention),
+                Some(name) if attached.contains(&name) => {}
+                Some(name) => {
+                    let parts = self.attachment(name, self.read(name).await?);
+                    input.messages[0].parts.extend(parts);
+                    input.local_data = vec![Source::Attachment];
+                    attached.push(name);
+                }
             }
         }
-        let local_data = if attached.is_empty() {
-            Vec::new()
-        } else {
-            vec![Source::Attachment]
-        };
-        Ok(Input {
-            question: text.into(),
-            messages: vec![Message::new(Role::User, parts)],
-            local_data,
-            records,
-        })
+        input.records = self.take_records();
+        Ok(input)
     }
 
     /// One of the user's own prompts. Only the words that they typed can attach anything.
-    pub async fn own_prompt(&self, prompt: &OwnPrompt, words: &str, typed: &str) -> Result<Input> {
-        let text = prompt.filled(words, |damage| self.setup.reporter.warn(damage))?;
-        self.setup
-            .reporter
-            .notice(format!("Using {}.", prompt.path.display()));
-        self.in_place_of(words, text, typed).await
+    pub async fn own_prompt(&self, prompt: &OwnPrompt, words: &str) -> Result<Input> {
+        let text = prompt.filled(words, |damage| self.warn(damage))?;
+        let notice = format!("Using {}.", prompt.path.display());
+        self.executor.reporter.notice(notice);
+        self.in_place_of(words, text).await
     }
 
     /// A skill that the user runs, with the words that they typed after it.
-    pub async fn skill(
-        &self,
-        skill: &Skill,
-        words: &str,
-        typed: &str,
-        window: Option<usize>,
-    ) -> Result<Input> {
-        let text = skill.instructions(window).await?;
-        let task = if words.is_empty() {
-            "Follow this skill."
-        } else {
-            words
+    pub async fn skill(&self, skill: &Skill, words: &str) -> Result<Input> {
+        let request = self
+            .executor
+            .request(skill.effect_of_reading(SKILL_FILE)?, Map::new());
+        let text = skill.read_file(SKILL_FILE, request).await?;
+        let text = skill.instructions(&text, self.executor.tools.window)?;
+        // The `skill` record has the text, so the read needs none of its own.
+        self.take_records();
+        let task = match words {
+            "" => "Follow this skill.",
+            _ => words,
         };
-        let mut input = self
-            .in_place_of(words, format!("{text}\n\n{task}"), typed)
-            .await?;
-        input.records.push(Record::Skill {
-            name: skill.name.clone(),
-            text,
-            id: None,
-        });
-        let source = skill
-            .server()
-            .and_then(|server| Source::of_server(&server.spec));
-        input.local_data.extend(source);
+        let mut input = self.in_place_of(words, format!("{text}\n\n{task}")).await?;
+        let (name, id) = (skill.name.clone(), None);
+        input.records.push(Record::Skill { name, text, id });
+        if let Some(server) = skill.server() {
+            input.local_data.extend(Source::of_server(&server.spec));
+        }
         Ok(input)
     }
 
     /// A message that says `text`, with what `words` mention attached.
-    async fn in_place_of(&self, words: &str, text: String, typed: &str) -> Result<Input> {
+    async fn in_place_of(&self, words: &str, text: String) -> Result<Input> {
         let mut input = self.question(words).await?;
-        input.question = typed.into();
         input.messages[0].parts[0] = Part::Text(text);
         Ok(input)
     }
@@ -149,49 +145,43 @@ impl InputReader<'_> {
     /// The messages of a server's prompt. Mentions in them are left alone.
     pub async fn prompt(
         &self,
-        server: &Server,
-        name: &str,
-        arguments: Vec<(String, String)>,
-        typed: &str,
+        prompt: &CatalogPrompt,
+        arguments: Map<String, Value>,
     ) -> Result<Input> {
-        self.setup
-            .config
-            .options
-            .policy
-            .check(server.name(), None)?;
-        let recorded_arguments = arguments.iter().cloned().collect();
-        let result = server
-            .prompt(name, arguments)
-            .await
-            .with_context(|| format!("the prompt {name} failed"))?;
-        let (for_model, for_user) = result.by_audience();
-        for message in self.files.prompt(&for_user) {
-            self.setup.reporter.emit(Event::ForUser {
-                id: None,
-                text: message.text(),
-            });
+        let (server, name) = (&prompt.server, &prompt.prompt.name);
+        let effect = Effect::GetsPrompt(server.clone(), name.clone());
+        let outcome = self.executor.request(effect, arguments).await;
+        let output = outcome.map_err(|error| error.behind(&format!("the prompt {name} failed")))?;
+        let (for_model, for_user) = PromptResult(output.raw()).by_audience();
+        let files = self.executor.files();
+        for text in files.prompt(&for_user).iter().map(Message::text) {
+            let event = Event::ForUser { id: None, text };
+            self.executor.reporter.emit(event);
         }
-        let mut messages = self.files.prompt(&for_model);
-        let last = messages
-            .last()
-            .with_context(|| format!("the prompt {name} has no messages."))?;
-        // Some models refuse a history that ends with their own words.
-        if last.role == Role::Assistant {
-            messages.push(Message::from_text(Role::User, "Go on."));
+        let mut messages = files.prompt(&for_model);
+        match messages.last().map(|last| last.role) {
+            None => bail!("the prompt {name} has no messages."),
+            // Some models refuse a history that ends with their own words.
+            Some(Role::Assistant) => messages.push(Message::from_text(Role::User, "Go on.")),
+            Some(_) => {}
         }
-        let local_data = Source::of_server(&server.spec);
         Ok(Input {
-            question: typed.into(),
+            question: String::new(),
             messages,
-            local_data: local_data.into_iter().collect(),
-            records: Call::by_user(server.name(), Some(name), recorded_arguments, &result.0).into(),
+            local_data: Vec::from_iter(Source::of_server(&server.spec)),
+            records: self.take_records(),
         })
+    }
+
+    fn path_of(&self, name: &str) -> PathBuf {
+        let tools = &self.executor.tools;
+        let expanded = tools.config.folders.expand_tilde(name);
+        tools.options.folder.join(expanded)
     }
 
     /// Piped input as the question. It is data, so nothing that it mentions is attached.
     pub fn piped_question(&self, bytes: &[u8]) -> Result<Input> {
-        let text = files::decode(bytes, "standard input")?
-            .reporting(|damage| self.setup.reporter.warn(damage));
+        let text = files::decode(bytes, "standard input")?.reporting(|damage| self.warn(damage));
         Ok(Input {
             local_data: vec![Source::PipedInput],
             ..Input::plain(text.trim())
@@ -203,18 +193,19 @@ impl InputReader<'_> {
         let name =
             std::iter::successors(Some(mention), |name| without_last_punctuation(name)).last();
         let name = name.filter(|name| !name.is_empty()).unwrap_or(mention);
-        let expanded = self.setup.config.folders.expand_tilde(name);
-        let path = Path::new(&expanded);
+        let path = self.path_of(name);
+        let is_in_a_folder =
+            name.contains(std::path::is_separator) && path.parent().is_some_and(Path::is_dir);
         let looks_like_path = name.starts_with(['.', '/', '~'])
             || name.contains("://")
             || path.extension().is_some()
-            || path.parent().is_some_and(Path::is_dir);
+            || is_in_a_folder;
         if path.is_dir() {
-            self.setup.reporter.warn(format!(
+            self.warn(format!(
                 "@{name} is a folder, and only files can be attached."
             ));
         } else if looks_like_path {
-            self.setup.reporter.warn(format!(
+            self.warn(format!(
                 "@{name} names no file or resource, so nothing is attached for it."
             ));
         }
@@ -233,16 +224,11 @@ impl InputReader<'_> {
     }
 
     /// What a mention names, if anything. The punctuation of the sentence around it is not part of it.
-    fn resolve<'t>(&self, mention: &'t str, catalog: &Catalog) -> Option<&'t str> {
-        let is_file =
-            |name: &str| Path::new(&self.setup.config.folders.expand_tilde(name)).is_file();
-        let is_listed = |name: &str| {
-            catalog
-                .resources()
-                .any(|(_, resource)| resource.uri == name)
-        };
+    fn resolve<'t>(&self, mention: &'t str) -> Option<&'t str> {
+        let catalog = &self.executor.tools.catalog;
+        let is_listed = |name: &str| catalog.resources().any(|(_, listed)| listed.uri == name);
         let mut name = mention;
-        while !is_file(name) && !is_listed(name) {
+        while !self.path_of(name).is_file() && !is_listed(name) {
             match without_last_punctuation(name) {
                 Some(shorter) => name = shorter,
                 None => return catalog.has_resource(name).then_some(name),
@@ -251,84 +237,48 @@ impl InputReader<'_> {
         Some(name)
     }
 
-    async fn read(
-        &self,
-        name: &str,
-        catalog: &Catalog,
-        records: &mut Vec<Record>,
-    ) -> Result<Vec<Part>> {
-        let config = self.setup.config;
+    async fn read(&self, name: &str) -> Result<Vec<Part>> {
+        let catalog = &self.executor.tools.catalog;
         if !catalog.has_resource(name) {
-            let bytes = files::read_bytes(
-                Path::new(&config.folders.expand_tilde(name)),
-                MAX_ATTACHMENT,
-            )?;
+            let bytes = files::read_bytes(&self.path_of(name), MAX_ATTACHMENT)?;
             return self.content_of(&bytes, name);
         }
         let server = catalog.reader_of(name, None)?;
-        let allowed = config.options.policy.check(server.name(), None);
-        allowed.with_context(|| format!("cannot attach {name}"))?;
-        let result = server
-            .read(name)
-            .await
-            .with_context(|| format!("cannot attach {name}"))?;
-        server.subscribe(name);
-        records.extend(Call::by_user(
-            server.name(),
-            None,
-            serde_json::json!({"uri": name}),
-            &result.0,
-        ));
-        Ok(self.files.resource(&result))
+        match self.executor.attach(server, name).await {
+            Ok(output) => Ok(output.parts(&self.executor.files())),
+            Err(error) => bail!(error.behind(&format!("cannot attach {name}"))),
+        }
     }
 
     fn content_of(&self, bytes: &[u8], name: &str) -> Result<Vec<Part>> {
         let Some(image) = Image::from_bytes(bytes) else {
             let text =
                 files::decode(bytes, name).context("only text and images can be attached")?;
-            return Ok(vec![Part::Text(
-                text.reporting(|damage| self.setup.reporter.warn(damage)),
-            )]);
+            return Ok(vec![Part::Text(text.reporting(|damage| self.warn(damage)))]);
         };
         if bytes.len() > MAX_IMAGE {
-            bail!(
-                "{name} is larger than the limit for an image, {}.",
-                byte_size(MAX_IMAGE)
-            );
+            let limit = byte_size(MAX_IMAGE);
+            bail!("{name} is larger than the limit for an image, {limit}.");
         }
-        Ok(vec![
-            Part::Text(format!(
-                "[{}, {}]",
-                image.media_type,
-                byte_size(bytes.len())
-            )),
-            Part::Image(image),
-        ])
+        let label = format!("[{}, {}]", image.media_type, byte_size(bytes.len()));
+        Ok(vec![Part::Text(label), Part::Image(image)])
     }
 
     /// The content marked as attached, with its images after its text.
     fn attachment(&self, name: &str, content: Vec<Part>) -> Vec<Part> {
-        let text = text_of(&content);
-        let images: Vec<Image> = Message::new(Role::User, content)
+        let content = Message::new(Role::User, content);
+        let text = content.text();
+        let bytes = content
             .images()
-            .cloned()
-            .collect();
-        let bytes = if images.is_empty() {
-            text.len()
-        } else {
-            images.iter().map(Image::byte_length).sum()
-        };
-        self.setup.reporter.emit(Event::Attached {
-            name: name.into(),
-            bytes,
-        });
-        let marked = format!(
-            "\n{}",
-            quoted(&format!("Attached, {name}"), "attachment", &text)
-        );
-        [Part::Text(marked)]
-            .into_iter()
-            .chain(images.into_iter().map(Part::Image))
+            .map(Image::byte_length)
+            .sum1()
+            .unwrap_or(text.len());
+        let marked = quoted(&format!("Attached, {name}"), "attachment", &text);
+        let name = name.into();
+        self.executor.reporter.emit(Event::Attached { name, bytes });
+        let images = content.images().cloned().map(Part::Image);
+        once(Part::Text(format!("\n{marked}")))
+            .chain(images)
             .collect()
     }
 }
@@ -343,21 +293,15 @@ fn without_last_punctuation(name: &str) -> Option<&str> {
 
 /// What follows each `@` that starts a word. Quotes hold a name with spaces together.
 fn mentions(text: &str) -> impl Iterator<Item = &str> {
-    let starts_word = |at: usize| {
-        text[..at]
-            .chars()
-            .next_back()
-            .is_none_or(|before| before.is_whitespace() || before == '(')
+    let mention_at = |(at, _): (usize, &str)| {
+        let starts_word = at == 0 || text[..at].ends_with(|c: char| c.is_whitespace() || c == '(');
+        let rest = prefix(&text[at + 1..], MAX_MENTION);
+        match rest.chars().next()? {
+            _ if !starts_word => None,
+            quote @ ('"' | '\'') => Some(rest[1..].split_once(quote)?.0),
+            _ => rest.split(char::is_whitespace).next(),
+        }
     };
-    let mentions = text
-        .match_indices('@')
-        .filter(move |(at, _)| starts_word(*at))
-        .filter_map(|(at, _)| {
-            let rest = prefix(&text[at + 1..], MAX_MENTION);
-            match rest.chars().next()? {
-                quote @ ('"' | '\'') => Some(rest[1..].split_once(quote)?.0),
-                _ => rest.split(char::is_whitespace).next(),
-            }
-        });
+    let mentions = text.match_indices('@').filter_map(mention_at);
     mentions.filter(|mention| !mention.is_empty())
 }

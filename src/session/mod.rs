@@ -1,31 +1,249 @@
-//! The turn: ask the model, approve, call, repeat. It never prints, and asks only through questions.
+//! One conversation at work: ask the model, approve, call, repeat. It never prints.
 //!
-//! [`Agent`] takes the operations on one conversation. Asking starts a [`turn`], which takes steering and
-//! cancellation from the [`Inbox`]. Before each request, [`offer`] chooses the tools, [`system`] writes the
-//! system prompt, and [`compaction`] keeps the whole within the window, by the sizes in [`estimate`].
-//! [`request`] sends it and logs each attempt, and [`results`] turns each call's outcome into a message.
+//! Asking a [`Session`] starts a [`turn`], which takes steering and cancellation from the [`inbox`]. Before each
+//! request, [`offer`] chooses the tools, [`system`] writes the system prompt, and [`compaction`] keeps the whole
+//! within the window, by the sizes in [`estimate`]. [`request`] sends it and logs each attempt, and [`results`]
+//! turns each call's outcome into a message.
 
 mod breakdown;
 mod compaction;
 pub mod estimate;
-mod facts;
 mod inbox;
 mod input;
 mod offer;
-mod operations;
 mod own_words;
 mod repeats;
 mod request;
 mod results;
 mod sampling;
-mod state;
 mod structured;
 mod summary;
 mod system;
 mod turn;
 
-pub use breakdown::Breakdown;
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+
+use crate::config::{Config, LiveConfig, Retention, SessionOptions};
+use crate::conversation::{Conversation, PastTurn, Record, Saved, Source};
+use crate::llm::{Model, portable};
+use crate::mcp::Hub;
+use crate::platform::files::Text;
+use crate::protocol::{Answer, Message, Reporter, Role, SessionId, ToolCall};
+use crate::tools::{Caller, Executor, Toolset};
+use compaction::Compactor;
+use estimate::TokenEstimate;
+use offer::ToolOffer;
+use results::Results;
+use system::Preamble;
+use turn::Turn;
+
 pub use inbox::Inbox;
-pub use input::{Input, InputReader, MAX_ATTACHMENT};
-pub use operations::Agent;
-pub use state::Setup;
+pub use input::{Input, InputReader};
+
+/// One conversation, with all that is its own. It shares only the config and the servers with others.
+pub struct Session {
+    pub options: Rc<SessionOptions>,
+    pub reporter: Reporter,
+    pub conversation: Rc<Conversation>,
+    pub inbox: Inbox,
+    /// None until one is chosen, since much can be done without.
+    pub model: Option<Model>,
+    config: LiveConfig,
+    hub: Hub,
+    estimate: RefCell<TokenEstimate>,
+    offer: RefCell<ToolOffer>,
+}
+
+impl Session {
+    /// A session with a new conversation.
+    pub fn new(
+        mut options: SessionOptions,
+        config: LiveConfig,
+        hub: Hub,
+        mut reporter: Reporter,
+    ) -> Self {
+        static OPENED: AtomicUsize = AtomicUsize::new(0);
+        reporter.speaker.session = Some(SessionId(OPENED.fetch_add(1, Relaxed)));
+        let folder = config.get().folders.working.join(&options.folder);
+        options.folder = folder.components().collect();
+        Self {
+            conversation: new_conversation(&options, &config.get(), &reporter).into(),
+            options: options.into(),
+            reporter,
+            inbox: Inbox::default(),
+            model: None,
+            config,
+            hub,
+            estimate: RefCell::default(),
+            offer: RefCell::default(),
+        }
+    }
+
+    /// A session with a conversation of its own, which has this one's folder, model and local data, and which is
+    /// cancelled with it. It has this one's options too, after `narrow` has changed them.
+    pub fn child(&self, narrow: impl FnOnce(&mut SessionOptions)) -> Self {
+        let mut options = SessionOptions::clone(&self.options);
+        narrow(&mut options);
+        let mut child = Self::new(
+            options,
+            self.config.clone(),
+            self.hub.clone(),
+            self.reporter.clone(),
+        );
+        child.inbox = self.inbox.child();
+        child.model = self.model.as_ref().map(Model::for_another_session);
+        let conversation = Rc::get_mut(&mut child.conversation).expect("nothing shares it yet");
+        conversation.inherit(&self.conversation);
+        child
+    }
+
+    /// Leaves the present conversation for a saved one, or else for a new one.
+    pub fn open(&mut self, saved: Option<&Saved>) -> Result<()> {
+        let config = self.config.get();
+        self.conversation = Rc::new(match saved {
+            Some(saved) => Conversation::resume(saved, &config, &self.reporter)?,
+            None => new_conversation(&self.options, &config, &self.reporter),
+        });
+        self.estimate.take();
+        self.offer.take();
+        Ok(())
+    }
+
+    /// Adds messages that were written elsewhere.
+    pub fn import(&self, messages: Vec<Message>) {
+        self.conversation.add_local_data(Source::Imported);
+        for message in messages.into_iter().map(Arc::new) {
+            self.conversation.stage(Record::Message { message });
+        }
+    }
+
+    /// The tools that can be called now.
+    pub fn tools(&self) -> Toolset {
+        Toolset {
+            catalog: self.hub.catalog(),
+            config: self.config.get(),
+            options: self.options.clone(),
+            window: self.window(),
+        }
+    }
+
+    /// The way to the servers, under this session's policy.
+    pub fn executor(&self, caller: Caller) -> Executor {
+        Executor::new(self.tools(), &self.conversation, &self.reporter, caller)
+    }
+
+    /// For the user's own requests whose records are held back, and may never be logged.
+    pub fn holding_executor(&self) -> Executor {
+        let mut executor = self.executor(Caller::User);
+        executor.held_records = Some(Rc::default());
+        executor
+    }
+
+    /// The model's window, if it is known.
+    pub fn window(&self) -> Option<usize> {
+        self.model.as_ref()?.profile().window
+    }
+
+    /// Runs one turn. However it ends, even if the future is dropped, it leaves a history that the next
+    /// request accepts, safely on disk.
+    pub async fn ask(&mut self, input: Input) -> Result<Answer> {
+        self.ask_until(input, &|_| false).await
+    }
+
+    /// As [`Self::ask`]. A reply with a call that `is_last` cancels the turn, before any of its calls is made.
+    pub async fn ask_until(
+        &mut self,
+        input: Input,
+        is_last: &dyn Fn(&ToolCall) -> bool,
+    ) -> Result<Answer> {
+        let model = self.prepare().await?;
+        let mut turn = Turn::begin(input, self, model);
+        let outcome = self.inbox.until_cancelled(turn.run(is_last)).await;
+        turn.end(&outcome);
+        outcome
+    }
+
+    /// Replaces the history by a summary. `keep` is what the user wants kept in it, and may be empty.
+    pub async fn compact(&mut self, keep: &str) -> Result<()> {
+        let mut compactor = Compactor::new(self, self.prepare().await?);
+        self.inbox
+            .until_cancelled(compactor.summarise_all(keep))
+            .await
+    }
+
+    /// Gives the calls of a resumed conversation the results that their tasks have come to, and returns the model.
+    async fn prepare(&self) -> Result<&Model> {
+        let (executor, mut results) = (self.executor(Caller::Model), Results::default());
+        self.inbox
+            .until_cancelled(executor.collect_tasks(&mut results))
+            .await?;
+        self.model.as_ref().context("this session has no model.")
+    }
+
+    /// Takes back the latest turn, and returns it with the input that would ask it again.
+    pub fn undo(&mut self) -> Result<(PastTurn, Input)> {
+        let history = self.conversation.history();
+        let turn = history
+            .turns()
+            .last()
+            .cloned()
+            .context("there is no turn to take back.")?;
+        let opening = history.opening();
+        let later = history.shown(opening.end..history.len());
+        let steering = later.filter(|message| message.role == Role::User);
+        let messages = history.shown(opening).chain(steering);
+        let mut input = Input::plain(&turn.question);
+        input.messages = messages.map(|message| Message::clone(message)).collect();
+        drop(history);
+        self.conversation.stage(Record::Undo);
+        self.conversation.sync();
+        Ok((turn, input))
+    }
+
+    fn template(&self) -> Result<Text> {
+        self.config.get().system_template(&self.options.folder)
+    }
+
+    /// The system prompt and the tools of the next request.
+    fn preamble(&self, template: &str, tools: &Toolset) -> Preamble {
+        let profile = self.model.as_ref().map(Model::profile).unwrap_or_default();
+        let history = self.conversation.history();
+        let offered = self.offer.borrow_mut().choose(tools, &history, &profile);
+        let system = system::prompt(template, tools, &offered, &profile);
+        Preamble { system, offered }
+    }
+
+    /// The system prompt as it would be sent now.
+    pub fn system_prompt(&self) -> Result<String> {
+        let preamble = self.preamble(&self.template()?.text, &self.tools());
+        Ok(match &self.model {
+            Some(model) => model.system_as_sent(&preamble.system, &preamble.offered.tools),
+            None => preamble.system,
+        })
+    }
+
+    /// The history in the chat shape, system prompt first.
+    pub fn dump(&self) -> Result<Vec<Value>> {
+        let identity = self.model.as_ref().map(Model::identity).unwrap_or_default();
+        let messages = self.conversation.history().for_model();
+        Ok(portable::dump(&self.system_prompt()?, &messages, &identity))
+    }
+}
+
+fn new_conversation(
+    options: &SessionOptions,
+    config: &Config,
+    reporter: &Reporter,
+) -> Conversation {
+    match options.retention {
+        Retention::Logged => Conversation::new(&options.folder, config, reporter),
+        Retention::Unlogged => Conversation::unlogged(config, reporter),
+    }
+}

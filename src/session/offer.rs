@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use super::estimate::tool_tokens;
-use crate::config::{CallStyle, Config, LocalSkills, Options, Profile, Scripts, ToolNames};
+use crate::config::{CallStyle, LocalSkills, Profile, Scripts, ToolNames};
 use crate::conversation::History;
 use crate::llm::ToolSpec;
 use crate::mcp::{Catalog, CatalogTool};
-use crate::tools::{ServerTool, Situation, Tool, Toolset, builtin};
+use crate::tools::{BUILTINS, Situation, Tool, Toolset};
 
 /// Definitions that are no larger than this are not worth a round of searching.
 const SMALL_CATALOG: usize = 16_000;
@@ -16,6 +16,8 @@ const SMALL_CATALOG: usize = 16_000;
 #[derive(Default)]
 pub struct ToolOffer {
     latest: Option<Latest>,
+    /// Whether the user has been told that the model searches for its tools.
+    pub has_announced_search: bool,
 }
 
 struct Latest {
@@ -53,19 +55,10 @@ struct Limits {
 }
 
 impl ToolOffer {
-    pub fn choose(
-        &mut self,
-        tools: &Toolset,
-        history: &History,
-        profile: &Profile,
-        config: &Config,
-    ) -> Offered {
-        let options = &config.options;
-        let skills = config.local_skills();
-        let in_request = profile
-            .max_tools
-            .saturating_sub(builtin::NAMES.len())
-            .max(1);
+    pub fn choose(&mut self, tools: &Toolset, history: &History, profile: &Profile) -> Offered {
+        let options = &tools.options;
+        let skills = tools.config.local_skills();
+        let in_request = profile.max_tools.saturating_sub(BUILTINS.len()).max(1);
         let inputs = Inputs {
             limits: Limits {
                 without_search: options.turn.max_tools.min(in_request),
@@ -84,7 +77,7 @@ impl ToolOffer {
         {
             return latest.offered.clone();
         }
-        let offered = make_offer(tools, &inputs, options);
+        let offered = make_offer(tools, &inputs);
         self.latest = Some(Latest {
             catalog: tools.catalog.clone(),
             skills,
@@ -95,9 +88,9 @@ impl ToolOffer {
     }
 }
 
-fn make_offer(tools: &Toolset, inputs: &Inputs, options: &Options) -> Offered {
-    let catalog = &tools.catalog;
-    let spec = |tool: &CatalogTool| ServerTool(tool.clone()).spec();
+fn make_offer(tools: &Toolset, inputs: &Inputs) -> Offered {
+    let (catalog, options) = (&tools.catalog, &tools.options);
+    let spec = |tool: &CatalogTool| tool.spec(tools);
     let all = inputs.limits.all_that_fit(catalog.tools.iter().map(spec));
     // Code inside a call that is written as text is more than such a model can quote.
     let would_gain =
@@ -117,8 +110,8 @@ fn make_offer(tools: &Toolset, inputs: &Inputs, options: &Options) -> Offered {
     let is_denied = |name| options.policy.denies(ToolNames::of_host(name));
     let useful = tools
         .builtins()
-        .filter(|tool| tool.is_of_use(situation) && !is_denied(tool.name()));
-    offered.extend(useful.map(Tool::spec));
+        .filter(|tool| tool.is_of_use(situation, tools) && !is_denied(tool.name()));
+    offered.extend(useful.map(|tool| tool.spec(tools)));
     Offered {
         tools: offered.into(),
         is_searching: situation.is_searching,
@@ -141,12 +134,9 @@ impl Limits {
             return Some(all);
         };
         let tokens: usize = all.iter().map(tool_tokens).sum();
-        let bytes = || {
-            all.iter()
-                .map(|tool| tool.description.len() + tool.schema.to_string().len())
-                .sum::<usize>()
-        };
-        let is_costly = all.len() > 1 && tokens > window / 10 && bytes() > SMALL_CATALOG;
+        let bytes = |tool: &ToolSpec| tool.description.len() + tool.schema.to_string().len();
+        let is_large = || all.iter().map(bytes).sum::<usize>() > SMALL_CATALOG;
+        let is_costly = all.len() > 1 && tokens > window / 10 && is_large();
         (!is_costly && self.has_room_for(all.len(), tokens)).then_some(all)
     }
 

@@ -2,18 +2,21 @@
 
 use serde_json::Value;
 
+use super::Session;
+use super::structured::StructuredAnswer;
 use super::system::Preamble;
-use crate::conversation::{Conversation, Record};
+use crate::conversation::Record;
+use crate::llm::text::names::bare_name;
 use crate::llm::{Delta, Model, ModelError, Reply, Request, Step, TurnFacts};
+use crate::mcp::Catalog;
 use crate::net;
-use crate::protocol::{Event, Message, Reporter, Role};
+use crate::protocol::{Event, Message, Role};
 use crate::text::byte_size;
 
 /// Sends the requests of one conversation.
 pub struct Requester<'a> {
+    pub session: &'a Session,
     pub model: &'a Model,
-    pub conversation: &'a mut Conversation,
-    pub reporter: &'a Reporter,
 }
 
 /// What a request is for.
@@ -26,79 +29,67 @@ enum Occasion {
 impl Requester<'_> {
     /// Asks for the next reply to the history. Its text is shown as it comes, and gathered in `shown`.
     pub async fn reply(
-        &mut self,
+        &self,
         preamble: &Preamble,
         answer_schema: Option<&Value>,
         facts: &dyn TurnFacts,
         shown: &mut String,
     ) -> Result<Reply, ModelError> {
-        let messages = self.conversation.history().for_model();
+        let messages = self.session.conversation.history().for_model();
         let request = Request {
-            system: &preamble.system,
-            messages: &messages,
-            tools: &preamble.tools,
+            tools: &preamble.offered.tools,
             answer_schema,
-            max_tokens: None,
             turn: Some(facts),
-            retry: None,
+            ..Request::plain(&preamble.system, &messages, None)
         };
-        let model = self.model;
         let mut call_bytes = 0;
         let observe = |step: Step| match step {
             Step::Delta(delta) => self.show(delta, shown, &mut call_bytes),
             step => self.log(step, Occasion::Reply),
         };
-        model.complete(request, observe).await
+        Box::pin(self.model.complete(request, observe)).await
     }
 
     /// Asks for a summary, which is not shown. An empty one is not asked for again.
     pub async fn summary(
-        &mut self,
+        &self,
         text: String,
         max_tokens: Option<usize>,
     ) -> Result<Reply, ModelError> {
         let messages = [Message::from_text(Role::User, text).into()];
         let request = Request::plain("", &messages, max_tokens);
-        let model = self.model;
-        model
-            .complete_once(request, |step| self.log(step, Occasion::Summary))
-            .await
+        let observe = |step: Step| self.log(step, Occasion::Summary);
+        Box::pin(self.model.complete_once(request, observe)).await
     }
 
-    fn log(&mut self, step: Step, purpose: Occasion) {
+    fn log(&self, step: Step, purpose: Occasion) {
+        let (reporter, conversation) = (&self.session.reporter, &self.session.conversation);
         let label = self.model.label();
+        let waiting = match purpose {
+            Occasion::Reply => format!("Waiting for {label}"),
+            Occasion::Summary => "Summarising".into(),
+        };
         match step {
             Step::Sending { url, body } => {
-                match purpose {
-                    Occasion::Reply => self.reporter.status(format!("Waiting for {label}")),
-                    Occasion::Summary => self.reporter.status("Summarising"),
-                }
-                self.conversation.add_request(
-                    label,
-                    &net::display(url),
-                    purpose == Occasion::Summary,
-                    body,
-                );
+                reporter.status(waiting);
+                let is_summary = purpose == Occasion::Summary;
+                conversation.add_request(label, &net::display(url), is_summary, body);
             }
             Step::Delta(_) => {}
-            Step::Received { body, usage } => {
-                self.conversation.append(Record::Response { body, usage })
-            }
-            Step::Failed(error) => self.conversation.append(Record::Failure {
+            Step::Received { body, usage } => conversation.append(Record::Response { body, usage }),
+            Step::Failed(error) => conversation.append(Record::Failure {
                 error: error.message.clone(),
             }),
             Step::Again { warning } => {
-                self.reporter.warn(warning);
-                self.reporter.status("Waiting to retry");
+                reporter.warn(warning);
+                reporter.status("Waiting to retry");
             }
-            Step::Loading => self
-                .reporter
-                .detailed_status(format!("Waiting for {label}"), "the server is loading it"),
+            Step::Loading => reporter.detailed_status(waiting, "the server is loading it"),
         }
     }
 
     fn show(&self, delta: Delta, shown: &mut String, call_bytes: &mut usize) {
-        self.reporter.emit(match delta {
+        self.session.reporter.emit(match delta {
             Delta::Call(bytes) => {
                 *call_bytes += bytes;
                 Event::Status {
@@ -116,5 +107,32 @@ impl Requester<'_> {
                 Event::Retract { text }
             }
         });
+    }
+}
+
+/// What a turn tells the reader of a reply, so that it can tell a call from an answer.
+pub struct StepFacts<'a> {
+    pub words: &'a str,
+    pub has_called_natively: bool,
+    pub structured: Option<&'a StructuredAnswer<'a>>,
+    pub catalog: &'a Catalog,
+}
+
+impl TurnFacts for StepFacts<'_> {
+    fn words(&self) -> &str {
+        self.words
+    }
+
+    fn has_called_natively(&self) -> bool {
+        self.has_called_natively
+    }
+
+    fn fits_answer_schema(&self, text: &str) -> bool {
+        self.structured.is_some_and(|answer| answer.fits(text))
+    }
+
+    fn only_reads(&self, tool: &str) -> bool {
+        let tool = self.catalog.offered_as(bare_name(tool));
+        tool.is_some_and(|tool| tool.definition.is_read_only())
     }
 }

@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 use serde_json::Value;
 
-use crate::json::Checker;
+use crate::json::{Checker, Faults, Fit};
 use crate::llm::loose_json::{self, without_fence};
 use crate::text::foreign;
 
@@ -49,19 +49,20 @@ impl<'a> StructuredAnswer<'a> {
     }
 
     pub fn fits(&self, reply: &str) -> bool {
-        json_in(reply).is_some_and(|value| self.checker.check(self.schema, &value) == Some(Ok(())))
+        json_in(reply).is_some_and(|value| self.checker.check(self.schema, &value) == Fit::Fits)
     }
 
     /// Fails once the model has had all its tries.
     pub fn judge(&mut self, reply: &str) -> Result<Judgement> {
-        let fault = match json_in(reply)
-            .map(|value| (self.checker.check(self.schema, &value), value))
-        {
-            Some((Some(Ok(())), value)) => {
+        let checked = json_in(reply).map(|value| (self.checker.check(self.schema, &value), value));
+        let fault = match checked {
+            Some((Fit::Fits, value)) => {
                 return Ok(Judgement::Fits(foreign::escape(&value.to_string())));
             }
-            Some((Some(Err(fault)), _)) => fault,
-            Some((None, _)) => bail!("the answer is too complex to be checked against the schema."),
+            Some((Fit::Misfit(Faults(faults)), _)) => faults,
+            Some((Fit::Uncheckable, _)) => {
+                bail!("the answer is too complex to be checked against the schema.")
+            }
             None => "it is not JSON alone".into(),
         };
         self.corrections += 1;

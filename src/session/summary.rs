@@ -9,6 +9,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
+use itertools::Itertools;
 
 use super::estimate::text_tokens;
 use super::request::Requester;
@@ -33,7 +34,7 @@ pub struct Summariser<'a> {
     pub requester: Requester<'a>,
     /// The most tokens in one request, as they are guessed.
     pub budget: usize,
-    pub window: Option<usize>,
+
     /// What the user wants kept. It may be empty.
     pub keep: &'a str,
     pub overrun: Overrun,
@@ -49,27 +50,18 @@ pub enum Overrun {
 
 impl Summariser<'_> {
     /// A summary of the messages at these positions, and of all that an earlier summary stands for.
-    pub async fn summarise(mut self, positions: Range<usize>) -> Result<String> {
-        let history = self.requester.conversation.history();
-        let messages: Vec<&Arc<Message>> = history.shown(positions).collect();
+    pub async fn summarise(self, positions: Range<usize>) -> Result<String> {
+        let history = || self.requester.session.conversation.history();
+        let messages = history().shown(positions).cloned().collect_vec();
         let mut part_bytes = self.part_bytes(&transcript(&messages, usize::MAX));
-        let transcript = transcript(
-            &messages,
-            clip_length(&messages, part_bytes * MAX_CLIPPED_PARTS),
-        );
-        let mut summary = history.summary().map(String::from);
-
+        let clip = clip_length(&messages, part_bytes * MAX_CLIPPED_PARTS);
+        let transcript = transcript(&messages, clip);
+        let mut summary = history().summary().map(String::from);
         let mut unread = transcript.as_str();
         while !unread.is_empty() {
             let part = next_part(unread, part_bytes);
-            match self
-                .requester
-                .summary(
-                    request_text(summary.as_deref(), part, self.keep),
-                    self.reply_limit(),
-                )
-                .await
-            {
+            let text = request_text(summary.as_deref(), part, self.keep);
+            match self.requester.summary(text, self.reply_limit()).await {
                 Ok(reply) => {
                     summary = Some(self.summary_in(&reply, summary)?);
                     unread = &unread[part.len()..];
@@ -114,20 +106,16 @@ impl Summariser<'_> {
     }
 
     fn reply_limit(&self) -> Option<usize> {
-        self.window
-            .filter(|window| *window < LARGE_WINDOW)
-            .map(|window| window / 5)
+        let window = self.requester.session.window()?;
+        (window < LARGE_WINDOW).then_some(window / 5)
     }
 }
 
 /// The length to which each message that is not the user's is cut, so that all of them fit in `room` bytes.
-fn clip_length(messages: &[&Arc<Message>], room: usize) -> usize {
+fn clip_length(messages: &[Arc<Message>], room: usize) -> usize {
     let others = || messages.iter().filter(|message| message.role != Role::User);
-    if others()
-        .map(|message| words_of(message).len())
-        .sum::<usize>()
-        <= room
-    {
+    let lengths = others().map(|message| words_of(message).len());
+    if lengths.sum::<usize>() <= room {
         return usize::MAX;
     }
     (room / others().count()).max(SHORTEST_CLIP)
@@ -141,7 +129,7 @@ fn words_of(message: &Message) -> String {
     text
 }
 
-fn transcript(messages: &[&Arc<Message>], clip: usize) -> String {
+fn transcript(messages: &[Arc<Message>], clip: usize) -> String {
     let mut transcript = String::new();
     for message in messages {
         let text = words_of(message);
@@ -160,16 +148,10 @@ fn next_part(unread: &str, max_bytes: usize) -> &str {
     if longest.len() == unread.len() {
         return unread;
     }
-    let end_of = |mark: &str| {
-        longest
-            .rfind(mark)
-            .map(|at| at + mark.len())
-            .filter(|end| *end > longest.len() / 2)
-    };
-    &longest[..["\n", ". ", " "]
-        .into_iter()
-        .find_map(end_of)
-        .unwrap_or(longest.len())]
+    let end_of = |mark: &str| Some(longest.rfind(mark)? + mark.len());
+    let mut ends = ["\n", ". ", " "].into_iter().filter_map(end_of);
+    let end = ends.find(|end| *end > longest.len() / 2);
+    &longest[..end.unwrap_or(longest.len())]
 }
 
 fn request_text(summary: Option<&str>, part: &str, keep: &str) -> String {

@@ -1,39 +1,43 @@
 //! One turn, from the user's question to the model's answer.
 
 use std::collections::HashSet;
+use std::mem;
 use std::sync::Arc;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
+use itertools::Itertools;
+use tokio::sync::mpsc;
 
 use super::compaction::Compactor;
-use super::facts::StepFacts;
 use super::repeats::STOP_AFTER;
-use super::request::Requester;
+use super::request::{Requester, StepFacts};
 use super::results::Results;
 use super::sampling::Sampler;
-use super::state::ConversationState;
 use super::structured::{Judgement, StructuredAnswer};
 use super::system::{self, Preamble};
-use super::{Inbox, Input, InputReader, Setup};
-use crate::config::AnswerMode;
+use super::{Input, InputReader, Session};
+use crate::config::{AnswerMode, TurnOptions};
 use crate::conversation::{Record, UNKNOWN_OUTCOME};
 use crate::llm::{Model, ModelError, Need, Remedy, Reply, Stop, TextCall};
-use crate::mcp::FileStore;
 use crate::protocol::{
-    Answer, AnswerSource, Cancelled, Event, Hint, Message, Part, Role, Shortfall, Usage,
+    Answer, AnswerSource, Cancelled, Event, Hint, Message, Part, Problem, Role, Shortfall,
+    ToolCall, Usage,
 };
 use crate::text::shorten;
-use crate::tools::{Executor, Toolset};
+use crate::tools::{Caller, Executor};
 
 /// Each recovery makes the request smaller, so this only bounds an endpoint that refuses everything.
 const MAX_RECOVERIES: usize = 12;
+const CUT_SHORT: &str = "the reply was cut short by the token limit.";
 
 /// A turn that has begun. Dropping it ends it as cancelled.
 pub struct Turn<'a> {
-    state: &'a mut ConversationState,
+    session: &'a Session,
     model: &'a Model,
-    setup: Setup<'a>,
-    results: Results<'a>,
+    /// Its tools are renewed at each step.
+    executor: Executor,
+    compactor: Compactor<'a>,
+    results: Results,
     sampler: Sampler<'a>,
     usage_before: Usage,
     structured: Option<StructuredAnswer<'a>>,
@@ -41,79 +45,62 @@ pub struct Turn<'a> {
     words: String,
     /// What the user has seen of a reply that is not complete.
     partial_text: String,
-    ending: Ending,
-}
-
-enum Ending {
-    Answered,
-    Failed(String),
-    Cancelled,
+    /// Why it has no answer, for the log.
+    failure: Option<String>,
 }
 
 impl<'a> Turn<'a> {
-    pub fn begin(
-        mut input: Input,
-        state: &'a mut ConversationState,
-        model: &'a Model,
-        setup: Setup<'a>,
-    ) -> Self {
-        let structured = setup
-            .config
-            .options
-            .answer_schema
-            .as_ref()
-            .map(StructuredAnswer::new);
+    pub fn begin(mut input: Input, session: &'a Session, model: &'a Model) -> Self {
+        let schema = session.options.answer_schema.as_ref();
+        let structured = schema.map(StructuredAnswer::new);
         if let Some((structured, question)) = structured.as_ref().zip(input.messages.last_mut()) {
             question.parts.push(Part::Text(structured.instruction()));
         }
-        state.has_summary_failed = false;
-        let conversation = &mut state.conversation;
-        conversation.stage(Record::Turn {
-            question: input.question.clone(),
+        let words = input.question.clone();
+        session.conversation.stage(Record::Turn {
+            question: words.clone(),
             opening: input.messages.len(),
         });
-        let words = input.question.clone();
-        input.add_to(conversation);
+        input.add_to(&session.conversation);
+        let (sampling, requests) = mpsc::channel(1);
+        let mut executor = session.executor(Caller::Model);
+        executor.sampling = Some(sampling);
         Self {
-            words,
-            usage_before: conversation.history().usage(),
-            state,
+            session,
             model,
-            setup,
-            results: Results::new(setup.reporter, &setup.config.secrets),
+            executor,
+            compactor: Compactor::new(session, model),
+            results: Results::default(),
+            sampler: Sampler {
+                model,
+                requests,
+                served: 0,
+            },
+            usage_before: session.conversation.history().usage(),
             structured,
-            sampler: Sampler::new(model, setup),
+            words,
             partial_text: String::new(),
-            ending: Ending::Cancelled,
+            failure: Some(Cancelled.to_string()),
         }
     }
 
-    /// Asks the model and runs its calls, until it answers in plain text.
-    pub async fn run(&mut self, inbox: &Inbox) -> Result<Answer> {
-        let Setup {
-            config,
-            hub,
-            reporter,
-            ..
-        } = self.setup;
-        let template = config
-            .system_template()?
-            .reporting(|damage| reporter.warn(damage));
-        let options = config.options.turn;
+    /// Asks the model and runs its calls, until it answers in plain text or wants a call that `is_last`.
+    pub async fn run(&mut self, is_last: &dyn Fn(&ToolCall) -> bool) -> Result<Answer> {
+        let session = self.session;
+        let template = session
+            .template()?
+            .reporting(|damage| session.reporter.warn(damage));
+        let TurnOptions {
+            max_steps, answer, ..
+        } = session.options.turn;
         let mut tried_contexts = HashSet::new();
-        for _ in 0..options.max_steps {
-            let tools = self.setup.toolset(hub.refresh().await, Some(self.model));
-            system::read_contexts(
-                &mut self.state.conversation,
-                hub,
-                config,
-                reporter,
-                &mut tried_contexts,
-            )
-            .await;
-            system::note_private_instructions(&mut self.state.conversation, &tools.catalog, config);
-            self.take_steering(inbox).await;
-            let reply = self.ask_model(&template, &tools).await?;
+        for _ in 0..max_steps {
+            Box::pin(session.hub.refresh()).await;
+            self.executor.tools = session.tools().into();
+            system::read_contexts(session, &mut tried_contexts).await;
+            system::note_private_instructions(&session.conversation, &self.executor.tools);
+            Box::pin(self.take_steering()).await;
+            let reply = Box::pin(self.ask_model(&template)).await?;
             if reply.stop != Stop::Finished {
                 return self.answer_with_unfinished(reply);
             }
@@ -123,48 +110,44 @@ impl<'a> Turn<'a> {
                     None => continue,
                 }
             }
-            let call_ids = self.run_calls(reply, &tools, inbox).await?;
-            if options.answer == AnswerMode::Tools && !self.results.is_overtaken() {
-                return self.answer_with_results(&call_ids);
+            let calls = Box::pin(self.run_calls(reply, is_last)).await?;
+            if answer == AnswerMode::Tools && !self.results.is_overtaken {
+                return self.answer_with_results(&calls);
             }
-            if let Some(tool) = self.results.stuck_on() {
+            if let Some(tool) = self.results.repeats.stuck_on() {
                 bail!(
                     "the model called {tool} {STOP_AFTER} times in a row with the same arguments and the same result, so the turn was ended."
                 );
             }
         }
-        bail!(
-            "the model was still calling tools after {} requests. --max-steps raises the limit.",
-            options.max_steps
-        )
+        let cause = format!("the model was still calling tools after {max_steps} requests.");
+        bail!(Hint::RaiseMaxSteps.after(cause))
     }
 
     /// Says how the turn ended, where it was not by being dropped.
     pub fn end(mut self, outcome: &Result<Answer>) {
-        self.ending = match outcome {
-            Ok(_) => Ending::Answered,
-            Err(error) if error.is::<Cancelled>() => Ending::Cancelled,
-            Err(error) => Ending::Failed(format!("{error:#}")),
-        };
+        self.failure = outcome.as_ref().err().map(|error| format!("{error:#}"));
+    }
+
+    fn add(&self, role: Role, text: &str) {
+        let message = Message::from_text(role, text);
+        self.session.conversation.add_message(message);
     }
 
     /// Adds the messages that the user has sent since the last step.
-    async fn take_steering(&mut self, inbox: &Inbox) {
-        let conversation = &mut self.state.conversation;
-        let reader = InputReader {
-            setup: self.setup,
-            files: FileStore(conversation.files_folder()),
-        };
+    async fn take_steering(&mut self) {
+        let Session {
+            inbox, reporter, ..
+        } = self.session;
         for text in inbox.queued() {
-            self.setup
-                .reporter
-                .emit(Event::Steered { text: text.clone() });
+            reporter.emit(Event::Steered { text: text.clone() });
+            let input = InputReader::new(self.session).question(&text).await;
             // The words matter even where an attachment cannot be read.
-            let input = reader.question(&text).await.unwrap_or_else(|error| {
-                self.setup.reporter.warn(format!("{error:#}"));
+            let input = input.unwrap_or_else(|error| {
+                reporter.warn(error);
                 Input::plain(&text)
             });
-            input.add_to(conversation);
+            input.add_to(&self.session.conversation);
             inbox.mark_delivered();
             self.words = format!("{}\n{text}", self.words);
         }
@@ -172,74 +155,63 @@ impl<'a> Turn<'a> {
 
     /// `None` if the reply does not fit the answer's schema, and the model has been told so.
     fn try_answer(&mut self, mut reply: Reply) -> Result<Option<Answer>> {
-        let judgement = self
-            .structured
-            .as_mut()
-            .map(|structured| structured.judge(&reply.text));
+        let reporter = &self.session.reporter;
+        let structured = self.structured.as_mut();
+        let judgement = structured.map(|structured| structured.judge(&reply.text));
         if let Some(Ok(Judgement::Fits(json))) = &judgement {
             reply.text.clone_from(json);
         }
-        self.add_final_reply(&reply);
+        self.add_reply(&reply, &[]);
         if let Some(Judgement::AskAgain(correction)) = judgement.transpose()? {
             // The words may say why the model has no answer, which the next try can no longer do.
-            self.setup.reporter.warn(format!(
-                "Asking again, because this does not fit the schema: {}",
-                shorten(reply.text.trim(), 500)
+            let words = shorten(reply.text.trim(), 500);
+            reporter.warn(format!(
+                "Asking again, because this does not fit the schema: {words}"
             ));
-            self.state
-                .conversation
-                .add_message(Message::from_text(Role::User, correction));
+            self.add(Role::User, &correction);
             return Ok(None);
         }
         if let Some(tool) = self.results.unmended_failure() {
-            self.setup.reporter.warn(format!(
+            reporter.warn(format!(
                 "The last call of {tool} failed, whatever the answer says."
             ));
         }
         if reply.text_call == Some(TextCall::Quoted) {
-            self.setup
-                .reporter
-                .notice("The call in this answer is only text. It was not run.");
+            reporter.notice("The call in this answer is only text. It was not run.");
         }
         let shortfall =
             (reply.text_call == Some(TextCall::NotMade)).then_some(Shortfall::CallNotMade);
-        Ok(Some(self.announce(
-            reply.text,
-            AnswerSource::Model,
-            shortfall,
-        )))
+        let answer = self.announce(reply.text, AnswerSource::Model, shortfall);
+        Ok(Some(answer))
     }
 
     /// One step's request, made smaller and sent again where it does not fit.
-    async fn ask_model(&mut self, template: &str, tools: &Toolset) -> Result<Reply> {
-        let rebuilding = self.model.rebuilding();
+    async fn ask_model(&mut self, template: &str) -> Result<Reply> {
+        let Self { session, model, .. } = *self;
+        let rebuilding = model.rebuilding();
         for _ in 0..MAX_RECOVERIES {
-            let preamble = self.fitting_preamble(template, tools).await;
-            if preamble.is_searching
-                && !std::mem::replace(&mut self.state.has_announced_search, true)
+            let preamble = self.fitting_preamble(template).await;
+            let offered = &preamble.offered;
+            let catalog = &self.executor.tools.catalog;
+            if offered.is_searching
+                && !mem::replace(&mut session.offer.borrow_mut().has_announced_search, true)
             {
-                let count = tools.catalog.tools.len();
-                self.setup.reporter.notice(format!("{count} tools are too many to offer at once, so the model searches them with find_tools."));
+                let count = catalog.tools.len();
+                session.reporter.notice(format!("{count} tools are too many to offer at once, so the model searches them with find_tools."));
             }
-            let schema = self
-                .structured
-                .as_ref()
-                .and_then(|structured| structured.enforced(preamble.tools.len()));
+            let structured = self.structured.as_ref();
+            let schema = structured.and_then(|structured| structured.enforced(offered.tools.len()));
+            let has_called_natively = session
+                .conversation
+                .history()
+                .has_native_call_of(model.label());
             let facts = StepFacts {
                 words: &self.words,
-                has_called_natively: self
-                    .state
-                    .conversation
-                    .history()
-                    .has_native_call_of(self.model.label()),
-                structured: self.structured.as_ref(),
-                catalog: &tools.catalog,
+                has_called_natively,
+                structured,
+                catalog,
             };
-            let mut requester = Requester {
-                model: self.model,
-                conversation: &mut self.state.conversation,
-                reporter: self.setup.reporter,
-            };
+            let requester = Requester { session, model };
             let outcome = requester
                 .reply(&preamble, schema, &facts, &mut self.partial_text)
                 .await;
@@ -250,91 +222,73 @@ impl<'a> Turn<'a> {
             self.partial_text.clear();
             match outcome {
                 Ok(reply) => return Ok(rebuilding.succeeded(reply)),
-                Err(error) => self.recover(error, &preamble, template, tools).await?,
+                Err(error) => self.recover(error, &preamble, template).await?,
             }
         }
-        bail!("the endpoint kept refusing the request. `hobnob trace` shows each attempt.")
+        bail!(Hint::ReadTrace.after("the endpoint kept refusing the request."))
     }
 
     /// The preamble of a request that fits the window, as far as that is known.
-    async fn fitting_preamble(&mut self, template: &str, tools: &Toolset) -> Preamble {
+    async fn fitting_preamble(&mut self, template: &str) -> Preamble {
         let profile = self.model.profile();
-        let mut preamble = self.preamble(template, tools);
+        let mut preamble = self.preamble(template);
         self.discover(&preamble).await;
         if self.model.profile() != profile {
-            preamble = self.preamble(template, tools);
+            preamble = self.preamble(template);
         }
         // Shortening a result adds the tool that reads it.
-        if self.compactor().fit(&preamble).await {
-            preamble = self.preamble(template, tools);
+        if self.compactor.fit(&preamble).await {
+            preamble = self.preamble(template);
         }
         preamble
     }
 
-    fn preamble(&mut self, template: &str, tools: &Toolset) -> Preamble {
-        self.state
-            .preamble(template, tools, Some(self.model), self.setup.config)
+    fn preamble(&self, template: &str) -> Preamble {
+        self.session.preamble(template, &self.executor.tools)
     }
 
-    fn compactor(&mut self) -> Compactor<'_> {
-        Compactor {
-            state: self.state,
-            model: self.model,
-            setup: self.setup,
-        }
+    async fn discover(&self, preamble: &Preamble) {
+        let has_tools = !preamble.offered.tools.is_empty();
+        let tokens = self.compactor.guess(preamble);
+        let need = Need { has_tools, tokens };
+        Box::pin(self.model.discover(need, &self.session.reporter)).await;
     }
 
-    async fn discover(&mut self, preamble: &Preamble) {
-        let need = Need {
-            has_tools: !preamble.tools.is_empty(),
-            tokens: self.compactor().guess(preamble),
-        };
-        self.model.discover(need, self.setup.reporter).await;
-    }
-
-    async fn learn_from(&mut self, reply: &Reply, preamble: &Preamble) {
-        let window = self.model.profile().window;
+    async fn learn_from(&self, reply: &Reply, preamble: &Preamble) {
+        let window = self.session.window();
         // Only the reply may have revealed which server this is.
         self.discover(preamble).await;
-        if self.model.profile().window == window {
-            self.compactor().calibrate(preamble, reply.usage);
-        } else {
-            self.compactor().warn_if_over_window(preamble);
+        let counted = reply.usage.input_tokens as usize;
+        if self.session.window() != window {
+            self.compactor.warn_if_over_window(preamble);
+        } else if window.is_some() && counted > 0 {
+            self.compactor.calibrate(preamble, counted);
         }
     }
 
     /// Changes what the next request will be, or else gives up with the error.
-    async fn recover(
-        &mut self,
-        error: ModelError,
-        sent: &Preamble,
-        template: &str,
-        tools: &Toolset,
-    ) -> Result<()> {
-        let has_reasoning = self
-            .state
-            .conversation
-            .history()
-            .for_model()
-            .iter()
-            .any(|message| message.native.is_some());
+    async fn recover(&mut self, error: ModelError, sent: &Preamble, template: &str) -> Result<()> {
+        let conversation = &self.session.conversation;
+        let messages = conversation.history().for_model();
         match error.kind {
             Remedy::Overflow {
                 window,
                 prompt_tokens,
             } => {
-                self.compactor().note_overflow(sent, window, prompt_tokens);
-                let offers_fewer_tools =
-                    self.preamble(template, tools).tools.len() < sent.tools.len();
-                if !offers_fewer_tools && !self.compactor().shrink(sent, window).await {
+                if let Some(window) = window {
+                    self.compactor.note_overflow(sent, window, prompt_tokens);
+                }
+                let tools_now = self.preamble(template).offered.tools.len();
+                let has_fewer_tools = tools_now < sent.offered.tools.len();
+                if !has_fewer_tools && !self.compactor.shrink(sent, window).await {
                     let cause = error.message + "\nThe request is too large even when compacted.";
                     bail!(Hint::Undo.after(cause));
                 }
             }
-            Remedy::UnboundReasoning if has_reasoning => {
-                self.state.conversation.append(Record::DropReasoning);
+            Remedy::UnboundReasoning if messages.iter().any(|message| message.native.is_some()) => {
+                conversation.append(Record::DropReasoning);
                 let warning = "The model's earlier reasoning no longer fits the conversation, and is left out from here on.";
-                self.setup.reporter.warn(warning);
+                self.session.reporter.warn(warning);
             }
             // The model's profile has the new limit, which the next offer of tools keeps to.
             Remedy::TooManyTools => {}
@@ -343,181 +297,117 @@ impl<'a> Turn<'a> {
         Ok(())
     }
 
-    /// Adds the reply to the history and runs its calls. Returns their ids.
+    /// Adds the reply to the history, and runs and returns its calls.
     async fn run_calls(
         &mut self,
-        reply: Reply,
-        tools: &Toolset,
-        inbox: &Inbox,
-    ) -> Result<Vec<String>> {
-        let executor = Executor {
-            gate: self.setup.gate(),
-            tools,
-        };
-        let conversation = &mut self.state.conversation;
-        let pending = executor.prepare(reply.calls, conversation.history());
-        let calls = || pending.iter().map(|pending| &pending.call);
-        let ids = calls().map(|call| call.id.clone()).collect();
-
-        let remark = Some(reply.text)
-            .filter(|text| !text.trim().is_empty())
-            .map(Part::Text);
-        let parts = remark
-            .into_iter()
-            .chain(calls().cloned().map(Part::Call))
-            .collect();
-        conversation.add_message(Message {
-            native: reply.native,
-            ..Message::new(Role::Assistant, parts)
-        });
-        self.setup.reporter.emit(Event::Reply {
-            tool_calls: pending.len(),
-            usage: reply.usage,
-        });
-        if self
-            .setup
-            .stop_at
-            .is_some_and(|is_last| calls().any(is_last))
-        {
-            bail!(Cancelled);
-        }
-        self.results.expect(calls(), inbox);
+        mut reply: Reply,
+        is_last: &dyn Fn(&ToolCall) -> bool,
+    ) -> Result<Vec<ToolCall>> {
+        let pending = self.executor.prepare(mem::take(&mut reply.calls));
+        let calls = pending.iter().map(|one| one.call.clone()).collect_vec();
+        self.add_reply(&reply, &calls);
+        ensure!(!calls.iter().any(is_last), Cancelled);
+        self.results.expect(calls.iter(), &self.session.inbox);
         tokio::select! {
             biased;
-            () = executor.run(pending, conversation, &mut self.results) => {}
-            never = self.sampler.serve(self.setup.hub.sampling().open()) => match never {},
-        }
-        self.log_samples();
-        Ok(ids)
-    }
-
-    fn log_samples(&mut self) {
-        for record in self.sampler.records.drain(..) {
-            self.state.conversation.append(record);
+            () = self.executor.run(pending, &mut self.results) => Ok(calls),
+            never = self.sampler.serve(&self.executor) => match never {},
         }
     }
 
-    fn add_final_reply(&mut self, reply: &Reply) {
-        let native = reply
-            .native
-            .clone()
-            .filter(|_| reply.stop == Stop::Finished);
-        let message = Message::from_text(Role::Assistant, &reply.text);
-        self.state
-            .conversation
-            .add_message(Message { native, ..message });
-        self.setup.reporter.emit(Event::Reply {
-            tool_calls: 0,
+    fn add_reply(&self, reply: &Reply, calls: &[ToolCall]) {
+        let mut message = Message::from_text(Role::Assistant, &reply.text);
+        if !calls.is_empty() && reply.text.trim().is_empty() {
+            message.parts.clear();
+        }
+        message.parts.extend(calls.iter().cloned().map(Part::Call));
+        if reply.stop == Stop::Finished {
+            message.native.clone_from(&reply.native);
+        }
+        self.session.conversation.add_message(message);
+        self.session.reporter.emit(Event::Reply {
+            tool_calls: calls.len(),
             usage: reply.usage,
         });
     }
 
     /// A call in a reply that did not finish never runs, however whole it looks.
     fn answer_with_unfinished(&mut self, reply: Reply) -> Result<Answer> {
+        let mut problem: Problem = match reply.stop {
+            Stop::Refused => {
+                "the model refused to answer, or the provider's filter stopped it.".into()
+            }
+            Stop::Unstated => {
+                "the reply ended with no finish reason, so it may have been cut off.".into()
+            }
+            Stop::TokenLimit | Stop::Finished => Hint::RaiseMaxTokens.after(CUT_SHORT),
+        };
         let has_text = !reply.text.trim().is_empty();
-        if reply.stop == Stop::TokenLimit
-            && has_text
-            && reply.calls.is_empty()
-            && self.structured.is_none()
-        {
-            self.add_final_reply(&reply);
-            self.setup
+        let is_of_use = has_text && reply.calls.is_empty() && self.structured.is_none();
+        if reply.stop == Stop::TokenLimit && is_of_use {
+            self.add_reply(&reply, &[]);
+            self.session
                 .reporter
-                .warn(format!("This is incomplete: {CUT_SHORT}"));
+                .warn(problem.behind("This is incomplete: "));
             return Ok(self.announce(reply.text, AnswerSource::Model, Some(Shortfall::TokenLimit)));
         }
         if has_text {
-            self.state
-                .conversation
-                .add_message(Message::from_text(Role::Assistant, &reply.text));
+            self.add(Role::Assistant, &reply.text);
         }
-        let cause = match reply.stop {
-            Stop::Refused => "the model refused to answer, or the provider's filter stopped it.",
-            Stop::Unstated => "the reply ended with no finish reason, so it may have been cut off.",
-            Stop::TokenLimit | Stop::Finished => CUT_SHORT,
-        };
-        let dropped = if reply.calls.is_empty() {
-            ""
-        } else {
-            " Its tool calls were not run."
-        };
-        bail!("{cause}{dropped}")
+        if !reply.calls.is_empty() {
+            problem.cause += " Its tool calls were not run.";
+        }
+        bail!(problem)
     }
 
-    fn answer_with_results(&self, call_ids: &[String]) -> Result<Answer> {
-        let history = self.state.conversation.history();
-        let (failures, results): (Vec<_>, Vec<_>) = call_ids
+    fn answer_with_results(&self, calls: &[ToolCall]) -> Result<Answer> {
+        let history = self.session.conversation.history();
+        let all = calls
             .iter()
-            .filter_map(|id| history.whole_result(id))
-            .partition(|result| result.is_error);
+            .filter_map(|call| history.whole_result(&call.id));
+        let (failures, results): (Vec<_>, Vec<_>) = all.partition(|result| result.is_error);
         let text_of = |results: &[&Arc<Message>]| {
-            let texts = results.iter().map(|result| self.results.whole_text(result));
-            texts.collect::<Vec<_>>().join("\n")
+            let mut texts = results.iter().map(|result| self.results.whole_text(result));
+            texts.join("\n")
         };
-        let lacked_approval = self.results.refusal() == Some(Shortfall::ApprovalNeeded);
-        if results.is_empty() && !lacked_approval {
-            bail!(text_of(&failures));
-        }
+        let lacked_approval = self.executor.refusal.get() == Some(Shortfall::ApprovalNeeded);
+        ensure!(!results.is_empty() || lacked_approval, text_of(&failures));
         let shortfall = (!failures.is_empty() && !lacked_approval).then_some(Shortfall::CallFailed);
         Ok(self.announce(text_of(&results), AnswerSource::Tools, shortfall))
     }
 
     fn announce(&self, text: String, source: AnswerSource, shortfall: Option<Shortfall>) -> Answer {
-        let usage = self
-            .state
-            .conversation
-            .history()
-            .usage()
-            .since(self.usage_before);
-        let incomplete = shortfall
-            .or(self.results.refusal())
-            .or(self
-                .sampler
-                .lacked_approval
-                .then_some(Shortfall::ApprovalNeeded))
-            .or(self
-                .state
-                .conversation
-                .lacks_change()
-                .then_some(Shortfall::NotSaved));
+        let conversation = &self.session.conversation;
+        let unsaved = conversation.lacks_change().then_some(Shortfall::NotSaved);
         let answer = Answer {
             text,
-            usage,
-            incomplete,
+            usage: conversation.history().usage().since(self.usage_before),
+            incomplete: shortfall.or(self.executor.refusal.get()).or(unsaved),
             all_calls_failed: self.results.have_all_failed(),
             source,
         };
-        self.setup.reporter.emit(Event::Answer(answer.clone()));
+        self.session.reporter.emit(Event::Answer(answer.clone()));
         answer
     }
 }
 
-const CUT_SHORT: &str =
-    "the reply was cut short by the token limit (--max-tokens, or the model's window).";
-
 impl Drop for Turn<'_> {
     fn drop(&mut self) {
-        self.log_samples();
-        let conversation = &mut self.state.conversation;
-        for call in conversation.history().open_calls() {
+        let conversation = &self.session.conversation;
+        let open_calls = conversation.history().open_calls();
+        for call in open_calls {
             let outcome = if conversation.history().was_sent(&call.id) {
                 UNKNOWN_OUTCOME
             } else {
                 "This call was not run."
             };
-            conversation.add_message(Message::failure(
-                &call.id,
-                format!("The user cancelled the turn. {outcome}"),
-            ));
+            let words = format!("The user cancelled the turn. {outcome}");
+            conversation.add_message(Message::failure(&call.id, words));
         }
         if !self.partial_text.trim().is_empty() {
-            conversation.add_message(Message::from_text(Role::Assistant, &self.partial_text));
+            self.add(Role::Assistant, &self.partial_text);
         }
-        let error = match &self.ending {
-            Ending::Answered => None,
-            Ending::Failed(error) => Some(error.clone()),
-            Ending::Cancelled => Some(Cancelled.to_string()),
-        };
+        let error = self.failure.take();
         conversation.stage(Record::End { error });
         conversation.sync();
     }

@@ -3,13 +3,15 @@
 //! [`Gate::permission`] says what holds for a call before anybody is asked, and [`Gate::ask`] asks the
 //! user where that is not enough.
 
+use itertools::Itertools;
 use serde::Serialize;
 
-use super::{CallError, Effect, Remembered};
-use crate::config::{Config, PROVIDERS, ToolNames};
-use crate::conversation::{Conversation, Source};
-use crate::mcp::Server;
-use crate::protocol::{Approval, ApprovalRequest, Question, Reporter, ToolCall};
+use super::{CallError, Effect, Executor, Remembered};
+use crate::config::{Key, PROVIDERS, Policy, ToolNames};
+use crate::conversation::Source;
+use crate::json::Lenient;
+use crate::mcp::{CatalogTool, Server};
+use crate::protocol::{Approval, ApprovalRequest, Hint, Question, Shortfall, ToolCall};
 
 /// The name that patterns know a server's use of the model by.
 pub const SAMPLING: &str = "sampling";
@@ -18,7 +20,7 @@ pub const SAMPLING: &str = "sampling";
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Caller {
     Model,
-    /// Typing a call approves it, so only `--deny` can stop it.
+    /// Typing a call approves it, so only a denial can stop it.
     User,
     /// As `User`, but the arguments go as they are, even if they do not fit.
     Verbatim,
@@ -59,216 +61,243 @@ pub enum Reach {
     WaitingCallsToo,
 }
 
-/// Decides on the calls of one caller.
+/// Decides on the calls of one executor.
 #[derive(Clone, Copy)]
-pub struct Gate<'a> {
-    pub config: &'a Config,
-    pub reporter: &'a Reporter,
-    pub caller: Caller,
-}
+pub struct Gate<'a>(pub &'a Executor);
 
-impl Gate<'_> {
-    pub fn permission(
-        &self,
-        name: &str,
-        effect: &Effect,
-        conversation: &Conversation,
-    ) -> Permission {
-        let local_data = conversation.history().local_data();
-        let policy = &self.config.options.policy;
-        let names = names_of(name, effect);
-        if policy.denies(names) && !self.is_users_own_read(effect) {
+impl<'a> Gate<'a> {
+    fn policy(self) -> &'a Policy {
+        &self.0.tools.options.policy
+    }
+
+    pub fn permission(self, call: &ToolCall, effect: &Effect) -> Permission {
+        let caller = self.0.caller;
+        let names = names_of(call, effect);
+        if self.is_denied(call, effect) {
             return Permission::Denied;
+        }
+        let is_granted = caller.is_user() || self.policy().allows(names);
+        if self.replays_provider_key(call) && (!is_granted || is_harmless(effect)) {
+            return Permission::Asks;
         }
         let Some(server) = effect.server().filter(|_| !is_harmless(effect)) else {
             return Permission::ReadOnly;
         };
-        if self.caller.is_user() || policy.allows(names) {
+        if is_granted {
             return Permission::Allowed;
         }
-        if self.caller == Caller::Replay && !effect.is_read_only() {
+        if caller == Caller::Replay && !effect.is_read_only() {
             return Permission::Asks;
         }
         let is_conditional = server.spec.auto_approves_until_local_data(names.own);
         if server.spec.auto_approves(names.own)
-            || (is_conditional && foreign_data(server, local_data).is_none())
+            || (is_conditional && self.foreign_data(server).is_none())
         {
             return Permission::AutoApproved;
         }
-        match effect {
-            Effect::CallsTool(tool)
-                if conversation.approves(&Remembered::fingerprint(tool))
-                    || Remembered::covers(self.config, tool) =>
-            {
-                Permission::Remembered
-            }
+        match effect.tool() {
+            Some(tool) if self.is_remembered(tool) => Permission::Remembered,
             _ => Permission::Asks,
         }
     }
 
-    /// Succeeds if a server may ask the model this. It goes by the rules for a tool of that server called `sampling`.
-    pub async fn approve_sampling(
-        &self,
-        server: &str,
-        arguments: serde_json::Value,
-    ) -> Result<(), CallError> {
-        let policy = &self.config.options.policy;
-        let names = ToolNames {
-            server: Some(server),
-            ..ToolNames::of_host(SAMPLING)
-        };
-        if policy.denies(names) {
-            return Err(CallError::Denied(SAMPLING.into()));
+    /// What holds for a call of this tool, whatever its arguments.
+    pub fn permission_of_tool(self, tool: &CatalogTool) -> Permission {
+        self.permission(&ToolCall::default(), &Effect::CallsTool(tool.clone()))
+    }
+
+    fn is_remembered(self, tool: &CatalogTool) -> bool {
+        let approved = self.0.conversation.approved_tools.borrow();
+        approved.contains(&Remembered::fingerprint(tool))
+            || Remembered::covers(&self.0.tools.config, tool)
+    }
+
+    fn is_denied(self, call: &ToolCall, effect: &Effect) -> bool {
+        let policy = self.policy();
+        match effect {
+            Effect::Requests(server, method) if method == "tools/call" => {
+                let own = call.arguments["name"].text();
+                let listed = self.0.tools.catalog.tool_of(server.name(), own);
+                policy.denies(
+                    listed.map_or(ToolNames::of_server(server.name(), own), CatalogTool::names),
+                )
+            }
+            // A denial of `read_resource` takes the tool from the model, and does not stop the user's own read.
+            Effect::ReadsResource(server, _) if self.0.caller.is_user() => {
+                policy.denies_server(server.name())
+            }
+            Effect::GetsPrompt(server, _) | Effect::Requests(server, _) => {
+                policy.denies_server(server.name())
+            }
+            _ => policy.denies(names_of(call, effect)),
         }
-        if policy.allows(names) {
-            return Ok(());
+    }
+
+    /// The error for a call that is denied, which names its server where the call is no tool's.
+    pub fn denial(self, call: ToolCall, effect: &Effect) -> CallError {
+        CallError::Denied(match effect {
+            Effect::Requests(_, method) if method == "tools/call" => {
+                format!("the tool {}", call.arguments["name"].text())
+            }
+            Effect::GetsPrompt(server, _) | Effect::Requests(server, _) => {
+                format!("the server {}", server.name())
+            }
+            Effect::ReadsResource(server, _) if self.0.caller.is_user() => {
+                format!("the server {}", server.name())
+            }
+            _ => call.name,
+        })
+    }
+
+    /// Whether a server may ask the model this. It goes by the rules for a tool of that server called `sampling`.
+    pub async fn approves_sampling(self, server: &str, arguments: serde_json::Value) -> bool {
+        let names = ToolNames::of_server(server, SAMPLING);
+        if self.policy().denies(names) || self.policy().allows(names) {
+            return !self.policy().denies(names);
         }
-        if !self.reporter.is_attended() {
-            self.reporter.warn(format!("{server} wants to ask the model, and there is no terminal to ask you at. Use --allow {server}:{SAMPLING}."));
-            return Err(CallError::UNATTENDED);
+        let Executor {
+            reporter, refusal, ..
+        } = self.0;
+        if !reporter.is_attended() {
+            let cause =
+                format!("{server} wants to ask the model, and there is no terminal to ask you at.");
+            reporter.warn(Hint::Allow(format!("{server}:{SAMPLING}")).after(cause));
+            refusal.set(refusal.get().or(Some(Shortfall::ApprovalNeeded)));
+            return false;
         }
         let request = ApprovalRequest {
             server: server.into(),
             call: ToolCall { id: String::new(), name: SAMPLING.into(), arguments },
             reason: Some("The server wants to ask your model this, at your cost. It gets the reply, and nothing of the conversation.".into()),
-            is_destructive: false,
-            waiting: Vec::new(),
-            can_remember: false,
+            ..ApprovalRequest::default()
         };
-        match self
-            .reporter
-            .ask(|reply| Question::Approve { request, reply })
-            .await
-        {
-            Some(Approval::Once) => Ok(()),
-            _ => Err(CallError::Declined),
-        }
+        let approval = reporter.ask(|reply| Question::Approve { request, reply });
+        approval.await == Some(Approval::Once)
     }
 
     /// Somebody else's recording may have a reference to the user's key, copied from one that the user has shared.
-    pub fn replays_provider_key(&self, call: &ToolCall) -> bool {
-        let keys = || {
-            PROVIDERS
-                .iter()
-                .filter_map(|provider| self.config.key(provider).ok()?)
-        };
-        self.caller == Caller::Replay
-            && keys().any(|key| {
-                key.secret.len() >= 8 && call.arguments.to_string().contains(&key.secret)
-            })
+    fn replays_provider_key(self, call: &ToolCall) -> bool {
+        let config = &self.0.tools.config;
+        let is_in_call =
+            |key: Key| key.secret.len() >= 8 && call.arguments.to_string().contains(&key.secret);
+        let mut keys = PROVIDERS
+            .iter()
+            .filter_map(|provider| config.key(provider).ok()?);
+        self.0.caller == Caller::Replay && keys.any(is_in_call)
     }
 
-    /// `--deny read_resource` takes the tool from the model. Only a server's denial stops the user's own `read`.
-    fn is_users_own_read(&self, effect: &Effect) -> bool {
-        let Effect::ReadsResource { server, .. } = effect else {
-            return false;
-        };
-        self.caller.is_user() && !self.config.options.policy.denies_server(server.name())
+    /// The first of the conversation's local data that did not come from `server` itself.
+    fn foreign_data(self, server: &Server) -> Option<Source> {
+        let own = Source::Server(server.name().into());
+        let history = self.0.conversation.history();
+        history
+            .local_data()
+            .iter()
+            .find(|source| **source != own)
+            .cloned()
     }
 
     /// The reason for a question about a tool that used to run without one.
-    fn why_no_longer_approved(
-        &self,
-        call: &ToolCall,
-        effect: &Effect,
-        conversation: &Conversation,
-    ) -> Option<String> {
+    fn why_no_longer_approved(self, call: &ToolCall, effect: &Effect) -> Option<String> {
         let server = effect.server()?;
-        if server
-            .spec
-            .auto_approves_until_local_data(names_of(&call.name, effect).own)
-            && let Some(source) = foreign_data(server, conversation.history().local_data())
+        let own_name = names_of(call, effect).own;
+        if server.spec.auto_approves_until_local_data(own_name)
+            && let Some(source) = self.foreign_data(server)
         {
             return Some(format!(
                 "The conversation holds local data ({source}), which this call could send out."
             ));
         }
-        match effect {
-            Effect::CallsTool(tool) if self.caller != Caller::Replay => {
-                let change = Remembered::lapse(self.config, tool)?;
-                Some(format!("You approved it for always, but {change}."))
-            }
-            _ => None,
-        }
+        let tool = effect.tool().filter(|_| self.0.caller != Caller::Replay)?;
+        let change = Remembered::lapse(&self.0.tools.config, tool)?;
+        Some(format!("You approved it for always, but {change}."))
     }
 
     /// Asks the user about a call whose permission is [`Permission::Asks`]. `waiting` are those after it.
     pub async fn ask(
-        &self,
-        call: &ToolCall,
+        self,
+        call: ToolCall,
         effect: &Effect,
         waiting: Vec<ToolCall>,
-        conversation: &mut Conversation,
     ) -> Result<Reach, CallError> {
+        let Executor {
+            reporter,
+            conversation,
+            ..
+        } = self.0;
         let Some(server) = effect.server() else {
             return Ok(Reach::ThisCall);
         };
-        let reason = self.why_no_longer_approved(call, effect, conversation);
-        if !self.reporter.is_attended() {
-            let name = &call.name;
-            let reason = reason
-                .map(|reason| format!(" {reason}"))
-                .unwrap_or_default();
-            self.reporter.warn(format!("{name} needs approval, and there is no terminal to ask at. Use --allow {name}.{reason}"));
-            return Err(CallError::UNATTENDED);
+        let reason = self.why_no_longer_approved(&call, effect);
+        if !reporter.is_attended() {
+            let cause = format!(
+                "{} needs approval, and there is no terminal to ask at.",
+                call.name
+            );
+            let cause = [cause].into_iter().chain(reason).join(" ");
+            reporter.warn(Hint::Allow(call.name).after(cause));
+            return Err(self.unattended(server));
         }
-        let tool = match effect {
-            Effect::CallsTool(tool) => Some(tool),
-            _ => None,
-        };
+        let tool = effect.tool();
         let request = ApprovalRequest {
             server: server.name().into(),
-            call: call.clone(),
+            call,
             reason,
             is_destructive: tool.is_some_and(|tool| tool.definition.is_destructive()),
             waiting,
-            can_remember: tool.is_some() && self.caller == Caller::Model,
+            can_remember: tool.is_some() && self.0.caller == Caller::Model,
         };
-        let approval = self
-            .reporter
-            .ask(|reply| Question::Approve { request, reply })
-            .await;
-        match (approval.ok_or(CallError::Declined)?, tool) {
-            (Approval::No { reason }, _) => {
-                return Err(reason.map_or(CallError::Declined, CallError::DeclinedBecause));
-            }
+        let approval = reporter.ask(|reply| Question::Approve { request, reply });
+        match (approval.await.ok_or(CallError::Declined(None))?, tool) {
+            (Approval::No { reason }, _) => return Err(CallError::Declined(reason)),
             (Approval::Batch, _) => return Ok(Reach::WaitingCallsToo),
             (Approval::Conversation, Some(tool)) => {
-                conversation.approve(Remembered::fingerprint(tool))
+                let mut approved = conversation.approved_tools.borrow_mut();
+                approved.insert(Remembered::fingerprint(tool));
             }
             (Approval::Always, Some(tool)) => {
-                if let Err(error) = Remembered::add(self.config, tool) {
-                    self.reporter
-                        .warn(format!("The approval holds only this once: {error:#}"));
+                if let Err(error) = Remembered::add(&self.0.tools.config, tool) {
+                    reporter.warn(format!("The approval holds only this once: {error:#}"));
                 }
             }
             (Approval::Once | Approval::Conversation | Approval::Always, _) => {}
         }
         Ok(Reach::ThisCall)
     }
+
+    /// Names the tools of the same server that need no approval, since a model may have picked the wrong one.
+    fn unattended(self, server: &Server) -> CallError {
+        const MOST: usize = 8;
+        let is_alternative = |tool: &&CatalogTool| {
+            tool.server.name() == server.name()
+                && self.permission_of_tool(tool) == Permission::ReadOnly
+        };
+        let tools = self.0.tools.catalog.tools.iter().filter(is_alternative);
+        let read_only_tools = tools.take(MOST).map(|tool| tool.name.clone()).collect();
+        CallError::Unattended { read_only_tools }
+    }
 }
 
-fn names_of<'a>(name: &'a str, effect: &'a Effect) -> ToolNames<'a> {
-    match effect {
-        Effect::CallsTool(tool) => tool.names(),
-        _ => ToolNames {
-            server: effect.server().map(|server| server.name()),
-            ..ToolNames::of_host(name)
-        },
+fn names_of<'a>(call: &'a ToolCall, effect: &'a Effect) -> ToolNames<'a> {
+    match (effect.tool(), effect.server()) {
+        (Some(tool), _) => tool.names(),
+        (None, Some(server)) => ToolNames::of_server(server.name(), &call.name),
+        (None, None) => ToolNames::of_host(&call.name),
     }
 }
 
 /// Only a stdio server's hints are believed, since such a server already runs as the user.
 fn is_harmless(effect: &Effect) -> bool {
     match effect {
-        Effect::None | Effect::RunsScript | Effect::ReadsSkill => true,
+        Effect::None | Effect::MakesCalls | Effect::ReadsSkill | Effect::GetsPrompt(..) => true,
+        Effect::Requests(..) => false,
         Effect::CallsTool(tool) => {
             tool.server.spec.is_stdio()
                 && tool.definition.is_read_only()
                 && !tool.definition.is_open_world()
         }
         // A URI that the model made up can carry anything out. One that the server lists carries nothing.
-        Effect::ReadsResource { server, uri } => {
+        Effect::ReadsResource(server, uri) => {
             let offer = server.offer();
             let is_listed = offer.resources.iter().any(|resource| resource.uri == *uri)
                 || offer.skills.iter().any(|skill| skill.lists(uri));
@@ -277,11 +306,4 @@ fn is_harmless(effect: &Effect) -> bool {
             is_listed || (server.spec.is_stdio() && stays_local)
         }
     }
-}
-
-/// The first of the conversation's local data that did not come from `server` itself.
-fn foreign_data<'a>(server: &Server, local_data: &'a [Source]) -> Option<&'a Source> {
-    local_data
-        .iter()
-        .find(|source| !matches!(source, Source::Server(name) if name == server.name()))
 }

@@ -1,66 +1,110 @@
 //! Taking calls through every step, in order: mend, check, approve, record, call.
 
+use std::cell::{Cell, RefCell};
 use std::collections::{HashSet, VecDeque};
+use std::mem;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use anyhow::{Result, bail};
+use futures::StreamExt;
 use futures::stream::FuturesUnordered;
-use futures::{FutureExt, StreamExt};
+use itertools::Itertools;
 use serde_json::{Map, Value};
+use tokio::sync::mpsc;
 
 use super::approval::Reach;
-use super::listener::OnlyOutcome;
+use super::context::CallContext;
 use super::mend::mend_arguments;
-use super::recording::{record_call, record_outcome};
-use super::{
-    CallError, Caller, Effect, Gate, Listener, Outcome, Output, Permission, Tool, Toolset, script,
-};
-use crate::conversation::{Conversation, History, Record};
+use super::{CallError, Caller, Effect, Gate, Outcome, Permission, READ_RESOURCE, Tool, Toolset};
+use crate::config::MASK;
+use crate::conversation::{Call, Conversation, Record};
 use crate::llm::WantedCall;
-use crate::mcp::{CatalogTool, Diagnostic, FileStore, MAX_NAME, Server, Task, roots};
-use crate::protocol::message::text_of;
-use crate::protocol::{Event, ToolCall};
+use crate::mcp::{FileStore, FormAnswers, MAX_NAME, SamplingRequest, Server};
+use crate::protocol::{Event, Hint, Reporter, Shortfall, ToolCall};
 use crate::text::{legal_name, prefix, random_token};
 
 /// The most read-only calls that run together.
 const MAX_TOGETHER: usize = 32;
 
-/// Runs the calls of one caller.
-pub struct Executor<'a> {
-    pub gate: Gate<'a>,
-    pub tools: &'a Toolset,
+/// Makes the calls of one caller, in one conversation.
+#[derive(Clone)]
+pub struct Executor {
+    pub tools: Rc<Toolset>,
+    pub conversation: Rc<Conversation>,
+    pub reporter: Reporter,
+    pub caller: Caller,
+    /// Where a server's requests for the model go. None refuses them.
+    pub sampling: Option<mpsc::Sender<SamplingRequest>>,
+    /// What is answered to forms in place of asking the user.
+    pub prepared_answers: FormAnswers,
+    /// Where records wait that are to go into the log later, or never. With None they go there at once.
+    pub held_records: Option<Rc<RefCell<Vec<Record>>>>,
+    /// Why the first call that was not allowed was not.
+    pub refusal: Rc<Cell<Option<Shortfall>>>,
+}
+
+/// Follows the calls of one reply as they run.
+pub trait Listener {
+    /// Says why a call should not be made after all, now that the calls before it have been.
+    fn admit(&mut self, call: &ToolCall, effect: &Effect) -> Result<(), CallError>;
+
+    /// Takes the outcome of a call. Those that run together finish in any order.
+    fn finish(&mut self, call: &ToolCall, outcome: Outcome, executor: &Executor);
 }
 
 /// A call that has been mended, and has not yet run.
-pub struct PendingCall {
+pub struct PendingCall<'a> {
     /// In a form that any API takes back in the history, whatever was wrong with it.
     pub call: ToolCall,
-    target: Result<Callee, CallError>,
+    target: Result<Callee<'a>, CallError>,
     /// Whether the user has approved it together with an earlier one.
     is_approved: bool,
-    /// The id of the script that makes it.
-    script: Option<String>,
 }
 
-/// A call that may run.
-struct ClearedCall {
-    call: ToolCall,
-    target: Callee,
-    script: Option<String>,
-}
-
-/// A call's tool, and what the call would reach.
-struct Callee {
-    tool: Rc<dyn Tool>,
+/// What a call would reach, and the tool that makes it. With none, the effect's request is sent as it is.
+struct Callee<'a> {
+    tool: Option<&'a dyn Tool>,
     effect: Effect,
 }
 
-impl Executor<'_> {
+impl Executor {
+    pub fn new(
+        tools: Toolset,
+        conversation: &Rc<Conversation>,
+        reporter: &Reporter,
+        caller: Caller,
+    ) -> Self {
+        Self {
+            tools: tools.into(),
+            conversation: conversation.clone(),
+            reporter: reporter.clone(),
+            caller,
+            sampling: None,
+            prepared_answers: FormAnswers::default(),
+            held_records: None,
+            refusal: Rc::default(),
+        }
+    }
+
+    /// Where the binary content of results goes.
+    pub fn files(&self) -> FileStore {
+        FileStore(self.conversation.files_folder())
+    }
+
+    pub(super) fn record(&self, record: Record) {
+        match &self.held_records {
+            Some(held) => held.borrow_mut().push(record),
+            None => self.conversation.append(record),
+        }
+    }
+
     /// Mends the calls of one reply, and gives each an id that the history does not have yet.
-    pub fn prepare(&self, calls: Vec<WantedCall>, history: &History) -> Vec<PendingCall> {
+    pub fn prepare(&self, calls: Vec<WantedCall>) -> Vec<PendingCall<'_>> {
         let mut ids = HashSet::new();
         let prepare = |mut call: WantedCall| {
-            if call.id.is_empty() || history.knows_call(&call.id) || !ids.insert(call.id.clone()) {
+            let is_known = self.conversation.history().knows_call(&call.id);
+            if call.id.is_empty() || is_known || !ids.insert(call.id.clone()) {
                 call.id = new_id();
             }
             call.name = self.tools.meant(&call.name).into();
@@ -70,423 +114,295 @@ impl Executor<'_> {
         calls.into_iter().map(prepare).collect()
     }
 
-    /// Makes one call, and returns how it ended.
-    pub async fn run_one(
-        &self,
-        name: &str,
-        arguments: Map<String, Value>,
-        conversation: &mut Conversation,
-    ) -> Outcome {
-        let call = WantedCall {
-            id: new_id(),
-            name: name.into(),
-            arguments: Ok(arguments),
+    /// Makes one request to a server, and returns how it ended.
+    pub async fn request(&self, effect: Effect, arguments: Map<String, Value>) -> Outcome {
+        let id = new_id();
+        let name = match &effect {
+            Effect::CallsTool(tool) => {
+                let call = WantedCall {
+                    id,
+                    name: tool.name.clone(),
+                    arguments: Ok(arguments),
+                };
+                return self.run_alone(self.pending(call, Ok(tool))).await;
+            }
+            Effect::GetsPrompt(_, name) => format!("/{name}"),
+            Effect::Requests(_, method) => method.clone(),
+            _ => READ_RESOURCE.into(),
         };
-        let pending = self.pending(call, self.tools.find(name));
-        let mut only = OnlyOutcome(Err(CallError::Declined));
-        self.run(vec![pending], conversation, &mut only).await;
-        only.0
+        let mut arguments = Value::Object(arguments);
+        if let Effect::ReadsResource(_, uri) = &effect {
+            arguments["uri"] = uri.as_str().into();
+        }
+        let call = ToolCall {
+            id,
+            name,
+            arguments,
+        };
+        let target = Ok(Callee { tool: None, effect });
+        self.run_alone(PendingCall {
+            call,
+            target,
+            is_approved: false,
+        })
+        .await
+    }
+
+    pub async fn read(&self, server: &Arc<Server>, uri: &str) -> Outcome {
+        let effect = Effect::ReadsResource(server.clone(), uri.into());
+        self.request(effect, Map::new()).await
+    }
+
+    /// As [`Self::read`], and the user is told when the resource changes.
+    pub async fn attach(&self, server: &Arc<Server>, uri: &str) -> Outcome {
+        let outcome = self.read(server, uri).await;
+        outcome.inspect(|_| server.subscribe(uri))
+    }
+
+    async fn run_alone(&self, pending: PendingCall<'_>) -> Outcome {
+        let call = pending.call.clone();
+        let callee = self.clear(pending, &mut []).await?;
+        Box::pin(self.make(&call, &callee)).await
     }
 
     /// Read-only calls run together. Any other waits for all before it, and all after it wait for it.
-    pub async fn run(
-        &self,
-        calls: Vec<PendingCall>,
-        conversation: &mut Conversation,
-        listener: &mut dyn Listener,
-    ) {
+    pub async fn run(&self, calls: Vec<PendingCall<'_>>, listener: &mut dyn Listener) {
         let mut batch = Vec::new();
         let mut calls = VecDeque::from(calls);
         while let Some(mut pending) = calls.pop_front() {
             let call = pending.call.clone();
-            let runs_alone = pending
-                .target
-                .as_ref()
-                .is_ok_and(|target| target.effect.runs_alone());
-            let script = pending.script.clone();
+            let runs_alone = matches!(&pending.target, Ok(callee) if callee.effect.runs_alone());
             if runs_alone || batch.len() == MAX_TOGETHER {
-                self.dispatch(std::mem::take(&mut batch), conversation, listener)
-                    .await;
+                self.dispatch(mem::take(&mut batch), listener).await;
             }
-            if let Ok(target) = &pending.target
-                && let Err(refusal) = listener.admit(&call, &target.effect)
+            if let Ok(callee) = &pending.target
+                && let Err(refusal) = listener.admit(&call, &callee.effect)
             {
                 pending.target = Err(refusal);
             }
-            match self
-                .clear(pending, calls.make_contiguous(), conversation)
-                .await
-            {
-                Ok(Callee {
-                    effect: Effect::RunsScript,
-                    ..
-                }) => {
-                    let outcome = self.run_script(&call, conversation, listener).await;
-                    listener.finish(&call, outcome, conversation);
-                }
-                Ok(target) => batch.push(ClearedCall {
-                    call,
-                    target,
-                    script,
-                }),
-                Err(refusal) => listener.finish(&call, Err(refusal), conversation),
+            match self.clear(pending, calls.make_contiguous()).await {
+                Ok(callee) => batch.push((call, callee)),
+                Err(refusal) => listener.finish(&call, Err(refusal), self),
             }
             if runs_alone {
-                self.dispatch(std::mem::take(&mut batch), conversation, listener)
-                    .await;
+                self.dispatch(mem::take(&mut batch), listener).await;
             }
         }
-        self.dispatch(batch, conversation, listener).await;
+        self.dispatch(batch, listener).await;
     }
 
-    async fn run_script(
+    /// Mends and checks a call of the `tool` that was found for it.
+    pub(super) fn pending<'a>(
         &self,
-        call: &ToolCall,
-        conversation: &mut Conversation,
-        listener: &mut dyn Listener,
-    ) -> Outcome {
-        record_call(
-            call,
-            &Effect::RunsScript,
-            self.gate.caller,
-            None,
-            conversation,
-        );
-        self.gate.reporter.status("Running the script");
-        let make_calls = async |calls: Vec<WantedCall>,
-                                conversation: &mut Conversation,
-                                replies: &mut dyn Listener| {
-            let pending = calls.into_iter().map(|inner| {
-                let tool = self.tools.find_for_script(&inner.name);
-                PendingCall {
-                    script: Some(call.id.clone()),
-                    ..self.pending(inner, tool)
-                }
-            });
-            Box::pin(self.run(pending.collect(), conversation, replies)).await;
-            self.gate.reporter.status("Running the script");
-        };
-        script::run(call, conversation, listener, make_calls).await
-    }
-
-    fn pending(&self, call: WantedCall, tool: Result<Rc<dyn Tool>, String>) -> PendingCall {
+        wanted: WantedCall,
+        tool: Result<&'a dyn Tool>,
+    ) -> PendingCall<'a> {
         let WantedCall {
             id,
             name,
-            mut arguments,
-        } = call;
-        if let (Ok(arguments), Ok(tool)) = (&mut arguments, &tool)
-            && self.gate.caller.is_checked()
-        {
-            mend_arguments(arguments, &tool.spec().schema, |written| {
-                tool.check(written).is_ok()
-            });
-        }
-        let fault = arguments.as_ref().err().cloned();
-        let arguments = Value::Object(arguments.unwrap_or_default());
-        let target = tool.map_err(CallError::Impossible).and_then(|tool| {
-            if let Some(fault) = fault {
-                return Err(CallError::Unreadable(fault));
-            }
-            if self.gate.caller.is_checked() {
-                tool.check(&arguments).map_err(CallError::Misfit)?;
-            }
-            Ok(Callee {
-                effect: tool.effect(&arguments).map_err(CallError::Impossible)?,
-                tool,
-            })
-        });
-        let name = match &target {
-            Ok(Callee {
-                effect: Effect::CallsTool(tool),
-                ..
-            }) => tool.name.clone(),
-            _ => prefix(&legal_name(&name), MAX_NAME).into(),
+            arguments,
+        } = wanted;
+        let unreadable = arguments.as_ref().err().cloned();
+        let mut arguments = Value::Object(arguments.unwrap_or_default());
+        let target = match (tool, unreadable) {
+            (Err(error), _) => Err(error.into()),
+            (Ok(_), Some(fault)) => Err(CallError::Unreadable(fault)),
+            (Ok(tool), None) => self.callee(tool, &mut arguments),
+        };
+        let name = match target.as_ref().ok().and_then(|callee| callee.effect.tool()) {
+            Some(tool) => tool.name.clone(),
+            None => prefix(&legal_name(&name), MAX_NAME).into(),
+        };
+        let call = ToolCall {
+            id,
+            name,
+            arguments,
         };
         PendingCall {
-            call: ToolCall {
-                id,
-                name,
-                arguments,
-            },
+            call,
             target,
             is_approved: false,
-            script: None,
         }
     }
 
-    fn permission(&self, pending: &PendingCall, conversation: &Conversation) -> Permission {
-        let Ok(target) = &pending.target else {
+    fn callee<'a>(
+        &self,
+        tool: &'a dyn Tool,
+        arguments: &mut Value,
+    ) -> Result<Callee<'a>, CallError> {
+        if self.caller.is_checked() {
+            let schema = tool.spec(&self.tools).schema;
+            let check = |arguments: &Value| tool.check(arguments, &schema);
+            if let Value::Object(fields) = arguments {
+                mend_arguments(fields, &schema, |written| check(written).is_ok());
+            }
+            check(arguments).map_err(CallError::Misfit)?;
+        }
+        let effect = tool.effect(arguments, &self.tools)?;
+        Ok(Callee {
+            tool: Some(tool),
+            effect,
+        })
+    }
+
+    fn permission_of(&self, pending: &PendingCall) -> Permission {
+        let Ok(callee) = &pending.target else {
             return Permission::Denied;
         };
-        match self
-            .gate
-            .permission(&pending.call.name, &target.effect, conversation)
-        {
+        match Gate(self).permission(&pending.call, &callee.effect) {
             Permission::Asks if pending.is_approved => Permission::Allowed,
-            Permission::ReadOnly | Permission::AutoApproved | Permission::Remembered
-                if self.gate.replays_provider_key(&pending.call) =>
-            {
-                Permission::Asks
-            }
             permission => permission,
         }
     }
 
     /// Shows a call, and gets its approval. That may cover the `later` calls of its reply too.
-    async fn clear(
+    async fn clear<'a>(
         &self,
-        mut pending: PendingCall,
-        later: &mut [PendingCall],
-        conversation: &mut Conversation,
-    ) -> Result<Callee, CallError> {
-        let reaches_server = pending
-            .target
-            .as_ref()
-            .is_ok_and(|target| target.effect.server().is_some());
-        if reaches_server
-            && let Some(placeholder) = conversation.unfilled().find_in(&pending.call.arguments)
+        mut pending: PendingCall<'a>,
+        later: &mut [PendingCall<'_>],
+    ) -> Result<Callee<'a>, CallError> {
+        if matches!(&pending.target, Ok(callee) if callee.effect.server().is_some())
+            && let Some(placeholder) = self
+                .conversation
+                .unfilled
+                .borrow()
+                .find_in(&pending.call.arguments)
         {
             pending.target = Err(CallError::Placeholder(placeholder.into()));
         }
-        let permission = self.permission(&pending, conversation);
-        let PendingCall {
-            call,
-            target,
-            script,
-            ..
-        } = pending;
-        if let Some(script) = script {
-            self.gate.reporter.emit(Event::ScriptCall {
-                script,
-                id: call.id.clone(),
-                name: call.name.clone(),
-                arguments: call.arguments.clone(),
-            });
-        } else if self.gate.caller == Caller::Model {
-            self.announce(&call, permission, conversation.history());
+        let permission = self.permission_of(&pending);
+        let PendingCall { call, target, .. } = pending;
+        if self.caller == Caller::Model {
+            self.announce(call.clone(), permission);
         }
-        let target = target?;
+        let callee = target?;
         match permission {
-            Permission::Denied => return Err(CallError::Denied(call.name)),
+            Permission::Denied => return Err(Gate(self).denial(call, &callee.effect)),
             Permission::Asks => {}
-            _ => return Ok(target),
+            _ => return Ok(callee),
         }
-        let mut waiting: Vec<&mut PendingCall> = later.iter_mut().collect();
-        waiting.retain(|pending| self.permission(pending, conversation) == Permission::Asks);
+        let mut waiting: Vec<_> = later.iter_mut().collect();
+        waiting.retain(|pending| self.permission_of(pending) == Permission::Asks);
         let listed = waiting.iter().map(|pending| pending.call.clone()).collect();
-        let reach = self
-            .gate
-            .ask(&call, &target.effect, listed, conversation)
-            .await;
-        let reach = reach
-            .map_err(|refusal| self.with_alternatives(refusal, &target.effect, conversation))?;
-        if reach == Reach::WaitingCallsToo {
+        if Gate(self).ask(call, &callee.effect, listed).await? == Reach::WaitingCallsToo {
             for pending in waiting {
                 pending.is_approved = true;
             }
         }
-        Ok(target)
+        Ok(callee)
     }
 
-    fn announce(&self, call: &ToolCall, permission: Permission, history: &History) {
-        let tool = self.tools.catalog.offered_as(&call.name);
-        self.gate.reporter.emit(Event::ToolCall {
-            id: call.id.clone(),
-            name: call.name.clone(),
-            server: tool.map(|tool| tool.server.name().into()),
-            arguments: call.arguments.clone(),
-            auto_approved: permission == Permission::AutoApproved,
-            number: history.call_number(&call.id),
-            is_asked_about: permission == Permission::Asks && self.gate.reporter.is_attended(),
-        });
-    }
-
-    async fn dispatch(
+    fn announce(
         &self,
-        batch: Vec<ClearedCall>,
-        conversation: &mut Conversation,
-        listener: &mut dyn Listener,
+        ToolCall {
+            id,
+            name,
+            arguments,
+        }: ToolCall,
+        permission: Permission,
     ) {
-        if batch.is_empty() {
-            return;
-        }
-        // Other callers say for themselves what is going on, such as which test it is.
-        if self.gate.caller == Caller::Model {
-            let mut names: Vec<&str> = batch
-                .iter()
-                .map(|cleared| cleared.call.name.as_str())
-                .collect();
-            names.dedup();
-            self.gate
-                .reporter
-                .status(format!("Running {}", names.join(", ")));
+        let tool = self.tools.catalog.offered_as(&name);
+        self.reporter
+            .emit(match self.reporter.speaker.parent_call.clone() {
+                Some(script) => Event::ScriptCall {
+                    script,
+                    id,
+                    name,
+                    arguments,
+                },
+                None => Event::ToolCall {
+                    number: self.conversation.history().call_number(&id),
+                    id,
+                    name,
+                    server: tool.map(|tool| tool.server.name().into()),
+                    arguments,
+                    auto_approved: permission == Permission::AutoApproved,
+                    is_asked_about: permission == Permission::Asks && self.reporter.is_attended(),
+                },
+            });
+    }
+
+    async fn dispatch(&self, batch: Vec<(ToolCall, Callee<'_>)>, listener: &mut dyn Listener) {
+        let names = batch.iter().map(|(call, _)| &call.name).dedup().join(", ");
+        if !batch.is_empty() {
+            self.reporter.status(format!("Running {names}"));
         }
         let mut running = FuturesUnordered::new();
-        for ClearedCall {
-            call,
-            target,
-            script,
-        } in batch
-        {
-            record_call(
-                &call,
-                &target.effect,
-                self.gate.caller,
-                script.as_deref(),
-                conversation,
-            );
-            running.push(
-                target
-                    .tool
-                    .call(&call, conversation.history())
-                    .map(|outcome| (call, target.effect, outcome))
-                    .boxed_local(),
-            );
+        for (call, callee) in &batch {
+            running.push(async move { (call, self.make(call, callee).await) });
         }
-        while let Some((call, effect, outcome)) = running.next().await {
-            if let (Effect::CallsTool(tool), Ok(Output::Tool(result))) = (&effect, &outcome)
-                && let Some(task) = result.task_id()
-            {
-                conversation.stage(Record::Task {
-                    id: call.id.clone(),
-                    task: task.clone(),
-                });
-                conversation.sync();
-                let following = follow_task(tool.server.clone(), task, &call);
-                running.push(
-                    following
-                        .map(|outcome| (call, effect, outcome))
-                        .boxed_local(),
-                );
-                continue;
-            }
-            record_outcome(&call, effect.server(), &outcome, conversation);
-            self.show_users_part(&call, &outcome, conversation);
-            self.note_faults(&effect, &outcome);
-            listener.finish(&call, outcome, conversation);
+        while let Some((call, outcome)) = running.next().await {
+            listener.finish(call, outcome, self);
         }
+    }
+
+    async fn make(&self, call: &ToolCall, callee: &Callee<'_>) -> Outcome {
+        let context = CallContext::new(call, &callee.effect, self);
+        context.record_call();
+        let outcome = match callee.tool {
+            Some(tool) => tool.call(&call.arguments, &context).await,
+            None => context.send().await,
+        };
+        context.conclude(&outcome);
+        outcome
+    }
+
+    /// The words for a call that gave no output. A dying server's stderr may hold its token, so they are masked.
+    pub fn explain(&self, error: &CallError) -> String {
+        self.refusal.set(self.refusal.get().or(match error {
+            CallError::Unattended { .. } => Some(Shortfall::ApprovalNeeded),
+            CallError::Denied(_) | CallError::Declined(_) => Some(Shortfall::CallRefused),
+            _ => None,
+        }));
+        let words = error.to_string();
+        let masked = self.tools.config.secrets.mask(&words);
+        if masked != words {
+            self.conversation.unfilled.borrow_mut().add(MASK);
+        }
+        masked.into_owned()
     }
 
     /// Collects the results of the tasks that a crash has left running. No call is made again.
-    pub async fn collect_tasks(
-        &self,
-        conversation: &mut Conversation,
-        listener: &mut dyn Listener,
-    ) -> anyhow::Result<()> {
-        for (recorded, task) in conversation.history().open_tasks() {
-            let mut servers = self.tools.catalog.offers.iter().map(|(server, _)| server);
-            let name = recorded.server.unwrap_or_default();
-            let Some(server) =
-                servers.find(|server| server.name() == name && server.problem().is_none())
-            else {
+    pub async fn collect_tasks(&self, listener: &mut dyn Listener) -> Result<()> {
+        let open_tasks = self.conversation.history().open_tasks();
+        for (recorded, task) in open_tasks {
+            let Call {
+                id,
+                name,
+                arguments,
+                ..
+            } = recorded;
+            let server = recorded.server.unwrap_or_default();
+            let is_its_own =
+                |known: &&Arc<Server>| known.name() == server && known.problem().is_none();
+            let Some(server) = self.tools.catalog.servers().find(is_its_own) else {
                 // Once the conversation has gone on, there is no place for the result any more.
                 let fact = format!(
-                    "{} was left running on the server {name}, which is unavailable.",
-                    recorded.name
+                    "{name} was left running on the server {server}, which is unavailable."
                 );
-                anyhow::ensure!(
-                    self.gate
-                        .reporter
-                        .confirm(format!("{fact} Go on without its result?"))
-                        .await,
-                    "{fact} Try again once it is back, or use /undo to take that turn back."
-                );
+                if !self
+                    .reporter
+                    .confirm(format!("{fact} Go on without its result?"))
+                    .await
+                {
+                    bail!(Hint::Undo.after(fact + " Try again once it is back."));
+                }
                 continue;
             };
-            let call = ToolCall {
-                id: recorded.id,
-                name: recorded.name,
-                arguments: recorded.arguments,
-            };
-            self.gate.reporter.notice(format!(
-                "Collecting the result of {}, which was left running.",
-                call.name
+            self.reporter.notice(format!(
+                "Collecting the result of {name}, which was left running."
             ));
-            let outcome = follow_task(server.clone(), task, &call).await;
-            record_outcome(&call, Some(server), &outcome, conversation);
-            self.show_users_part(&call, &outcome, conversation);
-            listener.finish(&call, outcome, conversation);
+            let call = ToolCall {
+                id,
+                name,
+                arguments,
+            };
+            let context = CallContext::new(&call, &Effect::None, self);
+            let outcome = context.follow(server, task).await;
+            context.conclude(&outcome);
+            listener.finish(&call, outcome, self);
         }
         Ok(())
-    }
-
-    /// The model is not given this part of a result, so the user has to see it however little else is shown.
-    fn show_users_part(&self, call: &ToolCall, outcome: &Outcome, conversation: &Conversation) {
-        if self.gate.caller == Caller::Model
-            && let Ok(Output::Tool(result)) = outcome
-            && let Some(part) = result.for_user_alone()
-        {
-            self.gate.reporter.emit(Event::ForUser {
-                id: Some(call.id.clone()),
-                text: text_of(&FileStore(conversation.files_folder()).tool_result(&part)),
-            });
-        }
-    }
-
-    /// Names the tools of the same server that need no approval, since a model may have picked the wrong one.
-    fn with_alternatives(
-        &self,
-        refusal: CallError,
-        effect: &Effect,
-        conversation: &Conversation,
-    ) -> CallError {
-        const MOST: usize = 8;
-        let (CallError::Unattended { .. }, Some(server)) = (&refusal, effect.server()) else {
-            return refusal;
-        };
-        let is_alternative = |tool: &&CatalogTool| {
-            let effect = Effect::CallsTool(CatalogTool::clone(tool));
-            tool.server.name() == server.name()
-                && self.gate.permission(&tool.name, &effect, conversation) == Permission::ReadOnly
-        };
-        let tools = self.tools.catalog.tools.iter().filter(is_alternative);
-        CallError::Unattended {
-            read_only_tools: tools.take(MOST).map(|tool| tool.name.clone()).collect(),
-        }
-    }
-
-    fn note_faults(&self, effect: &Effect, outcome: &Outcome) {
-        let Effect::CallsTool(tool) = effect else {
-            return;
-        };
-        let wire = &tool.server.wire;
-        let failure = match outcome {
-            Ok(Output::Tool(result)) => {
-                // A model can make do with a malformed result. For other callers it is an error of their own.
-                if self.gate.caller == Caller::Model
-                    && let Some(fault) = tool.definition.fault_in(result)
-                {
-                    wire.note(Diagnostic::MalformedResult {
-                        tool: tool.name.clone(),
-                        fault,
-                    });
-                }
-                result
-                    .is_error()
-                    .then(|| prefix(result.0.text(), 2_000).to_owned())
-            }
-            Err(error @ CallError::Failed { .. }) => Some(error.to_string()),
-            _ => None,
-        };
-        if let Some(failure) = failure.filter(|_| tool.server.spec.roots.is_empty()) {
-            roots::note_if_wanted(&failure, wire);
-        }
-    }
-}
-
-fn follow_task(
-    server: Arc<Server>,
-    task: String,
-    call: &ToolCall,
-) -> impl Future<Output = Outcome> + use<> {
-    let ToolCall { id, name, .. } = call.clone();
-    let task = Task::new(server.clone(), task);
-    async move {
-        let result = task.follow(&id, &name).await;
-        result
-            .map(Output::Tool)
-            .map_err(|failure| CallError::failed(&server, failure))
     }
 }
 
@@ -495,100 +411,88 @@ fn new_id() -> String {
 }
 
 #[cfg(test)]
+impl Executor {
+    /// One that has only the host's own tools.
+    pub fn for_tests(options: crate::config::SessionOptions) -> Self {
+        let config = crate::config::Config::for_tests(Default::default());
+        let (reporter, _) = Reporter::channel(crate::protocol::Attendance::Unattended);
+        let conversation = Conversation::new(".".as_ref(), &config, &reporter).into();
+        let tools = Toolset {
+            catalog: Arc::default(),
+            config: config.into(),
+            options: options.into(),
+            window: None,
+        };
+        Self::new(tools, &conversation, &reporter, Caller::Model)
+    }
+}
+
+#[cfg(test)]
 mod tests {
+    use futures::FutureExt;
     use serde_json::json;
 
     use super::*;
-    use crate::config::Config;
-    use crate::config::options::Options;
-    use crate::config::pattern::Patterns;
-    use crate::protocol::{Attendance, Reporter};
+    use crate::config::Patterns;
+    use crate::config::SessionOptions;
     use crate::protocol::{Message, Part, Role};
+    use crate::tools::outcome::Output;
 
-    /// Runs `test` with an executor that has only the host's own tools.
-    fn with_executor<T>(
-        options: Options,
-        test: impl FnOnce(Executor, &mut Conversation) -> T,
-    ) -> T {
-        let config = Config::for_tests(options);
-        let (reporter, _updates) = Reporter::channel(Attendance::Unattended);
-        let tools = Toolset::new(Default::default(), &config, None);
-        let gate = Gate {
-            config: &config,
-            reporter: &reporter,
-            caller: Caller::Model,
-        };
-        test(
-            Executor {
-                gate,
-                tools: &tools,
-            },
-            &mut Conversation::new(&config, &reporter),
-        )
+    fn wanted(id: &str, name: &str, arguments: Value) -> WantedCall {
+        let arguments = Ok(arguments.as_object().unwrap().clone());
+        WantedCall {
+            id: id.into(),
+            name: name.into(),
+            arguments,
+        }
     }
 
-    fn outcome(options: Options, name: &str, arguments: Value) -> (Outcome, usize) {
-        with_executor(options, |executor, conversation| {
-            let arguments = arguments.as_object().unwrap().clone();
-            let outcome = executor
-                .run_one(name, arguments, conversation)
-                .now_or_never()
-                .unwrap();
-            let lines = conversation.lines().unwrap();
-            let calls = lines
-                .iter()
-                .filter(|line| matches!(line.record, Record::Call(_)));
-            (outcome, calls.count())
-        })
+    /// How a search ended, and how many calls were recorded.
+    fn search(options: SessionOptions, query: Value) -> (Outcome, usize) {
+        let executor = Executor::for_tests(options);
+        let mut pending = executor.prepare(vec![wanted("", "find_tools", json!({"query": query}))]);
+        let outcome = executor.run_alone(pending.remove(0)).now_or_never();
+        let mut lines = executor.conversation.lines().unwrap();
+        lines.retain(|line| matches!(line.record, Record::Call(_)));
+        (outcome.unwrap(), lines.len())
     }
 
     #[test]
     fn a_call_is_mended_before_it_is_checked_and_recorded() {
-        let outcome = outcome(Options::default(), "find_tools", json!({"query": 7}));
-        assert!(matches!(outcome, (Ok(Output::Found { .. }), 1)));
+        let outcome = search(SessionOptions::default(), json!(7));
+        assert!(matches!(outcome, (Ok(Output::Text(text)), 1) if text.starts_with("No tool")));
     }
 
     #[test]
     fn a_call_that_does_not_fit_is_not_recorded_as_sent() {
-        let outcome = outcome(Options::default(), "find_tools", json!({"query": {}}));
+        let outcome = search(SessionOptions::default(), json!({}));
         assert!(matches!(outcome, (Err(CallError::Misfit(_)), 0)));
     }
 
     #[test]
     fn a_denial_beats_yes_even_for_the_hosts_own_tools() {
-        let mut options = Options::default();
+        let mut options = SessionOptions::default();
         options.policy.allows_all = true;
         options.policy.deny = "find*".parse::<Patterns>().unwrap().0;
-        let outcome = outcome(options, "find_tools", json!({"query": "tea"}));
+        let outcome = search(options, json!("tea"));
         assert!(matches!(outcome, (Err(CallError::Denied(_)), 0)));
     }
 
     #[test]
     fn every_call_gets_a_legal_name_and_an_id_of_its_own() {
-        with_executor(Options::default(), |executor, conversation| {
-            let earlier = ToolCall {
-                id: "old".into(),
-                name: "f".into(),
-                arguments: json!({}),
-            };
-            conversation.add_message(Message::new(Role::Assistant, vec![Part::Call(earlier)]));
-            let call = |id: &str| WantedCall {
-                id: id.into(),
-                name: "no such!".into(),
-                arguments: Ok(Map::new()),
-            };
-            let pending = executor.prepare(
-                ["new", "new", "old", ""].map(call).into(),
-                conversation.history(),
-            );
-            let ids: HashSet<&str> = pending
-                .iter()
-                .map(|pending| pending.call.id.as_str())
-                .collect();
-            assert!(
-                ids.len() == 4 && ids.contains("new") && !ids.contains("old") && !ids.contains("")
-            );
-            assert_eq!(pending[0].call.name, "no_such_");
+        let executor = Executor::for_tests(SessionOptions::default());
+        let earlier = Part::Call(ToolCall {
+            id: "old".into(),
+            name: "f".into(),
+            arguments: json!({}),
         });
+        executor
+            .conversation
+            .add_message(Message::new(Role::Assistant, vec![earlier]));
+        let calls = ["new", "new", "old", ""].map(|id| wanted(id, "no such!", json!({})));
+        let pending = executor.prepare(calls.into());
+        let ids: HashSet<&str> = pending.iter().map(|pending| &*pending.call.id).collect();
+        assert!(ids.len() == 4 && ids.contains("new") && !ids.contains("old") && !ids.contains(""));
+        assert_eq!(pending[0].call.name, "no_such_");
     }
 }

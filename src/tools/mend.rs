@@ -5,7 +5,7 @@
 
 use serde_json::{Map, Value};
 
-use crate::json::{Lenient, LenientSchema};
+use crate::json::{LenientSchema, fill_defaults};
 use crate::llm::loose_json;
 
 /// `fits` goes by the tool's own schema, which may allow more than the adapted one says.
@@ -19,15 +19,6 @@ pub fn mend_arguments(
     mend_object(&mut mended, schema);
     if mended != *arguments && !fits(&arguments.clone().into()) {
         *arguments = mended;
-    }
-}
-
-/// Gives each required argument that is missing its default, where it has one.
-pub fn fill_defaults(object: &mut Map<String, Value>, schema: &Value) {
-    for name in schema["required"].items().iter().map(Lenient::text) {
-        if let Some(default) = schema["properties"][name].get("default") {
-            object.entry(name).or_insert_with(|| default.clone());
-        }
     }
 }
 

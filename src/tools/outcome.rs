@@ -1,9 +1,13 @@
 //! How a call ended, and the words for it, which are the same for a model and for a person.
 
+use itertools::Itertools;
+
 use crate::conversation::UNKNOWN_OUTCOME;
-use crate::json::RawJson;
-use crate::mcp::{Failure, FileStore, ResourceResult, Server, ToolResult};
-use crate::protocol::Part;
+use crate::json::{Faults, RawJson};
+use crate::mcp::{
+    CatalogTool, Failure, FileStore, PromptResult, ResourceResult, Server, ToolResult,
+};
+use crate::protocol::{Hint, Part, Problem};
 
 /// The output of a call, or why there is none.
 pub type Outcome = Result<Output, CallError>;
@@ -12,18 +16,11 @@ pub type Outcome = Result<Output, CallError>;
 pub enum Output {
     Tool(ToolResult),
     Resource(ResourceResult),
+    Prompt(PromptResult),
+    /// The result of any other request.
+    Json(RawJson),
     /// From one of the host's own tools.
     Text(String),
-    /// From `load_skill`: a skill's instructions.
-    Skill {
-        name: String,
-        text: String,
-    },
-    /// From `find_tools`: the names that are offered from now on, and the words for the model.
-    Found {
-        tools: Vec<String>,
-        text: String,
-    },
 }
 
 /// Why a call gave no output.
@@ -31,26 +28,24 @@ pub enum Output {
 pub enum CallError {
     /// The name is no tool's, or the tool cannot do what is asked.
     #[error("The call was not run: {0}")]
-    Impossible(String),
+    Impossible(Problem),
     #[error("The call was not run: its arguments {0}")]
-    Unreadable(String),
+    Unreadable(Faults),
     #[error("The call was not run: its arguments do not fit the tool's schema: {0}")]
-    Misfit(String),
+    Misfit(Faults),
     #[error(
         "The call was not run: its arguments hold {0}, which stands for a secret that is not known now."
     )]
     Placeholder(String),
-    #[error("The user has forbidden {0} with --deny, so it was not run.")]
+    #[error("The user has forbidden {0}, so it was not run.")]
     Denied(String),
     #[error(
         "This call needs the user's approval, which could not be asked for. It was refused and not run.{}",
         alternatives(read_only_tools)
     )]
     Unattended { read_only_tools: Vec<String> },
-    #[error("The user declined this call, so it was not run.")]
-    Declined,
-    #[error("The user declined this call, so it was not run. They said: {0}")]
-    DeclinedBecause(String),
+    #[error("The user declined this call, so it was not run.{}", .0.iter().map(|reason| format!(" They said: {reason}")).join(""))]
+    Declined(Option<String>),
     #[error("This call has been repeated too often, so it was not run.")]
     Repeated,
     #[error(
@@ -69,15 +64,50 @@ pub enum CallError {
 }
 
 impl CallError {
-    pub const UNATTENDED: Self = Self::Unattended {
-        read_only_tools: Vec::new(),
-    };
-
     pub fn failed(server: &Server, failure: Failure) -> Self {
         Self::Failed {
             server: server.name().into(),
             failure: failure.into(),
         }
+    }
+
+    /// The server's words, if it has answered with an error of its own.
+    pub fn refusal(&self) -> Option<String> {
+        let Self::Failed { failure, .. } = self else {
+            return None;
+        };
+        matches!(**failure, Failure::Refused(_)).then(|| failure.to_string())
+    }
+
+    pub fn hint(&self) -> Option<Hint> {
+        match self {
+            Self::Denied(_) => Some(Hint::CheckDenials),
+            Self::Impossible(problem) => problem.hint.clone(),
+            Self::Failed { failure, .. } if let Failure::NotSent(problem) = &**failure => {
+                problem.hint.clone()
+            }
+            _ => None,
+        }
+    }
+
+    /// For a request that is no tool's call, with words that say what it was for.
+    pub fn behind(self, purpose: &str) -> Problem {
+        let hint = self.hint();
+        let cause = match self {
+            Self::Failed { failure, .. } => format!("{purpose}: {failure}"),
+            Self::Denied(name) => format!("{purpose}: {name} is denied."),
+            other => format!("{purpose}: {other}"),
+        };
+        Problem {
+            hint,
+            ..cause.into()
+        }
+    }
+}
+
+impl From<anyhow::Error> for CallError {
+    fn from(error: anyhow::Error) -> Self {
+        Self::Impossible(error.into())
     }
 }
 
@@ -112,11 +142,24 @@ impl Output {
         matches!(self, Self::Tool(result) if result.is_error())
     }
 
-    /// What the server sent, where a server did.
-    pub fn raw(&self) -> Option<&RawJson> {
+    /// What the server sent, or null where none was asked.
+    pub fn raw(&self) -> RawJson {
         match self {
-            Self::Tool(ToolResult(raw)) | Self::Resource(ResourceResult(raw)) => Some(raw),
-            Self::Text(_) | Self::Skill { .. } | Self::Found { .. } => None,
+            Self::Tool(ToolResult(raw))
+            | Self::Resource(ResourceResult(raw))
+            | Self::Prompt(PromptResult(raw))
+            | Self::Json(raw) => raw.clone(),
+            Self::Text(_) => RawJson::default(),
+        }
+    }
+
+    /// How it breaks the specification, or what the `tool` that gave it has promised.
+    pub fn fault(&self, tool: Option<&CatalogTool>) -> Option<String> {
+        match self {
+            Self::Tool(result) => tool?.definition.fault_in(result),
+            Self::Resource(result) => result.fault(),
+            Self::Prompt(result) => result.fault(),
+            Self::Json(_) | Self::Text(_) => None,
         }
     }
 
@@ -125,9 +168,13 @@ impl Output {
         match self {
             Self::Tool(result) => files.tool_result(result),
             Self::Resource(result) => files.resource(result),
-            Self::Text(text) | Self::Skill { text, .. } | Self::Found { text, .. } => {
-                vec![Part::Text(text.clone())]
-            }
+            Self::Prompt(result) => files
+                .prompt(result)
+                .into_iter()
+                .flat_map(|message| message.parts)
+                .collect(),
+            Self::Json(raw) => vec![Part::Text(raw.pretty().into())],
+            Self::Text(text) => vec![Part::Text(text.clone())],
         }
     }
 }

@@ -3,11 +3,12 @@
 use std::fmt::Write;
 use std::sync::Arc;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 
-use crate::config::{Config, LocalSkill, MAX_LISTED_FILES, SKILL_FILE};
+use super::{Effect, Outcome, Toolset};
+use crate::config::{LocalSkill, MAX_LISTED_FILES};
 use crate::json::Lenient;
-use crate::mcp::{Catalog, ServedSkill, Server};
+use crate::mcp::{ResourceResult, ServedSkill, Server};
 use crate::text::{byte_size, frontmatter, quoted};
 
 /// Compaction never takes a skill out again, so one may fill about half of the window at most.
@@ -30,12 +31,9 @@ pub enum Home {
 
 impl Skill {
     /// All but those of a server that is denied.
-    pub fn all(config: &Config, catalog: &Catalog) -> Vec<Self> {
-        let local = config.local_skills();
-        let offers = catalog
-            .offers
-            .iter()
-            .filter(|(server, _)| !config.options.policy.denies_server(server.name()));
+    pub fn all(tools: &Toolset) -> Vec<Self> {
+        let local = tools.config.local_skills();
+        let offers = tools.permitted_offers();
         let served: Vec<_> = offers
             .flat_map(|(server, offer)| offer.skills.iter().map(move |skill| (server, skill)))
             .collect();
@@ -91,9 +89,8 @@ impl Skill {
         }
     }
 
-    /// Its instructions as a model is given them, with the names of its other files.
-    pub async fn instructions(&self, window: Option<usize>) -> Result<String> {
-        let text = self.read_file(SKILL_FILE).await?;
+    /// Its instructions as a model is given them, with the names of its other files. `text` is its `SKILL.md`.
+    pub fn instructions(&self, text: &str, window: Option<usize>) -> Result<String> {
         let (about, mut files) = match &self.home {
             Home::Folder(skill) => (format!("The skill {}", self.name), skill.other_files()),
             Home::Server(server, skill) => (
@@ -118,7 +115,7 @@ impl Skill {
         }
         let instructions = format!(
             "{notes}\n{}",
-            quoted(&about, "skill", frontmatter::parse(&text)?.body)
+            quoted(&about, "skill", frontmatter::parse(text)?.body)
         );
         if let Some(window) =
             window.filter(|tokens| instructions.len() > tokens * BYTES_PER_WINDOW_TOKEN)
@@ -132,10 +129,31 @@ impl Skill {
         Ok(instructions)
     }
 
-    pub async fn read_file(&self, file: &str) -> Result<String> {
-        match &self.home {
-            Home::Folder(skill) => skill.read_file(file),
-            Home::Server(server, skill) => server.read_skill_file(skill, file).await,
-        }
+    /// What reading one of its files reaches.
+    pub fn effect_of_reading(&self, file: &str) -> Result<Effect> {
+        Ok(match &self.home {
+            Home::Folder(_) => Effect::ReadsSkill,
+            Home::Server(server, skill) => {
+                Effect::ReadsResource(server.clone(), skill.uri_of(file)?)
+            }
+        })
+    }
+
+    /// The text of one of its files. `request` is made only for a server's, which has to be what the server listed.
+    pub async fn read_file(
+        &self,
+        file: &str,
+        request: impl Future<Output = Outcome>,
+    ) -> Result<String> {
+        let skill = match &self.home {
+            Home::Folder(skill) => return skill.read_file(file),
+            Home::Server(_, skill) => skill,
+        };
+        let uri = skill.uri_of(file)?;
+        let output = request
+            .await
+            .map_err(|error| error.behind(&format!("cannot read {uri}")))?;
+        let text = skill.verified(&uri, &ResourceResult(output.raw()));
+        text.with_context(|| format!("the skill {} is not used", skill.name()))
     }
 }

@@ -2,68 +2,109 @@
 
 use std::sync::Arc;
 
-use futures::future::LocalBoxFuture;
+use anyhow::Result;
+use async_trait::async_trait;
 use serde_json::Value;
 
-use super::Outcome;
-use crate::conversation::History;
-use crate::json::check_value;
-use crate::llm::ToolSpec;
+use super::context::CallContext;
+use super::{Outcome, Toolset};
+use crate::config::{Dialect, MAX_DESCRIPTION};
+use crate::json::{Faults, check_value};
+use crate::llm::{ToolSpec, schema};
 use crate::mcp::{CatalogTool, Server};
-use crate::protocol::ToolCall;
+use crate::text::shorten;
 
-/// Something that a model can call.
+/// Something that a model can call. `tools` are all that can be called beside it.
+#[async_trait(?Send)]
 pub trait Tool {
     /// How it is offered. The schema has its references inlined, so arguments can be mended by it too.
-    fn spec(&self) -> ToolSpec;
+    fn spec(&self, tools: &Toolset) -> ToolSpec;
 
     /// What a call with these arguments would reach, or why it cannot be made.
-    fn effect(&self, arguments: &Value) -> Result<Effect, String>;
-
-    /// Says how the arguments fail to fit, if they do.
-    fn check(&self, arguments: &Value) -> Result<(), String> {
-        check_value(&self.spec().schema, arguments)
+    fn effect(&self, _arguments: &Value, _tools: &Toolset) -> Result<Effect> {
+        Ok(Effect::None)
     }
 
-    /// Starts a call that has been checked and approved. The future borrows nothing, so that several can run
-    /// while their results are added to the history.
-    fn call(&self, call: &ToolCall, history: &History) -> LocalBoxFuture<'static, Outcome>;
+    /// `schema` is that of its own spec.
+    fn check(&self, arguments: &Value, schema: &Value) -> Result<(), Faults> {
+        check_value(schema, arguments)
+    }
+
+    /// Makes a call that has been checked and approved.
+    async fn call(&self, _arguments: &Value, context: &CallContext) -> Outcome {
+        context.send().await
+    }
 }
 
-/// What a call reaches. It decides the call's approval, its place in the order, and its record.
+impl Tool for CatalogTool {
+    fn spec(&self, _: &Toolset) -> ToolSpec {
+        let adapt = |original: &Value| schema::adapt(original, Dialect::Full);
+        ToolSpec {
+            name: self.name.clone(),
+            description: shorten(self.definition.description(), MAX_DESCRIPTION).into(),
+            schema: self.definition.adapted_schema(adapt).clone(),
+        }
+    }
+
+    fn effect(&self, _: &Value, _: &Toolset) -> Result<Effect> {
+        Ok(Effect::CallsTool(self.clone()))
+    }
+
+    /// By the server's own schema, and by the adapted one only where that cannot be used.
+    fn check(&self, arguments: &Value, schema: &Value) -> Result<(), Faults> {
+        self.definition.check_arguments(arguments, schema)
+    }
+}
+
+/// The one method that is known to change nothing, among those that have no effect of their own here.
+pub const COMPLETE: &str = "completion/complete";
+
+/// What a call reaches. It decides the call's approval, its place in the order, its request and its record.
 #[derive(Clone)]
 pub enum Effect {
     /// Nothing but the host's own memory.
     None,
-    /// Nothing by itself. Each call that the script makes has an effect of its own.
-    RunsScript,
+    /// Nothing by itself. Each call that it makes has an effect of its own.
+    MakesCalls,
     /// A file of one of the user's skills.
     ReadsSkill,
     CallsTool(CatalogTool),
-    ReadsResource {
-        server: Arc<Server>,
-        uri: String,
-    },
+    /// With the resource's URI.
+    ReadsResource(Arc<Server>, String),
+    /// With the server's name for the prompt.
+    GetsPrompt(Arc<Server>, String),
+    /// With any method, whose parameters are the call's arguments.
+    Requests(Arc<Server>, String),
 }
 
 impl Effect {
     pub fn server(&self) -> Option<&Arc<Server>> {
         match self {
-            Self::None | Self::RunsScript | Self::ReadsSkill => None,
-            Self::CallsTool(tool) => Some(&tool.server),
-            Self::ReadsResource { server, .. } => Some(server),
+            Self::None | Self::MakesCalls | Self::ReadsSkill => None,
+            Self::CallsTool(CatalogTool { server, .. })
+            | Self::ReadsResource(server, _)
+            | Self::GetsPrompt(server, _)
+            | Self::Requests(server, _) => Some(server),
+        }
+    }
+
+    pub fn tool(&self) -> Option<&CatalogTool> {
+        match self {
+            Self::CallsTool(tool) => Some(tool),
+            _ => None,
         }
     }
 
     pub fn is_read_only(&self) -> bool {
         match self {
             Self::CallsTool(tool) => tool.definition.is_read_only(),
-            Self::None | Self::RunsScript | Self::ReadsSkill | Self::ReadsResource { .. } => true,
+            Self::Requests(_, method) => method == COMPLETE,
+            _ => true,
         }
     }
 
     /// Whether it waits for all calls before it, and all after it wait for it.
     pub fn runs_alone(&self) -> bool {
-        !self.is_read_only() || matches!(self, Self::RunsScript)
+        !self.is_read_only() || matches!(self, Self::MakesCalls)
     }
 }

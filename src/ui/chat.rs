@@ -1,6 +1,7 @@
 //! The three ways to talk to the host: at the `You:` prompt, by piped lines, and with one question.
 
 use std::io::IsTerminal;
+use std::mem;
 use std::path::Path;
 
 use anyhow::{Result, bail};
@@ -10,7 +11,7 @@ use super::input::completion::Completions;
 use super::input::editor::Typed;
 use super::input::{external, piped};
 use super::{Console, Stream, greeting};
-use crate::host::{Host, UserRequest};
+use crate::host::{Chat, UserRequest};
 use crate::protocol::{Answer, Cancelled, Problem, ProblemKind};
 
 /// Whether every line of a chat succeeded. At a terminal, the user has seen and dealt with each failure.
@@ -64,20 +65,15 @@ fn is_message(line: &str) -> bool {
     matches!(InputLine::read(line), InputLine::Message(text) if text == line.trim())
 }
 
-/// The names that a server's prompt cannot have as a command.
-pub fn command_names() -> Vec<&'static str> {
-    commands::names()
-}
-
 /// Asks one question, with any piped input attached. With no text, that input is the question.
-pub async fn ask(console: &mut Console, host: &mut Host, text: &str) -> Result<Answer> {
+pub async fn ask(console: &mut Console, chat: &mut Chat, text: &str) -> Result<Answer> {
     let empty = || Problem::misuse("the question is empty. Give it as an argument, or pipe it in.");
     if text.trim().is_empty() && std::io::stdin().is_terminal() {
         bail!(empty());
     }
-    console.drive(host.start()).await?;
+    console.drive(chat.start()).await?;
     // A missing model should be said before a long wait for input.
-    console.drive(host.require_model()).await?;
+    console.drive(chat.require_model()).await?;
     let mut input = Vec::new();
     if !std::io::stdin().is_terminal() {
         console.reporter.status("Reading standard input");
@@ -87,33 +83,28 @@ pub async fn ask(console: &mut Console, host: &mut Host, text: &str) -> Result<A
     let request = match InputLine::read(text) {
         InputLine::Empty if input.trim_ascii().is_empty() => bail!(empty()),
         InputLine::Empty => UserRequest::Piped(std::mem::take(&mut input)),
-        InputLine::Command(line) => {
-            prompts::request(console, host.servers_mut(), line, &commands::names(), &[]).await?
-        }
+        InputLine::Command(line) => prompts::request(console, chat, line, &[]).await?,
         InputLine::Message(escaped) if text.starts_with('/') => UserRequest::Text(escaped.into()),
         _ => UserRequest::Text(text.into()),
     };
-    console.drive(host.ask(request, &input)).await
+    console.drive(chat.ask(request, &input)).await
 }
 
 /// Chats until the user leaves, or until the piped lines end.
-pub async fn run(console: &mut Console, host: &mut Host) -> Result<ChatEnd> {
-    console.drive(host.start()).await?;
-    if std::io::stdin().is_terminal() {
-        at_terminal(&mut Repl {
-            console,
-            host,
-            input: LineSource::Terminal,
-        })
-        .await
-        .map(|()| ChatEnd::Sound)
-    } else {
-        from_pipe(&mut Repl {
-            console,
-            host,
-            input: LineSource::Pipe,
-        })
-        .await
+pub async fn run(console: &mut Console, chat: &mut Chat) -> Result<ChatEnd> {
+    console.drive(chat.start()).await?;
+    let input = match std::io::stdin().is_terminal() {
+        true => LineSource::Terminal,
+        false => LineSource::Pipe,
+    };
+    let mut repl = Repl {
+        console,
+        chat,
+        input,
+    };
+    match input {
+        LineSource::Terminal => at_terminal(&mut repl).await.map(|()| ChatEnd::Sound),
+        LineSource::Pipe => from_pipe(&mut repl).await,
     }
 }
 
@@ -121,16 +112,12 @@ async fn handle(repl: &mut Repl<'_>, line: InputLine<'_>) -> Result<()> {
     match line {
         InputLine::Empty | InputLine::Goodbye => Ok(()),
         InputLine::Command(command) => commands::run(repl, command).await,
-        InputLine::Message(text) => repl
-            .console
-            .drive(repl.host.ask(UserRequest::Text(text.into()), &[]))
-            .await
-            .map(drop),
+        InputLine::Message(text) => repl.ask(UserRequest::Text(text.into())).await,
     }
 }
 
 async fn at_terminal(repl: &mut Repl<'_>) -> Result<()> {
-    match repl.console.drive(repl.host.require_model()).await {
+    match repl.console.drive(repl.chat.require_model()).await {
         Err(error) if Problem::of(&error).kind == ProblemKind::NoModel => repl
             .console
             .screen
@@ -138,24 +125,20 @@ async fn at_terminal(repl: &mut Repl<'_>) -> Result<()> {
         Err(error) => repl.console.report(&error),
         Ok(_) => {}
     }
-    greeting::greet(repl.host).await?;
+    greeting::greet(repl.chat).await?;
     commands::recap(repl);
-    repl.console.allow_typing(repl.host.inbox(), is_message);
+    repl.console.allow_typing(repl.chat.inbox(), is_message);
     let mut unsent = String::new();
     let mut was_cancelled = false;
     loop {
-        let typed = match repl
+        let (draft, completions) = (mem::take(&mut unsent), Completions::new(repl.chat));
+        let reading = repl
             .console
-            .read_message(
-                std::mem::take(&mut unsent),
-                repl.host.conversation().id(),
-                Completions::new(repl.host),
-            )
-            .await
-        {
+            .read_message(draft, repl.chat.id(), completions);
+        let typed = match reading.await {
             Ok(Typed::Line(typed)) => typed,
             Ok(Typed::Unfinished(start)) => {
-                match external::write_message(repl.console, &repl.host.config(), &start).await {
+                match external::write_message(repl.console, &repl.chat.config(), &start).await {
                     Ok(written) => written,
                     Err(error) => {
                         repl.console.report(&error);
@@ -196,13 +179,13 @@ async fn handle_at_terminal(repl: &mut Repl<'_>, line: InputLine<'_>) -> String 
     } else {
         ""
     };
-    let turns = |repl: &Repl| repl.host.conversation().history().turns().len();
-    let turns_before = turns(repl);
+
+    let turns_before = repl.chat.turns();
     let outcome = handle(repl, line).await;
     let is_cancelled = outcome.as_ref().is_err_and(|error| error.is::<Cancelled>());
     if let Err(error) = outcome {
         repl.console.report(&error);
-        if !is_cancelled && turns(repl) > turns_before {
+        if !is_cancelled && repl.chat.turns() > turns_before {
             repl.console
                 .screen
                 .hint("Your message is kept. /retry sends it again, and /undo takes it back.");
@@ -210,7 +193,7 @@ async fn handle_at_terminal(repl: &mut Repl<'_>, line: InputLine<'_>) -> String 
     }
     repl.console.catch_up();
     repl.console.screen.write(Stream::Err, b"\n");
-    if is_cancelled && turns(repl) == turns_before {
+    if is_cancelled && repl.chat.turns() == turns_before {
         message.into()
     } else {
         String::new()
@@ -244,7 +227,7 @@ async fn from_pipe(repl: &mut Repl<'_>) -> Result<ChatEnd> {
             Ok(()) => {}
         }
     }
-    let is_incomplete = repl.console.has_fallen_short || repl.host.conversation().lacks_change();
+    let is_incomplete = repl.console.has_fallen_short || repl.chat.lacks_change();
     Ok(match end {
         ChatEnd::Sound if is_incomplete => ChatEnd::Incomplete,
         end => end,

@@ -12,18 +12,19 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::{Instant, sleep_until};
 
 use super::hints::{with_hint, worded};
-use super::input::editor::{Editor, Suggest, Typed};
+use super::input::completion::Completions;
+use super::input::editor::{Editor, LineKind, Typed};
 use super::input::typing::{Typing, Wish};
 use super::questions::{Asker, Desktop, approval, respond};
 use super::screen::BOLD;
 use super::view::View;
 use super::{Screen, Stream, exit};
 use crate::config::{Config, Form, Mode};
+use crate::host::Inbox;
 use crate::platform::{self, Interrupts, Terminal};
 use crate::protocol::{
     Attendance, Cancelled, Event, ListLength, News, Problem, Question, Reporter, Responder, Update,
 };
-use crate::session::Inbox;
 use crate::text::foreign;
 
 /// Deltas that arrive within this are painted together.
@@ -39,7 +40,7 @@ type Work<'a, T> = LocalBoxFuture<'a, Result<T>>;
 pub struct Console {
     pub screen: Screen,
     pub reporter: Reporter,
-    editor: Editor,
+    pub(super) editor: Editor,
     interrupts: Interrupts,
     view: View,
     /// The form in which events are written.
@@ -350,7 +351,7 @@ impl Console {
         &mut self,
         mut unsent: String,
         conversation: &str,
-        suggest: impl Suggest + 'static,
+        completions: Completions<'_>,
     ) -> Result<Typed> {
         const PROMPT: &str = "You: ";
         self.catch_up();
@@ -360,10 +361,10 @@ impl Console {
             return Ok(Typed::Line(line));
         }
         unsent.extend(self.typing.as_mut().map(Typing::take_draft));
-        let mut reading = pin!(
-            self.editor
-                .read_message(PROMPT, unsent, conversation, suggest)
-        );
+        let conversation = conversation.into();
+        let kind = LineKind::Message { conversation };
+        let suggest = async |typed: &str, effort| completions.suggest(typed, effort).await;
+        let mut reading = pin!(self.editor.read(PROMPT, &unsent, kind, suggest));
         loop {
             tokio::select! {
                 line = &mut reading => return line,
@@ -371,15 +372,6 @@ impl Console {
                 () = self.interrupts.next() => {}
             }
         }
-    }
-
-    /// Reads one value with the line editor. It is not added to the input history.
-    pub(super) async fn read_value(
-        &mut self,
-        prompt: &str,
-        suggest: impl Suggest + 'static,
-    ) -> Result<Option<String>> {
-        self.editor.read_value(prompt, suggest).await
     }
 
     /// Waits for `input` with nothing to show meanwhile. Ctrl-C gives the error [`Cancelled`].

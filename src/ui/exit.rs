@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use crate::conversation::log::flush_all;
+use crate::host::flush_all;
 use crate::platform::{self, Interrupts, Terminal};
 
 /// How long a write may block before Ctrl-C stops waiting for it.

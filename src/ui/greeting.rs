@@ -3,70 +3,47 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use itertools::Itertools;
+use tokio::time::timeout;
 
-use crate::config::ServerSource;
-use crate::host::Host;
+use crate::config::{ServerSource, ServerSpec};
+use crate::host::Chat;
 use crate::text::count;
 
 /// Long enough for the bundled servers, and too short to be noticed. No other server is waited for.
 const WAIT_FOR_BUNDLED: Duration = Duration::from_millis(25);
 
 /// Says the version, the model, the servers and the files in use. Slow servers' tools are counted later.
-pub async fn greet(host: &mut Host) -> Result<()> {
-    let all = host.servers().hub().servers();
-    let are_quick = all
-        .iter()
-        .all(|server| server.spec.is_bundled() || server.spec.definition.disabled);
-    let patience = if are_quick {
-        WAIT_FOR_BUNDLED
-    } else {
-        Duration::ZERO
-    };
-    let is_settled = tokio::time::timeout(patience, host.servers_mut().settle())
-        .await
-        .is_ok();
-    let config = host.config();
-    let hub = host.servers().hub();
-    let enabled = hub
-        .servers()
-        .iter()
-        .filter(|server| !server.spec.definition.disabled)
-        .count();
-    let mut servers = count(enabled, "server");
+pub async fn greet(chat: &mut Chat) -> Result<()> {
+    let enabled = chat.enabled_servers();
+    let are_quick = enabled.iter().all(ServerSpec::is_bundled);
+    let patience = WAIT_FOR_BUNDLED * u32::from(are_quick);
+    let is_settled = timeout(patience, chat.host.settle()).await.is_ok();
+    let config = chat.config();
+    let mut servers = count(enabled.len(), "server");
     if let ServerSource::ConfigFile = config.options.servers {
-        let files: Vec<String> = config
-            .server_files()?
-            .iter()
-            .map(|(path, _)| path.display().to_string())
-            .collect();
-        servers += &if files.is_empty() {
-            " (shipped)".into()
-        } else {
-            format!(" from {}", files.join(" and "))
+        let files = config.server_files()?;
+        servers += &match &*files.iter().map(|(path, _)| path.display()).join(" and ") {
+            "" => " (shipped)".into(),
+            files => format!(" from {files}"),
         };
     }
+    let model = chat.model_label().unwrap_or("no model").into();
     let mut facts = vec![
         format!("hobnob {}", env!("CARGO_PKG_VERSION")),
-        host.model()
-            .map_or("no model", |model| model.label())
-            .into(),
+        model,
         servers,
     ];
-    facts.extend(is_settled.then(|| count(hub.catalog().tools.len(), "tool")));
+    facts.extend(is_settled.then(|| count(chat.tool_count(), "tool")));
     let prompt = config.prompt_files();
-    let prompt_files = prompt
-        .template
-        .iter()
-        .map(|(path, _)| path)
-        .chain(&prompt.rules);
-    let files = prompt_files
-        .map(|path| path.as_path())
-        .chain(config.variables.files());
+    let template = prompt.template.iter().map(|(path, _)| path);
+    let files = template.chain(&prompt.rules).map(|path| path.as_path());
+    let files = files.chain(config.variables.files());
     facts.extend(files.map(|path| path.display().to_string()));
     facts.push("/help".into());
-    host.servers().reporter().notice(facts.join(" · "));
+    chat.host.reporter.notice(facts.join(" · "));
     if !is_settled {
-        host.servers_mut().count_tools_when_ready();
+        chat.count_tools_when_ready();
     }
     Ok(())
 }

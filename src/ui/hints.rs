@@ -39,6 +39,10 @@ fn wording(hint: &Hint) -> Cow<'_, str> {
         Hint::GiveServer => "Give one with --stdio or --connect.",
         Hint::ImportFile => "Use `hobnob import`.",
         Hint::ListConversations => "`hobnob history` lists the conversations, with their ids.",
+        Hint::ListPrompts => {
+            "`hobnob prompts` lists theirs and your own, and `hobnob ask /NAME` runs either."
+        }
+        Hint::ListTools => "`hobnob tools` lists them.",
         Hint::LogOut => {
             "If that change is right, `hobnob logout` with the server's name accepts it."
         }

@@ -16,8 +16,9 @@ mod questions;
 mod screen;
 pub mod view;
 
+pub use chat::ChatEnd;
 pub use commands::call::{PrintTo, TypedCall};
 pub use console::Console;
 pub use input::input_history::Forgotten;
 pub use screen::{ERROR, LogWriter, PLAIN, Screen, Stream, WARNING};
-pub use view::lists::{List, Progress, Row};
+pub use view::lists::Progress;

@@ -1,101 +1,66 @@
 //! Asking a server for something, and putting its answer in the one form in which answers are compared.
 
-use std::fmt::Write;
 use std::time::Duration;
 
+use anyhow::{Result, bail};
+use itertools::Itertools;
 use serde_json::{Map, Value, json};
 
-use crate::conversation::Conversation;
-use crate::host::Servers;
-use crate::json::{self, Lenient, RawJson};
-use crate::mcp::{Failure, FileStore, PromptResult, ResourceResult, ToolResult};
-use crate::protocol::Part;
+use crate::json::{self, Lenient};
+use crate::mcp::FileStore;
+use crate::protocol::Problem;
 use crate::protocol::message::text_of;
 use crate::text::digest;
-use crate::tools::{CallError, Caller, Outcome, Output};
+use crate::tools::{Outcome, Output};
 
 /// After this, the diff is still right, but no longer the shortest.
 const DIFF_TIMEOUT: Duration = Duration::from_millis(200);
 
 /// What a server answered.
 pub enum ServerAnswer {
-    Tool(ToolResult),
-    Resource(ResourceResult),
-    Prompt(PromptResult),
+    Given(Output),
     /// The words of a JSON-RPC error.
     Refusal(String),
 }
 
 impl ServerAnswer {
     /// The error says why the server gave no answer at all.
-    fn of_call(outcome: Outcome) -> Result<Self, String> {
+    pub fn of(outcome: Outcome) -> Result<Self> {
         match outcome {
-            Ok(Output::Resource(result)) => Ok(Self::Resource(result)),
-            Ok(output) => Ok(Self::Tool(ToolResult(
-                output.raw().cloned().unwrap_or_default(),
-            ))),
-            Err(CallError::Failed { failure, .. }) if matches!(*failure, Failure::Refused(_)) => {
-                Ok(Self::Refusal(failure.to_string()))
-            }
-            Err(error) => Err(error.to_string()),
-        }
-    }
-
-    pub fn of_prompt(outcome: Result<PromptResult, Failure>) -> Result<Self, String> {
-        match outcome {
-            Ok(result) => Ok(Self::Prompt(result)),
-            Err(failure @ Failure::Refused(_)) => Ok(Self::Refusal(failure.to_string())),
-            Err(failure) => Err(failure.to_string()),
-        }
-    }
-
-    pub fn raw(&self) -> Option<&RawJson> {
-        match self {
-            Self::Tool(ToolResult(raw))
-            | Self::Resource(ResourceResult(raw))
-            | Self::Prompt(PromptResult(raw)) => Some(raw),
-            Self::Refusal(_) => None,
+            Ok(output) => Ok(Self::Given(output)),
+            Err(error) if let Some(words) = error.refusal() => Ok(Self::Refusal(words)),
+            Err(error) => bail!(Problem {
+                hint: error.hint(),
+                ..error.to_string().into()
+            }),
         }
     }
 
     pub fn is_error(&self) -> bool {
-        matches!(self, Self::Refusal(_)) || matches!(self, Self::Tool(result) if result.is_error())
-    }
-
-    fn parts(&self) -> Vec<Part> {
-        let files = FileStore(None);
-        match self {
-            Self::Tool(result) => files.tool_result(result),
-            Self::Resource(result) => files.resource(result),
-            Self::Prompt(result) => files
-                .prompt(result)
-                .into_iter()
-                .flat_map(|message| message.parts)
-                .collect(),
-            Self::Refusal(words) => vec![Part::Text(words.clone())],
-        }
+        !matches!(self, Self::Given(output) if !output.is_error())
     }
 
     /// What a model would read.
     pub fn text(&self) -> String {
-        text_of(&self.parts())
+        match self {
+            Self::Given(output) => text_of(&output.parts(&FileStore(None))),
+            Self::Refusal(words) => words.clone(),
+        }
     }
 
     /// Its text, without the structured content that a model would also read.
     pub fn own_text(&self) -> String {
-        let Self::Tool(result) = self else {
+        let Self::Given(Output::Tool(result)) = self else {
             return self.text();
         };
-        let texts = result
-            .blocks()
-            .filter_map(|block| block["text"].as_str().map(String::from));
-        texts.collect::<Vec<_>>().join("\n")
+        let text_in = |block: Value| block["text"].as_str().map(String::from);
+        result.blocks().filter_map(text_in).join("\n")
     }
 
     /// Its structured content, or else its text if that is JSON.
     pub fn json(&self) -> Option<Value> {
         match self {
-            Self::Tool(result) if let Some(structured) = result.structured() => {
+            Self::Given(Output::Tool(result)) if let Some(structured) = result.structured() => {
                 serde_json::from_str(structured).ok()
             }
             _ => serde_json::from_str(&self.text()).ok(),
@@ -104,30 +69,25 @@ impl ServerAnswer {
 
     /// A text that is equal for two answers only if they mean the same. Binary content is given by its digest.
     pub fn comparable(&self) -> String {
-        let mut text = String::from(if self.is_error() { "[isError]\n" } else { "" });
+        let mark = if self.is_error() { "[isError]\n" } else { "" };
+        let with_role =
+            |mut message: Value| [json!({"text": message["role"]}), message["content"].take()];
         let (blocks, structured): (Vec<Value>, _) = match self {
-            Self::Tool(result) if result.misshapen_content().is_none() => {
+            Self::Given(Output::Tool(result)) if result.misshapen_content().is_none() => {
                 (result.blocks().collect(), result.structured())
             }
-            Self::Resource(result) => (result.contents().collect(), None),
-            Self::Prompt(result) => (
-                result
-                    .messages()
-                    .flat_map(|mut message| {
-                        [json!({"text": message["role"]}), message["content"].take()]
-                    })
-                    .collect(),
-                None,
-            ),
-            _ => return text + &self.text(),
+            Self::Given(Output::Resource(result)) => (result.contents().collect(), None),
+            Self::Given(Output::Prompt(result)) => {
+                (result.messages().flat_map(with_role).collect(), None)
+            }
+            _ => return format!("{mark}{}", self.text()),
         };
         let mut lines: Vec<String> = blocks.into_iter().map(comparable_block).collect();
         let structured = structured
             .map(canonical)
             .filter(|structured| !lines.contains(structured));
         lines.extend(structured);
-        let _ = write!(text, "{}", lines.join("\n"));
-        text
+        format!("{mark}{}", lines.join("\n"))
     }
 }
 
@@ -183,45 +143,10 @@ pub fn difference(old: &str, new: &str, names: [&str; 2]) -> Option<String> {
     })
 }
 
-/// Makes the calls of one file, with the answers to any forms given beforehand.
-pub struct Prober<'a> {
-    pub servers: &'a Servers,
-    pub caller: Caller,
-    pub conversation: Conversation,
-}
-
-impl Prober<'_> {
-    /// `forms` are results of `elicitation/create`, in the order in which the server will ask.
-    pub async fn call(
-        &mut self,
-        name: &str,
-        arguments: Map<String, Value>,
-        forms: Vec<Value>,
-    ) -> Result<ServerAnswer, String> {
-        let catalog = self.servers.hub().refresh().await;
-        let tool = catalog.offered_as(name);
-        if let Some(tool) = tool {
-            tool.server.wire.forms.prepare(forms);
-        }
-        let outcome = self
-            .servers
-            .execute(self.caller, name, arguments, &mut self.conversation)
-            .await;
-        if tool.is_some_and(|tool| tool.server.wire.forms.discard_prepared())
-            && self.caller != Caller::Replay
-        {
-            return Err("The server did not show a form for each of the answers.".into());
-        }
-        ServerAnswer::of_call(outcome)
-    }
-}
-
 /// A prompt takes only strings.
-pub fn prompt_arguments(arguments: &Map<String, Value>) -> Vec<(String, String)> {
-    arguments
-        .iter()
-        .map(|(name, value)| (name.clone(), value.to_plain()))
-        .collect()
+pub fn as_strings(arguments: Map<String, Value>) -> Map<String, Value> {
+    let plain = |(name, value): (String, Value)| (name, value.to_plain().into());
+    arguments.into_iter().map(plain).collect()
 }
 
 #[cfg(test)]

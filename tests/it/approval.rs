@@ -206,3 +206,40 @@ fn remote_and_open_world_hints_approve_nothing() {
         [true, true, true, false]
     );
 }
+
+#[test]
+fn a_denial_holds_whoever_asks() {
+    let mut desk = Desk::with_server(json!({}));
+    let model = desk.script([say("Asked.")]);
+    let server = parse(&desk.ok(&["servers", "--json"]))[0]["name"].clone();
+    let server = server.as_str().unwrap();
+    desk.write(
+        "tests.toml",
+        "[[test]]\nprompt = 'quiz'\n[[test]]\nread = 'notes://index'",
+    );
+    desk.run(&[
+        "--deny",
+        "erase",
+        "request",
+        "tools/call",
+        r#"{"name": "erase"}"#,
+    ])
+    .exits(1)
+    .says("--deny");
+    for command in [
+        &["ask", "/quiz topic=tea"][..],
+        &["ask", "See @notes://index"],
+        &["prompt", "quiz", "topic=tea"],
+        &["read", "notes://index"],
+        &["request", "resources/read", r#"{"uri": "notes://index"}"#],
+        &["test", "tests.toml"],
+        &["check"],
+    ] {
+        let run = desk.run(&[&["--deny", server], command].concat());
+        assert_ne!(run.status, 0, "{command:?}");
+    }
+    for method in ["tools/call", "prompts/get", "resources/read"] {
+        assert!(desk.received(method).is_empty(), "{method}");
+    }
+    assert!(model.requests().is_empty());
+}

@@ -89,3 +89,45 @@ fn no_two_types_have_one_name() {
     homes.retain(|_, files| files.len() > 1);
     assert!(homes.is_empty(), "{homes:#?}");
 }
+
+#[test]
+fn the_terminal_reaches_nothing_below_the_host() {
+    let below = ["session", "tools", "llm", "mcp", "conversation"];
+    let mut wrong = imports();
+    wrong.retain(|(file, to)| layer_of(file) == "ui" && below.contains(&to.as_str()));
+    assert!(wrong.is_empty(), "{wrong:#?}");
+    // These fields of the host and of a chat are for the workbench.
+    assert_eq!(
+        layers_with(r"(host\.hub|chat\.session)\b"),
+        ["app", "host", "workbench"]
+    );
+}
+
+/// The layers whose code matches `pattern`.
+fn layers_with(pattern: &str) -> Vec<String> {
+    let pattern = Regex::new(pattern).unwrap();
+    let mut matching = sources();
+    matching.retain(|_, code| pattern.is_match(code));
+    let mut layers: Vec<String> = matching.keys().map(|file| layer_of(file).into()).collect();
+    layers.dedup();
+    layers
+}
+
+#[test]
+fn only_the_executor_can_make_a_request() {
+    assert_eq!(layers_with(r"RequestScope::new"), ["tools"]);
+}
+
+#[test]
+fn the_core_names_no_option_and_no_command() {
+    let desk = crate::support::Desk::new();
+    let reference = desk.pipe(&[], "/help").out + include_str!("../../docs/reference.md");
+    let names = Regex::new(r"(?m)--[a-z][a-z-]+|^ */[a-z]+").unwrap();
+    let names = names
+        .find_iter(&reference)
+        .map(|name| name.as_str().trim_start());
+    let names: Vec<&str> = names.collect();
+    assert!(names.contains(&"/undo") && names.contains(&"--deny"));
+    let pattern = format!(r"[ `(]({})\b[^-/]|`hobnob [a-z]", names.join("|"));
+    assert_eq!(layers_with(&pattern), ["app", "servers", "ui"]);
+}

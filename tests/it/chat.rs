@@ -286,3 +286,23 @@ fn foreign_text_carries_no_control_into_a_pipe() {
     has(&everything, "azazazazaz");
     assert!(!everything.contains(['\x1b', '\x07', '\r', '\u{9b}', '\u{202e}']));
 }
+
+#[cfg(unix)]
+#[test]
+fn a_remote_call_fits_the_stack_that_windows_gives() {
+    let mut desk = Desk::new();
+    let (_server, url) = desk.serve(&["sqlite"], "0");
+    let _model = desk
+        .servers(json!({"db": {"url": url}}))
+        .script([call(&[("list_tables", json!({}))]), say("Done.")]);
+    let usual = desk.command(&["--yes", "ask", "Look."]);
+    let mut limited = std::process::Command::new("/bin/sh");
+    limited.args(["-c", r#"ulimit -s 1024 && exec "$@""#, "sh"]);
+    limited.arg(usual.get_program()).args(usual.get_args());
+    limited
+        .current_dir(&desk.folder)
+        .env_clear()
+        .envs(desk.env.clone());
+    let output = limited.output().unwrap();
+    assert_eq!(output.stdout, b"Done.\n", "{output:?}");
+}

@@ -36,7 +36,7 @@ fn a_script_has_no_more_rights_than_the_model() {
     run.exits(4);
     for words in [
         "needs the user's approval",
-        "--deny",
+        "has forbidden echo",
         "cannot call run_script",
         "no tool named nothing",
     ] {

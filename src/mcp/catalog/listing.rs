@@ -65,21 +65,21 @@ const SKILLS: ListKind = ListKind {
 
 /// Reads all that the server offers. `is_wanted` filters the tools by name.
 pub async fn read_offer(
-    session: &Connection,
+    connection: &Connection,
     is_wanted: impl Fn(&str) -> bool,
 ) -> Result<Offer, Failure> {
-    session.wire().lists_changed.store(false, Relaxed);
+    connection.wire().lists_changed.store(false, Relaxed);
     let lifetime = ShortestLifetime::default();
     let (tools, resources, templates, prompts, skills) = tokio::join!(
-        read_tools(session, is_wanted, &lifetime),
-        read_optional(session, RESOURCES, &lifetime),
-        read_optional(session, TEMPLATES, &lifetime),
-        read_optional(session, PROMPTS, &lifetime),
-        read_skills(session, &lifetime),
+        read_tools(connection, is_wanted, &lifetime),
+        read_optional(connection, RESOURCES, &lifetime),
+        read_optional(connection, TEMPLATES, &lifetime),
+        read_optional(connection, PROMPTS, &lifetime),
+        read_skills(connection, &lifetime),
     );
     Ok(Offer {
         version: READINGS.fetch_add(1, Relaxed),
-        info: session.info.clone(),
+        info: connection.info.clone(),
         startup: Duration::ZERO,
         lifetime: *lifetime.lock(),
         tools: tools?,
@@ -94,7 +94,7 @@ pub async fn read_offer(
 }
 
 async fn read_tools(
-    session: &Connection,
+    connection: &Connection,
     is_wanted: impl Fn(&str) -> bool,
     lifetime: &ShortestLifetime,
 ) -> Result<Vec<Arc<ToolDefinition>>, Failure> {
@@ -104,11 +104,11 @@ async fn read_tools(
     }
     // Some servers have tools and forget to say so.
     let declares_others =
-        session.info.has(Capability::Resources) || session.info.has(Capability::Prompts);
-    if declares_others && !session.info.has(Capability::Tools) {
+        connection.info.has(Capability::Resources) || connection.info.has(Capability::Prompts);
+    if declares_others && !connection.info.has(Capability::Tools) {
         return Ok(Vec::new());
     }
-    let listed = read_pages(session, TOOLS, lifetime).await?;
+    let listed = read_pages(connection, TOOLS, lifetime).await?;
     let mut names = HashSet::new();
     let mut tools = Vec::new();
     for definition in &listed.items {
@@ -139,17 +139,20 @@ async fn read_tools(
                 continue;
             }
         };
-        session.wire().note(Diagnostic::UnusableTool(fault));
+        connection.wire().note(Diagnostic::UnusableTool(fault));
     }
     Ok(tools)
 }
 
-async fn read_skills(session: &Connection, lifetime: &ShortestLifetime) -> Vec<Arc<ServedSkill>> {
+async fn read_skills(
+    connection: &Connection,
+    lifetime: &ShortestLifetime,
+) -> Vec<Arc<ServedSkill>> {
     let mut skills = Vec::new();
-    for listed in read_optional(session, SKILLS, lifetime).await {
+    for listed in read_optional(connection, SKILLS, lifetime).await {
         match ServedSkill::read(&listed) {
             Ok(skill) => skills.push(skill.into()),
-            Err(fault) => session.wire().note(Diagnostic::UnusableSkill {
+            Err(fault) => connection.wire().note(Diagnostic::UnusableSkill {
                 uri: listed["uri"].to_string(),
                 fault: fault.to_string(),
             }),
@@ -160,21 +163,21 @@ async fn read_skills(session: &Connection, lifetime: &ShortestLifetime) -> Vec<A
 
 /// A server is still of use without this list.
 async fn read_optional(
-    session: &Connection,
+    connection: &Connection,
     list: ListKind,
     lifetime: &ShortestLifetime,
 ) -> Vec<Value> {
-    if !session.info.has(list.capability) {
+    if !connection.info.has(list.capability) {
         return Vec::new();
     }
-    match read_pages(session, list, lifetime).await {
+    match read_pages(connection, list, lifetime).await {
         Ok(listed) => listed.items.iter().map(RawJson::to_value).collect(),
         // The failure of the whole connection is reported by itself.
-        Err(failure) if session.is_closed() || matches!(failure, Failure::Unauthorized(_)) => {
+        Err(failure) if connection.is_closed() || matches!(failure, Failure::Unauthorized(_)) => {
             Vec::new()
         }
         Err(failure) => {
-            session.wire().note(Diagnostic::ListFailed {
+            connection.wire().note(Diagnostic::ListFailed {
                 method: list.method,
                 cause: failure.to_string(),
             });
@@ -186,12 +189,12 @@ async fn read_optional(
 #[derive(Default)]
 struct Listed {
     items: Vec<RawJson>,
-    /// As in [`super::session::Reply::sendable_tools`], for all the pages.
+    /// As in [`super::connection::Reply::sendable_tools`], for all the pages.
     sendable: Option<HashSet<String>>,
 }
 
 async fn read_pages(
-    session: &Connection,
+    connection: &Connection,
     list: ListKind,
     lifetime: &ShortestLifetime,
 ) -> Result<Listed, Failure> {
@@ -200,11 +203,12 @@ async fn read_pages(
     let mut cursors = HashSet::new();
     let mut params = json!({});
     loop {
-        let reply = match session.send(list.method, &params, None).await {
-            Err(Failure::Refused(RpcError {
-                code: Some(RpcError::METHOD_NOT_FOUND),
-                ..
-            })) if cursors.is_empty() => return Ok(listed),
+        let reply = match connection.send(list.method, &params, None).await {
+            Err(failure)
+                if failure.code() == Some(RpcError::METHOD_NOT_FOUND) && cursors.is_empty() =>
+            {
+                return Ok(listed);
+            }
             reply => reply?,
         };
         // Null is how Go writes an empty list.
@@ -237,13 +241,13 @@ async fn read_pages(
         };
         seen.extend(listed.items[before..].iter().map(RawJson::hash));
         if only_repeats || !cursors.insert(cursor.to_string()) {
-            session.wire().note(Diagnostic::StuckCursor {
+            connection.wire().note(Diagnostic::StuckCursor {
                 method: list.method,
             });
             return Ok(listed);
         }
         if cursors.len() >= MAX_PAGES || listed.items.len() >= MAX_ITEMS {
-            session.wire().note(Diagnostic::EndlessList {
+            connection.wire().note(Diagnostic::EndlessList {
                 method: list.method,
                 items: listed.items.len(),
             });

@@ -11,10 +11,10 @@ use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result, bail};
 use itertools::Itertools;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::results::Capability;
-use super::{Failure, Offer, Prompt, Resource, Server, ToolDefinition, ToolResult};
+use super::{Offer, Prompt, Resource, Server, ToolDefinition};
 use crate::config::ToolNames;
 use crate::protocol::Hint;
 use crate::text::{Index, digest, legal_name, prefix, suggestion};
@@ -51,19 +51,6 @@ impl CatalogTool {
             own: &self.definition.name,
             offered: &self.name,
         }
-    }
-
-    /// Calls the tool with no check and no approval. Its progress is reported under `call_id`.
-    pub async fn call(
-        &self,
-        arguments: &Value,
-        call_id: Option<&str>,
-    ) -> Result<ToolResult, Failure> {
-        let params = json!({"name": self.definition.name, "arguments": arguments});
-        self.server
-            .request("tools/call", &params, call_id)
-            .await
-            .map(ToolResult)
     }
 }
 
@@ -156,7 +143,7 @@ impl Catalog {
             return Ok(entry);
         }
         // A server's name may itself hold the separator, or end in a part of it.
-        let qualified = self.offers.iter().filter_map(|(server, _)| {
+        let qualified = self.servers().filter_map(|server| {
             let rest = name.strip_prefix(server.name())?;
             self.tool_of(
                 server.name(),
@@ -164,11 +151,8 @@ impl Catalog {
             )
         });
         // A name that starts with a server's own never reaches a tool of another server.
-        let named_server = self
-            .offers
-            .iter()
-            .map(|(server, _)| server.name())
-            .find(|server| name.starts_with(&format!("{server}__")));
+        let mut names = self.servers().map(|server| server.name());
+        let named_server = names.find(|server| name.starts_with(&format!("{server}__")));
         let namesakes = self
             .namesakes(name)
             .filter(|tool| named_server.is_none_or(|server| server == tool.server.name()));
@@ -257,10 +241,8 @@ impl Catalog {
     /// only one server has resources at all, that one is asked.
     pub fn reader_of(&self, uri: &str, named: Option<&str>) -> Result<&Arc<Server>> {
         if let Some(name) = named {
-            let found = self.offers.iter().find(|(server, _)| server.name() == name);
-            return found
-                .map(|(server, _)| server)
-                .with_context(|| format!("there is no server named {name}."));
+            let found = self.servers().find(|server| server.name() == name);
+            return found.with_context(|| format!("there is no server named {name}."));
         }
         match &self.resource_servers(uri)[..] {
             [] => {}
@@ -273,12 +255,8 @@ impl Catalog {
                 bail!(Hint::ChooseServer.after(cause));
             }
         }
-        let mut readers = self
-            .offers
-            .iter()
-            .map(|(server, _)| server)
-            .filter(|server| server.offer().info.has(Capability::Resources));
-        let only = readers.next().filter(|_| readers.next().is_none());
+        let has_resources = |server: &&Arc<Server>| server.offer().info.has(Capability::Resources);
+        let only = self.servers().filter(has_resources).exactly_one().ok();
         only.with_context(|| {
             let near = suggestion(uri, self.resources().map(|(_, resource)| &resource.uri));
             Hint::ChooseServer.after(format!(
@@ -288,49 +266,48 @@ impl Catalog {
     }
 
     /// All the prompts. None has a command that is in `taken`.
-    pub fn prompts(&self, taken: &[&str]) -> Vec<CatalogPrompt<'_>> {
-        let all = || {
-            self.offers.iter().flat_map(|(server, offer)| {
-                offer.prompts.iter().map(move |prompt| (server, prompt))
-            })
-        };
-        let mut uses: HashMap<&str, usize> = taken.iter().map(|name| (*name, 1)).collect();
-        for (_, prompt) in all() {
-            *uses.entry(&prompt.name).or_default() += 1;
-        }
-        let listed = all().map(|(server, prompt)| {
-            let clashes = uses[prompt.name.as_str()] > 1;
-            let command = if clashes {
-                format!("{}:{}", server.name(), prompt.name)
-            } else {
-                prompt.name.clone()
-            };
-            CatalogPrompt {
-                command,
-                server,
-                prompt,
+    pub fn prompts(&self, taken: &[&str]) -> Vec<CatalogPrompt> {
+        let names = self
+            .offers
+            .iter()
+            .flat_map(|(_, offer)| &offer.prompts)
+            .map(|prompt| &*prompt.name);
+        let uses = names.chain(taken.iter().copied()).counts();
+        let mut all = Vec::new();
+        for (server, offer) in &self.offers {
+            for prompt in offer.prompts.iter().cloned() {
+                let command = match uses[&*prompt.name] {
+                    1 => prompt.name.clone(),
+                    _ => format!("{}:{}", server.name(), prompt.name),
+                };
+                all.push(CatalogPrompt {
+                    command,
+                    server: server.clone(),
+                    prompt,
+                });
             }
-        });
-        listed.collect()
+        }
+        all
     }
 
     /// The prompt that has this command, or that `SERVER:NAME` names.
-    pub fn prompt(&self, name: &str, taken: &[&str]) -> Option<(&Arc<Server>, &Prompt)> {
+    pub fn prompt(&self, name: &str, taken: &[&str]) -> Option<CatalogPrompt> {
         let is_named = |listed: &CatalogPrompt| {
             listed.command == name
                 || name.split_once(':') == Some((listed.server.name(), &listed.prompt.name))
         };
-        self.prompts(taken)
-            .into_iter()
-            .find(is_named)
-            .map(|listed| (listed.server, listed.prompt))
+        self.prompts(taken).into_iter().find(is_named)
+    }
+
+    pub fn servers(&self) -> impl Iterator<Item = &Arc<Server>> {
+        self.offers.iter().map(|(server, _)| server)
     }
 }
 
 /// A server's prompt, with the command that calls for it.
-pub struct CatalogPrompt<'a> {
+pub struct CatalogPrompt {
     /// `NAME`, or `SERVER:NAME` where that is taken.
     pub command: String,
-    pub server: &'a Arc<Server>,
-    pub prompt: &'a Prompt,
+    pub server: Arc<Server>,
+    pub prompt: Prompt,
 }

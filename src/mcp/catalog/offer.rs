@@ -5,9 +5,10 @@ use std::sync::{Arc, OnceLock};
 use serde_json::Value;
 
 use super::uri_template;
-use crate::json::{Checker, Lenient, depth, parse_if_small};
+use crate::json::{Checker, Faults, Fit, Lenient, depth, parse_if_small};
 use crate::mcp::results::ServerInfo;
 use crate::mcp::{ServedSkill, ToolFault, ToolResult};
+use crate::protocol::PromptArgument;
 
 pub const MAX_SCHEMA_DEPTH: usize = 64;
 
@@ -54,27 +55,17 @@ pub struct Prompt {
     pub arguments: Vec<PromptArgument>,
 }
 
-/// One argument of a prompt.
-#[derive(Clone, PartialEq, serde::Serialize)]
-pub struct PromptArgument {
-    pub name: String,
-    pub description: String,
-    pub required: bool,
-}
-
 impl Offer {
     pub fn has_same_lists(&self, other: &Self) -> bool {
-        let tools = |offer: &'_ Self| {
-            offer
-                .tools
-                .iter()
-                .map(|tool| tool.json.clone())
-                .collect::<Vec<_>>()
-        };
         self.resources == other.resources
             && self.prompts == other.prompts
             && self.skills == other.skills
-            && tools(self) == tools(other)
+            && self.definitions().eq(other.definitions())
+    }
+
+    /// Each tool as the server sent it.
+    pub fn definitions(&self) -> impl Iterator<Item = &Value> {
+        self.tools.iter().map(|tool| &tool.json)
     }
 }
 
@@ -141,17 +132,14 @@ impl ToolDefinition {
         self.json["annotations"]["openWorldHint"] != false
     }
 
-    /// A schema that cannot be used, as with a remote `$ref`, is replaced by the one from `fallback`.
-    pub fn check_arguments(
-        &self,
-        arguments: &Value,
-        fallback: impl FnOnce() -> Value,
-    ) -> Result<(), String> {
-        let by_fallback = || Checker::default().check(&fallback(), arguments);
-        self.input_checker
-            .check_arguments(self.schema(), arguments)
-            .or_else(by_fallback)
-            .unwrap_or(Ok(()))
+    /// A schema that cannot be used, as with a remote `$ref`, is replaced by `fallback`.
+    pub fn check_arguments(&self, arguments: &Value, fallback: &Value) -> Result<(), Faults> {
+        match self.input_checker.check_arguments(self.schema(), arguments) {
+            Fit::Uncheckable => Checker::default()
+                .check(fallback, arguments)
+                .unless_misfit(),
+            fit => fit.unless_misfit(),
+        }
     }
 
     /// How a result breaks the specification, or what this tool's `outputSchema` promises.
@@ -164,10 +152,10 @@ impl ToolDefinition {
             let Some(structured) = result.structured() else {
                 return Some("it has no structuredContent, which its outputSchema promises".into());
             };
-            let fault = self
+            let fit = self
                 .output_checker
-                .check(schema, &parse_if_small(structured)?)?
-                .err()?;
+                .check(schema, &parse_if_small(structured)?);
+            let fault = fit.unless_misfit().err()?;
             Some(format!(
                 "its structuredContent does not match its outputSchema: {fault}"
             ))

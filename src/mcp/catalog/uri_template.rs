@@ -1,94 +1,51 @@
-//! Reading a URI against an RFC 6570 template. Crates expand such templates, but none matches a URI to one.
+//! Reading a URI against an RFC 6570 template.
+//!
+//! iri-string only expands templates. So what stands between the variables is found by expanding each to a mark.
 
-use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, utf8_percent_encode};
+use iri_string::spec::UriSpec;
+use iri_string::template::UriTemplateStr;
+use iri_string::template::simple_context::SimpleContext;
+use serde_json::{Map, Value};
 
-const OUTSIDE_UNRESERVED: &AsciiSet = &NON_ALPHANUMERIC
-    .remove(b'-')
-    .remove(b'_')
-    .remove(b'.')
-    .remove(b'~');
-const OUTSIDE_RESERVED: &AsciiSet = &CONTROLS
-    .add(b' ')
-    .add(b'"')
-    .add(b'%')
-    .add(b'<')
-    .add(b'>')
-    .add(b'\\')
-    .add(b'^')
-    .add(b'`')
-    .add(b'{')
-    .add(b'|')
-    .add(b'}');
-
-/// One variable, with all the text that stands between it and the one before.
-struct TemplateVariable<'a> {
-    lead: String,
-    name: &'a str,
-    /// Whether `/`, `?` and the like stand for themselves in its value.
-    keeps_reserved: bool,
-}
+/// A value that no real URI has, and its form in one.
+const MARK: (&str, &str) = ("\0", "%00");
 
 /// The variable at the end of a URI that is still being typed.
 pub struct OpenVariable<'a> {
-    pub name: &'a str,
+    pub name: String,
     pub value: &'a str,
     /// The variables before it, with their values.
-    pub earlier: Vec<(String, String)>,
-    keeps_reserved: bool,
+    pub earlier: Map<String, Value>,
+    template: &'a UriTemplateStr,
 }
 
 impl OpenVariable<'_> {
     /// A value as it stands in the URI at this place.
     pub fn escape(&self, value: &str) -> String {
-        utf8_percent_encode(
-            value,
-            if self.keeps_reserved {
-                OUTSIDE_RESERVED
-            } else {
-                OUTSIDE_UNRESERVED
-            },
-        )
-        .to_string()
+        let marked = format!("{0}{value}{0}", MARK.0);
+        let pieces = pieces_around(self.template, [&*self.name], &marked);
+        pieces.into_iter().nth(1).unwrap_or_default()
     }
 }
 
 /// A value as it stands in a URI for a plain `{variable}`.
 pub fn escape_variable(value: &str) -> String {
-    utf8_percent_encode(value, OUTSIDE_UNRESERVED).to_string()
+    iri_string::percent_encode::PercentEncodedForUri::unreserve(value).to_string()
 }
 
-fn variables(template: &str) -> Vec<TemplateVariable<'_>> {
-    let mut variables = Vec::new();
-    for (literal, expression) in template
-        .split('}')
-        .filter_map(|piece| piece.split_once('{'))
-    {
-        let names = expression.trim_start_matches(['+', '#', '.', '/', ';', '?', '&']);
-        let operator = &expression[..expression.len() - names.len()];
-        let (first, later) = match operator {
-            "" | "+" => ("", ","),
-            "#" => ("#", ","),
-            "?" => ("?", "&"),
-            other => (other, other),
-        };
-        for (index, written) in names.split(',').enumerate() {
-            let name = written.split(['*', ':']).next().unwrap_or(written);
-            let mut lead = if index == 0 {
-                format!("{literal}{first}")
-            } else {
-                later.into()
-            };
-            if ["?", "&", ";"].contains(&operator) {
-                lead += &format!("{name}=");
-            }
-            variables.push(TemplateVariable {
-                lead,
-                name,
-                keeps_reserved: ["+", "#"].contains(&operator) || written.ends_with('*'),
-            });
-        }
+/// The template with `value` for each of `names`, split at each mark.
+fn pieces_around<'a>(
+    template: &UriTemplateStr,
+    names: impl IntoIterator<Item = &'a str>,
+    value: &str,
+) -> Vec<String> {
+    let mut context = SimpleContext::new();
+    for name in names {
+        context.insert(name, value);
     }
-    variables
+    let expanded = template.expand::<UriSpec, _>(&context);
+    let uri = expanded.map(|uri| uri.to_string()).unwrap_or_default();
+    uri.split(MARK.1).map(String::from).collect()
 }
 
 /// Whether `uri` may fill the template: its literal parts stand in it, in order. Any expression may be empty.
@@ -103,26 +60,24 @@ pub fn matches(template: &str, uri: &str) -> bool {
 }
 
 pub fn open_variable<'a>(template: &'a str, typed: &'a str) -> Option<OpenVariable<'a>> {
-    let mut variables = variables(template).into_iter();
-    let mut open = variables.next()?;
-    let mut rest = typed.strip_prefix(&open.lead)?;
-    let mut earlier = Vec::new();
-    for next in variables {
-        let Some((value, after)) = rest
-            .split_once(&next.lead)
-            .filter(|_| !next.lead.is_empty())
-        else {
+    let template = UriTemplateStr::new(template).ok()?;
+    let names = || template.variables().map(|name| name.as_str());
+    let mut variables = names().zip(pieces_around(template, names(), MARK.0));
+    let (mut name, lead) = variables.next()?;
+    let mut rest = typed.strip_prefix(&lead)?;
+    let mut earlier = Map::new();
+    for (next, lead) in variables {
+        let Some((value, after)) = rest.split_once(&lead).filter(|_| !lead.is_empty()) else {
             break;
         };
-        earlier.push((open.name.into(), value.into()));
-        rest = after;
-        open = next;
+        earlier.insert(name.into(), value.into());
+        (name, rest) = (next, after);
     }
     Some(OpenVariable {
-        name: open.name,
+        name: name.into(),
         value: rest,
         earlier,
-        keeps_reserved: open.keeps_reserved,
+        template,
     })
 }
 
@@ -150,7 +105,10 @@ mod tests {
             ("n://{name}{.format}", "n://x.", "format", "a%2Fb%20c"),
         ] {
             let open = open_variable(template, typed).unwrap();
-            assert_eq!((open.name, open.escape("a/b c").as_str()), (name, escaped));
+            assert_eq!(
+                (&*open.name, open.escape("a/b c").as_str()),
+                (name, escaped)
+            );
             assert!(matches(template, typed));
         }
     }

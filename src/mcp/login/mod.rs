@@ -8,9 +8,9 @@ pub mod oauth;
 use anyhow::{Result, bail};
 use reqwest::header::AUTHORIZATION;
 
+use super::Wire;
 use super::failure::Challenge;
 use super::hub::Shared;
-use super::transport::wire::Wire;
 use crate::config::{Launch, Remote, ServerSpec};
 use crate::protocol::{Hint, Problem};
 

@@ -15,12 +15,11 @@ use super::connection::Connection;
 use super::remote::{self, Dialer};
 use super::stdio;
 use super::tap::Tap;
-use super::wire::Wire;
 use crate::config::{HttpKind, Launch, Program, ServerSpec};
-use crate::mcp::Failure;
 use crate::mcp::handler::Handler;
 use crate::mcp::hub::Shared;
 use crate::mcp::login::oauth;
+use crate::mcp::{Failure, Wire};
 use crate::platform::{Child, files};
 use crate::protocol::Problem;
 use crate::text::shorten;
@@ -174,7 +173,7 @@ async fn attempt(
         Approach::Discover => ClientLifecycleMode::Discover { preferred_versions },
         Approach::Initialize | Approach::Sse => ClientLifecycleMode::Initialize,
     };
-    tap.wire.set_hang_up(None);
+    *tap.wire.hang_up.lock() = None;
     let mut child = None;
     let handshake = match route {
         Route::Stdio(program) => {
@@ -218,7 +217,7 @@ async fn attempt(
 }
 
 async fn explain(error: ClientInitializeError, child: Option<Child>, wire: &Wire) -> Setback {
-    if let Some(cause) = wire.hang_up() {
+    if let Some(cause) = *wire.hang_up.lock() {
         return Setback::Final(cause.into());
     }
     let has_hung_up = matches!(

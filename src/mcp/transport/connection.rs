@@ -12,14 +12,13 @@ use serde_json::{Value, json};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::tap::Tap;
-use super::wire::{Watched, Wire};
 use super::{logging, remote, stdio};
 use crate::json::{Lenient, RawJson};
-use crate::mcp::Failure;
 use crate::mcp::elicitation::elicit;
 use crate::mcp::failure::RpcError;
 use crate::mcp::handler::Handler;
 use crate::mcp::results::{Capability, ServerInfo};
+use crate::mcp::{Failure, RequestScope, Wire};
 use crate::platform::{Child, clock};
 
 const MAX_INPUT_ROUNDS: u32 = 10;
@@ -85,7 +84,7 @@ impl Connection {
 
     pub fn is_closed(&self) -> bool {
         // After we hang up, rmcp goes on for a while with the answers that it still owes.
-        self.wire().hang_up().is_some()
+        self.wire().hang_up.lock().is_some()
             || self.service.is_transport_closed()
             || self.child.as_ref().is_some_and(Child::has_exited)
     }
@@ -140,18 +139,12 @@ impl Connection {
         &self,
         method: &str,
         original: &Value,
-        call_id: Option<&str>,
+        scope: &Arc<RequestScope>,
     ) -> Result<RawJson, Failure> {
         let mut params = original.clone();
         for round in 0..MAX_INPUT_ROUNDS {
-            let result = match self.send(method, &params, call_id).await {
-                Err(Failure::Refused(RpcError {
-                    code: Some(RpcError::URL_ELICITATION_REQUIRED),
-                    data,
-                    ..
-                })) if self.visit(&data).await => {
-                    continue;
-                }
+            let result = match self.send(method, &params, Some(scope)).await {
+                Err(Failure::Refused(error)) if self.visit(&error, scope).await => continue,
                 // The server has already seen an earlier round.
                 Err(Failure::NotSent(cause)) if round > 0 => {
                     return Err(Failure::Unfinished(cause.cause));
@@ -170,9 +163,7 @@ impl Connection {
                     )));
                 }
             }
-            params = self
-                .with_answers(original.clone(), &result.to_value())
-                .await?;
+            params = self.with_answers(original, &result, scope).await?;
             if params == *original {
                 return Err(Failure::Unfinished(
                     "it wants input, and gave neither a question nor a state to go on from".into(),
@@ -187,45 +178,46 @@ impl Connection {
         )))
     }
 
-    /// `params` with the user's answers to what the server has asked.
-    async fn with_answers(&self, mut params: Value, asked: &Value) -> Result<Value, Failure> {
-        if let Some(state) = asked.get("requestState").filter(|state| !state.is_null()) {
-            params["requestState"] = state.clone();
+    /// The `original` parameters, with the user's answers to what the server has `asked`.
+    async fn with_answers(
+        &self,
+        original: &Value,
+        asked: &RawJson,
+        scope: &Arc<RequestScope>,
+    ) -> Result<Value, Failure> {
+        let (mut params, asked) = (original.clone(), asked.to_value());
+        if !asked["requestState"].is_null() {
+            params["requestState"] = asked["requestState"].clone();
         }
-        if let Some(requests) = asked["inputRequests"]
-            .as_object()
-            .filter(|requests| !requests.is_empty())
-        {
-            params["inputResponses"] = self
-                .service
-                .service()
-                .answer_all(requests.iter())
-                .await
-                .map_err(Failure::Unfinished)?;
+        let requests: Vec<_> = asked["inputRequests"].entries().collect();
+        if !requests.is_empty() {
+            params["inputResponses"] = self.service.service().answer_all(requests, scope).await?;
         }
         Ok(params)
     }
 
-    /// Whether the user went to every page that a legacy server wants visited before it will act.
-    async fn visit(&self, data: &Value) -> bool {
-        for request in data["elicitations"].items() {
-            if elicit(self.wire(), request).await["action"] != "accept" {
+    /// Whether `error` names pages that a legacy server wants visited before it will act, and the user went to all.
+    async fn visit(&self, error: &RpcError, scope: &Arc<RequestScope>) -> bool {
+        let pages = error.data["elicitations"].items();
+        if error.code != Some(RpcError::URL_ELICITATION_REQUIRED) || pages.is_empty() {
+            return false;
+        }
+        for page in pages {
+            if elicit(self.wire(), page, std::slice::from_ref(scope)).await["action"] != "accept" {
                 return false;
             }
         }
-        let question = format!(
-            "Have you finished there, so that {} can be asked again?",
-            self.wire().server
-        );
-        !data["elicitations"].items().is_empty() && self.wire().reporter.confirm(question).await
+        let server = &self.wire().server;
+        let question = format!("Have you finished there, so that {server} can be asked again?");
+        scope.reporter.confirm(question).await
     }
 
-    /// Sends one request, once. Its progress is reported under `call_id`.
+    /// Sends one request, once. The connection's own requests, such as those for lists, have no scope.
     pub async fn send(
         &self,
         method: &str,
         params: &Value,
-        call_id: Option<&str>,
+        scope: Option<&Arc<RequestScope>>,
     ) -> Result<ServerReply, Failure> {
         // Through text, because serde cannot buffer an integer of over 64 bits out of a `Value`.
         let request: ClientRequest =
@@ -240,39 +232,27 @@ impl Connection {
             .send_cancellable_request(request, options)
             .await;
         let handle = handle.map_err(|_| Failure::NotSent("the connection is closed".into()))?;
-        let name = params["name"]
-            .nonempty()
-            .unwrap_or(&self.wire().server)
-            .into();
-        let mut pending = Pending::new(
-            handle,
-            &self.tap,
-            Watched {
-                call_id: call_id.map(String::from),
-                name,
-            },
-        );
-
+        let mut pending = Pending::new(handle, &self.tap, scope);
         let outcome = pending.outcome().await;
-        match (self.tap.take_reply(&pending.id), outcome) {
-            (Some(reply), outcome) => {
-                let sendable_tools = match outcome {
-                    Ok(ServerResult::ListToolsResult(list)) => Some(
-                        list.tools
-                            .into_iter()
-                            .map(|tool| tool.name.into())
-                            .collect(),
-                    ),
-                    _ => None,
-                };
-                Ok(ServerReply {
-                    result: reply?,
-                    sendable_tools,
-                })
-            }
-            (None, Ok(_)) => Err(Failure::Lost("its reply was lost".into())),
-            (None, Err(error)) => Err(self.failure(error).await),
+        let Some(reply) = self.tap.take_reply(&pending.id) else {
+            return Err(match outcome {
+                Ok(_) => Failure::Lost("its reply was lost".into()),
+                Err(error) => self.failure(error).await,
+            });
+        };
+        let mut sendable_tools = None;
+        if let Ok(ServerResult::ListToolsResult(list)) = outcome {
+            sendable_tools = Some(
+                list.tools
+                    .iter()
+                    .map(|tool| tool.name.to_string())
+                    .collect(),
+            );
         }
+        Ok(ServerReply {
+            result: reply?,
+            sendable_tools,
+        })
     }
 
     /// Whether `failure` shows that a remote server has restarted, and no longer knows this session.
@@ -307,7 +287,8 @@ impl Connection {
             ServiceError::TransportClosed => "the connection closed".into(),
             other => other.to_string(),
         };
-        let last_words = match (self.wire().hang_up(), &self.child) {
+        let hang_up = *self.wire().hang_up.lock();
+        let last_words = match (hang_up, &self.child) {
             (Some(cause), _) => Some(cause.to_string()),
             (None, Some(child)) => stdio::last_words(child, self.wire()).await,
             (None, None) => None,
@@ -325,9 +306,15 @@ struct Pending<'a> {
 }
 
 impl<'a> Pending<'a> {
-    fn new(handle: RequestHandle<RoleClient>, tap: &'a Tap, watched: Watched) -> Self {
+    fn new(
+        handle: RequestHandle<RoleClient>,
+        tap: &'a Tap,
+        scope: Option<&Arc<RequestScope>>,
+    ) -> Self {
         let progress_token = json!(handle.progress_token).to_string();
-        tap.wire.watch_progress(&progress_token, watched);
+        if let Some(scope) = scope {
+            tap.wire.open(&progress_token, scope);
+        }
         Self {
             id: handle.id.clone(),
             handle: Some(handle),
@@ -348,7 +335,7 @@ impl<'a> Pending<'a> {
 
 impl Drop for Pending<'_> {
     fn drop(&mut self) {
-        self.tap.wire.unwatch_progress(&self.progress_token);
+        self.tap.wire.close(&self.progress_token);
         self.tap.take_reply(&self.id);
         if let Some(handle) = self.handle.take() {
             tokio::spawn(handle.cancel(Some("cancelled by the host".into())));

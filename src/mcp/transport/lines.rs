@@ -88,16 +88,14 @@ impl Transport<RoleClient> for TextTransport {
             // A server that floods us must not starve everything else.
             tokio::task::consume_budget().await;
             if Arc::strong_count(&self.unsent) > MAX_UNSENT {
-                self.tap.wire.set_hang_up(Some(HangUp::ReadsNothing));
+                *self.tap.wire.hang_up.lock() = Some(HangUp::ReadsNothing);
                 return None;
             }
             let line = match self.incoming.next().await? {
                 Ok(line) => line,
                 Err(error) => {
                     let is_too_large = error.kind() == io::ErrorKind::FileTooLarge;
-                    self.tap
-                        .wire
-                        .set_hang_up(is_too_large.then_some(HangUp::MessageTooLarge));
+                    *self.tap.wire.hang_up.lock() = is_too_large.then_some(HangUp::MessageTooLarge);
                     return None;
                 }
             };

@@ -11,8 +11,8 @@ use tokio::process::{ChildStdout, Command};
 
 use super::lines::TextTransport;
 use super::tap::Tap;
-use super::wire::Wire;
 use crate::config::{Program, StartFolder};
+use crate::mcp::Wire;
 use crate::net::MAX_EVENT as MAX_MESSAGE;
 use crate::platform::{Child, Supervisor};
 use crate::text::shorten;

@@ -20,11 +20,11 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::frame::{self, Frame, NonFinite};
-use super::wire::{Direction, Wire};
+use super::wire::Direction;
 use crate::json::{Lenient, RawJson, depth};
 use crate::mcp::catalog::offer::MAX_SCHEMA_DEPTH;
 use crate::mcp::failure::{HttpStatus, RpcError};
-use crate::mcp::{Diagnostic, Failure};
+use crate::mcp::{Diagnostic, Failure, Wire};
 use crate::text::shorten;
 
 /// Clones belong to the same connection.

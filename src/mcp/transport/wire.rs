@@ -2,7 +2,7 @@
 //! its stderr and its faults. Notifications take effect here, in the order in which they arrived, and so
 //! before the reply that follows them.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -13,9 +13,8 @@ use serde_json::Value;
 use super::logging::LogMessage;
 use crate::config::Detail;
 use crate::json::Lenient;
-use crate::mcp::Diagnostic;
 use crate::mcp::diagnostic::HangUp;
-use crate::mcp::forms::Forms;
+use crate::mcp::{Diagnostic, RequestScope};
 use crate::protocol::{Event, Hint, Problem, Reporter};
 use crate::text::{Tail, shorten};
 
@@ -30,33 +29,23 @@ pub struct Wire {
     pub frames: Tail,
     /// What it has printed on stdout that is not JSON-RPC.
     pub stray: Tail,
-    pub forms: Forms,
+
     /// The latest HTTP response that asked for a login, in words.
     pub refusal: Mutex<Option<String>>,
     pub lists_changed: AtomicBool,
     /// The resources that the user has attached, and so should hear of a change to.
     pub attached: Mutex<HashSet<String>>,
     detail: Detail,
-    /// The ids of the running calls that have made progress since they were last looked at.
-    progressed: Mutex<HashSet<String>>,
-    /// By progress token.
-    watched: Mutex<HashMap<String, Watched>>,
-    diagnostics: Mutex<Vec<Diagnostic>>,
-    hang_up: Mutex<Option<HangUp>>,
+    /// The requests that have no reply yet, oldest first, each with its progress token.
+    open: Mutex<Vec<(String, Arc<RequestScope>)>>,
+    pub diagnostics: Mutex<Vec<Diagnostic>>,
+    pub hang_up: Mutex<Option<HangUp>>,
 }
 
 #[derive(Clone, Copy)]
 pub enum Direction {
     Sent,
     Received,
-}
-
-/// What a request's progress is shown as.
-#[derive(Clone)]
-pub struct Watched {
-    /// The call that made the request, if one did.
-    pub call_id: Option<String>,
-    pub name: String,
 }
 
 impl Wire {
@@ -67,13 +56,12 @@ impl Wire {
             stderr: Tail::default(),
             frames: Tail::default(),
             stray: Tail::default(),
-            forms: Forms::default(),
+
             refusal: Mutex::default(),
             lists_changed: AtomicBool::new(false),
             attached: Mutex::default(),
             detail,
-            progressed: Mutex::default(),
-            watched: Mutex::default(),
+            open: Mutex::default(),
             diagnostics: Mutex::default(),
             hang_up: Mutex::default(),
         })
@@ -127,44 +115,30 @@ impl Wire {
     }
 
     fn report_progress(&self, params: &Value) {
-        let Some(watched) = self
-            .watched
-            .lock()
-            .get(&params["progressToken"].to_string())
-            .cloned()
-        else {
-            return;
-        };
-        self.progressed.lock().extend(watched.call_id.clone());
-        self.reporter.emit(Event::Progress {
-            id: watched.call_id,
-            tool: watched.name,
-            progress: params["progress"].as_f64().unwrap_or_default(),
-            total: params["total"].as_f64(),
-            message: params["message"]
-                .nonempty()
-                .map(|message| shorten(message, 200).into()),
-        });
-    }
-
-    /// Whether a call has made progress since this was last asked.
-    pub fn take_progress(&self, call_id: &str) -> bool {
-        self.progressed.lock().remove(call_id)
-    }
-
-    pub fn watch_progress(&self, token: &str, watched: Watched) {
-        self.watched.lock().insert(token.into(), watched);
-    }
-
-    pub fn unwatch_progress(&self, token: &str) {
-        if let Some(id) = self
-            .watched
-            .lock()
-            .remove(token)
-            .and_then(|watched| watched.call_id)
-        {
-            self.progressed.lock().remove(&id);
+        let token = params["progressToken"].to_string();
+        if let Some((_, scope)) = self.open.lock().iter().find(|(open, _)| *open == token) {
+            let progress = params["progress"].as_f64().unwrap_or_default();
+            scope.report_progress(
+                progress,
+                params["total"].as_f64(),
+                params["message"].nonempty(),
+            );
         }
+    }
+
+    pub fn open(&self, progress_token: &str, scope: &Arc<RequestScope>) {
+        self.open
+            .lock()
+            .push((progress_token.into(), scope.clone()));
+    }
+
+    pub fn close(&self, progress_token: &str) {
+        self.open.lock().retain(|(open, _)| open != progress_token);
+    }
+
+    pub fn open_scopes(&self) -> Vec<Arc<RequestScope>> {
+        let open = self.open.lock();
+        open.iter().map(|(_, scope)| scope.clone()).collect()
     }
 
     /// Keeps a fault, and tells the user the first time. Stray output is common, and goes to the log instead.
@@ -191,22 +165,5 @@ impl Wire {
         let mut problem = Problem::from(format!("Server {}: {diagnostic}", self.server));
         problem.hint = (*diagnostic == Diagnostic::WantsRoots).then_some(Hint::GiveRoots);
         self.reporter.warn(problem);
-    }
-
-    pub fn diagnostics(&self) -> Vec<Diagnostic> {
-        self.diagnostics.lock().clone()
-    }
-
-    /// Forgets the faults so far, for a server that starts afresh.
-    pub fn forget_diagnostics(&self) {
-        self.diagnostics.lock().clear();
-    }
-
-    pub fn set_hang_up(&self, cause: Option<HangUp>) {
-        *self.hang_up.lock() = cause;
-    }
-
-    pub fn hang_up(&self) -> Option<HangUp> {
-        *self.hang_up.lock()
     }
 }

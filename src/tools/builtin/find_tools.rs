@@ -1,145 +1,106 @@
 //! `find_tools`, which stands in for a catalog that is too large to offer whole.
 
-use std::collections::HashSet;
-use std::fmt::Write;
-use std::sync::Arc;
+use std::iter::once;
 
-use futures::FutureExt;
-use futures::future::{LocalBoxFuture, ready};
+use anyhow::{Result, bail, ensure};
+use async_trait::async_trait;
+use itertools::Itertools;
 use serde_json::{Value, json};
 
-use super::{Builtin, Materials};
-use crate::conversation::History;
+use crate::conversation::Record;
 use crate::json::Lenient;
 use crate::llm::ToolSpec;
 use crate::mcp::{Catalog, CatalogTool};
-use crate::protocol::ToolCall;
 use crate::text::{first_line, shorten, suggestion};
-use crate::tools::{CallError, Effect, Outcome, Output, Situation, Tool};
+use crate::tools::context::CallContext;
+use crate::tools::{Builtin, Outcome, Output, Situation, Tool, Toolset};
 
-pub const NAME: &str = "find_tools";
+pub const FIND_TOOLS: &str = "find_tools";
 /// For each query.
 const MAX_FOUND: usize = 8;
 const MAX_QUERIES: usize = 12;
 
-pub struct FindTools(Arc<Catalog>);
-
-impl FindTools {
-    pub fn new(surroundings: &Materials) -> Self {
-        Self(surroundings.catalog.clone())
-    }
-
-    /// The best matches of each query, with every query's best first. With no query, the first of a server's tools.
-    fn best(&self, queries: &[&str], server: Option<&str>) -> Vec<&CatalogTool> {
-        let is_wanted = |tool: &&CatalogTool| server.is_none_or(|name| tool.server.name() == name);
-        if queries.is_empty() {
-            return self
-                .0
-                .tools
-                .iter()
-                .filter(is_wanted)
-                .take(MAX_FOUND)
-                .collect();
-        }
-        let mut ranked = Vec::new();
-        for query in queries {
-            // The model has been shown the names, so it may ask for one.
-            let named = self.0.tool(query.trim()).into_iter();
-            ranked.extend(
-                named
-                    .chain(self.0.search(query))
-                    .filter(is_wanted)
-                    .take(MAX_FOUND)
-                    .enumerate(),
-            );
-        }
-        ranked.sort_by_key(|(rank, _)| *rank);
-        let mut names = HashSet::new();
-        ranked
-            .into_iter()
-            .map(|(_, tool)| tool)
-            .filter(|tool| names.insert(&tool.name))
-            .collect()
-    }
-
-    fn search(&self, arguments: &Value) -> Result<Output, String> {
-        let queries = [&arguments["query"]]
-            .into_iter()
-            .chain(arguments["queries"].items());
-        let queries: Vec<&str> = queries.filter_map(Lenient::nonempty).collect();
-        let server = arguments["server"].nonempty();
-        let servers = || self.0.offers.iter().map(|(server, _)| server.name());
-        match server {
-            _ if queries.len() > MAX_QUERIES => {
-                return Err(format!("it takes at most {MAX_QUERIES} queries."));
-            }
-            None if queries.is_empty() => {
-                return Err("it needs a query, queries or a server.".into());
-            }
-            Some(name) if servers().all(|known| known != name) => {
-                return Err(format!(
-                    "there is no server named {name}.{}",
-                    suggestion(name, servers())
-                ));
-            }
-            _ => {}
-        }
-        let found = self.best(&queries, server);
-        let mut text = String::from(if found.is_empty() {
-            "No tool matches. Try other words."
-        } else {
-            "You can now call:"
-        });
-        for tool in &found {
-            let _ = write!(
-                text,
-                "\n- {}: {}",
-                tool.name,
-                shorten(first_line(tool.definition.description()), 200)
-            );
-        }
-        if queries.is_empty() && found.len() == MAX_FOUND {
-            text += "\nThe server may have more. Add a query to find them.";
-        }
-        // The tools that were found first give way first, so the best match goes last.
-        Ok(Output::Found {
-            tools: found.iter().rev().map(|tool| tool.name.clone()).collect(),
-            text,
-        })
-    }
-}
+pub struct FindTools;
 
 impl Builtin for FindTools {
     fn name(&self) -> &'static str {
-        NAME
+        FIND_TOOLS
     }
 
-    fn is_of_use(&self, situation: Situation) -> bool {
+    fn is_of_use(&self, situation: Situation, _: &Toolset) -> bool {
         situation.is_searching
     }
 }
 
+#[async_trait(?Send)]
 impl Tool for FindTools {
-    fn spec(&self) -> ToolSpec {
+    fn spec(&self, _: &Toolset) -> ToolSpec {
+        let about =
+            "Search the many available tools by keywords. What is found can then be called.";
         let properties = json!({
             "query": {"type": "string", "description": "A tool's name, or a few words for what it should do"},
             "queries": {"type": "array", "items": {"type": "string"}, "description": "Several, one for each step of a task"},
             "server": {"type": "string", "description": "Search only this server's tools"},
         });
-        ToolSpec {
-            name: NAME.into(),
-            description:
-                "Search the many available tools by keywords. What is found can then be called."
-                    .into(),
-            schema: json!({"type": "object", "properties": properties}),
+        self.described(about, properties, &[])
+    }
+
+    async fn call(&self, arguments: &Value, context: &CallContext) -> Outcome {
+        let queries = once(&arguments["query"]).chain(arguments["queries"].items());
+        let queries: Vec<&str> = queries.filter_map(Lenient::nonempty).collect();
+        let catalog = &context.executor.tools.catalog;
+        let found = best(catalog, &queries, arguments["server"].nonempty())?;
+        let mut text = String::from(match found[..] {
+            [] => "No tool matches. Try other words.",
+            _ => "You can now call:",
+        });
+        for tool in &found {
+            let about = shorten(first_line(tool.definition.description()), 200);
+            text += &format!("\n- {}: {about}", tool.name);
         }
+        if queries.is_empty() && found.len() == MAX_FOUND {
+            text += "\nThe server may have more. Add a query to find them.";
+        }
+        // The tools that were found first give way first, so the best match goes last.
+        let tools = found.iter().rev().map(|tool| tool.name.clone()).collect();
+        context.executor.conversation.stage(Record::Found { tools });
+        Ok(Output::Text(text))
     }
+}
 
-    fn effect(&self, _: &Value) -> Result<Effect, String> {
-        Ok(Effect::None)
+/// The best matches of each query, with every query's best first. With no query, the first of a server's tools.
+fn best<'a>(
+    catalog: &'a Catalog,
+    queries: &[&str],
+    server: Option<&str>,
+) -> Result<Vec<&'a CatalogTool>> {
+    ensure!(
+        queries.len() <= MAX_QUERIES,
+        "it takes at most {MAX_QUERIES} queries."
+    );
+    let servers = || catalog.servers().map(|server| server.name());
+    if let Some(name) = server
+        && !servers().contains(&name)
+    {
+        bail!(
+            "there is no server named {name}.{}",
+            suggestion(name, servers())
+        );
     }
-
-    fn call(&self, call: &ToolCall, _: &History) -> LocalBoxFuture<'static, Outcome> {
-        ready(self.search(&call.arguments).map_err(CallError::Impossible)).boxed_local()
+    let is_wanted = |tool: &&CatalogTool| server.is_none_or(|name| tool.server.name() == name);
+    if queries.is_empty() {
+        ensure!(server.is_some(), "it needs a query, queries or a server.");
+        let tools = catalog.tools.iter().filter(is_wanted);
+        return Ok(tools.take(MAX_FOUND).collect());
     }
+    let mut ranked = Vec::new();
+    for query in queries {
+        // The model has been shown the names, so it may ask for one.
+        let named = catalog.tool(query.trim()).into_iter();
+        let matches = named.chain(catalog.search(query)).filter(is_wanted);
+        ranked.extend(matches.take(MAX_FOUND).enumerate());
+    }
+    ranked.sort_by_key(|(rank, _)| *rank);
+    let tools = ranked.into_iter().map(|(_, tool)| tool);
+    Ok(tools.unique_by(|tool| &tool.name).collect())
 }

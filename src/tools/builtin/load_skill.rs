@@ -1,18 +1,18 @@
 //! `load_skill`, by which a model reads a skill's instructions, and then its other files.
 
-use futures::FutureExt;
-use futures::future::LocalBoxFuture;
+use anyhow::{Context, Result, anyhow};
+use async_trait::async_trait;
 use serde_json::{Value, json};
 
-use super::{Builtin, Materials};
+use super::list_within;
 use crate::config::SKILL_FILE;
-use crate::conversation::History;
+use crate::conversation::Record;
 use crate::json::Lenient;
 use crate::llm::ToolSpec;
-use crate::protocol::ToolCall;
 use crate::text::foreign::one_line;
 use crate::text::{shorten, suggestion};
-use crate::tools::{CallError, Effect, Home, Outcome, Output, Situation, Skill, Tool};
+use crate::tools::context::CallContext;
+use crate::tools::{Builtin, Effect, Executor, Outcome, Output, Situation, Skill, Tool, Toolset};
 
 pub const LOAD_SKILL: &str = "load_skill";
 /// The most bytes of the list of skills. Descriptions are shortened to share them.
@@ -20,129 +20,87 @@ const MAX_LIST: usize = 7_500;
 const SHORTEST_DESCRIPTION: usize = 40;
 const LONGEST_DESCRIPTION: usize = 1_024;
 
-/// It knows every skill, since the files of one that the user has run can be read too.
-pub struct LoadSkill {
-    skills: Vec<Skill>,
-    window: Option<usize>,
-}
-
-impl LoadSkill {
-    pub fn new(surroundings: &Materials) -> Self {
-        Self {
-            skills: Skill::all(surroundings.config, &surroundings.catalog),
-            window: surroundings.window,
-        }
-    }
-
-    fn description(&self) -> String {
-        let skills: Vec<&Skill> = self
-            .skills
-            .iter()
-            .filter(|skill| skill.is_for_model())
-            .collect();
-        let label = |skill: &Skill| match skill.server() {
-            Some(server) => format!("\n- {} (from the server {}): ", skill.name, server.name()),
-            None => format!("\n- {}: ", skill.name),
-        };
-        let labels: usize = skills
-            .iter()
-            .map(|skill| label(skill).len() + '…'.len_utf8())
-            .sum();
-        let share = (MAX_LIST.saturating_sub(labels) / skills.len().max(1))
-            .clamp(SHORTEST_DESCRIPTION, LONGEST_DESCRIPTION);
-        let mut list = String::new();
-        for (listed, skill) in skills.iter().enumerate() {
-            let line = label(skill) + &shorten(&one_line(skill.description()), share);
-            if list.len() + line.len() > MAX_LIST {
-                list += &format!("\n- and {} more", skills.len() - listed);
-                break;
-            }
-            list += &line;
-        }
-        format!("Load a skill's instructions before a task that it fits.{list}")
-    }
-
-    fn skill(&self, arguments: &Value) -> Result<&Skill, String> {
-        let name = arguments["name"].text();
-        self.skills
-            .iter()
-            .find(|skill| skill.name == name)
-            .ok_or_else(|| {
-                let known = self
-                    .skills
-                    .iter()
-                    .filter(|skill| skill.is_for_model())
-                    .map(|skill| &skill.name);
-                format!("there is no skill named {name}.{}", suggestion(name, known))
-            })
-    }
-}
-
-fn file_in(arguments: &Value) -> &str {
-    arguments["file"].nonempty().unwrap_or(SKILL_FILE)
-}
+pub struct LoadSkill;
 
 impl Builtin for LoadSkill {
     fn name(&self) -> &'static str {
         LOAD_SKILL
     }
 
-    fn is_of_use(&self, situation: Situation) -> bool {
-        situation.has_loaded_skills || self.skills.iter().any(Skill::is_for_model)
+    /// The files of a skill that the user has run can be read too.
+    fn is_of_use(&self, situation: Situation, tools: &Toolset) -> bool {
+        situation.has_loaded_skills || !offered(tools).is_empty()
     }
 }
 
+#[async_trait(?Send)]
 impl Tool for LoadSkill {
-    fn spec(&self) -> ToolSpec {
+    fn spec(&self, tools: &Toolset) -> ToolSpec {
         let properties = json!({
             "name": {"type": "string"},
             "file": {"type": "string", "description": "Another of its files, once it is loaded"},
         });
-        ToolSpec {
-            name: LOAD_SKILL.into(),
-            description: self.description(),
-            schema: json!({"type": "object", "properties": properties, "required": ["name"]}),
-        }
+        self.described(&description(&offered(tools)), properties, &["name"])
     }
 
-    fn effect(&self, arguments: &Value) -> Result<Effect, String> {
-        match &self.skill(arguments)?.home {
-            Home::Folder(_) => Ok(Effect::ReadsSkill),
-            Home::Server(server, skill) => Ok(Effect::ReadsResource {
-                server: server.clone(),
-                uri: skill
-                    .uri_of(file_in(arguments))
-                    .map_err(|error| error.to_string())?,
-            }),
-        }
+    fn effect(&self, arguments: &Value, tools: &Toolset) -> Result<Effect> {
+        skill_in(arguments, tools)?.effect_of_reading(file_in(arguments))
     }
 
-    fn call(&self, call: &ToolCall, history: &History) -> LocalBoxFuture<'static, Outcome> {
-        let skill = self.skill(&call.arguments).cloned();
-        let file = file_in(&call.arguments).to_owned();
-        let is_loaded = history.loaded_skills().has(call.arguments["name"].text());
-        let window = self.window;
-        async move {
-            let skill = skill.map_err(CallError::Impossible)?;
-            let output = if !is_loaded && !skill.is_for_model() {
-                Err(anyhow::anyhow!(
-                    "only the user can run the skill {}.",
-                    skill.name
-                ))
-            } else if file != SKILL_FILE {
-                skill.read_file(&file).await.map(Output::Text)
-            } else if is_loaded {
-                Ok(Output::Text(
-                    "This skill is loaded already, earlier in the conversation.".into(),
-                ))
-            } else {
-                skill.instructions(window).await.map(|text| Output::Skill {
-                    name: skill.name,
-                    text,
-                })
-            };
-            output.map_err(|error| CallError::Impossible(format!("{error:#}")))
+    async fn call(&self, arguments: &Value, context: &CallContext) -> Outcome {
+        let Executor {
+            tools,
+            conversation,
+            ..
+        } = context.executor;
+        let (skill, file) = (skill_in(arguments, tools)?, file_in(arguments));
+        let name = skill.name.clone();
+        let is_loaded = conversation.history().loaded_skills().has(&name);
+        if !is_loaded && !skill.is_for_model() {
+            return Err(anyhow!("only the user can run the skill {name}.").into());
         }
-        .boxed_local()
+        if is_loaded && file == SKILL_FILE {
+            let text = "This skill is loaded already, earlier in the conversation.";
+            return Ok(Output::Text(text.into()));
+        }
+        let mut text = skill.read_file(file, context.send()).await?;
+        if file == SKILL_FILE {
+            text = skill.instructions(&text, tools.window)?;
+            let (text, id) = (text.clone(), Some(context.call.id.clone()));
+            conversation.stage(Record::Skill { name, text, id });
+        }
+        Ok(Output::Text(text))
     }
+}
+
+fn offered(tools: &Toolset) -> Vec<Skill> {
+    let mut skills = Skill::all(tools);
+    skills.retain(Skill::is_for_model);
+    skills
+}
+
+fn description(skills: &[Skill]) -> String {
+    let label = |skill: &Skill| match skill.server() {
+        Some(server) => format!("\n- {} (from the server {}): ", skill.name, server.name()),
+        None => format!("\n- {}: ", skill.name),
+    };
+    let labels = skills.iter().map(|skill| label(skill).len() + "…".len());
+    let share = MAX_LIST.saturating_sub(labels.sum()) / skills.len().max(1);
+    let share = share.clamp(SHORTEST_DESCRIPTION, LONGEST_DESCRIPTION);
+    let line = |skill: &Skill| label(skill) + &shorten(&one_line(skill.description()), share);
+    let list = list_within(skills.iter().map(line), MAX_LIST);
+    format!("Load a skill's instructions before a task that it fits.{list}")
+}
+
+fn skill_in(arguments: &Value, tools: &Toolset) -> Result<Skill> {
+    let name = arguments["name"].text();
+    let mut all = Skill::all(tools).into_iter();
+    all.find(|skill| skill.name == name).with_context(|| {
+        let known = offered(tools).into_iter().map(|skill| skill.name);
+        format!("there is no skill named {name}.{}", suggestion(name, known))
+    })
+}
+
+fn file_in(arguments: &Value) -> &str {
+    arguments["file"].nonempty().unwrap_or(SKILL_FILE)
 }

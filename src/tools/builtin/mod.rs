@@ -1,58 +1,50 @@
 //! The tools that the host itself offers, each only while it is of use.
 //!
-//! To add one, write a [`Builtin`] in a file here, and name it in [`NAMES`] and in [`all`].
+//! To add one, write a [`Builtin`] in a file here, and name it in [`BUILTINS`].
 
-mod find_tools;
+pub mod find_tools;
 pub mod load_skill;
 pub mod read_resource;
 mod read_result;
-pub mod run_script;
 
-use std::rc::Rc;
-use std::sync::Arc;
+use serde_json::{Value, json};
 
-use super::{READ_RESOURCE, RUN_SCRIPT, Tool};
-use crate::config::{Config, Scripts};
-use crate::mcp::Catalog;
-use load_skill::LOAD_SKILL;
+use super::script::RunScript;
+use super::{Tool, Toolset};
+use crate::llm::ToolSpec;
+use find_tools::FindTools;
+use load_skill::LoadSkill;
 use read_resource::ReadResource;
+use read_result::ReadResult;
 
-/// No server's tool is offered under one of these.
-pub const NAMES: &[&str] = &[
-    find_tools::NAME,
-    READ_RESOURCE,
-    read_result::NAME,
-    LOAD_SKILL,
-    RUN_SCRIPT,
+/// No server's tool is offered under the name of one of these.
+pub const BUILTINS: [&dyn Builtin; 5] = [
+    &FindTools,
+    &ReadResource,
+    &ReadResult,
+    &LoadSkill,
+    &RunScript,
 ];
-
-/// Every one, whether or not it is of use now.
-pub fn all(surroundings: &Materials) -> Vec<Rc<dyn Builtin>> {
-    let mut all: Vec<Rc<dyn Builtin>> = vec![
-        Rc::new(find_tools::FindTools::new(surroundings)),
-        Rc::new(ReadResource::new(surroundings)),
-        Rc::new(read_result::ReadResult::new(surroundings)),
-        Rc::new(load_skill::LoadSkill::new(surroundings)),
-    ];
-    if surroundings.config.options.turn.scripts != Scripts::Never {
-        all.push(Rc::new(run_script::RunScript));
-    }
-    all
-}
 
 /// One of the host's own tools.
 pub trait Builtin: Tool {
     fn name(&self) -> &'static str;
 
     /// Whether to offer it. Every offered tool makes every request larger.
-    fn is_of_use(&self, situation: Situation) -> bool;
-}
+    fn is_of_use(&self, situation: Situation, tools: &Toolset) -> bool;
 
-/// What the host's tools are made from.
-pub struct Materials<'a> {
-    pub catalog: Arc<Catalog>,
-    pub config: &'a Config,
-    pub window: Option<usize>,
+    /// Its spec, with a schema of these `properties`.
+    fn described(&self, description: &str, properties: Value, required: &[&str]) -> ToolSpec {
+        let mut schema = json!({"type": "object", "properties": properties});
+        if !required.is_empty() {
+            schema["required"] = required.into();
+        }
+        ToolSpec {
+            name: self.name().into(),
+            description: description.into(),
+            schema,
+        }
+    }
 }
 
 /// The state of a conversation, as far as it makes a tool useful.
@@ -63,4 +55,16 @@ pub struct Situation {
     pub has_cut_results: bool,
     pub has_loaded_skills: bool,
     pub wants_scripts: bool,
+}
+
+/// As many of `lines` as fit in `max_bytes`, and the number of the rest.
+fn list_within(mut lines: impl ExactSizeIterator<Item = String>, max_bytes: usize) -> String {
+    let mut list = String::new();
+    while let Some(line) = lines.next() {
+        if list.len() + line.len() > max_bytes {
+            return format!("{list}\n- and {} more", lines.len() + 1);
+        }
+        list += &line;
+    }
+    list
 }

@@ -1,5 +1,7 @@
-//! A model's script. The [`engine`] runs it in a [`process`] of its own, which sends us [`messages`], and each
-//! call that it makes goes through the executor. `values.js` and [`traces`] keep a value from being sent changed.
+//! `run_script`, by which a model makes many calls, or digests a large result, in one step.
+//!
+//! The [`engine`] runs the script in a [`process`] of its own, which sends us [`messages`], and each call that it
+//! makes goes through the executor. `values.js` and [`traces`] keep a value from being sent changed.
 
 mod engine;
 mod messages;
@@ -8,14 +10,24 @@ mod traces;
 
 use std::collections::HashMap;
 
-use super::{CallError, Effect, Listener, Outcome, Output};
+use anyhow::{Context, Result, anyhow};
+use async_trait::async_trait;
+use itertools::Itertools;
+use serde_json::{Value, json};
+
+use super::builtin::load_skill::LOAD_SKILL;
+use super::context::CallContext;
+use super::executor::PendingCall;
+use super::{
+    Builtin, CallError, Effect, Executor, Listener, Outcome, Output, Situation, Tool, Toolset,
+};
 use crate::conversation::{Conversation, Record};
-use crate::json::Lenient;
-use crate::llm::WantedCall;
+use crate::json::{Faults, Lenient};
+use crate::llm::{ToolSpec, WantedCall};
 use crate::mcp::FileStore;
 use crate::platform::files::MIB;
-use crate::protocol::ToolCall;
 use crate::protocol::message::text_of;
+use crate::protocol::{RUN_SCRIPT, ToolCall};
 use crate::text::count;
 use engine::BOUNDS;
 use messages::{ScriptCall, ScriptEnd, ScriptReply, ScriptRequest};
@@ -23,52 +35,74 @@ use process::Process;
 
 pub use process::{COMMAND, serve};
 
-/// Runs a script to its end. `make_calls` takes some of its calls through every step.
-pub(super) async fn run(
-    script: &ToolCall,
-    conversation: &mut Conversation,
-    outer: &mut dyn Listener,
-    make_calls: impl AsyncFn(Vec<WantedCall>, &mut Conversation, &mut dyn Listener),
-) -> Outcome {
-    let mut process = Process::start(script.arguments["code"].text())
+const DESCRIPTION: &str = "Run JavaScript, as the body of an async function, to make many tool calls or to digest a large \
+    result. `await tools.RUN_SCRIPT({...})` or `tools[\"a-name\"]` gives a tool's structured content, or else its text, uncut, \
+    and throws if the call fails. `result(id)` gives the uncut text of an earlier call. You get only what it returns or \
+    passes to console.log. It has no files, network, imports, timers or web APIs. Integers past 2^53 are BigInt.";
+
+pub struct RunScript;
+
+impl Builtin for RunScript {
+    fn name(&self) -> &'static str {
+        RUN_SCRIPT
+    }
+
+    fn is_of_use(&self, situation: Situation, _: &Toolset) -> bool {
+        situation.wants_scripts
+    }
+}
+
+#[async_trait(?Send)]
+impl Tool for RunScript {
+    fn spec(&self, _: &Toolset) -> ToolSpec {
+        self.described(DESCRIPTION, json!({"code": {"type": "string"}}), &["code"])
+    }
+
+    fn effect(&self, _: &Value, _: &Toolset) -> Result<Effect> {
+        Ok(Effect::MakesCalls)
+    }
+
+    async fn call(&self, arguments: &Value, context: &CallContext) -> Outcome {
+        run(arguments["code"].text(), &context.call.id, &context.child()).await
+    }
+}
+
+/// Runs the script of the call `id` to its end.
+async fn run(code: &str, id: &str, executor: &Executor) -> Outcome {
+    let mut process = Process::start(code)
         .await
-        .map_err(|error| CallError::Impossible(format!("its process did not start: {error}")))?;
-    let mut replies = Replies {
-        script: &script.id,
-        outer,
-        by_id: HashMap::new(),
-        bytes: 0,
-        withheld: 0,
-    };
+        .context("its process did not start")?;
+    let mut replies = Replies::default();
     let mut asked = 0;
     let error = loop {
+        executor.reporter.status("Running the script");
         let answers = match process.next_request().await {
             Ok(ScriptRequest::Calls(calls)) => {
-                let numbered = calls.into_iter().zip(asked + 1..);
-                let calls: Vec<_> = numbered
-                    .map(|(call, number)| read_call(call, format!("{}.{number}", script.id)))
-                    .collect();
-                let ids: Vec<String> = calls.iter().map(|call| call.id.clone()).collect();
-                asked += calls.len();
-                make_calls(calls, conversation, &mut replies).await;
+                let mut pending = Vec::new();
+                for call in calls {
+                    asked += 1;
+                    pending.push(prepare(call, format!("{id}.{asked}"), executor));
+                }
+                let ids = pending.iter().map(|one| one.call.id.clone()).collect_vec();
+                executor.run(pending, &mut replies).await;
                 if replies.is_full() {
                     break out_of_memory();
                 }
                 replies.take(&ids)
             }
-            Ok(ScriptRequest::EarlierResult(id)) => vec![earlier_result(&id, conversation)],
-            Ok(ScriptRequest::End(ending)) => return outcome(ending, asked),
+            Ok(ScriptRequest::EarlierResult(id)) => {
+                vec![earlier_result(&id, &executor.conversation)]
+            }
+            Ok(ScriptRequest::End(ScriptEnd { output, error })) => {
+                return outcome(&output, error, asked);
+            }
             Err(error) => break format!("Its process ended: {error}."),
         };
         if let Err(error) = process.answer(answers).await {
             break format!("Its process ended: {error}.");
         }
     };
-    let ending = ScriptEnd {
-        output: String::new(),
-        error: Some(error),
-    };
-    outcome(ending, asked - replies.withheld)
+    outcome("", Some(error), asked - replies.withheld)
 }
 
 fn out_of_memory() -> String {
@@ -85,38 +119,44 @@ fn earlier_result(id: &str, conversation: &Conversation) -> ScriptReply {
     }
 }
 
-fn read_call(call: ScriptCall, id: String) -> WantedCall {
-    let arguments = serde_json::from_str(&call.arguments)
-        .map_err(|error| format!("have to be one object: {error}."));
-    WantedCall {
-        id,
-        name: call.name,
-        arguments,
-    }
+fn prepare(
+    ScriptCall { name, arguments }: ScriptCall,
+    id: String,
+    executor: &Executor,
+) -> PendingCall<'_> {
+    // These act on the conversation itself.
+    let tool = match &*name {
+        RUN_SCRIPT | LOAD_SKILL => Err(anyhow!("a script cannot call {name}.")),
+        _ => executor.tools.find(&name),
+    };
+    let unreadable = |error| Faults(format!("have to be one object: {error}."));
+    let arguments = serde_json::from_str(&arguments).map_err(unreadable);
+    executor.pending(
+        WantedCall {
+            id,
+            name,
+            arguments,
+        },
+        tool,
+    )
 }
 
-fn outcome(ScriptEnd { output, error }: ScriptEnd, calls: usize) -> Outcome {
+fn outcome(output: &str, error: Option<String>, calls: usize) -> Outcome {
     let (output, calls) = (output.trim_end(), count(calls, "call"));
-    match error {
+    if let Some(error) = error {
         // The failure comes first, since the end of a long result is cut.
-        Some(error) => Err(CallError::Script(
-            format!("The script failed after {calls}. {error}\n{output}")
-                .trim_end()
-                .into(),
-        )),
-        None if output.is_empty() => Ok(Output::Text(format!(
-            "[The script made {calls}, and neither returned nor logged anything.]"
-        ))),
-        None => Ok(Output::Text(format!(
-            "{output}\n[The script made {calls}.]"
-        ))),
+        let words = format!("The script failed after {calls}. {error}\n{output}");
+        return Err(CallError::Script(words.trim_end().into()));
     }
+    Ok(Output::Text(match output {
+        "" => format!("[The script made {calls}, and neither returned nor logged anything.]"),
+        _ => format!("{output}\n[The script made {calls}.]"),
+    }))
 }
 
 /// Turns the outcomes of a script's calls into what the script gets.
-struct Replies<'a> {
-    script: &'a str,
-    outer: &'a mut dyn Listener,
+#[derive(Default)]
+struct Replies {
     by_id: HashMap<String, ScriptReply>,
     /// Of the replies that the script has not been sent yet.
     bytes: usize,
@@ -124,7 +164,7 @@ struct Replies<'a> {
     withheld: usize,
 }
 
-impl Replies<'_> {
+impl Replies {
     fn is_full(&self) -> bool {
         self.bytes > BOUNDS.memory
     }
@@ -139,7 +179,7 @@ impl Replies<'_> {
     }
 }
 
-impl Listener for Replies<'_> {
+impl Listener for Replies {
     fn admit(&mut self, _: &ToolCall, _: &Effect) -> Result<(), CallError> {
         if self.is_full() {
             self.withheld += 1;
@@ -148,17 +188,18 @@ impl Listener for Replies<'_> {
         Ok(())
     }
 
-    fn finish(&mut self, call: &ToolCall, outcome: Outcome, conversation: &mut Conversation) {
+    fn finish(&mut self, call: &ToolCall, outcome: Outcome, executor: &Executor) {
         let reply = match outcome {
-            Ok(output) => reply_with(output, &FileStore(conversation.files_folder())),
+            Ok(output) => reply_with(output, &executor.files()),
             Err(refusal) => {
                 let reason = if self.is_full() {
                     out_of_memory()
                 } else {
-                    self.outer.explain(&refusal, conversation)
+                    executor.explain(&refusal)
                 };
-                conversation.stage(Record::ScriptFault {
-                    script: self.script.into(),
+                let script = executor.reporter.speaker.parent_call.clone();
+                executor.conversation.stage(Record::ScriptFault {
+                    script: script.unwrap_or_default(),
                     name: call.name.clone(),
                     reason: reason.clone(),
                 });
@@ -191,28 +232,17 @@ fn reply_with(output: Output, files: &FileStore) -> ScriptReply {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::config::Config;
-    use crate::protocol::{Attendance, Reporter};
-    use crate::tools::listener::OnlyOutcome;
 
     #[test]
     fn no_more_calls_are_made_once_their_results_fill_the_memory() {
-        let (reporter, _updates) = Reporter::channel(Attendance::Unattended);
-        let mut conversation = Conversation::new(&Config::for_tests(Default::default()), &reporter);
+        let executor = Executor::for_tests(Default::default());
         let mut replies = Replies {
-            script: "s",
-            outer: &mut OnlyOutcome(Err(CallError::Declined)),
-            by_id: HashMap::new(),
             bytes: BOUNDS.memory - 1,
-            withheld: 0,
+            ..Replies::default()
         };
-        let call = ToolCall {
-            id: "s.1".into(),
-            name: "f".into(),
-            arguments: Default::default(),
-        };
+        let call = ToolCall::default();
         assert!(replies.admit(&call, &Effect::None).is_ok());
-        replies.finish(&call, Ok(Output::Text("ab".into())), &mut conversation);
+        replies.finish(&call, Ok(Output::Text("ab".into())), &executor);
         assert!(replies.admit(&call, &Effect::None).is_err() && replies.by_id.is_empty());
     }
 }

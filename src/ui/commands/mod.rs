@@ -16,8 +16,8 @@ use futures::future::LocalBoxFuture;
 
 use super::screen::DIM;
 use super::view::lists;
-use super::{Console, List, PLAIN, Stream};
-use crate::host::Host;
+use super::{Console, PLAIN, Stream};
+use crate::host::{Chat, List, Named, UserRequest};
 use crate::text::words;
 
 pub use transcript::recap;
@@ -37,12 +37,8 @@ pub struct SlashCommand {
 #[derive(Clone, Copy)]
 pub enum Argument {
     OneOf(&'static [&'static str]),
-    Server,
-    /// A tool, and then any number of its parameters.
-    ToolCall,
-    Resource,
-    Model,
-    Conversation,
+    /// A tool is followed by any number of its parameters.
+    Name(Named),
 }
 
 type RunCommand = for<'a> fn(&'a mut Repl, &'a [&'a str]) -> LocalBoxFuture<'a, Result<()>>;
@@ -63,18 +59,18 @@ macro_rules! command {
 #[rustfmt::skip]
 pub const COMMANDS: &[SlashCommand] = &[
     command!("help", "", "Show this list", help),
-    command!("tools", "[NAME]", "List the tools, or show one", servers::tools, Argument::ToolCall),
-    command!("call", "[TOOL] [name=value]...", "Call a tool yourself", servers::call, Argument::ToolCall),
-    command!("resources", "[URI]", "List the resources, or show one", servers::resources, Argument::Resource),
+    command!("tools", "[NAME]", "List the tools, or show one", servers::tools, Argument::Name(Named::Tool)),
+    command!("call", "[TOOL] [name=value]...", "Call a tool yourself", servers::call, Argument::Name(Named::Tool)),
+    command!("resources", "[URI]", "List the resources, or show one", servers::resources, Argument::Name(Named::Resource)),
     command!("prompts", "", "List the prompts, each of which is a command too", list_prompts),
     command!("skills", "", "List the skills, each of which is a command too", list_skills),
     command!("servers", "[on|off NAME]", "List the servers, or turn one on or off", servers::servers,
-        Argument::OneOf(&["on", "off"]), Argument::Server),
-    command!("reload", "[NAME]", "Apply a changed config, or restart a server", servers::reload, Argument::Server),
+        Argument::OneOf(&["on", "off"]), Argument::Name(Named::Server)),
+    command!("reload", "[NAME]", "Apply a changed config, or restart a server", servers::reload, Argument::Name(Named::Server)),
     command!("logs", "SERVER [--frames]", "Show a server's stderr, or its JSON-RPC frames", servers::logs,
-        Argument::Server, Argument::OneOf(&["--frames"])),
-    command!("login", "SERVER", "Log in to a remote server", servers::login, Argument::Server),
-    command!("model", "[NAME]", "List the models, or switch to one", model::model, Argument::Model),
+        Argument::Name(Named::Server), Argument::OneOf(&["--frames"])),
+    command!("login", "SERVER", "Log in to a remote server", servers::login, Argument::Name(Named::Server)),
+    command!("model", "[NAME]", "List the models, or switch to one", model::model, Argument::Name(Named::Model)),
     command!("trust", "", "Trust this folder, and its present config and .env", servers::trust),
     command!("reasoning", "[EFFORT]", "Show or set how hard the model thinks", model::reasoning,
         Argument::OneOf(&["none", "low", "medium", "high", "default"])),
@@ -89,10 +85,10 @@ pub const COMMANDS: &[SlashCommand] = &[
     command!("context", "", "Show what fills the window", model::context),
     command!("compact", "[WHAT TO KEEP]", "Give the model a summary in place of the history", conversation::compact),
     command!("undo", "[N]", "Take back the last turn, or the last N", conversation::undo),
-    command!("retry", "[MODEL]", "Ask the last question again", conversation::retry, Argument::Model),
+    command!("retry", "[MODEL]", "Ask the last question again", conversation::retry, Argument::Name(Named::Model)),
     command!("title", "TEXT", "Name this conversation", conversation::title),
     command!("clear", "", "Start a new conversation", conversation::clear),
-    command!("resume", "[ID]", "Go on with a saved conversation", conversation::resume, Argument::Conversation),
+    command!("resume", "[ID]", "Go on with a saved conversation", conversation::resume, Argument::Name(Named::Conversation)),
     command!("exit", "", "Leave, as exit, quit and Ctrl-D do", exit),
 ];
 
@@ -122,19 +118,8 @@ pub async fn run(repl: &mut Repl<'_>, line: &str) -> Result<()> {
         name
     };
     let Some(command) = find(name) else {
-        let request = prompts::request(
-            repl.console,
-            repl.host.servers_mut(),
-            line,
-            &names(),
-            &names(),
-        )
-        .await?;
-        return repl
-            .console
-            .drive(repl.host.ask(request, &[]))
-            .await
-            .map(drop);
+        let request = prompts::request(repl.console, repl.chat, line, &names()).await?;
+        return repl.ask(request).await;
     };
     let words = match name {
         // These take prose, in which a quote need not be closed.
@@ -178,11 +163,11 @@ async fn help(repl: &mut Repl<'_>, _: &[&str]) -> Result<()> {
 }
 
 async fn list_prompts(repl: &mut Repl<'_>, _: &[&str]) -> Result<()> {
-    repl.list(List::Prompts { taken: &names() }).await
+    repl.list(List::Prompts).await
 }
 
 async fn list_skills(repl: &mut Repl<'_>, _: &[&str]) -> Result<()> {
-    repl.list(List::Skills { taken: &names() }).await
+    repl.list(List::Skills).await
 }
 
 /// The loop that reads lines takes this one itself. The row is for help and completion.
@@ -193,7 +178,7 @@ async fn exit(_: &mut Repl<'_>, _: &[&str]) -> Result<()> {
 /// A chat that is going on.
 pub struct Repl<'a> {
     pub console: &'a mut Console,
-    pub host: &'a mut Host,
+    pub chat: &'a mut Chat,
     pub input: LineSource,
 }
 
@@ -212,10 +197,19 @@ pub struct WrongUsage;
 impl Repl<'_> {
     /// Prints a list, once the servers are ready.
     pub async fn list(&mut self, list: List<'_>) -> Result<()> {
-        self.console
-            .wait_for(self.host.servers_mut().wait())
-            .await?;
-        lists::show(&mut self.console.screen, self.host.servers(), list);
+        self.console.wait_for(self.chat.wait()).await?;
+        lists::show(&mut self.console.screen, self.chat, list);
+        Ok(())
+    }
+
+    pub async fn ask(&mut self, request: UserRequest) -> Result<()> {
+        let asking = self.chat.ask(request, &[]);
+        self.console.drive(asking).await.map(drop)
+    }
+
+    /// Says something in passing.
+    pub fn hint(&mut self, text: &str) -> Result<()> {
+        self.console.screen.hint(text);
         Ok(())
     }
 }

@@ -4,7 +4,6 @@ use anyhow::{Context, Result, bail};
 
 use super::{Repl, WrongUsage};
 use crate::config::{SYSTEM_FILE, shipped};
-use crate::host::cost;
 use crate::platform::files;
 use crate::text::foreign::one_line;
 use crate::ui::input::external;
@@ -13,62 +12,50 @@ use crate::ui::{PLAIN, Stream};
 pub async fn model(repl: &mut Repl<'_>, arguments: &[&str]) -> Result<()> {
     match arguments {
         [] => list_models(repl).await,
-        [name] => repl.console.drive(repl.host.switch_model(name)).await,
+        [name] => repl.console.drive(repl.chat.switch_model(name)).await,
         _ => bail!(WrongUsage),
     }
 }
 
 async fn list_models(repl: &mut Repl<'_>) -> Result<()> {
-    let model = repl.console.drive(repl.host.require_model()).await?;
-    let label = model.label();
-    let names = repl.console.drive(model.client().models()).await;
-    let names = names.with_context(|| format!("the model is {label}, but cannot list others"))?;
-    let line = |name: &String| {
-        format!(
-            "{} {}",
-            if name == model.name() { '*' } else { ' ' },
-            one_line(name)
-        )
-    };
-    repl.console
-        .screen
-        .print(&names.iter().map(line).collect::<Vec<_>>().join("\n"));
-    repl.console.screen.hint(&format!(
+    let label = repl
+        .console
+        .drive(repl.chat.require_model())
+        .await?
+        .to_owned();
+    let models = repl.console.drive(repl.chat.models()).await;
+    let models = models.with_context(|| format!("the model is {label}, but cannot list others"))?;
+    for (name, is_in_use) in models {
+        let mark = if is_in_use { '*' } else { ' ' };
+        repl.console
+            .screen
+            .print(&format!("{mark} {}", one_line(&name)));
+    }
+    repl.hint(&format!(
         "The model is {label}. /model NAME or /model PROVIDER:NAME switches."
-    ));
-    Ok(())
+    ))
 }
 
 pub async fn reasoning(repl: &mut Repl<'_>, arguments: &[&str]) -> Result<()> {
     match *arguments {
         [] => {}
-        ["default"] => repl.host.set_reasoning(None),
-        [effort] => repl.host.set_reasoning(Some(effort.into())),
+        ["default"] => repl.chat.set_reasoning(None),
+        [effort] => repl.chat.set_reasoning(Some(effort.into())),
         _ => bail!(WrongUsage),
     }
-    let config = repl.host.config();
-    let effort = config
-        .options
-        .model
-        .tuning
-        .reasoning
-        .as_deref()
-        .unwrap_or("the model's default");
-    repl.console
-        .screen
-        .hint(&format!("The reasoning effort is {effort}."));
-    Ok(())
+    let effort = repl.chat.reasoning().unwrap_or("the model's default");
+    repl.hint(&format!("The reasoning effort is {effort}."))
 }
 
 pub async fn usage(repl: &mut Repl<'_>, _: &[&str]) -> Result<()> {
-    let all = cost::by_model(repl.host.conversation().history());
+    let all = repl.chat.spending();
     if all.is_empty() {
         repl.console.screen.say("No tokens have been used yet.");
     }
     for spending in all {
         repl.console.screen.say(&spending.to_string());
     }
-    if let Some(window) = repl.host.model().and_then(|model| model.profile().window) {
+    if let Some(window) = repl.chat.window() {
         repl.console
             .screen
             .say(&format!("The window is {window} tokens."));
@@ -77,10 +64,10 @@ pub async fn usage(repl: &mut Repl<'_>, _: &[&str]) -> Result<()> {
 }
 
 pub async fn context(repl: &mut Repl<'_>, _: &[&str]) -> Result<()> {
-    let breakdown = repl.console.drive(repl.host.breakdown()).await?;
-    let total = breakdown.total();
+    let breakdown = repl.console.drive(repl.chat.breakdown()).await?;
+    let total = breakdown.iter().map(|(_, tokens)| tokens).sum::<usize>();
     let screen = &mut repl.console.screen;
-    for (kind, tokens) in &breakdown.0 {
+    for (kind, tokens) in &breakdown {
         let share = tokens * 100 / total.max(1);
         screen.show(
             Stream::Out,
@@ -89,7 +76,7 @@ pub async fn context(repl: &mut Repl<'_>, _: &[&str]) -> Result<()> {
             &one_line(kind),
         );
     }
-    let share = match repl.host.model().and_then(|model| model.profile().window) {
+    let share = match repl.chat.window() {
         Some(window) => format!(
             "which is {}% of the window of {window}",
             total * 100 / window
@@ -103,7 +90,7 @@ pub async fn context(repl: &mut Repl<'_>, _: &[&str]) -> Result<()> {
 pub async fn system(repl: &mut Repl<'_>, arguments: &[&str]) -> Result<()> {
     match arguments {
         [] => {
-            let prompt = repl.console.drive(repl.host.system_prompt()).await?;
+            let prompt = repl.console.drive(repl.chat.system_prompt()).await?;
             repl.console.screen.print(&prompt);
             Ok(())
         }
@@ -114,7 +101,7 @@ pub async fn system(repl: &mut Repl<'_>, arguments: &[&str]) -> Result<()> {
 
 /// The shipped prompt is first copied to the user's config folder, where it then applies everywhere.
 async fn edit_system(repl: &mut Repl<'_>) -> Result<()> {
-    let config = repl.host.config();
+    let config = repl.chat.config();
     let path = config
         .prompt_files()
         .template

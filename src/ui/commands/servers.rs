@@ -1,19 +1,18 @@
 //! The commands about servers and what they offer.
 
 use anyhow::{Context, Result, bail};
+use serde_json::Map;
 
 use super::{LineSource, Repl, WrongUsage, call, inspect};
+use crate::host::{List, ServerLog, ServerRequest};
 use crate::text::foreign;
 use crate::ui::view::lists;
-use crate::ui::{List, PrintTo, TypedCall};
-
-/// The lines of a server's stderr that `/logs` shows.
-const LOG_LINES: usize = 200;
+use crate::ui::{PrintTo, TypedCall};
 
 pub async fn tools(repl: &mut Repl<'_>, arguments: &[&str]) -> Result<()> {
     match arguments {
         [] => repl.list(List::Tools).await,
-        [name] => inspect::tool(repl.console, repl.host.servers_mut(), name).await,
+        [name] => inspect::tool(repl.console, repl.chat, name).await,
         _ => bail!(WrongUsage),
     }
 }
@@ -37,16 +36,15 @@ pub async fn call(repl: &mut Repl<'_>, arguments: &[&str]) -> Result<()> {
             (None, None) => bail!("'{word}' is not an argument: expected NAME=VALUE"),
         }
     }
-    let (servers, conversation) = repl.host.servers_and_conversation();
-    call::tool(repl.console, servers, typed, conversation, PrintTo::Chat).await
+    call::tool(repl.console, repl.chat, typed, PrintTo::Chat).await
 }
 
 pub async fn resources(repl: &mut Repl<'_>, arguments: &[&str]) -> Result<()> {
     match arguments {
         [] => repl.list(List::Resources).await,
         [uri] => {
-            let (servers, conversation) = repl.host.servers_and_conversation();
-            call::resource(repl.console, servers, uri, conversation, PrintTo::Chat).await
+            let request = ServerRequest::Read(uri.to_string());
+            call::send(repl.console, repl.chat, request, Map::new(), PrintTo::Chat).await
         }
         _ => bail!(WrongUsage),
     }
@@ -59,18 +57,16 @@ pub async fn servers(repl: &mut Repl<'_>, arguments: &[&str]) -> Result<()> {
             List::Servers
         }
         ["on", name] | [name, "on"] => {
-            repl.console
-                .drive(repl.host.servers_mut().turn_on(name))
-                .await?;
+            repl.console.drive(repl.chat.host.turn_on(name)).await?;
             List::Server(name)
         }
         ["off", name] | [name, "off"] => {
-            repl.host.servers().turn_off(name)?;
+            repl.chat.host.turn_off(name)?;
             List::Server(name)
         }
         _ => bail!(WrongUsage),
     };
-    lists::show(&mut repl.console.screen, repl.host.servers(), list);
+    lists::show(&mut repl.console.screen, repl.chat, list);
     Ok(())
 }
 
@@ -80,52 +76,43 @@ pub async fn reload(repl: &mut Repl<'_>, arguments: &[&str]) -> Result<()> {
         [name] => (Some(name), List::Server(name)),
         _ => bail!(WrongUsage),
     };
-    repl.console
-        .drive(repl.host.servers_mut().reload(restarted))
-        .await?;
+    repl.console.drive(repl.chat.host.reload(restarted)).await?;
     if restarted.is_none() {
         repl.console.screen.hint("A server whose entry is unchanged keeps running its old code. /reload NAME restarts it.");
     }
-    lists::show(&mut repl.console.screen, repl.host.servers(), list);
+    lists::show(&mut repl.console.screen, repl.chat, list);
     Ok(())
 }
 
 pub async fn logs(repl: &mut Repl<'_>, arguments: &[&str]) -> Result<()> {
-    let (name, wants_frames) = match *arguments {
-        [name] => (name, false),
-        [name, "--frames"] | ["--frames", name] => (name, true),
+    let (name, log) = match *arguments {
+        [name] => (name, ServerLog::Stderr),
+        [name, "--frames"] | ["--frames", name] => (name, ServerLog::Frames),
         _ => bail!(WrongUsage),
     };
-    let server = repl.host.servers().hub().server(name)?;
     wait_unless_watched(repl).await?;
-    let lines = if wants_frames {
-        server.wire.frames.last(usize::MAX)
-    } else {
-        server.wire.stderr.last(LOG_LINES)
-    };
-    let screen = &mut repl.console.screen;
+    let lines = repl.chat.host.log_of(name, log)?.join("\n");
     if lines.is_empty() {
-        screen.hint(&format!(
+        return repl.hint(&format!(
             "{name} has printed nothing. `/logs {name} --frames` shows its messages."
         ));
-        return Ok(());
     }
-    let text = screen.secrets.mask(&lines.join("\n")).into_owned();
-    screen.print(&if wants_frames {
-        foreign::escape(&text)
-    } else {
-        text
+    let screen = &mut repl.console.screen;
+    let text = screen.secrets.mask(&lines);
+    screen.print(&match log {
+        ServerLog::Stderr => text.into_owned(),
+        ServerLog::Frames => foreign::escape(&text),
     });
     Ok(())
 }
 
 pub async fn trust(repl: &mut Repl<'_>, _: &[&str]) -> Result<()> {
-    repl.console.drive(repl.host.trust()).await
+    repl.console.drive(repl.chat.host.trust()).await
 }
 
 pub async fn login(repl: &mut Repl<'_>, arguments: &[&str]) -> Result<()> {
     let [name] = arguments else { bail!(WrongUsage) };
-    repl.console.drive(repl.host.servers().login(name)).await?;
+    repl.console.drive(repl.chat.host.login(name)).await?;
     repl.console.screen.say(&format!("Logged in to {name}."));
     Ok(())
 }
@@ -133,10 +120,7 @@ pub async fn login(repl: &mut Repl<'_>, arguments: &[&str]) -> Result<()> {
 /// At the prompt, these commands are how one sees who is still starting, and why.
 async fn wait_unless_watched(repl: &mut Repl<'_>) -> Result<()> {
     if repl.input == LineSource::Pipe {
-        repl.console
-            .wait_for(repl.host.servers_mut().settle())
-            .await
-    } else {
-        Ok(())
+        repl.console.wait_for(repl.chat.host.settle()).await?;
     }
+    Ok(())
 }

@@ -1,14 +1,12 @@
 //! The commands that show what was said, or take it elsewhere.
 
-use std::collections::HashSet;
-use std::fmt::Write;
 use std::io::Write as _;
 
 use anyhow::{Context, Result, bail};
 use pulldown_cmark::{Event as Markdown, Parser, Tag};
 
 use super::{Repl, WrongUsage};
-use crate::protocol::{Event, Part, Role, Usage};
+use crate::protocol::{Event, Usage};
 use crate::text::{byte_size, foreign, shorten};
 use crate::ui::Stream;
 use crate::ui::input::external;
@@ -20,30 +18,25 @@ pub fn recap(repl: &mut Repl) {
     const TURNS: usize = 2;
     const QUESTION_BYTES: usize = 500;
     const ANSWER_BYTES: usize = 3_000;
-    let history = repl.host.conversation().history();
-    for (index, turn) in history.turns().iter().enumerate().rev().take(TURNS).rev() {
-        repl.console.catch_up();
-        repl.console.screen.write(Stream::Err, b"\n");
-        repl.console.screen.show(
-            Stream::Err,
-            BOLD,
-            "You: ",
-            &shorten(&turn.question, QUESTION_BYTES),
-        );
-        let answer = history
-            .answer_in(index)
-            .unwrap_or_else(|| "(This turn ended with no answer.)".into());
-        repl.console.reporter.emit(Event::Text {
-            text: shorten(&answer, ANSWER_BYTES).into(),
-        });
-        repl.console.reporter.emit(Event::Reply {
+    let (console, exchanges) = (&mut *repl.console, repl.chat.exchanges());
+    for (question, answer) in &exchanges[exchanges.len().saturating_sub(TURNS)..] {
+        console.catch_up();
+        console.screen.write(Stream::Err, b"\n");
+        let question = shorten(question, QUESTION_BYTES);
+        console.screen.show(Stream::Err, BOLD, "You: ", &question);
+        let answer = answer
+            .as_deref()
+            .unwrap_or("(This turn ended with no answer.)");
+        let text = shorten(answer, ANSWER_BYTES).into();
+        console.reporter.emit(Event::Text { text });
+        console.reporter.emit(Event::Reply {
             tool_calls: 0,
             usage: Usage::default(),
         });
     }
-    repl.console.catch_up();
-    if !history.turns().is_empty() {
-        repl.console.screen.write(Stream::Err, b"\n");
+    console.catch_up();
+    if !exchanges.is_empty() {
+        console.screen.write(Stream::Err, b"\n");
     }
 }
 
@@ -53,48 +46,29 @@ pub async fn show(repl: &mut Repl<'_>, words: &[&str]) -> Result<()> {
         [number] => Some(number.parse::<usize>().map_err(|_| WrongUsage)?),
         _ => bail!(WrongUsage),
     };
-    let history = repl.host.conversation().history();
-    let calls = history.whole().flat_map(|message| message.calls());
-    let call = calls
-        .filter(|call| wanted.is_none_or(|number| history.call_number(&call.id) == number))
-        .last();
-    let call = call.context("this conversation has no such call.")?;
-    let screen = &mut repl.console.screen;
-    screen.show(
-        Stream::Out,
-        ACCENT,
-        "→ ",
-        &format!("[{}] {}", history.call_number(&call.id), call.name),
+    let (number, call, result) = repl.chat.call(wanted)?;
+    let (screen, heading) = (
+        &mut repl.console.screen,
+        format!("[{number}] {}", call.name),
     );
-    screen.queue(
-        Stream::Out,
-        arguments::lines(&call.arguments, screen.layout(Stream::Out)),
-    );
-    screen.print(
-        &history
-            .whole_result(&call.id)
-            .map(|result| result.text())
-            .unwrap_or_default(),
-    );
+    screen.show(Stream::Out, ACCENT, "→ ", &heading);
+    let lines = arguments::lines(&call.arguments, screen.layout(Stream::Out));
+    screen.queue(Stream::Out, lines);
+    screen.print(&result);
     Ok(())
 }
 
 pub async fn copy(repl: &mut Repl<'_>, words: &[&str]) -> Result<()> {
-    let history = repl.host.conversation().history();
-    let mut answers = (0..history.turns().len())
-        .rev()
-        .filter_map(|index| history.answer_in(index));
-    let answer = foreign::clean(&answers.next().context("there is no answer to copy yet.")?);
+    let mut latest_first = repl.chat.exchanges().into_iter().rev();
+    let answer = latest_first.find_map(|(_, answer)| answer);
+    let answer = foreign::clean(&answer.context("there is no answer to copy yet.")?);
     let text = match words {
         [] => answer,
         ["code"] => last_code_block(&answer).context("the last answer has no block of code.")?,
         _ => bail!(WrongUsage),
     };
-    external::copy(&mut repl.console.screen, &repl.host.config(), &text)?;
-    repl.console
-        .screen
-        .hint(&format!("Sent {} to the clipboard.", byte_size(text.len())));
-    Ok(())
+    external::copy(&mut repl.console.screen, &repl.chat.config(), &text)?;
+    repl.hint(&format!("Sent {} to the clipboard.", byte_size(text.len())))
 }
 
 fn last_code_block(markdown: &str) -> Option<String> {
@@ -115,36 +89,8 @@ fn last_code_block(markdown: &str) -> Option<String> {
 
 pub async fn save(repl: &mut Repl<'_>, words: &[&str]) -> Result<()> {
     let [name] = words else { bail!(WrongUsage) };
-    let config = repl.host.config();
-    let mut transcript = String::new();
-    let history = repl.host.conversation().history();
-    let failures = history.whole().filter(|message| message.is_error);
-    let failed_calls: HashSet<&str> = failures
-        .filter_map(|result| result.call_id.as_deref())
-        .collect();
-    let mut speaker = Role::Tool;
-    for message in history.whole().filter(|message| message.role != Role::Tool) {
-        if std::mem::replace(&mut speaker, message.role) != message.role {
-            transcript += if message.role == Role::User {
-                "## You\n\n"
-            } else {
-                "## Assistant\n\n"
-            };
-        }
-        if let Some(Part::Text(text)) = message.parts.first() {
-            write!(transcript, "{}\n\n", text.trim())?;
-        }
-        for call in message.calls() {
-            let has_failed = failed_calls.contains(call.id.as_str());
-            let mark = if has_failed { '✗' } else { '→' };
-            write!(
-                transcript,
-                "    {mark} {} {}\n\n",
-                call.name,
-                shorten(&call.arguments.to_string(), 300)
-            )?;
-        }
-    }
+    let config = repl.chat.config();
+    let transcript = repl.chat.transcript();
     if transcript.is_empty() {
         bail!("there is nothing to save yet.");
     }
@@ -156,6 +102,5 @@ pub async fn save(repl: &mut Repl<'_>, words: &[&str]) -> Result<()> {
         "{}",
         foreign::clean(&config.secrets.mask(transcript.trim_end()))
     )?;
-    repl.console.screen.hint(&format!("Saved to {name}."));
-    Ok(())
+    repl.hint(&format!("Saved to {name}."))
 }

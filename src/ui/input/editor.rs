@@ -13,27 +13,31 @@ use rustyline::history::FileHistory;
 use rustyline::{
     Behavior, Cmd, ColorMode, CompletionType, Event, EventHandler, KeyCode, KeyEvent, Modifiers,
 };
+use tokio::sync::mpsc::UnboundedSender;
 use tokio::sync::oneshot;
 
 use super::bindings::{self, Bindings, LineEnd};
 use super::input_history::InputHistory;
 use super::picker::Picker;
 use crate::config::Config;
+use crate::host::Effort;
 use crate::protocol::Cancelled;
 use crate::text::foreign;
 use crate::ui::screen::{BOLD, DIM, Layout};
 use crate::ui::{Screen, Stream};
 
 /// What Tab and the grey hint offer for the text before the cursor.
-pub trait Suggest: Send {
-    /// Where the replaced text starts, and what could replace it.
-    fn complete(&self, typed: &str) -> (usize, Vec<String>);
-
-    /// Called on each key, so it must not wait for anything.
-    fn hint(&self, _typed: &str) -> Option<GreyHint> {
-        None
-    }
+#[derive(Default)]
+pub struct Suggestions {
+    /// Where the text starts that a candidate would replace.
+    pub start: usize,
+    pub candidates: Vec<String>,
+    /// How the command that has been typed is used.
+    pub usage: Option<String>,
 }
+
+/// The editor's thread waits for these, which the main one works out.
+type Wanted = (String, Effort, oneshot::Sender<Suggestions>);
 
 pub enum GreyHint {
     /// The right arrow accepts it.
@@ -50,17 +54,27 @@ pub enum Typed {
     End,
 }
 
+impl Typed {
+    /// `None` on Ctrl-D.
+    pub fn text(self) -> Option<String> {
+        match self {
+            Self::Line(line) | Self::Unfinished(line) => Some(line),
+            Self::End => None,
+        }
+    }
+}
+
 struct LineRequest {
     prompt: String,
     /// What the line starts with.
     draft: String,
-    suggest: Box<dyn Suggest>,
+    wanted: UnboundedSender<Wanted>,
     kind: LineKind,
     reply: oneshot::Sender<rustyline::Result<Typed>>,
 }
 
 /// Whether a line belongs in the input history.
-enum LineKind {
+pub enum LineKind {
     Message { conversation: String },
     Value,
 }
@@ -81,14 +95,6 @@ struct Worker {
     bindings: Bindings,
 }
 
-struct NoSuggestions;
-
-impl Suggest for NoSuggestions {
-    fn complete(&self, typed: &str) -> (usize, Vec<String>) {
-        (typed.len(), Vec::new())
-    }
-}
-
 impl Editor {
     pub fn new(config: &Config, screen: &Screen) -> Self {
         let (requests, receiver) = mpsc::channel();
@@ -106,73 +112,47 @@ impl Editor {
         }
     }
 
-    /// Reads a line that starts as `draft`, and that the up arrow brings back later.
-    pub async fn read_message(
-        &mut self,
-        prompt: &str,
-        draft: String,
-        conversation: &str,
-        suggest: impl Suggest + 'static,
-    ) -> Result<Typed> {
-        let conversation = conversation.into();
-        self.read(
-            prompt,
-            draft,
-            Box::new(suggest),
-            LineKind::Message { conversation },
-        )
-        .await
-    }
-
-    /// `None` on Ctrl-D.
-    pub async fn read_value(
-        &mut self,
-        prompt: &str,
-        suggest: impl Suggest + 'static,
-    ) -> Result<Option<String>> {
-        Ok(
-            match self
-                .read(prompt, String::new(), Box::new(suggest), LineKind::Value)
-                .await?
-            {
-                Typed::Line(line) | Typed::Unfinished(line) => Some(line),
-                Typed::End => None,
-            },
-        )
-    }
-
     /// The index of the label that the user picks. `None` on Ctrl-D.
     pub async fn pick(&mut self, prompt: &str, labels: &[String]) -> Result<Option<usize>> {
         self.bindings.state().picker = Some(Picker::new(labels));
-        let typed = self.read_value(&format!("{prompt} "), NoSuggestions).await;
+        let nothing = async |_: &str, _| Suggestions::default();
+        let prompt = format!("{prompt} ");
+        let typed = self.read(&prompt, "", LineKind::Value, nothing).await;
         let picker = self.bindings.state().picker.take();
-        let Some((typed, mut picker)) = typed?.zip(picker) else {
+        let Some((typed, mut picker)) = typed?.text().zip(picker) else {
             return Ok(None);
         };
         picker.narrow(&typed);
         Ok(picker.choice())
     }
 
-    /// Ctrl-C on an empty line gives the error [`Cancelled`].
-    async fn read(
+    /// Reads a line that starts as `draft`. Ctrl-C on an empty line gives the error [`Cancelled`].
+    pub async fn read(
         &mut self,
         prompt: &str,
-        draft: String,
-        suggest: Box<dyn Suggest>,
+        draft: &str,
         kind: LineKind,
+        suggest: impl AsyncFn(&str, Effort) -> Suggestions,
     ) -> Result<Typed> {
         if let Some(worker) = self.unstarted.take() {
             std::thread::spawn(|| worker.serve());
         }
-        let (reply, line) = oneshot::channel();
+        let (reply, mut line) = oneshot::channel();
+        let (wanted, mut wishes) = tokio::sync::mpsc::unbounded_channel();
         let _ = self.requests.send(LineRequest {
             prompt: prompt.into(),
-            draft,
-            suggest,
+            draft: draft.into(),
+            wanted,
             kind,
             reply,
         });
-        match line.await.context("cannot read from the terminal")? {
+        let line = loop {
+            tokio::select! {
+                line = &mut line => break line,
+                Some((typed, effort, reply)) = wishes.recv() => drop(reply.send(Box::pin(suggest(&typed, effort)).await)),
+            }
+        };
+        match line.context("cannot read from the terminal")? {
             Ok(typed) => Ok(typed),
             Err(ReadlineError::Eof) => Ok(Typed::End),
             Err(ReadlineError::Interrupted) => Err(Cancelled.into()),
@@ -213,23 +193,14 @@ impl Worker {
         for line in self.history.load() {
             editor.add_history_entry(line)?;
         }
-        for LineRequest {
-            prompt,
-            draft,
-            suggest,
-            kind,
-            reply,
-        } in self.requests
-        {
+        for request in self.requests {
             editor.set_helper(Some(Helper {
-                suggest,
+                wanted: request.wanted,
                 layout: self.layout,
                 bindings: self.bindings.clone(),
             }));
-            let outcome = match (
-                editor.readline_with_initial(&prompt, (&draft, "")),
-                self.bindings.take_ending(),
-            ) {
+            let read = editor.readline_with_initial(&request.prompt, (&request.draft, ""));
+            let outcome = match (read, self.bindings.take_ending()) {
                 (Ok(line), Some(LineEnd::ToEditor)) => Ok(Typed::Unfinished(line)),
                 (Ok(line), _) | (Err(ReadlineError::Eof), Some(LineEnd::Entered(line))) => {
                     Ok(Typed::Line(line))
@@ -237,22 +208,32 @@ impl Worker {
                 (Err(error), _) => Err(error),
             };
             if let Ok(Typed::Line(line)) = &outcome
-                && let LineKind::Message { conversation } = &kind
+                && let LineKind::Message { conversation } = &request.kind
                 && !line.trim().is_empty()
             {
                 editor.add_history_entry(line)?;
                 self.history.save(line, conversation);
             }
-            let _ = reply.send(outcome);
+            let _ = request.reply.send(outcome);
         }
         Ok(())
     }
 }
 
 struct Helper {
-    suggest: Box<dyn Suggest>,
+    wanted: UnboundedSender<Wanted>,
     layout: Layout,
     bindings: Bindings,
+}
+
+impl Helper {
+    fn suggestions(&self, typed: &str, effort: Effort) -> Suggestions {
+        let (reply, suggestions) = oneshot::channel();
+        let _ = self.wanted.send((typed.into(), effort, reply));
+        let mut suggestions = suggestions.blocking_recv().unwrap_or_default();
+        suggestions.candidates.retain(|one| is_printable(one));
+        suggestions
+    }
 }
 
 impl rustyline::Helper for Helper {}
@@ -271,9 +252,8 @@ impl rustyline::completion::Completer for Helper {
         cursor: usize,
         _: &rustyline::Context,
     ) -> rustyline::Result<(usize, Vec<String>)> {
-        let (start, mut candidates) = self.suggest.complete(&line[..cursor]);
-        candidates.retain(|candidate| is_printable(candidate));
-        Ok((start, candidates))
+        let found = self.suggestions(&line[..cursor], Effort::Full);
+        Ok((found.start, found.candidates))
     }
 }
 
@@ -281,7 +261,6 @@ impl rustyline::hint::Hinter for Helper {
     type Hint = GreyHint;
 
     fn hint(&self, line: &str, cursor: usize, _: &rustyline::Context) -> Option<GreyHint> {
-        use rustyline::hint::Hint as _;
         let mut state = self.bindings.state();
         if state.ending.is_some() {
             return None;
@@ -291,9 +270,21 @@ impl rustyline::hint::Hinter for Helper {
             return Some(GreyHint::Usage(picker.render(self.layout)));
         }
         // Without colour, a hint could not be told from what was typed.
-        (self.layout.has_colour && cursor == line.len())
-            .then(|| self.suggest.hint(line))?
-            .filter(|hint| is_printable(hint.display()))
+        if !self.layout.has_colour || cursor < line.len() {
+            return None;
+        }
+        let found = self.suggestions(line, Effort::Instant);
+        let word = &line[found.start..];
+        if let [only] = &found.candidates[..]
+            && let Some(rest) = only.strip_prefix(word)
+            && !word.is_empty()
+            && !rest.trim().is_empty()
+        {
+            return Some(GreyHint::Completion(rest.into()));
+        }
+        let usage = found.usage.filter(|usage| is_printable(usage))?;
+        let gap = if line.ends_with(' ') { "" } else { " " };
+        Some(GreyHint::Usage(format!("{gap}{usage}")))
     }
 }
 

@@ -10,7 +10,7 @@ use base64::Engine;
 
 use crate::config::Config;
 use crate::platform::{self, files};
-use crate::session::MAX_ATTACHMENT;
+use crate::protocol::MAX_ATTACHMENT;
 use crate::text::words;
 use crate::ui::{Console, Screen, Stream};
 

@@ -8,8 +8,7 @@ use anyhow::{Context, Result, bail};
 use tokio::sync::mpsc;
 
 use crate::platform::files::{self, Text};
-use crate::protocol::Reporter;
-use crate::session::MAX_ATTACHMENT;
+use crate::protocol::{MAX_ATTACHMENT, Reporter};
 
 const NAME: &str = "standard input";
 

@@ -12,8 +12,8 @@ use tokio::time::Instant;
 
 use super::draft::{Action, Draft};
 use super::keys::Keys;
+use crate::host::Inbox;
 use crate::platform::Terminal;
-use crate::session::Inbox;
 use crate::text::foreign::{self, one_line};
 use crate::ui::screen::{DIM, Layout};
 

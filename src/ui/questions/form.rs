@@ -1,5 +1,6 @@
 //! From typed text to the values that a JSON Schema wants, for tool calls and for servers' forms.
 
+use anyhow::{Context, Result, bail};
 use serde_json::Value;
 
 use crate::json::{Lenient, LenientSchema, check_value};
@@ -55,11 +56,11 @@ impl FormField<'_> {
     }
 
     /// The value for what was typed. Nothing typed takes the default, or leaves an optional field out.
-    pub fn read(&self, typed: &str) -> Result<Option<Value>, String> {
+    pub fn read(&self, typed: &str) -> Result<Option<Value>> {
         if typed.is_empty() {
             let is_lacking = self.is_required && self.default().is_none();
             return if is_lacking {
-                Err("This one is required.".into())
+                bail!("This one is required.")
             } else {
                 Ok(self.default().cloned())
             };
@@ -108,7 +109,7 @@ pub fn type_name(schema: &Value) -> String {
 }
 
 /// Text stays text wherever the schema allows only that, so that `007` is not taken for 7.
-pub fn coerce(text: &str, schema: &Value) -> Result<Value, String> {
+pub fn coerce(text: &str, schema: &Value) -> Result<Value> {
     let types = types(schema);
     let allows = |kind: &str| types.is_empty() || types.contains(&kind);
     let is_choice =
@@ -148,7 +149,7 @@ pub fn coerce(text: &str, schema: &Value) -> Result<Value, String> {
             let value = number
                 .filter(|_| is_numeric)
                 .or(flag.filter(|_| allows("boolean")));
-            value.ok_or_else(|| format!("'{text}' is not of the type {}.", type_name(schema)))
+            value.with_context(|| format!("'{text}' is not of the type {}.", type_name(schema)))
         }
     }
 }

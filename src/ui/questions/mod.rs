@@ -252,7 +252,7 @@ impl<'a> Asker<'a> {
         loop {
             match field.read(&self.line(&field.prompt()).await?) {
                 Ok(value) => return Some(value),
-                Err(fault) => self.tell(ERROR, "  ", &fault),
+                Err(fault) => self.tell(ERROR, "  ", &fault.to_string()),
             }
         }
     }

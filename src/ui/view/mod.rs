@@ -16,9 +16,8 @@ use super::hints::with_hint;
 use super::screen::{ACCENT, BOLD, DIM};
 use super::{ERROR, PLAIN, Screen, Stream, WARNING};
 use crate::config::{AnswerMode, Detail, Mode, Options};
-use crate::protocol::{Answer, AnswerSource, Event, Shortfall};
+use crate::protocol::{Answer, AnswerSource, Event, RUN_SCRIPT, Shortfall};
 use crate::text::{byte_size, count, foreign, prefix, shorten};
-use crate::tools::RUN_SCRIPT;
 use flow::{Flow, Voice};
 
 const SPINNER: [char; 10] = ['⠋', '⠙', '⠹', '⠸', '⠼', '⠴', '⠦', '⠧', '⠇', '⠏'];
@@ -50,16 +49,16 @@ struct Wait {
 }
 
 struct ProgressLine {
-    call_id: Option<String>,
+    call_id: String,
     text: String,
 }
 
 impl View {
     pub fn new(options: &Options, screen: &Screen) -> Self {
-        let answer_mode = options.turn.answer;
+        let answer_mode = options.session.turn.answer;
         let wants_answer_alone = options.mode == Mode::OneAnswer || answer_mode != AnswerMode::Both;
         Self {
-            holds_text: options.answer_schema.is_some()
+            holds_text: options.session.answer_schema.is_some()
                 || (wants_answer_alone && !screen.is_terminal(Stream::Out)),
             answer_mode,
             detail: if answer_mode == AnswerMode::Model {
@@ -199,8 +198,7 @@ impl View {
                 number,
                 hint,
             } => {
-                self.progress
-                    .retain(|line| line.call_id.as_ref() != Some(&id));
+                self.progress.retain(|line| line.call_id != id);
                 let name = if self.numbers_calls {
                     format!("[{number}] {name}: ")
                 } else {
@@ -240,7 +238,7 @@ impl View {
         let text = format!("↳ call {}: {name}", self.script_calls);
         self.update_progress(
             ProgressLine {
-                call_id: Some(script),
+                call_id: script,
                 text,
             },
             screen,
@@ -545,7 +543,7 @@ mod tests {
     #[test]
     fn two_calls_of_one_tool_each_have_their_own_progress() {
         let progress = |id: &str| Event::Progress {
-            id: Some(id.into()),
+            id: id.into(),
             tool: "look".into(),
             progress: 1.0,
             total: None,

@@ -6,16 +6,22 @@
 pub mod finding;
 mod tool;
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 
+use anyhow::{Result, ensure};
 use futures::{StreamExt, stream};
 use serde::Serialize;
+use serde_json::Map;
 
-use crate::host::Servers;
-use crate::mcp::{Catalog, Diagnostic, Server, ServerState, ToolFault};
+use crate::host::{Chat, OutputWatch};
+use crate::mcp::{
+    Catalog, CatalogTool, Diagnostic, Prompt, Resource, Server, ServerState, ToolFault,
+};
+use crate::protocol::Hint;
 use crate::session::estimate::tool_tokens;
 use crate::text::shorten;
-use crate::tools::{ServerTool, Tool};
+use crate::tools::{CallError, Effect, Executor, Outcome, Tool, Toolset};
 use crate::ui::hints::worded;
 use finding::{Finding, Findings};
 
@@ -49,48 +55,43 @@ pub struct ToolSize {
 }
 
 /// Checks every server that is turned on.
-pub async fn run(servers: &mut Servers) -> anyhow::Result<Checkup> {
-    servers.start().await?;
-    servers.settle().await;
-    let catalog = servers.hub().catalog();
-    let mut all = servers.hub().servers();
+pub async fn run(chat: &Chat) -> Result<Checkup> {
+    let host = &chat.host;
+    host.start().await?;
+    host.settle().await;
+    let executor = chat.session.holding_executor();
+    let mut all = host.hub.servers();
     all.retain(|server| !matches!(server.state(), ServerState::Off));
-    anyhow::ensure!(
+    ensure!(
         !all.is_empty(),
-        "there is no server to check. Give one with --stdio or --connect."
+        Hint::GiveServer.after("there is no server to check.")
     );
     let mut checkup = Checkup::default();
     for server in all {
-        servers
-            .reporter()
-            .status(format!("Checking {}", server.name()));
+        host.reporter.status(format!("Checking {}", server.name()));
         let mut findings = Findings {
             all: &mut checkup.findings,
             server: server.name(),
             tool: None,
         };
-        match server.problem() {
-            Some(problem) => findings.error(
-                "unavailable",
-                format!("No host can use it: {}", worded(problem)),
-            ),
-            None => {
-                check_tools(&server, &catalog, &mut findings);
-                let watch = servers.watch_output();
-                let before = findings.all.len();
-                read_what_is_listed(&server, &mut findings).await;
-                // A traceback has the cause, which the reply often keeps from the client.
-                if let Some(last) = findings.all[before..].last_mut() {
-                    last.message += &watch.stderr().await;
-                }
-                checkup.servers.push(measure(&server, &catalog));
+        if let Some(problem) = server.problem() {
+            let message = format!("No host can use it: {}", worded(problem));
+            findings.error("unavailable", message);
+        } else {
+            check_tools(&server, &executor.tools.catalog, &mut findings);
+            let (watch, before) = (OutputWatch::begin(host), findings.all.len());
+            read_what_is_listed(&server, &executor, &mut findings).await;
+            // A traceback has the cause, which the reply often keeps from the client.
+            if let Some(last) = findings.all[before..].last_mut() {
+                last.message += &watch.stderr().await;
             }
+            checkup.servers.push(measure(&server, &executor.tools));
         }
         add_diagnostics(&server, &mut findings);
     }
     checkup
         .findings
-        .sort_by_key(|finding| std::cmp::Reverse(finding.severity));
+        .sort_by_key(|finding| Reverse(finding.severity));
     Ok(checkup)
 }
 
@@ -107,40 +108,44 @@ fn check_tools(server: &Arc<Server>, catalog: &Catalog, findings: &mut Findings)
 }
 
 /// A prompt that requires arguments is left out, since made-up values could be refused with good reason.
-async fn read_what_is_listed(server: &Server, findings: &mut Findings<'_>) {
+async fn read_what_is_listed(
+    server: &Arc<Server>,
+    executor: &Executor,
+    findings: &mut Findings<'_>,
+) {
     let offer = server.offer();
-    let resources = offer
-        .resources
-        .iter()
-        .filter(|resource| !resource.is_template)
-        .take(MAX_READS);
-    let reads = stream::iter(resources)
-        .map(async |resource| (&resource.uri, server.read(&resource.uri).await));
-    for (uri, outcome) in reads.buffered(READS_AT_ONCE).collect::<Vec<_>>().await {
-        let fault =
-            outcome.map_or_else(|failure| Some(failure.to_string()), |result| result.fault());
-        if let Some(fault) = fault {
-            findings.error("unreadable-resource", format!("{uri} is listed, and cannot be read: {fault}. Mend its handler, or stop listing it."));
-        }
+    let resources = offer.resources.iter().filter(|one| !one.is_template);
+    let read = async |Resource { uri, .. }: &Resource| {
+        let fault = fault_in(executor.read(server, uri).await)?;
+        Some(format!(
+            "{uri} is listed, and cannot be read: {fault}. Mend its handler, or stop listing it."
+        ))
+    };
+    let reads = stream::iter(resources.take(MAX_READS)).map(read);
+    let messages: Vec<_> = reads.buffered(READS_AT_ONCE).collect().await;
+    for message in messages.into_iter().flatten() {
+        findings.error("unreadable-resource", message);
     }
-    let prompts = offer
-        .prompts
-        .iter()
-        .filter(|prompt| prompt.arguments.iter().all(|argument| !argument.required));
-    for prompt in prompts.take(MAX_READS) {
-        let outcome = server.prompt(&prompt.name, Vec::new()).await;
-        if let Some(fault) =
-            outcome.map_or_else(|failure| Some(failure.to_string()), |result| result.fault())
-        {
-            let name = &prompt.name;
+    let needs_nothing = |prompt: &&Prompt| prompt.arguments.iter().all(|one| !one.required);
+    for Prompt { name, .. } in offer.prompts.iter().filter(needs_nothing).take(MAX_READS) {
+        let effect = Effect::GetsPrompt(server.clone(), name.clone());
+        if let Some(fault) = fault_in(executor.request(effect, Map::new()).await) {
             findings.error("unreadable-prompt", format!("The prompt {name} requires no argument, and fails with none: {fault}. Mend it, or mark what it requires."));
         }
     }
 }
 
+fn fault_in(outcome: Outcome) -> Option<String> {
+    match outcome {
+        Ok(output) => output.fault(None),
+        Err(CallError::Failed { failure, .. }) => Some(failure.to_string()),
+        Err(error) => Some(error.to_string().trim_end_matches('.').into()),
+    }
+}
+
 fn add_diagnostics(server: &Server, findings: &mut Findings) {
     let mut has_named_output = false;
-    for diagnostic in server.wire.diagnostics() {
+    for diagnostic in server.wire.diagnostics.lock().clone() {
         let (rule, remedy) = match &diagnostic {
             Diagnostic::StrayOutput(_) if has_named_output => continue,
             Diagnostic::StrayOutput(text) => {
@@ -187,18 +192,15 @@ fn add_diagnostics(server: &Server, findings: &mut Findings) {
     }
 }
 
-fn measure(server: &Arc<Server>, catalog: &Catalog) -> Measures {
-    let own = catalog
-        .tools
-        .iter()
-        .filter(|tool| Arc::ptr_eq(&tool.server, server));
-    let mut tools: Vec<ToolSize> = own
-        .map(|tool| ToolSize {
-            name: tool.definition.name.clone(),
-            tokens: tool_tokens(&ServerTool(tool.clone()).spec()),
-        })
-        .collect();
-    tools.sort_by_key(|tool| std::cmp::Reverse(tool.tokens));
+fn measure(server: &Arc<Server>, toolset: &Toolset) -> Measures {
+    let size = |tool: &CatalogTool| ToolSize {
+        name: tool.definition.name.clone(),
+        tokens: tool_tokens(&tool.spec(toolset)),
+    };
+    let all = toolset.catalog.tools.iter();
+    let own = all.filter(|tool| Arc::ptr_eq(&tool.server, server));
+    let mut tools: Vec<ToolSize> = own.map(size).collect();
+    tools.sort_by_key(|tool| Reverse(tool.tokens));
     Measures {
         name: server.name().into(),
         startup_ms: server.offer().startup.as_millis(),

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::finding::Findings;
 use crate::config::MAX_DESCRIPTION;
-use crate::json::{Checker, Lenient, LenientSchema, schema_fault};
+use crate::json::{Checker, Faults, Fit, Lenient, LenientSchema, schema_fault};
 use crate::mcp::{MAX_NAME, ToolDefinition};
 use crate::text::{foreign, legal_name, shorten};
 
@@ -165,7 +165,7 @@ impl Walk<'_, '_> {
         let Some(default) = schema.get("default").filter(|default| !default.is_null()) else {
             return;
         };
-        if let Some(Err(fault)) = Checker::default().check(schema, default) {
+        if let Fit::Misfit(Faults(fault)) = Checker::default().check(schema, default) {
             let fault = shorten(&fault, 200);
             self.findings.error("default-misfit", format!("The default of {place} does not fit it: {fault}. A host that sends the default is refused. Change one of them."));
         }

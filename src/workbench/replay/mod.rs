@@ -7,23 +7,24 @@ mod definitions;
 mod recording;
 
 use std::collections::{HashMap, HashSet};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
 
-use anyhow::Result;
+use anyhow::{Context, Result, bail, ensure};
+use itertools::Itertools;
 use regex::Regex;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
-use super::answer::{Prober, ServerAnswer, difference, prompt_arguments, sorted};
+use super::answer::{ServerAnswer, as_strings, difference, sorted};
 use super::{Case, Report, Verdict};
 use crate::config::{Config, Launch, ServerSource};
-use crate::conversation::{Call, Conversation, Record, Source};
-use crate::host::Servers;
-use crate::json::Lenient;
-use crate::mcp::Server;
+use crate::conversation::{Call, Line, Record, Source};
+use crate::host::{Chat, Host};
+use crate::json::{Lenient, RawJson};
+use crate::mcp::{ASKED, Server};
 use crate::text::digest;
-use crate::tools::{Caller, READ_RESOURCE};
+use crate::tools::{Caller, Effect};
 use crate::ui::hints::worded;
 use recording::Recording;
 
@@ -41,28 +42,31 @@ pub struct ReplayOptions {
 }
 
 /// Replays each file in turn. The number is of the calls that were made.
-pub async fn run(options: &ReplayOptions, servers: &mut Servers) -> Result<(Report, usize)> {
-    let config = servers.config();
-    let recordings: Result<Vec<_>> = options
-        .files
-        .iter()
-        .map(|file| Recording::read(file, &config))
-        .collect();
-    let recordings = recordings?;
-    servers.start().await?;
-    servers.settle().await;
+pub async fn run(options: &ReplayOptions, host: &Host) -> Result<(Report, usize)> {
+    let config = host.config();
+    let read = |file: &PathBuf| Recording::read(file, &config);
+    let recordings: Vec<Recording> = options.files.iter().map(read).try_collect()?;
+    host.start().await?;
+    host.settle().await;
     let mut report = Report::default();
     let mut calls = 0;
     for (path, recording) in options.files.iter().zip(&recordings) {
-        let mut replay = Replay::new(path, recording, options, servers, &config);
+        let mut replay = Replay {
+            file: path.display().to_string(),
+            recording,
+            options,
+            config: &config,
+            chat: host.open_unlogged(),
+            compared: HashSet::new(),
+            renewed: HashMap::new(),
+            changed: HashMap::new(),
+            cases: Vec::new(),
+            calls: 0,
+        };
         replay.run().await;
         // Half an update would leave a recording that no server has ever matched.
-        if options.updates
-            && replay
-                .cases
-                .iter()
-                .all(|case| case.verdict != Verdict::Failed)
-        {
+        let has_failed = |case: &Case| case.verdict == Verdict::Failed;
+        if options.updates && !replay.cases.iter().any(has_failed) {
             recording.update(replay.changed, &config)?;
         }
         calls += replay.calls;
@@ -77,7 +81,7 @@ struct Replay<'a> {
     recording: &'a Recording,
     options: &'a ReplayOptions,
     config: &'a Config,
-    prober: Prober<'a>,
+    chat: Chat,
     /// The digests of the definitions that have been compared.
     compared: HashSet<String>,
     /// Each ignored value of the recording, such as an id, with the one that has taken its place today.
@@ -88,72 +92,40 @@ struct Replay<'a> {
     calls: usize,
 }
 
-impl<'a> Replay<'a> {
-    fn new(
-        path: &Path,
-        recording: &'a Recording,
-        options: &'a ReplayOptions,
-        servers: &'a Servers,
-        config: &'a Config,
-    ) -> Self {
-        let conversation = Conversation::unlogged(config, servers.reporter());
-        Self {
-            file: path.display().to_string(),
-            recording,
-            options,
-            config,
-            prober: Prober {
-                servers,
-                caller: Caller::Replay,
-                conversation,
-            },
-            compared: HashSet::new(),
-            renewed: HashMap::new(),
-            changed: HashMap::new(),
-            cases: Vec::new(),
-            calls: 0,
-        }
-    }
-
+impl Replay<'_> {
     async fn run(&mut self) {
         let mut has_checked = false;
         let lines = &self.recording.contents.lines;
-        let total = lines
-            .iter()
-            .filter(|line| matches!(line.record, Record::Call(_)))
-            .count();
-        let mut begun = 0;
+        let is_call = |line: &&Line| matches!(line.record, Record::Call(_));
+        let (mut begun, total) = (0, lines.iter().filter(is_call).count());
         for (index, line) in lines.iter().enumerate() {
             match &line.record {
                 Record::Tools { server, .. } => self.compare_tools(index, server).await,
                 Record::Call(call) => {
                     begun += 1;
-                    let reporter = self.prober.servers.reporter();
-                    reporter.detailed_status(
-                        format!("Replaying {}", self.file),
-                        format!("call {begun} of {total}, {}", call.name),
-                    );
+                    let status = format!("Replaying {}", self.file);
+                    let detail = format!("call {begun} of {total}, {}", call.name);
+                    self.chat.host.reporter.detailed_status(status, detail);
                     has_checked |= self.compare_call(index, call).await;
                 }
-                Record::LocalData { source } => {
-                    self.prober.conversation.add_local_data(source.clone())
-                }
+                Record::LocalData { source } => self.add_local_data(source.clone()),
                 _ => {}
             }
         }
         if !has_checked {
-            self.add(
-                self.file.clone(),
-                Verdict::Failed,
-                "It has no call, resource or prompt with a result, so nothing was checked.",
-            );
+            let fault = "It has no call, resource or prompt with a result, so nothing was checked.";
+            self.add(self.file.clone(), Verdict::Failed, fault);
         }
+    }
+
+    fn add_local_data(&self, source: Source) {
+        self.chat.session.conversation.add_local_data(source);
     }
 
     fn add(&mut self, name: String, verdict: Verdict, detail: &str) {
         let mask = |text| self.config.secrets.mask(text);
-        self.cases
-            .push(Case::new(&self.file, mask(&name), verdict, mask(detail)));
+        let case = Case::new(&self.file, mask(&name), verdict, mask(detail));
+        self.cases.push(case);
     }
 
     /// What a difference counts as. One that is being written into the file has been accepted.
@@ -166,19 +138,16 @@ impl<'a> Replay<'a> {
     }
 
     /// The recorded server. One that is given alone on the command line stands for it, whatever its name.
-    fn server(&self, name: &str) -> Result<Arc<Server>, String> {
-        let hub = self.prober.servers.hub();
+    fn server(&self, name: &str) -> Result<Arc<Server>> {
+        let hub = &self.chat.host.hub;
         let server = match (&self.config.options.servers, &hub.servers()[..]) {
             (ServerSource::Given { .. }, [only]) => only.clone(),
-            _ => hub.server(name).map_err(|error| error.to_string())?,
+            _ => hub.server(name)?,
         };
-        match server.problem() {
-            Some(problem) => Err(format!(
-                "the server {name} is unavailable: {}",
-                worded(problem)
-            )),
-            None => Ok(server),
+        if let Some(problem) = server.problem() {
+            bail!(problem.behind(format!("the server {name} is unavailable: ")));
         }
+        Ok(server)
     }
 
     /// What the user has given to the recorded server. Only that can fill a reference that was made elsewhere.
@@ -190,12 +159,8 @@ impl<'a> Replay<'a> {
 
     /// Notes today's form of a record. One that is the same keeps its line, whoever's digests that has.
     fn renew(&mut self, index: usize, today: Record, given: &[String]) {
-        if self
-            .recording
-            .record_for(index, given, self.config)
-            .as_ref()
-            != Some(&today)
-        {
+        let recorded = self.recording.record_for(index, given, self.config);
+        if recorded.as_ref() != Some(&today) {
             self.changed.insert(index, today);
         }
     }
@@ -210,154 +175,164 @@ impl<'a> Replay<'a> {
         else {
             return false;
         };
-        let call = Call {
-            arguments: self.with_renewed_values(&filled.arguments),
-            ..recorded_call.clone()
-        };
-        let title = format!(
-            "{server}: {} {}",
-            call.tool.as_ref().unwrap_or(&call.name),
-            call.arguments
-        );
-        let Some((result_index, recorded, forms)) =
-            self.recording.answer_to(&call, &given, self.config)
-        else {
-            self.add(
-                title,
-                Verdict::Note,
-                "It was skipped, because it has no recorded result.",
-            );
+        let mut call = recorded_call.clone();
+        call.arguments = self.with_renewed_values(&filled.arguments);
+        let name = call.tool.as_ref().unwrap_or(&call.name);
+        let title = format!("{server}: {name} {}", call.arguments);
+        let answer = self.recording.answer_to(&call, &given, self.config);
+        let Some((result_index, recorded, forms)) = answer else {
+            let note = "It was skipped, because it has no recorded result.";
+            self.add(title, Verdict::Note, note);
             return false;
         };
         let began = Instant::now();
-        match self.repeat(server, &call, forms.clone()).await {
-            Err(reason) => self.add(
-                title,
+        let (verdict, detail) = match self.repeat(server, &call, &forms, &recorded).await {
+            Err(error) => (
                 Verdict::Failed,
-                &format!("It was not replayed: {reason}"),
+                format!("It was not replayed: {}", worded(error)),
             ),
             Ok(today) => {
                 self.calls += 1;
-                match self.difference(&recorded.comparable(), &today.comparable()) {
-                    // That is more likely a stale id, for want of `--ignore`, than a change to accept.
-                    Some(diff) if today.is_error() && !recorded.is_error() => {
-                        self.add(title, Verdict::Failed, &diff)
-                    }
-                    Some(diff) => self.add(title, self.verdict_on(Verdict::Failed), &diff),
-                    None => self.add(title, Verdict::Passed, ""),
-                }
-                let result = today.raw().cloned().unwrap_or_default();
-                let error = today.raw().is_none().then(|| today.text());
+                let judgement = self.judge(&recorded, &today);
+                let (result, error) = match today {
+                    ServerAnswer::Given(output) => (output.raw(), None),
+                    ServerAnswer::Refusal(words) => (RawJson::default(), Some(words)),
+                };
                 let id = call.id.clone();
-                self.renew(
-                    result_index,
-                    Record::Result {
-                        id,
-                        result,
-                        error,
-                        forms,
-                    },
-                    &given,
-                );
+                let today = Record::Result {
+                    id,
+                    result,
+                    error,
+                    forms,
+                };
+                self.renew(result_index, today, &given);
                 self.renew(index, Record::Call(call), &given);
+                judgement
             }
-        }
+        };
+        self.add(title, verdict, &detail);
         if let Some(case) = self.cases.last_mut() {
             case.seconds = began.elapsed().as_secs_f64();
         }
         true
     }
 
+    fn judge(&mut self, recorded: &ServerAnswer, today: &ServerAnswer) -> (Verdict, String) {
+        match self.difference(&recorded.comparable(), &today.comparable()) {
+            // A new error is more likely a stale id, for want of an ignored pattern, than a change to accept.
+            Some(diff) if today.is_error() && !recorded.is_error() => (Verdict::Failed, diff),
+            Some(diff) => (self.verdict_on(Verdict::Failed), diff),
+            None => (Verdict::Passed, String::new()),
+        }
+    }
+
+    /// Makes a call again. Where calls that ran together showed the same form, each has all of its answers, and is
+    /// made with one after the other until it returns what was `recorded`. Only read-only calls run together.
     async fn repeat(
         &mut self,
         server: &str,
         call: &Call,
-        forms: Vec<Value>,
-    ) -> Result<ServerAnswer, String> {
-        let server = self.server(server)?;
-        let mut arguments = call.arguments.as_object().cloned().unwrap_or_default();
-        let sent = json!([call.arguments, forms]);
-        if let Some(placeholder) = self.recording.contents.unfilled.find_in(&sent) {
-            return Err(format!(
-                "it holds {placeholder}, which stands for a secret that has changed, or that this server is not given."
-            ));
-        }
-        // Anybody can copy a reference out of a recording that the user has shared.
-        let has_secret = self.config.secrets.are_in(&sent.to_string());
-        if has_secret {
-            self.prober.conversation.add_local_data(Source::Imported);
-        }
-        if let Some(prompt) = &call.prompt {
-            if has_secret || self.config.options.policy.denies_server(server.name()) {
-                return Err(
-                    "a prompt is not sent a secret, nor sent to a server that is denied.".into(),
-                );
-            }
-            return ServerAnswer::of_prompt(
-                server.prompt(prompt, prompt_arguments(&arguments)).await,
-            );
-        }
-        let Some(own_name) = &call.tool else {
-            arguments.insert("server".into(), server.name().into());
-            return self.prober.call(READ_RESOURCE, arguments, forms).await;
+        forms: &[Value],
+        recorded: &ServerAnswer,
+    ) -> Result<ServerAnswer> {
+        let (effect, arguments) = self.request_for(server, call, forms).await?;
+        let is_shared = forms.iter().any(|answer| answer.get(ASKED).is_some());
+        let tries = if is_shared && effect.is_read_only() {
+            forms.len()
+        } else {
+            1
         };
-        let catalog = self.prober.servers.hub().refresh().await;
-        let tool = catalog
-            .tool_of(server.name(), own_name)
-            .ok_or("the tool is gone.")?;
-        self.prober.call(&tool.name, arguments, forms).await
+        let executor = self.chat.session.executor(Caller::Replay);
+        let ask = async |first: usize| {
+            *executor.prepared_answers.lock() = [&forms[first..], &forms[..first]].concat();
+            ServerAnswer::of(executor.request(effect.clone(), arguments.clone()).await)
+        };
+        let mut today = ask(0).await?;
+        for first in 1..tries {
+            if self.judge(recorded, &today).0 == Verdict::Passed {
+                break;
+            }
+            today = ask(first).await?;
+        }
+        Ok(today)
     }
 
-    async fn compare_tools(&mut self, index: usize, server_name: &str) {
-        let given = self.given_to(server_name);
-        let Some(Record::Tools {
-            definitions: recorded,
-            ..
-        }) = self.recording.record_for(index, &given, self.config)
+    async fn request_for(
+        &self,
+        server: &str,
+        call: &Call,
+        forms: &[Value],
+    ) -> Result<(Effect, Map<String, Value>)> {
+        let server = self.server(server)?;
+        let arguments = call.arguments.as_object().cloned().unwrap_or_default();
+        let sent = json!([call.arguments, forms]);
+        if let Some(placeholder) = self.recording.contents.unfilled.find_in(&sent) {
+            bail!(
+                "it holds {placeholder}, which stands for a secret that has changed, or that this server is not given."
+            );
+        }
+        // Anybody can copy a reference out of a recording that the user has shared.
+        if self.config.secrets.are_in(&sent.to_string()) {
+            ensure!(call.prompt.is_none(), "a prompt is not sent a secret.");
+            self.add_local_data(Source::Imported);
+        }
+        let catalog = self.chat.host.hub.refresh().await;
+        Ok(match (&call.prompt, &call.tool) {
+            (Some(prompt), _) => (
+                Effect::GetsPrompt(server, prompt.clone()),
+                as_strings(arguments),
+            ),
+            (None, Some(name)) => {
+                let tool = catalog
+                    .tool_of(server.name(), name)
+                    .context("the tool is gone.")?;
+                (Effect::CallsTool(tool.clone()), arguments)
+            }
+            (None, None) => (
+                Effect::ReadsResource(server, call.arguments["uri"].text().into()),
+                arguments,
+            ),
+        })
+    }
+
+    async fn compare_tools(&mut self, index: usize, name: &str) {
+        let given = self.given_to(name);
+        let recorded = self.recording.record_for(index, &given, self.config);
+        let (Some(Record::Tools { definitions, .. }), Ok(server)) = (recorded, self.server(name))
         else {
             return;
         };
-        let Ok(server) = self.server(server_name) else {
-            return;
-        };
         server.refresh().await;
-        let today: Vec<Value> = server
-            .offer()
+        let offer = server.offer();
+        let today = offer
             .tools
             .iter()
             .map(|tool| tool.json.clone())
-            .collect();
-        let mut new_tools: HashMap<&str, &Value> = today
-            .iter()
-            .map(|tool| (tool["name"].text(), tool))
-            .collect();
-        for old in &recorded {
-            let name = old["name"].text();
-            let new = new_tools.remove(name);
-            if new != Some(old) && self.compared.insert(digest(format!("{server_name}{old}"))) {
-                self.compare_tool(format!("{server_name}: the definition of {name}"), old, new);
+            .collect_vec();
+        let by_name = today.iter().map(|tool| (tool["name"].text(), tool));
+        let mut new_tools: HashMap<&str, &Value> = by_name.collect();
+        for old in &definitions {
+            let tool = old["name"].text();
+            let new = new_tools.remove(tool);
+            if new != Some(old) && self.compared.insert(digest(format!("{name}{old}"))) {
+                self.compare_tool(format!("{name}: the definition of {tool}"), old, new);
             }
         }
-        for tool in today
-            .iter()
-            .filter(|tool| new_tools.contains_key(tool["name"].text()))
-        {
-            if self
-                .compared
-                .insert(digest(format!("new {server_name}{tool}")))
+        for new in &today {
+            let tool = new["name"].text();
+            if new_tools.contains_key(tool)
+                && self.compared.insert(digest(format!("new {name}{new}")))
             {
-                let title = format!(
-                    "{server_name}: {} is new since the recording",
-                    tool["name"].text()
-                );
+                let title = format!("{name}: {tool} is new since the recording");
                 self.add(title, self.verdict_on(self.options.harmless_change), "");
             }
         }
+        let (server, definitions) = (name.into(), today);
         self.renew(
             index,
             Record::Tools {
-                server: server_name.into(),
-                definitions: today,
+                server,
+                definitions,
             },
             &given,
         );
@@ -370,14 +345,14 @@ impl<'a> Replay<'a> {
         let Some(diff) = self.difference(&sorted(old.clone()), &sorted(new.clone())) else {
             return;
         };
-        match definitions::breaking_change(old, new) {
-            Some(change) => self.add(
-                title,
-                self.verdict_on(Verdict::Failed),
-                &format!("This breaks its callers: {change}.\n{diff}"),
+        let (verdict, detail) = match definitions::breaking_change(old, new) {
+            Some(change) => (
+                Verdict::Failed,
+                format!("This breaks its callers: {change}.\n{diff}"),
             ),
-            None => self.add(title, self.verdict_on(self.options.harmless_change), &diff),
-        }
+            None => (self.options.harmless_change, diff),
+        };
+        self.add(title, self.verdict_on(verdict), &detail);
     }
 
     /// Where two texts differ only in ignored values, today's are noted for the calls that follow.

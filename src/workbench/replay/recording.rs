@@ -10,6 +10,7 @@ use crate::config::{Config, Unfilled};
 use crate::conversation::{Call, Contents, FORMAT, Line, Record, References, record, upgrade};
 use crate::mcp::{PromptResult, ResourceResult, ToolResult};
 use crate::platform::files::{self, MIB};
+use crate::tools::Output;
 use crate::workbench::answer::ServerAnswer;
 
 const MAX_SIZE: usize = 1024 * MIB;
@@ -89,9 +90,11 @@ impl Recording {
         };
         let answer = match error {
             Some(words) => ServerAnswer::Refusal(words),
-            None if call.prompt.is_some() => ServerAnswer::Prompt(PromptResult(result)),
-            None if call.tool.is_some() => ServerAnswer::Tool(ToolResult(result)),
-            None => ServerAnswer::Resource(ResourceResult(result)),
+            None if call.prompt.is_some() => {
+                ServerAnswer::Given(Output::Prompt(PromptResult(result)))
+            }
+            None if call.tool.is_some() => ServerAnswer::Given(Output::Tool(ToolResult(result))),
+            None => ServerAnswer::Given(Output::Resource(ResourceResult(result))),
         };
         Some((index, answer, forms))
     }

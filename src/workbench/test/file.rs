@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
+use itertools::Itertools;
 use regex::Regex;
 use serde::Deserialize;
 use serde_json::{Map, Value};
@@ -49,6 +50,16 @@ pub enum Probe {
     Call(String),
     Read(String),
     Prompt(String),
+}
+
+impl Probe {
+    fn title(&self) -> String {
+        match self {
+            Self::Call(tool) => format!("call {tool}"),
+            Self::Read(uri) => format!("read {uri}"),
+            Self::Prompt(name) => format!("prompt {name}"),
+        }
+    }
 }
 
 /// What has to hold for the answer, and what is kept of it.
@@ -99,24 +110,15 @@ pub fn read(path: &Path) -> Result<Vec<Test>> {
 
 impl Written {
     fn resolve(mut self, number: usize) -> Result<Test> {
-        let (title, kind) = match (
-            self.call.take(),
-            self.read.take(),
-            self.prompt.take(),
-            self.ask.take(),
-        ) {
-            (Some(tool), None, None, None) => (
-                format!("call {tool}"),
-                self.about_server(Probe::Call(tool))?,
-            ),
-            (None, Some(uri), None, None) => {
-                (format!("read {uri}"), self.about_server(Probe::Read(uri))?)
-            }
-            (None, None, Some(name), None) => (
-                format!("prompt {name}"),
-                self.about_server(Probe::Prompt(name))?,
-            ),
-            (None, None, None, Some(text)) => (text.clone(), self.about_model(text)?),
+        let probes = [
+            self.call.take().map(Probe::Call),
+            self.read.take().map(Probe::Read),
+            self.prompt.take().map(Probe::Prompt),
+        ];
+        let probe = probes.into_iter().flatten().at_most_one();
+        let (title, kind) = match (probe, self.ask.take()) {
+            (Ok(Some(probe)), None) => (probe.title(), self.about_server(probe)?),
+            (Ok(None), Some(text)) => (text.clone(), self.about_model(text)?),
             _ => bail!("it needs exactly one of call, read, prompt and ask."),
         };
         Ok(Test {

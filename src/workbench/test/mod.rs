@@ -12,44 +12,39 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use anyhow::Result;
+use itertools::Itertools;
+use serde_json::{Map, Value};
 
 use super::{Case, Report, Verdict};
-use crate::host::Host;
+use crate::host::Chat;
 use crate::ui::hints::worded;
 use file::{Subject, Test, ToolChoice};
 use values::SavedValues;
 
 /// Every file is read before any test runs, so that a slip in the last cannot leave half a run behind.
-pub async fn run(paths: &[PathBuf], host: &mut Host) -> Result<Report> {
-    let files: Vec<Vec<Test>> = paths
-        .iter()
-        .map(|path| file::read(path))
-        .collect::<Result<_>>()?;
-    host.servers_mut().start().await?;
-    host.servers_mut().settle().await;
+pub async fn run(paths: &[PathBuf], chat: &mut Chat) -> Result<Report> {
+    let files: Vec<Vec<Test>> = paths.iter().map(|path| file::read(path)).try_collect()?;
+    let host = chat.host.clone();
+    host.start().await?;
+    host.settle().await;
     let mut report = Report::default();
-    for server in host.servers().hub().servers() {
+    for server in host.hub.servers() {
         if let Some(problem) = server.problem() {
-            report.0.push(Case::new(
-                "servers",
-                format!("{} is available", server.name()),
-                Verdict::Failed,
-                worded(problem),
-            ));
+            let name = format!("{} is available", server.name());
+            let case = Case::new("servers", name, Verdict::Failed, worded(problem));
+            report.0.push(case);
         }
     }
     for (path, tests) in paths.iter().zip(files) {
         let mut run = FileRun {
             file: path.display().to_string(),
             saved: SavedValues::default(),
-            host,
+            chat,
             report: &mut report,
         };
         for (number, test) in (1..).zip(&tests) {
-            run.host
-                .servers()
-                .reporter()
-                .detailed_status(format!("Test {number} of {}", tests.len()), &test.name);
+            let status = format!("Test {number} of {}", tests.len());
+            host.reporter.detailed_status(status, &test.name);
             run.test(test).await?;
         }
     }
@@ -60,7 +55,7 @@ pub async fn run(paths: &[PathBuf], host: &mut Host) -> Result<Report> {
 struct FileRun<'a> {
     file: String,
     saved: SavedValues,
-    host: &'a mut Host,
+    chat: &'a mut Chat,
     report: &'a mut Report,
 }
 
@@ -72,21 +67,12 @@ impl FileRun<'_> {
             (Subject::Model(question), Ok(arguments)) => {
                 return self.ask_each_model(&test.name, question, &arguments).await;
             }
-            (Subject::Server(action, expected), Ok(arguments)) => {
-                server::run(
-                    action,
-                    arguments,
-                    expected,
-                    &mut self.saved,
-                    self.host.servers(),
-                )
-                .await
+            (Subject::Server(probe, expected), Ok(arguments)) => {
+                server::run(probe, arguments, expected, &mut self.saved, self.chat).await
             }
         };
-        match outcome {
-            Ok(()) => self.add(test.name.clone(), Verdict::Passed, "", began),
-            Err(fault) => self.add(test.name.clone(), Verdict::Failed, &fault, began),
-        }
+        let outcome = outcome.map(|()| (Verdict::Passed, String::new()));
+        self.add(test.name.clone(), outcome, began);
         Ok(())
     }
 
@@ -94,34 +80,31 @@ impl FileRun<'_> {
         &mut self,
         name: &str,
         question: &ToolChoice,
-        arguments: &serde_json::Map<String, serde_json::Value>,
+        arguments: &Map<String, Value>,
     ) -> Result<()> {
-        let config = self.host.config();
+        let config = self.chat.config();
         let names = &config.options.model.compared;
         for index in 0..names.len().max(1) {
             if names.len() > 1 {
-                self.host.use_model(&names[index]).await?;
+                self.chat.use_model(&names[index]).await?;
             }
-            let label = self.host.require_model().await?.label().to_owned();
+            let name = format!("{name} ({})", self.chat.require_model().await?);
             let began = Instant::now();
-            let outcome = model::run(question, arguments, self.host).await;
-            let (verdict, detail) =
-                outcome.unwrap_or_else(|error| (Verdict::Failed, worded(error)));
-            self.add(format!("{name} ({label})"), verdict, &detail, began);
+            let outcome = model::run(question, arguments, self.chat).await;
+            self.add(name, outcome, began);
         }
         Ok(())
     }
 
-    fn add(&mut self, name: String, verdict: Verdict, detail: &str, began: Instant) {
-        let case = Case::new(
+    fn add(&mut self, name: String, outcome: Result<(Verdict, String)>, began: Instant) {
+        let (verdict, detail) = outcome.unwrap_or_else(|error| (Verdict::Failed, worded(error)));
+        let mut case = Case::new(
             &self.file,
             name,
             verdict,
-            self.host.config().secrets.mask(detail),
+            self.chat.config().secrets.mask(&detail),
         );
-        self.report.0.push(Case {
-            seconds: began.elapsed().as_secs_f64(),
-            ..case
-        });
+        case.seconds = began.elapsed().as_secs_f64();
+        self.report.0.push(case);
     }
 }

@@ -1,15 +1,17 @@
 //! A test that puts a question to a model, and sees which tool it picks.
 
 use std::collections::BTreeMap;
-use std::fmt::Write;
 
 use anyhow::Result;
+use itertools::Itertools;
 use serde_json::{Map, Value};
 
 use super::file::ToolChoice;
-use crate::host::Host;
-use crate::protocol::{ToolCall, Usage};
+use crate::host::Chat;
+use crate::protocol::{Attendance, Message, Reporter, ToolCall, Usage};
+use crate::session::{Input, Session};
 use crate::text::shorten;
+use crate::ui::hints::worded;
 use crate::workbench::Verdict;
 use crate::workbench::answer::sorted;
 
@@ -17,14 +19,11 @@ use crate::workbench::answer::sorted;
 pub async fn run(
     question: &ToolChoice,
     arguments: &Map<String, Value>,
-    host: &mut Host,
+    chat: &Chat,
 ) -> Result<(Verdict, String)> {
-    let catalog = host.servers().hub().catalog();
-    let tool = question
-        .tool
-        .as_ref()
-        .map(|name| catalog.tool(name))
-        .transpose()?;
+    let catalog = chat.host.hub.catalog();
+    let tool = question.tool.as_deref().map(|name| catalog.tool(name));
+    let tool = tool.transpose()?;
     let is_expected = |call: &ToolCall| {
         let has_argument = |(name, value): (&String, &Value)| {
             sorted(call.arguments[name].clone()) == sorted(value.clone())
@@ -33,43 +32,52 @@ pub async fn run(
     };
     // Where no call is wanted, the first one decides the run.
     let is_decisive = |call: &ToolCall| tool.is_none() || is_expected(call);
-    let mut passed = 0;
+    let (runs, mut passed) = (question.runs, 0);
     let mut usage = Usage::default();
     let mut instead: BTreeMap<String, usize> = BTreeMap::new();
-    for run in 1..=question.runs {
-        host.servers().reporter().detailed_status(
-            format!("Asking, run {run} of {}", question.runs),
-            &question.text,
-        );
-        let trial = host.trial(&question.text, &is_decisive).await?;
-        usage += trial.usage;
-        let is_rightly_silent = tool.is_none() && trial.calls.is_empty() && trial.failure.is_none();
-        if is_rightly_silent || trial.calls.iter().any(is_expected) {
-            passed += 1;
-            continue;
-        }
-        let choice = match (trial.calls.first(), trial.failure) {
-            (Some(call), _) => format!(
-                "called {} {}",
-                call.name,
-                shorten(&call.arguments.to_string(), 200)
-            ),
-            (None, Some(failure)) => format!("failed: {failure}"),
-            (None, None) => "called no tool".into(),
+    for run in 1..=runs {
+        let status = format!("Asking, run {run} of {runs}");
+        chat.host.reporter.detailed_status(status, &question.text);
+        let mut session = rehearsal(&chat.session);
+        let outcome = session
+            .ask_until(Input::plain(&question.text), &is_decisive)
+            .await;
+        let history = session.conversation.history();
+        usage += history.usage();
+        let calls = history.whole().flat_map(Message::calls).collect_vec();
+        let choice = match (calls.first(), outcome) {
+            _ if calls.iter().any(|call| is_expected(call)) => None,
+            (Some(call), _) => {
+                let arguments = call.arguments.to_string();
+                Some(format!("called {} {}", call.name, shorten(&arguments, 200)))
+            }
+            (None, Err(error)) => Some(format!("failed: {}", worded(error))),
+            (None, Ok(_)) => tool.map(|_| "called no tool".into()),
         };
-        *instead.entry(choice).or_default() += 1;
+        match choice {
+            Some(choice) => *instead.entry(choice).or_default() += 1,
+            None => passed += 1,
+        }
     }
-    let mut detail = format!("     {passed} of {} runs passed; {usage}", question.runs);
+    let mut detail = format!("     {passed} of {runs} runs passed; {usage}");
     for (choice, times) in instead {
-        let _ = write!(detail, "\n     {times}× it {choice}");
+        detail += &format!("\n     {times}× it {choice}");
     }
-    let is_enough = passed as f64 / question.runs as f64 >= question.pass;
-    Ok((
-        if is_enough {
-            Verdict::Passed
-        } else {
-            Verdict::Failed
-        },
-        detail,
-    ))
+    let is_enough = passed as f64 / runs as f64 >= question.pass;
+    let verdict = if is_enough {
+        Verdict::Passed
+    } else {
+        Verdict::Failed
+    };
+    Ok((verdict, detail))
+}
+
+/// A session that shows nothing and is refused whatever needs approval, since a test of wording must change nothing.
+fn rehearsal(parent: &Session) -> Session {
+    let mut session = parent.child(|options| {
+        options.policy.allows_all = false;
+        options.policy.allow.clear();
+    });
+    (session.reporter, _) = Reporter::channel(Attendance::Unattended);
+    session
 }

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
+use anyhow::{Context, Result};
 use regex::Regex;
 use serde_json::{Map, Value};
 
@@ -16,13 +17,13 @@ static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| pattern(r"\{\{ *([A-Za-z0
 pub struct SavedValues(pub HashMap<String, Value>);
 
 impl SavedValues {
-    fn get(&self, name: &str) -> Result<&Value, String> {
+    fn get(&self, name: &str) -> Result<&Value> {
         self.0
             .get(name)
-            .ok_or_else(|| format!("No earlier test has saved {name}."))
+            .with_context(|| format!("No earlier test has saved {name}."))
     }
 
-    pub fn fill_text(&self, text: &str) -> Result<String, String> {
+    pub fn fill_text(&self, text: &str) -> Result<String> {
         let mut filled = String::new();
         let mut copied = 0;
         for found in PLACEHOLDER.captures_iter(text) {
@@ -35,7 +36,7 @@ impl SavedValues {
     }
 
     /// A string that is only a placeholder becomes the value, with its type.
-    pub fn fill(&self, value: &Value) -> Result<Value, String> {
+    pub fn fill(&self, value: &Value) -> Result<Value> {
         match value {
             Value::String(text) => {
                 match PLACEHOLDER.captures(text).filter(|found| found[0] == *text) {
@@ -53,7 +54,7 @@ impl SavedValues {
         }
     }
 
-    pub fn fill_fields(&self, fields: &Map<String, Value>) -> Result<Map<String, Value>, String> {
+    pub fn fill_fields(&self, fields: &Map<String, Value>) -> Result<Map<String, Value>> {
         fields
             .iter()
             .map(|(name, value)| Ok((name.clone(), self.fill(value)?)))

@@ -1,13 +1,15 @@
 //! The client that the official conformance suite runs: hobnob's own connection and OAuth code, with a user
 //! who agrees to everything. It uses all that a server offers, except where a scenario prescribes its steps.
 
+use std::sync::Arc;
+
 use anyhow::{Context, Result};
 use hobnob::config::Config;
 use hobnob::config::Options;
 use hobnob::config::ServerSpec;
 use hobnob::config::Variables;
 use hobnob::config::{Grant, OAuth};
-use hobnob::mcp::Hub;
+use hobnob::mcp::{Hub, RequestScope, ResourceResult};
 use hobnob::protocol::{Attendance, FormAnswer, FormWish, News, Question, Reporter, ServerForm};
 use serde_json::{Value, json};
 
@@ -43,28 +45,33 @@ async fn main() -> Result<()> {
             }
         }
     });
-    let hub = Hub::new(&config, reporter, Default::default(), &[]);
+    let hub = Hub::new(&config, reporter.clone(), Default::default(), [].into());
+    let scope = Arc::new(RequestScope::new("", "", &reporter));
     hub.apply(vec![ServerSpec::at(url, oauth)]);
-    use_everything(&hub, &context).await;
+    use_everything(&hub, &context, &scope).await;
     if scenario.starts_with("sep-2640-client-verify") {
-        let _ = load_skills(&hub).await;
+        let _ = load_skills(&hub, &scope).await;
     }
     hub.close().await;
     Ok(())
 }
 
 /// Failures are the suite's to judge: some scenarios expect them.
-async fn use_everything(hub: &Hub, context: &Value) {
+async fn use_everything(hub: &Hub, context: &Value, scope: &Arc<RequestScope>) {
     let server = hub.servers().remove(0);
     server.started().await;
     let catalog = hub.refresh().await;
+    let send = async |method: &str, params: Value| _ = server.request(method, &params, scope).await;
     if let (Ok(subject), Ok(echo)) = (
         catalog.tool("json_schema_2020_12_tool"),
         catalog.tool("json_schema_echo"),
     ) {
-        let _ = echo
-            .call(&json!({"schema": subject.definition.schema()}), None)
-            .await;
+        let arguments = json!({"schema": subject.definition.schema()});
+        send(
+            "tools/call",
+            json!({"name": echo.definition.name, "arguments": arguments}),
+        )
+        .await;
         return;
     }
     let all = || {
@@ -76,26 +83,34 @@ async fn use_everything(hub: &Hub, context: &Value) {
     };
     for call in context["toolCalls"].as_array().cloned().unwrap_or_else(all) {
         if let Ok(entry) = catalog.tool(call["name"].as_str().unwrap_or_default()) {
-            let _ = entry.call(&call["arguments"], None).await;
+            send(
+                "tools/call",
+                json!({"name": entry.definition.name, "arguments": call["arguments"]}),
+            )
+            .await;
         }
     }
     for (_, resource) in catalog
         .resources()
         .filter(|(_, resource)| !resource.is_template)
     {
-        let _ = server.read(&resource.uri).await;
+        send("resources/read", json!({"uri": resource.uri})).await;
     }
     for prompt in &server.offer().prompts {
-        let _ = server.prompt(&prompt.name, Vec::new()).await;
+        send("prompts/get", json!({"name": prompt.name, "arguments": {}})).await;
     }
 }
 
 /// Reads each skill, and then its other files.
-async fn load_skills(hub: &Hub) -> Result<()> {
+async fn load_skills(hub: &Hub, scope: &Arc<RequestScope>) -> Result<()> {
     let server = hub.servers().remove(0);
     for skill in &server.offer().skills {
         for file in ["SKILL.md".into()].into_iter().chain(skill.other_files()) {
-            server.read_skill_file(skill, &file).await?;
+            let uri = skill.uri_of(&file)?;
+            let result = server
+                .request("resources/read", &json!({"uri": uri}), scope)
+                .await?;
+            skill.verified(&uri, &ResourceResult(result))?;
         }
     }
     Ok(())

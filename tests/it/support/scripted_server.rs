@@ -21,8 +21,8 @@ use serde_json::{Value, json};
 struct Server {
     options: Value,
     tools: Mutex<Vec<Value>>,
-    /// Where the client's answer to our own request goes.
-    answer: Mutex<Option<mpsc::Sender<Value>>>,
+    /// Where the client's answer to each of our own requests goes. A request's id is its place here.
+    answers: Mutex<Vec<mpsc::Sender<Value>>>,
 }
 
 pub fn main() {
@@ -37,7 +37,7 @@ pub fn main() {
     let server = Arc::new(Server {
         tools: tools(&options).into(),
         options,
-        answer: Mutex::default(),
+        answers: Mutex::default(),
     });
     for line in std::io::stdin().lock().lines().map_while(Result::ok) {
         if let Some(log) = server.options["log"].as_str() {
@@ -47,14 +47,8 @@ pub fn main() {
         if message["params"]["arguments"]["pester"] == true {
             (0..1_000_000).for_each(|id| send(json!({"id": id, "method": "ping"})));
         } else if message["method"].is_null() {
-            server
-                .answer
-                .lock()
-                .unwrap()
-                .take()
-                .unwrap()
-                .send(message)
-                .unwrap();
+            let place = message["id"].as_u64().unwrap() as usize;
+            server.answers.lock().unwrap()[place].send(message).unwrap();
         } else if server.options["instant"] == true && message["params"]["name"] != "sleep" {
             if !message["id"].is_null() {
                 server.respond(&message);
@@ -271,11 +265,13 @@ impl Server {
                 ));
             }
             "form" => {
+                std::thread::sleep(Duration::from_secs_f64(n));
                 let (answer, answered) = mpsc::channel();
-                *self.answer.lock().unwrap() = Some(answer);
-                send(
-                    json!({"id": "form", "method": "elicitation/create", "params": serde_json::from_str::<Value>(words).unwrap()}),
-                );
+                let mut answers = self.answers.lock().unwrap();
+                let form: Value = serde_json::from_str(words).unwrap();
+                send(json!({"id": answers.len(), "method": "elicitation/create", "params": form}));
+                answers.push(answer);
+                drop(answers);
                 return text(answered.recv().unwrap()["result"].to_string());
             }
             "sleep" | "erase" => std::thread::sleep(Duration::from_secs_f64(n)),
