@@ -11,6 +11,9 @@ use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
 
+use itertools::Itertools;
+use serde_json::Value;
+
 use super::loaded_skills::LoadedSkills;
 use super::{Call, Record, Source, cut};
 use crate::json::Lenient;
@@ -63,6 +66,13 @@ pub struct Charge {
     pub cost: Option<f64>,
 }
 
+impl Destination {
+    fn new(model: &str, url: &str) -> Arc<Self> {
+        let (model, url) = (model.into(), url.into());
+        Arc::new(Self { model, url })
+    }
+}
+
 /// A message, whole and as the model now sees it.
 struct Stored {
     whole: Arc<Message>,
@@ -107,15 +117,12 @@ impl History {
             self.close_open_calls();
         }
         match record {
-            Record::Turn { question, opening } => {
-                let start = self.len();
-                self.turns.push(PastTurn {
-                    question: question.clone(),
-                    start,
-                    opening: *opening,
-                    changes: Vec::new(),
-                });
-            }
+            Record::Turn { question, opening } => self.turns.push(PastTurn {
+                question: question.clone(),
+                start: self.len(),
+                opening: *opening,
+                changes: Vec::new(),
+            }),
             Record::Message { message } if message.role == Role::Tool => self.add_result(message),
             Record::Message { message } => {
                 self.sent.clear();
@@ -124,20 +131,15 @@ impl History {
                     let next = self.call_numbers.len() + 1;
                     self.call_numbers.entry(call.id.clone()).or_insert(next);
                 }
-                self.messages.push(Stored {
-                    whole: message.clone(),
-                    shown: message.clone(),
-                });
+                let (whole, shown) = (message.clone(), message.clone());
+                self.messages.push(Stored { whole, shown });
             }
             Record::Call(Call { by_user: true, .. }) => {}
             Record::Call(call) => self.note_sent(call),
             Record::Task { id, task } => drop(self.tasks.insert(id.clone(), task.clone())),
             Record::Sample(sample) => {
-                let destination = Destination {
-                    model: sample.model.clone(),
-                    url: sample.url.clone(),
-                };
-                self.charge(destination.into(), sample.usage, &sample.response);
+                let destination = Destination::new(&sample.model, &sample.url);
+                self.charge(destination, sample.usage, &sample.response);
             }
             Record::Found { tools } => {
                 self.found_tools.retain(|name| !tools.contains(name));
@@ -150,20 +152,12 @@ impl History {
             }
             Record::LocalData { source } => self.note_local_data(source),
             Record::Context { text, server } => {
-                self.contexts.push(ServerContext {
-                    server: server.clone(),
-                    text: text.clone(),
-                });
+                let (server, text) = (server.clone(), text.clone());
+                self.contexts.push(ServerContext { server, text });
                 self.renew_lead();
             }
             Record::Request { model, url, .. } | Record::Model { model, url } => {
-                self.destination = Some(
-                    Destination {
-                        model: model.clone(),
-                        url: url.clone(),
-                    }
-                    .into(),
-                );
+                self.destination = Some(Destination::new(model, url));
             }
             Record::Response { body, usage } => {
                 if let Some(destination) = self.destination.clone() {
@@ -178,30 +172,18 @@ impl History {
                 max_bytes,
             } => self.shorten(*messages, *max_bytes),
             Record::Summary { messages, text } => {
-                self.summaries.push(Summary {
-                    covers: self.start_of_round_at(*messages),
-                    text: text.clone(),
-                });
+                let (covers, text) = (self.start_of_round_at(*messages), text.clone());
+                self.summaries.push(Summary { covers, text });
                 self.renew_lead();
             }
             Record::DropReasoning => self.drop_reasoning(),
             Record::Undo => self.undo(),
-            Record::Conversation { .. }
-            | Record::Failure { .. }
-            | Record::Tools { .. }
-            | Record::Result { .. }
-            | Record::ScriptFault { .. }
-            | Record::End { .. } => {}
+            _ => {}
         }
         self.join_lead();
     }
 
-    fn charge(
-        &mut self,
-        destination: Arc<Destination>,
-        usage: Usage,
-        response: &serde_json::Value,
-    ) {
+    fn charge(&mut self, destination: Arc<Destination>, usage: Usage, response: &Value) {
         self.usage += usage;
         self.charges.push(Charge {
             destination,
@@ -213,10 +195,8 @@ impl History {
     /// The calls that a crash has left without a result, and that are tasks at their servers. Each has its task's id.
     pub fn open_tasks(&self) -> Vec<(Call, String)> {
         let task_of = |call: &ToolCall| {
-            Some((
-                self.sent.get(&call.id)?.clone(),
-                self.tasks.get(&call.id)?.clone(),
-            ))
+            let sent = self.sent.get(&call.id).cloned();
+            sent.zip(self.tasks.get(&call.id).cloned())
         };
         self.open_calls().iter().filter_map(task_of).collect()
     }
@@ -263,14 +243,10 @@ impl History {
         };
         let cut = cut::first_view(result).map(Arc::new);
         self.has_cut_results |= cut.is_some();
-        let shown = cut.unwrap_or_else(|| result.clone());
-        self.messages.insert(
-            round + 1 + place,
-            Stored {
-                whole: result.clone(),
-                shown,
-            },
-        );
+        let whole = result.clone();
+        let shown = cut.unwrap_or_else(|| whole.clone());
+        let position = round + 1 + place;
+        self.messages.insert(position, Stored { whole, shown });
     }
 
     fn shorten(&mut self, messages: usize, max_bytes: usize) {
@@ -286,16 +262,10 @@ impl History {
     }
 
     fn drop_reasoning(&mut self) {
-        for stored in self
-            .messages
-            .iter_mut()
-            .filter(|stored| stored.shown.native.is_some())
-        {
-            stored.shown = Message {
-                native: None,
-                ..Message::clone(&stored.shown)
+        for Stored { shown, .. } in &mut self.messages {
+            if shown.native.is_some() {
+                Arc::make_mut(shown).native = None;
             }
-            .into();
         }
     }
 
@@ -309,20 +279,14 @@ impl History {
     }
 
     fn renew_lead(&mut self) {
-        let contexts = self
-            .contexts
-            .iter()
-            .map(|context| context.text.trim().to_owned());
-        let summary = self
-            .summary()
-            .map(|summary| format!("A summary of our conversation so far:\n\n{summary}"));
-        let sections: Vec<String> = contexts
-            .chain(self.skills.among_first(self.summarised()).map(String::from))
-            .chain(summary)
-            .filter(|section| !section.is_empty())
-            .collect();
-        self.lead = (!sections.is_empty()).then(|| Lead {
-            alone: Message::from_text(Role::User, sections.join("\n\n")).into(),
+        let contexts = self.contexts.iter().map(|context| context.text.trim());
+        let skills = self.skills.among_first(self.summarised());
+        let introduced = |summary| format!("A summary of our conversation so far:\n\n{summary}");
+        let summary = self.summary().map(introduced);
+        let sections = contexts.chain(skills).chain(summary.as_deref());
+        let text = sections.filter(|section| !section.is_empty()).join("\n\n");
+        self.lead = (!text.is_empty()).then(|| Lead {
+            alone: Message::from_text(Role::User, text).into(),
             joined: None,
         });
     }
@@ -361,11 +325,8 @@ impl History {
     /// What the model is sent next.
     pub fn for_model(&self) -> Vec<Arc<Message>> {
         let (lead, replaced) = match &self.lead {
-            Some(Lead {
-                joined: Some((_, both)),
-                ..
-            }) => (Some(both), 1),
-            Some(Lead { alone, .. }) => (Some(alone), 0),
+            Some(lead) if let Some((_, both)) = &lead.joined => (Some(both), 1),
+            Some(lead) => (Some(&lead.alone), 0),
             None => (None, 0),
         };
         let rest = self.after_lead().skip(replaced);
@@ -379,11 +340,8 @@ impl History {
 
     /// The messages at these positions, as the model sees them.
     pub fn shown(&self, positions: Range<usize>) -> impl DoubleEndedIterator<Item = &Arc<Message>> {
-        self.messages
-            .get(positions)
-            .unwrap_or_default()
-            .iter()
-            .map(|stored| &stored.shown)
+        let stored = self.messages.get(positions).unwrap_or_default();
+        stored.iter().map(|stored| &stored.shown)
     }
 
     /// The position at which the latest round starts.
@@ -393,15 +351,11 @@ impl History {
 
     /// The nearest place to cut, at or before `position`, that does not part a call from its result.
     fn start_of_round_at(&self, position: usize) -> usize {
-        let is_start = |at: &usize| {
-            self.messages
-                .get(*at)
-                .is_none_or(|stored| stored.whole.role != Role::Tool)
+        let Some(earlier) = self.messages.get(..position.saturating_add(1)) else {
+            return self.len();
         };
-        (0..=position.min(self.len()))
-            .rev()
-            .find(is_start)
-            .unwrap_or(0)
+        let is_start = |stored: &Stored| stored.whole.role != Role::Tool;
+        earlier.iter().rposition(is_start).unwrap_or(0)
     }
 
     /// The calls of the latest round that have no result yet.
@@ -409,16 +363,9 @@ impl History {
         let Some((caller, results)) = self.messages[self.last_round()..].split_first() else {
             return Vec::new();
         };
-        let answered: HashSet<&str> = results
-            .iter()
-            .filter_map(|result| result.whole.call_id.as_deref())
-            .collect();
-        caller
-            .whole
-            .calls()
-            .filter(|call| !answered.contains(call.id.as_str()))
-            .cloned()
-            .collect()
+        let answered: HashSet<_> = results.iter().flat_map(|one| &one.whole.call_id).collect();
+        let is_open = |call: &&ToolCall| !answered.contains(&call.id);
+        caller.whole.calls().filter(is_open).cloned().collect()
     }
 
     /// Whether a call of the latest round has gone to its server.
@@ -447,10 +394,8 @@ impl History {
     /// What the model answered in the turn at this index, if it did.
     pub fn answer_in(&self, index: usize) -> Option<String> {
         let turn = self.turns.get(index)?;
-        let end = self
-            .turns
-            .get(index + 1)
-            .map_or(self.len(), |next| next.start);
+        let next = self.turns.get(index + 1);
+        let end = next.map_or(self.len(), |next| next.start);
         let last = &self.messages.get(turn.start..end)?.last()?.whole;
         (last.role == Role::Assistant).then(|| last.text())
     }
@@ -529,15 +474,11 @@ impl History {
 }
 
 /// Whether a response, in any of the three formats, holds a call.
-fn has_native_call(response: &serde_json::Value) -> bool {
-    let mut items = response["output"]
-        .items()
-        .iter()
-        .chain(response["content"].items());
-    !response["choices"][0]["message"]["tool_calls"]
-        .items()
-        .is_empty()
-        || items.any(|item| matches!(item["type"].text(), "function_call" | "tool_use"))
+fn has_native_call(response: &Value) -> bool {
+    let is_call = |item: &Value| matches!(item["type"].text(), "function_call" | "tool_use");
+    let holds_call = |key: &str| response[key].items().iter().any(is_call);
+    let calls = response["choices"][0]["message"]["tool_calls"].items();
+    !calls.is_empty() || holds_call("output") || holds_call("content")
 }
 
 /// Whether a record comes only after every call has its result. Finding one sooner means that there was a crash.
@@ -550,20 +491,6 @@ fn ends_round(record: &Record) -> bool {
         | Record::Shorten { .. }
         | Record::Summary { .. }
         | Record::Undo => true,
-        Record::Conversation { .. }
-        | Record::Context { .. }
-        | Record::LocalData { .. }
-        | Record::Model { .. }
-        | Record::Response { .. }
-        | Record::Failure { .. }
-        | Record::Tools { .. }
-        | Record::Call(_)
-        | Record::Result { .. }
-        | Record::Task { .. }
-        | Record::Sample(_)
-        | Record::Found { .. }
-        | Record::Skill { .. }
-        | Record::ScriptFault { .. }
-        | Record::DropReasoning => false,
+        _ => false,
     }
 }

@@ -1,5 +1,7 @@
 //! The skills that a conversation has loaded. Compaction takes none of them from the model.
 
+use itertools::Itertools;
+
 use crate::protocol::Message;
 
 #[derive(Default)]
@@ -39,14 +41,9 @@ impl LoadedSkills {
 
     /// The instructions among the first `messages`, each skill's only once.
     pub(super) fn among_first(&self, messages: usize) -> impl Iterator<Item = &str> {
-        let is_latest =
-            |index: usize, name: &str| self.0[index + 1..].iter().all(|later| later.name != name);
-        let skills = self.0.iter().enumerate();
-        skills
-            .filter(move |(index, skill)| {
-                skill.position < messages && is_latest(*index, &skill.name)
-            })
-            .map(|(_, skill)| &*skill.text)
+        let mut latest = self.0.iter().rev().unique_by(|one| &one.name).collect_vec();
+        latest.retain(|skill| skill.position < messages);
+        latest.into_iter().rev().map(|skill| &*skill.text)
     }
 
     /// Forgets those that are not among the first `messages`.

@@ -166,10 +166,9 @@ impl Log {
             Some(file) => file,
             unopened => {
                 platform::create_private_folder(path.parent().unwrap_or(path))?;
-                unopened.insert(platform::open_as_only_writer(
-                    platform::private_options().create(true),
-                    path,
-                )?)
+                let file =
+                    platform::open_as_only_writer(platform::private_options().create(true), path)?;
+                unopened.insert(file)
             }
         };
         if self.is_behind {
@@ -199,10 +198,8 @@ pub fn draft_file(log: &Path) -> PathBuf {
 /// Puts a new file in place of one whose lock is held. It is whole and locked before it gets that name.
 fn replace(path: &Path, content: &[u8]) -> io::Result<File> {
     let draft = draft_file(path);
-    let mut file = platform::open_as_only_writer(
-        platform::private_options().create(true).truncate(true),
-        &draft,
-    )?;
+    let mut options = platform::private_options();
+    let mut file = platform::open_as_only_writer(options.create(true).truncate(true), &draft)?;
     file.write_all(content)?;
     file.sync_data()?;
     std::fs::rename(draft, path)?;
@@ -211,13 +208,13 @@ fn replace(path: &Path, content: &[u8]) -> io::Result<File> {
 
 /// Opens a conversation's file for this process alone.
 pub fn lock(path: &Path) -> Result<File> {
-    let failure = || format!("cannot open {}", path.display());
+    let name = path.display();
+    let failure = || format!("cannot open {name}");
     match platform::open_as_only_writer(&mut File::options(), path) {
         Ok(file) if is_at(&file, path).with_context(failure)? => Ok(file),
-        Ok(_) | Err(TryLockError::WouldBlock) => bail!(
-            "{} is in use by another hobnob. Leave that one first.",
-            path.display()
-        ),
+        Ok(_) | Err(TryLockError::WouldBlock) => {
+            bail!("{name} is in use by another hobnob. Leave that one first.")
+        }
         Err(error) => Err(error).with_context(failure),
     }
 }

@@ -33,6 +33,15 @@ pub enum Pieces {
 }
 
 impl PackedField {
+    /// Its name, and the value that `items` make.
+    fn with(&self, mut items: Vec<Value>) -> (String, Value) {
+        let value = match self.pieces {
+            Pieces::One(_) => items.pop().unwrap_or_default(),
+            Pieces::Array(_) => items.into(),
+        };
+        (self.name.clone(), value)
+    }
+
     fn ranges(&self) -> Vec<(usize, usize)> {
         match &self.pieces {
             Pieces::One(number) => vec![(*number, number.saturating_add(1))],
@@ -71,11 +80,8 @@ impl Packer {
             let Some((first, pieces)) = new else { continue };
             let numbering = self.0.entry(name.clone()).or_default();
             for (number, piece) in (*first..).zip(pieces) {
-                numbering
-                    .numbers
-                    .entry(piece.hash())
-                    .or_default()
-                    .push(number);
+                let numbers = numbering.numbers.entry(piece.hash()).or_default();
+                numbers.push(number);
                 numbering.count = number + 1;
             }
         }
@@ -83,10 +89,8 @@ impl Packer {
 
     pub fn pack(&mut self, body: &Body) -> Packed {
         let pack_field = |(name, content): &(&str, Content)| {
-            self.0
-                .entry((*name).into())
-                .or_default()
-                .pack(name, content)
+            let numbering = self.0.entry((*name).into()).or_default();
+            numbering.pack(name, content)
         };
         Packed(body.fields().iter().map(pack_field).collect())
     }
@@ -140,11 +144,10 @@ pub struct Unpacker<'a>(BTreeMap<(&'a str, usize), &'a RawJson>);
 impl<'a> Unpacker<'a> {
     pub fn add(&mut self, packed: &'a Packed) {
         for PackedField { name, new, .. } in &packed.0 {
-            let numbered = new
-                .iter()
-                .flat_map(|(first, pieces)| (*first..).zip(pieces));
-            self.0
-                .extend(numbered.map(|(number, piece)| ((name.as_str(), number), piece)));
+            let Some((first, pieces)) = new else { continue };
+            for (number, piece) in (*first..).zip(pieces) {
+                self.0.insert((name, number), piece);
+            }
         }
     }
 
@@ -156,17 +159,17 @@ impl<'a> Unpacker<'a> {
     }
 
     pub fn is_larger_than(&self, packed: &'a Packed, max_bytes: usize) -> bool {
-        let pieces = packed.0.iter().flat_map(|field| {
-            field
-                .ranges()
-                .into_iter()
-                .flat_map(|(start, end)| self.range(&field.name, start, end))
-        });
         let mut bytes = 0;
-        pieces.into_iter().any(|piece| {
+        let mut pieces = packed.0.iter().flat_map(|field| self.pieces_of(field));
+        pieces.any(|piece| {
             bytes += piece.text().len();
             bytes > max_bytes
         })
+    }
+
+    fn pieces_of(&self, field: &'a PackedField) -> impl Iterator<Item = &RawJson> {
+        let ranges = field.ranges().into_iter();
+        ranges.flat_map(|(start, end)| self.range(&field.name, start, end))
     }
 
     /// The request with only what is new in it. Words stand for what an earlier request had.
@@ -182,42 +185,25 @@ impl<'a> Unpacker<'a> {
                 match (old_end - start, old.next()) {
                     (1, Some(piece)) if piece.text().len() <= SHORT => items.push(piece.to_value()),
                     (0, _) => {}
-                    (number, _) => items.push(
-                        format!(
-                            "[{} as in earlier requests; the whole trace has them]",
-                            count(number, "item")
-                        )
-                        .into(),
-                    ),
+                    (number, _) => {
+                        let old = count(number, "item");
+                        items.push(
+                            format!("[{old} as in earlier requests; a full trace has all]").into(),
+                        );
+                    }
                 }
                 items.extend(self.range(&field.name, old_end, end).map(RawJson::to_value));
             }
-            let value = if matches!(field.pieces, Pieces::One(_)) {
-                items.pop().unwrap_or_default()
-            } else {
-                items.into()
-            };
-            (field.name.clone(), value)
+            field.with(items)
         };
         packed.0.iter().map(field).collect()
     }
 
     /// The request as it was sent.
     pub fn unpack(&self, packed: &'a Packed) -> Value {
-        let field = |PackedField { name, pieces, .. }: &'a PackedField| {
-            let range = |start, end| self.range(name, start, end).map(RawJson::to_value);
-            let value = match pieces {
-                Pieces::One(number) => range(*number, number.saturating_add(1))
-                    .next()
-                    .unwrap_or_default(),
-                Pieces::Array(ranges) => ranges
-                    .iter()
-                    .flat_map(|&(start, end)| range(start, end))
-                    .collect(),
-            };
-            (name.clone(), value)
-        };
-        packed.0.iter().map(field).collect()
+        let items = |field| self.pieces_of(field).map(RawJson::to_value).collect();
+        let fields = packed.0.iter();
+        fields.map(|field| field.with(items(field))).collect()
     }
 }
 

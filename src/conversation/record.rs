@@ -164,7 +164,7 @@ pub struct Call {
     pub tool: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub prompt: Option<String>,
-    /// Whether the user made it, with `/call`, an `@` or a prompt. No message of the model answers to it.
+    /// Whether the user made it, by hand or with an attachment or a prompt. No message of the model answers to it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub by_user: bool,
     /// The id of the `run_script` call that made it.
@@ -192,7 +192,7 @@ pub struct Sample {
 pub enum Source {
     Attachment,
     PipedInput,
-    /// A history from `--messages`, or a recording that is being replayed.
+    /// A history that was written elsewhere, or a recording that is being replayed.
     Imported,
     Skill,
     Server(String),
@@ -240,10 +240,8 @@ pub enum References<'a> {
 
 impl Line {
     pub fn now(record: Record) -> Self {
-        Self {
-            record,
-            at: jiff::Timestamp::now().as_millisecond(),
-        }
+        let at = jiff::Timestamp::now().as_millisecond();
+        Self { record, at }
     }
 
     /// The line as it is stored, without its line break.
@@ -293,21 +291,16 @@ impl Line {
         if !line.starts_with(r#"{"type":"result","#) {
             return serde_json::from_str(line);
         }
-        let ResultLine {
-            id,
-            result,
-            error,
-            forms,
-            at,
-        } = serde_json::from_str(line)?;
+        let line: ResultLine = serde_json::from_str(line)?;
+        let record = Record::Result {
+            id: line.id,
+            result: RawJson::from_raw(line.result),
+            error: line.error,
+            forms: line.forms,
+        };
         Ok(Self {
-            record: Record::Result {
-                id,
-                result: RawJson::from_raw(result),
-                error,
-                forms,
-            },
-            at,
+            record,
+            at: line.at,
         })
     }
 }
@@ -322,10 +315,7 @@ pub fn parse(bytes: &[u8], name: &str, references: References) -> Result<Content
         if index == 0 {
             contents.format = read_format(line, name)?;
         }
-        match str::from_utf8(line)
-            .ok()
-            .and_then(|line| contents.read_line(line, references))
-        {
+        match contents.read_line(line, references) {
             Some(parsed) => contents.lines.push(parsed),
             None if !line.ends_with(b"\n") => break,
             None if line.trim_ascii().is_empty() => {}
@@ -339,14 +329,12 @@ pub fn parse(bytes: &[u8], name: &str, references: References) -> Result<Content
 impl Contents {
     /// What to tell the user, if the file at `path` has a line that could not be read.
     pub fn damage_warning(&self, path: &Path) -> Option<String> {
-        let line = self.damaged.first()?;
-        Some(format!(
-            "{}:{line} is damaged, and is passed over.",
-            path.display()
-        ))
+        let (path, line) = (path.display(), self.damaged.first()?);
+        Some(format!("{path}:{line} is damaged, and is passed over."))
     }
 
-    fn read_line(&mut self, line: &str, references: References) -> Option<Line> {
+    fn read_line(&mut self, line: &[u8], references: References) -> Option<Line> {
+        let line = str::from_utf8(line).ok()?;
         let References::FilledFrom(secrets) = references else {
             return Line::from_stored(line).ok();
         };

@@ -52,14 +52,10 @@ impl Query {
         let file = std::fs::read(&saved.path).ok()?;
         let title = saved.title().unwrap_or_default();
         for word in &self.0 {
-            if !passages
-                .iter()
-                .any(|passage| word.in_text.is_match(passage.as_bytes()))
-            {
-                passages.push(
-                    word.passage_in(&title)
-                        .or_else(|| word.passage_in_file(&file))?,
-                );
+            let holds_it = |passage: &String| word.in_text.is_match(passage.as_bytes());
+            if !passages.iter().any(holds_it) {
+                let in_title = word.passage_in(&title);
+                passages.push(in_title.or_else(|| word.passage_in_file(&file))?);
             }
         }
         Some(passages)
@@ -71,17 +67,10 @@ impl Word {
         loop {
             let at = self.in_json.find(file)?.start();
             let is_break = |byte: &u8| *byte == b'\n';
-            let start = file[..at]
-                .iter()
-                .rposition(is_break)
-                .map_or(0, |end| end + 1);
-            let end = file[at..]
-                .iter()
-                .position(is_break)
-                .map_or(file.len(), |length| at + length);
-            if let Some(passage) =
-                spoken_text(&file[start..end]).and_then(|text| self.passage_in(&text))
-            {
+            let start = at - file[..at].rsplit(is_break).next()?.len();
+            let end = at + file[at..].split(is_break).next()?.len();
+            let text = spoken_text(&file[start..end]).unwrap_or_default();
+            if let Some(passage) = self.passage_in(&text) {
                 return Some(passage);
             }
             file = &file[end..];
@@ -93,12 +82,8 @@ impl Word {
         let start = text.floor_char_boundary(found.start().saturating_sub(SURROUNDINGS));
         let end = text.ceil_char_boundary(found.end() + SURROUNDINGS);
         let mark = |is_cut| if is_cut { "…" } else { "" };
-        Some(format!(
-            "{}{}{}",
-            mark(start > 0),
-            one_line(&text[start..end]),
-            mark(end < text.len())
-        ))
+        let (before, after) = (mark(start > 0), mark(end < text.len()));
+        Some(format!("{before}{}{after}", one_line(&text[start..end])))
     }
 }
 

@@ -6,10 +6,12 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, bail};
+use itertools::Itertools;
 use serde_json::Value;
 
 use super::{Contents, References, record};
 use crate::json::Lenient;
+use crate::platform::files;
 use crate::protocol::Hint;
 
 /// A conversation's file.
@@ -30,25 +32,17 @@ pub struct Beginning {
 
 /// Newest first.
 pub fn list(folder: &Path) -> Vec<Saved> {
-    let saved = fs::read_dir(folder)
+    let saved = |path: PathBuf| {
+        let id = path.file_name()?.to_str()?.strip_suffix(".jsonl")?.into();
+        let modified = path.symlink_metadata().ok()?.modified().ok()?;
+        Some(Saved { id, path, modified })
+    };
+    let mut all = files::entries(folder)
         .into_iter()
-        .flatten()
-        .flatten()
-        .filter_map(|entry| {
-            let id = entry
-                .file_name()
-                .to_str()?
-                .strip_suffix(".jsonl")?
-                .to_owned();
-            Some(Saved {
-                id,
-                path: entry.path(),
-                modified: entry.metadata().ok()?.modified().ok()?,
-            })
-        });
-    let mut saved: Vec<Saved> = saved.collect();
-    saved.sort_by(|a, b| (b.modified, &b.id).cmp(&(a.modified, &a.id)));
-    saved
+        .filter_map(saved)
+        .collect_vec();
+    all.sort_by(|a, b| (b.modified, &b.id).cmp(&(a.modified, &a.id)));
+    all
 }
 
 /// By its id, or by a start or an end of it that fits only one.
@@ -60,10 +54,10 @@ pub fn find(folder: &Path, id: &str) -> Result<Saved> {
         (None, []) => {
             bail!(Hint::ListConversations.after(format!("there is no conversation {id}.")))
         }
-        (None, several) => bail!(
-            "{} conversations match {id}. Give more of the id.",
-            several.len()
-        ),
+        (None, several) => {
+            let number = several.len();
+            bail!("{number} conversations match {id}. Give more of the id.")
+        }
     }
 }
 

@@ -6,6 +6,8 @@
 
 use std::sync::Arc;
 
+use itertools::Itertools;
+
 use super::text::prompt;
 use crate::config::{Api, CallIds, CallStyle, Profile, RoleOrder};
 use crate::protocol::{Message, Part, Role};
@@ -38,25 +40,19 @@ pub fn arrange(
     placement: &Placement,
     profile: &Profile,
 ) -> Vec<Message> {
-    let mut messages: Vec<Message> = exchange
-        .iter()
-        .map(|message| Message::clone(message))
-        .collect();
+    let mut messages = exchange.iter().map(|one| Message::clone(one)).collect_vec();
+    let mut roles = profile.roles;
     leave_out_images(&mut messages, &placement.sent_images);
     if placement.calls == CallStyle::Text {
         messages = prompt::calls_as_text(messages);
+        // A template that has no place for tools is likely to be strict about roles too.
+        roles = RoleOrder::Alternating;
     } else if profile.api == Api::Chat {
         fit_ids(&mut messages, profile.call_ids);
         move_images_out_of_results(&mut messages);
     } else {
         fit_ids(&mut messages, profile.call_ids.max(CallIds::Portable));
     }
-    // A template that has no place for tools is likely to be strict about roles too.
-    let roles = if placement.calls == CallStyle::Text {
-        RoleOrder::Alternating
-    } else {
-        profile.roles
-    };
     if placement.is_first {
         open_with_user(&mut messages, placement.system.as_deref(), roles);
     }
@@ -102,36 +98,27 @@ fn fit_id(id: &mut String, form: CallIds) {
 
 /// In the chat format a tool message takes only text, and nothing may come between the results of one reply.
 fn move_images_out_of_results(messages: &mut Vec<Message>) {
-    let Some(last_result) = messages
-        .iter()
-        .rposition(|message| message.role == Role::Tool)
-    else {
-        return;
-    };
     let mut parts = vec![Part::Text(IMAGES_OF_RESULTS.into())];
-    for result in messages
-        .iter_mut()
-        .filter(|message| message.role == Role::Tool)
-    {
-        parts.extend(
-            result
-                .parts
-                .extract_if(.., |part| matches!(part, Part::Image(_))),
-        );
+    let mut after_results = 0;
+    for (next, message) in (1..).zip(messages.iter_mut()) {
+        if message.role == Role::Tool {
+            let is_image = |part: &mut Part| matches!(part, Part::Image(_));
+            parts.extend(message.parts.extract_if(.., is_image));
+            after_results = next;
+        }
     }
     if parts.len() > 1 {
-        messages.insert(last_result + 1, Message::new(Role::User, parts));
+        messages.insert(after_results, Message::new(Role::User, parts));
     }
 }
 
 fn open_with_user(messages: &mut Vec<Message>, system: Option<&str>, roles: RoleOrder) {
-    let starts_with_user = messages
-        .first()
-        .is_some_and(|first| first.role == Role::User);
+    let starts_with_user = matches!(&messages[..], [first, ..] if first.role == Role::User);
     match system {
-        Some(system) if starts_with_user => messages[0]
-            .parts
-            .insert(0, Part::Text(format!("{system}\n"))),
+        Some(system) if starts_with_user => {
+            let system = Part::Text(format!("{system}\n"));
+            messages[0].parts.insert(0, system);
+        }
         Some(system) => messages.insert(0, Message::from_text(Role::User, system)),
         None if !starts_with_user && roles == RoleOrder::Alternating => {
             messages.insert(0, Message::from_text(Role::User, OPENING));
@@ -143,19 +130,13 @@ fn open_with_user(messages: &mut Vec<Message>, system: Option<&str>, roles: Role
 fn order_roles(messages: Vec<Message>, roles: RoleOrder) -> Vec<Message> {
     let mut ordered: Vec<Message> = Vec::with_capacity(messages.len());
     for message in messages {
+        let previous = ordered.last().map(|last| last.role);
+        if roles != RoleOrder::Any && (previous, message.role) == (Some(Role::Tool), Role::User) {
+            ordered.push(Message::from_text(Role::Assistant, RESULTS_RECEIVED));
+        }
+        let must_alternate = roles == RoleOrder::Alternating && message.role != Role::Tool;
         match ordered.last_mut() {
-            Some(last)
-                if roles != RoleOrder::Any
-                    && (last.role, message.role) == (Role::Tool, Role::User) =>
-            {
-                ordered.push(Message::from_text(Role::Assistant, RESULTS_RECEIVED));
-                ordered.push(message);
-            }
-            Some(last)
-                if roles == RoleOrder::Alternating
-                    && last.role == message.role
-                    && last.role != Role::Tool =>
-            {
+            Some(last) if must_alternate && last.role == message.role => {
                 last.parts.push(Part::Text(String::new()));
                 last.parts.extend(message.parts);
                 // The provider's own JSON stood for only one of the two.

@@ -49,13 +49,8 @@ impl Client {
     /// The address of `path` in a local server's own API, which stands beside `/v1`.
     pub(super) fn native_url(&self, path: &str) -> Url {
         let mut root = self.endpoint.url.clone();
-        root.set_path(
-            self.endpoint
-                .url
-                .path()
-                .trim_end_matches('/')
-                .trim_end_matches("/v1"),
-        );
+        let base = self.endpoint.url.path().trim_end_matches('/');
+        root.set_path(base.trim_end_matches("/v1"));
         net::join(&root, path.split('/'))
     }
 
@@ -74,27 +69,25 @@ impl Client {
     }
 
     pub(super) async fn post(&self, url: Url, json: Vec<u8>) -> Result<Response, ModelError> {
-        self.send(
-            self.request(Method::POST, url)
-                .header(CONTENT_TYPE, "application/json")
-                .body(json),
-        )
-        .await
+        let request = self.request(Method::POST, url).body(json);
+        self.send(request.header(CONTENT_TYPE, "application/json"))
+            .await
     }
 
     pub(super) async fn json(&self, request: RequestBuilder) -> Result<Value> {
         let reading = net::read_body(self.send(request).await?, 32 * MIB);
-        let body = clock::timeout(self.stall_timeout, reading)
-            .await
-            .ok_or_else(|| self.stalled())??;
+        let body = self.within(self.stall_timeout, reading).await??;
         serde_json::from_slice(&body).context("the endpoint's answer is not JSON")
     }
 
+    async fn within<F: Future>(&self, limit: Duration, work: F) -> Result<F::Output, ModelError> {
+        let outcome = clock::timeout(limit, work).await;
+        outcome.ok_or_else(|| self.stalled())
+    }
+
     async fn send(&self, request: RequestBuilder) -> Result<Response, ModelError> {
-        let response = clock::timeout(self.stall_timeout, request.send())
-            .await
-            .ok_or_else(|| self.stalled())?
-            .map_err(|error| self.connection_error(error))?;
+        let sent = self.within(self.stall_timeout, request.send()).await?;
+        let response = sent.map_err(|error| self.connection_error(error))?;
         if response.status().is_success() {
             return Ok(response);
         }
@@ -170,45 +163,31 @@ impl Client {
 
     /// Each entry of the endpoint's listing, with the name that requests use for it.
     pub(super) async fn listing(&self) -> Result<Vec<(String, Value)>> {
-        let prefix = match self.endpoint.quirks.listing {
+        let Endpoint { quirks, url, .. } = &self.endpoint;
+        let prefix = match quirks.listing {
             Listing::Names => "",
             Listing::Prefixed(prefix) => prefix,
-            Listing::Catalogue => bail!(
-                "{} does not list your deployments",
-                self.endpoint.quirks.name
-            ),
+            Listing::Catalogue => bail!("{} does not list your deployments", quirks.name),
         };
         let mut request = self.request(Method::GET, self.url("models"));
         if self.is_anthropic_api {
             request = request.query(&[("limit", 1000)]);
         }
-        let listing = clock::timeout(LISTING_TIMEOUT, self.json(request))
-            .await
-            .ok_or_else(|| self.stalled())??;
+        let listing = self.within(LISTING_TIMEOUT, self.json(request)).await??;
         // Together's listing is the bare array.
         let Some(entries) = listing["data"].as_array().or(listing.as_array()) else {
-            bail!(
-                "{} does not list its models",
-                net::display(&self.endpoint.url)
-            );
+            bail!("{} does not list its models", net::display(url));
         };
         let named = entries.iter().filter_map(|entry| {
             let id = entry["id"].nonempty()?;
-            Some((
-                id.strip_prefix(prefix).unwrap_or(id).to_owned(),
-                entry.clone(),
-            ))
+            Some((id.strip_prefix(prefix).unwrap_or(id).into(), entry.clone()))
         });
         Ok(named.collect())
     }
 
     /// The names of the models that the endpoint lists.
     pub async fn models(&self) -> Result<Vec<String>> {
-        Ok(self
-            .listing()
-            .await?
-            .into_iter()
-            .map(|(name, _)| name)
-            .collect())
+        let listing = self.listing().await?;
+        Ok(listing.into_iter().map(|(name, _)| name).collect())
     }
 }

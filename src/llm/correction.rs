@@ -20,8 +20,8 @@ impl Model {
         mut observe: impl FnMut(Step),
     ) -> Result<Reply, ModelError> {
         let mut correction = match self.read(request, &mut observe).await? {
-            Reading::Usable(reply) => return Ok(reply),
-            Reading::Unusable(correction) => correction,
+            Ok(reply) => return Ok(reply),
+            Err(correction) => correction,
         };
         let mut meant_to_call = false;
         for _ in 0..MAX_CORRECTIONS {
@@ -30,8 +30,8 @@ impl Model {
             });
             meant_to_call |= correction.is_about_call;
             correction = match self.read_again(request, &correction, &mut observe).await? {
-                Reading::Unusable(next) => next,
-                Reading::Usable(mut reply) => {
+                Err(next) => next,
+                Ok(mut reply) => {
                     if meant_to_call && reply.calls.is_empty() {
                         reply.text_call.get_or_insert(TextCall::NotMade);
                     }
@@ -64,7 +64,7 @@ impl Model {
             let only_reads =
                 |call: &WantedCall| request.turn.is_some_and(|turn| turn.only_reads(&call.name));
             match &outcome {
-                Ok(Reading::Usable(reply)) if !reply.calls.iter().all(only_reads) => {}
+                Ok(Ok(reply)) if !reply.calls.iter().all(only_reads) => {}
                 Err(error) if error.kind == Remedy::Refused => {}
                 _ => return outcome,
             }
@@ -79,7 +79,7 @@ impl Model {
     ) -> Result<Reading, ModelError> {
         match self.send(request, observe).await {
             Err(error) if error.kind == Remedy::BadCall => {
-                Ok(Reading::Unusable(Correction::refused_call(&error)))
+                Ok(Err(Correction::refused_call(&error)))
             }
             outcome => outcome,
         }

@@ -73,28 +73,20 @@ impl Discovery {
     pub fn due(&self, need: Need, window: Option<usize>) -> Option<Inquiry> {
         let nears =
             |smallest_window: usize| window.is_none() && need.tokens > smallest_window * 3 / 4;
-        let wanted: &[Inquiry] = match self.source {
-            FactSource::LlamaCpp => &[Inquiry::LlamaCpp],
-            FactSource::Ollama => &[Inquiry::Ollama],
-            FactSource::LmStudio if nears(SMALLEST_WINDOW) => &[Inquiry::LmStudio],
-            FactSource::Listing { smallest_window } if nears(smallest_window) => {
-                &[Inquiry::Listing]
-            }
-            FactSource::Unknown => match (
-                need.has_tools && self.is_self_hosted,
-                nears(SMALLEST_WINDOW),
-            ) {
-                (true, true) => &[Inquiry::LlamaCpp, Inquiry::Listing],
-                (true, false) => &[Inquiry::LlamaCpp],
-                (false, true) => &[Inquiry::Listing],
-                (false, false) => &[],
-            },
-            _ => &[],
+        let wanted = match self.source {
+            FactSource::LlamaCpp => Inquiry::LlamaCpp,
+            FactSource::Ollama => Inquiry::Ollama,
+            FactSource::LmStudio if nears(SMALLEST_WINDOW) => Inquiry::LmStudio,
+            FactSource::Listing { smallest_window } if nears(smallest_window) => Inquiry::Listing,
+            FactSource::Unknown if need.has_tools && self.may_be_llama_cpp() => Inquiry::LlamaCpp,
+            FactSource::Unknown if nears(SMALLEST_WINDOW) => Inquiry::Listing,
+            _ => return None,
         };
-        wanted
-            .iter()
-            .copied()
-            .find(|inquiry| !self.asked.contains(inquiry))
+        (!self.asked.contains(&wanted)).then_some(wanted)
+    }
+
+    fn may_be_llama_cpp(&self) -> bool {
+        self.is_self_hosted && !self.asked.contains(&Inquiry::LlamaCpp)
     }
 
     /// Ollama accepts `tool_choice`, and does nothing with it.
@@ -141,34 +133,29 @@ impl Inquiry {
 }
 
 fn token_count(value: &Value) -> Option<usize> {
-    value
-        .as_u64()
-        .filter(|tokens| *tokens > 0)
-        .map(|tokens| tokens as usize)
+    let tokens = value.as_u64()? as usize;
+    (tokens > 0).then_some(tokens)
 }
 
 async fn ask_listing(client: &Client, model: &str) -> Option<usize> {
     let listing = client.listing().await.ok()?;
+    let entry_of = |wanted: &str| listing.iter().find(|(name, _)| name == wanted);
     // OpenRouter lists `NAME`, and also takes `NAME:VARIANT`.
-    let names = [Some(model), model.rsplit_once(':').map(|(name, _)| name)];
-    let (_, entry) = names
-        .into_iter()
-        .flatten()
-        .find_map(|wanted| listing.iter().find(|(name, _)| name == wanted))?;
-    WINDOW_POINTERS
-        .iter()
-        .find_map(|pointer| token_count(entry.pointer(pointer)?))
+    let (_, entry) = entry_of(model).or_else(|| entry_of(model.rsplit_once(':')?.0))?;
+    let mut values = WINDOW_POINTERS.iter().flat_map(|at| entry.pointer(at));
+    values.find_map(token_count)
+}
+
+/// What a local server's own API says at `path`, or null.
+async fn properties(client: &Client, path: &str, query: &[(&str, &str)]) -> Value {
+    let request = client.request(Method::GET, client.native_url(path));
+    let answer = clock::timeout(PROPERTIES_TIMEOUT, client.json(request.query(query))).await;
+    answer.and_then(Result::ok).unwrap_or_default()
 }
 
 async fn ask_llama_cpp(client: &Client, model: &str) -> Facts {
     // The name matters to a server that routes between several models.
-    let request = client
-        .request(Method::GET, client.native_url("props"))
-        .query(&[("model", model)]);
-    let properties = clock::timeout(PROPERTIES_TIMEOUT, client.json(request))
-        .await
-        .and_then(Result::ok)
-        .unwrap_or_default();
+    let properties = properties(client, "props", &[("model", model)]).await;
     Facts {
         window: token_count(&properties["default_generation_settings"]["n_ctx"]),
         takes_no_tools: properties["chat_template_caps"]["supports_tools"] == false,
@@ -178,10 +165,7 @@ async fn ask_llama_cpp(client: &Client, model: &str) -> Facts {
 
 /// Only a loaded model has a window, which is often far less than the model's own.
 async fn ask_lm_studio(client: &Client, model: &str) -> Option<usize> {
-    let request = client.request(Method::GET, client.native_url("api/v1/models"));
-    let listing = clock::timeout(PROPERTIES_TIMEOUT, client.json(request))
-        .await?
-        .ok()?;
+    let listing = properties(client, "api/v1/models", &[]).await;
     listing["models"].items().iter().find_map(|entry| {
         let is_ours = |instance: &&Value| entry["key"] == model || instance["id"] == model;
         let instance = entry["loaded_instances"].items().iter().find(is_ours)?;
@@ -191,15 +175,13 @@ async fn ask_lm_studio(client: &Client, model: &str) -> Option<usize> {
 
 async fn ask_ollama(client: &Client, model: &str) -> Facts {
     let post = async |path| {
-        let request = client
-            .request(Method::POST, client.native_url(path))
-            .json(&json!({"model": model}));
+        let request = client.request(Method::POST, client.native_url(path));
+        let request = request.json(&json!({"model": model}));
         client.json(request).await.unwrap_or_default()
     };
     let shown = post("api/show").await;
-    let takes_no_tools = shown["capabilities"]
-        .as_array()
-        .is_some_and(|all| !all.contains(&"tools".into()));
+    let capabilities = shown["capabilities"].as_array();
+    let takes_no_tools = capabilities.is_some_and(|all| !all.contains(&"tools".into()));
     if shown["remote_host"].is_string() || model.ends_with("-cloud") || model.ends_with(":cloud") {
         // A cloud model is never loaded here, and runs at its full window.
         let mut details = shown["model_info"].entries();
@@ -213,19 +195,13 @@ async fn ask_ollama(client: &Client, model: &str) -> Facts {
 
     // Only a loaded model has a window. A request with no prompt loads it.
     post("api/generate").await;
-    let running = client
-        .json(client.request(Method::GET, client.native_url("api/ps")))
-        .await
-        .unwrap_or_default();
+    let running = properties(client, "api/ps", &[]).await;
     let is_ours = |entry: &&Value| {
         let name = entry["name"].text();
         name.eq_ignore_ascii_case(model) || name.eq_ignore_ascii_case(&format!("{model}:latest"))
     };
-    let learned = running["models"]
-        .items()
-        .iter()
-        .find(is_ours)
-        .and_then(|entry| token_count(&entry["context_length"]));
+    let entry = running["models"].items().iter().find(is_ours);
+    let learned = entry.and_then(|entry| token_count(&entry["context_length"]));
     let window = learned.unwrap_or(SMALLEST_WINDOW);
     let verb = if learned.is_some() {
         "runs"

@@ -3,12 +3,15 @@
 //! The history hands out the same `Arc`s from one request to the next, so an exchange whose messages are
 //! the very same needs no work. A change of profile starts afresh.
 
+use std::iter::zip;
 use std::sync::Arc;
+
+use itertools::Itertools;
 
 use super::arrange::{self, Placement};
 use super::images::{self, ImageFacts};
 use super::text::prompt;
-use super::wire::{Format, Target};
+use super::wire::{BodyParts, Format, Target, format_of};
 use super::{Request, ToolSpec};
 use crate::config::{CallStyle, Field, Profile, SystemPrompt};
 use crate::json::{Body, RawJson};
@@ -36,8 +39,7 @@ struct EncodedPreamble {
     given_tools: Arc<[ToolSpec]>,
     /// With the tools described in it, where they are offered as text.
     system: String,
-    system_piece: Option<RawJson>,
-    tools: Vec<RawJson>,
+    parts: BodyParts,
 }
 
 struct Exchange {
@@ -48,26 +50,21 @@ struct Exchange {
 }
 
 impl Encoder {
-    pub fn encode(&mut self, request: Request, target: &Target, format: &dyn Format) -> Encoded {
+    pub fn encode(&mut self, request: Request, target: &Target) -> Encoded {
         if self.profile != *target.profile {
-            *self = Self {
-                profile: target.profile.clone(),
-                ..Self::default()
-            };
+            *self = Self::default();
+            self.profile = target.profile.clone();
         }
+        let format = format_of(self.profile.api);
         let preamble = match self.preamble.take() {
             Some(known) if known.is_for(request) => known,
             _ => EncodedPreamble::new(request, target, format),
         };
         self.follow(request.messages);
-        let (messages, images) = self.encode_exchanges(&preamble, target, format);
-
-        let mut body = format.body(
-            target,
-            preamble.system_piece.clone(),
-            preamble.tools.clone(),
-            messages,
-        );
+        let mut parts = preamble.parts.clone();
+        let images;
+        (parts.messages, images) = self.encode_exchanges(&preamble, target);
+        let mut body = format.body(target, parts);
         for field in &target.profile.refused_fields {
             body.remove(field.name());
         }
@@ -96,23 +93,18 @@ impl Encoder {
         &mut self,
         preamble: &EncodedPreamble,
         target: &Target,
-        format: &dyn Format,
     ) -> (Vec<RawJson>, Vec<ImageFacts>) {
         let profile = target.profile;
-        let all_images: Vec<&ImageFacts> = self
+        let all = self
             .exchanges
             .iter()
-            .flat_map(|exchange| &exchange.images)
-            .collect();
-        let is_sent = images::choose(&all_images, &profile.images);
-        let sent = all_images
-            .iter()
-            .zip(&is_sent)
-            .filter(|(_, is_sent)| **is_sent);
-        let sent_images = sent.map(|(image, _)| ImageFacts::clone(image)).collect();
-
+            .flat_map(|one| &one.images)
+            .collect_vec();
+        let is_sent = images::choose(&all, &profile.images);
+        let sent = zip(all, &is_sent).filter(|(_, is_sent)| **is_sent);
+        let sent_images = sent.map(|(image, _)| image.clone()).collect();
         let calls = match profile.tool_calls {
-            CallStyle::Native if preamble.tools.is_empty() => profile.calls_without_tools,
+            CallStyle::Native if preamble.parts.tools.is_empty() => profile.calls_without_tools,
             style => style,
         };
         let moves_system =
@@ -126,7 +118,7 @@ impl Encoder {
                 calls,
                 sent_images: is_sent.by_ref().take(exchange.images.len()).collect(),
             };
-            pieces.extend_from_slice(exchange.pieces(placement, target, format));
+            pieces.extend_from_slice(exchange.pieces(placement, target));
         }
         (pieces, sent_images)
     }
@@ -136,20 +128,20 @@ impl EncodedPreamble {
     fn new(request: Request, target: &Target, format: &dyn Format) -> Self {
         let profile = target.profile;
         let system = prompt::system_as_sent(request.system, request.tools, profile);
-        let encode = |tool: &ToolSpec| RawJson::new(&format.tool(&tool.fit(profile), target));
-        let tools = match profile.tool_calls {
-            CallStyle::Native => ToolSpec::usable(request.tools, profile)
-                .map(encode)
-                .collect(),
-            CallStyle::Text => Vec::new(),
-        };
-        let has_own_role = target.profile.system == SystemPrompt::OwnRole && !system.is_empty();
+        let mut parts = BodyParts::default();
+        if profile.tool_calls == CallStyle::Native {
+            let encode = |tool: &ToolSpec| RawJson::new(&format.tool(&tool.fit(profile)));
+            let usable = ToolSpec::usable(request.tools, profile);
+            parts.tools = usable.map(encode).collect();
+        }
+        if profile.system == SystemPrompt::OwnRole && !system.is_empty() {
+            parts.system = Some(RawJson::new(&format.system(&system)));
+        }
         Self {
             given_system: request.system.into(),
             given_tools: request.tools.clone(),
-            system_piece: has_own_role.then(|| RawJson::new(&format.system(&system))),
             system,
-            tools,
+            parts,
         }
     }
 
@@ -169,22 +161,16 @@ impl Exchange {
     }
 
     fn holds(&self, messages: &[Arc<Message>]) -> bool {
-        self.messages
-            .iter()
-            .map(Arc::as_ptr)
-            .eq(messages.iter().map(Arc::as_ptr))
+        let own = self.messages.iter().map(Arc::as_ptr);
+        own.eq(messages.iter().map(Arc::as_ptr))
     }
 
-    fn pieces(&mut self, placement: Placement, target: &Target, format: &dyn Format) -> &[RawJson] {
+    fn pieces(&mut self, placement: Placement, target: &Target) -> &[RawJson] {
         self.encoded.take_if(|(known, _)| *known != placement);
         let (_, pieces) = self.encoded.get_or_insert_with(|| {
             let arranged = arrange::arrange(&self.messages, &placement, target.profile);
-            let pieces = format
-                .messages(&arranged, target)
-                .iter()
-                .map(RawJson::new)
-                .collect();
-            (placement, pieces)
+            let encoded = format_of(target.profile.api).messages(&arranged, target);
+            (placement, encoded.iter().map(RawJson::new).collect())
         });
         pieces
     }

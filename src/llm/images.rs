@@ -33,35 +33,24 @@ impl ImageFacts {
 
 /// Says for each image, oldest first, whether it is sent.
 pub fn choose(images: &[&ImageFacts], limits: &ImageLimits) -> Vec<bool> {
+    let max_side = limits.max_side.unwrap_or(usize::MAX);
     let is_acceptable = |image: &ImageFacts| {
-        !limits.refused.contains(&image.digest)
-            && limits
-                .max_side
-                .is_none_or(|side| image.longest_side <= side)
+        image.longest_side <= max_side && !limits.refused.contains(&image.digest)
     };
-    let acceptable = || images.iter().filter(|image| is_acceptable(image));
-    let has_large = |side| acceptable().any(|image| image.longest_side > side);
-    let crowding_limit = limits
-        .many
-        .filter(|many| has_large(many.max_side))
-        .map(|many| many.count);
-    let max_count = limits
-        .max_count
-        .into_iter()
-        .chain(crowding_limit)
-        .min()
-        .unwrap_or(usize::MAX);
-
-    let mut surplus = acceptable().count().saturating_sub(max_count);
-    let mut is_sent = |image: &ImageFacts| {
-        if !is_acceptable(image) {
-            return false;
+    let mut is_sent: Vec<bool> = images.iter().map(|image| is_acceptable(image)).collect();
+    let mut max_count = limits.max_count.unwrap_or(usize::MAX);
+    if let Some(many) = limits.many {
+        let is_large =
+            |image: &&ImageFacts| is_acceptable(image) && image.longest_side > many.max_side;
+        if images.iter().any(is_large) {
+            max_count = max_count.min(many.count);
         }
-        let is_too_old = surplus > 0;
-        surplus = surplus.saturating_sub(1);
-        !is_too_old
-    };
-    images.iter().map(|image| is_sent(image)).collect()
+    }
+    let latest_first = is_sent.iter_mut().rev().filter(|is_sent| **is_sent);
+    for too_old in latest_first.skip(max_count) {
+        *too_old = false;
+    }
+    is_sent
 }
 
 /// Finds a refused image by elimination, since errors rarely say which one they mean. It serves one request.

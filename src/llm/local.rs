@@ -1,6 +1,8 @@
 //! Running a model on this computer, with llama.cpp's `llama-server` as our child.
 
 use std::ffi::OsString;
+use std::iter::once;
+use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -19,7 +21,12 @@ pub const DEFAULT_MODEL: &str = "unsloth/Qwen3-4B-Instruct-2507-GGUF:Q4_K_M";
 pub const DEFAULT_MODEL_SIZE: &str = "about 2.5 GB";
 /// Given no window, llama.cpp takes the model's own, and with it nearly all of the computer's memory.
 const DEFAULT_WINDOW: usize = 16_384;
-const DOWNLOAD_VARIABLES: [&str; 5] = [
+/// How the names of the variables start that llama-server obeys.
+const ITS_VARIABLES: &[&str] = &[
+    "LLAMA_ARG_",
+    "GGML_",
+    "CUDA_",
+    "LD_LIBRARY_PATH",
     "HF_TOKEN",
     "HF_HOME",
     "HF_ENDPOINT",
@@ -40,45 +47,25 @@ pub fn find_server(config: &Config) -> Option<PathBuf> {
         config.folders.home.join(".pixi/bin"),
     ];
     let on_path = std::env::split_paths(config.variables.real("PATH").unwrap_or_default());
-    which::which_in(
-        "llama-server",
-        std::env::join_paths(on_path.chain(further)).ok(),
-        &config.folders.working,
-    )
-    .ok()
+    let path = std::env::join_paths(on_path.chain(further)).ok();
+    which::which_in("llama-server", path, &config.folders.working).ok()
 }
 
 /// The install command of the first package manager that is present.
 pub fn install_command(config: &Config) -> Option<Vec<String>> {
+    let is_present =
+        |tool: &&str| which::which_in(tool, config.variables.real("PATH"), ".").is_ok();
+    let tools = ["brew", "winget", "pixi", "micromamba", "mamba", "conda"];
+    let tool = tools.into_iter().find(is_present)?;
     let prefix = own_prefix(config).display().to_string();
-    let conda = |tool| {
-        vec![
-            tool,
-            "create",
-            "-y",
-            "-p",
-            &prefix,
-            "--override-channels",
-            "-c",
-            "conda-forge",
-            "llama.cpp",
-        ]
+    let channel = ["--override-channels", "-c", "conda-forge"];
+    let action = match tool {
+        "brew" | "winget" => vec!["install"],
+        "pixi" => vec!["global", "install"],
+        _ => [&["create", "-y", "-p", &prefix], &channel[..]].concat(),
     };
-    let commands = [
-        vec!["brew", "install", "llama.cpp"],
-        vec!["winget", "install", "llama.cpp"],
-        vec!["pixi", "global", "install", "llama.cpp"],
-        conda("micromamba"),
-        conda("mamba"),
-        conda("conda"),
-    ];
-    let is_present = |command: &Vec<&str>| {
-        which::which_in(command[0], config.variables.real("PATH"), ".").is_ok()
-    };
-    commands
-        .into_iter()
-        .find(is_present)
-        .map(|command| command.into_iter().map(String::from).collect())
+    let words = once(tool).chain(action).chain(["llama.cpp"]);
+    Some(words.map(String::from).collect())
 }
 
 /// The options that name the model: a file, or a repository to download.
@@ -101,61 +88,36 @@ pub async fn start(
     supervisor: &Supervisor,
     reporter: &Reporter,
 ) -> Result<(Endpoint, Child)> {
-    let port = std::net::TcpListener::bind("127.0.0.1:0")?
-        .local_addr()?
-        .port();
-    let key = random_token();
+    let address = TcpListener::bind("127.0.0.1:0")?.local_addr()?;
+    let (port, key) = (address.port(), random_token());
     config.secrets.add_token(&key);
     let mut command = Command::new(program);
-    command.args(model_arguments(model, config)?).args([
-        "--host",
-        "127.0.0.1",
-        "--jinja",
-        "--port",
-        &port.to_string(),
-    ]);
-    let default_window = config
-        .variables
-        .real("LLAMA_ARG_CTX_SIZE")
-        .is_none()
-        .then_some(DEFAULT_WINDOW);
-    if let Some(tokens) = config
-        .options
-        .model
-        .tuning
-        .context_tokens
-        .or(default_window)
-    {
-        command.args(["--ctx-size", &tokens.to_string()]);
+    command.args(model_arguments(model, config)?);
+    command.args(["--host", "127.0.0.1", "--jinja", "--port"]);
+    command.arg(port.to_string());
+    let variables = &config.variables;
+    let window = config.options.model.tuning.context_tokens;
+    if window.is_some() || variables.real("LLAMA_ARG_CTX_SIZE").is_none() {
+        command.args(["--ctx-size", &window.unwrap_or(DEFAULT_WINDOW).to_string()]);
     }
+    command.env_clear().envs(variables.inherited());
+    command.envs(variables.starting_with(ITS_VARIABLES));
     // In the environment, because other users can read a command line.
-    command
-        .env_clear()
-        .envs(config.variables.inherited())
-        .env("LLAMA_API_KEY", &key);
-    command.envs(config.variables.starting_with(&[
-        "LLAMA_ARG_",
-        "GGML_",
-        "CUDA_",
-        "LD_LIBRARY_PATH",
-    ]));
-    command.envs(config.variables.starting_with(&DOWNLOAD_VARIABLES));
-    let (child, _, stdout, stderr) = supervisor
-        .spawn(command)
-        .context("cannot start llama-server")?;
+    command.env("LLAMA_API_KEY", &key);
+    let spawned = supervisor.spawn(command);
+    let (child, _, stdout, stderr) = spawned.context("cannot start llama-server")?;
     let output = Tail::default();
     output.follow(stdout);
     let errors = output.follow(stderr);
 
     let url = Url::parse(&format!("http://127.0.0.1:{port}/v1"))?;
     let (client, health) = (net::client_for(&url).build()?, url.join("/health")?);
+    let is_healthy = async || {
+        let response = client.get(health.clone()).send().await;
+        response.is_ok_and(|response| response.status().is_success())
+    };
     let ready = async {
-        while !client
-            .get(health.clone())
-            .send()
-            .await
-            .is_ok_and(|response| response.status().is_success())
-        {
+        while !is_healthy().await {
             reporter.detailed_status(format!("Loading {model}"), output.last(1).concat());
             tokio::time::sleep(Duration::from_millis(100)).await;
         }

@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::wire::{
-    Decoded, Decoder, Decoding, Format, RawCall, RawReply, Target, append_text, arguments_text,
-    tokens, unless_empty, without_nulls,
+    BodyParts, Decoded, Decoder, Decoding, Format, RawCall, RawReply, Target, append_text,
+    arguments_text, tokens, unless_empty, without_nulls,
 };
 use super::{ModelError, Stop, ToolSpec};
 use crate::config::Thinking;
-use crate::json::{Body, Lenient, RawJson};
+use crate::json::{Body, Lenient};
 use crate::protocol::{Message, Role, ToolCall, Usage};
 
 /// The later version, 2026-10-21, refuses `temperature`.
@@ -23,11 +23,7 @@ impl Format for Messages {
         "messages"
     }
 
-    fn system(&self, text: &str) -> Value {
-        text.into()
-    }
-
-    fn tool(&self, tool: &ToolSpec, _: &Target) -> Value {
+    fn tool(&self, tool: &ToolSpec) -> Value {
         json!({"name": tool.name, "description": tool.description, "input_schema": tool.schema})
     }
 
@@ -35,30 +31,18 @@ impl Format for Messages {
     fn messages(&self, messages: &[Message], target: &Target) -> Vec<Value> {
         let is_assistants = |message: &Message| message.role == Role::Assistant;
         let turn = |run: &[Message]| {
-            let role = if is_assistants(&run[0]) {
-                "assistant"
-            } else {
-                "user"
+            let role = match run[0].role {
+                Role::Assistant => "assistant",
+                Role::User | Role::Tool => "user",
             };
-            let content: Value = run
-                .iter()
-                .flat_map(|message| blocks(message, target))
-                .collect();
-            json!({"role": role, "content": content})
+            let content = run.iter().flat_map(|message| blocks(message, target));
+            json!({"role": role, "content": content.collect::<Value>()})
         };
-        messages
-            .chunk_by(|a, b| is_assistants(a) == is_assistants(b))
-            .map(turn)
-            .collect()
+        let runs = messages.chunk_by(|a, b| is_assistants(a) == is_assistants(b));
+        runs.map(turn).collect()
     }
 
-    fn body(
-        &self,
-        target: &Target,
-        system: Option<RawJson>,
-        tools: Vec<RawJson>,
-        messages: Vec<RawJson>,
-    ) -> Body {
+    fn body(&self, target: &Target, parts: BodyParts) -> Body {
         let mut body = Body::default();
         body.set("model", target.name);
         body.set("stream", true);
@@ -66,34 +50,27 @@ impl Format for Messages {
         body.set("temperature", target.tuning.temperature);
         let format = |schema| json!({"format": {"type": "json_schema", "schema": schema}});
         let mut output_config = target.answer_schema.map(format).unwrap_or_default();
-        match (target.tuning.reasoning.as_deref(), target.profile.thinking) {
-            (None, _) => {}
-            (Some("none"), _) => body.set("thinking", json!({"type": "disabled"})),
+        let thinking = match (target.tuning.reasoning.as_deref(), target.profile.thinking) {
+            (None, _) => Value::Null,
+            (Some("none"), _) => json!({"type": "disabled"}),
             (Some(effort), Thinking::Adaptive) => {
-                body.set(
-                    "thinking",
-                    json!({"type": "adaptive", "display": "summarized"}),
-                );
                 output_config["effort"] = effort.into();
+                json!({"type": "adaptive", "display": "summarized"})
             }
             (Some(effort), Thinking::Budget) => {
                 let budget = thinking_budget(effort, target.reply_limit().unwrap_or_default());
-                body.set(
-                    "thinking",
-                    json!({"type": "enabled", "budget_tokens": budget}),
-                );
+                json!({"type": "enabled", "budget_tokens": budget})
             }
-        }
+        };
+        body.set("thinking", thinking);
         body.set("output_config", output_config);
         // At the top level the cache marker follows the conversation, and earlier messages never change.
         body.set("cache_control", json!({"type": "ephemeral"}));
-        body.set(
-            "tool_choice",
-            target.requires_call.then(|| json!({"type": "any"})),
-        );
-        body.set_piece("system", system);
-        body.set_array("tools", tools);
-        body.set_array("messages", messages);
+        let choice = target.requires_call.then(|| json!({"type": "any"}));
+        body.set("tool_choice", choice);
+        body.set_piece("system", parts.system);
+        body.set_array("tools", parts.tools);
+        body.set_array("messages", parts.messages);
         body
     }
 
@@ -151,6 +128,7 @@ fn tool_use(mut block: Value, call: &ToolCall) -> Value {
     block
 }
 
+#[derive(Default)]
 struct MessagesDecoder {
     progress: Decoding,
     message: Value,
@@ -158,34 +136,18 @@ struct MessagesDecoder {
     blocks: BTreeMap<u64, (Value, String)>,
 }
 
-impl Default for MessagesDecoder {
-    fn default() -> Self {
-        Self {
-            progress: Decoding::Open,
-            message: json!({"usage": {}}),
-            blocks: BTreeMap::new(),
-        }
-    }
-}
-
 impl Decoder for MessagesDecoder {
     fn feed(&mut self, event: &Value, output: &mut Decoded) -> Result<(), ModelError> {
         let latest = self.blocks.keys().next_back().copied();
+        let index = event["index"].as_u64();
         match event["type"].text() {
             "message_start" => self.update(&event["message"], &event["message"]["usage"]),
             "content_block_start" => {
-                let index = event["index"]
-                    .as_u64()
-                    .filter(|index| !self.blocks.contains_key(index));
-                self.start(
-                    index.unwrap_or(latest.map_or(0, |last| last.saturating_add(1))),
-                    &event["content_block"],
-                    output,
-                );
+                let unused = index.filter(|index| !self.blocks.contains_key(index));
+                let next = latest.map_or(0, |last| last.saturating_add(1));
+                self.start(unused.unwrap_or(next), &event["content_block"], output);
             }
-            "content_block_delta" => {
-                self.extend(event["index"].as_u64().or(latest), &event["delta"], output)
-            }
+            "content_block_delta" => self.extend(index.or(latest), &event["delta"], output),
             "message_delta" => self.update(&event["delta"], &event["usage"]),
             "message_stop" => self.progress = Decoding::Closed,
             "message" => {
@@ -279,14 +241,13 @@ impl MessagesDecoder {
     }
 
     fn update(&mut self, fields: &Value, usage: &Value) {
-        let present = |object: &Value| {
-            let fields = object.as_object().cloned().unwrap_or_default();
-            fields
-                .into_iter()
-                .filter(|(key, value)| !value.is_null() && key != "usage")
-        };
-        present(fields).for_each(|(key, value)| self.message[key] = value);
-        present(usage).for_each(|(key, value)| self.message["usage"][key] = value);
+        let is_news = |(key, value): &(&String, &Value)| !value.is_null() && *key != "usage";
+        for (key, value) in fields.entries().filter(is_news) {
+            self.message[key] = value.clone();
+        }
+        for (key, value) in usage.entries().filter(is_news) {
+            self.message["usage"][key] = value.clone();
+        }
         if fields["stop_reason"].is_string() {
             self.progress = Decoding::Complete;
         }

@@ -2,7 +2,6 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::Result;
 use futures::StreamExt;
@@ -136,7 +135,7 @@ impl Model {
         &self.facts.name
     }
 
-    /// The name that the user would give to `--model`.
+    /// The name by which the user would choose it.
     pub fn label(&self) -> &str {
         &self.facts.label
     }
@@ -201,10 +200,9 @@ impl Model {
             let facts = inquiry.ask(self.client(), self.name()).await;
             let mut learned = self.learned();
             learned.discovery.mark_asked(inquiry);
-            learned.change_profile(|profile| {
-                profile.window = profile.window.into_iter().chain(facts.window).min();
-                profile.drops_tools |= facts.takes_no_tools;
-            });
+            let profile = learned.profile_mut();
+            profile.window = profile.window.into_iter().chain(facts.window).min();
+            profile.drops_tools |= facts.takes_no_tools;
             if let Some(notice) = facts.notice {
                 reporter.notice(notice);
             }
@@ -218,11 +216,10 @@ impl Model {
         let would_lose_tools =
             need.has_tools && profile.drops_tools && profile.tool_calls == CallStyle::Native;
         if would_lose_tools && self.tuning().tool_calls == ToolCalls::Auto {
-            self.learned()
-                .change_profile(|profile| profile.tool_calls = CallStyle::Text);
+            self.learned().profile_mut().tool_calls = CallStyle::Text;
+            let model = self.label();
             reporter.notice(format!(
-                "{NOW_IN_TEXT}, because the chat template of {} has no place for them.",
-                self.label()
+                "{NOW_IN_TEXT}, because the chat template of {model} has no place for them."
             ));
         }
     }
@@ -233,10 +230,8 @@ impl Model {
         request: Request<'_>,
         mut observe: impl FnMut(Step),
     ) -> Result<Reply, ModelError> {
-        match self.send(request, &mut observe).await? {
-            Reading::Usable(reply) => Ok(reply),
-            Reading::Unusable(correction) => Err(ModelError::fatal(correction.cause)),
-        }
+        let reading = self.send(request, &mut observe).await?;
+        reading.map_err(|correction| ModelError::fatal(correction.cause))
     }
 
     /// Sends a request until the endpoint accepts it.
@@ -252,41 +247,34 @@ impl Model {
         loop {
             let profile = trial.applied_to(self.profile());
             let tuning = profile.accepted(self.tuning());
+            let identity = self.identity_in(profile.api);
+            let mut target = Target::new(self.name(), &identity, &profile, &tuning);
+            target.max_tokens = request.max_tokens;
+            target.is_api_named = self.client().endpoint.api.is_some();
             let demand = self.demand(request, &profile);
-            let target = Target {
-                name: self.name(),
-                identity: &self.identity_in(profile.api),
-                profile: &profile,
-                tuning: &tuning,
-                answer_schema: demand
-                    .schema()
-                    .or(request.answer_schema)
-                    .filter(|_| profile.takes_answer_schema),
-                requires_call: demand == Demand::NativeCall,
-                max_tokens: request.max_tokens,
-                is_api_named: self.client().endpoint.api.is_some(),
-            };
-            let sent = self
-                .own
-                .lock()
-                .encoder
-                .encode(request, &target, format_of(profile.api));
+            target.requires_call = demand == Some(Demand::NativeCall);
+            if profile.takes_answer_schema {
+                target.answer_schema = match &demand {
+                    Some(Demand::JsonCall(schema)) => Some(schema),
+                    _ => request.answer_schema,
+                };
+            }
+            let sent = self.own.lock().encoder.encode(request, &target);
             let mut reader = Reader::new(request, &target);
             let mut error = match self.attempt(&sent, &profile, &mut reader, observe).await {
                 Ok(outcome) => {
-                    self.learned().change_profile(|profile| trial.keep(profile));
+                    trial.keep(self.learned().profile_mut());
                     return Ok(outcome);
                 }
                 Err(error) => error,
             };
             observe(Step::Failed(&error));
             // What is enforced for one reply says nothing of the form that later requests need.
-            if demand != Demand::Nothing
-                && !matches!(
-                    error.kind,
-                    Remedy::Transient { wait: Some(_) } | Remedy::BadCall
-                )
-            {
+            let is_about_form = !matches!(
+                error.kind,
+                Remedy::Transient { wait: Some(_) } | Remedy::BadCall
+            );
+            if demand.is_some() && is_about_form {
                 error.kind = Remedy::Refused;
                 return Err(error);
             }
@@ -318,7 +306,11 @@ impl Model {
             let Some(wait) = retries.wait_after(&mut error) else {
                 return Err(error);
             };
-            observe(step_before(wait, &error));
+            let warning = format!("Retrying in {:.1} s: {}", wait.as_secs_f64(), error.message);
+            observe(match error.kind {
+                Remedy::Loading => Step::Loading,
+                _ => Step::Again { warning },
+            });
             tokio::time::sleep(wait).await;
         }
     }
@@ -330,17 +322,16 @@ impl Model {
         }
     }
 
-    fn demand(&self, request: Request, profile: &Profile) -> Demand {
-        let Some(Retry::MustCall(name)) = request.retry else {
-            return Demand::Nothing;
+    fn demand(&self, request: Request, profile: &Profile) -> Option<Demand> {
+        let Retry::MustCall(name) = request.retry? else {
+            return None;
         };
-        if profile.tool_calls == CallStyle::Native
-            && !self.learned().discovery.ignores_tool_choice()
-        {
-            return Demand::NativeCall;
+        let can_be_native = !self.learned().discovery.ignores_tool_choice();
+        if profile.tool_calls == CallStyle::Native && can_be_native {
+            return Some(Demand::NativeCall);
         }
-        let tool = request.tools.iter().find(|tool| tool.name == name);
-        tool.map_or(Demand::Nothing, |tool| Demand::JsonCall(tool.call_schema()))
+        let tool = request.tools.iter().find(|tool| tool.name == name)?;
+        Some(Demand::JsonCall(tool.call_schema()))
     }
 
     async fn attempt(
@@ -350,24 +341,18 @@ impl Model {
         reader: &mut Reader<'_>,
         observe: &mut impl FnMut(Step),
     ) -> Result<Reading, ModelError> {
-        let url = self.client().url(format_of(profile.api).path());
-        observe(Step::Sending {
-            url: &url,
-            body: &sent.body,
-        });
-        let response = self.client().post(url, sent.body.to_json()).await?;
-        let events = sse::body_until_stalled(response, self.client().stall_timeout).boxed();
-        let decoder = format_of(profile.api).decoder();
+        let (client, format) = (self.client(), format_of(profile.api));
+        let (url, body) = (&client.url(format.path()), &sent.body);
+        observe(Step::Sending { url, body });
+        let response = client.post(url.clone(), body.to_json()).await?;
+        let events = sse::body_until_stalled(response, client.stall_timeout).boxed();
         let show = |delta| reader.take(delta, &mut |delta| observe(Step::Delta(delta)));
-        let mut raw = stream::read(events, decoder, show)
-            .await
-            .map_err(|mut error| {
-                if error.is_unknown_path() {
-                    error = error.with_hint(Hint::Advice(self.client().address_hint()));
-                }
-                error
-            })?;
-
+        let mut raw = match stream::read(events, format.decoder(), show).await {
+            Err(error) if error.is_unknown_path() => {
+                return Err(error.with_hint(Hint::Advice(client.address_hint())));
+            }
+            outcome => outcome?,
+        };
         let body = raw.assembled.take();
         let usage = raw.usage;
         let outcome = reader.finish(raw, &mut |delta| observe(Step::Delta(delta)));
@@ -380,39 +365,16 @@ impl Model {
 /// How an endpoint is asked to let the model do nothing but make a call.
 #[derive(PartialEq)]
 enum Demand {
-    Nothing,
     NativeCall,
     /// By holding the reply's text to this schema.
     JsonCall(Value),
 }
 
-impl Demand {
-    fn schema(&self) -> Option<&Value> {
-        match self {
-            Self::JsonCall(schema) => Some(schema),
-            Self::Nothing | Self::NativeCall => None,
-        }
-    }
-}
-
-fn step_before(wait: Duration, error: &ModelError) -> Step<'static> {
-    if error.kind == Remedy::Loading {
-        return Step::Loading;
-    }
-    Step::Again {
-        warning: format!("Retrying in {:.1} s: {}", wait.as_secs_f64(), error.message),
-    }
-}
-
 impl Rebuilding<'_> {
     /// Keeps the limits that the request for `reply` was made to fit.
     pub fn succeeded(self, reply: Reply) -> Reply {
-        let trial = self.0.own.lock().rebuilding.take();
-        if let Some(trial) = trial {
-            self.0
-                .learned()
-                .change_profile(|profile| trial.keep(profile));
-        }
+        let trial = self.0.own.lock().rebuilding.take().unwrap_or_default();
+        trial.keep(self.0.learned().profile_mut());
         reply
     }
 }
@@ -424,14 +386,14 @@ impl Drop for Rebuilding<'_> {
 }
 
 impl Learned {
-    fn change_profile(&mut self, change: impl FnOnce(&mut Profile)) {
-        change(Arc::make_mut(&mut self.profile));
+    fn profile_mut(&mut self) -> &mut Profile {
+        Arc::make_mut(&mut self.profile)
     }
 
     fn note_success(&mut self, sent: &Encoded, response: &Value, opening: Opening) {
         let digests = sent.images.iter().map(|image| image.digest.clone());
         Arc::make_mut(&mut self.accepted_images).extend(digests);
         self.discovery.recognise(response);
-        self.change_profile(|profile| profile.starts_in_thought = opening == Opening::InThought);
+        self.profile_mut().starts_in_thought = opening == Opening::InThought;
     }
 }

@@ -1,4 +1,4 @@
-//! The history in the chat shape, as `/messages` prints it and `--messages` reads it.
+//! The history in the chat shape, in which it is printed and imported.
 
 use std::sync::Arc;
 
@@ -17,16 +17,7 @@ use crate::protocol::{Image, Message, Part, Role, ToolCall};
 pub fn dump(system: &str, messages: &[Arc<Message>], identity: &str) -> Vec<Value> {
     let profile = Profile::default();
     let tuning = Tuning::default();
-    let target = Target {
-        name: "",
-        identity,
-        profile: &profile,
-        tuning: &tuning,
-        max_tokens: None,
-        answer_schema: None,
-        requires_call: false,
-        is_api_named: true,
-    };
+    let target = Target::new("", identity, &profile, &tuning);
     let placement = Placement {
         is_first: false,
         system: None,
@@ -36,18 +27,14 @@ pub fn dump(system: &str, messages: &[Arc<Message>], identity: &str) -> Vec<Valu
     let encode =
         |exchange| ChatFormat.messages(&arrange::arrange(exchange, &placement, &profile), &target);
     let system = (!system.is_empty()).then(|| ChatFormat.system(system));
-    system
-        .into_iter()
-        .chain(arrange::exchanges(messages).flat_map(encode))
-        .collect()
+    let exchanges = arrange::exchanges(messages).flat_map(encode);
+    system.into_iter().chain(exchanges).collect()
 }
 
 /// A system message is passed over: the system prompt always comes from its file.
 pub fn load(history: &Value) -> Result<Vec<Message>> {
-    let entries = history
-        .as_array()
-        .or(history["messages"].as_array())
-        .context("it should be a JSON array")?;
+    let entries = history.as_array().or(history["messages"].as_array());
+    let entries = entries.context("it should be a JSON array")?;
     let mut messages: Vec<Message> = Vec::new();
     for (index, entry) in entries.iter().enumerate() {
         if !matches!(entry["role"].text(), "system" | "developer") {
@@ -111,9 +98,10 @@ fn tool_call(call: &Value) -> Result<ToolCall> {
             serde_json::from_str(text).context("a call's arguments are not a JSON object")?,
         ),
     };
+    let (id, name) = (id.into(), name.into());
     Ok(ToolCall {
-        id: id.into(),
-        name: name.into(),
+        id,
+        name,
         arguments,
     })
 }

@@ -19,7 +19,7 @@ use crate::json::{Faults, Lenient, LenientSchema};
 use crate::protocol::{Native, Usage};
 use crate::text::shorten;
 
-/// A reply that the agent can act on.
+/// A reply that a turn can act on.
 #[derive(Debug)]
 pub struct Reply {
     /// Without thinking, and without calls that were written as text.
@@ -51,10 +51,18 @@ pub struct WantedCall {
     pub arguments: Result<Map<String, Value>, Faults>,
 }
 
-pub enum Reading {
-    Usable(Reply),
-    Unusable(Correction),
+impl WantedCall {
+    pub fn new(id: &str, name: &str, arguments: Result<Map<String, Value>, Faults>) -> Self {
+        Self {
+            id: id.into(),
+            name: name.into(),
+            arguments,
+        }
+    }
 }
+
+/// A reply, or why it cannot be used.
+pub type Reading = Result<Reply, Correction>;
 
 /// Why a model has to be asked again, for the user, and what to tell the model.
 pub struct Correction {
@@ -78,16 +86,19 @@ impl Correction {
 
     pub fn refused_call(error: &ModelError) -> Self {
         let words = &error.message;
-        let correction = Self::new(
+        Self::about_call(
             format!("the model wrote a call that the provider refused: {words}"),
             format!(
                 "Your last tool call was not run, because {words}\nCall a tool again with valid arguments, or answer in \
                  plain words."
             ),
-        );
+        )
+    }
+
+    fn about_call(cause: impl Into<String>, advice: String) -> Self {
         Self {
             is_about_call: true,
-            ..correction
+            ..Self::new(cause, advice)
         }
     }
 
@@ -124,10 +135,8 @@ impl Correction {
         };
         let mut written = shorten(&attempt.written, 500).into_owned();
         if let (None, [call, ..]) = (&attempt.tool, &attempt.calls[..]) {
-            written += &format!(
-                "\nNo tool on offer is named {}. Use a real one's name.",
-                shorten(&call.name, 80)
-            );
+            let name = shorten(&call.name, 80);
+            written += &format!("\nNo tool on offer is named {name}. Use a real one's name.");
         }
         let mut advice = format!(
             "This {fault}, so it was not run and has no result:\n{written}\nTo run it, {how}."
@@ -135,10 +144,7 @@ impl Correction {
         if attempt.standing != Standing::Broken {
             advice += " If the user asked only to see it, say that, and put it in a block of code.";
         }
-        Self {
-            is_about_call: true,
-            ..Self::new(cause, advice)
-        }
+        Self::about_call(cause, advice)
     }
 }
 
@@ -230,30 +236,25 @@ impl<'a> Reader<'a> {
             text_call: None,
         };
         if reply.calls.iter().any(|call| self.is_lifted(call)) {
-            return Reading::Unusable(Correction::repeated_call());
+            return Err(Correction::repeated_call());
         }
         // Arguments that came with no name may be those of another call, which would then run without them.
         if reply.calls.iter().any(|call| call.name.is_empty()) {
+            let fault = "cannot be told from those of a call that came with no name.";
             for call in &mut reply.calls {
-                call.arguments = Err(Faults(
-                    "cannot be told from those of a call that came with no name.".into(),
-                ));
+                call.arguments = Err(Faults(fault.into()));
             }
         }
-        let outcome = if reply.calls.is_empty() {
-            self.settle(attempts, released, &mut reply)
+        if reply.calls.is_empty() {
+            self.settle(attempts, released, &mut reply)?;
         } else {
             self.refuse_beside_native(attempts, released, &mut reply);
-            Ok(())
-        };
+        }
         if reply.calls.is_empty() && reply.stop == Stop::Unstated {
             reply.stop = Stop::Finished;
         }
-        if let Err(correction) = outcome {
-            return Reading::Unusable(correction);
-        }
         if reply.calls.is_empty() && reply.text.trim().is_empty() && reply.stop == Stop::Finished {
-            return Reading::Unusable(Correction::empty_reply());
+            return Err(Correction::empty_reply());
         }
         self.speak(reply.text[released..].into(), show);
         // Outside the chat format the provider's JSON is the whole message, so it must still say the same.
@@ -264,7 +265,7 @@ impl<'a> Reader<'a> {
             model: self.target.identity.into(),
             data: raw.native,
         });
-        Reading::Usable(reply)
+        Ok(reply)
     }
 
     /// A server that has parsed the calls may also have left them in the text. Any other call there gets an error.
@@ -280,13 +281,12 @@ impl<'a> Reader<'a> {
                 written.is_like(&call.name, &arguments.into())
             };
             if !reply.calls.iter().any(is_same) {
-                reply.calls.push(WantedCall {
-                    id: String::new(),
-                    name: written.name,
-                    arguments: Err(Faults(
-                        "stood in your text. Make a real tool call if you mean it.".into(),
-                    )),
-                });
+                let fault = "stood in your text. Make a real tool call if you mean it.";
+                reply.calls.push(WantedCall::new(
+                    "",
+                    &written.name,
+                    Err(Faults(fault.into())),
+                ));
             }
         }
     }
@@ -378,55 +378,40 @@ impl<'a> Reader<'a> {
 fn read_written(mut call: WrittenCall, tools: &[ToolSpec]) -> WantedCall {
     let name = names::offered(&call.name, tools);
     let tool = tools.iter().find(|tool| Some(tool.name.as_str()) == name);
-    let mut fault = None;
     for argument in &call.untyped {
         let schema = tool.map_or(&Value::Null, |tool| &tool.schema["properties"][argument]);
         let text = &mut call.arguments[argument];
         match loose_json::parse(text.text()).filter(|other| !other.is_string()) {
             Some(Value::Null) if !schema.allows_type_of(text) => *text = Value::Null,
             Some(other) if schema.allows_type_of(text) && schema.allows_type_of(&other) => {
-                fault = Some(Faults(format!(
+                let fault = format!(
                     "do not say whether {argument} is text or a JSON value. Write them as one JSON object."
-                )));
+                );
+                return WantedCall::new("", &call.name, Err(Faults(fault)));
             }
             _ => {}
         }
     }
-    WantedCall {
-        id: String::new(),
-        name: call.name,
-        arguments: fault.map_or_else(
-            || loose_json::arguments(&arguments_text(&call.arguments)),
-            Err,
-        ),
-    }
+    let arguments = loose_json::arguments(&arguments_text(&call.arguments));
+    WantedCall::new("", &call.name, arguments)
 }
 
 /// OpenAI's models sometimes write out the wrapper that their server uses for parallel calls.
 fn read_call(call: &RawCall) -> Vec<WantedCall> {
     let arguments = loose_json::arguments(&call.arguments);
     let inner = |inner: &Value| {
-        let is_whole = inner.as_object().is_some_and(|fields| fields.len() == 2);
-        Some(WantedCall {
-            id: call.id.clone(),
-            name: inner["recipient_name"]
-                .nonempty()
-                .filter(|_| is_whole)?
-                .into(),
-            arguments: Ok(inner["parameters"].as_object()?.clone()),
-        })
+        let name = inner["recipient_name"].nonempty()?;
+        let arguments = inner["parameters"].as_object()?.clone();
+        (inner.entries().count() == 2).then(|| WantedCall::new(&call.id, name, Ok(arguments)))
     };
     if call.name == "multi_tool_use.parallel"
         && let Ok(wrapper) = &arguments
-        && let Some(uses) = wrapper.get("tool_uses").filter(|_| wrapper.len() == 1)
+        && wrapper.len() == 1
+        && let Some(uses) = wrapper.get("tool_uses")
         && let Some(calls) = uses.items().iter().map(inner).collect::<Option<Vec<_>>>()
         && !calls.is_empty()
     {
         return calls;
     }
-    vec![WantedCall {
-        id: call.id.clone(),
-        name: call.name.clone(),
-        arguments,
-    }]
+    vec![WantedCall::new(&call.id, &call.name, arguments)]
 }

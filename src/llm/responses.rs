@@ -1,15 +1,18 @@
 //! OpenAI's Responses format. The history is ours: nothing is stored at the provider.
 
+use std::iter::once;
+
+use itertools::chain;
 use serde_json::{Value, json};
 
 use super::wire::{
-    Decoded, Decoder, Decoding, Format, RawCall, RawReply, Target, arguments_text, tokens,
-    without_nulls,
+    BodyParts, Decoded, Decoder, Decoding, Format, RawCall, RawReply, Target, arguments_text,
+    tokens, without_nulls,
 };
 use super::{ModelError, Stop, ToolSpec};
 use crate::config::Field;
-use crate::json::{Body, Lenient, RawJson};
-use crate::protocol::{Message, Role, ToolCall, Usage};
+use crate::json::{Body, Lenient};
+use crate::protocol::{Image, Message, Role, ToolCall, Usage};
 
 pub struct Responses;
 
@@ -18,11 +21,7 @@ impl Format for Responses {
         "responses"
     }
 
-    fn system(&self, text: &str) -> Value {
-        text.into()
-    }
-
-    fn tool(&self, tool: &ToolSpec, _: &Target) -> Value {
+    fn tool(&self, tool: &ToolSpec) -> Value {
         without_nulls(json!({
             "type": "function",
             "name": tool.name,
@@ -34,19 +33,11 @@ impl Format for Responses {
     }
 
     fn messages(&self, messages: &[Message], target: &Target) -> Vec<Value> {
-        messages
-            .iter()
-            .flat_map(|message| items(message, target))
-            .collect()
+        let encode = |message| items(message, target);
+        messages.iter().flat_map(encode).collect()
     }
 
-    fn body(
-        &self,
-        target: &Target,
-        system: Option<RawJson>,
-        tools: Vec<RawJson>,
-        messages: Vec<RawJson>,
-    ) -> Body {
+    fn body(&self, target: &Target, parts: BodyParts) -> Body {
         let reasoning = target.tuning.reasoning.as_deref().map(|effort| {
             let wants_summary = effort != "none" && target.profile.takes(Field::Summary);
             without_nulls(json!({"effort": effort, "summary": wants_summary.then_some("auto")}))
@@ -62,9 +53,9 @@ impl Format for Responses {
         let format = |schema| json!({"format": {"type": "json_schema", "name": "answer", "schema": schema, "strict": false}});
         body.set("text", target.answer_schema.map(format));
         body.set("tool_choice", target.requires_call.then_some("required"));
-        body.set_piece("instructions", system);
-        body.set_array("tools", tools);
-        body.set_array("input", messages);
+        body.set_piece("instructions", parts.system);
+        body.set_array("tools", parts.tools);
+        body.set_array("input", parts.messages);
         body
     }
 
@@ -77,20 +68,16 @@ fn items(message: &Message, target: &Target) -> Vec<Value> {
     match message.role {
         Role::User => vec![json!({"role": "user", "content": content(message)})],
         Role::Tool => {
-            vec![
-                json!({"type": "function_call_output", "call_id": message.call_id, "output": content(message)}),
-            ]
+            let (id, output) = (&message.call_id, content(message));
+            vec![json!({"type": "function_call_output", "call_id": id, "output": output})]
         }
         Role::Assistant => {
             let mut calls = message.calls();
             let Some(native) = message.native_for(target.identity) else {
-                let text = Some(message.text()).filter(|text| !text.is_empty());
-                let said = text
-                    .map(|text| json!({"type": "message", "role": "assistant", "content": text}));
-                return said
-                    .into_iter()
-                    .chain(calls.map(|call| call_item(json!({}), call)))
-                    .collect();
+                let text = message.text();
+                let said = json!({"type": "message", "role": "assistant", "content": text});
+                let calls = calls.map(|call| call_item(json!({}), call));
+                return chain((!text.is_empty()).then_some(said), calls).collect();
             };
             // Our record of a call has the mended id and arguments.
             let replay = |item: &Value| match item["type"].text() {
@@ -114,13 +101,9 @@ fn content(message: &Message) -> Value {
     if message.images().next().is_none() {
         return message.text().into();
     }
-    let images = message.images().map(
-        |image| json!({"type": "input_image", "image_url": image.data_url(), "detail": "auto"}),
-    );
-    [json!({"type": "input_text", "text": message.text()})]
-        .into_iter()
-        .chain(images)
-        .collect()
+    let image = |image: &Image| json!({"type": "input_image", "image_url": image.data_url(), "detail": "auto"});
+    let text = json!({"type": "input_text", "text": message.text()});
+    once(text).chain(message.images().map(image)).collect()
 }
 
 #[derive(Default)]
@@ -160,10 +143,9 @@ impl Decoder for ResponsesDecoder {
     }
 
     fn progress(&self) -> Decoding {
-        if self.response.is_some() {
-            Decoding::Closed
-        } else {
-            Decoding::Open
+        match self.response {
+            Some(_) => Decoding::Closed,
+            None => Decoding::Open,
         }
     }
 

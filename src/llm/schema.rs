@@ -2,12 +2,12 @@
 //!
 //! The result only guides the model. Arguments are checked against the server's own schema.
 
+use itertools::Itertools;
 use serde_json::{Map, Value, json};
 
+use crate::config::Dialect;
 use crate::json::{Lenient, LenientSchema};
 use crate::text::shorten;
-
-pub use crate::config::profile::Dialect;
 
 const MAX_BYTES: usize = 90_000;
 /// Tried in turn until the result is small enough.
@@ -39,13 +39,13 @@ pub fn adapt(schema: &Value, dialect: Dialect) -> Value {
         .into_iter()
         .find_map(within_bounds)
         .unwrap_or_else(|| {
-            let names: Vec<&str> = schema["properties"]
+            let names = schema["properties"]
                 .entries()
-                .map(|(name, _)| &**name)
-                .collect();
+                .map(|(name, _)| name)
+                .join(", ");
             let about = format!(
                 "Too large to show. Its parameters: {}",
-                shorten(&names.join(", "), 8000)
+                shorten(&names, 8000)
             );
             json!({"type": "object", "properties": {}, "description": about})
         })
@@ -67,12 +67,10 @@ impl<'a> Adapter<'a> {
         if !adapted.contains_key("type")
             && !COMBINATORS.iter().any(|key| adapted.contains_key(*key))
         {
-            let implied = [("properties", "object"), ("items", "array")];
-            if let Some((_, kind)) = implied
-                .into_iter()
-                .find(|(key, _)| adapted.contains_key(*key))
-            {
-                adapted.insert("type".into(), kind.into());
+            if adapted.contains_key("properties") {
+                adapted.insert("type".into(), "object".into());
+            } else if adapted.contains_key("items") {
+                adapted.insert("type".into(), "array".into());
             }
         }
         let kind = adapted.get("type").cloned().unwrap_or_default();
@@ -113,20 +111,12 @@ impl<'a> Adapter<'a> {
                 ("anyOf" | "oneOf", Value::Array(branches))
                     if can_descend && !branches.is_empty() =>
                 {
-                    Some(
-                        branches
-                            .iter()
-                            .map(|branch| self.branch(branch, depth))
-                            .collect(),
-                    )
+                    let adapt = |branch| self.branch(branch, depth);
+                    Some(branches.iter().map(adapt).collect())
                 }
-                ("required", Value::Array(names)) => Some(
-                    names
-                        .iter()
-                        .filter(|name| name.is_string())
-                        .cloned()
-                        .collect(),
-                ),
+                ("required", Value::Array(names)) => {
+                    Some(names.iter().filter_map(Value::as_str).collect())
+                }
                 ("enum", Value::Array(values)) if !values.is_empty() => self.spend_on(value),
                 ("const", _) => self.spend_on(value),
                 // The boolean form is from draft 4, which APIs refuse.
@@ -136,28 +126,24 @@ impl<'a> Adapter<'a> {
                 }
                 _ => None,
             };
-            self.budget = self
-                .budget
-                .saturating_sub(value.as_ref().map_or(0, |value| value.text().len()));
-            adapted.extend(value.map(|value| (key.clone(), value)));
+            if let Some(value) = value {
+                self.budget = self.budget.saturating_sub(value.text().len());
+                adapted.insert(key.clone(), value);
+            }
         }
         if schema["nullable"] == true
-            && let Some(kind) = adapted
-                .get_mut("type")
-                .filter(|kind| kind.is_string() && *kind != "null")
+            && let Some(kind) = adapted.get_mut("type")
+            && !matches!(kind.text(), "" | "null")
         {
             *kind = json!([kind, "null"]);
         }
-        let tuple = [&schema["prefixItems"], &schema["items"]]
-            .into_iter()
-            .find(|tuple| !tuple.items().is_empty());
-        if let Some(tuple) = tuple.filter(|_| can_descend) {
-            let branches: Value = tuple
-                .items()
-                .iter()
-                .map(|item| self.node(item, depth + 1))
-                .collect();
-            adapted.insert("items".into(), json!({"anyOf": branches}));
+        let tuple = match schema["prefixItems"].items() {
+            [] => schema["items"].items(),
+            items => items,
+        };
+        if can_descend && !tuple.is_empty() {
+            let branches = tuple.iter().map(|item| self.node(item, depth + 1));
+            adapted.insert("items".into(), json!({"anyOf": branches.collect_vec()}));
         }
         for part in schema["allOf"].items() {
             merge(&mut adapted, self.inline("allOf", part, depth));
@@ -165,10 +151,10 @@ impl<'a> Adapter<'a> {
         if let Some(reference) = schema["$ref"].as_str() {
             match self.root.resolve(reference) {
                 Some(target) => merge(&mut adapted, self.inline(reference, target, depth)),
-                None => note(
-                    &mut adapted,
-                    &format!("as defined at {}", shorten(reference, 200)),
-                ),
+                None => {
+                    let reference = shorten(reference, 200);
+                    note(&mut adapted, &format!("as defined at {reference}"));
+                }
             }
         }
         adapted
@@ -184,16 +170,10 @@ impl<'a> Adapter<'a> {
     }
 
     fn inline(&mut self, reference: &'a str, target: &'a Value, depth: usize) -> Schema {
-        let unfoldings = self
-            .path
-            .iter()
-            .filter(|seen| **seen == reference && reference != "allOf")
-            .count();
-        if unfoldings >= MAX_UNFOLDINGS || self.path.len() >= 64 {
-            return known_types(&target["type"])
-                .map(|kind| ("type".to_owned(), kind))
-                .into_iter()
-                .collect();
+        let unfoldings = self.path.iter().filter(|seen| **seen == reference).count();
+        if (unfoldings >= MAX_UNFOLDINGS && reference != "allOf") || self.path.len() >= 64 {
+            let kind = known_types(&target["type"]);
+            return Schema::from_iter(kind.map(|kind| ("type".into(), kind)));
         }
         self.path.push(reference);
         let inlined = self.keywords(target, depth);
@@ -215,18 +195,12 @@ fn known_types(kind: &Value) -> Option<Value> {
     let known = |kind: &Value| {
         TYPES
             .into_iter()
-            .find(|known| kind.text().eq_ignore_ascii_case(known))
+            .find(|one| kind.text().eq_ignore_ascii_case(one))
     };
-    let mut kinds: Vec<&str> = kind
-        .items()
-        .iter()
-        .chain([kind])
-        .filter_map(known)
-        .collect();
-    if kinds.len() > 1 {
-        Some(kinds.into())
-    } else {
-        kinds.pop().map(Value::from)
+    let named = kind.items().iter().chain([kind]);
+    match named.filter_map(known).at_most_one() {
+        Ok(only) => only.map(Value::from),
+        Err(several) => Some(several.collect()),
     }
 }
 
@@ -249,28 +223,21 @@ fn merge(into: &mut Schema, other: Schema) {
 
 fn note(schema: &mut Schema, remark: &str) {
     let description = schema.get("description").map_or("", Lenient::text);
-    schema.insert(
-        "description".into(),
-        format!("{description} ({remark})").trim_start().into(),
-    );
+    let noted = format!("{description} ({remark})");
+    schema.insert("description".into(), noted.trim_start().into());
+}
+
+fn required_in(schema: &Schema) -> impl Iterator<Item = &str> {
+    let names = schema.get("required").map(Lenient::items);
+    names.into_iter().flatten().map(Lenient::text)
 }
 
 /// Gemini refuses a required name that is not a property, and everyone refuses one that is repeated.
 fn keep_known_required(schema: &mut Schema, wait_for_branches: bool) {
-    let properties = schema.get("properties").and_then(Value::as_object);
-    let mut seen = std::collections::HashSet::new();
-    let is_kept = |name: &&Value| {
-        (wait_for_branches
-            || properties.is_some_and(|properties| properties.contains_key(name.text())))
-            && seen.insert(name.text().to_owned())
-    };
-    let required: Vec<Value> = schema
-        .get("required")
-        .map_or(&[][..], Lenient::items)
-        .iter()
-        .filter(is_kept)
-        .cloned()
-        .collect();
+    let properties = schema.get("properties").unwrap_or(&Value::Null);
+    let is_kept = |name: &&str| wait_for_branches || properties.get(name).is_some();
+    let kept = required_in(schema).filter(is_kept).unique();
+    let required = kept.map(Value::from).collect_vec();
     if required.is_empty() {
         schema.shift_remove("required");
     } else {
@@ -280,30 +247,22 @@ fn keep_known_required(schema: &mut Schema, wait_for_branches: bool) {
 
 /// The root must be a plain object. Its alternatives become optional properties, and a remark.
 fn flatten_root(mut root: Schema) -> Schema {
-    let mut properties = root
-        .shift_remove("properties")
-        .and_then(|p| p.as_object().cloned())
-        .unwrap_or_default();
+    let own = root.shift_remove("properties").unwrap_or_default();
+    let mut properties = own.as_object().cloned().unwrap_or_default();
     for key in COMBINATORS {
         let branches = root.shift_remove(key).unwrap_or_default();
         let mut choices = Vec::new();
         for branch in branches.items().iter().filter_map(Value::as_object) {
-            let names: Vec<&str> = branch
-                .get("required")
-                .map_or(&[][..], Lenient::items)
-                .iter()
-                .map(Lenient::text)
-                .collect();
-            choices.extend((!names.is_empty()).then(|| names.join(" and ")));
+            let names = required_in(branch).join(" and ");
+            choices.extend((!names.is_empty()).then_some(names));
             for (name, property) in flatten_root(branch.clone())["properties"].entries() {
                 let known = properties.entry(name).or_insert_with(|| property.clone());
                 if known != property && !known["anyOf"].items().contains(property) {
-                    let mut alternatives = known["anyOf"]
-                        .as_array()
-                        .cloned()
-                        .unwrap_or_else(|| vec![known.clone()]);
-                    alternatives.push(property.clone());
-                    *known = json!({"anyOf": alternatives});
+                    if !known["anyOf"].is_array() {
+                        *known = json!({"anyOf": [known]});
+                    }
+                    let earlier = known["anyOf"].items().iter();
+                    *known = json!({"anyOf": earlier.chain([property]).collect_vec()});
                 }
             }
         }
@@ -332,29 +291,19 @@ fn simplify(mut schema: Schema) -> Schema {
         schema.insert("enum".into(), json!([only]));
     }
     if let Some(Value::Array(kinds)) = schema.get("type") {
-        let kind = kinds
-            .iter()
-            .find(|kind| *kind != "null")
-            .cloned()
-            .unwrap_or_else(|| "string".into());
-        let others: Vec<&str> = kinds
-            .iter()
-            .filter(|other| **other != kind)
-            .map(Lenient::text)
-            .collect();
-        let remark = format!("or {}", others.join(", "));
+        let kind = kinds.iter().find(|kind| *kind != "null");
+        let kind = kind.cloned().unwrap_or("string".into());
+        let others = kinds.iter().filter(|other| **other != kind);
+        let remark = format!("or {}", others.map(Lenient::text).join(", "));
         note(&mut schema, &remark);
         schema.insert("type".into(), kind);
     }
     if let Some(Value::Array(branches)) = schema.get_mut("anyOf") {
         branches.retain(|branch| branch["type"] != "null");
         if branches.len() < 2 {
-            let only = branches
-                .pop()
-                .and_then(|branch| branch.as_object().cloned())
-                .unwrap_or_default();
+            let only = branches.pop().unwrap_or_default();
             schema.shift_remove("anyOf");
-            merge(&mut schema, only);
+            merge(&mut schema, only.as_object().cloned().unwrap_or_default());
         }
     }
     let is_text_enum = schema

@@ -18,6 +18,8 @@ use crate::text::shorten;
 /// How long a finished reply's usage and `[DONE]` are waited for.
 const LINGER: Duration = Duration::from_secs(2);
 
+const CUT_OFF: &str = "the reply was cut off before its end";
+
 type ByteStream = BoxStream<'static, io::Result<Bytes>>;
 
 pub async fn read(
@@ -37,28 +39,16 @@ pub async fn read(
             payload
         } else {
             let payload = payloads.try_next().await.map_err(failure)?;
-            payload.ok_or_else(|| ModelError::transient("the reply was cut off before its end"))?
+            payload.ok_or_else(|| ModelError::transient(CUT_OFF))?
         };
         match payload.trim() {
             "" => {}
             "[DONE]" => decoder.done(),
-            text => match serde_json::from_str(text) {
-                Ok(Value::Array(events)) => events
-                    .iter()
-                    .try_for_each(|event| decoder.feed(event, &mut output))?,
-                Ok(event) => decoder.feed(&event, &mut output)?,
-                Err(error) if error.is_eof() => {
-                    return Err(ModelError::transient(
-                        "the reply was cut off before its end",
-                    ));
+            text => {
+                for event in events_in(text)? {
+                    decoder.feed(&event, &mut output)?;
                 }
-                Err(_) => {
-                    return Err(ModelError::fatal(format!(
-                        "the endpoint sent what is not JSON: {}",
-                        shorten(text, 200)
-                    )));
-                }
-            },
+            }
         }
         if output.kept_bytes > MAX_REPLY {
             return Err(failure(ErrorKind::FileTooLarge.into()));
@@ -70,6 +60,21 @@ pub async fn read(
     let reply = decoder.finish(&mut output);
     output.deltas.into_iter().for_each(show);
     Ok(reply)
+}
+
+fn events_in(payload: &str) -> Result<Vec<Value>, ModelError> {
+    let not_json = || {
+        format!(
+            "the endpoint sent what is not JSON: {}",
+            shorten(payload, 200)
+        )
+    };
+    match serde_json::from_str(payload) {
+        Ok(Value::Array(events)) => Ok(events),
+        Ok(event) => Ok(vec![event]),
+        Err(error) if error.is_eof() => Err(ModelError::transient(CUT_OFF)),
+        Err(_) => Err(ModelError::fatal(not_json())),
+    }
 }
 
 /// The data of each event, or a plain JSON body whole. The content type is often wrong, so the first
@@ -106,7 +111,7 @@ fn failure(error: io::Error) -> ModelError {
         ErrorKind::InvalidData => ModelError::fatal(format!(
             "the response is neither JSON nor an event stream ({error})"
         )),
-        _ => ModelError::transient(format!("the reply was cut off before its end ({error})")),
+        _ => ModelError::transient(format!("{CUT_OFF} ({error})")),
     }
 }
 

@@ -83,7 +83,7 @@ pub enum Retry<'a> {
 /// The model that a request is encoded for.
 pub struct Target<'a> {
     pub name: &'a str,
-    /// Matches [`crate::message::Native::model`] in the messages that this model made.
+    /// Matches [`crate::protocol::Native::model`] in the messages that this model made.
     pub identity: &'a str,
     pub profile: &'a Profile,
     pub tuning: &'a Tuning,
@@ -97,7 +97,21 @@ pub struct Target<'a> {
     pub is_api_named: bool,
 }
 
-impl Target<'_> {
+impl<'a> Target<'a> {
+    /// One that demands nothing of the reply.
+    pub fn new(name: &'a str, identity: &'a str, profile: &'a Profile, tuning: &'a Tuning) -> Self {
+        Self {
+            name,
+            identity,
+            profile,
+            tuning,
+            max_tokens: None,
+            answer_schema: None,
+            requires_call: false,
+            is_api_named: false,
+        }
+    }
+
     /// The most tokens that the reply is asked to have, if a limit is sent at all.
     pub fn reply_limit(&self) -> Option<usize> {
         let required = (self.profile.api == Api::Messages).then_some(DEFAULT_MAX_TOKENS);
@@ -108,13 +122,9 @@ impl Target<'_> {
 
 impl ToolSpec {
     /// Those of `tools` that the endpoint has not refused.
-    pub(super) fn usable<'t>(
-        tools: &'t [Self],
-        profile: &Profile,
-    ) -> impl Iterator<Item = &'t Self> {
-        tools
-            .iter()
-            .filter(|tool| !profile.withheld_tools.contains(&tool.name))
+    pub(super) fn usable<'t>(all: &'t [Self], profile: &Profile) -> impl Iterator<Item = &'t Self> {
+        let withheld = &profile.withheld_tools;
+        all.iter().filter(|tool| !withheld.contains(&tool.name))
     }
 
     /// The JSON Schema of a call of this tool, for an endpoint that can enforce a schema but not a call.
@@ -147,22 +157,26 @@ impl ToolSpec {
     }
 }
 
+/// The parts of a body that are encoded once, and kept.
+#[derive(Clone, Default)]
+pub struct BodyParts {
+    pub system: Option<RawJson>,
+    pub tools: Vec<RawJson>,
+    pub messages: Vec<RawJson>,
+}
+
 /// One wire format.
-pub trait Format {
+pub trait Format: Sync {
     /// The path that follows the base URL.
     fn path(&self) -> &'static str;
-    fn system(&self, text: &str) -> Value;
-    fn tool(&self, tool: &ToolSpec, target: &Target) -> Value;
+    fn system(&self, text: &str) -> Value {
+        text.into()
+    }
+    fn tool(&self, tool: &ToolSpec) -> Value;
     /// Encodes the messages of one exchange.
     fn messages(&self, messages: &[Message], target: &Target) -> Vec<Value>;
     /// Puts the messages last, so that each request starts with the bytes of the one before.
-    fn body(
-        &self,
-        target: &Target,
-        system: Option<RawJson>,
-        tools: Vec<RawJson>,
-        messages: Vec<RawJson>,
-    ) -> Body;
+    fn body(&self, target: &Target, parts: BodyParts) -> Body;
     fn decoder(&self) -> Box<dyn Decoder>;
 }
 
@@ -227,15 +241,13 @@ impl Decoded {
 
     /// Takes a piece of a call's arguments, which is counted and not shown.
     pub fn arguments(&mut self, piece: &Value) {
-        let before = self.kept_bytes;
-        self.keep(piece);
-        self.deltas.push(Delta::Call(self.kept_bytes - before));
+        let bytes = arguments_text(piece).len();
+        self.kept_bytes += bytes;
+        self.deltas.push(Delta::Call(bytes));
     }
 
     pub fn keep(&mut self, value: &Value) {
-        self.kept_bytes += value
-            .as_str()
-            .map_or_else(|| value.to_string().len(), str::len);
+        self.kept_bytes += arguments_text(value).len();
     }
 
     fn push(&mut self, text: &str, delta: fn(String) -> Delta) {

@@ -2,6 +2,7 @@
 
 use std::ops::AddAssign;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -96,34 +97,25 @@ impl Message {
 
     /// About the length of [`Self::text`], without the work of joining it.
     pub fn text_length(&self) -> usize {
-        let length = |part: &Part| {
-            if let Part::Text(text) = part {
-                text.len()
-            } else {
-                0
-            }
-        };
-        self.parts.iter().map(length).sum()
+        self.parts.iter().filter_map(Part::text).map(str::len).sum()
     }
 
     pub fn images(&self) -> impl Iterator<Item = &Image> {
-        self.parts.iter().filter_map(|part| {
-            if let Part::Image(image) = part {
-                Some(image)
-            } else {
-                None
-            }
+        self.parts.iter().filter_map(|part| match part {
+            Part::Image(image) => Some(image),
+            _ => None,
         })
     }
 
     pub fn calls(&self) -> impl Iterator<Item = &ToolCall> {
-        self.parts.iter().filter_map(|part| {
-            if let Part::Call(call) = part {
-                Some(call)
-            } else {
-                None
-            }
+        self.parts.iter().filter_map(|part| match part {
+            Part::Call(call) => Some(call),
+            _ => None,
         })
+    }
+
+    pub fn has_calls(&self) -> bool {
+        self.calls().next().is_some()
     }
 
     /// Whether this is the result of `call`.
@@ -132,52 +124,38 @@ impl Message {
     }
 
     pub fn native_for(&self, model: &str) -> Option<&Value> {
-        self.native
-            .as_ref()
-            .filter(|native| native.model == model)
-            .map(|native| &native.data)
+        let native = self.native.as_ref()?;
+        (native.model == model).then_some(&native.data)
+    }
+}
+
+impl Part {
+    pub fn text(&self) -> Option<&str> {
+        match self {
+            Self::Text(text) => Some(text),
+            _ => None,
+        }
     }
 }
 
 pub fn text_of(parts: &[Part]) -> String {
-    let texts = parts.iter().filter_map(|part| {
-        if let Part::Text(text) = part {
-            Some(&**text)
-        } else {
-            None
-        }
-    });
-    texts.collect::<Vec<_>>().join("\n")
+    let texts: Vec<&str> = parts.iter().filter_map(Part::text).collect();
+    texts.join("\n")
 }
 
 impl Image {
     /// The formats that every model API takes, recognised by content: APIs refuse a wrong media type.
     pub fn from_bytes(bytes: &[u8]) -> Option<Self> {
-        use base64::Engine;
         let media_type = match bytes {
             [0x89, b'P', b'N', b'G', ..] => "image/png",
             [0xFF, 0xD8, 0xFF, ..] => "image/jpeg",
             [b'G', b'I', b'F', b'8', b'7' | b'9', b'a', ..] => "image/gif",
-            [
-                b'R',
-                b'I',
-                b'F',
-                b'F',
-                _,
-                _,
-                _,
-                _,
-                b'W',
-                b'E',
-                b'B',
-                b'P',
-                ..,
-            ] => "image/webp",
+            [b'R', b'I', b'F', b'F', ..] if bytes.get(8..12) == Some(b"WEBP") => "image/webp",
             _ => return None,
         };
         Some(Self {
             media_type: media_type.into(),
-            base64: base64::prelude::BASE64_STANDARD.encode(bytes),
+            base64: BASE64_STANDARD.encode(bytes),
         })
     }
 
@@ -215,15 +193,9 @@ impl std::fmt::Display for Usage {
         if *self == Self::default() {
             return f.write_str("no tokens reported");
         }
-        let Self {
-            input_tokens,
-            cached_tokens,
-            output_tokens,
-        } = self;
-        write!(
-            f,
-            "{input_tokens} tokens in ({cached_tokens} cached), {output_tokens} out"
-        )
+        let (input, output) = (self.input_tokens, self.output_tokens);
+        let cached = self.cached_tokens;
+        write!(f, "{input} tokens in ({cached} cached), {output} out")
     }
 }
 

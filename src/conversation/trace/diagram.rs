@@ -1,10 +1,13 @@
 //! A turn as a sequence diagram, written for Mermaid or drawn as SVG.
 
+use std::collections::HashMap;
 use std::fmt::Write;
 
+use itertools::Itertools;
 use unicode_width::UnicodeWidthStr;
 
-use super::{RequestEnd, StepKind, TracedTurn};
+use super::{StepEnd, StepKind, TracedTurn};
+use crate::protocol::Message;
 use crate::text::foreign::{escape_html, one_line};
 use crate::text::{prefix, shorten};
 
@@ -21,9 +24,14 @@ struct Arrow {
     from: usize,
     to: usize,
     label: String,
-    is_reply: bool,
     /// The index of the step that it belongs to. The question and the answer have none.
     step: Option<usize>,
+}
+
+impl Arrow {
+    fn is_reply(&self) -> bool {
+        self.to < self.from
+    }
 }
 
 fn label(text: &str, max_bytes: usize) -> String {
@@ -37,136 +45,79 @@ fn label(text: &str, max_bytes: usize) -> String {
 
 impl Diagram {
     pub fn new(turn: &TracedTurn) -> Self {
-        let mut diagram = Self {
-            participants: ["User", "Host", "Model"].map(String::from).into(),
-            arrows: Vec::new(),
+        let mut participants = Vec::from(["User", "Host", "Model"].map(String::from));
+        let mut arrows = Vec::new();
+        let mut draw = |from, to, text: &str, step| {
+            let label = label(text, 60);
+            arrows.push(Arrow {
+                from,
+                to,
+                label,
+                step,
+            });
         };
-        diagram.arrow(USER, HOST, turn.question, false);
-        let mut servers = Vec::new();
+        let mut columns = HashMap::new();
+        draw(USER, HOST, turn.question, None);
         for (index, step) in turn.steps.iter().enumerate() {
-            let first_arrow = diagram.arrows.len();
-            match &step.kind {
-                StepKind::Request {
-                    model,
-                    is_summary,
-                    outcome,
-                    calls,
-                    ..
-                } => {
-                    diagram.arrow(
-                        HOST,
-                        MODEL,
-                        &format!(
-                            "{} to {model}",
-                            if *is_summary {
-                                "summary request"
-                            } else {
-                                "request"
-                            }
-                        ),
-                        false,
-                    );
-                    match outcome {
-                        RequestEnd::Response(..) if calls.is_empty() => {
-                            diagram.arrow(MODEL, HOST, "text", true)
-                        }
-                        RequestEnd::Response(..) => {
-                            diagram.arrow(MODEL, HOST, &format!("call {}", calls.join(", ")), true)
-                        }
-                        RequestEnd::Failure(error) => diagram.arrow(MODEL, HOST, error, true),
-                        RequestEnd::None => {}
-                    }
-                }
-                StepKind::Call { call, result, .. } => {
-                    let server = call.server.as_ref().map_or(HOST, |name| {
-                        if !servers.contains(&name) {
-                            servers.push(name);
-                            diagram.participants.push(label(name, 20));
-                        }
-                        MODEL + 1 + servers.iter().take_while(|other| **other != name).count()
+            let (to, sent) = match &step.kind {
+                StepKind::Request(title, ..) => (MODEL, title[..1].to_lowercase() + &title[1..]),
+                StepKind::Call(call) => {
+                    let column = call.server.as_ref().map_or(HOST, |name| {
+                        *columns.entry(name).or_insert_with(|| {
+                            participants.push(label(name, 20));
+                            participants.len() - 1
+                        })
                     });
-                    diagram.arrow(
-                        HOST,
-                        server,
-                        &format!("{} {}", call.name, call.arguments),
-                        false,
-                    );
-                    if let Some(result) = result.filter(|_| server != HOST) {
-                        diagram.arrow(server, HOST, &result.text(), true);
-                    }
+                    (column, format!("{} {}", call.name, call.arguments))
                 }
-                StepKind::Sample(sample) => diagram.arrow(
-                    HOST,
-                    MODEL,
-                    &format!("sampling for {}", sample.server),
-                    false,
-                ),
-                StepKind::Note(text) => diagram.arrow(HOST, HOST, text, false),
-            }
-            for arrow in &mut diagram.arrows[first_arrow..] {
-                arrow.step = Some(index);
-            }
+                StepKind::Sample(sample) => (MODEL, format!("sampling for {}", sample.server)),
+                StepKind::Note(text) => (HOST, text.clone()),
+            };
+            draw(HOST, to, &sent, Some(index));
+            let calls = step.message.into_iter().flat_map(Message::calls);
+            let called = calls.map(|call| &call.name).join(", ");
+            let reply = match step.end {
+                StepEnd::Response(..) if called.is_empty() => "text".into(),
+                StepEnd::Response(..) => format!("call {called}"),
+                StepEnd::Failure(error) => error.into(),
+                _ if let Some(result) = step.result()
+                    && to != HOST =>
+                {
+                    result.text()
+                }
+                _ => continue,
+            };
+            draw(to, HOST, &reply, Some(index));
         }
-        diagram.arrow(HOST, USER, turn.outcome().1, true);
-        diagram
-    }
-
-    fn arrow(&mut self, from: usize, to: usize, text: &str, is_reply: bool) {
-        self.arrows.push(Arrow {
-            from,
-            to,
-            label: label(text, 60),
-            is_reply,
-            step: None,
-        });
+        draw(HOST, USER, turn.outcome().1, None);
+        Self {
+            participants,
+            arrows,
+        }
     }
 
     pub fn mermaid(&self) -> String {
         // Mermaid gives meaning to most punctuation, so nearly all of it is written as an entity code.
-        let escape = |text: &str| -> String {
-            let is_plain = |c: char| c.is_alphanumeric() || " .,_?…".contains(c);
-            text.chars()
-                .map(|c| {
-                    if is_plain(c) {
-                        c.into()
-                    } else {
-                        format!("#{};", u32::from(c))
-                    }
-                })
-                .collect()
+        let coded = |c: char| match c.is_alphanumeric() || " .,_?…".contains(c) {
+            true => c.into(),
+            false => format!("#{};", u32::from(c)),
         };
-        let id = |index: usize| {
-            if index <= MODEL {
-                self.participants[index].clone()
-            } else {
-                format!("Server{}", index - MODEL)
-            }
+        let escape = |text: &str| text.chars().map(coded).join("");
+        let id = |index: usize| match index {
+            ..=MODEL => self.participants[index].clone(),
+            _ => format!("Server{}", index - MODEL),
         };
         let mut text = String::from("sequenceDiagram");
         for (index, name) in self.participants.iter().enumerate() {
-            let alias = if index <= MODEL {
-                String::new()
-            } else {
-                format!(" as {}", escape(name))
-            };
-            let _ = write!(text, "\n    participant {}{alias}", id(index));
+            text += &format!("\n    participant {}", id(index));
+            if index > MODEL {
+                text += &format!(" as {}", escape(name));
+            }
         }
-        for Arrow {
-            from,
-            to,
-            label,
-            is_reply,
-            ..
-        } in &self.arrows
-        {
-            let _ = write!(
-                text,
-                "\n    {}{}{}: {}",
-                id(*from),
-                if *is_reply { "-->>" } else { "->>" },
-                id(*to),
-                escape(label)
-            );
+        for arrow in &self.arrows {
+            let (from, to) = (id(arrow.from), id(arrow.to));
+            let line = if arrow.is_reply() { "-->>" } else { "->>" };
+            text += &format!("\n    {from}{line}{to}: {}", escape(&arrow.label));
         }
         text
     }
@@ -177,10 +128,8 @@ impl Diagram {
         const ROW: usize = 36;
         const GLYPH: usize = 7;
         let x = |participant: usize| 85 + participant * COLUMN;
-        let (width, height) = (
-            x(self.participants.len() - 1) + 85,
-            (self.arrows.len() + 2) * ROW,
-        );
+        let width = x(self.participants.len() - 1) + 85;
+        let height = (self.arrows.len() + 2) * ROW;
         let mut svg = format!(
             r#"<svg role="img" aria-label="Sequence diagram" viewBox="0 0 {width} {height}" width="{width}">"#
         );
@@ -193,29 +142,14 @@ impl Diagram {
                 escape_html(name)
             );
         }
-        for (
-            row,
-            Arrow {
-                from,
-                to,
-                label,
-                is_reply,
-                step,
-            },
-        ) in self.arrows.iter().enumerate()
-        {
-            let (start, end, y) = (x(*from), x(*to), (row + 2) * ROW - 6);
-            let room = (start.abs_diff(end).max(COLUMN) - 14) / GLYPH;
-            let fitting = (0..=label.len())
-                .rev()
-                .map(|bytes| shorten(label, bytes))
-                .find(|text| text.width() <= room);
-            let (line, tip, middle) = if from == to {
-                (
-                    format!("M{start} {}h14v8H{end}", y - 2),
-                    y + 6,
-                    start + COLUMN / 2,
-                )
+        for (row, arrow) in self.arrows.iter().enumerate() {
+            let (start, end, y) = (x(arrow.from), x(arrow.to), (row + 2) * ROW - 6);
+            let (label, room) = (&arrow.label, (start.abs_diff(end).max(COLUMN) - 14) / GLYPH);
+            let mut ever_shorter = (0..=label.len()).rev().map(|bytes| shorten(label, bytes));
+            let fitting = ever_shorter.find(|text| text.width() <= room);
+            let (line, tip, middle) = if start == end {
+                let line = format!("M{start} {}h14v8H{end}", y - 2);
+                (line, y + 6, start + COLUMN / 2)
             } else {
                 (format!("M{start} {y}H{end}"), y, start.midpoint(end))
             };
@@ -224,13 +158,14 @@ impl Diagram {
             } else {
                 "m8 -4l-8 4l8 4"
             };
-            let link = step
-                .map(|step| format!(" href=\"#{}\"", anchor(step)))
-                .unwrap_or_default();
+            let link = arrow
+                .step
+                .map(|step| format!(" href=\"#{}\"", anchor(step)));
+            let link = link.unwrap_or_default();
             let _ = write!(
                 svg,
                 r#"<a{link}><path class="{}" d="{line}"/><path d="M{end} {tip}{head}"/><text x="{middle}" y="{}"><title>{}</title>{}</text></a>"#,
-                if *is_reply { "reply" } else { "sent" },
+                if arrow.is_reply() { "reply" } else { "sent" },
                 y - 7,
                 escape_html(label),
                 escape_html(&fitting.unwrap_or_default())

@@ -16,41 +16,30 @@ const HEAD: &str = r#"<!doctype html>
 
 pub fn write(trace: &Trace, mut out: impl FnMut(&str)) {
     let title = format!("Conversation {}", escape_html(trace.id));
-    out(&format!(
-        "{HEAD}<title>{title}</title>\n<style>\n{}</style>\n<h1>{title}</h1>\n",
-        include_str!("page.css")
-    ));
+    let style = include_str!("page.css");
+    out(&format!("{HEAD}<title>{title}</title>\n"));
+    out(&format!("<style>\n{style}</style>\n<h1>{title}</h1>\n"));
     for (number, turn) in trace.shown_turns() {
         let (outcome, text) = turn.outcome();
-        let question = escape_html(turn.question);
-        out(&format!(
-            "<section>\n<h2>Turn {number}</h2>\n<p>{}</p>\n",
-            turn.facts()
-        ));
-        out(&format!(
-            "<h3>Question</h3>\n<pre>{question}</pre>\n<h3>{outcome}</h3>\n<div class=\"answer\">{}</div>\n",
-            markdown(text)
-        ));
+        let (question, answer) = (escape_html(turn.question), markdown(text));
         let anchor = |step: usize| format!("turn{number}-step{}", step + 1);
-        out(&format!(
-            "<figure>{}</figure>\n",
-            Diagram::new(turn).svg(anchor)
-        ));
+        let diagram = Diagram::new(turn).svg(anchor);
+        out(&format!("<section>\n<h2>Turn {number}</h2>\n"));
+        out(&format!("<p>{}</p>\n", turn.facts()));
+        out(&format!("<h3>Question</h3>\n<pre>{question}</pre>\n"));
+        out(&format!("<h3>{outcome}</h3>\n"));
+        out(&format!("<div class=\"answer\">{answer}</div>\n"));
+        out(&format!("<figure>{diagram}</figure>\n"));
         for (index, step) in turn.steps.iter().enumerate() {
             let bars = bar("time", TracedStep::milliseconds, step, turn)
                 + &bar("tokens", TracedStep::tokens, step, turn);
-            out(&format!(
-                "<details>\n<summary>{}{bars}</summary>\n",
-                escape_html(&step.heading())
-            ));
+            let heading = escape_html(&step.heading());
+            out(&format!("<details>\n<summary>{heading}{bars}</summary>\n"));
             // A browser opens the details to show a link's target inside them.
             out(&format!("<div id=\"{}\">\n", anchor(index)));
             for body in trace.bodies(step) {
-                out(&format!(
-                    "<h4>{}</h4>\n<pre>{}</pre>\n",
-                    body.title,
-                    escape_html(&body.text)
-                ));
+                let text = escape_html(&body.text);
+                out(&format!("<h4>{}</h4>\n<pre>{text}</pre>\n", body.title));
             }
             out("</div>\n</details>\n");
         }

@@ -12,11 +12,8 @@ pub fn write(trace: &Trace, mut out: impl FnMut(&str)) {
         out(&format!("\n## Turn {number}\n\n{}\n", turn.facts()));
         out(&fenced("Question", "text", &foreign::escape(turn.question)));
         out(&fenced(outcome, "text", &foreign::escape(text)));
-        out(&fenced(
-            "Sequence",
-            "mermaid",
-            &Diagram::new(turn).mermaid(),
-        ));
+        let diagram = Diagram::new(turn).mermaid();
+        out(&fenced("Sequence", "mermaid", &diagram));
         for (number, step) in (1..).zip(&turn.steps) {
             out(&format!("\n### {number}. {}\n", inline(&step.heading())));
             for body in trace.bodies(step) {
@@ -33,12 +30,8 @@ fn fenced(title: &str, language: &str, text: &str) -> String {
 
 fn inline(text: &str) -> String {
     let characters: Vec<char> = foreign::one_line(text).chars().collect();
-    let is_inside_word = |at: usize| {
-        at > 0
-            && [at - 1, at + 1]
-                .iter()
-                .all(|at| characters.get(*at).is_some_and(|c| c.is_alphanumeric()))
-    };
+    let is_letter = |at: usize| characters.get(at).is_some_and(|c| c.is_alphanumeric());
+    let is_inside_word = |at: usize| at > 0 && is_letter(at - 1) && is_letter(at + 1);
     let escaped = characters.iter().enumerate().map(|(at, &c)| match c {
         '<' => "&lt;".into(),
         '_' if is_inside_word(at) => c.into(),

@@ -4,13 +4,14 @@ mod diagram;
 pub mod html;
 pub mod markdown;
 
+use anyhow::{Result, bail};
 use serde_json::Value;
 
 use super::pieces::{Packed, Unpacker};
 use super::{Call, Line, Record, Sample};
 use crate::json::RawJson;
 use crate::protocol::{Message, Role, Usage};
-use crate::text::foreign::{self, one_line, pretty_json};
+use crate::text::foreign::{self, one_line};
 use crate::text::{count, shorten};
 
 #[derive(Default)]
@@ -51,30 +52,25 @@ struct TracedStep<'a> {
     kind: StepKind<'a>,
     started: i64,
     ended: Option<i64>,
+    end: StepEnd<'a>,
+    /// The reply or the result, as the history has it.
+    message: Option<&'a Message>,
 }
 
 enum StepKind<'a> {
-    Request {
-        model: &'a str,
-        url: &'a str,
-        is_summary: bool,
-        body: &'a Packed,
-        outcome: RequestEnd<'a>,
-        calls: Vec<&'a str>,
-    },
-    Call {
-        call: &'a Call,
-        raw: Option<&'a RawJson>,
-        result: Option<&'a Message>,
-    },
+    /// With its title, its address and its body.
+    Request(String, &'a str, &'a Packed),
+    Call(&'a Call),
     Sample(&'a Sample),
     Note(String),
 }
 
-enum RequestEnd<'a> {
+/// What came back, as it was received.
+enum StepEnd<'a> {
     None,
     Response(&'a Value, Usage),
     Failure(&'a str),
+    Result(&'a RawJson),
 }
 
 /// Something that a step shows in full.
@@ -88,38 +84,31 @@ impl<'a> Trace<'a> {
     pub fn new(lines: &'a [Line]) -> Self {
         let mut trace = Self::default();
         for Line { record, at } in lines {
+            if let Record::Request { body, .. } = record {
+                trace.pieces.add(body);
+            }
+            let turns = &mut trace.turns;
             match record {
                 Record::Conversation { id, .. } => trace.id = id,
-                Record::Turn { question, .. } => trace.turns.push(TracedTurn {
+                Record::Turn { question, .. } => turns.push(TracedTurn {
                     question,
                     started: *at,
                     ..TracedTurn::default()
                 }),
-                Record::Undo => {
-                    if let Some(turn) = trace.turns.iter_mut().rfind(|turn| !turn.is_undone) {
-                        turn.is_undone = true;
-                    }
+                Record::Undo if let Some(turn) = turns.iter_mut().rfind(|turn| !turn.is_undone) => {
+                    turn.is_undone = true
                 }
-                _ => {
-                    if let Record::Request { body, .. } = record {
-                        trace.pieces.add(body);
-                    }
-                    if let Some(turn) = trace.turns.last_mut() {
-                        turn.add(record, *at);
-                    }
-                }
+                _ if let Some(turn) = turns.last_mut() => turn.add(record, *at),
+                _ => {}
             }
         }
         trace
     }
 
-    pub fn limited_to(self, extent: Extent) -> anyhow::Result<Self> {
-        if let Extent::Turn(number) = extent {
-            anyhow::ensure!(
-                number <= self.turns.len(),
-                "this conversation has only {}.",
-                count(self.turns.len(), "turn")
-            );
+    pub fn limited_to(self, extent: Extent) -> Result<Self> {
+        if matches!(extent, Extent::Turn(number) if number > self.turns.len()) {
+            let turns = count(self.turns.len(), "turn");
+            bail!("this conversation has only {turns}.");
         }
         Ok(Self { extent, ..self })
     }
@@ -142,18 +131,12 @@ impl<'a> Trace<'a> {
     /// A line for each turn and each step.
     pub fn timeline(&self) -> Vec<String> {
         let mut lines = Vec::new();
-        for (index, turn) in self.turns.iter().enumerate() {
-            lines.push(format!(
-                "Turn {}: {}",
-                index + 1,
-                shorten(&one_line(turn.question), 200)
-            ));
+        for (number, turn) in self.shown_turns() {
+            let question = one_line(turn.question);
+            lines.push(format!("Turn {number}: {}", shorten(&question, 200)));
             for step in &turn.steps {
-                lines.push(format!(
-                    "{:>9}  {}",
-                    format!("+{}", duration(step.started - turn.started)),
-                    step.heading()
-                ));
+                let offset = format!("+{}", duration(step.started - turn.started));
+                lines.push(format!("{offset:>9}  {}", step.heading()));
             }
             lines.push(format!("{:>9}  {}", "=", turn.facts()));
         }
@@ -161,192 +144,95 @@ impl<'a> Trace<'a> {
     }
 
     fn bodies(&self, step: &TracedStep<'a>) -> Vec<Exhibit> {
-        let json = |title, value: &Value| Exhibit {
+        let exhibit = |title, language, text: &str| Exhibit {
             title,
-            language: "json",
-            text: pretty_json(value),
-        };
-        let text = |title, text: &str| Exhibit {
-            title,
-            language: "text",
+            language,
             text: foreign::escape(text),
         };
-        match &step.kind {
-            StepKind::Request {
-                url, body, outcome, ..
-            } => {
-                let outcome = match outcome {
-                    RequestEnd::Response(body, _) => Some(json("Response", body)),
-                    RequestEnd::Failure(error) => Some(text("Error", error)),
-                    RequestEnd::None => None,
-                };
-                [text("Sent to", url), json("Request", &self.request(body))]
-                    .into_iter()
-                    .chain(outcome)
-                    .collect()
+        let json = |title, value: &Value| exhibit(title, "json", &format!("{value:#}"));
+        let text = |title, text: &str| exhibit(title, "text", text);
+        let mut bodies = match &step.kind {
+            StepKind::Request(_, url, body) => {
+                vec![text("Sent to", url), json("Request", &self.request(body))]
             }
-            StepKind::Call { call, raw, result } => {
-                let result = raw
-                    .map(|raw| Exhibit {
-                        title: "Result",
-                        language: "json",
-                        text: foreign::escape(&raw.pretty()),
-                    })
-                    .or_else(|| result.map(|result| text("Result", &result.text())));
-                [json("Arguments", &call.arguments)]
-                    .into_iter()
-                    .chain(result)
-                    .collect()
-            }
+            StepKind::Call(call) => vec![json("Arguments", &call.arguments)],
             StepKind::Sample(sample) => vec![
                 text("Sent to", &sample.url),
                 json("Request", &sample.request),
                 json("Response", &sample.response),
             ],
             StepKind::Note(_) => Vec::new(),
-        }
+        };
+        bodies.extend(match step.end {
+            StepEnd::Response(body, _) => Some(json("Response", body)),
+            StepEnd::Failure(error) => Some(text("Error", error)),
+            StepEnd::Result(raw) => Some(exhibit("Result", "json", &raw.pretty())),
+            StepEnd::None => step.result().map(|result| text("Result", &result.text())),
+        });
+        bodies
     }
 }
 
 impl<'a> TracedTurn<'a> {
     fn add(&mut self, record: &'a Record, at: i64) {
-        let kind = match record {
-            Record::Request {
-                model,
-                url,
-                is_summary,
-                body,
-            } => StepKind::Request {
-                model,
-                url,
-                is_summary: *is_summary,
-                body,
-                outcome: RequestEnd::None,
-                calls: Vec::new(),
-            },
-            Record::Call(call) => StepKind::Call {
-                call,
-                raw: None,
-                result: None,
-            },
-            Record::Sample(sample) => {
-                self.usage += sample.usage;
-                StepKind::Sample(sample)
+        if let Some(step) = self.step_ended_by(record) {
+            match record {
+                Record::Response { body, usage } => step.end = StepEnd::Response(body, *usage),
+                Record::Failure { error } => step.end = StepEnd::Failure(error),
+                Record::Result { result, .. } => step.end = StepEnd::Result(result),
+                Record::Message { message } => step.message = Some(message),
+                _ => {}
             }
-            Record::Task { task, .. } => {
-                StepKind::Note(format!("the call went on as the task {task}"))
+            // A request ends with its response, however long its reply then takes to reach the history.
+            if !matches!(record, Record::Message { message } if message.role == Role::Assistant) {
+                step.ended = Some(at);
             }
-            Record::ScriptFault { name, reason, .. } => StepKind::Note(format!(
-                "the script's call of {name} gave no output: {reason}"
-            )),
-            Record::Shorten { .. } => StepKind::Note("results were shortened for the model".into()),
-            Record::Summary { messages, .. } => StepKind::Note(format!(
-                "a summary replaced {}",
-                count(*messages, "message")
-            )),
-            Record::DropReasoning => StepKind::Note("earlier reasoning was dropped".into()),
-            Record::Message { message } if message.role == Role::Tool => {
-                match self.call(message.call_id.as_deref()) {
-                    Some(TracedStep {
-                        kind: StepKind::Call { result, .. },
-                        ended,
-                        ..
-                    }) => {
-                        return (*result, *ended) = (Some(&**message), Some(at));
-                    }
-                    _ => StepKind::Note(format!("a call was not run: {}", message.text())),
-                }
-            }
-            _ => return self.complete(record, at),
-        };
-        self.steps.push(TracedStep {
-            kind,
-            started: at,
-            ended: None,
-        });
-    }
-
-    /// Takes a record that finishes a step, or the turn.
-    fn complete(&mut self, record: &'a Record, at: i64) {
-        match (record, self.steps.last_mut()) {
-            (
-                Record::Response { body, usage },
-                Some(TracedStep {
-                    kind: StepKind::Request { outcome, .. },
-                    ended,
-                    ..
-                }),
-            ) => {
-                (*outcome, *ended) = (RequestEnd::Response(body, *usage), Some(at));
-                self.usage += *usage;
-            }
-            (
-                Record::Failure { error },
-                Some(TracedStep {
-                    kind: StepKind::Request { outcome, .. },
-                    ended,
-                    ..
-                }),
-            ) => {
-                (*outcome, *ended) = (RequestEnd::Failure(error), Some(at));
-            }
-            (
-                Record::Message { message },
-                Some(TracedStep {
-                    kind: StepKind::Request { calls, .. },
-                    ..
-                }),
-            ) => {
-                calls.extend(message.calls().map(|call| call.name.as_str()));
-                self.answer = if calls.is_empty() {
-                    message.text()
-                } else {
+        } else if let Record::End { error } = record {
+            (self.error, self.ended) = (error.as_deref(), Some(at));
+        } else if let Some(kind) = StepKind::begun_by(record) {
+            self.steps.push(TracedStep {
+                kind,
+                started: at,
+                ended: None,
+                end: StepEnd::None,
+                message: None,
+            });
+        }
+        match record {
+            Record::Response { usage, .. } => self.usage += *usage,
+            Record::Sample(sample) => self.usage += sample.usage,
+            Record::Message { message } if message.role == Role::Assistant => {
+                self.answer = if message.has_calls() {
                     String::new()
+                } else {
+                    message.text()
                 };
             }
-            (
-                Record::Result {
-                    id,
-                    result,
-                    error: None,
-                    ..
-                },
-                _,
-            ) => {
-                if let Some(TracedStep {
-                    kind: StepKind::Call { raw, .. },
-                    ended,
-                    ..
-                }) = self.call(Some(id))
-                {
-                    *raw = Some(result);
-                    *ended = Some(at);
-                }
-            }
-            (Record::End { error }, _) => (self.error, self.ended) = (error.as_deref(), Some(at)),
             _ => {}
         }
     }
 
-    fn call(&mut self, id: Option<&str>) -> Option<&mut TracedStep<'a>> {
-        self.steps
-            .iter_mut()
-            .rfind(|step| matches!(step.kind, StepKind::Call { call, .. } if Some(&*call.id) == id))
+    fn step_ended_by(&mut self, record: &Record) -> Option<&mut TracedStep<'a>> {
+        let call_id = match record {
+            Record::Message { message } if message.role != Role::User => message.call_id.as_ref(),
+            Record::Result { id, error, .. } if error.is_none() => Some(id),
+            Record::Response { .. } | Record::Failure { .. } => None,
+            _ => return None,
+        };
+        self.steps.iter_mut().rfind(|step| match step.kind {
+            StepKind::Call(call) => call_id == Some(&call.id),
+            StepKind::Request(..) => call_id.is_none(),
+            _ => false,
+        })
     }
 
     fn facts(&self) -> String {
-        let started = jiff::Timestamp::from_millisecond(self.started)
-            .unwrap_or_default()
-            .strftime("%F %T UTC");
-        let took = self.ended.map_or_else(
-            || "not finished".into(),
-            |ended| duration(ended - self.started),
-        );
-        format!(
-            "{started}, {took}, {}{}",
-            self.usage,
-            if self.is_undone { ", undone" } else { "" }
-        )
+        let started = jiff::Timestamp::from_millisecond(self.started).unwrap_or_default();
+        let started = started.strftime("%F %T UTC");
+        let took = self.ended.map(|ended| duration(ended - self.started));
+        let took = took.as_deref().unwrap_or("not finished");
+        let undone = if self.is_undone { ", undone" } else { "" };
+        format!("{started}, {took}, {}{undone}", self.usage)
     }
 
     /// A heading and a text.
@@ -359,68 +245,81 @@ impl<'a> TracedTurn<'a> {
     }
 }
 
-impl TracedStep<'_> {
-    fn milliseconds(&self) -> u64 {
-        self.ended.map_or(0, |ended| {
-            ended.saturating_sub(self.started).try_into().unwrap_or(0)
-        })
-    }
-
-    fn tokens(&self) -> u64 {
-        match self.kind {
-            StepKind::Request {
-                outcome: RequestEnd::Response(_, usage),
-                ..
-            } => usage.input_tokens.saturating_add(usage.output_tokens),
-            _ => 0,
-        }
-    }
-
-    fn heading(&self) -> String {
-        let took = self.ended.map_or_else(
-            || "no answer".into(),
-            |ended| duration(ended - self.started),
-        );
-        let heading = match &self.kind {
-            StepKind::Request {
+impl<'a> StepKind<'a> {
+    fn begun_by(record: &'a Record) -> Option<Self> {
+        let note = match record {
+            Record::Request {
                 model,
+                url,
                 is_summary,
-                outcome,
-                ..
+                body,
             } => {
                 let what = if *is_summary {
                     "Summary request"
                 } else {
                     "Request"
                 };
-                match outcome {
-                    RequestEnd::Response(_, usage) => format!("{what} to {model}: {took}, {usage}"),
-                    RequestEnd::Failure(_) => format!("{what} to {model}: {took}, failed"),
-                    RequestEnd::None => format!("{what} to {model}: {took}"),
-                }
+                return Some(Self::Request(format!("{what} to {model}"), url, body));
             }
-            StepKind::Call { call, result, .. } => {
-                let failed = if result.is_some_and(|result| result.is_error) {
-                    ", error"
-                } else {
-                    ""
-                };
-                let nesting = if call.script.is_some() { "↳ " } else { "" };
-                format!(
-                    "{nesting}Call {} on {}: {took}{failed}",
-                    call.name,
-                    call.server.as_deref().unwrap_or("the host")
-                )
+            Record::Call(call) => return Some(Self::Call(call)),
+            Record::Sample(sample) => return Some(Self::Sample(sample)),
+            Record::Task { task, .. } => format!("the call went on as the task {task}"),
+            Record::ScriptFault { name, reason, .. } => {
+                format!("the script's call of {name} gave no output: {reason}")
             }
-            StepKind::Sample(Sample {
-                server,
-                model,
-                usage,
-                ..
-            }) => format!("Sampling request of {server} to {model}: {usage}"),
-            StepKind::Note(text) => format!("Note: {}", shorten(text, 300)),
+            Record::Shorten { .. } => "results were shortened for the model".into(),
+            Record::Summary { messages, .. } => {
+                format!("a summary replaced {}", count(*messages, "message"))
+            }
+            Record::DropReasoning => "earlier reasoning was dropped".into(),
+            Record::Message { message } if message.role == Role::Tool => {
+                format!("a call was not run: {}", message.text())
+            }
+            _ => return None,
         };
-        one_line(&heading)
+        Some(Self::Note(note))
+    }
+}
+
+impl TracedStep<'_> {
+    fn result(&self) -> Option<&Message> {
+        self.message.filter(|message| message.role == Role::Tool)
+    }
+
+    fn milliseconds(&self) -> u64 {
+        let took = self.ended.map(|ended| ended.saturating_sub(self.started));
+        took.unwrap_or(0).try_into().unwrap_or(0)
+    }
+
+    fn tokens(&self) -> u64 {
+        match self.end {
+            StepEnd::Response(_, usage) => usage.input_tokens.saturating_add(usage.output_tokens),
+            _ => 0,
+        }
+    }
+
+    fn heading(&self) -> String {
+        let took = self.ended.map(|ended| duration(ended - self.started));
+        let mut facts = took.unwrap_or("no answer".into());
+        match self.end {
+            StepEnd::Response(_, usage) => facts += &format!(", {usage}"),
+            StepEnd::Failure(_) => facts += ", failed",
+            _ if self.result().is_some_and(|result| result.is_error) => facts += ", error",
+            _ => {}
+        }
+        one_line(&match &self.kind {
+            StepKind::Request(title, ..) => format!("{title}: {facts}"),
+            StepKind::Call(call) => {
+                let nesting = if call.script.is_some() { "↳ " } else { "" };
+                let server = call.server.as_deref().unwrap_or("the host");
+                format!("{nesting}Call {} on {server}: {facts}", call.name)
+            }
+            StepKind::Sample(sample) => {
+                let (server, model) = (&sample.server, &sample.model);
+                format!("Sampling request of {server} to {model}: {}", sample.usage)
+            }
+            StepKind::Note(text) => format!("Note: {}", shorten(text, 300)),
+        })
     }
 }
 

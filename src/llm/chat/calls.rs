@@ -75,16 +75,10 @@ impl CallDrafts {
     /// The draft to add a fragment to, which may be a new one.
     fn draft_for(&mut self, fragment: &Fragment) -> &mut CallDraft {
         let at_index = |draft: &CallDraft| {
-            fragment
-                .index
-                .zip(draft.index)
-                .is_none_or(|(its, ours)| its == ours)
+            fragment.index.is_none() || draft.index.is_none() || fragment.index == draft.index
         };
         let has_id = |draft: &CallDraft| !fragment.id.is_empty() && draft.call.id == fragment.id;
-        let by_id = self
-            .0
-            .iter()
-            .rposition(|draft| at_index(draft) && has_id(draft));
+        let by_id = self.0.iter().rposition(|one| at_index(one) && has_id(one));
         let Some(likeliest) = by_id.or_else(|| self.0.iter().rposition(at_index)) else {
             return self.start(fragment);
         };

@@ -30,11 +30,10 @@ pub struct ChatDecoder {
 impl Decoder for ChatDecoder {
     fn feed(&mut self, event: &Value, output: &mut Decoded) -> Result<(), ModelError> {
         let choice = &event["choices"][0];
-        if let Some(failed) = [event, choice]
-            .into_iter()
-            .find(|holder| !holder["error"].is_null())
-        {
-            return Err(ModelError::in_stream(failed));
+        for holder in [event, choice] {
+            if !holder["error"].is_null() {
+                return Err(ModelError::in_stream(holder));
+            }
         }
         for key in ["id", "model", "system_fingerprint", "usage"] {
             if !event[key].is_null() && self.envelope.get(key) != Some(&event[key]) {
@@ -42,13 +41,10 @@ impl Decoder for ChatDecoder {
             }
         }
         // Moonshot and Groq put the usage elsewhere.
-        if let Some(usage) = [&choice["usage"], &event["x_groq"]["usage"]]
-            .into_iter()
-            .find(|usage| usage.is_object())
-        {
-            self.envelope
-                .entry("usage")
-                .or_insert_with(|| usage.clone());
+        for usage in [&choice["usage"], &event["x_groq"]["usage"]] {
+            if usage.is_object() {
+                self.envelope.entry("usage").or_insert(usage.clone());
+            }
         }
         // Some streams end by repeating everything as `message`.
         let is_blank = self.content.is_empty() && self.drafts.count() == 0;
@@ -61,9 +57,8 @@ impl Decoder for ChatDecoder {
             self.progress = Decoding::Complete;
         }
         if self.drafts.count() > MAX_CALLS {
-            return Err(ModelError::fatal(format!(
-                "the reply has more than the limit of {MAX_CALLS} tool calls"
-            )));
+            let cause = format!("the reply has more than the limit of {MAX_CALLS} tool calls");
+            return Err(ModelError::fatal(cause));
         }
         let reason = choice["finish_reason"].text().to_lowercase();
         match reason.as_str() {
@@ -72,10 +67,8 @@ impl Decoder for ChatDecoder {
                 return Err(ModelError::transient("the provider broke off the reply"));
             }
             _ if reason.contains("malformed_function_call") => {
-                return Err(ModelError::new(
-                    Remedy::BadCall,
-                    "the provider could not read the model's call",
-                ));
+                let cause = "the provider could not read the model's call";
+                return Err(ModelError::new(Remedy::BadCall, cause));
             }
             _ => {
                 self.finish_reason = reason;
@@ -163,14 +156,9 @@ impl ChatDecoder {
         // Providers that send the same thought under several names would show it twice.
         let in_details = details
             .iter()
-            .flat_map(|detail| [&detail["text"], &detail["summary"]]);
-        let mut thoughts = [
-            &delta["reasoning_content"],
-            &delta["reasoning"],
-            &delta["reasoning_text"],
-        ]
-        .into_iter()
-        .chain(in_details);
+            .flat_map(|one| [&one["text"], &one["summary"]]);
+        let named = ["reasoning_content", "reasoning", "reasoning_text"].map(|key| &delta[key]);
+        let mut thoughts = named.into_iter().chain(in_details);
         output.reasoning(thoughts.find_map(Lenient::nonempty).unwrap_or_default());
         if let Some(more) = delta["reasoning_content"].as_str() {
             append_text(&mut self.reasoning_content, more);
@@ -188,18 +176,13 @@ impl ChatDecoder {
         let content = &delta["content"];
         for part in content.items() {
             // Mistral's thinking is a part that has parts of its own.
-            part["thinking"]
-                .items()
-                .iter()
-                .for_each(|thought| output.reasoning(thought["text"].text()));
+            for thought in part["thinking"].items() {
+                output.reasoning(thought["text"].text());
+            }
             output.reasoning(part["thinking"].text());
         }
-        for text in content
-            .items()
-            .iter()
-            .map(|part| part["text"].text())
-            .chain([content.text()])
-        {
+        let in_parts = content.items().iter().map(|part| &part["text"]);
+        for text in in_parts.chain([content]).map(Lenient::text) {
             self.content.push_str(text);
             output.text(text);
         }
@@ -208,18 +191,12 @@ impl ChatDecoder {
             output.text(more);
         }
         // The form from before there could be several calls.
-        let only_call = delta["function_call"]
-            .is_object()
-            .then(|| json!({"function": delta["function_call"]}));
-        for fragment in delta["tool_calls"]
-            .items()
-            .iter()
-            .chain(&only_call)
-            .take(MAX_CALLS + 1)
-        {
-            for kept in [&fragment["function"]["name"], &fragment["extra_content"]] {
-                output.keep(kept);
-            }
+        let only_call = delta.get("function_call").filter(|call| call.is_object());
+        let only_call = only_call.map(|call| json!({"function": call}));
+        let fragments = delta["tool_calls"].items().iter().chain(&only_call);
+        for fragment in fragments.take(MAX_CALLS + 1) {
+            output.keep(&fragment["function"]["name"]);
+            output.keep(&fragment["extra_content"]);
             output.arguments(arguments_of(fragment));
             self.drafts.absorb(fragment);
         }

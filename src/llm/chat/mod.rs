@@ -8,9 +8,9 @@ mod decode;
 use serde_json::{Value, json};
 
 use super::ToolSpec;
-use super::wire::{Decoder, Format, Target, unless_empty, without_nulls};
+use super::wire::{BodyParts, Decoder, Format, Target, unless_empty, without_nulls};
 use crate::config::{EmptyContent, Field, ReasoningReplay};
-use crate::json::{Body, RawJson};
+use crate::json::{Body, Lenient};
 use crate::protocol::{Message, Role};
 
 /// What Gemini takes in place of a signature, for a call that another model made.
@@ -27,7 +27,7 @@ impl Format for ChatFormat {
         json!({"role": "system", "content": text})
     }
 
-    fn tool(&self, tool: &ToolSpec, _: &Target) -> Value {
+    fn tool(&self, tool: &ToolSpec) -> Value {
         let function =
             json!({"name": tool.name, "description": tool.description, "parameters": tool.schema});
         json!({"type": "function", "function": function})
@@ -42,20 +42,14 @@ impl Format for ChatFormat {
         messages.iter().map(encode).collect()
     }
 
-    fn body(
-        &self,
-        target: &Target,
-        system: Option<RawJson>,
-        tools: Vec<RawJson>,
-        messages: Vec<RawJson>,
-    ) -> Body {
+    fn body(&self, target: &Target, parts: BodyParts) -> Body {
         let profile = target.profile;
         let limit_field = if profile.takes(Field::MaxTokens) {
             Field::MaxTokens
         } else {
             Field::MaxCompletionTokens
         };
-        let forbids_reasoning = profile.tools_need_no_reasoning && !tools.is_empty();
+        let forbids_reasoning = profile.tools_need_no_reasoning && !parts.tools.is_empty();
         let effort = if forbids_reasoning {
             Some("none")
         } else {
@@ -68,15 +62,14 @@ impl Format for ChatFormat {
         body.set("temperature", target.tuning.temperature);
         body.set(limit_field.name(), target.reply_limit());
         body.set("reasoning_effort", effort);
-        body.set(
-            "cache_control",
-            profile.asks_for_cache.then(|| json!({"type": "ephemeral"})),
-        );
+        let mark = profile.asks_for_cache.then(|| json!({"type": "ephemeral"}));
+        body.set("cache_control", mark);
         let format = |schema| json!({"type": "json_schema", "json_schema": {"name": "answer", "schema": schema}});
         body.set("response_format", target.answer_schema.map(format));
         body.set("tool_choice", target.requires_call.then_some("required"));
-        body.set_array("tools", tools);
-        body.set_array("messages", system.into_iter().chain(messages).collect());
+        body.set_array("tools", parts.tools);
+        let messages = parts.system.into_iter().chain(parts.messages);
+        body.set_array("messages", messages.collect());
         body
     }
 
@@ -100,11 +93,9 @@ fn user(message: &Message) -> Value {
 fn result(message: &Message, exchange: &[Message], target: &Target) -> Value {
     let mut encoded =
         json!({"role": "tool", "tool_call_id": message.call_id, "content": message.text()});
+    let mut calls = exchange.iter().flat_map(Message::calls);
     if target.profile.names_results
-        && let Some(call) = exchange
-            .iter()
-            .flat_map(Message::calls)
-            .find(|call| message.answers(call))
+        && let Some(call) = calls.find(|call| message.answers(call))
     {
         encoded["name"] = call.name.as_str().into();
     }
@@ -113,10 +104,10 @@ fn result(message: &Message, exchange: &[Message], target: &Target) -> Value {
 
 fn assistant(message: &Message, target: &Target) -> Value {
     let profile = target.profile;
-    let native = message
-        .native_for(target.identity)
-        .filter(|_| profile.reasoning != ReasoningReplay::Refused);
-    let native = native.unwrap_or(&Value::Null);
+    let native = match message.native_for(target.identity) {
+        Some(native) if profile.reasoning != ReasoningReplay::Refused => native,
+        _ => &Value::Null,
+    };
     let is_unsigned = profile.needs_thought_signatures && native["tool_calls"].is_null();
     let calls = message.calls().enumerate().map(|(index, call)| {
         let extra_content = if is_unsigned {
@@ -145,9 +136,7 @@ fn assistant(message: &Message, target: &Target) -> Value {
             EmptyContent::Placeholder => "I will use a tool.".into(),
         };
     }
-    let lacks_reasoning = encoded["reasoning_content"]
-        .as_str()
-        .is_none_or(str::is_empty);
+    let lacks_reasoning = encoded["reasoning_content"].text().is_empty();
     if profile.reasoning == ReasoningReplay::Required && lacks_reasoning {
         // An empty string counts as missing.
         encoded["reasoning_content"] = " ".into();

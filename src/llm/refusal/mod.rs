@@ -1,6 +1,6 @@
 //! Why a request failed, and what can be done about it.
 //!
-//! An [`ModelError`] has the [`kind`] of its remedy, which goes by its status and by whole words, as [`wording`]
+//! A [`ModelError`] has the [`kind`] of its remedy, which goes by its status and by whole words, as [`wording`]
 //! provides them. Where the endpoint objects to the form of the request, [`amend`] turns the objection into
 //! a change of the endpoint's profile.
 //!
@@ -118,12 +118,10 @@ impl ModelError {
             _ => None,
         };
         Self {
-            kind,
-            message: shorten(&message, 1000).into(),
-            hint: None,
             status,
             wording,
             kind_if_repeated: kind_if_repeated.map(Box::new),
+            ..Self::new(kind, shorten(&message, 1000))
         }
     }
 

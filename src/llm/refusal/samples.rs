@@ -10,7 +10,7 @@ use super::wording::audit;
 use crate::config::{Api, Dialect, Profile, Tuning};
 use crate::llm::encoder::{Encoded, Encoder};
 use crate::llm::images::{ImageFacts, Suspects};
-use crate::llm::wire::{Target, format_of};
+use crate::llm::wire::Target;
 use crate::llm::{ModelError, Remedy, Request, ToolSpec};
 use crate::protocol::Message;
 
@@ -30,9 +30,8 @@ fn samples() -> Vec<(RefusalSample, Encoded)> {
     let is_row = |line: &&str| !line.is_empty() && !line.starts_with('#');
     let prepare = |row| {
         let sample = RefusalSample::parse(row);
-        let format = format_of(sample.profile.api);
-        let mut sent = sample
-            .with_request(|request, target| Encoder::default().encode(request, target, format));
+        let mut sent =
+            sample.with_request(|request, target| Encoder::default().encode(request, target));
         let image = |longest_side: usize| ImageFacts {
             digest: longest_side.to_string(),
             longest_side,
@@ -82,31 +81,19 @@ impl RefusalSample {
 
     fn with_request<T>(&self, work: impl FnOnce(Request, &Target) -> T) -> T {
         let schema = json!({});
-        let request = Request {
-            turn: None,
-            retry: None,
-            system: "Be brief.",
-            messages: &[Message::failure("call", "No.").into()],
-            tools: &self.tools,
-            max_tokens: None,
-            answer_schema: (self.variant == "answer schema").then_some(&schema),
-        };
+        let messages = [Message::failure("call", "No.").into()];
+        let mut request = Request::plain("Be brief.", &messages, None);
+        request.tools = &self.tools;
+        request.answer_schema = (self.variant == "answer schema").then_some(&schema);
         let tuning = Tuning {
             temperature: Some(0.5),
             max_tokens: Some(200_000),
             reasoning: Some("minimal".into()),
             ..Tuning::default()
         };
-        let target = Target {
-            requires_call: false,
-            name: "m",
-            identity: "m",
-            profile: &self.profile,
-            tuning: &tuning,
-            max_tokens: None,
-            answer_schema: request.answer_schema,
-            is_api_named: self.variant == "named api",
-        };
+        let mut target = Target::new("m", "m", &self.profile, &tuning);
+        target.answer_schema = request.answer_schema;
+        target.is_api_named = self.variant == "named api";
         work(request, &target)
     }
 

@@ -71,28 +71,28 @@ impl Attempt {
         let is_tagged = forms::is_tagged(written);
         let is_in_code = start.is_in_code || written.starts_with("```");
         let is_bare_call = is_first && !is_in_code && has_usual_keys(written);
+        let mut attempt = Self {
+            at: start.at,
+            written: String::new(),
+            calls: Vec::new(),
+            tool: None,
+            standing: Standing::Embedded,
+            is_in_code,
+            is_result: false,
+        };
         let Some(Parsed { calls, rest }) = forms::parse(written) else {
-            let is_result = !is_in_code && RESULT_TAGS.iter().any(|tag| written.starts_with(tag));
-            return (is_result || is_bare_call || is_broken_call(before, written, tools)).then(
-                || Self {
-                    at: start.at,
-                    // A result that was made up is not sent back.
-                    written: if is_result {
-                        "A tool's result".into()
-                    } else {
-                        forms::up_to_closing_tag(written).into()
-                    },
-                    calls: Vec::new(),
-                    tool: named_tool(written, tools).filter(|_| !is_result),
-                    standing: if is_apart && !is_result {
-                        Standing::Broken
-                    } else {
-                        Standing::Embedded
-                    },
-                    is_in_code,
-                    is_result,
-                },
-            );
+            if !is_in_code && RESULT_TAGS.iter().any(|tag| written.starts_with(tag)) {
+                // A result that was made up is not sent back.
+                attempt.written = "A tool's result".into();
+                attempt.is_result = true;
+                return Some(attempt);
+            }
+            attempt.written = forms::up_to_closing_tag(written).into();
+            attempt.tool = named_tool(written, tools);
+            if is_apart {
+                attempt.standing = Standing::Broken;
+            }
+            return (is_bare_call || is_broken_call(before, written, tools)).then_some(attempt);
         };
         let tool = calls
             .iter()
@@ -101,7 +101,7 @@ impl Attempt {
             return None;
         }
         let written = &written[..written.len() - rest.len()];
-        let standing = match rest.trim() {
+        attempt.standing = match rest.trim() {
             _ if !is_apart => Standing::Embedded,
             "" if calls.is_empty() => Standing::Broken,
             "" if is_first && written.starts_with("```") => Standing::AloneInCode,
@@ -110,15 +110,9 @@ impl Attempt {
             _ if is_first && is_tagged && is_ramble(written, rest) => Standing::BeforeRamble,
             _ => Standing::Embedded,
         };
-        Some(Self {
-            at: start.at,
-            written: written.trim_end().into(),
-            calls,
-            tool: tool.map(String::from),
-            standing,
-            is_in_code,
-            is_result: false,
-        })
+        attempt.written = written.trim_end().into();
+        attempt.tool = tool.map(String::from);
+        Some(Self { calls, ..attempt })
     }
 }
 
@@ -179,16 +173,13 @@ fn is_broken_call(before: &str, written: &str, tools: &[ToolSpec]) -> bool {
 
 /// Whether `written` starts as `<tool argument=`.
 pub fn is_tool_as_tag(written: &str, tools: &[ToolSpec]) -> bool {
-    let inside = prefix(written, HEAD).strip_prefix('<');
-    inside
-        .and_then(|inside| inside.split_once(' '))
-        .is_some_and(|(name, rest)| {
-            let argument = rest.split('=').next().unwrap_or_default();
-            let is_its = |tool: &ToolSpec| {
-                tool.name == name && tool.schema["properties"].get(argument).is_some()
-            };
-            tools.iter().any(is_its)
-        })
+    let inside = prefix(written, HEAD).strip_prefix('<').unwrap_or_default();
+    let Some((name, rest)) = inside.split_once(' ') else {
+        return false;
+    };
+    let argument = rest.split('=').next().unwrap_or_default();
+    let has_it = |tool: &ToolSpec| tool.schema["properties"].get(argument).is_some();
+    tools.iter().any(|tool| tool.name == name && has_it(tool))
 }
 
 /// Whether what follows a tool's name is an attempt at its arguments, and not a sentence or a signature.

@@ -154,15 +154,11 @@ pub fn parse(text: &str) -> Option<Parsed<'_>> {
             Some(at) if !next.trim().is_empty() => &rest[at..],
             _ => next,
         };
-        match read_body(&mut next, opener.is_some()).filter(|_| may_be_call) {
-            Some(more) => calls.extend(more),
-            None => {
-                return Some(Parsed {
-                    calls,
-                    rest: after_calls,
-                });
-            }
-        }
+        let (Some(more), true) = (read_body(&mut next, opener.is_some()), may_be_call) else {
+            let rest = after_calls;
+            return Some(Parsed { calls, rest });
+        };
+        calls.extend(more);
         rest = next;
     }
 }
@@ -231,11 +227,8 @@ fn read_body(text: &mut &str, is_tagged: bool) -> Option<Vec<WrittenCall>> {
 /// Only within a tag may a call leave out its arguments: `{"name": "time"}` alone is just JSON.
 fn json_calls(value: &Value, is_tagged: bool) -> Option<Vec<WrittenCall>> {
     if let Some(items) = value.as_array() {
-        let nested: Option<Vec<_>> = items
-            .iter()
-            .map(|item| json_calls(item, is_tagged))
-            .collect();
-        return Some(nested?.into_iter().flatten().collect());
+        let nested = items.iter().map(|item| json_calls(item, is_tagged));
+        return Some(nested.collect::<Option<Vec<_>>>()?.concat());
     }
     let mut fields = value.as_object()?.clone();
     fields.remove("tool_call_id");
@@ -320,10 +313,8 @@ fn read_named_call(text: &mut &str, is_tagged: bool) -> Option<WrittenCall> {
     let (name, rest) = text.split_at(length);
     *text = rest;
     if text.starts_with('(') {
-        return Some(WrittenCall::new(
-            name,
-            loose_json::read_keywords(text)?.into(),
-        ));
+        let arguments = loose_json::read_keywords(text)?;
+        return Some(WrittenCall::new(name, arguments.into()));
     }
     if !is_tagged {
         return None;

@@ -46,7 +46,7 @@ pub fn calls_as_text(exchange: Vec<Message>) -> Vec<Message> {
     let ends_with_results = exchange.last().is_some_and(|last| last.role == Role::Tool);
     let rewrite = |message: Message| match calls.iter().find(|call| message.answers(call)) {
         Some(call) => result_as_text(&message, &call.name),
-        None if message.calls().next().is_some() => Message::new(
+        None if message.has_calls() => Message::new(
             Role::Assistant,
             message.parts.into_iter().map(call_as_text).collect(),
         ),

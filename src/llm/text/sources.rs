@@ -48,9 +48,8 @@ impl<'a> Sources<'a> {
 
     /// Only what has come since the model last answered.
     pub fn of_this_turn(self) -> Self {
-        let is_answer = |message: &Arc<Message>| {
-            message.role == Role::Assistant && message.calls().next().is_none()
-        };
+        let is_answer =
+            |message: &Arc<Message>| message.role == Role::Assistant && !message.has_calls();
         let messages = self.messages.rsplit(is_answer).next().unwrap_or_default();
         Self { messages, ..self }
     }
@@ -58,12 +57,8 @@ impl<'a> Sources<'a> {
     fn texts(self) -> impl Iterator<Item = &'a str> {
         let given = self.messages.iter();
         let given = given.filter(|message| message.role != Role::Assistant);
-        given
-            .flat_map(|message| &message.parts)
-            .filter_map(|part| match part {
-                Part::Text(text) => Some(text.as_str()),
-                _ => None,
-            })
+        let parts = given.flat_map(|message| &message.parts);
+        parts.filter_map(Part::text)
     }
 
     /// Whether a line starts with `tag`, as a reply that repeats that line would.
