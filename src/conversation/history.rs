@@ -53,7 +53,7 @@ pub struct History {
 /// A model, and the address at which it was asked.
 #[derive(PartialEq)]
 pub struct Destination {
-    /// As `--model` takes it.
+    /// As the user would name it.
     pub model: String,
     pub url: String,
 }
@@ -381,7 +381,7 @@ impl History {
         self.call_numbers.contains_key(call_id)
     }
 
-    /// The number that `/show` takes for a call. The first is 1.
+    /// The number by which the user knows a call. The first is 1.
     pub fn call_number(&self, call_id: &str) -> usize {
         self.call_numbers.get(call_id).copied().unwrap_or_default()
     }

@@ -119,7 +119,7 @@ impl Saved {
             .collect()
     }
 
-    /// What `/title` has named it.
+    /// What the user has named it.
     pub fn title(&self) -> Option<String> {
         fs::read_to_string(title_file(&self.path)).ok()
     }

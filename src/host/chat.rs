@@ -1,19 +1,20 @@
 //! A session as a front end holds it. Each method is one thing that a user asks for, done whole.
 
+use std::cell::Ref;
 use std::mem;
 use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
+use futures::future::OptionFuture;
 use itertools::Itertools;
 use serde_json::{Map, Value};
 
 use super::consent::ask_on_entering;
-use super::models::ModelChooser;
 use super::recorded_model::RecordedModel;
 use super::{Host, Shortcut, saved};
 use crate::config::{Config, Mode, ModelName, Origin, Pattern, Start, ToolNames};
-use crate::conversation::{PastTurn, Record, Saved, store};
+use crate::conversation::{History, PastTurn, Record, Saved, store};
 use crate::llm::{Model, Need, portable};
 use crate::net;
 use crate::platform::files::{self, MIB};
@@ -104,12 +105,12 @@ impl Chat {
         child
     }
 
-    fn reporter(&self) -> &Reporter {
-        &self.session.reporter
+    pub(super) fn history(&self) -> Ref<'_, History> {
+        self.session.conversation.history()
     }
 
-    fn chooser(&self) -> ModelChooser<'_> {
-        ModelChooser(&self.host)
+    fn reporter(&self) -> &Reporter {
+        &self.session.reporter
     }
 
     /// Opens the conversation that the options name, and starts the servers in the background.
@@ -169,12 +170,9 @@ impl Chat {
     fn resume_saved(&mut self, saved: &Saved) -> Result<()> {
         ensure!(saved.id != self.id(), "that is this conversation.");
         self.session.open(Some(saved))?;
-        let notice = format!(
-            "Resumed {}, after {}.",
-            saved.id,
-            count(self.turns(), "turn")
-        );
-        self.reporter().notice(notice);
+        let (id, turns) = (&saved.id, count(self.turns(), "turn"));
+        self.reporter()
+            .notice(format!("Resumed {id}, after {turns}."));
         let (began_in, folder) = (saved.beginning().folder, &self.session.options.folder);
         if !began_in.is_empty() && began_in != folder.to_string_lossy() {
             self.reporter().warn(format!(
@@ -182,12 +180,7 @@ impl Chat {
                 folder.display()
             ));
         }
-        let recorded = self
-            .session
-            .conversation
-            .history()
-            .destination()
-            .map(RecordedModel::of);
+        let recorded = self.history().destination().map(RecordedModel::of);
         self.choice = recorded.map_or(ModelChoice::Unfound, ModelChoice::FromLog);
         Ok(())
     }
@@ -228,27 +221,25 @@ impl Chat {
         let model = match (&self.choice, &self.session.model) {
             (ModelChoice::FromLog(recorded), present) => {
                 self.host.reread_variables();
-                Box::pin(recorded.model(&self.chooser(), present.as_ref())).await?
+                Box::pin(recorded.model(&self.host, present.as_ref())).await?
             }
             (_, Some(model)) => model.clone(),
             (_, None) => {
-                if matches!(
-                    mem::replace(&mut self.choice, ModelChoice::Unfound),
-                    ModelChoice::Unfound
-                ) {
+                let earlier = mem::replace(&mut self.choice, ModelChoice::Unfound);
+                if matches!(earlier, ModelChoice::Unfound) {
                     self.host.reread_variables();
                 }
-                Box::pin(self.chooser().shared_first()).await?
+                Box::pin(self.host.shared_model()).await?
             }
         };
-        let model = self.chooser().with_renewed_key(&model).await?;
+        let model = self.host.with_renewed_key(&model).await?;
         Ok(self.set_model(model).label())
     }
 
     /// Uses the model that a run would start with, given this name.
     pub async fn use_model(&mut self, name: &str) -> Result<()> {
         if self.model_label() != Some(name) {
-            let model = self.chooser().named(ModelName::parse(name)).await?;
+            let model = self.host.named_model(ModelName::parse(name)).await?;
             self.set_model(model);
         }
         Ok(())
@@ -262,12 +253,11 @@ impl Chat {
         {
             self.require_model().await?;
         }
-        let chooser = self.chooser();
         let present = match &self.choice {
-            ModelChoice::FromLog(recorded) => recorded.served(&chooser).await.unwrap_or_default(),
+            ModelChoice::FromLog(recorded) => recorded.served(&self.host).await.unwrap_or_default(),
             _ => self.session.model.clone(),
         };
-        let model = Box::pin(chooser.switch(name, present.as_ref())).await?;
+        let model = Box::pin(self.host.switched_model(name, present.as_ref())).await?;
         // A model that we run stops once no session has it.
         self.host.first_model.take();
         let url = net::display(&model.client().endpoint.url);
@@ -329,10 +319,7 @@ impl Chat {
             tokens: 0,
         };
         let inquiry = model.as_ref().map(|model| model.inquire(need, &reporter));
-        tokio::join!(
-            self.wait(),
-            Box::pin(futures::future::OptionFuture::from(inquiry))
-        );
+        tokio::join!(self.wait(), Box::pin(OptionFuture::from(inquiry)));
         self.config().note_new_secrets();
         Ok(())
     }
@@ -400,17 +387,10 @@ impl Chat {
                 Err(error) => error,
             };
             let model = self.session.model.clone().context("no model is chosen.")?;
-            let model = Box::pin(self.chooser().with_another_key(&model, error)).await?;
+            let model = Box::pin(self.host.with_another_key(&model, error)).await?;
             self.set_model(model);
             let has_changed = |turn: &PastTurn| !turn.changes.is_empty();
-            if self
-                .session
-                .conversation
-                .history()
-                .turns()
-                .last()
-                .is_some_and(has_changed)
-            {
+            if self.history().turns().last().is_some_and(has_changed) {
                 bail!("the turn stopped after it had changed something. Say how to go on.");
             }
             (_, input) = self.session.undo()?;
@@ -428,11 +408,8 @@ impl Chat {
         self.reporter()
             .notice(format!("Took back: {}", shorten(&question, 200)));
         for call in turn.changes {
-            let change = format!(
-                "{} {}",
-                call.name,
-                shorten(&call.arguments.to_string(), 300)
-            );
+            let arguments = call.arguments.to_string();
+            let change = format!("{} {}", call.name, shorten(&arguments, 300));
             self.reporter()
                 .warn(format!("Whatever this changed remains in effect: {change}"));
         }

@@ -95,12 +95,8 @@ impl Chat {
 
     /// The entries of the servers that are turned on.
     pub fn enabled_servers(&self) -> Vec<ServerSpec> {
-        let specs = self
-            .host
-            .hub
-            .servers()
-            .into_iter()
-            .map(|server| server.spec.clone());
+        let servers = self.host.hub.servers();
+        let specs = servers.iter().map(|server| server.spec.clone());
         specs.filter(|spec| !spec.definition.disabled).collect()
     }
 
@@ -120,10 +116,8 @@ impl Chat {
                 true => ("/", ", not offered to the model"),
             };
             let json = json!({"name": skill.name, "description": skill.description(), key: place});
-            let (name, facts) = (
-                format!("{slash}{}", skill.name),
-                format!("({place}{remark})"),
-            );
+            let name = format!("{slash}{}", skill.name);
+            let facts = format!("({place}{remark})");
             Row::new(&name, facts, skill.description(), json)
         };
         Skill::all(&self.session.tools()).iter().map(row).collect()
@@ -172,12 +166,8 @@ fn server_row(server: &Server, word: fn(Problem) -> String) -> Row {
         "tools": tools, "resources": resources, "prompts": prompts, "version": info.implementation["version"],
         "capabilities": info.capabilities, "instructions": info.instructions,
     });
-    Row::new(
-        server.name(),
-        facts.join(", "),
-        &problem.unwrap_or(target),
-        json,
-    )
+    let about = problem.unwrap_or(target);
+    Row::new(server.name(), facts.join(", "), &about, json)
 }
 
 /// Each with what holds for its call by the `executor`.

@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 use url::Url;
 
-use super::models::ModelChooser;
+use super::Host;
 use crate::config::{Api, Endpoint, ModelName, OPENAI, Provider};
 use crate::conversation::Destination;
 use crate::llm::Model;
@@ -22,10 +22,8 @@ pub struct RecordedModel {
 impl RecordedModel {
     pub fn of(Destination { model, url }: &Destination) -> Self {
         let base = |api| {
-            Some((
-                url.strip_suffix(format_of(api).path())?.strip_suffix('/')?,
-                Some(api),
-            ))
+            let address = url.strip_suffix(format_of(api).path())?.strip_suffix('/')?;
+            Some((address, Some(api)))
         };
         let apis = [Api::Chat, Api::Responses, Api::Messages];
         let (address, api) = apis.into_iter().find_map(base).unwrap_or((url, None));
@@ -58,17 +56,13 @@ impl RecordedModel {
     }
 
     /// The model to go on with. `present` is the one in use, if any is.
-    pub async fn model(
-        &self,
-        chooser: &ModelChooser<'_>,
-        present: Option<&Model>,
-    ) -> Result<Model> {
+    pub async fn model(&self, host: &Host, present: Option<&Model>) -> Result<Model> {
         // A model that was named before this conversation was picked does not take it off this computer.
-        if let Some(option) = &chooser.0.config().options.model.name {
+        if let Some(option) = &host.config().options.model.name {
             let name = ModelName::parse(option);
             let named = match present {
                 Some(model) if ModelName::parse(model.label()) == name => model.clone(),
-                _ => chooser.named(name).await?,
+                _ => host.named_model(name).await?,
             };
             if !self.would_leave_computer_for(&named.client().endpoint) {
                 return Ok(named);
@@ -77,27 +71,27 @@ impl RecordedModel {
         if let Some(model) = present.filter(|model| self.is(model)) {
             return Ok(model.clone());
         }
-        if let Some(model) = self.served(chooser).await? {
+        if let Some(model) = self.served(host).await? {
             return Ok(model);
         }
         let cause = match ModelName::parse(&self.label) {
-            name @ ModelName::Local(_) => match chooser.named(name).await {
+            name @ ModelName::Local(_) => match host.named_model(name).await {
                 Ok(model) => return Ok(model),
                 Err(error) => format!("{error:#}"),
             },
-            ModelName::Served(provider, _) => match chooser.0.config().endpoint(provider) {
+            ModelName::Served(provider, _) => match host.config().endpoint(provider) {
                 Ok(_) => "your settings lead to another address.".into(),
                 Err(error) => format!("{error:#}"),
             },
         };
         let Self { label, address, .. } = self;
         let problem = format!("conversation had {label} at {address}, but {cause}");
-        let reporter = &chooser.0.reporter;
+        let reporter = &host.reporter;
         if reporter.is_attended() {
             reporter.warn(format!("This {problem}"));
             let usual = match present {
                 Some(model) => model.clone(),
-                None => chooser.first().await?,
+                None => host.choose_model().await?,
             };
             let place = net::display(&usual.client().endpoint.url);
             let question = format!("Send all of it to {} at {place}?", usual.label());
@@ -110,11 +104,10 @@ impl RecordedModel {
     }
 
     /// The same model at an endpoint, where that takes no question.
-    pub async fn served(&self, chooser: &ModelChooser<'_>) -> Result<Option<Model>> {
+    pub async fn served(&self, host: &Host) -> Result<Option<Model>> {
         let ModelName::Served(provider, name) = ModelName::parse(&self.label) else {
             return Ok(None);
         };
-        let host = chooser.0;
         let config = host.config();
         // A bare name may start like a provider, as `mistral:7b` does.
         for (provider, name) in [(provider, &name), (&OPENAI, &self.label)] {
@@ -122,14 +115,14 @@ impl RecordedModel {
             let mut endpoints = configured.flat_map(Endpoint::usual_addresses);
             if let Some(endpoint) = endpoints.find(|endpoint| self.is_at(endpoint)) {
                 host.require_consent(&endpoint.consents).await?;
-                return chooser.at(endpoint, name).map(Some);
+                return host.model_at(endpoint, name).map(Some);
             }
         }
         let Self { label, address, .. } = self;
         if let Ok(endpoint) = config.endpoint(provider)
             && !self.would_leave_computer_for(&endpoint)
             && !is_hosted_default(&endpoint)
-            && settings_name(chooser, provider, &name)?
+            && settings_name(host, provider, &name)?
         {
             host.require_consent(&config.consents_to_named_model()?)
                 .await?;
@@ -137,7 +130,7 @@ impl RecordedModel {
             let now = net::display(&endpoint.url);
             let notice = format!("{label} was at {address}, and is now at {now}.");
             host.reporter.notice(notice);
-            return chooser.at(endpoint, &name).map(Some);
+            return host.model_at(endpoint, &name).map(Some);
         }
         let Some(url) = self.local_url() else {
             return Ok(None);
@@ -146,7 +139,7 @@ impl RecordedModel {
         keyless.api = self.api;
         let notice = format!("Going on with {label} at {address}, as before.");
         host.reporter.notice(Hint::ChooseModel.after(notice));
-        chooser.at(keyless, &name).map(Some)
+        host.model_at(keyless, &name).map(Some)
     }
 }
 
@@ -155,15 +148,15 @@ fn is_on_this_computer(url: &Url) -> bool {
     net::is_loopback(url) || matches!(url.host_str(), Some("0.0.0.0" | "[::]"))
 }
 
-/// Leaving out `--base-url` is no word to send a conversation to the provider itself.
+/// Leaving out a base URL is no word to send a conversation to the provider itself.
 fn is_hosted_default(Endpoint { provider, url, .. }: &Endpoint) -> bool {
     let is_url = |usual: &&str| Url::parse(usual).is_ok_and(|usual| usual == *url);
     !provider.is_local && provider.urls.iter().any(is_url)
 }
 
 /// Whether a new conversation would get this very model.
-fn settings_name(chooser: &ModelChooser, provider: &'static Provider, name: &str) -> Result<bool> {
-    let config = chooser.0.config();
+fn settings_name(host: &Host, provider: &'static Provider, name: &str) -> Result<bool> {
+    let config = host.config();
     let (usual_provider, usual_name) = match config.named_model()? {
         Some(ModelName::Served(provider, name)) => (Some(provider), name),
         Some(ModelName::Local(_)) => return Ok(false),

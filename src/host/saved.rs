@@ -8,10 +8,10 @@ use crate::conversation::{Saved, store};
 use crate::protocol::{Hint, ListLength, Problem};
 use crate::text::shorten;
 
-/// How many conversations a list offers. `hobnob history WORDS` finds older ones.
+/// How many conversations a list offers. A search finds older ones.
 const OFFERED: usize = 500;
 
-/// The one for `--continue`.
+/// The latest of this folder.
 pub fn latest(host: &Host) -> Result<Saved> {
     let config = host.config();
     let find = match config.options.mode {
@@ -43,16 +43,9 @@ pub async fn pick(host: &Host, present: &str) -> Result<Saved> {
 
 fn label(saved: &Saved) -> String {
     let beginning = saved.beginning();
-    let folder = beginning
-        .folder
-        .rsplit(['/', '\\'])
-        .next()
-        .unwrap_or_default();
+    let folder = beginning.folder.rsplit(['/', '\\']).next().unwrap_or("");
     let kind = if beginning.is_scripted { "(ask) " } else { "" };
     let title = saved.title().unwrap_or(beginning.question);
-    format!(
-        "{} {folder}/ {kind}{}",
-        saved.time().strftime("%F %H:%M"),
-        shorten(&title, 200)
-    )
+    let time = saved.time().strftime("%F %H:%M");
+    format!("{time} {folder}/ {kind}{}", shorten(&title, 200))
 }

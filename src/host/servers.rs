@@ -1,4 +1,4 @@
-//! The servers of one run: starting them with the user's consent, waiting for them, and calling them.
+//! The servers of one run: starting them with the user's consent, waiting for them, and restarting them.
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -76,12 +76,9 @@ impl Chat {
                     let values =
                         self.complete(server, reference, (&open.name, &value), &open.earlier);
                     let head = &typed[..typed.len() - open.value.len()];
-                    uris.extend(
-                        values
-                            .await
-                            .iter()
-                            .map(|value| head.to_owned() + &open.escape(value)),
-                    );
+                    for value in values.await {
+                        uris.push(head.to_owned() + &open.escape(&value));
+                    }
                 }
                 Some(_) => {}
                 None => uris.extend(resource.uri.split('{').next().map(String::from)),

@@ -19,7 +19,7 @@ impl Chat {
     }
 
     pub fn turns(&self) -> usize {
-        self.session.conversation.history().turns().len()
+        self.history().turns().len()
     }
 
     pub fn window(&self) -> Option<usize> {
@@ -37,7 +37,7 @@ impl Chat {
 
     /// Each turn's question, with its answer if it has one.
     pub fn exchanges(&self) -> Vec<(String, Option<String>)> {
-        let history = self.session.conversation.history();
+        let history = self.history();
         let exchange =
             |(index, turn): (usize, &PastTurn)| (turn.question.clone(), history.answer_in(index));
         history.turns().iter().enumerate().map(exchange).collect()
@@ -45,7 +45,7 @@ impl Chat {
 
     /// The call with this number, or else the latest, with its number and its whole result.
     pub fn call(&self, wanted: Option<usize>) -> Result<(usize, ToolCall, String)> {
-        let history = self.session.conversation.history();
+        let history = self.history();
         let calls = history.whole().flat_map(Message::calls);
         let numbered = calls.map(|call| (history.call_number(&call.id), call));
         let found = numbered.filter(|(number, _)| wanted.is_none_or(|wanted| wanted == *number));
@@ -58,7 +58,7 @@ impl Chat {
 
     /// What was said and called, as Markdown.
     pub fn transcript(&self) -> String {
-        let history = self.session.conversation.history();
+        let history = self.history();
         let failures = history.whole().filter(|message| message.is_error);
         let failed: HashSet<_> = failures.flat_map(|result| &result.call_id).collect();
         let mut text = String::new();
@@ -91,7 +91,7 @@ impl Chat {
     }
 
     pub fn spending(&self) -> Vec<Spending> {
-        cost::by_model(&self.session.conversation.history())
+        cost::by_model(&self.history())
     }
 
     /// The system prompt as it would be sent now.

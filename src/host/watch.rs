@@ -1,11 +1,13 @@
-//! Noticing that a server's code has changed, for `--watch`.
+//! Noticing that a server's code has changed.
 //!
 //! The files are looked at when the servers are next needed, so nothing runs while the prompt is idle, and a
 //! server is never restarted in the middle of a call or of a save.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::SystemTime;
+
+use walkdir::{DirEntry, WalkDir};
 
 /// These hold what is built or installed, and are large.
 const SKIPPED: [&str; 4] = ["node_modules", "target", "__pycache__", "venv"];
@@ -17,32 +19,21 @@ pub struct Snapshot(BTreeMap<PathBuf, SystemTime>);
 
 impl Snapshot {
     pub fn of(paths: &[PathBuf]) -> Self {
-        let mut snapshot = Self::default();
-        for path in paths {
-            snapshot.add(path);
-        }
-        snapshot
-    }
-
-    fn add(&mut self, path: &Path) {
-        let Ok(entries) = path.read_dir() else {
-            self.0.extend(
-                path.metadata()
-                    .and_then(|file| file.modified())
-                    .map(|time| (path.into(), time)),
-            );
-            return;
+        let files = paths
+            .iter()
+            .flat_map(|path| WalkDir::new(path).into_iter().filter_entry(is_source));
+        let stamp = |entry: DirEntry| {
+            let metadata = entry.path().metadata().ok()?;
+            metadata
+                .is_file()
+                .then_some((entry.into_path(), metadata.modified().ok()?))
         };
-        for entry in entries.flatten() {
-            let name = entry.file_name().to_string_lossy().into_owned();
-            let is_link = entry.file_type().is_ok_and(|kind| kind.is_symlink());
-            if !name.starts_with('.')
-                && !SKIPPED.contains(&name.as_str())
-                && !is_link
-                && self.0.len() < MAX_FILES
-            {
-                self.add(&entry.path());
-            }
-        }
+        Self(files.flatten().filter_map(stamp).take(MAX_FILES).collect())
     }
+}
+
+fn is_source(entry: &DirEntry) -> bool {
+    let name = entry.file_name().to_string_lossy();
+    let is_skipped = name.starts_with('.') || SKIPPED.contains(&&*name) || entry.path_is_symlink();
+    entry.depth() == 0 || !is_skipped
 }

@@ -61,8 +61,11 @@ impl Model {
         if let Some(tool) = &correction.enforced_tool {
             let outcome = self.read(asking(Retry::MustCall(tool)), observe).await;
             // The APIs can demand a call, but not all can say of which tool.
-            let only_reads =
-                |call: &WantedCall| request.turn.is_some_and(|turn| turn.only_reads(&call.name));
+            let only_reads = |call: &WantedCall| {
+                request
+                    .turn
+                    .is_some_and(|turn| (turn.only_reads)(&call.name))
+            };
             match &outcome {
                 Ok(Ok(reply)) if !reply.calls.iter().all(only_reads) => {}
                 Err(error) if error.kind == Remedy::Refused => {}

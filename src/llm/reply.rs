@@ -310,10 +310,10 @@ impl<'a> Reader<'a> {
                 Some(Retry::MustCall(_)) if !self.target.requires_call => Asked::BySchema,
                 Some(_) => Asked::InWords,
             },
-            has_other_way: turn.has_called_natively() && style == CallStyle::Native,
+            has_other_way: turn.has_called_natively && style == CallStyle::Native,
             may_be_thought: self.thinking.may_all_be_thought(),
         };
-        if circumstances.asked != Asked::BySchema && turn.fits_answer_schema(&reply.text) {
+        if circumstances.asked != Asked::BySchema && (turn.fits_answer_schema)(&reply.text) {
             return Ok(());
         }
         let is_cut = reply.stop != Stop::Finished;
@@ -345,7 +345,7 @@ impl<'a> Reader<'a> {
                 _ if attempt.is_empty_list() => return Err(Correction::empty_reply()),
                 CallVerdict::Doubtful | CallVerdict::PerhapsExample => {
                     let may_enforce =
-                        |tool: &String| verdict == CallVerdict::Doubtful && turn.only_reads(tool);
+                        |tool: &String| verdict == CallVerdict::Doubtful && (turn.only_reads)(tool);
                     return Err(Correction {
                         enforced_tool: attempt.tool.clone().filter(may_enforce),
                         ..Correction::unrun_call(&attempt, style)
@@ -364,14 +364,14 @@ impl<'a> Reader<'a> {
         };
         let call = WrittenCall::new(&call.name, arguments.clone().into());
         let all = Sources::of(self.request);
-        let sources = if turn.only_reads(&call.name) {
+        let sources = if (turn.only_reads)(&call.name) {
             all.of_this_turn()
         } else {
             all
         };
         sources.hold_tagged(&call)
             && !all.have_call(&call)
-            && echo_in(turn.words(), &call) < Echo::SameCall
+            && echo_in(turn.words, &call) < Echo::SameCall
     }
 }
 

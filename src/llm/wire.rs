@@ -40,7 +40,7 @@ pub struct Request<'a> {
     /// The JSON Schema that the endpoint is asked to hold the reply to.
     pub answer_schema: Option<&'a Value>,
     /// Set for a request that is a step of a turn.
-    pub turn: Option<&'a dyn TurnFacts>,
+    pub turn: Option<&'a TurnFacts<'a>>,
     /// Set where the last message is advice about a reply that could not be used.
     pub retry: Option<Retry<'a>>,
 }
@@ -62,14 +62,15 @@ impl<'a> Request<'a> {
 }
 
 /// What the turn knows that helps to tell a call from an answer.
-pub trait TurnFacts: Sync {
+pub struct TurnFacts<'a> {
     /// What the user has typed in this turn.
-    fn words(&self) -> &str;
+    pub words: &'a str,
     /// Whether this model has made a call in the API's own way, in this conversation.
-    fn has_called_natively(&self) -> bool;
-    /// Whether `text` is JSON that fits the schema which the user gave for the answer.
-    fn fits_answer_schema(&self, text: &str) -> bool;
-    fn only_reads(&self, tool: &str) -> bool;
+    pub has_called_natively: bool,
+    /// Whether a text is JSON that fits the schema which the user gave for the answer.
+    pub fits_answer_schema: &'a (dyn Fn(&str) -> bool + Sync),
+    /// Whether the tool of this name changes nothing.
+    pub only_reads: &'a (dyn Fn(&str) -> bool + Sync),
 }
 
 /// What is demanded of a reply that is asked for again.

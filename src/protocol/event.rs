@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::{Hint, Usage};
 
-/// Something that has happened. These are also the lines of `ask --json`.
+/// Something that has happened. As JSON, each is a line that scripts read.
 #[derive(Clone, Debug, Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Event {
@@ -43,7 +43,7 @@ pub enum Event {
         server: Option<String>,
         arguments: Value,
         auto_approved: bool,
-        /// What `/show` takes.
+        /// By which the user knows the call.
         number: usize,
         /// Whether a question follows, which shows the call itself.
         #[serde(skip)]

@@ -1,6 +1,6 @@
 //! What a front end and the core say to each other. Nothing here does any work.
 //!
-//! A front end asks for an [`operation`], and follows it through the channel of a [`reporter`], which carries each
+//! A front end calls a method of a chat, and follows the work through the channel of a [`reporter`], which carries each
 //! [`event`] and each [`question`] in order. What goes wrong is a [`problem`], whose hint the front end words.
 
 mod event;

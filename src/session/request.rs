@@ -3,12 +3,9 @@
 use serde_json::Value;
 
 use super::Session;
-use super::structured::StructuredAnswer;
 use super::system::Preamble;
 use crate::conversation::Record;
-use crate::llm::text::names::bare_name;
 use crate::llm::{Delta, Model, ModelError, Reply, Request, Step, TurnFacts};
-use crate::mcp::Catalog;
 use crate::net;
 use crate::protocol::{Event, Message, Role};
 use crate::text::byte_size;
@@ -32,7 +29,7 @@ impl Requester<'_> {
         &self,
         preamble: &Preamble,
         answer_schema: Option<&Value>,
-        facts: &dyn TurnFacts,
+        facts: &TurnFacts<'_>,
         shown: &mut String,
     ) -> Result<Reply, ModelError> {
         let messages = self.session.conversation.history().for_model();
@@ -51,13 +48,9 @@ impl Requester<'_> {
     }
 
     /// Asks for a summary, which is not shown. An empty one is not asked for again.
-    pub async fn summary(
-        &self,
-        text: String,
-        max_tokens: Option<usize>,
-    ) -> Result<Reply, ModelError> {
+    pub async fn summary(&self, text: String, limit: Option<usize>) -> Result<Reply, ModelError> {
         let messages = [Message::from_text(Role::User, text).into()];
-        let request = Request::plain("", &messages, max_tokens);
+        let request = Request::plain("", &messages, limit);
         let observe = |step: Step| self.log(step, Occasion::Summary);
         Box::pin(self.model.complete_once(request, observe)).await
     }
@@ -107,32 +100,5 @@ impl Requester<'_> {
                 Event::Retract { text }
             }
         });
-    }
-}
-
-/// What a turn tells the reader of a reply, so that it can tell a call from an answer.
-pub struct StepFacts<'a> {
-    pub words: &'a str,
-    pub has_called_natively: bool,
-    pub structured: Option<&'a StructuredAnswer<'a>>,
-    pub catalog: &'a Catalog,
-}
-
-impl TurnFacts for StepFacts<'_> {
-    fn words(&self) -> &str {
-        self.words
-    }
-
-    fn has_called_natively(&self) -> bool {
-        self.has_called_natively
-    }
-
-    fn fits_answer_schema(&self, text: &str) -> bool {
-        self.structured.is_some_and(|answer| answer.fits(text))
-    }
-
-    fn only_reads(&self, tool: &str) -> bool {
-        let tool = self.catalog.offered_as(bare_name(tool));
-        tool.is_some_and(|tool| tool.definition.is_read_only())
     }
 }

@@ -1,4 +1,4 @@
-//! Holding an answer to a JSON Schema, for `ask --schema`.
+//! Holding an answer to a JSON Schema.
 
 use anyhow::{Result, bail};
 use serde_json::Value;

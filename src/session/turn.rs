@@ -10,7 +10,7 @@ use tokio::sync::mpsc;
 
 use super::compaction::Compactor;
 use super::repeats::STOP_AFTER;
-use super::request::{Requester, StepFacts};
+use super::request::Requester;
 use super::results::Results;
 use super::sampling::Sampler;
 use super::structured::{Judgement, StructuredAnswer};
@@ -18,7 +18,8 @@ use super::system::{self, Preamble};
 use super::{Input, InputReader, Session};
 use crate::config::{AnswerMode, TurnOptions};
 use crate::conversation::{Record, UNKNOWN_OUTCOME};
-use crate::llm::{Model, ModelError, Need, Remedy, Reply, Stop, TextCall};
+use crate::llm::text::names::bare_name;
+use crate::llm::{Model, ModelError, Need, Remedy, Reply, Stop, TextCall, TurnFacts};
 use crate::protocol::{
     Answer, AnswerSource, Cancelled, Event, Hint, Message, Part, Problem, Role, Shortfall,
     ToolCall, Usage,
@@ -201,15 +202,16 @@ impl<'a> Turn<'a> {
             }
             let structured = self.structured.as_ref();
             let schema = structured.and_then(|structured| structured.enforced(offered.tools.len()));
-            let has_called_natively = session
-                .conversation
-                .history()
-                .has_native_call_of(model.label());
-            let facts = StepFacts {
+            let label = model.label();
+            let has_called_natively = session.conversation.history().has_native_call_of(label);
+            let facts = TurnFacts {
                 words: &self.words,
                 has_called_natively,
-                structured,
-                catalog,
+                fits_answer_schema: &|text| structured.is_some_and(|answer| answer.fits(text)),
+                only_reads: &|name| {
+                    let tool = catalog.offered_as(bare_name(name));
+                    tool.is_some_and(|tool| tool.definition.is_read_only())
+                },
             };
             let requester = Requester { session, model };
             let outcome = requester

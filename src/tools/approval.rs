@@ -44,7 +44,7 @@ impl Caller {
 #[serde(rename_all = "snake_case")]
 pub enum Permission {
     Denied,
-    /// By `--allow` or `--yes`.
+    /// By the session's policy.
     Allowed,
     /// It changes nothing, and sends nothing off this computer.
     ReadOnly,

@@ -119,11 +119,7 @@ impl Executor {
         let id = new_id();
         let name = match &effect {
             Effect::CallsTool(tool) => {
-                let call = WantedCall {
-                    id,
-                    name: tool.name.clone(),
-                    arguments: Ok(arguments),
-                };
+                let call = WantedCall::new(&id, &tool.name, Ok(arguments));
                 return self.run_alone(self.pending(call, Ok(tool))).await;
             }
             Effect::GetsPrompt(_, name) => format!("/{name}"),
@@ -261,12 +257,9 @@ impl Executor {
         mut pending: PendingCall<'a>,
         later: &mut [PendingCall<'_>],
     ) -> Result<Callee<'a>, CallError> {
+        let unfilled = &self.conversation.unfilled;
         if matches!(&pending.target, Ok(callee) if callee.effect.server().is_some())
-            && let Some(placeholder) = self
-                .conversation
-                .unfilled
-                .borrow()
-                .find_in(&pending.call.arguments)
+            && let Some(placeholder) = unfilled.borrow().find_in(&pending.call.arguments)
         {
             pending.target = Err(CallError::Placeholder(placeholder.into()));
         }
@@ -380,11 +373,8 @@ impl Executor {
                 let fact = format!(
                     "{name} was left running on the server {server}, which is unavailable."
                 );
-                if !self
-                    .reporter
-                    .confirm(format!("{fact} Go on without its result?"))
-                    .await
-                {
+                let question = format!("{fact} Go on without its result?");
+                if !self.reporter.confirm(question).await {
                     bail!(Hint::Undo.after(fact + " Try again once it is back."));
                 }
                 continue;

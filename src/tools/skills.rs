@@ -1,9 +1,9 @@
 //! The skills of the user's folders and of the servers, under names that are unique.
 
-use std::fmt::Write;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
+use itertools::Itertools;
 
 use super::{Effect, Outcome, Toolset};
 use crate::config::{LocalSkill, MAX_LISTED_FILES};
@@ -37,16 +37,12 @@ impl Skill {
         let served: Vec<_> = offers
             .flat_map(|(server, offer)| offer.skills.iter().map(move |skill| (server, skill)))
             .collect();
-        let is_unique = |name: &str| {
-            local.skills.iter().all(|skill| skill.name != name)
-                && served
-                    .iter()
-                    .filter(|(_, skill)| skill.name() == name)
-                    .count()
-                    == 1
-        };
+        let own_names = local.skills.iter().map(|skill| &*skill.name);
+        let uses = own_names
+            .chain(served.iter().map(|(_, skill)| skill.name()))
+            .counts();
         let served = served.iter().map(|&(server, skill)| Self {
-            name: if is_unique(skill.name()) {
+            name: if uses[skill.name()] == 1 {
                 skill.name().into()
             } else {
                 format!("{}:{}", server.name(), skill.name())
@@ -91,39 +87,33 @@ impl Skill {
 
     /// Its instructions as a model is given them, with the names of its other files. `text` is its `SKILL.md`.
     pub fn instructions(&self, text: &str, window: Option<usize>) -> Result<String> {
-        let (about, mut files) = match &self.home {
-            Home::Folder(skill) => (format!("The skill {}", self.name), skill.other_files()),
-            Home::Server(server, skill) => (
-                format!(
-                    "The skill {}, from the MCP server \"{}\"",
-                    self.name,
-                    server.name()
-                ),
-                skill.other_files(),
-            ),
+        let name = &self.name;
+        let (origin, mut files) = match &self.home {
+            Home::Folder(skill) => (String::new(), skill.other_files()),
+            Home::Server(server, skill) => {
+                let origin = format!(", from the MCP server \"{}\"", server.name());
+                (origin, skill.other_files())
+            }
         };
         // These notes come first, since the end of a long result is cut.
         let mut notes =
             String::from("This host runs none of a skill's programs, and has no shell of its own.");
         files.truncate(MAX_LISTED_FILES);
         if !files.is_empty() {
-            let _ = write!(
-                notes,
-                " load_skill reads this one's other files: {}",
-                files.join(", ")
-            );
+            notes += " load_skill reads this one's other files: ";
+            notes += &files.join(", ");
         }
-        let instructions = format!(
-            "{notes}\n{}",
-            quoted(&about, "skill", frontmatter::parse(text)?.body)
+        let (about, body) = (
+            format!("The skill {name}{origin}"),
+            frontmatter::parse(text)?.body,
         );
-        if let Some(window) =
-            window.filter(|tokens| instructions.len() > tokens * BYTES_PER_WINDOW_TOKEN)
+        let instructions = format!("{notes}\n{}", quoted(&about, "skill", body));
+        if let Some(window) = window
+            && instructions.len() > window * BYTES_PER_WINDOW_TOKEN
         {
+            let size = byte_size(instructions.len());
             bail!(
-                "the skill {} has {}, which is too much for a window of {window} tokens.",
-                self.name,
-                byte_size(instructions.len())
+                "the skill {name} has {size}, which is too much for a window of {window} tokens."
             );
         }
         Ok(instructions)

@@ -140,6 +140,10 @@ impl RefusedRequest<'_> {
         self.error.wording.has(phrases)
     }
 
+    fn must_say(&self, phrases: &[&str]) -> Option<()> {
+        require(self.says(phrases))
+    }
+
     fn number_after(&self, phrases: &[&str]) -> Option<usize> {
         self.error.wording.numbers_after(phrases).first().copied()
     }
@@ -168,11 +172,14 @@ impl RefusedRequest<'_> {
     }
 }
 
+/// Ends a rule that does not apply.
+fn require(condition: bool) -> Option<()> {
+    condition.then_some(())
+}
+
 fn other_format(refusal: &RefusedRequest) -> Option<Amendment> {
-    if !refusal.says(&["v1 responses"]) || !refusal.is_in(Api::Chat) || refusal.target.is_api_named
-    {
-        return None;
-    }
+    refusal.must_say(&["v1 responses"])?;
+    require(refusal.is_in(Api::Chat) && !refusal.target.is_api_named)?;
     refusal.change("Requests now use the Responses format", |profile| {
         profile.api = Api::Responses
     })
@@ -180,9 +187,8 @@ fn other_format(refusal: &RefusedRequest) -> Option<Amendment> {
 
 /// Endpoints take different subsets of JSON Schema. The answer is checked here in any case.
 fn answer_schema(refusal: &RefusedRequest) -> Option<Amendment> {
-    if refusal.target.answer_schema.is_none() || !refusal.says(&["response format", "schema"]) {
-        return None;
-    }
+    refusal.must_say(&["response format", "schema"])?;
+    require(refusal.target.answer_schema.is_some())?;
     refusal.change("The schema now goes only in the question", |profile| {
         profile.takes_answer_schema = false
     })
@@ -191,17 +197,15 @@ fn answer_schema(refusal: &RefusedRequest) -> Option<Amendment> {
 fn no_tools(refusal: &RefusedRequest) -> Option<Amendment> {
     let is_allowed = refusal.target.tuning.tool_calls != ToolCalls::Native;
     let blames_streaming = refusal.says(&["in streaming mode"]);
-    if !refusal.says(NO_TOOLS) || blames_streaming || !refusal.has_tools() || !is_allowed {
-        return None;
-    }
+    refusal.must_say(NO_TOOLS)?;
+    require(!blames_streaming && refusal.has_tools() && is_allowed)?;
     refusal.change(NOW_IN_TEXT, |profile| profile.tool_calls = CallStyle::Text)
 }
 
 /// Bedrock refuses earlier calls in a request that defines no tools.
 fn calls_without_tools(refusal: &RefusedRequest) -> Option<Amendment> {
-    if !refusal.says(&["tool config"]) || refusal.has_tools() || !refusal.has_results() {
-        return None;
-    }
+    refusal.must_say(&["tool config"])?;
+    require(!refusal.has_tools() && refusal.has_results())?;
     let words = "Earlier calls are now sent as text while there are no tools";
     refusal.change(words, |profile| {
         profile.calls_without_tools = CallStyle::Text
@@ -209,9 +213,7 @@ fn calls_without_tools(refusal: &RefusedRequest) -> Option<Amendment> {
 }
 
 fn system_prompt(refusal: &RefusedRequest) -> Option<Amendment> {
-    if !refusal.says(NO_SYSTEM_ROLE) {
-        return None;
-    }
+    refusal.must_say(NO_SYSTEM_ROLE)?;
     move_system_prompt(refusal)
 }
 
@@ -223,21 +225,19 @@ fn move_system_prompt(refusal: &RefusedRequest) -> Option<Amendment> {
 }
 
 fn role_order(refusal: &RefusedRequest) -> Option<Amendment> {
-    let require = |order: RoleOrder, words: &str| {
+    let demand = |order: RoleOrder, words: &str| {
         refusal.change(words, move |profile| {
             profile.roles = profile.roles.max(order)
         })
     };
     if refusal.says(&["user after role tool"]) {
         let words = "A short reply now stands between a tool's result and your next message";
-        return require(RoleOrder::NoUserAfterTool, words);
+        return demand(RoleOrder::NoUserAfterTool, words);
     }
-    if !refusal.says(&["alternate"]) {
-        return None;
-    }
+    refusal.must_say(&["alternate"])?;
     let words = "Messages of one role in a row are now joined";
     // Some templates count the system prompt as a turn that is out of place.
-    require(RoleOrder::Alternating, words).or_else(|| move_system_prompt(refusal))
+    demand(RoleOrder::Alternating, words).or_else(|| move_system_prompt(refusal))
 }
 
 fn call_ids(refusal: &RefusedRequest) -> Option<Amendment> {
@@ -256,17 +256,14 @@ fn call_ids(refusal: &RefusedRequest) -> Option<Amendment> {
 }
 
 fn thought_signatures(refusal: &RefusedRequest) -> Option<Amendment> {
-    if !refusal.says(&["missing a thought signature"]) {
-        return None;
-    }
+    refusal.must_say(&["missing a thought signature"])?;
     let words = "Another model's calls now carry a placeholder for their signature";
     refusal.change(words, |profile| profile.needs_thought_signatures = true)
 }
 
 fn reasoning(refusal: &RefusedRequest) -> Option<Amendment> {
-    if !refusal.says(&["reasoning content"]) || !refusal.is_in(Api::Chat) {
-        return None;
-    }
+    refusal.must_say(&["reasoning content"])?;
+    require(refusal.is_in(Api::Chat))?;
     let (replay, words) = if refusal.says(&["must be passed", "is missing"]) {
         let words = "Every earlier reply now goes back with reasoning";
         (ReasoningReplay::Required, words)
@@ -278,9 +275,7 @@ fn reasoning(refusal: &RefusedRequest) -> Option<Amendment> {
 }
 
 fn long_description(refusal: &RefusedRequest) -> Option<Amendment> {
-    if !refusal.says(&["description string too long"]) {
-        return None;
-    }
+    refusal.must_say(&["description string too long"])?;
     let cap = refusal.number_after(&["maximum length"])?;
     let words = format!("Tools' descriptions are now cut to {cap} characters");
     refusal.change(words, move |profile| {
@@ -293,17 +288,13 @@ fn many_tools(refusal: &RefusedRequest) -> Option<Amendment> {
         "tools array too long expected an array with maximum length",
         "tools maximum number of items is",
     ])?;
-    if !(1..refusal.sent.body.pieces("tools").len()).contains(&limit) {
-        return None;
-    }
+    require((1..refusal.sent.body.pieces("tools").len()).contains(&limit))?;
     let words = format!("At most {limit} tools are now offered");
     refusal.change(words, move |profile| profile.max_tools = limit)
 }
 
 fn reply_limit(refusal: &RefusedRequest) -> Option<Amendment> {
-    if !refusal.says(&["max tokens", "max completion tokens", "max output tokens"]) {
-        return None;
-    }
+    refusal.must_say(&["max tokens", "max completion tokens", "max output tokens"])?;
     let limit = match refusal.error.wording.number_before(&["exclusive"]) {
         Some(bound) => bound.saturating_sub(1),
         None => refusal.number_after(BEFORE_REPLY_LIMIT)?,
@@ -315,42 +306,35 @@ fn reply_limit(refusal: &RefusedRequest) -> Option<Amendment> {
 /// overflow it.
 fn room_for_reply(refusal: &RefusedRequest, window: usize) -> Option<Amendment> {
     let counts_reply = refusal.says(&["max tokens", "completion"]) || refusal.error.is_passing();
-    if !counts_reply || refusal.target.reply_limit().is_none() {
-        return None;
-    }
+    require(counts_reply && refusal.target.reply_limit().is_some())?;
     let limit = reply_reserve(window, refusal.target.tuning.max_tokens);
     lower_reply_limit(refusal, limit)
 }
 
 fn lower_reply_limit(refusal: &RefusedRequest, limit: usize) -> Option<Amendment> {
     let sent = refusal.target.reply_limit().unwrap_or(usize::MAX);
-    if !(1..sent).contains(&limit) {
-        return None;
-    }
+    require((1..sent).contains(&limit))?;
     let words = format!("Replies are now limited to {limit} tokens");
     refusal.change(words, move |profile| profile.max_reply = Some(limit))
 }
 
 fn tools_without_reasoning(refusal: &RefusedRequest) -> Option<Amendment> {
-    if !refusal.says(&["tools with reasoning effort"]) || !refusal.is_in(Api::Chat) {
-        return None;
-    }
+    refusal.must_say(&["tools with reasoning effort"])?;
+    require(refusal.is_in(Api::Chat))?;
     let words = "Reasoning is now turned off while there are tools";
     refusal.change(words, |profile| profile.tools_need_no_reasoning = true)
 }
 
 fn thinking_budget(refusal: &RefusedRequest) -> Option<Amendment> {
-    if !refusal.says(&["adaptive thinking is not"]) || !refusal.is_in(Api::Messages) {
-        return None;
-    }
+    refusal.must_say(&["adaptive thinking is not"])?;
+    require(refusal.is_in(Api::Messages))?;
     let words = "Thinking is now asked for as a budget of tokens";
     refusal.change(words, |profile| profile.thinking = Thinking::Budget)
 }
 
 fn tool_definition(refusal: &RefusedRequest) -> Option<Amendment> {
-    if !refusal.says(&["schema", "grammar", "function declarations"]) || !refusal.has_tools() {
-        return None;
-    }
+    refusal.must_say(&["schema", "grammar", "function declarations"])?;
+    require(refusal.has_tools())?;
     let words = "Tool schemas are now sent in a plainer form";
     let plainer = refusal.change(words, |profile| profile.schemas = Dialect::Plain);
     plainer.or_else(|| {
@@ -364,9 +348,7 @@ fn tool_definition(refusal: &RefusedRequest) -> Option<Amendment> {
 
 /// Errors do not reliably tell a refused value from a refused field, so only the value is held against it.
 fn refused_setting(refusal: &RefusedRequest) -> Option<Amendment> {
-    if !refusal.says(UNSUPPORTED) {
-        return None;
-    }
+    refusal.must_say(UNSUPPORTED)?;
     let tuning = refusal.target.tuning;
     let setting = match (tuning.temperature, &tuning.reasoning) {
         (Some(value), _) if refusal.says(&["temperature"]) => Setting::temperature(value),
@@ -382,9 +364,8 @@ fn refused_setting(refusal: &RefusedRequest) -> Option<Amendment> {
 
 fn optional_field(refusal: &RefusedRequest) -> Option<Amendment> {
     // An outage may speak of a stream, and no server is known to refuse a field with a 5xx.
-    if !refusal.says(UNSUPPORTED) || refusal.error.is_server_error() {
-        return None;
-    }
+    refusal.must_say(UNSUPPORTED)?;
+    require(!refusal.error.is_server_error())?;
     let body = &refusal.sent.body;
     let is_blamed = |field: &Field| match field {
         Field::Stream => body.has("stream") && refusal.says(&["stream", "streaming"]),
@@ -399,9 +380,8 @@ fn optional_field(refusal: &RefusedRequest) -> Option<Amendment> {
 }
 
 fn empty_content(refusal: &RefusedRequest) -> Option<Amendment> {
-    if !refusal.says(NO_CONTENT) || !refusal.has_results() {
-        return None;
-    }
+    refusal.must_say(NO_CONTENT)?;
+    require(refusal.has_results())?;
     let next = match refusal.target.profile.empty_content {
         EmptyContent::Null => EmptyContent::EmptyText,
         EmptyContent::EmptyText | EmptyContent::Placeholder => EmptyContent::Placeholder,
@@ -411,9 +391,8 @@ fn empty_content(refusal: &RefusedRequest) -> Option<Amendment> {
 }
 
 fn no_images(refusal: &RefusedRequest) -> Option<Amendment> {
-    if !refusal.says(NO_IMAGES) || refusal.sent.images.is_empty() {
-        return None;
-    }
+    refusal.must_say(NO_IMAGES)?;
+    require(!refusal.sent.images.is_empty())?;
     refusal.change("Images are now only named", |profile| {
         profile.images.max_count = Some(0)
     })
@@ -422,9 +401,7 @@ fn no_images(refusal: &RefusedRequest) -> Option<Amendment> {
 fn image_size(refusal: &RefusedRequest) -> Option<Amendment> {
     let side = refusal.error.wording.number_before(&["pixels"])?;
     let images = &refusal.sent.images;
-    if images.iter().all(|image| image.longest_side <= side) {
-        return None;
-    }
+    require(images.iter().any(|image| image.longest_side > side))?;
     let words = format!("Images of more than {side} pixels a side are now only named");
     refusal.change(words, move |profile| profile.images.max_side = Some(side))
 }
@@ -436,9 +413,7 @@ fn image_count(refusal: &RefusedRequest) -> Option<Amendment> {
         let wording = &refusal.error.wording;
         wording.number_before(&["image s may be provided"])?
     };
-    if refusal.sent.images.len() <= count {
-        return None;
-    }
+    require(refusal.sent.images.len() > count)?;
     let images = crate::text::count(count, "image");
     let words = format!("Only the latest {images} will be sent");
     refusal.change(words, move |profile| profile.images.max_count = Some(count))
@@ -447,9 +422,8 @@ fn image_count(refusal: &RefusedRequest) -> Option<Amendment> {
 fn unreadable_image(refusal: &RefusedRequest, suspects: &mut Suspects) -> Option<Amendment> {
     // An outage that ends during the search would convict whichever image was left out then.
     let is_reliable = !refusal.error.is_server_error();
-    if !refusal.says(&["image"]) || refusal.sent.images.is_empty() || !is_reliable {
-        return None;
-    }
+    refusal.must_say(&["image"])?;
+    require(!refusal.sent.images.is_empty() && is_reliable)?;
     let mut refused = refusal.target.profile.images.refused.clone();
     let words = suspects.try_another(&refusal.sent.images, &mut refused);
     refusal.change(words, move |profile| {

@@ -48,7 +48,7 @@ pub enum CallVerdict {
 /// What a verdict depends on, besides the reply.
 pub struct Circumstances<'a> {
     pub sources: Sources<'a>,
-    pub turn: &'a dyn TurnFacts,
+    pub turn: &'a TurnFacts<'a>,
     pub asked: Asked,
     /// Whether the model has made a call in the API's own way, so that it would do that again.
     pub has_other_way: bool,
@@ -71,7 +71,7 @@ impl Circumstances<'_> {
         let Attempt {
             calls, standing, ..
         } = attempt;
-        let words = self.turn.words();
+        let words = self.turn.words;
         let this_turn = self.sources.of_this_turn();
         let is_made = !calls.is_empty() && calls.iter().all(|call| this_turn.have_call(call));
         if *standing == Embedded && (is_made || attempt.is_result && this_turn.have_result()) {
@@ -94,7 +94,7 @@ impl Circumstances<'_> {
             return CallVerdict::Quoted;
         }
 
-        let only_reads = |call: &WrittenCall| self.turn.only_reads(&call.name);
+        let only_reads = |call: &WrittenCall| (self.turn.only_reads)(&call.name);
         let may_change = !calls.iter().all(only_reads);
         let is_alone = matches!(standing, Alone | AloneInCode);
         // Whoever names a tool may be asking about it, in any language.

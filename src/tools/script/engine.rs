@@ -8,6 +8,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::{Result, anyhow, bail, ensure};
 use parking_lot::Mutex;
 use rquickjs::convert::List;
 use rquickjs::{
@@ -71,7 +72,7 @@ impl Engine {
             .stack_size(THREAD_STACK)
             .spawn(move || {
                 let script = Rc::new(script);
-                let error = script.run(&code).err();
+                let error = script.run(&code).err().map(|error| error.to_string());
                 let _ = script.requests.send(end(&script.output, error));
             })?;
         Ok(Self {
@@ -118,73 +119,50 @@ struct Script {
     uncaught: RefCell<Vec<String>>,
 }
 
-/// Why a script did not come to its end.
-enum Halt {
-    Thrown(rquickjs::Error),
-    Because(String),
-}
-
-impl From<rquickjs::Error> for Halt {
-    fn from(error: rquickjs::Error) -> Self {
-        Self::Thrown(error)
-    }
-}
-
 impl Script {
-    fn run(self: &Rc<Self>, code: &str) -> Result<(), String> {
-        let runtime = Runtime::new().map_err(|error| error.to_string())?;
+    fn run(self: &Rc<Self>, code: &str) -> Result<()> {
+        let runtime = Runtime::new()?;
         runtime.set_memory_limit(self.bounds.memory);
         runtime.set_max_stack_size(SCRIPT_STACK);
         let script = self.clone();
-        runtime.set_interrupt_handler(Some(Box::new(move || script.reason_to_stop().is_some())));
+        runtime.set_interrupt_handler(Some(Box::new(move || script.check_limits().is_err())));
         let script = self.clone();
         runtime.set_host_promise_rejection_tracker(Some(Box::new(
             move |_, _, reason, is_handled| script.track_rejection(text_of(&reason), is_handled),
         )));
-        let context = Context::full(&runtime).map_err(|error| error.to_string())?;
-        context.with(|context| match self.drive(&context, code) {
-            Ok(()) => Ok(()),
-            Err(Halt::Because(reason)) => Err(reason),
-            Err(Halt::Thrown(error)) => {
-                let caught = Err::<(), _>(error).catch(&context).err();
-                let thrown = caught.map(|caught| self.describe(&caught));
-                Err(self.reason_to_stop().or(thrown).unwrap_or_default())
-            }
+        let context = Context::full(&runtime)?;
+        context.with(|context| {
+            let Err(error) = self.drive(&context, code) else {
+                return Ok(());
+            };
+            let thrown = Err::<(), rquickjs::Error>(error.downcast()?).catch(&context);
+            self.check_limits()?;
+            thrown.map_err(|caught| anyhow!(self.describe(&caught)))
         })
     }
 
-    fn drive(self: &Rc<Self>, context: &Ctx, code: &str) -> Result<(), Halt> {
+    fn drive(self: &Rc<Self>, context: &Ctx, code: &str) -> Result<()> {
         let driver = self.set_up(context)?;
         let ending: Promise = driver.get::<_, Function>("start")?.call((code,))?;
         let take_calls: Function = driver.get("takeCalls")?;
         let settle: Function = driver.get("settle")?;
         loop {
             // A job that throws has rejected a promise, or has been interrupted.
-            while context.drain_jobs().is_err() && self.reason_to_stop().is_none() {}
-            if let Some(reason) = self.reason_to_stop() {
-                return Err(Halt::Because(reason));
-            }
+            while context.drain_jobs().is_err() && self.check_limits().is_ok() {}
+            self.check_limits()?;
             let has_returned = ending.result::<()>().transpose()?.is_some();
             // Calls that it did not wait for are made all the same, as they would be in any JavaScript.
             let calls: Vec<List<(String, String)>> = take_calls.call(())?;
-            if calls.is_empty() && has_returned {
-                let uncaught = self.uncaught.take().into_iter().next();
-                return uncaught.map_or(Ok(()), |error| {
-                    Err(Halt::Because(format!("Nothing caught this: {error}")))
-                });
-            }
             if calls.is_empty() {
-                return Err(Halt::Because(
-                    "It waits for a promise that nothing will settle.".into(),
-                ));
+                ensure!(
+                    has_returned,
+                    "It waits for a promise that nothing will settle."
+                );
+                let uncaught = self.uncaught.take().into_iter().next();
+                return uncaught.map_or(Ok(()), |error| bail!("Nothing caught this: {error}"));
             }
-            let calls = calls
-                .into_iter()
-                .map(|List((name, arguments))| ScriptCall { name, arguments })
-                .collect();
-            let replies = self
-                .ask(ScriptRequest::Calls(calls))
-                .map_err(Halt::Because)?;
+            let call = |List((name, arguments))| ScriptCall { name, arguments };
+            let replies = self.ask(ScriptRequest::Calls(calls.into_iter().map(call).collect()))?;
             for (index, reply) in replies.into_iter().enumerate() {
                 let (kind, text) = match reply {
                     ScriptReply::Json(json) => ("json", json),
@@ -206,12 +184,11 @@ impl Script {
         })?;
         let script = self.clone();
         let earlier_result = Function::new(context.clone(), move |context: Ctx, id: String| {
-            let error = match script
-                .ask(ScriptRequest::EarlierResult(id))
-                .map(|mut replies| replies.pop())
-            {
+            let replies = script.ask(ScriptRequest::EarlierResult(id));
+            let error = match replies.map(|mut replies| replies.pop()) {
                 Ok(Some(ScriptReply::Text(text))) => return Ok(text),
-                Ok(Some(ScriptReply::Error(words))) | Err(words) => words,
+                Ok(Some(ScriptReply::Error(words))) => words,
+                Err(error) => error.to_string(),
                 Ok(_) => "The host gave no text.".into(),
             };
             Err(Exception::throw_message(&context, &error))
@@ -231,13 +208,11 @@ impl Script {
     }
 
     /// The error is the reason to stop.
-    fn ask(&self, request: ScriptRequest) -> Result<Vec<ScriptReply>, String> {
+    fn ask(&self, request: ScriptRequest) -> Result<Vec<ScriptReply>> {
         self.calls.set(self.calls.get() + request.replies_wanted());
-        if let Some(reason) = self.reason_to_stop() {
-            return Err(reason);
-        }
+        self.check_limits()?;
         let _ = self.requests.send(request);
-        let replies = self.replies.recv().map_err(|error| error.to_string())?;
+        let replies = self.replies.recv()?;
         for reply in &replies {
             self.traces.borrow_mut().accept(reply.text());
         }
@@ -253,26 +228,18 @@ impl Script {
         }
     }
 
-    fn reason_to_stop(&self) -> Option<String> {
-        if self.requests.is_closed() {
-            Some("It was cancelled.".into())
-        } else if self.calls.get() > self.bounds.calls {
-            Some(format!(
-                "It passed the limit of {} calls.",
-                self.bounds.calls
-            ))
+    fn check_limits(&self) -> Result<()> {
+        ensure!(!self.requests.is_closed(), "It was cancelled.");
+        let limit = if self.calls.get() > self.bounds.calls {
+            format!("{} calls", self.bounds.calls)
         } else if self.uncaught.borrow().len() > MAX_UNCAUGHT {
-            Some(format!(
-                "It passed the limit of {MAX_UNCAUGHT} errors that nothing caught."
-            ))
+            format!("{MAX_UNCAUGHT} errors that nothing caught")
         } else if self.output.lock().len() > MAX_OUTPUT {
-            Some(format!(
-                "It passed the limit of {} MiB of output.",
-                MAX_OUTPUT / MIB
-            ))
+            format!("{} MiB of output", MAX_OUTPUT / MIB)
         } else {
-            None
-        }
+            return Ok(());
+        };
+        bail!("It passed the limit of {limit}.")
     }
 
     fn describe(&self, caught: &CaughtError) -> String {
@@ -284,10 +251,8 @@ impl Script {
             CaughtError::Error(error) => error.to_string(),
         };
         if words.ends_with("out of memory") {
-            return format!(
-                "It passed the limit of {} MiB of memory.",
-                self.bounds.memory / MIB
-            );
+            let limit = self.bounds.memory / MIB;
+            return format!("It passed the limit of {limit} MiB of memory.");
         }
         words
     }

@@ -131,14 +131,7 @@ fn prepare(
     };
     let unreadable = |error| Faults(format!("have to be one object: {error}."));
     let arguments = serde_json::from_str(&arguments).map_err(unreadable);
-    executor.pending(
-        WantedCall {
-            id,
-            name,
-            arguments,
-        },
-        tool,
-    )
+    executor.pending(WantedCall::new(&id, &name, arguments), tool)
 }
 
 fn outcome(output: &str, error: Option<String>, calls: usize) -> Outcome {
