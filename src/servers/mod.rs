@@ -1,4 +1,7 @@
 //! The bundled servers. They are ordinary child processes, which the host treats like any other.
+//!
+//! [`options`] names them: [`time`], [`sqlite`], [`wikipedia`] and [`github`]. Each is served on stdio or over
+//! [`http`]. The last two share a client in [`web`], and [`readme`] searches what GitHub returns.
 
 mod github;
 mod http;
@@ -14,6 +17,7 @@ use rmcp::model::{CallToolResult, ContentBlock, Implementation, ServerCapabiliti
 use rmcp::{ServerHandler, ServiceExt};
 
 use crate::config::Config;
+use http::HttpOptions;
 use options::Bundled;
 
 /// Serves on stdio, or over HTTP at `address`, whose URL is given to `announce`.
@@ -21,44 +25,26 @@ pub async fn run(
     server: Bundled,
     address: Option<&str>,
     config: &Config,
-    announce: impl FnOnce(&str),
+    announce: fn(&str),
 ) -> Result<()> {
     let token = config.variables.real(http::TOKEN_VARIABLE);
-    let http = address.map(|address| http::HttpOptions { address, token });
+    let http = address.map(|address| HttpOptions {
+        address,
+        token,
+        announce,
+    });
     match server {
-        Bundled::Time => serve(time::Time, http, announce).await,
-        Bundled::Sqlite { db_path, read_only } => {
-            let mode = if read_only {
-                sqlite::Writability::ReadOnly
-            } else {
-                sqlite::Writability::ReadWrite
-            };
-            let server = sqlite::Sqlite::new(db_path, mode, config)?;
-            serve(server, http, announce).await
-        }
-        Bundled::SqliteWorker { db_path } => sqlite::worker::run(&db_path),
-        Bundled::Wikipedia {
-            api_url,
-            language,
-            contact,
-        } => {
-            let server = wikipedia::Wikipedia::new(api_url, &language, contact, config)?;
-            serve(server, http, announce).await
-        }
-        Bundled::Github { api_url } => {
-            let server = github::Github::new(api_url, config)?;
-            serve(server, http, announce).await
-        }
+        Bundled::Time => serve(time::Time, http).await,
+        Bundled::Sqlite(options) => serve(sqlite::Sqlite::new(options, config)?, http).await,
+        Bundled::SqliteWorker { db_path } => sqlite::worker::run(db_path),
+        Bundled::Wikipedia(wiki) => serve(wikipedia::Wikipedia::new(wiki, config)?, http).await,
+        Bundled::Github { api_url } => serve(github::Github::new(api_url, config)?, http).await,
     }
 }
 
-async fn serve(
-    server: impl ServerHandler + Clone,
-    http: Option<http::HttpOptions<'_>>,
-    announce: impl FnOnce(&str),
-) -> Result<()> {
-    if let Some(binding) = http {
-        return http::serve(server, binding, announce).await;
+async fn serve(server: impl ServerHandler + Clone, http: Option<HttpOptions<'_>>) -> Result<()> {
+    if let Some(options) = http {
+        return http::serve(server, options).await;
     }
     match server.serve(rmcp::transport::stdio_pipes()).await {
         Ok(service) => drop(service.waiting().await?),
@@ -69,15 +55,13 @@ async fn serve(
 }
 
 /// What a server says of itself in the handshake.
-pub fn describe(name: &str, capabilities: ServerCapabilities) -> ServerConfig {
-    ServerConfig::new(capabilities).with_server_info(Implementation::new(
-        format!("hobnob-{name}"),
-        env!("CARGO_PKG_VERSION"),
-    ))
+fn describe(name: &str, capabilities: ServerCapabilities) -> ServerConfig {
+    let program = Implementation::new(name, env!("CARGO_PKG_VERSION"));
+    ServerConfig::new(capabilities).with_server_info(program)
 }
 
 /// A failure is a tool error, which the model reads, and not a protocol error.
-pub fn answer(outcome: Result<impl ToString>) -> CallToolResult {
+fn answer(outcome: Result<impl ToString>) -> CallToolResult {
     match outcome {
         Ok(text) => CallToolResult::success(vec![ContentBlock::text(text.to_string())]),
         Err(error) => CallToolResult::error(vec![ContentBlock::text(format!("{error:#}"))]),
@@ -85,6 +69,6 @@ pub fn answer(outcome: Result<impl ToString>) -> CallToolResult {
 }
 
 /// How many hits a search gives unless it is told.
-pub fn default_limit() -> usize {
+fn default_limit() -> usize {
     5
 }

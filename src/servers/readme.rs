@@ -1,5 +1,7 @@
 //! Finding the sections of a README that answer a question.
 
+use anyhow::{Result, bail};
+use itertools::Itertools;
 use pulldown_cmark::{Event, Parser, Tag};
 
 use crate::text::{Index, Weighting, first_line, prefix, shorten};
@@ -13,50 +15,38 @@ struct Section<'a> {
     body: &'a str,
 }
 
-/// The best sections with their headings or, where none matches, the headings to choose from.
-pub fn relevant(readme: &str, query: &str) -> Result<String, String> {
+/// The best sections with their headings. Where none matches, the error has the headings to choose from.
+pub fn relevant(readme: &str, query: &str) -> Result<String> {
     let sections = sections(readme);
     // A section's own heading says most about it.
     let document = |Section { heading, body }: &Section| {
-        format!(
-            "{heading} {0} {0} {body}",
-            heading.rsplit(" > ").next().unwrap_or_default()
-        )
+        let own = heading.rsplit(" > ").next().unwrap_or_default();
+        format!("{heading} {own} {own} {body}")
     };
     let index = Index::new(sections.iter().map(document).collect(), Weighting::USUAL);
-    let ranked: Vec<usize> = index.rank(query).take(MAX_SECTIONS).collect();
-    if ranked.is_empty() {
-        let headings: Vec<&str> = sections.iter().map(|section| &*section.heading).collect();
-        return Err(format!(
-            "No section of the README matches. Its headings are: {}",
-            shorten(&headings.join("; "), MAX_SECTION)
-        ));
+    let best = index.rank(query).take(MAX_SECTIONS).map(|at| &sections[at]);
+    let mut shown = best.map(|Section { heading, body }| format!("## {heading}\n\n{body}"));
+    let text = shown.join("\n\n");
+    if text.is_empty() {
+        let headings = sections.iter().map(|section| &section.heading).join("; ");
+        let headings = shorten(&headings, MAX_SECTION);
+        bail!("No section of the README matches. Its headings are: {headings}");
     }
-    let shown = ranked.iter().map(|index| {
-        format!(
-            "## {}\n\n{}",
-            sections[*index].heading, sections[*index].body
-        )
-    });
-    Ok(shown.collect::<Vec<_>>().join("\n\n"))
+    Ok(text)
 }
 
 fn sections(readme: &str) -> Vec<Section<'_>> {
     let (mut sections, mut trail, mut start) = (Vec::new(), Vec::<(_, &str)>::new(), 0);
-    let headings =
-        Parser::new(readme)
-            .into_offset_iter()
-            .filter_map(|(event, range)| match event {
-                Event::Start(Tag::Heading { level, .. }) => Some((Some(level), range)),
-                _ => None,
-            });
+    let events = Parser::new(readme).into_offset_iter();
+    let headings = events.filter_map(|(event, range)| match event {
+        Event::Start(Tag::Heading { level, .. }) => Some((Some(level), range)),
+        _ => None,
+    });
     for (level, range) in headings.chain([(None, readme.len()..readme.len())]) {
         let body = readme[start..range.start.max(start)].trim();
-        let titles: Vec<&str> = trail.iter().map(|(_, title)| *title).collect();
-        let heading = if titles.is_empty() {
-            "Introduction".into()
-        } else {
-            titles.join(" > ")
+        let heading = match trail[..] {
+            [] => "Introduction".into(),
+            _ => trail.iter().map(|(_, title)| title).join(" > "),
         };
         // A heading with nothing beneath it, such as "Licence: MIT", may be the answer by itself.
         let stands_alone = trail.last().is_some_and(|(own, _)| level <= *own);
@@ -71,14 +61,9 @@ fn sections(readme: &str) -> Vec<Section<'_>> {
             }
         }
         trail.retain(|(above, _)| *above < level);
-        trail.push((
-            level,
-            first_line(&readme[range.clone()])
-                .trim_start_matches('#')
-                .trim_end_matches(" #")
-                .trim(),
-        ));
         start = range.end;
+        let title = first_line(&readme[range]).trim_start_matches('#');
+        trail.push((level, title.trim_end_matches(" #").trim()));
     }
     sections
 }
@@ -121,6 +106,7 @@ mod tests {
         assert!(
             super::relevant(README, "zebra")
                 .unwrap_err()
+                .to_string()
                 .ends_with("Introduction; Tool; Tool > Installing; Tool > Licence")
         );
     }

@@ -4,9 +4,9 @@
 //! goes with a dropped table or column. Its pre-update hook would see the rows, but building with that needs
 //! libclang. So temporary triggers count them, and a table's size shows what `REPLACE` took.
 
-use std::collections::BTreeSet;
+use std::iter::zip;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use rusqlite::config::DbConfig;
 use rusqlite::functions::FunctionFlags;
@@ -14,6 +14,7 @@ use rusqlite::types::Null;
 use rusqlite::{Connection, Result};
 
 use super::plan::Impact;
+use super::rows::Rows;
 use super::schema::{self, DatabaseSchema, quoted};
 use crate::text::{count, digest};
 
@@ -38,208 +39,141 @@ impl Changes {
     }
 }
 
-/// Started before a statement runs, and finished before it is committed.
-pub enum Tracker {
-    Idle,
-    Rows(RowTracker),
-    DropTable {
-        account: String,
-    },
-    AlterTable {
-        table: String,
-        columns_before: usize,
-    },
-}
-
-impl Tracker {
-    /// Makes the connection ready for the statement `sql`, whose effect is `effect`.
-    pub fn start(
-        connection: &mut Connection,
-        schema: &DatabaseSchema,
-        effect: &Impact,
-        sql: &str,
-    ) -> Result<Self> {
-        Ok(match effect {
-            Impact::None | Impact::StoresSql(_) => Self::Idle,
-            Impact::Rows(tables) => Self::Rows(RowTracker::start(connection, schema, tables, sql)?),
-            Impact::DropTable(table) => {
-                // With foreign keys on, a drop first deletes every row, and that cascades. A table is rebuilt
-                // by turning them off for the drop, but no setting lasts from one call to the next.
-                connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_FKEY, false)?;
-                Self::DropTable {
-                    account: describe_drop(connection, table)?,
+/// Has `run` run the statement `sql`, whose effect is `effect`, and finds what it changed.
+pub fn track(
+    connection: &mut Connection,
+    schema: &DatabaseSchema,
+    effect: &Impact,
+    sql: &str,
+    run: impl FnOnce(&Connection) -> Result<Rows>,
+) -> Result<(Rows, Changes)> {
+    match effect {
+        Impact::Rows(tables) if !tables.is_empty() => {
+            // Counting a large table takes long, so it is done only where a REPLACE is possible.
+            let may_replace =
+                sql.to_ascii_lowercase().contains("replace") || schema.mentions("replace");
+            let (mut watched, mut unwatched) = (Vec::new(), Vec::new());
+            for table in tables {
+                if schema.takes_triggers(table) {
+                    watched.push(WatchedTable::start(connection, table, may_replace)?);
+                } else if schema.holds_rows(table) {
+                    unwatched.push(schema::shown_name(table));
                 }
             }
-            Impact::AlterTable(table) => Self::AlterTable {
-                table: table.clone(),
-                columns_before: count_columns(connection, table)?,
-            },
-        })
-    }
-
-    /// What the statement has changed.
-    pub fn finish(self, connection: &Connection) -> Result<Changes> {
-        match self {
-            Self::Idle => Ok(Changes::Uncounted),
-            Self::Rows(tracker) => tracker.finish(connection),
-            Self::DropTable { account } => Ok(Changes::Wider(account)),
-            Self::AlterTable {
-                table,
-                columns_before,
-            } => {
-                // A table that was renamed has no columns under its old name.
-                let has_lost_column =
-                    (1..columns_before).contains(&count_columns(connection, &table)?);
-                if !has_lost_column {
-                    return Ok(Changes::Uncounted);
-                }
-                let rows = count(count_rows(connection, &table)?, "row");
-                Ok(Changes::Wider(format!(
-                    "Dropped a column from {rows} of {table}."
-                )))
-            }
+            let total_before = connection.total_changes();
+            let rows = run(connection)?;
+            let total = (connection.total_changes() - total_before) as usize;
+            Ok((rows, add_up(connection, &watched, &unwatched, total)?))
         }
+        Impact::DropTable(table) => {
+            // With foreign keys on, a drop first deletes every row, and that cascades. A table is rebuilt
+            // by turning them off for the drop, but no setting lasts from one call to the next.
+            connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_FKEY, false)?;
+            let account = describe_drop(connection, table)?;
+            Ok((run(connection)?, Changes::Wider(account)))
+        }
+        Impact::AlterTable(table) => {
+            let columns_before = count_columns(connection, table)?;
+            let rows = run(connection)?;
+            // A table that was renamed has no columns under its old name.
+            if !(1..columns_before).contains(&count_columns(connection, table)?) {
+                return Ok((rows, Changes::Uncounted));
+            }
+            let size = count(count_rows(connection, table)?, "row");
+            let account = format!("Dropped a column from {size} of {table}.");
+            Ok((rows, Changes::Wider(account)))
+        }
+        _ => Ok((run(connection)?, Changes::Uncounted)),
     }
 }
 
-/// Watches the tables that an `INSERT`, `UPDATE` or `DELETE` can reach.
-pub struct RowTracker {
-    watched: Vec<WatchedTable>,
-    /// Virtual tables, and those whose names are not UTF-8. Only SQLite's total shows what changed in them.
-    unwatched: Vec<String>,
-    total_before: u64,
-}
-
-impl RowTracker {
-    fn start(
-        connection: &mut Connection,
-        schema: &DatabaseSchema,
-        tables: &BTreeSet<String>,
-        sql: &str,
-    ) -> Result<Self> {
-        // Counting a large table takes long, so it is done only where a REPLACE is possible.
-        let may_replace =
-            sql.to_ascii_lowercase().contains("replace") || schema.mentions("replace");
-        let mut watched = Vec::new();
-        let mut unwatched = Vec::new();
-        for table in tables {
-            if schema.takes_triggers(table) {
-                let rows_before = may_replace
-                    .then(|| count_rows(connection, table))
-                    .transpose()?;
-                watched.push(WatchedTable::start(connection, table, rows_before)?);
-            } else if schema.holds_rows(table) {
-                unwatched.push(schema::shown_name(table));
+/// What an `INSERT`, `UPDATE` or `DELETE` changed. The `unwatched` tables are virtual, or have names that are not
+/// UTF-8, so only SQLite's `total` shows what changed in them.
+fn add_up(
+    connection: &Connection,
+    watched: &[WatchedTable],
+    unwatched: &[String],
+    total: usize,
+) -> Result<Changes> {
+    let direct = connection.changes() as usize;
+    let mut parts = Vec::new();
+    let (mut seen, mut replaced) = (0, 0);
+    for table in watched {
+        let [inserted, updated, deleted] = table.counts.each_ref().map(|rows| rows.load(Relaxed));
+        // REPLACE deletes without firing a trigger, so its rows are those that are missing at the end.
+        let missing = match table.rows_before {
+            Some(before) => {
+                (before + inserted).saturating_sub(deleted + count_rows(connection, &table.name)?)
             }
+            None => 0,
+        };
+        let counts = [
+            (inserted, "inserted into"),
+            (updated, "updated in"),
+            (deleted, "deleted from"),
+            (missing, "deleted by REPLACE from"),
+        ];
+        for (rows, verb) in counts.into_iter().filter(|(rows, _)| *rows > 0) {
+            parts.push(format!("{rows} {verb} {}", table.name));
         }
-        Ok(Self {
-            watched,
-            unwatched,
-            total_before: connection.total_changes(),
-        })
+        seen += inserted + updated + deleted;
+        replaced += missing;
     }
 
-    fn finish(self, connection: &Connection) -> Result<Changes> {
-        let direct = connection.changes() as usize;
-        let total = (connection.total_changes() - self.total_before) as usize;
-        let mut parts = Vec::new();
-        let mut seen = 0;
-        let mut replaced = 0;
-        for table in &self.watched {
-            let replaced_here = table.replaced(connection)?;
-            let counts = [
-                (table.inserted.get(), "inserted into"),
-                (table.updated.get(), "updated in"),
-                (table.deleted.get(), "deleted from"),
-                (replaced_here, "deleted by REPLACE from"),
-            ];
-            for (rows, verb) in counts.into_iter().filter(|(rows, _)| *rows > 0) {
-                parts.push(format!("{rows} {verb} {}", table.name));
-            }
-            seen += table.inserted.get() + table.updated.get() + table.deleted.get();
-            replaced += replaced_here;
-        }
-
-        let counted = seen.max(direct);
-        let mut account = format!("{} changed", count(counted + replaced, "row"));
-        let is_direct = counted + replaced == direct;
-        if !is_direct {
-            account += &format!(": {}", parts.join(", "));
-        }
-        let unseen = total.saturating_sub(counted);
-        if unseen > 0 {
-            let tables = if self.unwatched.is_empty() {
-                "other tables".into()
-            } else {
-                self.unwatched.join(", ")
-            };
-            account +=
-                &format!(", and {unseen} more in {tables}, counting any search index's own rows");
-        }
-        Ok(if is_direct && unseen == 0 {
-            Changes::Direct(direct)
-        } else {
-            Changes::Wider(account + ".")
-        })
+    let counted = seen.max(direct);
+    let mut account = format!("{} changed", count(counted + replaced, "row"));
+    let is_direct = counted + replaced == direct;
+    if !is_direct {
+        account += &format!(": {}", parts.join(", "));
     }
+    let unseen = total.saturating_sub(counted);
+    if unseen > 0 {
+        let tables = match unwatched {
+            [] => "other tables".into(),
+            _ => unwatched.join(", "),
+        };
+        account +=
+            &format!(", and {unseen} more in {tables}, counting any search index's own rows");
+    } else if is_direct {
+        return Ok(Changes::Direct(direct));
+    }
+    Ok(Changes::Wider(account + "."))
 }
 
+/// A table whose changes are counted by triggers. They are temporary, so the file never holds them.
 struct WatchedTable {
     name: String,
-    inserted: Counter,
-    updated: Counter,
-    deleted: Counter,
+    /// The rows inserted, updated and deleted.
+    counts: [Arc<AtomicUsize>; 3],
     /// Known only where a `REPLACE` is possible.
     rows_before: Option<usize>,
 }
 
 impl WatchedTable {
-    fn start(connection: &mut Connection, table: &str, rows_before: Option<usize>) -> Result<Self> {
-        Ok(Self {
+    fn start(connection: &mut Connection, table: &str, may_replace: bool) -> Result<Self> {
+        let rows_before = may_replace.then(|| count_rows(connection, table));
+        let watched = Self {
             name: table.into(),
-            inserted: Counter::start(connection, table, "INSERT")?,
-            updated: Counter::start(connection, table, "UPDATE")?,
-            deleted: Counter::start(connection, table, "DELETE")?,
-            rows_before,
-        })
-    }
-
-    /// `REPLACE` deletes without firing a trigger, so its rows are those that are missing at the end.
-    fn replaced(&self, connection: &Connection) -> Result<usize> {
-        let Some(before) = self.rows_before else {
-            return Ok(0);
+            counts: Default::default(),
+            rows_before: rows_before.transpose()?,
         };
-        let accounted_for = self.deleted.get() + count_rows(connection, &self.name)?;
-        Ok((before + self.inserted.get()).saturating_sub(accounted_for))
-    }
-}
-
-/// How often one event has happened to one table. Its trigger is temporary, so the file never holds it.
-struct Counter(Arc<AtomicUsize>);
-
-impl Counter {
-    fn start(connection: &mut Connection, table: &str, event: &str) -> Result<Self> {
-        let name = format!("hobnob_{event}_{}", digest(table));
-        let rows = Arc::new(AtomicUsize::new(0));
-        let counter = Self(rows.clone());
-        connection.create_scalar_function(
-            name.as_str(),
-            0,
-            FunctionFlags::SQLITE_UTF8,
-            move |_| {
-                rows.fetch_add(1, Ordering::Relaxed);
-                Ok(Null)
-            },
-        )?;
-        let table = quoted(table);
-        connection.execute_batch(&format!(
-            "CREATE TEMP TRIGGER {name} AFTER {event} ON main.{table} BEGIN SELECT {name}(); END"
-        ))?;
-        Ok(counter)
-    }
-
-    fn get(&self) -> usize {
-        self.0.load(Ordering::Relaxed)
+        for (event, rows) in zip(["INSERT", "UPDATE", "DELETE"], watched.counts.clone()) {
+            let name = format!("hobnob_{event}_{}", digest(table));
+            connection.create_scalar_function(
+                &*name,
+                0,
+                FunctionFlags::SQLITE_UTF8,
+                move |_| {
+                    rows.fetch_add(1, Relaxed);
+                    Ok(Null)
+                },
+            )?;
+            let table = quoted(table);
+            connection.execute_batch(&format!(
+                "CREATE TEMP TRIGGER {name} AFTER {event} ON main.{table} BEGIN SELECT {name}(); END"
+            ))?;
+        }
+        Ok(watched)
     }
 }
 
@@ -273,17 +207,10 @@ fn describe_drop(connection: &Connection, table: &str) -> Result<String> {
 /// The views and triggers whose SQL may name `table`, each as its kind and its name.
 pub fn users_of(connection: &Connection, table: &str) -> Result<Vec<String>> {
     let stored = "FROM sqlite_master WHERE type IN ('view', 'trigger') ORDER BY rowid";
-    let names = schema::texts(
-        connection,
-        &format!("SELECT type || ' ' || name {stored}"),
-        [],
-    )?;
-    let bodies = schema::texts(connection, &format!("SELECT sql {stored}"), [])?;
-    let users = names.into_iter().zip(bodies);
-    Ok(users
-        .filter(|(_, sql)| schema::may_name(sql, table))
-        .map(|(name, _)| name)
-        .collect())
+    let select = |what| schema::texts(connection, &format!("SELECT {what} {stored}"), []);
+    let all = zip(select("type || ' ' || name")?, select("sql")?);
+    let users = all.filter(|(_, sql)| schema::may_name(sql, table));
+    Ok(users.map(|(name, _)| name).collect())
 }
 
 fn count_rows(connection: &Connection, table: &str) -> Result<usize> {

@@ -8,10 +8,9 @@ use tempfile::TempDir;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
-use super::outline::TableOutline;
 use super::plan::Privilege;
-use super::statement::{SqlReply, SqlRequest};
-use super::worker;
+use super::statement::SqlRequest;
+use super::{outline, worker};
 use crate::config::{Config, Saving};
 
 const SAMPLE_FILE: &str = "sample.db";
@@ -24,18 +23,11 @@ pub struct Database {
     pub name: String,
     /// Absolute, so that it cannot be read as a `file:` URI or as `:memory:`.
     path: PathBuf,
-    origin: Provenance,
+    /// Where the sample is saved, if the database is the sample or a temporary copy of it.
+    saved_sample: Option<PathBuf>,
+    /// The folder of a temporary copy, which goes when the server ends.
+    _temporary: Option<TempDir>,
     workers: Semaphore,
-}
-
-enum Provenance {
-    UsersFile,
-    Sample,
-    /// A copy of the `saved` sample, which goes with its folder when the server ends.
-    TemporarySample {
-        saved: PathBuf,
-        _folder: TempDir,
-    },
 }
 
 impl Database {
@@ -43,43 +35,34 @@ impl Database {
     pub fn new(path: Option<PathBuf>, config: &Config) -> Result<Self> {
         let working = &config.folders.working;
         let saved = working.join(&config.folders.data).join(SAMPLE_FILE);
-        let (name, path, origin) = match (path, config.options.saving) {
-            (Some(path), _) => (
-                path.display().to_string(),
-                working.join(path),
-                Provenance::UsersFile,
-            ),
-            (None, Saving::On) => (SAMPLE_FILE.into(), saved, Provenance::Sample),
+        let saved_sample = path.is_none().then(|| saved.clone());
+        let (name, path, _temporary) = match (path, config.options.saving) {
+            (Some(path), _) => (path.display().to_string(), working.join(path), None),
+            (None, Saving::On) => (SAMPLE_FILE.into(), saved, None),
             (None, Saving::Off) => {
                 let folder =
                     tempfile::tempdir().context("cannot make a folder for the sample database")?;
                 let name = format!("{SAMPLE_FILE} (a temporary copy)");
-                let path = folder.path().join(SAMPLE_FILE);
-                (
-                    name,
-                    path,
-                    Provenance::TemporarySample {
-                        saved,
-                        _folder: folder,
-                    },
-                )
+                (name, folder.path().join(SAMPLE_FILE), Some(folder))
             }
         };
         Ok(Self {
             name,
             path,
-            origin,
+            saved_sample,
+            _temporary,
             workers: Semaphore::new(MAX_WORKERS),
         })
     }
 
     /// Runs one statement in a worker.
-    pub async fn run(&self, request: SqlRequest, cancelled: CancellationToken) -> Result<SqlReply> {
+    pub async fn run(&self, request: SqlRequest, cancelled: CancellationToken) -> Result<String> {
         let place = cancelled.run_until_cancelled(self.workers.acquire()).await;
-        let _place = place.context("The query was cancelled, and changed nothing.")??;
-        if !self.path.exists() {
-            self.create_if_sample()
-                .context("cannot create the sample database")?;
+        let _place = place.context(worker::CANCELLED)??;
+        if let Some(saved) = &self.saved_sample
+            && !self.path.exists()
+        {
+            create_sample(saved, &self.path).context("cannot create the sample database")?;
         }
         let is_new = !self.path.exists();
         if is_new && request.access == Privilege::Read {
@@ -97,30 +80,19 @@ impl Database {
     }
 
     /// The tables as they are now, if the file can be read. It creates nothing.
-    pub fn outline(&self) -> Option<TableOutline> {
-        let outline = match &self.origin {
-            _ if self.path.exists() => TableOutline::of_file(&self.path),
-            Provenance::UsersFile => return None,
-            Provenance::TemporarySample { saved, .. } if saved.exists() => {
-                TableOutline::of_file(saved)
-            }
-            Provenance::Sample | Provenance::TemporarySample { .. } => return sample_outline(),
-        };
-        outline.ok()
+    pub fn outline(&self) -> Option<String> {
+        if self.path.exists() {
+            return outline::of_file(&self.path).ok();
+        }
+        match self.saved_sample.as_ref()? {
+            saved if saved.exists() => outline::of_file(saved).ok(),
+            _ => sample_outline(),
+        }
     }
 
     /// Whether `outline` says anything of the user's own, which that of the shipped tables does not.
-    pub fn is_private(&self, outline: &TableOutline) -> bool {
-        matches!(self.origin, Provenance::UsersFile) || sample_outline().as_ref() != Some(outline)
-    }
-
-    fn create_if_sample(&self) -> Result<()> {
-        let source = match &self.origin {
-            Provenance::UsersFile => return Ok(()),
-            Provenance::TemporarySample { saved, .. } if saved.exists() => Connection::open(saved)?,
-            Provenance::Sample | Provenance::TemporarySample { .. } => fresh_sample()?,
-        };
-        copy(&source, &self.path)
+    pub fn is_private(&self, outline: &str) -> bool {
+        self.saved_sample.is_none() || sample_outline().as_deref() != Some(outline)
     }
 }
 
@@ -130,12 +102,17 @@ fn fresh_sample() -> rusqlite::Result<Connection> {
     Ok(sample)
 }
 
-fn sample_outline() -> Option<TableOutline> {
-    TableOutline::of(&fresh_sample().ok()?).ok()
+fn sample_outline() -> Option<String> {
+    outline::of(&fresh_sample().ok()?).ok()
 }
 
-/// The copy is made aside and moved into place, since several servers may start at once.
-fn copy(source: &Connection, path: &Path) -> Result<()> {
+/// Copies the `saved` sample, or else the shipped one, to `path`. The copy is made aside and moved into place,
+/// since several servers may start at once.
+fn create_sample(saved: &Path, path: &Path) -> Result<()> {
+    let source = match saved.exists() {
+        true => Connection::open(saved)?,
+        false => fresh_sample()?,
+    };
     let folder = path.parent().context("it has no folder")?;
     crate::platform::create_private_folder(folder)?;
     let draft = tempfile::NamedTempFile::new_in(folder)?;

@@ -69,9 +69,8 @@ pub fn register(connection: &mut Connection) -> Result<()> {
     }
     for &(name, function) in BINARY {
         connection.create_scalar_function(name, 2, flags, move |call| {
-            Ok(real(call, 0)
-                .zip(real(call, 1))
-                .map(|(x, y)| function(x, y)))
+            let operands = real(call, 0).zip(real(call, 1));
+            Ok(operands.map(|(x, y)| function(x, y)))
         })?;
     }
     Ok(())
@@ -99,9 +98,8 @@ fn number(call: &Context, index: usize) -> Value {
         ValueRef::Text(text) if text.iter().any(u8::is_ascii_digit) => {
             let text = String::from_utf8_lossy(text.trim_ascii());
             let integer = text.parse().map(Value::Integer);
-            integer
-                .or_else(|_| text.parse().map(Value::Real))
-                .unwrap_or(Value::Null)
+            let number = integer.or_else(|_| text.parse().map(Value::Real));
+            number.unwrap_or(Value::Null)
         }
         _ => Value::Null,
     }

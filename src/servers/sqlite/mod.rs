@@ -3,6 +3,7 @@
 //! A call goes to the [`database`], which starts a [`worker`] process for it. There, [`statement`] has the SQL
 //! checked by [`plan`] against the [`schema`], runs it, and makes the reply from its [`rows`] and [`changes`].
 //! The server's instructions, and an error about a wrong name, hold an [`outline`] of the tables.
+//! [`math`] has the functions that our build of SQLite lacks.
 
 mod changes;
 mod database;
@@ -14,10 +15,11 @@ mod schema;
 mod statement;
 pub mod worker;
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
+use itertools::Itertools;
+use parking_lot::Mutex;
 use rmcp::handler::server::router::tool::ToolRouter;
 use rmcp::handler::server::wrapper::Parameters;
 use rmcp::model::{
@@ -29,18 +31,18 @@ use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, tool, tool_handler, tool_router};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
 
+use super::options::SqliteOptions;
 use super::{answer, describe};
 use crate::config::Config;
 use crate::mcp::{HINT, PRIVATE_INSTRUCTIONS};
 use database::Database;
 use plan::Privilege;
-use statement::{SqlReply, SqlRequest};
+use statement::SqlRequest;
 
 const MEMO: &str = "memo://insights";
-/// Without it, a small model asks for a table's columns and answers with those.
+/// Without this example, a small model asks for a table's columns and answers with those.
 const EXAMPLE_CALL: &str = r#"{"name": "read_query", "arguments": {"query": "SELECT ..."}}"#;
 const NO_DATA: &str = "This holds none of the data. Unless the user asked only for these names, call read_query now with a SELECT.";
 const NO_ROWS: &str =
@@ -48,14 +50,6 @@ const NO_ROWS: &str =
 /// In a tool's description, this stands for the file's name, by which a model tells two servers apart.
 const NAME_PLACEHOLDER: &str = "{file}";
 
-/// Which tools a server offers.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Writability {
-    ReadOnly,
-    ReadWrite,
-}
-
-/// The server.
 #[derive(Clone)]
 pub struct Sqlite {
     database: Arc<Database>,
@@ -81,11 +75,11 @@ struct Insight {
 
 #[tool_router]
 impl Sqlite {
-    /// A server for the database at `path`, or else for the sample.
-    pub fn new(path: Option<PathBuf>, mode: Writability, config: &Config) -> Result<Self> {
-        let database = Database::new(path, config)?;
+    /// A server for the database that is given, or else for the sample.
+    pub fn new(options: SqliteOptions, config: &Config) -> Result<Self> {
+        let database = Database::new(options.db_path, config)?;
         let mut tools = Self::tool_router();
-        if mode == Writability::ReadOnly {
+        if options.read_only {
             tools.remove_route("write_query");
             tools.remove_route("create_table");
         }
@@ -109,9 +103,10 @@ impl Sqlite {
         cancelled: CancellationToken,
     ) -> CallToolResult {
         let request = SqlRequest::new(Privilege::Read, query);
-        let outcome = self.database.run(request, cancelled).await;
-        let is_empty = matches!(&outcome, Ok(SqlReply::Complete(rows)) if rows == "[]");
-        with_hint(tool_result(outcome), is_empty.then_some(NO_ROWS))
+        match self.database.run(request, cancelled).await {
+            Ok(rows) if rows == "[]" => with_hint(Ok(rows), NO_ROWS),
+            outcome => answer(outcome),
+        }
     }
 
     /// Change the SQLite database {file}, with an INSERT, UPDATE, DELETE, ALTER or DROP.
@@ -125,7 +120,8 @@ impl Sqlite {
         Parameters(SqlArgument { query }): Parameters<SqlArgument>,
         cancelled: CancellationToken,
     ) -> CallToolResult {
-        self.run(Privilege::Write, query, cancelled).await
+        let request = SqlRequest::new(Privilege::Write, query);
+        answer(self.database.run(request, cancelled).await)
     }
 
     /// Run a CREATE TABLE on the SQLite database {file}.
@@ -139,15 +135,16 @@ impl Sqlite {
         Parameters(SqlArgument { query }): Parameters<SqlArgument>,
         cancelled: CancellationToken,
     ) -> CallToolResult {
-        self.run(Privilege::CreateTable, query, cancelled).await
+        let request = SqlRequest::new(Privilege::CreateTable, query);
+        answer(self.database.run(request, cancelled).await)
     }
 
     /// List the tables and views in the SQLite database {file}.
     #[tool(annotations(read_only_hint = true, open_world_hint = false))]
     async fn list_tables(&self, cancelled: CancellationToken) -> CallToolResult {
         let query = "SELECT name FROM sqlite_master WHERE type IN ('table', 'view') AND name NOT GLOB 'sqlite_*' ORDER BY name";
-        let names = self.run(Privilege::Read, query.into(), cancelled).await;
-        with_hint(names, Some(NO_DATA))
+        let request = SqlRequest::new(Privilege::Read, query.into());
+        with_hint(self.database.run(request, cancelled).await, NO_DATA)
     }
 
     /// Give the types and defaults of a table's columns in {file}. It gives no rows.
@@ -158,17 +155,15 @@ impl Sqlite {
         cancelled: CancellationToken,
     ) -> CallToolResult {
         let query = r#"SELECT name, type, "notnull", dflt_value, pk FROM pragma_table_xinfo(?) WHERE hidden <> 1"#;
-        let request = SqlRequest {
-            access: Privilege::Read,
-            sql: query.into(),
-            parameters: vec![table_name.clone()],
-        };
-        match self.database.run(request, cancelled).await {
-            Ok(SqlReply::Complete(columns)) if columns == "[]" => tool_result(Err(anyhow!(
+        let mut request = SqlRequest::new(Privilege::Read, query.into());
+        request.parameters.push(table_name.clone());
+        let mut columns = self.database.run(request, cancelled).await;
+        if columns.as_ref().is_ok_and(|columns| columns == "[]") {
+            columns = Err(anyhow!(
                 "There is no table named {table_name}. list_tables names them."
-            ))),
-            outcome => with_hint(tool_result(outcome), Some(NO_DATA)),
+            ));
         }
+        with_hint(columns, NO_DATA)
     }
 
     /// Add a finding about {file} to the memo at memo://insights, which lasts while the server runs.
@@ -177,38 +172,18 @@ impl Sqlite {
         destructive_hint = false,
         open_world_hint = false
     ))]
-    async fn append_insight(&self, Parameters(Insight { insight }): Parameters<Insight>) -> String {
-        self.insights.lock().await.push(insight);
+    fn append_insight(&self, Parameters(Insight { insight }): Parameters<Insight>) -> String {
+        self.insights.lock().push(insight);
         format!("Added to {MEMO}.")
     }
-
-    async fn run(
-        &self,
-        access: Privilege,
-        sql: String,
-        cancelled: CancellationToken,
-    ) -> CallToolResult {
-        tool_result(
-            self.database
-                .run(SqlRequest::new(access, sql), cancelled)
-                .await,
-        )
-    }
 }
 
-fn tool_result(outcome: Result<SqlReply>) -> CallToolResult {
-    answer(outcome.and_then(|reply| match reply {
-        SqlReply::Complete(text) => Ok(text),
-        SqlReply::Partial(text) => Err(anyhow!(text)),
-    }))
-}
-
-fn with_hint(mut result: CallToolResult, hint: Option<&str>) -> CallToolResult {
-    if let Some(hint) = hint.filter(|_| result.is_error != Some(true)) {
-        result
-            .meta
-            .get_or_insert_default()
-            .insert(HINT.into(), hint.into());
+/// The result of a call, with `hint` if the call succeeded.
+fn with_hint(outcome: Result<String>, hint: &str) -> CallToolResult {
+    let mut result = answer(outcome);
+    if result.is_error != Some(true) {
+        let meta = result.meta.get_or_insert_default();
+        meta.insert(HINT.into(), hint.into());
     }
     result
 }
@@ -219,7 +194,7 @@ impl ServerHandler for Sqlite {
         let capabilities = ServerCapabilities::builder()
             .enable_tools()
             .enable_resources();
-        let mut info = describe("sqlite", capabilities.build());
+        let mut info = describe("hobnob-sqlite", capabilities.build());
         let Some(outline) = self.database.outline() else {
             return info;
         };
@@ -251,22 +226,12 @@ impl ServerHandler for Sqlite {
         _: RequestContext<RoleServer>,
     ) -> Result<ReadResourceResponse, ErrorData> {
         if request.uri != MEMO {
-            return Err(ErrorData::resource_not_found(
-                format!("The only resource is {MEMO}."),
-                None,
-            ));
+            let words = format!("The only resource is {MEMO}.");
+            return Err(ErrorData::resource_not_found(words, None));
         }
-        let lines: Vec<String> = self
-            .insights
-            .lock()
-            .await
-            .iter()
-            .map(|insight| format!("- {insight}"))
-            .collect();
-        let text = if lines.is_empty() {
-            "No insights yet.".into()
-        } else {
-            lines.join("\n")
+        let text = match &self.insights.lock()[..] {
+            [] => "No insights yet.".into(),
+            insights => insights.iter().map(|one| format!("- {one}")).join("\n"),
         };
         Ok(ReadResourceResult::new(vec![ResourceContents::text(text, MEMO)]).into())
     }

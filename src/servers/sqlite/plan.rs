@@ -4,15 +4,17 @@
 //! those of triggers and foreign keys.
 
 use std::collections::BTreeSet;
-use std::sync::mpsc;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Result, bail};
+use parking_lot::Mutex;
 use rusqlite::Connection;
 use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
 use serde::{Deserialize, Serialize};
 
 use super::schema;
 
+const SCHEMA_TABLE: &str = "sqlite_master";
 /// These pragmas only look, whatever their argument.
 const INSPECTIONS: &str = "table_info table_xinfo table_list index_list index_info index_xinfo foreign_key_list \
     foreign_key_check integrity_check quick_check";
@@ -35,25 +37,16 @@ pub struct Plan {
 }
 
 /// What a statement can do to the data that is already there.
+#[derive(Clone)]
 pub enum Impact {
+    /// It is only explained, or changes the schema in a way that loses no data.
     None,
-    /// It can insert, update or delete rows in these tables.
+    /// It can insert, update or delete rows in these tables. A query has no such tables.
     Rows(BTreeSet<String>),
     DropTable(String),
     AlterTable(String),
     /// It creates a view of this name, or a trigger on this table, whose SQL is compiled only when it is used.
     StoresSql(String),
-}
-
-/// What the authorizer learns from one action.
-enum Observation {
-    Refused(&'static str),
-    Writes(String),
-    Drops(String),
-    Alters(String),
-    StoresSql(String),
-    /// Any other change to the schema. The writes that come with it are SQLite's bookkeeping.
-    ChangesSchema,
 }
 
 impl Plan {
@@ -63,15 +56,15 @@ impl Plan {
         if sql.contains('\0') {
             bail!("The SQL holds a NUL character. Nothing was run.");
         }
-        let (sender, findings) = mpsc::channel();
+        let first_refusal = Arc::new(OnceLock::new());
+        let effect = Arc::new(Mutex::new(Impact::Rows(BTreeSet::new())));
+        let (refused, observed) = (first_refusal.clone(), effect.clone());
         connection.authorizer(Some(move |context: AuthContext| {
             if let Some(reason) = refusal(access, &context) {
-                let _ = sender.send(Observation::Refused(reason));
+                refused.get_or_init(|| reason);
                 return Authorization::Deny;
             }
-            if let Some(finding) = finding(&context.action) {
-                let _ = sender.send(finding);
-            }
+            observed.lock().add(&context.action);
             Authorization::Allow
         }))?;
         let compiled = connection.prepare(sql).map(|statement| {
@@ -82,7 +75,9 @@ impl Plan {
         // panics at those that are not UTF-8.
         connection.authorizer(None::<fn(AuthContext) -> Authorization>)?;
 
-        let effect = effect(findings.try_iter().collect())?;
+        if let Some(reason) = first_refusal.get() {
+            bail!("Not allowed: {reason}");
+        }
         let (columns, is_only_explained, is_read_only) = match compiled {
             Err(rusqlite::Error::MultipleStatement) => {
                 bail!("Send one statement at a time. Nothing was run.")
@@ -95,14 +90,11 @@ impl Plan {
         if access != Privilege::Read && is_read_only && !columns.is_empty() {
             bail!("This statement only reads. Call read_query with it.");
         }
-        Ok(Self {
-            columns,
-            effect: if is_only_explained {
-                Impact::None
-            } else {
-                effect
-            },
-        })
+        let effect = match is_only_explained {
+            true => Impact::None,
+            false => effect.lock().clone(),
+        };
+        Ok(Self { columns, effect })
     }
 }
 
@@ -116,51 +108,31 @@ impl Privilege {
     }
 }
 
-fn effect(findings: Vec<Observation>) -> Result<Impact> {
-    let mut written = BTreeSet::new();
-    let mut on_schema = None;
-    for finding in findings {
-        match finding {
-            Observation::Refused(reason) => bail!("Not allowed: {reason}"),
-            Observation::Writes(table) => drop(written.insert(table)),
-            Observation::Drops(table) => on_schema = Some(Impact::DropTable(table)),
-            Observation::Alters(table) => on_schema = Some(Impact::AlterTable(table)),
-            Observation::StoresSql(table) => on_schema = Some(Impact::StoresSql(table)),
-            Observation::ChangesSchema => on_schema = on_schema.or(Some(Impact::None)),
+impl Impact {
+    /// Takes in one more action. The writes that come with a change to the schema are SQLite's bookkeeping.
+    fn add(&mut self, action: &AuthAction) {
+        match *action {
+            AuthAction::DropTable { table_name } | AuthAction::DropVtable { table_name, .. } => {
+                *self = Self::DropTable(table_name.into());
+            }
+            AuthAction::AlterTable { table_name, .. } => {
+                *self = Self::AlterTable(table_name.into())
+            }
+            AuthAction::CreateView { view_name } => *self = Self::StoresSql(view_name.into()),
+            AuthAction::CreateTrigger { table_name, .. } => {
+                *self = Self::StoresSql(table_name.into())
+            }
+            // Using a virtual table asks to update the schema too, so that does not show that anything changes.
+            AuthAction::Update { table_name, .. } if table_name == SCHEMA_TABLE => {}
+            AuthAction::Insert { table_name }
+            | AuthAction::Update { table_name, .. }
+            | AuthAction::Delete { table_name } => match self {
+                Self::Rows(_) if table_name == SCHEMA_TABLE => *self = Self::None,
+                Self::Rows(tables) => drop(tables.insert(table_name.into())),
+                _ => {}
+            },
+            _ => {}
         }
-    }
-    Ok(match on_schema {
-        Some(effect) => effect,
-        None if written.is_empty() => Impact::None,
-        None => Impact::Rows(written),
-    })
-}
-
-fn finding(action: &AuthAction) -> Option<Observation> {
-    match *action {
-        AuthAction::DropTable { table_name } | AuthAction::DropVtable { table_name, .. } => {
-            Some(Observation::Drops(table_name.into()))
-        }
-        AuthAction::AlterTable { table_name, .. } => Some(Observation::Alters(table_name.into())),
-        AuthAction::CreateView { view_name: name }
-        | AuthAction::CreateTrigger {
-            table_name: name, ..
-        } => Some(Observation::StoresSql(name.into())),
-        // Using a virtual table asks for this too, so it does not show that anything changes.
-        AuthAction::Update {
-            table_name: "sqlite_master",
-            ..
-        } => None,
-        AuthAction::Insert {
-            table_name: "sqlite_master",
-        }
-        | AuthAction::Delete {
-            table_name: "sqlite_master",
-        } => Some(Observation::ChangesSchema),
-        AuthAction::Insert { table_name }
-        | AuthAction::Update { table_name, .. }
-        | AuthAction::Delete { table_name } => Some(Observation::Writes(table_name.into())),
-        _ => None,
     }
 }
 
@@ -188,7 +160,7 @@ fn refusal(access: Privilege, context: &AuthContext) -> Option<&'static str> {
 }
 
 fn permits(access: Privilege, action: &AuthAction) -> bool {
-    match action {
+    match *action {
         // Each call is its own transaction, so one that is opened would be rolled back without a word.
         AuthAction::Attach { .. }
         | AuthAction::Detach { .. }
@@ -205,23 +177,19 @@ fn permits(access: Privilege, action: &AuthAction) -> bool {
         | AuthAction::Read { .. }
         | AuthAction::Function { .. }
         | AuthAction::Recursive => true,
-        // Using a virtual table asks for this too. A read-only connection could not do it.
-        AuthAction::Update {
-            table_name: "sqlite_master",
-            ..
-        } => true,
+        // Using a virtual table asks to update the schema too. A read-only connection could not do it.
+        AuthAction::Update { table_name, .. } if table_name == SCHEMA_TABLE => true,
         AuthAction::CreateTable { .. }
         | AuthAction::CreateIndex { .. }
         | AuthAction::Reindex { .. } => access != Privilege::Read,
-        AuthAction::Insert {
-            table_name: "sqlite_master",
-        } => access != Privilege::Read,
+        AuthAction::Insert { table_name } if table_name == SCHEMA_TABLE => {
+            access != Privilege::Read
+        }
         _ => access == Privilege::Write,
     }
 }
 
 fn is_among(names: &str, name: &str) -> bool {
-    names
-        .split(' ')
-        .any(|known| known.eq_ignore_ascii_case(name))
+    let mut names = names.split(' ');
+    names.any(|known| known.eq_ignore_ascii_case(name))
 }

@@ -22,15 +22,12 @@ const MAX_NAME: usize = 1_000;
 /// As many rows as fit.
 #[derive(Default)]
 pub struct Rows {
+    /// Whether the statement only reads.
+    pub is_query: bool,
     /// One JSON object each.
     lines: Vec<String>,
     bytes: usize,
     has_more: bool,
-    cut_values: usize,
-}
-
-struct EncodedRow {
-    json: String,
     cut_values: usize,
 }
 
@@ -42,36 +39,35 @@ impl Rows {
         parameters: &[String],
     ) -> Result<Self> {
         let keys = keys(columns);
-        let is_query = statement.readonly();
+        let mut rows = Self {
+            is_query: statement.readonly(),
+            ..Self::default()
+        };
         let mut source = statement.query(rusqlite::params_from_iter(parameters))?;
-        let mut rows = Self::default();
         while let Some(row) = source.next()? {
-            if !rows.has_more {
-                rows.add(&keys, row)?;
-            }
+            rows.has_more = rows.has_more || !rows.add(&keys, row)?;
             // A write with RETURNING is run to its end, where it may still fail.
-            if rows.has_more && is_query {
+            if rows.has_more && rows.is_query {
                 break;
             }
         }
         Ok(rows)
     }
 
-    fn add(&mut self, keys: &[String], row: &Row) -> Result<()> {
+    /// Returns whether there was room for the row.
+    fn add(&mut self, keys: &[String], row: &Row) -> Result<bool> {
         if self.lines.len() == MAX_ROWS {
-            self.has_more = true;
-            return Ok(());
+            return Ok(false);
         }
-        let row = encode_row(keys, row)?;
+        let (json, cut_values) = encode_row(keys, row)?;
         // The first row is always given, or no OFFSET could reach a large one.
-        if !self.lines.is_empty() && self.bytes + row.json.len() > MAX_OUTPUT {
-            self.has_more = true;
-            return Ok(());
+        if !self.lines.is_empty() && self.bytes + json.len() > MAX_OUTPUT {
+            return Ok(false);
         }
-        self.bytes += row.json.len();
-        self.cut_values += row.cut_values;
-        self.lines.push(row.json);
-        Ok(())
+        self.bytes += json.len();
+        self.cut_values += cut_values;
+        self.lines.push(json);
+        Ok(true)
     }
 
     /// Whether a row, or a part of a value, was left out.
@@ -129,7 +125,8 @@ fn keys(columns: &[String]) -> Vec<String> {
     keys
 }
 
-fn encode_row(keys: &[String], row: &Row) -> Result<EncodedRow> {
+/// A row as a JSON object, with the number of its values that were cut.
+fn encode_row(keys: &[String], row: &Row) -> Result<(String, usize)> {
     let mut json = String::from("{");
     let mut cut_values = 0;
     for (index, key) in keys.iter().enumerate() {
@@ -153,8 +150,7 @@ fn encode_row(keys: &[String], row: &Row) -> Result<EncodedRow> {
         let separator = if index == 0 { "" } else { "," };
         json += &format!("{separator}{key}:{value}");
     }
-    json.push('}');
-    Ok(EncodedRow { json, cut_values })
+    Ok((json + "}", cut_values))
 }
 
 /// The start of a text that is too long for one value, or for `room` bytes of JSON. `None` if it all fits.

@@ -32,12 +32,9 @@ impl DatabaseSchema {
                 "SELECT name FROM pragma_table_list WHERE type = ? AND name NOT GLOB 'sqlite_*'";
             texts(connection, query, [kind]).map(BTreeSet::from_iter)
         };
+        let definitions = "SELECT sql FROM sqlite_master WHERE sql NOT NULL ORDER BY rowid";
         Ok(Self {
-            definitions: texts(
-                connection,
-                "SELECT sql FROM sqlite_master WHERE sql NOT NULL ORDER BY rowid",
-                [],
-            )?,
+            definitions: texts(connection, definitions, [])?,
             ordinary_tables: tables("table")?,
             virtual_tables: tables("virtual")?,
         })
@@ -45,17 +42,13 @@ impl DatabaseSchema {
 
     /// Whether rusqlite can be shown every name.
     pub fn is_utf8(&self) -> bool {
-        !self
-            .definitions
-            .iter()
-            .any(|definition| has_stray_bytes(definition))
+        !self.definitions.iter().any(|sql| has_stray_bytes(sql))
     }
 
     /// Whether any definition holds `word`, which is in lower case.
     pub fn mentions(&self, word: &str) -> bool {
-        self.definitions
-            .iter()
-            .any(|definition| definition.to_ascii_lowercase().contains(word))
+        let holds_word = |sql: &String| sql.to_ascii_lowercase().contains(word);
+        self.definitions.iter().any(holds_word)
     }
 
     /// Whether we can put a trigger on `table`.
@@ -134,12 +127,9 @@ fn decode(bytes: &[u8]) -> String {
     let mut text = String::new();
     for chunk in bytes.utf8_chunks() {
         text.push_str(chunk.valid());
-        text.extend(
-            chunk
-                .invalid()
-                .iter()
-                .filter_map(|&byte| STRAY_BYTES.clone().nth(byte.into())),
-        );
+        for &byte in chunk.invalid() {
+            text.extend(STRAY_BYTES.clone().nth(byte.into()));
+        }
     }
     text
 }

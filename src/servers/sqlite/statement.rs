@@ -4,7 +4,7 @@
 //! `INSERT OR FAIL`, and no other program can change the schema between the check and the run.
 
 use std::path::Path;
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 
 use anyhow::{Result, anyhow, bail};
 use rusqlite::config::DbConfig;
@@ -12,12 +12,11 @@ use rusqlite::limits::Limit;
 use rusqlite::{Connection, ErrorCode, OpenFlags, ffi};
 use serde::{Deserialize, Serialize};
 
-use super::changes::{Changes, Tracker, users_of};
-use super::math;
-use super::outline::TableOutline;
+use super::changes::{self, Changes, users_of};
 use super::plan::{Impact, Plan, Privilege};
 use super::rows::Rows;
 use super::schema::{self, DatabaseSchema};
+use super::{math, outline};
 use crate::text::{byte_size, pattern, shorten};
 
 /// All that SQLite may allocate for one statement.
@@ -45,21 +44,22 @@ impl SqlRequest {
     }
 }
 
-/// The text of a tool's result.
+/// How a statement ended.
 #[derive(Serialize, Deserialize)]
 pub enum SqlReply {
-    Complete(String),
-    /// Only a part of what was asked for. It is sent as an error, so that no script takes it for the whole.
-    Partial(String),
+    Done(String),
+    /// An error, or only a part of the rows, which no script may take for the whole.
+    Failed(String),
+    Stopped,
 }
 
-/// Runs `request` on the file at `path`, and commits unless `gate` says to stop.
-pub fn run(path: &Path, request: &SqlRequest, gate: &CommitGate) -> Result<SqlReply> {
-    transact(path, request, gate).map_err(explain)
+/// Runs `request` on the file at `path`, and commits unless a stop was proposed first.
+pub fn run(path: &Path, request: &SqlRequest) -> SqlReply {
+    transact(path, request).unwrap_or_else(|error| SqlReply::Failed(explain(error)))
 }
 
-fn transact(path: &Path, request: &SqlRequest, gate: &CommitGate) -> Result<SqlReply> {
-    let mut connection = open(path, request.access, gate)?;
+fn transact(path: &Path, request: &SqlRequest) -> Result<SqlReply> {
+    let mut connection = open(path, request.access)?;
     // If anything fails, dropping the connection rolls the transaction back.
     connection.execute_batch(match request.access {
         Privilege::Read => "BEGIN",
@@ -68,8 +68,8 @@ fn transact(path: &Path, request: &SqlRequest, gate: &CommitGate) -> Result<SqlR
     let schema = DatabaseSchema::read(&connection)?;
     let reply = execute(&mut connection, &schema, request)
         .map_err(|error| schema.add_hint(with_real_names(error, &connection, &request.sql)))?;
-    if gate.propose(Decision::Commit) == Decision::Stop {
-        bail!("The query was stopped.");
+    if propose(Decision::Commit) == Decision::Stop {
+        return Ok(SqlReply::Stopped);
     }
     connection.execute_batch("COMMIT")?;
     Ok(reply)
@@ -90,39 +90,36 @@ fn execute(
     } else {
         Plan::check(&mut schema.stand_in()?, request.access, &request.sql)?
     };
-    let tracker = Tracker::start(connection, schema, &plan.effect, &request.sql)?;
-    let mut statement = connection.prepare(&request.sql)?;
-    let rows = match (
-        Rows::collect(&mut statement, &plan.columns, &request.parameters),
-        &plan.effect,
-    ) {
-        // SQLite refuses to rename while any view lacks its table, as one does half-way through a rebuild. The
-        // older way makes no such check, and does the same where no view or trigger names this table.
-        (Err(error), Impact::AlterTable(table))
-            if error.to_string().contains("no such table")
-                && users_of(connection, table)?.is_empty() =>
-        {
-            connection.pragma_update(None, "legacy_alter_table", true)?;
-            connection.execute(&request.sql, [])?;
-            Rows::default()
-        }
-        (rows, _) => rows?,
-    };
-    let changes = tracker.finish(connection)?;
+    let run = |connection: &Connection| fetch(connection, &plan, request);
+    let (rows, changes) = changes::track(connection, schema, &plan.effect, &request.sql, run)?;
     if let Impact::StoresSql(table) = &plan.effect {
         check_quoted_names(connection, table)?;
     }
 
     Ok(match changes {
-        _ if plan.columns.is_empty() => SqlReply::Complete(changes.sentence()),
-        _ if statement.readonly() && rows.is_cut() => SqlReply::Partial(rows.object(None)),
+        _ if plan.columns.is_empty() => SqlReply::Done(changes.sentence()),
+        _ if rows.is_query && rows.is_cut() => SqlReply::Failed(rows.object(None)),
         // The rows of a RETURNING clause are themselves the count, if they are all there and all that changed.
-        Changes::Uncounted | Changes::Direct(_) if !rows.is_cut() => {
-            SqlReply::Complete(rows.array())
-        }
+        Changes::Uncounted | Changes::Direct(_) if !rows.is_cut() => SqlReply::Done(rows.array()),
         // A write that was made is never an error, or it would be made again.
-        _ => SqlReply::Complete(rows.object(Some(&changes.sentence()))),
+        _ => SqlReply::Done(rows.object(Some(&changes.sentence()))),
     })
+}
+
+fn fetch(connection: &Connection, plan: &Plan, request: &SqlRequest) -> rusqlite::Result<Rows> {
+    let mut statement = connection.prepare(&request.sql)?;
+    let rows = Rows::collect(&mut statement, &plan.columns, &request.parameters);
+    // SQLite refuses to rename while any view lacks its table, as one does half-way through a rebuild. The
+    // older way makes no such check, and does the same where no view or trigger names this table.
+    if let (Err(error), Impact::AlterTable(table)) = (&rows, &plan.effect)
+        && error.to_string().contains("no such table")
+        && users_of(connection, table)?.is_empty()
+    {
+        connection.pragma_update(None, "legacy_alter_table", true)?;
+        connection.execute(&request.sql, [])?;
+        return Ok(Rows::default());
+    }
+    rows
 }
 
 /// Whether `sql` has a double quote outside its texts, comments and other quotes.
@@ -158,36 +155,30 @@ fn with_real_names(error: anyhow::Error, connection: &Connection, sql: &str) -> 
         _ => error.to_string(),
     };
     let outline = if words.starts_with("no such table") {
-        TableOutline::of(connection)
+        outline::of(connection)
     } else if words.starts_with("no such column") || words.contains("has no column named") {
-        TableOutline::for_statement(connection, sql)
+        outline::for_statement(connection, sql)
     } else {
         return error;
     };
-    match outline {
-        Ok(outline) => anyhow!(
-            "{}\nCall again with the real names:\n{outline}",
-            shorten(&words, MAX_ERROR / 4)
-        ),
-        Err(_) => error,
-    }
+    let Ok(outline) = outline else { return error };
+    let words = shorten(&words, MAX_ERROR / 4);
+    anyhow!("{words}\nCall again with the real names:\n{outline}")
 }
 
-fn open(path: &Path, access: Privilege, gate: &CommitGate) -> Result<Connection> {
+fn open(path: &Path, access: Privilege) -> Result<Connection> {
+    let to_write = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE;
     let mut connection = match access {
         Privilege::Read => open_to_read(path)?,
-        Privilege::CreateTable | Privilege::Write => Connection::open_with_flags(
-            path,
-            OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE,
-        )?,
+        Privilege::CreateTable | Privilege::Write => Connection::open_with_flags(path, to_write)?,
     };
     // VACUUM INTO attaches its target too.
     connection.set_limit(Limit::SQLITE_LIMIT_ATTACHED, 0)?;
     connection.set_limit(Limit::SQLITE_LIMIT_LENGTH, MAX_STORED_VALUE)?;
     connection.pragma_update(None, "hard_heap_limit", MAX_MEMORY)?;
     connection.pragma_update(None, "query_only", access == Privilege::Read)?;
-    let gate = gate.clone();
-    connection.progress_handler(STEPS_BETWEEN_STOP_CHECKS, Some(move || gate.is_stopped()))?;
+    let is_stopped = || DECISION.get() == Some(&Decision::Stop);
+    connection.progress_handler(STEPS_BETWEEN_STOP_CHECKS, Some(is_stopped))?;
     math::register(&mut connection)?;
     Ok(connection)
 }
@@ -216,35 +207,32 @@ fn open_to_read(path: &Path) -> Result<Connection> {
 }
 
 fn needs_rollback(error: &rusqlite::Error) -> bool {
-    error
-        .sqlite_error()
-        .is_some_and(|error| error.extended_code.get() == ffi::SQLITE_READONLY_ROLLBACK)
+    let code = error.sqlite_error().map(|error| error.extended_code.get());
+    code == Some(ffi::SQLITE_READONLY_ROLLBACK)
 }
 
-fn explain(error: anyhow::Error) -> anyhow::Error {
-    let code = error
-        .downcast_ref()
-        .and_then(rusqlite::Error::sqlite_error_code);
-    match code {
-        Some(ErrorCode::OutOfMemory) => anyhow!(
+fn explain(error: anyhow::Error) -> String {
+    let words = error.to_string();
+    let cause = error.downcast_ref();
+    match cause.and_then(rusqlite::Error::sqlite_error_code) {
+        Some(ErrorCode::OutOfMemory) => format!(
             "The query was stopped at the memory limit of {}, and changed nothing.",
             byte_size(MAX_MEMORY as usize)
         ),
-        Some(ErrorCode::TooBig) => anyhow!(
+        Some(ErrorCode::TooBig) => format!(
             "The query was stopped at the limit of {} for a value or a stored row, and changed nothing.",
             byte_size(MAX_STORED_VALUE as usize)
         ),
         // The authorizer is not asked about VACUUM. It fails because of our own transaction.
-        _ if error.to_string().starts_with("cannot VACUUM") => {
-            anyhow!("Not allowed: {}", Privilege::Write.rule())
+        _ if words.starts_with("cannot VACUUM") => {
+            format!("Not allowed: {}", Privilege::Write.rule())
         }
-        _ => anyhow!("{}", shorten(&error.to_string(), MAX_ERROR)),
+        _ => shorten(&words, MAX_ERROR).into(),
     }
 }
 
-/// Settles the race between a statement's commit and the order to stop, so that the reply is true either way.
-#[derive(Clone, Default)]
-pub struct CommitGate(Arc<OnceLock<Decision>>);
+/// What becomes of the one statement that this process runs.
+static DECISION: OnceLock<Decision> = OnceLock::new();
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Decision {
@@ -252,14 +240,8 @@ pub enum Decision {
     Stop,
 }
 
-impl CommitGate {
-    /// The first proposal wins, and every caller is told which that was.
-    pub fn propose(&self, decision: Decision) -> Decision {
-        *self.0.get_or_init(|| decision)
-    }
-
-    /// Whether the order to stop came first.
-    pub fn is_stopped(&self) -> bool {
-        self.0.get() == Some(&Decision::Stop)
-    }
+/// Settles the race between the statement's commit and the order to stop, so that the reply is true either way.
+/// The first proposal wins, and every caller is told which that was.
+pub fn propose(decision: Decision) -> Decision {
+    *DECISION.get_or_init(|| decision)
 }

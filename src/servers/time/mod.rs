@@ -1,4 +1,4 @@
-//! `hobnob serve time`.
+//! `hobnob serve time`: the tools, which have [`zones`] find a zone by its name.
 
 mod zones;
 
@@ -6,13 +6,13 @@ use anyhow::{Context, Result, bail};
 use jiff::tz::AmbiguousOffset;
 use jiff::{Timestamp, ZonedDateTime, civil};
 use rmcp::handler::server::wrapper::Parameters;
-use rmcp::model::{CallToolResult, ServerCapabilities, ServerConfig};
+use rmcp::model::CallToolResult;
 use rmcp::{ServerHandler, tool, tool_handler, tool_router};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{answer, describe};
+use super::answer;
 
 #[derive(Clone)]
 pub struct Time;
@@ -48,12 +48,8 @@ impl Time {
     }
 }
 
-#[tool_handler]
-impl ServerHandler for Time {
-    fn get_info(&self) -> ServerConfig {
-        describe("time", ServerCapabilities::builder().enable_tools().build())
-    }
-}
+#[tool_handler(name = "hobnob-time")]
+impl ServerHandler for Time {}
 
 fn report(time: &ZonedDateTime) -> Value {
     json!({
@@ -66,15 +62,10 @@ fn report(time: &ZonedDateTime) -> Value {
     })
 }
 
-fn convert(
-    Conversion {
-        source_timezone,
-        time,
-        target_timezone,
-    }: &Conversion,
-) -> Result<Value> {
+fn convert(conversion: &Conversion) -> Result<Value> {
+    let (time, source_timezone) = (&conversion.time, &conversion.source_timezone);
     let source = zones::find(source_timezone)?;
-    let target = zones::find(target_timezone)?;
+    let target = zones::find(&conversion.target_timezone)?;
     let today = Timestamp::now().to_zoned_datetime(source.clone()).date();
     let local = read_time(time.trim(), today).with_context(|| {
         format!("'{time}' is not a time. Use HH:MM (24 hours), or YYYY-MM-DD HH:MM.")

@@ -55,10 +55,8 @@ fn nearest(wanted: &str) -> Option<(String, String)> {
         let distance = strsim::damerau_levenshtein(&wanted, &place.to_lowercase());
         (distance, (place, zone))
     });
-    rated
-        .filter(|(distance, _)| *distance <= slips)
-        .min()
-        .map(|(_, found)| found)
+    let (distance, found) = rated.min()?;
+    (distance <= slips).then_some(found)
 }
 
 fn places() -> impl Iterator<Item = (String, String)> {

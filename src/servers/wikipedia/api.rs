@@ -1,9 +1,11 @@
 //! MediaWiki's Action API, used as Wikimedia's access policy asks.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
+use itertools::Itertools;
+use regex::Regex;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::sync::Semaphore;
@@ -12,7 +14,7 @@ use url::Url;
 use crate::json::Lenient;
 use crate::net;
 use crate::servers::web::{Response, WebApi};
-use crate::text::{count, foreign};
+use crate::text::{count, foreign, pattern};
 
 /// Holds the contact where `--contact` is not given.
 pub const CONTACT_VARIABLE: &str = "WIKIPEDIA_CONTACT";
@@ -69,21 +71,19 @@ impl Wiki {
     async fn get(&self, query: &[(&str, &str)]) -> Result<Response> {
         // The place is kept through the wait, so that no queued request takes it to ask a wiki that said to wait.
         let _place = self.requests.acquire().await?;
-        let response = self.api.get(&[], query, Default::default()).await?;
-        match response.retry_after() {
-            Some(wait)
-                if wait <= MAX_RETRY_WAIT
-                    && (is_rate_limited(&response) || response.status == 503) =>
-            {
-                tokio::time::sleep(wait).await;
-                self.api.get(&[], query, Default::default()).await
-            }
-            _ => Ok(response),
+        let response = self.api.get(&[], query).await?;
+        if let Some(wait) = net::retry_after(&response.headers)
+            && wait <= MAX_RETRY_WAIT
+            && (is_rate_limited(&response) || response.status == 503)
+        {
+            tokio::time::sleep(wait).await;
+            return self.api.get(&[], query).await;
         }
+        Ok(response)
     }
 
     fn describe_rate_limit(&self, response: &Response) -> String {
-        let wait = match response.retry_after() {
+        let wait = match net::retry_after(&response.headers) {
             Some(wait) => count(wait.as_secs() as usize, "second"),
             None => "a minute".into(),
         };
@@ -97,43 +97,33 @@ impl Wiki {
     }
 
     async fn query(&self, parameters: &[(&str, &str)]) -> Result<Value> {
-        let query = [
-            &[
-                ("action", "query"),
-                ("format", "json"),
-                ("formatversion", "2"),
-            ],
-            parameters,
-        ]
-        .concat();
+        let mut query = vec![("action", "query"), ("format", "json")];
+        query.push(("formatversion", "2"));
+        query.extend(parameters);
         let response = self.get(&query).await?;
         if is_rate_limited(&response) {
             bail!(self.describe_rate_limit(&response));
         }
-        let mut body = response.json();
+        let (status, mut body) = (response.status, response.body);
         if let Some(refusal) = body["error"]["info"].nonempty() {
             bail!("The wiki refused the request: {refusal}");
         }
-        if response.status != 200 || !body.is_object() {
-            bail!(
-                "{} answered {}, and not as MediaWiki's api.php does.",
-                net::display(&self.api.url),
-                response.status
-            );
+        if status != 200 || !body.is_object() {
+            let place = net::display(&self.api.url);
+            bail!("{place} answered {status}, and not as MediaWiki's api.php does.");
         }
         Ok(body["query"].take())
     }
 
     pub async fn search(&self, topic: &str, limit: usize) -> Result<Vec<Hit>> {
         let limit = limit.to_string();
-        let found = self
-            .query(&[
-                ("list", "search"),
-                ("srsearch", topic),
-                ("srlimit", &limit),
-                ("srwhat", "text"),
-            ])
-            .await?;
+        let parameters = [
+            ("list", "search"),
+            ("srsearch", topic),
+            ("srlimit", &limit),
+            ("srwhat", "text"),
+        ];
+        let found = self.query(&parameters).await?;
         let hit = |hit: &Value| Hit {
             title: hit["title"].text().into(),
             snippet: without_markup(hit["snippet"].text()),
@@ -150,52 +140,36 @@ impl Wiki {
             ("titles", title),
             ("redirects", "1"),
             ("converttitles", "1"),
-        ];
-        parameters.extend([
             ("prop", "extracts|info|pageprops|coordinates"),
             ("inprop", "url"),
             ("explaintext", "1"),
-        ]);
-        parameters.extend((extent == Length::Introduction).then_some(("exintro", "1")));
+        ];
+        if extent == Length::Introduction {
+            parameters.push(("exintro", "1"));
+        }
         let found = self.query(&parameters).await?;
         let page = &found["pages"][0];
         if let Some(reason) = page["invalidreason"].nonempty() {
             bail!("'{title}' cannot be the title of a page: {reason}");
         }
         if page["pageid"].is_null() {
-            let near: Vec<String> = self
-                .search(title, 5)
-                .await
-                .unwrap_or_default()
-                .into_iter()
-                .map(|hit| hit.title)
-                .collect();
-            let near = if near.is_empty() {
-                String::new()
-            } else {
-                format!(" A search finds: {}.", near.join("; "))
-            };
-            bail!("There is no page titled '{title}'.{near}");
+            let hits = self.search(title, 5).await.unwrap_or_default();
+            ensure!(!hits.is_empty(), "There is no page titled '{title}'.");
+            let near = hits.iter().map(|hit| &hit.title).join("; ");
+            bail!("There is no page titled '{title}'. A search finds: {near}.");
         }
         let title = page["title"].text();
         if page["pageprops"].get("disambiguation").is_some() {
-            let links = self
-                .query(&[
-                    ("titles", title),
-                    ("prop", "links"),
-                    ("plnamespace", "0"),
-                    ("pllimit", "60"),
-                ])
-                .await?;
-            let meanings: Vec<&str> = links["pages"][0]["links"]
-                .items()
-                .iter()
-                .map(|link| link["title"].text())
-                .collect();
-            bail!(
-                "'{title}' is a disambiguation page. Ask again for one of: {}.",
-                meanings.join("; ")
-            );
+            let parameters = [
+                ("titles", title),
+                ("prop", "links"),
+                ("plnamespace", "0"),
+                ("pllimit", "60"),
+            ];
+            let found = self.query(&parameters).await?;
+            let links = found["pages"][0]["links"].items();
+            let meanings = links.iter().map(|link| link["title"].text()).join("; ");
+            bail!("'{title}' is a disambiguation page. Ask again for one of: {meanings}.");
         }
         let Some(text) = page["extract"].as_str() else {
             bail!("This wiki gives no plain text: it lacks the TextExtracts extension.")
@@ -212,26 +186,14 @@ impl Wiki {
 }
 
 fn is_rate_limited(response: &Response) -> bool {
-    response.status == 429
-        || matches!(
-            response.json()["error"]["code"].text(),
-            "ratelimited" | "maxlag"
-        )
+    let code = response.body["error"]["code"].text();
+    response.status == 429 || matches!(code, "ratelimited" | "maxlag")
 }
 
 /// A snippet is escaped text, with a span around each match.
 fn without_markup(snippet: &str) -> String {
-    let text: String = snippet
-        .split('<')
-        .enumerate()
-        .map(|(index, piece)| {
-            if index == 0 {
-                piece
-            } else {
-                piece.split_once('>').map_or("", |(_, after)| after)
-            }
-        })
-        .collect();
+    static TAG: LazyLock<Regex> = LazyLock::new(|| pattern("<[^<>]*>?"));
+    let mut text = TAG.replace_all(snippet, "").into_owned();
     let entities = [
         ("&quot;", "\""),
         ("&#039;", "'"),
@@ -241,7 +203,8 @@ fn without_markup(snippet: &str) -> String {
         ("&gt;", ">"),
         ("&amp;", "&"),
     ];
-    foreign::one_line(&entities.iter().fold(text, |text, (entity, character)| {
-        text.replace(entity, character)
-    }))
+    for (entity, character) in entities {
+        text = text.replace(entity, character);
+    }
+    foreign::one_line(&text)
 }

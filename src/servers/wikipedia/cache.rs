@@ -7,7 +7,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
-use parking_lot::{Mutex, MutexGuard};
+use itertools::Itertools;
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::api::Hit;
@@ -33,12 +34,8 @@ pub struct Topic {
 
 /// `Ada Lovelace` and `ada_lovelace` are one topic.
 pub fn normalise(topic: &str) -> String {
-    topic
-        .to_lowercase()
-        .replace('_', " ")
-        .split_whitespace()
-        .collect::<Vec<_>>()
-        .join(" ")
+    let spaced = topic.to_lowercase().replace('_', " ");
+    spaced.split_whitespace().join(" ")
 }
 
 impl Cache {
@@ -53,25 +50,23 @@ impl Cache {
 
     /// Replaces any earlier search for the topic.
     pub fn store(&self, topic: &Topic) -> Result<()> {
-        match self.saving {
-            Saving::On => files::replace(&self.path(&topic.topic), serde_json::to_vec(topic)?),
-            Saving::Off => {
-                self.unsaved()
-                    .insert(normalise(&topic.topic), topic.clone());
-                Ok(())
-            }
+        if let Saving::On = self.saving {
+            return files::replace(&self.path(&topic.topic), serde_json::to_vec(topic)?);
         }
+        let key = normalise(&topic.topic);
+        self.unsaved.lock().insert(key, topic.clone());
+        Ok(())
     }
 
     /// The latest search for `topic`, in any spelling.
     pub fn load(&self, topic: &str) -> Option<Topic> {
-        let unsaved = self.unsaved().get(&normalise(topic)).cloned();
+        let unsaved = self.unsaved.lock().get(&normalise(topic)).cloned();
         unsaved.or_else(|| files::load_json(&self.path(topic)).ok()?)
     }
 
     /// Every topic once, sorted.
     pub fn topics(&self) -> Vec<String> {
-        let unsaved = self.unsaved();
+        let unsaved = self.unsaved.lock();
         let paths = files::entries(&self.folder).into_iter();
         let mut topics: Vec<String> = paths
             .filter_map(|path| files::load_json::<Option<Topic>>(&path).ok()?)
@@ -84,11 +79,7 @@ impl Cache {
     }
 
     fn path(&self, topic: &str) -> PathBuf {
-        self.folder
-            .join(format!("{}.json", digest(normalise(topic))))
-    }
-
-    fn unsaved(&self) -> MutexGuard<'_, BTreeMap<String, Topic>> {
-        self.unsaved.lock()
+        let name = digest(normalise(topic));
+        self.folder.join(name + ".json")
     }
 }

@@ -1,10 +1,11 @@
-//! `hobnob serve wikipedia`.
+//! `hobnob serve wikipedia`: the tools, which ask the [`api`], the resources, which read the [`cache`] of
+//! searches, and the [`prompts`].
 
 mod api;
 mod cache;
 mod prompts;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, ensure};
 use rmcp::handler::server::wrapper::Parameters;
 use rmcp::model::{
     CallToolResult, CompleteRequestParams, CompleteResult, CompletionInfo, GetPromptRequestParams,
@@ -20,11 +21,12 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use url::Url;
 
+use super::options::WikiOptions;
 use super::{answer, describe};
 use crate::config::Config;
 use crate::mcp::catalog::uri_template::escape_variable;
 use crate::text::{count, digest, foreign};
-use api::{Length, Wiki, WikiPage};
+use api::{Hit, Length, Wiki, WikiPage};
 use cache::{Cache, Topic};
 
 const TOPICS: &str = "wiki://topics";
@@ -59,61 +61,33 @@ struct NameArgument {
 
 #[tool_router]
 impl Wikipedia {
-    /// A server for the wiki at `api_url`, or else for the Wikipedia in `language`.
-    pub fn new(
-        api_url: Option<Url>,
-        language: &str,
-        contact: Option<String>,
-        config: &Config,
-    ) -> Result<Self> {
-        let url = api_url.map_or_else(
-            || Url::parse(&format!("https://{language}.wikipedia.org/w/api.php")),
-            Ok,
-        )?;
-        let folder = config
-            .folders
-            .cache
-            .join("wikipedia")
-            .join(digest(url.as_str()));
-        let contact = contact
-            .as_deref()
-            .or(config.variables.real(api::CONTACT_VARIABLE));
+    /// A server for the wiki whose API is given, or else for the Wikipedia in the given language.
+    pub fn new(options: WikiOptions, config: &Config) -> Result<Self> {
+        let language = options.language;
+        let url = match options.api_url {
+            Some(url) => url,
+            None => Url::parse(&format!("https://{language}.wikipedia.org/w/api.php"))?,
+        };
+        let caches = config.folders.cache.join("wikipedia");
+        let usual_contact = config.variables.real(api::CONTACT_VARIABLE);
         Ok(Self {
-            wiki: Wiki::new(url, contact)?,
-            cache: Cache::new(folder, config.options.saving),
+            cache: Cache::new(caches.join(digest(url.as_str())), config.options.saving),
+            wiki: Wiki::new(url, options.contact.as_deref().or(usual_contact))?,
         })
     }
 
     /// Search Wikipedia for articles on a topic.
     #[tool(annotations(read_only_hint = true, open_world_hint = true))]
-    async fn search_articles(
-        &self,
-        Parameters(TopicSearch { topic, max_results }): Parameters<TopicSearch>,
-    ) -> CallToolResult {
-        answer(
-            self.search(foreign::one_line(&topic), max_results.clamp(1, 50))
-                .await,
-        )
+    async fn search_articles(&self, Parameters(search): Parameters<TopicSearch>) -> CallToolResult {
+        let topic = foreign::one_line(&search.topic);
+        answer(self.search(topic, search.max_results.clamp(1, 50)).await)
     }
 
     /// Get the whole text of a Wikipedia article.
     #[tool(annotations(read_only_hint = true, open_world_hint = true))]
-    async fn get_article_content(
-        &self,
-        Parameters(Article { article_title }): Parameters<Article>,
-    ) -> CallToolResult {
-        answer(
-            self.wiki
-                .page(&article_title, Length::Whole)
-                .await
-                .map(|page| {
-                    let redirect = page
-                        .redirected_from
-                        .map(|from| format!(" (redirected from {from})"))
-                        .unwrap_or_default();
-                    format!("# {}{redirect}\n{}\n\n{}", page.title, page.url, page.text)
-                }),
-        )
+    async fn get_article_content(&self, Parameters(asked): Parameters<Article>) -> CallToolResult {
+        let page = self.wiki.page(&asked.article_title, Length::Whole).await;
+        answer(page.map(whole_text))
     }
 
     /// Get Wikipedia's summary of a person or a fictional character, with its link.
@@ -121,56 +95,35 @@ impl Wikipedia {
         name = "characterDetails",
         annotations(read_only_hint = true, open_world_hint = true)
     )]
-    async fn character_details(
-        &self,
-        Parameters(NameArgument { name }): Parameters<NameArgument>,
-    ) -> CallToolResult {
-        answer(
-            self.wiki
-                .page(&name, Length::Introduction)
-                .await
-                .map(|page| summary(&page)),
-        )
+    async fn character_details(&self, Parameters(who): Parameters<NameArgument>) -> CallToolResult {
+        let page = self.wiki.page(&who.name, Length::Introduction).await;
+        answer(page.map(|page| summary(&page)))
     }
 
     /// Get Wikipedia's summary of a place, with its link and coordinates.
     #[tool(annotations(read_only_hint = true, open_world_hint = true))]
-    async fn place(
-        &self,
-        Parameters(NameArgument { name }): Parameters<NameArgument>,
-    ) -> CallToolResult {
-        answer(
-            self.wiki
-                .page(&name, Length::Introduction)
-                .await
-                .map(|page| {
-                    let mut summary = summary(&page);
-                    if let Some((latitude, longitude)) = page.coordinates {
-                        summary["coordinates"] =
-                            json!({"latitude": latitude, "longitude": longitude});
-                    }
-                    summary
-                }),
-        )
+    async fn place(&self, Parameters(place): Parameters<NameArgument>) -> CallToolResult {
+        let page = self.wiki.page(&place.name, Length::Introduction).await;
+        answer(page.map(|page| {
+            let mut summary = summary(&page);
+            if let Some((latitude, longitude)) = page.coordinates {
+                summary["coordinates"] = json!({"latitude": latitude, "longitude": longitude});
+            }
+            summary
+        }))
     }
 
     async fn search(&self, topic: String, limit: usize) -> Result<String> {
-        if topic.is_empty() {
-            bail!("The topic is empty.");
+        ensure!(!topic.is_empty(), "The topic is empty.");
+        let articles = self.wiki.search(&topic, limit).await?;
+        if articles.is_empty() {
+            return Ok(format!("No articles were found for '{topic}'."));
         }
-        let found = Topic {
-            articles: self.wiki.search(&topic, limit).await?,
-            topic,
-        };
-        if found.articles.is_empty() {
-            return Ok(format!("No articles were found for '{}'.", found.topic));
-        }
-        let unsaved = self
-            .cache
-            .store(&found)
-            .err()
-            .map(|error| format!("\n(Not cached: {error:#})"));
-        Ok(listing(&found) + &unsaved.unwrap_or_default())
+        let found = Topic { topic, articles };
+        Ok(match self.cache.store(&found) {
+            Ok(()) => listing(&found),
+            Err(error) => format!("{}\n(Not cached: {error:#})", listing(&found)),
+        })
     }
 
     fn topic_list(&self) -> String {
@@ -179,27 +132,32 @@ impl Wikipedia {
             // The list is in the shipped `context`, where any words would go into every conversation.
             return String::new();
         }
-        // A topic that is itself called "topics" is reached by another spelling.
-        let uri = |topic: &str| {
-            format!(
-                "wiki://{}",
-                if topic == "topics" {
-                    "Topics".into()
-                } else {
-                    escape_variable(topic)
-                }
-            )
-        };
-        let lines: String = topics
-            .iter()
-            .take(MAX_LISTED_TOPICS)
-            .map(|topic| format!("\n- {topic}: {}", uri(topic)))
-            .collect();
-        format!(
-            "{} searched on Wikipedia so far:{lines}",
-            count(topics.len(), "topic")
-        )
+        let mut list = count(topics.len(), "topic") + " searched on Wikipedia so far:";
+        for topic in topics.iter().take(MAX_LISTED_TOPICS) {
+            // A topic that is itself called "topics" is reached by another spelling.
+            let spelling = if topic == "topics" { "Topics" } else { topic };
+            list += &format!("\n- {topic}: wiki://{}", escape_variable(spelling));
+        }
+        list
     }
+
+    fn resource_text(&self, uri: &str) -> Option<String> {
+        if uri == TOPICS {
+            return Some(self.topic_list());
+        }
+        let topic = uri.strip_prefix("wiki://")?;
+        let decoded = percent_encoding::percent_decode_str(topic).decode_utf8_lossy();
+        let found = self.cache.load(&decoded);
+        Some(listing(&found.or_else(|| self.cache.load(topic))?))
+    }
+}
+
+fn whole_text(page: WikiPage) -> String {
+    let mut heading = page.title;
+    if let Some(from) = page.redirected_from {
+        heading += &format!(" (redirected from {from})");
+    }
+    format!("# {heading}\n{}\n\n{}", page.url, page.text)
 }
 
 fn summary(page: &WikiPage) -> Value {
@@ -211,25 +169,20 @@ fn summary(page: &WikiPage) -> Value {
 }
 
 fn listing(Topic { topic, articles }: &Topic) -> String {
-    let lines: String = articles
-        .iter()
-        .map(|hit| format!("\n- {}: {}", hit.title, hit.snippet))
-        .collect();
+    let line = |hit: &Hit| format!("\n- {}: {}", hit.title, hit.snippet);
+    let lines: String = articles.iter().map(line).collect();
     format!("Articles on {topic}:{lines}")
 }
 
 #[tool_handler]
 impl ServerHandler for Wikipedia {
     fn get_info(&self) -> ServerConfig {
-        describe(
-            "wikipedia",
-            ServerCapabilities::builder()
-                .enable_tools()
-                .enable_resources()
-                .enable_prompts()
-                .enable_completions()
-                .build(),
-        )
+        let capabilities = ServerCapabilities::builder()
+            .enable_tools()
+            .enable_resources()
+            .enable_prompts()
+            .enable_completions();
+        describe("hobnob-wikipedia", capabilities.build())
     }
 
     async fn list_resources(
@@ -238,9 +191,8 @@ impl ServerHandler for Wikipedia {
         _: Asking,
     ) -> Result<ListResourcesResult, ErrorData> {
         let topics = Resource::new(TOPICS, "topics").with_description("The topics searched so far");
-        Ok(ListResourcesResult::with_all_items(vec![
-            topics.with_mime_type("text/plain"),
-        ]))
+        let topics = topics.with_mime_type("text/plain");
+        Ok(ListResourcesResult::with_all_items(vec![topics]))
     }
 
     async fn list_resource_templates(
@@ -249,10 +201,9 @@ impl ServerHandler for Wikipedia {
         _: Asking,
     ) -> Result<ListResourceTemplatesResult, ErrorData> {
         let topic = ResourceTemplate::new("wiki://{topic}", "topic")
-            .with_description("The articles found for a searched topic");
-        Ok(ListResourceTemplatesResult::with_all_items(vec![
-            topic.with_mime_type("text/plain"),
-        ]))
+            .with_description("The articles found for a searched topic")
+            .with_mime_type("text/plain");
+        Ok(ListResourceTemplatesResult::with_all_items(vec![topic]))
     }
 
     async fn read_resource(
@@ -260,32 +211,12 @@ impl ServerHandler for Wikipedia {
         request: ReadResourceRequestParams,
         _: Asking,
     ) -> Result<ReadResourceResponse, ErrorData> {
-        let text = match request.uri.strip_prefix("wiki://") {
-            Some("topics") => Some(self.topic_list()),
-            Some(topic) => {
-                let decoded = percent_encoding::percent_decode_str(topic).decode_utf8_lossy();
-                self.cache
-                    .load(&decoded)
-                    .or_else(|| self.cache.load(topic))
-                    .as_ref()
-                    .map(listing)
-            }
-            None => None,
+        let uri = request.uri;
+        let Some(text) = self.resource_text(&uri) else {
+            let words = format!("{uri} has not been searched yet. Use search_articles first.");
+            return Err(ErrorData::resource_not_found(words, None));
         };
-        let missing = || {
-            ErrorData::resource_not_found(
-                format!(
-                    "{} has not been searched yet. Use search_articles first.",
-                    request.uri
-                ),
-                None,
-            )
-        };
-        Ok(ReadResourceResult::new(vec![ResourceContents::text(
-            text.ok_or_else(missing)?,
-            &request.uri,
-        )])
-        .into())
+        Ok(ReadResourceResult::new(vec![ResourceContents::text(text, uri)]).into())
     }
 
     async fn list_prompts(
@@ -301,11 +232,9 @@ impl ServerHandler for Wikipedia {
         request: GetPromptRequestParams,
         _: Asking,
     ) -> Result<GetPromptResponse, ErrorData> {
-        Ok(GetPromptResult::new(vec![PromptMessage::new_text(
-            Role::User,
-            prompts::text(&request)?,
-        )])
-        .into())
+        let text = prompts::text(&request)
+            .map_err(|error| ErrorData::invalid_params(error.to_string(), None))?;
+        Ok(GetPromptResult::new(vec![PromptMessage::new_text(Role::User, text)]).into())
     }
 
     async fn complete(
@@ -316,20 +245,18 @@ impl ServerHandler for Wikipedia {
         let mut values = match request.argument.name.as_str() {
             "difficulty" => prompts::DIFFICULTIES.map(String::from).into(),
             "topic" => self.cache.topics(),
-            _ => self
-                .cache
-                .topics()
-                .iter()
-                .filter_map(|topic| self.cache.load(topic))
-                .flat_map(|found| found.articles)
-                .map(|hit| hit.title)
-                .collect(),
+            _ => {
+                let topics = self.cache.topics();
+                let searches = topics.iter().filter_map(|topic| self.cache.load(topic));
+                let hits = searches.flat_map(|found| found.articles);
+                hits.map(|hit| hit.title).collect()
+            }
         };
         let typed = cache::normalise(&request.argument.value);
         values.retain(|value: &String| cache::normalise(value).starts_with(&typed));
         values.truncate(CompletionInfo::MAX_VALUES);
-        Ok(CompleteResult::new(
-            CompletionInfo::new(values).map_err(|error| ErrorData::internal_error(error, None))?,
-        ))
+        let completion =
+            CompletionInfo::new(values).map_err(|error| ErrorData::internal_error(error, None))?;
+        Ok(CompleteResult::new(completion))
     }
 }

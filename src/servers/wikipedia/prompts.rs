@@ -1,7 +1,9 @@
 //! The Wikipedia server's prompts.
 
-use rmcp::ErrorData;
+use anyhow::{Context, Result, bail};
 use rmcp::model::{GetPromptRequestParams, Prompt, PromptArgument};
+
+use crate::json::Lenient;
 
 const GAME: &str = "generate_wiki_game_prompt";
 const COMPARISON: &str = "compare_articles";
@@ -21,40 +23,24 @@ pub fn list() -> Vec<Prompt> {
         argument("first", "An article's title", true),
         argument("second", "Another article's title", true),
     ];
+    let prompt = |name, about: &str, arguments| Prompt::new(name, Some(about), Some(arguments));
     vec![
-        Prompt::new(
-            GAME,
-            Some("Play a hidden-word game about a topic"),
-            Some(game),
-        ),
-        Prompt::new(
-            COMPARISON,
-            Some("Compare two Wikipedia articles"),
-            Some(comparison),
-        ),
+        prompt(GAME, "Play a hidden-word game about a topic", game),
+        prompt(COMPARISON, "Compare two Wikipedia articles", comparison),
     ]
 }
 
-pub fn text(request: &GetPromptRequestParams) -> Result<String, ErrorData> {
-    let invalid = |message: String| ErrorData::invalid_params(message, None);
+/// The text of the prompt that is asked for. The error is about its name or its arguments.
+pub fn text(request: &GetPromptRequestParams) -> Result<String> {
     let given = |name: &str| {
-        request
-            .arguments
-            .as_ref()?
-            .get(name)?
-            .as_str()
-            .map(str::trim)
-            .filter(|value| !value.is_empty())
+        let value = request.arguments.as_ref()?.get(name)?.text().trim();
+        (!value.is_empty()).then_some(value)
     };
-    let required = |name: &str| {
-        given(name).ok_or_else(|| invalid(format!("The argument {name} is required.")))
-    };
+    let required = |name| given(name).with_context(|| format!("The argument {name} is required."));
     match request.name.as_str() {
         GAME => {
-            let (topic, difficulty) = (
-                required("topic")?,
-                given("difficulty").unwrap_or("medium").to_lowercase(),
-            );
+            let topic = required("topic")?;
+            let difficulty = given("difficulty").unwrap_or("medium").to_lowercase();
             let (word, guesses) = match difficulty.as_str() {
                 "easy" => ("a word that anyone would link to the topic", 8),
                 "medium" => ("a word that a curious reader would know", 6),
@@ -62,11 +48,7 @@ pub fn text(request: &GetPromptRequestParams) -> Result<String, ErrorData> {
                     "a word that only a close reader of the article would know",
                     4,
                 ),
-                _ => {
-                    return Err(invalid(
-                        "The difficulty should be easy, medium or hard.".into(),
-                    ));
-                }
+                _ => bail!("The difficulty should be easy, medium or hard."),
             };
             Ok(format!(
                 "Let's play a hidden-word game about {topic}, at {difficulty} difficulty.\n\n\
@@ -84,6 +66,6 @@ pub fn text(request: &GetPromptRequestParams) -> Result<String, ErrorData> {
             required("first")?,
             required("second")?
         )),
-        other => Err(invalid(format!("There is no prompt named {other}."))),
+        other => bail!("There is no prompt named {other}."),
     }
 }
