@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use anyhow::{Context, Result, bail, ensure};
 use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum};
 
 use crate::config::{
@@ -13,6 +14,7 @@ use crate::config::{
 use crate::net;
 use crate::servers::options::Bundled;
 use crate::text::words;
+use crate::workbench::replay::ReplayOptions;
 
 /// A terminal chatbot and MCP host that shows everything it sends.
 ///
@@ -22,16 +24,7 @@ use crate::text::words;
 pub struct Cli {
     #[command(subcommand)]
     pub command: Option<Command>,
-    #[command(flatten)]
-    pub flags: Flags,
-}
-
-const EXIT_STATUS: &str = "Exit status: 0 done, 1 failed, 2 wrong usage, 3 done but a configured server was \
-    unavailable, 4 answered but incomplete, as when a call was refused, 130 interrupted.";
-
-// The options that every command takes. One that was not given is `None`, and `Options` has its default.
-#[derive(Debug, Args)]
-pub struct Flags {
+    // The options that every command takes. One that was not given is `None`, and `Options` has its default.
     #[command(flatten, next_help_heading = "Model")]
     model: ModelFlags,
     #[command(flatten, next_help_heading = "Servers and tools")]
@@ -41,6 +34,9 @@ pub struct Flags {
     #[command(flatten, next_help_heading = "Output")]
     output: OutputFlags,
 }
+
+const EXIT_STATUS: &str = "Exit status: 0 done, 1 failed, 2 wrong usage, 3 done but a configured server was \
+    unavailable, 4 answered but incomplete, as when a call was refused, 130 interrupted.";
 
 #[derive(Debug, Args)]
 struct ModelFlags {
@@ -69,8 +65,8 @@ struct ModelFlags {
     #[arg(long, global = true, value_name = "N", value_parser = positive)]
     context_tokens: Option<usize>,
     /// Give up on a reply after this much silence [default: 300]
-    #[arg(long, global = true, value_name = "SECONDS", value_parser = positive)]
-    stall_timeout: Option<usize>,
+    #[arg(long, global = true, value_name = "SECONDS", value_parser = seconds)]
+    stall_timeout: Option<Duration>,
 }
 
 #[derive(Debug, Args)]
@@ -165,24 +161,18 @@ struct OutputFlags {
     quiet: bool,
 }
 
-impl From<Flags> for Options {
-    fn from(flags: Flags) -> Self {
-        let Flags {
-            model,
-            servers,
-            conversation,
-            output,
-        } = flags;
+impl From<Cli> for Options {
+    fn from(cli: Cli) -> Self {
+        let (model, servers) = (cli.model, cli.servers);
+        let (conversation, output) = (cli.conversation, cli.output);
         let usual = Self::default();
+        let usual_tuning = usual.model.tuning;
         let tuning = Tuning {
             temperature: model.temperature,
             max_tokens: model.max_tokens,
             reasoning: model.reasoning,
-            stall_timeout: (model.stall_timeout)
-                .map_or(usual.model.tuning.stall_timeout, |seconds| {
-                    Duration::from_secs(seconds as u64)
-                }),
-            tool_calls: model.tool_calls.unwrap_or(usual.model.tuning.tool_calls),
+            stall_timeout: model.stall_timeout.unwrap_or(usual_tuning.stall_timeout),
+            tool_calls: model.tool_calls.unwrap_or(usual_tuning.tool_calls),
             context_tokens: model.context_tokens,
         };
         let start = match (conversation.messages, conversation.resume) {
@@ -330,23 +320,7 @@ pub enum ServerCommand {
         junit: Option<PathBuf>,
     },
     /// Run a recording's tool calls against today's servers, and print what changed
-    Replay {
-        /// Recordings from `hobnob trace --format jsonl`
-        #[arg(required = true, value_name = "FILE")]
-        files: Vec<PathBuf>,
-        /// Mask what matches this regular expression before comparing (repeatable)
-        #[arg(long, value_name = "REGEX")]
-        ignore: Vec<regex::Regex>,
-        /// Fail also on a change that breaks nothing, such as new wording
-        #[arg(long)]
-        strict: bool,
-        /// Write today's answers into the recordings
-        #[arg(long)]
-        update: bool,
-        /// Write a JUnit report too
-        #[arg(long, value_name = "FILE")]
-        junit: Option<PathBuf>,
-    },
+    Replay(ReplayOptions),
     /// Log in to a remote server with OAuth
     Login { name: String },
     /// Forget a remote server's tokens
@@ -382,19 +356,22 @@ pub enum FileCommand {
         revoke: Option<String>,
     },
     /// List, search or delete saved conversations
-    History {
-        /// List only the conversations that hold all these words
-        #[arg(conflicts_with_all = ["delete", "delete_older_than"])]
-        words: Vec<String>,
-        /// Delete one conversation
-        #[arg(long, value_name = "ID")]
-        delete: Option<String>,
-        /// Delete the conversations last used longer ago than this
-        #[arg(long, value_name = "DAYS", conflicts_with = "delete")]
-        delete_older_than: Option<u32>,
-    },
+    History(HistoryOptions),
     /// Show what was sent and received in a conversation
     Trace(TraceOptions),
+}
+
+#[derive(Debug, Args)]
+pub struct HistoryOptions {
+    /// List only the conversations that hold all these words
+    #[arg(conflicts_with_all = ["delete", "delete_older_than"])]
+    pub words: Vec<String>,
+    /// Delete one conversation
+    #[arg(long, value_name = "ID")]
+    pub delete: Option<String>,
+    /// Delete the conversations last used longer ago than this
+    #[arg(long, value_name = "DAYS", conflicts_with = "delete")]
+    pub delete_older_than: Option<u32>,
 }
 
 #[derive(Debug, Args)]
@@ -468,9 +445,9 @@ pub enum TraceFormat {
     Jsonl,
 }
 
-fn command_line(text: &str) -> anyhow::Result<CommandLine> {
+fn command_line(text: &str) -> Result<CommandLine> {
     let words = words::split(text)?;
-    anyhow::ensure!(!words.is_empty(), "expected a program and its arguments");
+    ensure!(!words.is_empty(), "expected a program and its arguments");
     Ok(CommandLine(words))
 }
 
@@ -478,31 +455,32 @@ fn existing_path(text: &str) -> std::io::Result<PathBuf> {
     std::fs::metadata(text).map(|_| text.into())
 }
 
-fn positive(text: &str) -> Result<usize, &'static str> {
-    text.parse::<u32>()
-        .ok()
-        .filter(|n| *n > 0)
-        .map(|n| n as usize)
-        .ok_or("expected a whole number from 1 up")
+fn positive(text: &str) -> Result<usize> {
+    match text.parse::<u32>() {
+        Ok(number @ 1..) => Ok(number as usize),
+        _ => bail!("expected a whole number from 1 up"),
+    }
 }
 
-fn temperature(text: &str) -> Result<f64, &'static str> {
-    text.parse()
-        .ok()
-        .filter(|value: &f64| value.is_finite() && *value >= 0.0)
-        .ok_or("expected a number from 0 up")
+fn seconds(text: &str) -> Result<Duration> {
+    Ok(Duration::from_secs(positive(text)? as u64))
 }
 
-fn assignment(text: &str) -> Result<(String, String), &'static str> {
-    text.split_once('=')
-        .map(|(name, value)| (name.into(), value.into()))
-        .ok_or("expected NAME=VALUE")
+fn temperature(text: &str) -> Result<f64> {
+    match text.parse::<f64>() {
+        Ok(value) if value.is_finite() && value >= 0.0 => Ok(value),
+        _ => bail!("expected a number from 0 up"),
+    }
 }
 
-fn header(text: &str) -> Result<(String, String), &'static str> {
-    let (name, value) = text
-        .split_once([':', '='])
-        .ok_or("expected 'NAME: VALUE'")?;
+fn assignment(text: &str) -> Result<(String, String)> {
+    let (name, value) = text.split_once('=').context("expected NAME=VALUE")?;
+    Ok((name.into(), value.into()))
+}
+
+fn header(text: &str) -> Result<(String, String)> {
+    let parts = text.split_once([':', '=']);
+    let (name, value) = parts.context("expected 'NAME: VALUE'")?;
     Ok((name.trim().into(), value.trim().into()))
 }
 

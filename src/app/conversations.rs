@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, ensure};
 use rayon::prelude::*;
 
-use super::cli::{TraceFormat, TraceOptions};
+use super::cli::{HistoryOptions, TraceFormat, TraceOptions};
 use crate::config::Config;
 use crate::conversation::{Extent, Query, References, Saved, Trace, store, trace};
 use crate::host::Row;
@@ -16,7 +16,15 @@ use crate::ui::{Forgotten, Progress, Screen, Stream};
 /// How many conversations are read between two reports of progress.
 const BATCH: usize = 500;
 
-pub fn list(config: &Config, screen: &mut Screen, words: &[String]) -> Result<()> {
+pub fn history(config: &Config, screen: &mut Screen, options: HistoryOptions) -> Result<()> {
+    match (options.delete, options.delete_older_than) {
+        (Some(id), _) => delete(config, screen, &id),
+        (None, Some(days)) => delete_older(config, screen, days),
+        (None, None) => list(config, screen, &options.words),
+    }
+}
+
+fn list(config: &Config, screen: &mut Screen, words: &[String]) -> Result<()> {
     let saved = store::list(&config.folders.conversations());
     let query = Query::new(words)?;
     let row = |saved: &Saved| Some(Row::of_conversation(saved, &query.passages(saved)?));
@@ -26,16 +34,15 @@ pub fn list(config: &Config, screen: &mut Screen, words: &[String]) -> Result<()
         progress.show(number * BATCH, screen);
         rows.par_extend(batch.par_iter().filter_map(row));
     }
-    let what = if words.is_empty() {
-        "saved conversations"
-    } else {
-        "such conversations"
+    let what = match words {
+        [] => "saved conversations",
+        _ => "such conversations",
     };
     lists::print(screen, rows, what, config.options.output.form);
     Ok(())
 }
 
-pub fn delete(config: &Config, screen: &mut Screen, id: &str) -> Result<()> {
+fn delete(config: &Config, screen: &mut Screen, id: &str) -> Result<()> {
     let saved = store::find(&config.folders.conversations(), id)?;
     let mut forgotten = Forgotten::default();
     delete_one(&saved, &mut forgotten)?;
@@ -51,14 +58,10 @@ fn delete_one(saved: &Saved, forgotten: &mut Forgotten) -> Result<()> {
     Ok(())
 }
 
-pub fn delete_older(config: &Config, screen: &mut Screen, days: u32) -> Result<()> {
+fn delete_older(config: &Config, screen: &mut Screen, days: u32) -> Result<()> {
     let mut old = store::list(&config.folders.conversations());
-    old.retain(|saved| {
-        saved
-            .modified
-            .elapsed()
-            .is_ok_and(|age| age > Duration::from_hours(24) * days)
-    });
+    let limit = Duration::from_hours(24) * days;
+    old.retain(|saved| saved.modified.elapsed().is_ok_and(|age| age > limit));
     let mut failures = Vec::new();
     let mut forgotten = Forgotten::default();
     let progress = Progress::begin("Deleting conversations", old.len());
@@ -69,13 +72,9 @@ pub fn delete_older(config: &Config, screen: &mut Screen, days: u32) -> Result<(
         }
     }
     forgotten.erase(config)?;
-    screen.say(&format!(
-        "Deleted {}.",
-        count(old.len() - failures.len(), "conversation")
-    ));
-    if !failures.is_empty() {
-        bail!(failures.join("\n"));
-    }
+    let deleted = count(old.len() - failures.len(), "conversation");
+    screen.say(&format!("Deleted {deleted}."));
+    ensure!(failures.is_empty(), failures.join("\n"));
     Ok(())
 }
 
@@ -94,13 +93,10 @@ pub fn trace(config: &Config, screen: &mut Screen, options: TraceOptions) -> Res
         screen.warn(&warning);
     }
     let mut out = |text: &str| screen.write(Stream::Out, text.as_bytes());
+    let shown = || Trace::new(&contents.lines).limited_to(extent);
     match options.format {
-        TraceFormat::Markdown => {
-            trace::markdown::write(&Trace::new(&contents.lines).limited_to(extent)?, out)
-        }
-        TraceFormat::Html => {
-            trace::html::write(&Trace::new(&contents.lines).limited_to(extent)?, out)
-        }
+        TraceFormat::Markdown => trace::markdown::write(&shown()?, out),
+        TraceFormat::Html => trace::html::write(&shown()?, out),
         TraceFormat::Jsonl => {
             for (number, line) in (1..).zip(String::from_utf8_lossy(&bytes).lines()) {
                 if !contents.damaged.contains(&number) {
@@ -118,10 +114,8 @@ fn latest(config: &Config, screen: &mut Screen) -> Result<Saved> {
     if let Some(own) = store::latest_in(&folder, &config.folders.working) {
         return Ok(own);
     }
-    let other = store::list(&folder)
-        .into_iter()
-        .next()
-        .context("there is no saved conversation yet.")?;
+    let other = store::list(&folder).into_iter().next();
+    let other = other.context("there is no saved conversation yet.")?;
     screen.warn(&format!(
         "This folder has no conversation, so this is {}, from {}.",
         other.id,

@@ -25,6 +25,7 @@ pub async fn run(
     file: Option<PathBuf>,
     scope: Scope,
 ) -> Result<()> {
+    let reporter = console.reporter.clone();
     let needs_no_consent = ServerList::for_adding(config, scope)?.needs_no_consent();
     let mut sources = match file {
         Some(path) => vec![ForeignFile {
@@ -37,7 +38,7 @@ pub async fn run(
     sources.retain(|source| {
         let would_run_unasked = needs_no_consent && !source.is_vouched_for;
         if would_run_unasked {
-            console.reporter.notice(passed_over(&source.path));
+            reporter.notice(passed_over(&source.path));
         }
         !would_run_unasked
     });
@@ -51,9 +52,7 @@ pub async fn run(
         for entry in &source.entries {
             match copy(entry, &mut list) {
                 Ok(definition) => copied.push((source, entry, definition)),
-                Err(error) => console
-                    .reporter
-                    .warn(format!("{} is passed over: {error}", entry.name)),
+                Err(error) => reporter.warn(format!("{} is passed over: {error}", entry.name)),
             }
         }
     }
@@ -64,15 +63,11 @@ pub async fn run(
     }
     for (source, entry, definition) in &copied {
         let name = &entry.name;
-        let state = if definition.disabled {
-            ", disabled"
-        } else {
-            ""
-        };
-        screen.say(&one_line(&format!(
-            "{name} from {}{state}",
-            source.path.display()
-        )));
+        let mut origin = format!("{name} from {}", source.path.display());
+        if definition.disabled {
+            origin += ", disabled";
+        }
+        screen.say(&one_line(&origin));
         if source.is_vouched_for {
             let consent = consent_to(name, definition, &source.path, config);
             show_written(consent, &list, config, screen)?;
@@ -147,8 +142,6 @@ async fn found_sources(config: &Config, console: &mut Console) -> Result<Vec<For
 }
 
 fn passed_over(path: &Path) -> String {
-    format!(
-        "Passed over. `hobnob import {}` imports it.",
-        path.display()
-    )
+    let path = path.display();
+    format!("Passed over. `hobnob import {path}` imports it.")
 }

@@ -1,7 +1,8 @@
-//! From the command line to an exit status. This is the only layer that sees the command line's types.
+//! From the command line, which [`cli`] defines, to an exit [`status`].
 //!
-//! A command that works on files gets only the config. Any other gets a console, and a chat on a new
-//! host. [`conversations`] and [`setup`] hold the commands that work on files.
+//! A command that works on files gets only the config, and is in [`conversations`] or [`setup`]. One that needs
+//! servers or asks a question gets a console, and a chat on a new host. [`import`] and [`workbench`] hold the
+//! longer of those.
 
 mod cli;
 mod conversations;
@@ -15,7 +16,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
-use clap::CommandFactory;
+use clap::{CommandFactory, Parser};
 use serde_json::{Map, Value};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
@@ -28,8 +29,7 @@ use crate::tools::script;
 use crate::ui::commands::{self, call, inspect};
 use crate::ui::view::lists;
 use crate::ui::{ChatEnd, Console, LogWriter, PrintTo, Screen, Stream, TypedCall, chat};
-use crate::workbench::{ReplayOptions, Severity, Verdict};
-use cli::{CallOptions, Cli, Command, FileCommand, ServerCommand};
+use cli::{Cli, Command, FileCommand, ServerCommand};
 use status::Status;
 
 /// The moment that cancellations get to reach the servers before we leave.
@@ -52,12 +52,14 @@ fn block_on() -> Result<Status> {
     // Our own child processes skip the work of parsing.
     let first_word = std::env::args_os().nth(1).unwrap_or_default();
     let status = if first_word == watcher::COMMAND {
-        Ok(runtime.block_on(watcher::run())?.into())
+        runtime.block_on(watcher::run())?;
+        Ok(Status::Done)
     } else if first_word == script::COMMAND {
-        Ok(runtime.block_on(script::serve())?.into())
+        runtime.block_on(script::serve())?;
+        Ok(Status::Done)
     } else {
-        let cli = <Cli as clap::Parser>::parse();
-        runtime.block_on(dispatch(cli.command, cli.flags.into()))
+        let mut cli = Cli::parse();
+        runtime.block_on(dispatch(cli.command.take(), cli.into()))
     };
     runtime.shutdown_background();
     status
@@ -75,13 +77,8 @@ async fn dispatch(command: Option<Command>, mut options: Options) -> Result<Stat
             let config = Config::without_dotenv(options, Variables::from_process())?;
             start_logging(&config);
             let announce = |url: &str| plain_screen().print(url);
-            Box::pin(crate::servers::run(
-                server,
-                http.as_deref(),
-                &config,
-                announce,
-            ))
-            .await?;
+            let serving = crate::servers::run(server, http.as_deref(), &config, announce);
+            Box::pin(serving).await?;
         }
         Some(Command::Completions { shell }) => {
             let mut script = Vec::new();
@@ -115,14 +112,7 @@ async fn dispatch(command: Option<Command>, mut options: Options) -> Result<Stat
 
 fn run_on_files(command: FileCommand, config: &Config, screen: &mut Screen) -> Result<()> {
     match command {
-        FileCommand::History {
-            delete: Some(id), ..
-        } => conversations::delete(config, screen, &id),
-        FileCommand::History {
-            delete_older_than: Some(days),
-            ..
-        } => conversations::delete_older(config, screen, days),
-        FileCommand::History { words, .. } => conversations::list(config, screen, &words),
+        FileCommand::History(options) => conversations::history(config, screen, options),
         FileCommand::Trace(options) => conversations::trace(config, screen, options),
         FileCommand::Init => setup::init(config, screen),
         FileCommand::Add(server) => setup::add(config, screen, server),
@@ -140,103 +130,50 @@ async fn run_on_servers(
     console: &mut Console,
     chat: &mut Chat,
 ) -> Result<Status> {
-    let as_arguments = |values: Vec<(String, String)>| {
-        values
-            .into_iter()
-            .map(|(name, text)| (name, text.into()))
-            .collect()
-    };
+    let host = chat.host.clone();
     match command {
-        ServerCommand::Servers => list(console, chat, List::Servers).await,
-        ServerCommand::Tools { name: None } => list(console, chat, List::Tools).await,
-        ServerCommand::Resources => list(console, chat, List::Resources).await,
-        ServerCommand::Prompts => list(console, chat, List::Prompts).await,
-        ServerCommand::Skills => list(console, chat, List::Skills).await,
-        ServerCommand::Tools { name: Some(name) } => {
-            console.drive(chat.host.start()).await?;
-            inspect::tool(console, chat, &name).await.map(Status::from)
+        ServerCommand::Servers => return list(console, chat, List::Servers).await,
+        ServerCommand::Tools { name: None } => return list(console, chat, List::Tools).await,
+        ServerCommand::Resources => return list(console, chat, List::Resources).await,
+        ServerCommand::Prompts => return list(console, chat, List::Prompts).await,
+        ServerCommand::Skills => return list(console, chat, List::Skills).await,
+        ServerCommand::Check { strict } => return workbench::check(console, chat, strict).await,
+        ServerCommand::Test { files, junit } => {
+            return workbench::test(console, chat, &files, junit.as_deref()).await;
         }
-        ServerCommand::Call(CallOptions {
-            tool,
-            values,
-            args,
-            raw,
-        }) => {
+        ServerCommand::Replay(options) => return workbench::replay(console, &host, &options).await,
+        ServerCommand::Tools { name: Some(name) } => {
+            console.drive(host.start()).await?;
+            inspect::tool(console, chat, &name).await?;
+        }
+        ServerCommand::Call(options) => {
             let typed = TypedCall {
-                tool,
-                values,
-                json: args.unwrap_or_default(),
-                is_raw: raw,
+                tool: options.tool,
+                values: options.values,
+                json: options.args.unwrap_or_default(),
+                is_raw: options.raw,
             };
-            console.drive(chat.host.start()).await?;
-            call::tool(console, chat, typed, PrintTo::Stdout)
-                .await
-                .map(Status::from)
+            console.drive(host.start()).await?;
+            call::tool(console, chat, typed, PrintTo::Stdout).await?;
         }
         ServerCommand::Read { uri } => {
-            send(console, chat, ServerRequest::Read(uri), Map::new()).await
+            send(console, chat, ServerRequest::Read(uri), Map::new()).await?
         }
         ServerCommand::Prompt { name, values } => {
-            send(
-                console,
-                chat,
-                ServerRequest::Prompt(name),
-                as_arguments(values),
-            )
-            .await
+            let values = values.into_iter().map(|(name, text)| (name, text.into()));
+            send(console, chat, ServerRequest::Prompt(name), values.collect()).await?;
         }
         ServerCommand::Request { method, params } => {
-            send(
-                console,
-                chat,
-                ServerRequest::Raw(method),
-                params.unwrap_or_default(),
-            )
-            .await
+            let params = params.unwrap_or_default();
+            send(console, chat, ServerRequest::Raw(method), params).await?;
         }
-        ServerCommand::Check { strict } => {
-            let failing = if strict {
-                Severity::Warning
-            } else {
-                Severity::Error
-            };
-            workbench::check(console, chat, failing).await
-        }
-        ServerCommand::Test { files, junit } => {
-            workbench::test(console, chat, &files, junit.as_deref()).await
-        }
-        ServerCommand::Replay {
-            files,
-            ignore,
-            strict,
-            update,
-            junit,
-        } => {
-            let harmless_change = if strict {
-                Verdict::Failed
-            } else {
-                Verdict::Note
-            };
-            let options = ReplayOptions {
-                files,
-                ignore,
-                harmless_change,
-                updates: update,
-            };
-            workbench::replay(console, &chat.host, &options, junit.as_deref()).await
-        }
-        ServerCommand::Login { name } => setup::login(console, &chat.host, &name)
-            .await
-            .map(Status::from),
-        ServerCommand::Logout { name } => setup::logout(console, &chat.host, &name)
-            .await
-            .map(Status::from),
+        ServerCommand::Login { name } => setup::login(console, &host, &name).await?,
+        ServerCommand::Logout { name } => setup::logout(console, &host, &name).await?,
         ServerCommand::Import { file, scope } => {
-            import::run(&chat.config(), console, file, scope.into())
-                .await
-                .map(Status::from)
+            import::run(&chat.config(), console, file, scope.into()).await?
         }
     }
+    Ok(Status::Done)
 }
 
 fn read_schema(path: &Path) -> Result<Value> {
@@ -268,17 +205,16 @@ async fn send(
     chat: &Chat,
     request: ServerRequest,
     arguments: Map<String, Value>,
-) -> Result<Status> {
+) -> Result<()> {
     console.drive(chat.host.start()).await?;
-    call::send(console, chat, request, arguments, PrintTo::Stdout).await?;
-    Ok(Status::Done)
+    call::send(console, chat, request, arguments, PrintTo::Stdout).await
 }
 
 async fn list(console: &mut Console, chat: &Chat, list: List<'_>) -> Result<Status> {
     let host = &chat.host;
     console.drive(host.start()).await?;
     match list {
-        // Its rows say what is wrong with each.
+        // The rows of this list say what is wrong with each server, so nothing else need say it.
         List::Servers => console.wait_for(host.settle()).await?,
         _ => console.wait_for(host.wait()).await?,
     }
@@ -330,10 +266,9 @@ fn plain_screen() -> Screen {
 
 /// A folder's `RUST_LOG` is meant for that project's own program.
 fn start_logging(config: &Config) {
-    let Ok(Some(filter)) = config.without_folder().variables.get("RUST_LOG") else {
-        return;
-    };
-    if let Ok(filter) = filter.value.parse::<Targets>() {
+    if let Ok(Some(filter)) = config.without_folder().variables.get("RUST_LOG")
+        && let Ok(filter) = filter.value.parse::<Targets>()
+    {
         let secrets = config.secrets.clone();
         let output =
             tracing_subscriber::fmt::layer().with_writer(move || LogWriter(secrets.clone()));

@@ -1,12 +1,12 @@
 //! The commands that change the user's files, trust, approvals and logins.
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use serde_json::json;
 
 use super::cli::Add;
 use crate::config::{
-    Config, Consent, Definition, EntryOptions, SERVER_FILE, SYSTEM_FILE, Scope, ServerList,
-    ServerSpec, Shown, edit, shipped,
+    Config, Consent, Definition, EntryOptions, SERVER_FILE, SYSTEM_FILE, Scope, ServerList, Shown,
+    edit, shipped,
 };
 use crate::host::{Host, Row};
 use crate::protocol::Problem;
@@ -27,16 +27,13 @@ pub fn init(config: &Config, screen: &mut Screen) -> Result<()> {
                 if let Ok(definition) = &entry.definition {
                     let consent =
                         Consent::for_entry(&config.folders.working, &entry.name, definition);
-                    show_and_trust(consent, config, screen)?;
+                    show_and_trust(vec![consent], config, screen)?;
                 }
             }
         }
     }
-    if config
-        .prompt_files()
-        .awaiting_trust
-        .contains(&SYSTEM_FILE.into())
-    {
+    let prompts = config.prompt_files();
+    if prompts.awaiting_trust.contains(&SYSTEM_FILE.into()) {
         screen.hint(&format!("Your own system prompt is used in place of {SYSTEM_FILE}, until you run `hobnob trust` here."));
     }
     Ok(())
@@ -51,28 +48,26 @@ pub(super) fn show_written(
     screen: &mut Screen,
 ) -> Result<()> {
     if list.is_folders(config) {
-        return show_and_trust(entry, config, screen);
+        return show_and_trust(vec![entry], config, screen);
     }
     describe(&[entry.description], screen);
     Ok(())
 }
 
-/// For an entry that has just been written to the folder's file at the user's wish. This covers nothing that the
-/// folder's `.env` steers it with, and not the folder itself.
-fn show_and_trust(entry: Consent, config: &Config, screen: &mut Screen) -> Result<()> {
-    let (shown, ()) = Shown::by(vec![entry], |items| describe(&items, screen));
+/// Grants what the user has asked for by a command. The consent to an entry covers nothing that the folder's
+/// `.env` steers it with, and not the folder itself.
+fn show_and_trust(consents: Vec<Consent>, config: &Config, screen: &mut Screen) -> Result<()> {
+    let (shown, ()) = Shown::by(consents, |items| describe(&items, screen));
     config.trust().grant(shown)
 }
 
 pub(super) fn describe(items: &[Vec<String>], screen: &mut Screen) {
-    screen.queue(
-        Stream::Out,
-        items.iter().flat_map(|item| foreign::outline(item)),
-    );
+    let lines = items.iter().flat_map(|item| foreign::outline(item));
+    screen.queue(Stream::Out, lines);
     screen.paint(Vec::new());
 }
 
-/// A project's file is often committed.
+/// Warns of a secret in an entry of a project's list, since such a file is often committed.
 pub(super) fn warn_of_secrets(
     name: &str,
     definition: &Definition,
@@ -107,26 +102,19 @@ pub fn add(config: &Config, screen: &mut Screen, server: Add) -> Result<()> {
         )));
     }
     let consent = Consent::for_entry(&config.folders.working, &name, &definition);
-    show_written(
-        consent.masking_secrets_of(&definition),
-        &list,
-        config,
-        screen,
-    )?;
+    let consent = consent.masking_secrets_of(&definition);
+    show_written(consent, &list, config, screen)?;
     warn_of_secrets(&name, &definition, &list, config, screen);
-    let in_use = config
-        .configured_servers()?
-        .into_iter()
-        .find(|spec| spec.name == name);
-    match in_use {
+    let in_use = config.configured_servers()?;
+    match in_use.iter().find(|spec| spec.name == name) {
         Some(spec) if spec.is_folders && !list.is_folders(config) => {
             screen.warn(&format!(
                 "In this folder, the folder's own entry named {name} takes its place."
             ));
         }
-        Some(ServerSpec {
-            launch: Err(fault), ..
-        }) => screen.hint(&format!("It cannot start yet: {fault}")),
+        Some(spec) if let Err(fault) = &spec.launch => {
+            screen.hint(&format!("It cannot start yet: {fault}"))
+        }
         Some(spec) if !config.trust().missing(&spec.consents)?.is_empty() => {
             screen.hint("It uses this folder's files, which hobnob asks about when it starts. `hobnob trust` accepts them.");
         }
@@ -143,44 +131,30 @@ pub(super) fn save(list: &ServerList, config: &Config, screen: &mut Screen) -> R
     list.save()
 }
 
-fn definition_of(
-    mut target: Vec<String>,
-    EntryOptions {
-        env,
-        headers: header,
-        roots,
-        ..
-    }: EntryOptions,
-) -> Result<Definition> {
+fn definition_of(mut target: Vec<String>, entry: EntryOptions) -> Result<Definition> {
     let first = target.remove(0);
     if first.starts_with("http://") || first.starts_with("https://") {
-        if !target.is_empty() || !env.is_empty() {
-            bail!(Problem::misuse(
-                "a URL takes only --header, given before it."
-            ));
-        }
+        let misuse = Problem::misuse("a URL takes only --header, given before it.");
+        ensure!(target.is_empty() && entry.env.is_empty(), misuse);
         return Ok(Definition {
             url: Some(first),
-            headers: header.into_iter().collect(),
+            headers: entry.headers.into_iter().collect(),
             ..Definition::default()
         });
     }
-    if !header.is_empty() {
+    if !entry.headers.is_empty() {
         bail!(Problem::misuse("--header is for a server with a URL."));
     }
     if first.contains(' ') && !first.contains(['/', '\\']) {
-        bail!(Problem::misuse(
-            "give the command and its arguments as separate words.",
-        ));
+        let advice = "give the command and its arguments as separate words.";
+        bail!(Problem::misuse(advice));
     }
+    let roots = entry.roots.iter().map(|root| root.display().to_string());
     Ok(Definition {
         command: Some(first),
         args: target,
-        roots: roots
-            .iter()
-            .map(|root| root.display().to_string())
-            .collect(),
-        env: env.into_iter().collect(),
+        roots: roots.collect(),
+        env: entry.env.into_iter().collect(),
         ..Definition::default()
     })
 }
@@ -196,8 +170,7 @@ pub fn remove(config: &Config, screen: &mut Screen, name: &str, scope: Scope) ->
 pub fn trust(config: &Config, screen: &mut Screen) -> Result<()> {
     let consents = config.all_consents()?;
     screen.say("You now trust the following:");
-    let (shown, ()) = Shown::by(consents, |items| describe(&items, screen));
-    config.trust().grant(shown)
+    show_and_trust(consents, config, screen)
 }
 
 pub fn list_approvals(config: &Config, screen: &mut Screen) -> Result<()> {
@@ -208,12 +181,8 @@ pub fn list_approvals(config: &Config, screen: &mut Screen) -> Result<()> {
         name,
     };
     let rows = Remembered::all(config)?.into_iter().map(row).collect();
-    lists::print(
-        screen,
-        rows,
-        "remembered approvals",
-        config.options.output.form,
-    );
+    let form = config.options.output.form;
+    lists::print(screen, rows, "remembered approvals", form);
     Ok(())
 }
 

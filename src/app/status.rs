@@ -23,11 +23,9 @@ impl Status {
             _ => Self::Failed,
         }
     }
-}
 
-impl From<()> for Status {
-    fn from((): ()) -> Self {
-        Self::Done
+    pub fn failed_if(has_failed: bool) -> Self {
+        if has_failed { Self::Failed } else { Self::Done }
     }
 }
 

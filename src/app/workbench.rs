@@ -13,73 +13,52 @@ use crate::protocol::Cancelled;
 use crate::text::count;
 use crate::ui::hints::worded;
 use crate::ui::{Console, ERROR, PLAIN, Screen, Stream, WARNING};
-use crate::workbench::{Case, Checkup, Report, Severity, Verdict, check, replay, test};
+use crate::workbench::replay::ReplayOptions;
+use crate::workbench::{Case, Checkup, Finding, Report, Severity, Verdict, check, replay, test};
 
 /// How many of a server's tools have their size shown without `-v`.
 const LARGEST_TOOLS: usize = 5;
 
-/// `failing` is the mildest severity that fails the run.
-pub async fn check(console: &mut Console, chat: &Chat, failing: Severity) -> Result<Status> {
+/// An error fails the run, and so does a warning if it `is_strict`.
+pub async fn check(console: &mut Console, chat: &Chat, is_strict: bool) -> Result<Status> {
     let checkup = console.drive(check::run(chat)).await?;
     let config = chat.config();
-    match config.options.output.form {
-        Form::Json => console.screen.json_text(
-            &config
-                .secrets
-                .mask_json(serde_json::to_string_pretty(&checkup)?),
-        ),
-        Form::Text => print_checkup(&checkup, &config, &mut console.screen),
-    }
-    let has_failed = checkup
-        .findings
-        .iter()
-        .any(|finding| finding.severity <= failing);
-    Ok(if has_failed {
-        Status::Failed
+    let is_error = |finding: &&Finding| finding.severity == Severity::Error;
+    let errors = checkup.findings.iter().filter(is_error).count();
+    let warnings = checkup.findings.len() - errors;
+    let screen = &mut console.screen;
+    if config.options.output.form == Form::Json {
+        let json = serde_json::to_string_pretty(&checkup)?;
+        screen.json_text(&config.secrets.mask_json(json));
     } else {
-        Status::Done
-    })
+        print_checkup(&checkup, config.options.output.detail, screen);
+        let counts = [count(errors, "error"), count(warnings, "warning")];
+        screen.say(&(counts.join(", ") + "."));
+    }
+    Ok(Status::failed_if(errors > 0 || (is_strict && warnings > 0)))
 }
 
-fn print_checkup(checkup: &Checkup, config: &Config, screen: &mut Screen) {
+fn print_checkup(checkup: &Checkup, detail: Detail, screen: &mut Screen) {
     for server in &checkup.servers {
         let tools = count(server.tools.len(), "tool");
         screen.say(&format!(
             "{} started in {} ms, and has {tools} of about {} tokens.",
             server.name, server.startup_ms, server.tokens
         ));
-        let shown = if config.options.output.detail >= Detail::WholeResults {
-            usize::MAX
-        } else {
-            LARGEST_TOOLS
-        };
-        for tool in server.tools.iter().take(shown) {
-            screen.show(
-                Stream::Out,
-                PLAIN,
-                &format!("{:>7} ", tool.tokens),
-                &tool.name,
-            );
+        for (rank, tool) in server.tools.iter().enumerate() {
+            if rank < LARGEST_TOOLS || detail >= Detail::WholeResults {
+                let size = format!("{:>7} ", tool.tokens);
+                screen.show(Stream::Out, PLAIN, &size, &tool.name);
+            }
         }
     }
     for finding in &checkup.findings {
-        let style = if finding.severity == Severity::Error {
-            ERROR
-        } else {
-            WARNING
+        let style = match finding.severity {
+            Severity::Error => ERROR,
+            Severity::Warning => WARNING,
         };
         screen.show(Stream::Out, style, "", &finding.to_string());
     }
-    let errors = checkup
-        .findings
-        .iter()
-        .filter(|finding| finding.severity == Severity::Error)
-        .count();
-    screen.say(&format!(
-        "{}, {}.",
-        count(errors, "error"),
-        count(checkup.findings.len() - errors, "warning")
-    ));
 }
 
 /// With `--watch`, the tests run again after each change, until Ctrl-C.
@@ -92,27 +71,21 @@ pub async fn test(
     let config = chat.config();
     loop {
         let report = match console.drive(test::run(files, chat)).await {
-            Err(error) if !error.is::<Cancelled>() => Report(vec![Case::new(
-                "",
-                "the tests can be run",
-                Verdict::Failed,
-                worded(error),
-            )]),
+            Err(error) if !error.is::<Cancelled>() => {
+                let name = "the tests can be run";
+                Report(vec![Case::new("", name, Verdict::Failed, &worded(error))])
+            }
             outcome => outcome?,
         };
-        let summary = format!(
-            "{} passed, {} failed.",
-            report.count(Verdict::Passed),
-            report.count(Verdict::Failed)
-        );
+        let (passed, failed) = (report.count(Verdict::Passed), report.count(Verdict::Failed));
+        let summary = format!("{passed} passed, {failed} failed.");
         let status = finish(&report, &summary, junit, &config, &mut console.screen)?;
         if config.options.watched.is_empty() {
             return Ok(status);
         }
         console.reporter.status("Waiting for a change");
-        console
-            .wait_for(next_change(&[&config.options.watched, files].concat()))
-            .await?;
+        let paths = [&config.options.watched, files].concat();
+        console.wait_for(next_change(&paths)).await?;
     }
 }
 
@@ -123,30 +96,15 @@ async fn next_change(paths: &[PathBuf]) {
     }
 }
 
-pub async fn replay(
-    console: &mut Console,
-    host: &Host,
-    options: &replay::ReplayOptions,
-    junit: Option<&Path>,
-) -> Result<Status> {
+pub async fn replay(console: &mut Console, host: &Host, options: &ReplayOptions) -> Result<Status> {
     let (report, calls) = console.drive(replay::run(options, host)).await?;
-    let updated = if options.updates {
-        " Each file with no failure now has today's answers."
-    } else {
-        ""
-    };
-    let summary = format!(
-        "Replayed {}: {}.{updated}",
-        count(calls, "call"),
-        count(report.count(Verdict::Failed), "difference")
-    );
-    finish(
-        &report,
-        &summary,
-        junit,
-        &host.config(),
-        &mut console.screen,
-    )
+    let differences = count(report.count(Verdict::Failed), "difference");
+    let mut summary = format!("Replayed {}: {differences}.", count(calls, "call"));
+    if options.update {
+        summary += " Each file with no failure now has today's answers.";
+    }
+    let (junit, config) = (options.junit.as_deref(), host.config());
+    finish(&report, &summary, junit, &config, &mut console.screen)
 }
 
 fn finish(
@@ -167,9 +125,5 @@ fn finish(
     if let Some(path) = junit {
         files::replace(path, report.to_junit())?;
     }
-    Ok(if report.count(Verdict::Failed) == 0 {
-        Status::Done
-    } else {
-        Status::Failed
-    })
+    Ok(Status::failed_if(report.count(Verdict::Failed) > 0))
 }

@@ -13,7 +13,7 @@ use crate::protocol::message::text_of;
 use crate::text::digest;
 use crate::tools::{Outcome, Output};
 
-/// After this, the diff is still right, but no longer the shortest.
+/// After this long, a diff is still right, but no longer the shortest.
 const DIFF_TIMEOUT: Duration = Duration::from_millis(200);
 
 /// What a server answered.
@@ -83,10 +83,11 @@ impl ServerAnswer {
             _ => return format!("{mark}{}", self.text()),
         };
         let mut lines: Vec<String> = blocks.into_iter().map(comparable_block).collect();
-        let structured = structured
-            .map(canonical)
-            .filter(|structured| !lines.contains(structured));
-        lines.extend(structured);
+        if let Some(structured) = structured.map(canonical)
+            && !lines.contains(&structured)
+        {
+            lines.push(structured);
+        }
         format!("{mark}{}", lines.join("\n"))
     }
 }

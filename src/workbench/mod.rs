@@ -11,6 +11,5 @@ mod report;
 pub mod test;
 
 pub use check::Checkup;
-pub use check::finding::Severity;
-pub use replay::ReplayOptions;
+pub use check::finding::{Finding, Severity};
 pub use report::{Case, Report, Verdict};

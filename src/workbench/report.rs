@@ -1,7 +1,5 @@
 //! What `test` and `replay` found, for a person, as JSON and as JUnit XML.
 
-use std::fmt::Write;
-
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -34,12 +32,7 @@ pub enum Verdict {
 
 impl Case {
     /// A case that took no time worth giving.
-    pub fn new(
-        file: &str,
-        name: impl Into<String>,
-        verdict: Verdict,
-        detail: impl Into<String>,
-    ) -> Self {
+    pub fn new(file: &str, name: &str, verdict: Verdict, detail: &str) -> Self {
         Self {
             file: file.into(),
             name: name.into(),
@@ -47,6 +40,10 @@ impl Case {
             detail: detail.into(),
             seconds: 0.0,
         }
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.verdict == Verdict::Failed
     }
 }
 
@@ -63,33 +60,20 @@ impl Report {
         let mut xml = String::from("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n");
         for cases in self.0.chunk_by(|a, b| a.file == b.file) {
             let file = escape_html(&cases[0].file);
-            let failures = cases
-                .iter()
-                .filter(|case| case.verdict == Verdict::Failed)
-                .count();
-            let _ = writeln!(
-                xml,
-                "  <testsuite name=\"{file}\" tests=\"{}\" failures=\"{failures}\">",
-                cases.len()
+            let tests = cases.len();
+            let failures = cases.iter().filter(|case| case.has_failed()).count();
+            xml += &format!(
+                "  <testsuite name=\"{file}\" tests=\"{tests}\" failures=\"{failures}\">\n"
             );
-            for Case {
-                name,
-                verdict,
-                detail,
-                seconds,
-                ..
-            } in cases
-            {
-                let element = if *verdict == Verdict::Failed {
-                    "failure"
-                } else {
-                    "system-out"
+            for case in cases {
+                let (name, detail) = (escape_html(&case.name), escape_html(&case.detail));
+                let element = match case.verdict {
+                    Verdict::Failed => "failure",
+                    _ => "system-out",
                 };
-                let _ = writeln!(
-                    xml,
-                    "    <testcase classname=\"{file}\" name=\"{}\" time=\"{seconds:.3}\"><{element}>{}</{element}></testcase>",
-                    escape_html(name),
-                    escape_html(detail)
+                xml += &format!(
+                    "    <testcase classname=\"{file}\" name=\"{name}\" time=\"{:.3}\"><{element}>{detail}</{element}></testcase>\n",
+                    case.seconds
                 );
             }
             xml += "  </testsuite>\n";
@@ -106,8 +90,7 @@ impl std::fmt::Display for Case {
             Verdict::Failed => "FAIL",
         };
         write!(f, "{mark} {}", self.name)?;
-        self.detail
-            .lines()
-            .try_for_each(|line| write!(f, "\n{line}"))
+        let mut lines = self.detail.lines();
+        lines.try_for_each(|line| write!(f, "\n{line}"))
     }
 }

@@ -64,15 +64,10 @@ impl std::fmt::Display for Finding {
             Severity::Error => "error",
             Severity::Warning => "warning",
         };
-        let tool = self
-            .tool
-            .as_ref()
-            .map(|tool| format!(" {tool}"))
-            .unwrap_or_default();
-        write!(
-            f,
-            "{severity} [{}] {}{tool}: {}",
-            self.rule, self.server, self.message
-        )
+        write!(f, "{severity} [{}] {}", self.rule, self.server)?;
+        if let Some(tool) = &self.tool {
+            write!(f, " {tool}")?;
+        }
+        write!(f, ": {}", self.message)
     }
 }

@@ -41,7 +41,7 @@ pub struct Checkup {
 pub struct Measures {
     pub name: String,
     pub startup_ms: u128,
-    /// An estimate, as is each tool's.
+    /// An estimate of what its tools add to every request.
     pub tokens: usize,
     /// The largest first.
     pub tools: Vec<ToolSize>,
@@ -89,9 +89,7 @@ pub async fn run(chat: &Chat) -> Result<Checkup> {
         }
         add_diagnostics(&server, &mut findings);
     }
-    checkup
-        .findings
-        .sort_by_key(|finding| Reverse(finding.severity));
+    checkup.findings.sort_by_key(|one| Reverse(one.severity));
     Ok(checkup)
 }
 
@@ -185,10 +183,8 @@ fn add_diagnostics(server: &Server, findings: &mut Findings) {
             Diagnostic::UnusableTool(fault) => fault.tool(),
             _ => None,
         };
-        findings.about(tool).error(
-            rule,
-            format!("{}. {remedy}", diagnostic.to_string().trim_end_matches('.')),
-        );
+        let message = format!("{}. {remedy}", diagnostic.to_string().trim_end_matches('.'));
+        findings.about(tool).error(rule, message);
     }
 }
 

@@ -49,10 +49,8 @@ pub fn check(tool: &ToolDefinition, findings: &mut Findings) {
 
 fn first_hidden_character(value: &Value) -> Option<char> {
     // Emoji are joined with U+200D, and a line may end in CR.
-    let in_text = |text: &str| {
-        text.chars()
-            .find(|c| foreign::is_hidden(*c) && !['\u{200d}', '\r'].contains(c))
-    };
+    let is_hidden = |c: &char| foreign::is_hidden(*c) && !['\u{200d}', '\r'].contains(c);
+    let in_text = |text: &str| text.chars().find(is_hidden);
     match value {
         Value::String(text) => in_text(text),
         Value::Array(items) => items.iter().find_map(first_hidden_character),
@@ -82,92 +80,65 @@ fn check_input_root(schema: &Value, findings: &mut Findings) {
 
 fn check_schema(schema: &Value, name: &str, findings: &mut Findings) {
     let before = findings.all.len();
-    Walk {
-        root: schema,
-        findings,
-    }
-    .node(schema, name, Position::Alone);
-    let has_dangling_reference = findings.all[before..]
-        .iter()
-        .any(|finding| finding.rule == "dangling-ref");
+    check_required(schema, name, findings);
+    walk(schema, schema, name, findings);
+    let found = &findings.all[before..];
+    let has_dangling_reference = found.iter().any(|finding| finding.rule == "dangling-ref");
     if !has_dangling_reference && let Some(fault) = schema_fault(schema) {
         findings.error("invalid-schema", format!("{name}{fault}. Model APIs and validators refuse a schema that is not valid. Mend it."));
     }
 }
 
-/// Whether a schema stands alone, or adds to the one around it.
-#[derive(Clone, Copy, PartialEq)]
-enum Position {
-    Alone,
-    Branch,
+/// Checks `schema`, which is at `place` in `root`, and each schema within it.
+fn walk(root: &Value, schema: &Value, place: &str, findings: &mut Findings) {
+    let reference = schema["$ref"].text();
+    if reference.starts_with("#/") && root.pointed_at(reference).is_none() {
+        findings.error("dangling-ref", format!("{place} refers to {reference}, which is not in the schema, so nobody can tell what it takes. Add that definition."));
+    }
+    // Generators write a null default for whatever is optional, and no host sends it.
+    if !schema["default"].is_null()
+        && let Fit::Misfit(Faults(fault)) = Checker::default().check(schema, &schema["default"])
+    {
+        let fault = shorten(&fault, 200);
+        findings.error("default-misfit", format!("The default of {place} does not fit it: {fault}. A host that sends the default is refused. Change one of them."));
+    }
+    let has_items = has_any(schema, &["items", "prefixItems", "$ref"]);
+    if schema["type"] == "array" && !has_items && place.starts_with("inputSchema") {
+        findings.warn("array-items", format!("{place} is an array with no items, which the OpenAI and Gemini APIs refuse. Say what it holds."));
+    }
+    let mut check_part = |part, place: String| {
+        check_required(part, &place, findings);
+        walk(root, part, &place, findings);
+    };
+    for key in SCHEMA_MAPS {
+        for (name, part) in schema[key].entries() {
+            check_part(part, format!("{place}/{key}/{name}"));
+        }
+    }
+    for key in SCHEMA_VALUES {
+        if schema[key].is_object() {
+            check_part(&schema[key], format!("{place}/{key}"));
+        }
+    }
+    // A branch adds to the schema around it, and so may require properties that it does not describe.
+    for key in COMBINATORS {
+        for (index, branch) in schema[key].items().iter().enumerate() {
+            walk(root, branch, &format!("{place}/{key}/{index}"), findings);
+        }
+    }
 }
 
-struct Walk<'a, 'f> {
-    root: &'a Value,
-    findings: &'a mut Findings<'f>,
+fn check_required(schema: &Value, place: &str, findings: &mut Findings) {
+    let is_described_elsewhere = has_any(schema, &COMBINATORS)
+        || has_any(schema, &["$ref", "patternProperties"])
+        || schema["additionalProperties"].is_object();
+    for name in schema["required"].items().iter().filter_map(Value::as_str) {
+        if !is_described_elsewhere && schema["properties"].get(name).is_none() {
+            findings.error("required-unknown", format!("{place} requires \"{name}\", which is not among its properties, so a model cannot know to send it. Add it there, or drop it."));
+        }
+    }
 }
 
-impl Walk<'_, '_> {
-    fn node(&mut self, schema: &Value, place: &str, position: Position) {
-        self.reference(schema, place);
-        if position == Position::Alone {
-            self.required(schema, place);
-        }
-        self.default(schema, place);
-        let has_items = ["items", "prefixItems", "$ref"]
-            .iter()
-            .any(|key| schema.get(key).is_some());
-        if schema["type"] == "array" && !has_items && place.starts_with("inputSchema") {
-            self.findings.warn("array-items", format!("{place} is an array with no items, which the OpenAI and Gemini APIs refuse. Say what it holds."));
-        }
-        for key in SCHEMA_MAPS {
-            for (name, inner) in schema[key].entries() {
-                self.node(inner, &format!("{place}/{key}/{name}"), Position::Alone);
-            }
-        }
-        for key in SCHEMA_VALUES
-            .into_iter()
-            .filter(|key| schema[key].is_object())
-        {
-            self.node(&schema[key], &format!("{place}/{key}"), Position::Alone);
-        }
-        for key in COMBINATORS {
-            for (index, branch) in schema[key].items().iter().enumerate() {
-                self.node(branch, &format!("{place}/{key}/{index}"), Position::Branch);
-            }
-        }
-    }
-
-    fn reference(&mut self, schema: &Value, place: &str) {
-        let Some(reference) = schema["$ref"].as_str() else {
-            return;
-        };
-        if reference.starts_with("#/") && self.root.pointed_at(reference).is_none() {
-            self.findings.error("dangling-ref", format!("{place} refers to {reference}, which is not in the schema, so nobody can tell what it takes. Add that definition."));
-        }
-    }
-
-    fn required(&mut self, schema: &Value, place: &str) {
-        let is_described_elsewhere = COMBINATORS
-            .iter()
-            .chain(&["$ref", "patternProperties"])
-            .any(|key| schema.get(key).is_some())
-            || schema["additionalProperties"].is_object();
-        for name in schema["required"].items().iter().filter_map(Value::as_str) {
-            if !is_described_elsewhere && schema["properties"].get(name).is_none() {
-                self.findings.error("required-unknown", format!("{place} requires \"{name}\", which is not among its properties, so a model cannot know to send it. Add it there, or drop it."));
-            }
-        }
-    }
-
-    fn default(&mut self, schema: &Value, place: &str) {
-        // Generators write a null default for whatever is optional, and no host sends it.
-        let Some(default) = schema.get("default").filter(|default| !default.is_null()) else {
-            return;
-        };
-        if let Fit::Misfit(Faults(fault)) = Checker::default().check(schema, default) {
-            let fault = shorten(&fault, 200);
-            self.findings.error("default-misfit", format!("The default of {place} does not fit it: {fault}. A host that sends the default is refused. Change one of them."));
-        }
-    }
+fn has_any(schema: &Value, keys: &[&str]) -> bool {
+    keys.iter().any(|key| schema.get(key).is_some())
 }

@@ -25,7 +25,7 @@ pub fn breaking_change(old: &Value, new: &Value) -> Option<String> {
         .or_else(|| loss(&old_output, &new_output, "result"))
 }
 
-/// The types that a schema names, also in its branches. None means any.
+/// The types that a schema names, also in its branches. An empty list means any.
 fn types(schema: &Value) -> Vec<&str> {
     let in_branches = schema.alternatives().flat_map(types);
     schema.type_names().chain(in_branches).collect()
@@ -41,36 +41,33 @@ fn narrowing(old: &Value, new: &Value, place: &str) -> Option<String> {
     if !new_types.is_empty() && (old_types.is_empty() || !old_types.iter().all(is_kept)) {
         return Some(format!("the type of {place} has changed"));
     }
-    if let Some(name) = new["required"]
-        .items()
-        .iter()
-        .find(|name| !old["required"].items().contains(name))
-    {
+    if let Some(name) = first_extra(&new["required"], &old["required"]) {
         return Some(format!("{place}.{} is now required", name.text()));
     }
     let loses_choice = new["enum"].is_array()
-        && (old["enum"].is_null()
-            || old["enum"]
-                .items()
-                .iter()
-                .any(|choice| !new["enum"].items().contains(choice)));
-    let tightens = |key: &&str, is_tighter: fn(&f64, &f64) -> bool| {
-        new[key].as_f64().is_some_and(|bound| {
-            old[key]
-                .as_f64()
-                .is_none_or(|before| is_tighter(&bound, &before))
-        })
+        && (old["enum"].is_null() || first_extra(&old["enum"], &new["enum"]).is_some());
+    let tightens = |key: &&str, is_tighter: fn(&f64, &f64) -> bool| match (
+        new[key].as_f64(),
+        old[key].as_f64(),
+    ) {
+        (Some(bound), Some(before)) => is_tighter(&bound, &before),
+        (bound, _) => bound.is_some(),
     };
+    let constrains = |key: &&str| !new[key].is_null() && new[key] != old[key];
     if loses_choice
-        || CONSTRAINTS
-            .iter()
-            .any(|key| !new[key].is_null() && new[key] != old[key])
+        || CONSTRAINTS.iter().any(constrains)
         || LOWER_BOUNDS.iter().any(|key| tightens(key, f64::gt))
         || UPPER_BOUNDS.iter().any(|key| tightens(key, f64::lt))
     {
         return Some(format!("{place} takes fewer values"));
     }
     in_parts(old, new, place, narrowing)
+}
+
+/// The first item of `list` that `other` lacks.
+fn first_extra<'a>(list: &'a Value, other: &Value) -> Option<&'a Value> {
+    let others = other.items();
+    list.items().iter().find(|item| !others.contains(item))
 }
 
 /// How `new` lacks something that a reader of `old` may rely on.
@@ -93,10 +90,8 @@ fn in_parts(
         None => Some(format!("{place}.{name} is gone")),
     };
     let in_items = || compare(old.get("items")?, new.get("items")?, &format!("{place}[]"));
-    old["properties"]
-        .entries()
-        .find_map(in_property)
-        .or_else(in_items)
+    let in_properties = old["properties"].entries().find_map(in_property);
+    in_properties.or_else(in_items)
 }
 
 #[cfg(test)]

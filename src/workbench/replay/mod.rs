@@ -12,6 +12,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Context, Result, bail, ensure};
+use clap::Args;
 use itertools::Itertools;
 use regex::Regex;
 use serde_json::{Map, Value, json};
@@ -30,29 +31,46 @@ use recording::Recording;
 
 const SIDES: [&str; 2] = ["recorded", "today"];
 
-/// How to replay.
+// How to replay. A doc comment here would become the help of `replay`.
+#[derive(Debug, Args)]
 pub struct ReplayOptions {
+    /// Recordings from `hobnob trace --format jsonl`
+    #[arg(required = true, value_name = "FILE")]
     pub files: Vec<PathBuf>,
-    /// What matches these is left out of the comparison.
+    /// Mask what matches this regular expression before comparing (repeatable)
+    #[arg(long, value_name = "REGEX")]
     pub ignore: Vec<Regex>,
-    /// What a change that breaks nothing counts as.
-    pub harmless_change: Verdict,
-    /// Whether today's answers are written into the files, and so accepted.
-    pub updates: bool,
+    /// Fail also on a change that breaks nothing, such as new wording
+    #[arg(long)]
+    pub strict: bool,
+    /// Write today's answers into the recordings
+    #[arg(long)]
+    pub update: bool,
+    /// Write a JUnit report too
+    #[arg(long, value_name = "FILE")]
+    pub junit: Option<PathBuf>,
+}
+
+/// How today's server differs from the recorded one.
+enum Drift {
+    Harmless,
+    Breaking,
 }
 
 /// Replays each file in turn. The number is of the calls that were made.
 pub async fn run(options: &ReplayOptions, host: &Host) -> Result<(Report, usize)> {
     let config = host.config();
-    let read = |file: &PathBuf| Recording::read(file, &config);
-    let recordings: Vec<Recording> = options.files.iter().map(read).try_collect()?;
+    let files = options.files.iter();
+    let recordings: Vec<_> = files
+        .map(|file| Recording::read(file, &config))
+        .try_collect()?;
     host.start().await?;
     host.settle().await;
     let mut report = Report::default();
     let mut calls = 0;
-    for (path, recording) in options.files.iter().zip(&recordings) {
+    for recording in &recordings {
         let mut replay = Replay {
-            file: path.display().to_string(),
+            file: recording.path.display().to_string(),
             recording,
             options,
             config: &config,
@@ -65,9 +83,8 @@ pub async fn run(options: &ReplayOptions, host: &Host) -> Result<(Report, usize)
         };
         replay.run().await;
         // Half an update would leave a recording that no server has ever matched.
-        let has_failed = |case: &Case| case.verdict == Verdict::Failed;
-        if options.updates && !replay.cases.iter().any(has_failed) {
-            recording.update(replay.changed, &config)?;
+        if options.update && !replay.cases.iter().any(Case::has_failed) {
+            recording.update(replay.changed)?;
         }
         calls += replay.calls;
         report.0.extend(replay.cases);
@@ -78,7 +95,7 @@ pub async fn run(options: &ReplayOptions, host: &Host) -> Result<(Report, usize)
 /// The replay of one file.
 struct Replay<'a> {
     file: String,
-    recording: &'a Recording,
+    recording: &'a Recording<'a>,
     options: &'a ReplayOptions,
     config: &'a Config,
     chat: Chat,
@@ -114,7 +131,7 @@ impl Replay<'_> {
         }
         if !has_checked {
             let fault = "It has no call, resource or prompt with a result, so nothing was checked.";
-            self.add(self.file.clone(), Verdict::Failed, fault);
+            self.add(&self.file.clone(), Verdict::Failed, fault);
         }
     }
 
@@ -122,18 +139,18 @@ impl Replay<'_> {
         self.chat.session.conversation.add_local_data(source);
     }
 
-    fn add(&mut self, name: String, verdict: Verdict, detail: &str) {
+    fn add(&mut self, name: &str, verdict: Verdict, detail: &str) {
         let mask = |text| self.config.secrets.mask(text);
-        let case = Case::new(&self.file, mask(&name), verdict, mask(detail));
+        let case = Case::new(&self.file, &mask(name), verdict, &mask(detail));
         self.cases.push(case);
     }
 
     /// What a difference counts as. One that is being written into the file has been accepted.
-    fn verdict_on(&self, usual: Verdict) -> Verdict {
-        if self.options.updates {
-            Verdict::Note
-        } else {
-            usual
+    fn verdict_on(&self, drift: Drift) -> Verdict {
+        match drift {
+            _ if self.options.update => Verdict::Note,
+            Drift::Harmless if !self.options.strict => Verdict::Note,
+            _ => Verdict::Failed,
         }
     }
 
@@ -159,7 +176,7 @@ impl Replay<'_> {
 
     /// Notes today's form of a record. One that is the same keeps its line, whoever's digests that has.
     fn renew(&mut self, index: usize, today: Record, given: &[String]) {
-        let recorded = self.recording.record_for(index, given, self.config);
+        let recorded = self.recording.record_for(index, given);
         if recorded.as_ref() != Some(&today) {
             self.changed.insert(index, today);
         }
@@ -171,26 +188,24 @@ impl Replay<'_> {
             return false;
         };
         let given = self.given_to(server);
-        let Some(Record::Call(filled)) = self.recording.record_for(index, &given, self.config)
-        else {
+        let Some(Record::Call(filled)) = self.recording.record_for(index, &given) else {
             return false;
         };
         let mut call = recorded_call.clone();
         call.arguments = self.with_renewed_values(&filled.arguments);
         let name = call.tool.as_ref().unwrap_or(&call.name);
         let title = format!("{server}: {name} {}", call.arguments);
-        let answer = self.recording.answer_to(&call, &given, self.config);
-        let Some((result_index, recorded, forms)) = answer else {
+        let Some((result_index, recorded, forms)) = self.recording.answer_to(&call, &given) else {
             let note = "It was skipped, because it has no recorded result.";
-            self.add(title, Verdict::Note, note);
+            self.add(&title, Verdict::Note, note);
             return false;
         };
         let began = Instant::now();
         let (verdict, detail) = match self.repeat(server, &call, &forms, &recorded).await {
-            Err(error) => (
-                Verdict::Failed,
-                format!("It was not replayed: {}", worded(error)),
-            ),
+            Err(error) => {
+                let reason = worded(error);
+                (Verdict::Failed, format!("It was not replayed: {reason}"))
+            }
             Ok(today) => {
                 self.calls += 1;
                 let judgement = self.judge(&recorded, &today);
@@ -210,7 +225,7 @@ impl Replay<'_> {
                 judgement
             }
         };
-        self.add(title, verdict, &detail);
+        self.add(&title, verdict, &detail);
         if let Some(case) = self.cases.last_mut() {
             case.seconds = began.elapsed().as_secs_f64();
         }
@@ -221,7 +236,7 @@ impl Replay<'_> {
         match self.difference(&recorded.comparable(), &today.comparable()) {
             // A new error is more likely a stale id, for want of an ignored pattern, than a change to accept.
             Some(diff) if today.is_error() && !recorded.is_error() => (Verdict::Failed, diff),
-            Some(diff) => (self.verdict_on(Verdict::Failed), diff),
+            Some(diff) => (self.verdict_on(Drift::Breaking), diff),
             None => (Verdict::Passed, String::new()),
         }
     }
@@ -237,19 +252,15 @@ impl Replay<'_> {
     ) -> Result<ServerAnswer> {
         let (effect, arguments) = self.request_for(server, call, forms).await?;
         let is_shared = forms.iter().any(|answer| answer.get(ASKED).is_some());
-        let tries = if is_shared && effect.is_read_only() {
-            forms.len()
-        } else {
-            1
-        };
+        let may_retry = is_shared && effect.is_read_only();
         let executor = self.chat.session.executor(Caller::Replay);
         let ask = async |first: usize| {
             *executor.prepared_answers.lock() = [&forms[first..], &forms[..first]].concat();
             ServerAnswer::of(executor.request(effect.clone(), arguments.clone()).await)
         };
         let mut today = ask(0).await?;
-        for first in 1..tries {
-            if self.judge(recorded, &today).0 == Verdict::Passed {
+        for first in 1..forms.len() {
+            if !may_retry || self.judge(recorded, &today).0 == Verdict::Passed {
                 break;
             }
             today = ask(first).await?;
@@ -264,7 +275,7 @@ impl Replay<'_> {
         forms: &[Value],
     ) -> Result<(Effect, Map<String, Value>)> {
         let server = self.server(server)?;
-        let arguments = call.arguments.as_object().cloned().unwrap_or_default();
+        let mut arguments = call.arguments.as_object().cloned().unwrap_or_default();
         let sent = json!([call.arguments, forms]);
         if let Some(placeholder) = self.recording.contents.unfilled.find_in(&sent) {
             bail!(
@@ -277,45 +288,35 @@ impl Replay<'_> {
             self.add_local_data(Source::Imported);
         }
         let catalog = self.chat.host.hub.refresh().await;
-        Ok(match (&call.prompt, &call.tool) {
-            (Some(prompt), _) => (
-                Effect::GetsPrompt(server, prompt.clone()),
-                as_strings(arguments),
-            ),
-            (None, Some(name)) => {
-                let tool = catalog
-                    .tool_of(server.name(), name)
-                    .context("the tool is gone.")?;
-                (Effect::CallsTool(tool.clone()), arguments)
-            }
-            (None, None) => (
-                Effect::ReadsResource(server, call.arguments["uri"].text().into()),
-                arguments,
-            ),
-        })
+        let effect = if let Some(prompt) = &call.prompt {
+            arguments = as_strings(arguments);
+            Effect::GetsPrompt(server, prompt.clone())
+        } else if let Some(name) = &call.tool {
+            let tool = catalog.tool_of(server.name(), name);
+            Effect::CallsTool(tool.context("the tool is gone.")?.clone())
+        } else {
+            Effect::ReadsResource(server, call.arguments["uri"].text().into())
+        };
+        Ok((effect, arguments))
     }
 
     async fn compare_tools(&mut self, index: usize, name: &str) {
         let given = self.given_to(name);
-        let recorded = self.recording.record_for(index, &given, self.config);
+        let recorded = self.recording.record_for(index, &given);
         let (Some(Record::Tools { definitions, .. }), Ok(server)) = (recorded, self.server(name))
         else {
             return;
         };
         server.refresh().await;
         let offer = server.offer();
-        let today = offer
-            .tools
-            .iter()
-            .map(|tool| tool.json.clone())
-            .collect_vec();
+        let today: Vec<Value> = offer.tools.iter().map(|tool| tool.json.clone()).collect();
         let by_name = today.iter().map(|tool| (tool["name"].text(), tool));
         let mut new_tools: HashMap<&str, &Value> = by_name.collect();
         for old in &definitions {
             let tool = old["name"].text();
             let new = new_tools.remove(tool);
             if new != Some(old) && self.compared.insert(digest(format!("{name}{old}"))) {
-                self.compare_tool(format!("{name}: the definition of {tool}"), old, new);
+                self.compare_tool(&format!("{name}: the definition of {tool}"), old, new);
             }
         }
         for new in &today {
@@ -324,35 +325,30 @@ impl Replay<'_> {
                 && self.compared.insert(digest(format!("new {name}{new}")))
             {
                 let title = format!("{name}: {tool} is new since the recording");
-                self.add(title, self.verdict_on(self.options.harmless_change), "");
+                self.add(&title, self.verdict_on(Drift::Harmless), "");
             }
         }
-        let (server, definitions) = (name.into(), today);
-        self.renew(
-            index,
-            Record::Tools {
-                server,
-                definitions,
-            },
-            &given,
-        );
+        let record = Record::Tools {
+            server: name.into(),
+            definitions: today,
+        };
+        self.renew(index, record, &given);
     }
 
-    fn compare_tool(&mut self, title: String, old: &Value, new: Option<&Value>) {
+    fn compare_tool(&mut self, title: &str, old: &Value, new: Option<&Value>) {
         let Some(new) = new else {
-            return self.add(title, self.verdict_on(Verdict::Failed), "The tool is gone.");
+            return self.add(title, self.verdict_on(Drift::Breaking), "The tool is gone.");
         };
         let Some(diff) = self.difference(&sorted(old.clone()), &sorted(new.clone())) else {
             return;
         };
-        let (verdict, detail) = match definitions::breaking_change(old, new) {
-            Some(change) => (
-                Verdict::Failed,
-                format!("This breaks its callers: {change}.\n{diff}"),
-            ),
-            None => (self.options.harmless_change, diff),
-        };
-        self.add(title, self.verdict_on(verdict), &detail);
+        match definitions::breaking_change(old, new) {
+            Some(change) => {
+                let detail = format!("This breaks its callers: {change}.\n{diff}");
+                self.add(title, self.verdict_on(Drift::Breaking), &detail);
+            }
+            None => self.add(title, self.verdict_on(Drift::Harmless), &diff),
+        }
     }
 
     /// Where two texts differ only in ignored values, today's are noted for the calls that follow.
@@ -374,20 +370,15 @@ impl Replay<'_> {
     }
 
     fn with_renewed_values(&self, arguments: &Value) -> Value {
-        let renew = |found: &regex::Captures| {
-            self.renewed
-                .get(&found[0])
-                .cloned()
-                .unwrap_or_else(|| found[0].into())
+        let renew = |found: &regex::Captures| match self.renewed.get(&found[0]) {
+            Some(today) => today.clone(),
+            None => found[0].into(),
         };
-        // Laid out as results are, so that a pattern such as `"id": \d+` finds the same text in both.
-        let text = self
-            .options
-            .ignore
-            .iter()
-            .fold(format!("{arguments:#}"), |text, pattern| {
-                pattern.replace_all(&text, renew).into_owned()
-            });
+        // The arguments are laid out as results are, so that a pattern such as `"id": \d+` finds the same text in both.
+        let mut text = format!("{arguments:#}");
+        for pattern in &self.options.ignore {
+            text = pattern.replace_all(&text, renew).into_owned();
+        }
         serde_json::from_str(&text).unwrap_or_else(|_| arguments.clone())
     }
 }

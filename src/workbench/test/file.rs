@@ -3,7 +3,6 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use itertools::Itertools;
 use regex::Regex;
 use serde::Deserialize;
 use serde_json::{Map, Value};
@@ -13,35 +12,37 @@ use crate::platform::files::{self, MIB};
 /// One test, as it is written.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Written {
+pub struct Written {
     name: Option<String>,
     call: Option<String>,
     read: Option<String>,
     prompt: Option<String>,
     ask: Option<String>,
     #[serde(default)]
-    args: Map<String, Value>,
-    save: Option<Map<String, Value>>,
-    answers: Option<Vec<Value>>,
-    contains: Option<String>,
-    equals: Option<Value>,
-    matches: Option<String>,
-    error: Option<bool>,
+    pub args: Map<String, Value>,
+    /// Names, each with a JSON pointer into the answer.
+    pub save: Option<Map<String, Value>>,
+    /// What to answer the server's forms, in order.
+    pub answers: Option<Vec<Value>>,
+    pub contains: Option<String>,
+    pub equals: Option<Value>,
+    pub matches: Option<String>,
+    pub error: Option<bool>,
     expect: Option<Value>,
     runs: Option<usize>,
     pass: Option<f64>,
 }
 
-/// One test.
+/// A test whose keys go together.
 pub struct Test {
     pub name: String,
-    pub arguments: Map<String, Value>,
     pub kind: Subject,
+    pub written: Written,
 }
 
 /// What a test is about.
 pub enum Subject {
-    Server(Probe, Box<Expectation>),
+    Server(Probe),
     Model(ToolChoice),
 }
 
@@ -50,28 +51,6 @@ pub enum Probe {
     Call(String),
     Read(String),
     Prompt(String),
-}
-
-impl Probe {
-    fn title(&self) -> String {
-        match self {
-            Self::Call(tool) => format!("call {tool}"),
-            Self::Read(uri) => format!("read {uri}"),
-            Self::Prompt(name) => format!("prompt {name}"),
-        }
-    }
-}
-
-/// What has to hold for the answer, and what is kept of it.
-pub struct Expectation {
-    pub is_error: bool,
-    pub contains: Option<String>,
-    pub equals: Option<Value>,
-    pub matches: Option<String>,
-    /// Names, each with a JSON pointer.
-    pub save: Map<String, Value>,
-    /// What to answer the server's forms, in order.
-    pub answers: Vec<Value>,
 }
 
 /// A question for which a model should pick a tool.
@@ -98,49 +77,44 @@ pub fn read(path: &Path) -> Result<Vec<Test>> {
         !file.test.is_empty(),
         "{name} has no tests. Each one starts with [[test]]."
     );
-    let numbered = (1..).zip(file.test);
-    numbered
-        .map(|(number, written)| {
-            written
-                .resolve(number)
-                .with_context(|| format!("{name}: test {number}"))
-        })
-        .collect()
+    let resolve = |(number, written): (usize, Written)| {
+        let test = written.resolve(number);
+        test.with_context(|| format!("{name}: test {number}"))
+    };
+    (1..).zip(file.test).map(resolve).collect()
 }
 
 impl Written {
-    fn resolve(mut self, number: usize) -> Result<Test> {
-        let probes = [
-            self.call.take().map(Probe::Call),
-            self.read.take().map(Probe::Read),
-            self.prompt.take().map(Probe::Prompt),
-        ];
-        let probe = probes.into_iter().flatten().at_most_one();
-        let (title, kind) = match (probe, self.ask.take()) {
-            (Ok(Some(probe)), None) => (probe.title(), self.about_server(probe)?),
-            (Ok(None), Some(text)) => (text.clone(), self.about_model(text)?),
+    fn resolve(self, number: usize) -> Result<Test> {
+        let keys = [&self.call, &self.read, &self.prompt, &self.ask];
+        let (title, probe) = match keys.map(Option::clone) {
+            [Some(tool), None, None, None] => (format!("call {tool}"), Some(Probe::Call(tool))),
+            [None, Some(uri), None, None] => (format!("read {uri}"), Some(Probe::Read(uri))),
+            [None, None, Some(id), None] => (format!("prompt {id}"), Some(Probe::Prompt(id))),
+            [None, None, None, Some(question)] => (question, None),
             _ => bail!("it needs exactly one of call, read, prompt and ask."),
         };
         Ok(Test {
-            name: self.name.unwrap_or_else(|| format!("{number}. {title}")),
-            arguments: self.args,
-            kind,
+            name: self.name.clone().unwrap_or(format!("{number}. {title}")),
+            kind: match probe {
+                Some(probe) => self.about_server(probe)?,
+                None => self.about_model(title)?,
+            },
+            written: self,
         })
     }
 
-    fn about_server(&mut self, action: Probe) -> Result<Subject> {
+    fn about_server(&self, probe: Probe) -> Result<Subject> {
         ensure!(
             self.expect.is_none() && self.runs.is_none() && self.pass.is_none(),
             "expect, runs and pass go only with ask."
         );
         ensure!(
-            self.args.is_empty() || !matches!(action, Probe::Read(_)),
+            self.args.is_empty() || self.read.is_none(),
             "read takes no args."
         );
-        if let Some(pattern) = self
-            .matches
-            .as_ref()
-            .filter(|pattern| !pattern.contains("{{"))
+        if let Some(pattern) = &self.matches
+            && !pattern.contains("{{")
         {
             Regex::new(pattern).context("matches")?;
         }
@@ -150,18 +124,10 @@ impl Written {
             self.answers.iter().flatten().all(is_answer),
             "each of answers is a table of values, \"decline\" or \"cancel\"."
         );
-        let expectation = Expectation {
-            is_error: self.error.unwrap_or(false),
-            contains: self.contains.take(),
-            equals: self.equals.take(),
-            matches: self.matches.take(),
-            save: self.save.take().unwrap_or_default(),
-            answers: self.answers.take().unwrap_or_default(),
-        };
-        Ok(Subject::Server(action, expectation.into()))
+        Ok(Subject::Server(probe))
     }
 
-    fn about_model(&mut self, text: String) -> Result<Subject> {
+    fn about_model(&self, text: String) -> Result<Subject> {
         let checks_result = self.contains.is_some()
             || self.equals.is_some()
             || self.matches.is_some()
@@ -170,7 +136,7 @@ impl Written {
             !checks_result && self.save.is_none() && self.answers.is_none(),
             "ask takes only name, expect, args, runs and pass."
         );
-        let tool = match self.expect.take() {
+        let tool = match self.expect.clone() {
             Some(Value::String(tool)) => Some(tool),
             Some(Value::Bool(false)) => None,
             _ => bail!("ask needs expect, which is a tool's name, or false for no call at all."),

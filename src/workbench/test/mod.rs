@@ -13,12 +13,11 @@ use std::time::Instant;
 
 use anyhow::Result;
 use itertools::Itertools;
-use serde_json::{Map, Value};
 
 use super::{Case, Report, Verdict};
 use crate::host::Chat;
 use crate::ui::hints::worded;
-use file::{Subject, Test, ToolChoice};
+use file::{Subject, Test};
 use values::SavedValues;
 
 /// Every file is read before any test runs, so that a slip in the last cannot leave half a run behind.
@@ -31,80 +30,58 @@ pub async fn run(paths: &[PathBuf], chat: &mut Chat) -> Result<Report> {
     for server in host.hub.servers() {
         if let Some(problem) = server.problem() {
             let name = format!("{} is available", server.name());
-            let case = Case::new("servers", name, Verdict::Failed, worded(problem));
+            let case = Case::new("servers", &name, Verdict::Failed, &worded(problem));
             report.0.push(case);
         }
     }
     for (path, tests) in paths.iter().zip(files) {
-        let mut run = FileRun {
-            file: path.display().to_string(),
-            saved: SavedValues::default(),
-            chat,
-            report: &mut report,
-        };
+        let file = path.display().to_string();
+        let mut saved = SavedValues::default();
         for (number, test) in (1..).zip(&tests) {
             let status = format!("Test {number} of {}", tests.len());
             host.reporter.detailed_status(status, &test.name);
-            run.test(test).await?;
+            let cases = run_test(&file, test, &mut saved, chat).await?;
+            report.0.extend(cases);
         }
     }
     Ok(report)
 }
 
-/// The run of one file.
-struct FileRun<'a> {
-    file: String,
-    saved: SavedValues,
-    chat: &'a mut Chat,
-    report: &'a mut Report,
-}
-
-impl FileRun<'_> {
-    async fn test(&mut self, test: &Test) -> Result<()> {
-        let began = Instant::now();
-        let outcome = match (&test.kind, self.saved.fill_fields(&test.arguments)) {
-            (_, Err(fault)) => Err(fault),
-            (Subject::Model(question), Ok(arguments)) => {
-                return self.ask_each_model(&test.name, question, &arguments).await;
-            }
-            (Subject::Server(probe, expected), Ok(arguments)) => {
-                server::run(probe, arguments, expected, &mut self.saved, self.chat).await
-            }
-        };
-        let outcome = outcome.map(|()| (Verdict::Passed, String::new()));
-        self.add(test.name.clone(), outcome, began);
-        Ok(())
-    }
-
-    async fn ask_each_model(
-        &mut self,
-        name: &str,
-        question: &ToolChoice,
-        arguments: &Map<String, Value>,
-    ) -> Result<()> {
-        let config = self.chat.config();
-        let names = &config.options.model.compared;
-        for index in 0..names.len().max(1) {
-            if names.len() > 1 {
-                self.chat.use_model(&names[index]).await?;
-            }
-            let name = format!("{name} ({})", self.chat.require_model().await?);
-            let began = Instant::now();
-            let outcome = model::run(question, arguments, self.chat).await;
-            self.add(name, outcome, began);
-        }
-        Ok(())
-    }
-
-    fn add(&mut self, name: String, outcome: Result<(Verdict, String)>, began: Instant) {
+/// A test makes one case, or one for each of the models that are compared.
+async fn run_test(
+    file: &str,
+    test: &Test,
+    saved: &mut SavedValues,
+    chat: &mut Chat,
+) -> Result<Vec<Case>> {
+    let config = chat.config();
+    let case = |name: &str, began: Instant, outcome: Result<(Verdict, String)>| {
         let (verdict, detail) = outcome.unwrap_or_else(|error| (Verdict::Failed, worded(error)));
-        let mut case = Case::new(
-            &self.file,
-            name,
-            verdict,
-            self.chat.config().secrets.mask(&detail),
-        );
+        let mut case = Case::new(file, name, verdict, &config.secrets.mask(&detail));
         case.seconds = began.elapsed().as_secs_f64();
-        self.report.0.push(case);
-    }
+        case
+    };
+    let began = Instant::now();
+    let outcome = match (&test.kind, saved.fill_fields(&test.written.args)) {
+        (_, Err(fault)) => Err(fault),
+        (Subject::Server(probe), Ok(arguments)) => {
+            server::run(probe, arguments, &test.written, saved, chat).await
+        }
+        (Subject::Model(question), Ok(arguments)) => {
+            let models = &config.options.model.compared;
+            let mut cases = Vec::new();
+            for index in 0..models.len().max(1) {
+                if models.len() > 1 {
+                    chat.use_model(&models[index]).await?;
+                }
+                let name = format!("{} ({})", test.name, chat.require_model().await?);
+                let began = Instant::now();
+                let outcome = model::run(question, &arguments, chat).await;
+                cases.push(case(&name, began, outcome));
+            }
+            return Ok(cases);
+        }
+    };
+    let outcome = outcome.map(|()| (Verdict::Passed, String::new()));
+    Ok(vec![case(&test.name, began, outcome)])
 }

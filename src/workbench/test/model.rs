@@ -63,13 +63,10 @@ pub async fn run(
     for (choice, times) in instead {
         detail += &format!("\n     {times}× it {choice}");
     }
-    let is_enough = passed as f64 / runs as f64 >= question.pass;
-    let verdict = if is_enough {
-        Verdict::Passed
-    } else {
-        Verdict::Failed
-    };
-    Ok((verdict, detail))
+    if passed as f64 / runs as f64 >= question.pass {
+        return Ok((Verdict::Passed, detail));
+    }
+    Ok((Verdict::Failed, detail))
 }
 
 /// A session that shows nothing and is refused whatever needs approval, since a test of wording must change nothing.

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 use regex::Regex;
 use serde_json::{Map, Value, json};
 
-use super::file::{Expectation, Probe};
+use super::file::{Probe, Written};
 use super::values::SavedValues;
 use crate::host::{Chat, OutputWatch};
 use crate::json::Lenient;
@@ -19,12 +19,13 @@ const SHOWN_BYTES: usize = 1_000;
 pub async fn run(
     probe: &Probe,
     arguments: Map<String, Value>,
-    expected: &Expectation,
+    expected: &Written,
     saved: &mut SavedValues,
     chat: &Chat,
 ) -> Result<()> {
     let watch = OutputWatch::begin(&chat.host);
-    let answer = ask(probe, arguments, &expected.answers, saved, chat).await;
+    let answers = expected.answers.as_deref().unwrap_or_default();
+    let answer = ask(probe, arguments, answers, saved, chat).await;
     let outcome = answer.and_then(|answer| {
         check(&answer, expected, saved)?;
         save(&answer, expected, saved)
@@ -63,14 +64,16 @@ async fn ask(
     };
     let executor = chat.session.executor(Caller::Verbatim);
     for answer in answers {
-        let result = form_result(saved.fill(answer)?);
+        // A table accepts a form with those values. "decline" and "cancel" do as they say.
+        let result = match saved.fill(answer)? {
+            Value::String(action) => json!({"action": action}),
+            content => json!({"action": "accept", "content": content}),
+        };
         executor.prepared_answers.lock().push(result);
     }
     let outcome = executor.request(effect.clone(), arguments).await;
-    if let Some(fault) = outcome
-        .as_ref()
-        .ok()
-        .and_then(|output| output.fault(effect.tool()))
+    if let Ok(output) = &outcome
+        && let Some(fault) = output.fault(effect.tool())
     {
         bail!("The result is malformed: {fault}.");
     }
@@ -91,18 +94,10 @@ fn refuse_misplaced_checks(arguments: &Map<String, Value>, schema: &Value) -> Re
     Ok(())
 }
 
-/// A table accepts a form with those values. `"decline"` and `"cancel"` do as they say.
-fn form_result(answer: Value) -> Value {
-    match answer {
-        Value::String(action) => json!({"action": action}),
-        content => json!({"action": "accept", "content": content}),
-    }
-}
-
-fn check(answer: &ServerAnswer, expected: &Expectation, saved: &SavedValues) -> Result<()> {
+fn check(answer: &ServerAnswer, expected: &Written, saved: &SavedValues) -> Result<()> {
     let text = answer.text();
     let it_was = format!("It was:\n{}", shorten(&text, SHOWN_BYTES));
-    match (answer.is_error(), expected.is_error) {
+    match (answer.is_error(), expected.error == Some(true)) {
         (true, false) => bail!("The result is an error. {it_was}"),
         (false, true) => bail!("The result is not an error. {it_was}"),
         _ => {}
@@ -125,19 +120,16 @@ fn check(answer: &ServerAnswer, expected: &Expectation, saved: &SavedValues) -> 
         return Ok(());
     };
     let (wanted, returned) = match saved.fill(wanted)? {
-        Value::String(wanted) => (
-            canonical(wanted.trim()),
-            canonical(answer.own_text().trim()),
-        ),
+        Value::String(text) => (canonical(text.trim()), canonical(answer.own_text().trim())),
         wanted if canonical(&answer.own_text()) == sorted(wanted.clone()) => return Ok(()),
         wanted => (sorted(wanted), answer.json().map_or(text, sorted)),
     };
     difference(&wanted, &returned, ["expected", "returned"]).map_or(Ok(()), |diff| bail!(diff))
 }
 
-fn save(answer: &ServerAnswer, expected: &Expectation, saved: &mut SavedValues) -> Result<()> {
+fn save(answer: &ServerAnswer, expected: &Written, saved: &mut SavedValues) -> Result<()> {
     let whole = answer.json().unwrap_or_else(|| answer.text().into());
-    for (name, pointer) in &expected.save {
+    for (name, pointer) in expected.save.iter().flatten() {
         let Some(value) = whole.pointer(pointer.text()) else {
             let whole = shorten(&whole.to_string(), SHOWN_BYTES).into_owned();
             bail!("The result has nothing at {pointer} to save. It was:\n{whole}");

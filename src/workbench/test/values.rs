@@ -12,15 +12,14 @@ use crate::text::pattern;
 
 static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| pattern(r"\{\{ *([A-Za-z0-9_-]+) *\}\}"));
 
-/// Those of one file.
+/// The values that the tests of one file have saved.
 #[derive(Default)]
 pub struct SavedValues(pub HashMap<String, Value>);
 
 impl SavedValues {
     fn get(&self, name: &str) -> Result<&Value> {
-        self.0
-            .get(name)
-            .with_context(|| format!("No earlier test has saved {name}."))
+        let value = self.0.get(name);
+        value.with_context(|| format!("No earlier test has saved {name}."))
     }
 
     pub fn fill_text(&self, text: &str) -> Result<String> {
@@ -38,12 +37,10 @@ impl SavedValues {
     /// A string that is only a placeholder becomes the value, with its type.
     pub fn fill(&self, value: &Value) -> Result<Value> {
         match value {
-            Value::String(text) => {
-                match PLACEHOLDER.captures(text).filter(|found| found[0] == *text) {
-                    Some(found) => self.get(&found[1]).cloned(),
-                    None => self.fill_text(text).map(Value::from),
-                }
-            }
+            Value::String(text) => match PLACEHOLDER.captures(text) {
+                Some(found) if found[0] == *text => self.get(&found[1]).cloned(),
+                _ => self.fill_text(text).map(Value::from),
+            },
             Value::Array(items) => items.iter().map(|item| self.fill(item)).collect(),
             // The TOML reader gives a date as a table with this one key.
             Value::Object(fields) if let Some(date) = fields.get("$__toml_private_datetime") => {
@@ -55,9 +52,7 @@ impl SavedValues {
     }
 
     pub fn fill_fields(&self, fields: &Map<String, Value>) -> Result<Map<String, Value>> {
-        fields
-            .iter()
-            .map(|(name, value)| Ok((name.clone(), self.fill(value)?)))
-            .collect()
+        let fill = |(name, value): (&String, _)| Ok((name.clone(), self.fill(value)?));
+        fields.iter().map(fill).collect()
     }
 }
