@@ -3,6 +3,7 @@
 //! References let a small schema overflow the validator's stack or keep it busy for ever, and it has no limits
 //! of its own. So the work is measured first, and a schema that asks for too much is not used.
 
+use std::borrow::Cow;
 use std::sync::{Once, OnceLock};
 
 use itertools::Itertools;
@@ -51,29 +52,20 @@ pub struct Checker(OnceLock<Option<jsonschema::Validator>>);
 
 impl Checker {
     pub fn check(&self, schema: &Value, value: &Value) -> Fit {
-        self.fit(schema, value, || compile(schema, Formats::Ignored))
+        self.fit(schema, value, SchemaReading::Plain)
     }
 
     /// Also takes a null where the schema has OpenAPI's `nullable`, since the server that wrote it does.
     pub fn check_arguments(&self, schema: &Value, value: &Value) -> Fit {
-        self.fit(schema, value, || {
-            let mut schema = schema.clone();
-            allow_nullable(&mut schema);
-            compile(&schema, Formats::Ignored)
-        })
+        self.fit(schema, value, SchemaReading::WithNullable)
     }
 
-    fn fit(
-        &self,
-        schema: &Value,
-        value: &Value,
-        compile: impl FnOnce() -> Option<jsonschema::Validator>,
-    ) -> Fit {
+    fn fit(&self, schema: &Value, value: &Value, reading: SchemaReading) -> Fit {
         let mut work = WorkMeter {
             root: schema,
             steps_left: MAX_STEPS,
         };
-        let compiled = || self.0.get_or_init(|| is_measurable(schema).then(compile)?);
+        let compiled = || self.0.get_or_init(|| compile(schema, reading));
         let Some(Some(validator)) = work.apply(schema, value, 0).map(|()| compiled()) else {
             return Fit::Uncheckable;
         };
@@ -92,15 +84,24 @@ impl Checker {
     }
 }
 
-#[derive(PartialEq)]
-enum Formats {
-    Checked,
-    Ignored,
+/// What a schema is taken to ask for.
+enum SchemaReading {
+    Plain,
+    WithNullable,
+    WithFormats,
 }
 
-fn compile(schema: &Value, formats: Formats) -> Option<jsonschema::Validator> {
-    let options = jsonschema::options().should_validate_formats(formats == Formats::Checked);
-    options.build(schema).ok()
+fn compile(schema: &Value, reading: SchemaReading) -> Option<jsonschema::Validator> {
+    if !is_measurable(schema) {
+        return None;
+    }
+    let mut schema = Cow::Borrowed(schema);
+    if matches!(reading, SchemaReading::WithNullable) {
+        allow_nullable(schema.to_mut());
+    }
+    let checks_formats = matches!(reading, SchemaReading::WithFormats);
+    let options = jsonschema::options().should_validate_formats(checks_formats);
+    options.build(&schema).ok()
 }
 
 fn allow_nullable(schema: &mut Value) {
@@ -133,35 +134,27 @@ pub fn prepare_first_check() {
 
 /// Where and why a schema is not valid, as words to follow its name. One that is too large to compile passes.
 pub fn schema_fault(schema: &Value) -> Option<String> {
-    let error = (links(schema) <= MAX_LINKS)
-        .then(|| jsonschema::validator_for(schema))?
-        .err()?;
-    Some(format!(
-        "{}: {}",
-        error.instance_path(),
-        shorten(&error.to_string(), 300)
-    ))
+    if links(schema) > MAX_LINKS {
+        return None;
+    }
+    let error = jsonschema::validator_for(schema).err()?;
+    let (path, message) = (error.instance_path(), error.to_string());
+    Some(format!("{path}: {}", shorten(&message, 300)))
 }
 
 /// Checks a value that the user typed, formats included.
 pub fn check_value(schema: &Value, value: &Value) -> Result<(), Faults> {
-    let fit = Checker::default().fit(schema, value, || compile(schema, Formats::Checked));
+    let fit = Checker::default().fit(schema, value, SchemaReading::WithFormats);
     fit.unless_misfit()
 }
 
 pub fn depth(value: &Value) -> usize {
-    children(value)
-        .map(|child| depth(child) + 1)
-        .max()
-        .unwrap_or(0)
+    let depths = children(value).map(|child| depth(child) + 1);
+    depths.max().unwrap_or(0)
 }
 
 fn children(value: &Value) -> impl Iterator<Item = &Value> {
-    value
-        .as_object()
-        .into_iter()
-        .flat_map(Map::values)
-        .chain(value.items())
+    value.entries().map(|(_, field)| field).chain(value.items())
 }
 
 fn links(schema: &Value) -> usize {
@@ -197,16 +190,15 @@ struct WorkMeter<'a> {
 impl WorkMeter<'_> {
     /// `schema` may also be a list of them.
     fn apply(&mut self, schema: &Value, value: &Value, nesting: usize) -> Option<()> {
-        self.steps_left = self
-            .steps_left
-            .checked_sub(1)
-            .filter(|_| nesting < MAX_NESTING)?;
+        if self.steps_left == 0 || nesting >= MAX_NESTING {
+            return None;
+        }
+        self.steps_left -= 1;
         let root = self.root;
         let mut apply = |schema: &Value, value: &Value| self.apply(schema, value, nesting + 1);
-        schema
-            .items()
-            .iter()
-            .try_for_each(|one| apply(one, value))?;
+        for one in schema.items() {
+            apply(one, value)?;
+        }
         for (keyword, inner) in schema.entries() {
             match keyword.as_str() {
                 "$ref" => apply(root.pointed_at(inner.text())?, value)?,

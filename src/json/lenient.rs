@@ -103,26 +103,16 @@ impl LenientSchema for Value {
 
 fn branch_allows(branch: &Value, value: &Value) -> bool {
     let is_named = |name: &Value| match name.text() {
-        "integer" => value.as_number().is_some_and(is_whole),
+        "integer" => value.as_f64().is_some_and(|number| number.fract() == 0.0),
         name => name == type_name(value),
     };
-    let mut choices = branch["enum"]
-        .items()
-        .iter()
-        .chain(branch.get("const"))
-        .peekable();
+    let choices = Vec::from_iter(branch["enum"].items().iter().chain(branch.get("const")));
+    let has_its_type = |choice: &Value| type_name(choice) == type_name(value);
     match &branch["type"] {
         Value::Array(names) => names.iter().any(is_named),
-        Value::Null if choices.peek().is_some() => {
-            choices.any(|choice| type_name(choice) == type_name(value))
-        }
-        Value::Null => true,
+        Value::Null => choices.is_empty() || choices.into_iter().any(has_its_type),
         name => is_named(name),
     }
-}
-
-fn is_whole(number: &serde_json::Number) -> bool {
-    number.as_f64().is_some_and(|number| number.fract() == 0.0)
 }
 
 fn type_name(value: &Value) -> &'static str {

@@ -2,7 +2,8 @@
 //!
 //! A parsed `Value` can take forty times the memory of its text, and serialising it again takes time. So
 //! what is only stored or passed on, such as a server's result or a message that was encoded for a model,
-//! is a [`RawJson`]. The functions here work on such text without parsing it.
+//! is a [`RawJson`]. The functions here work on such text without parsing it, and [`body`] joins such pieces
+//! into a request. For JSON that is parsed, [`lenient`] has forgiving reads, and [`check`] holds it to a schema.
 
 mod body;
 mod check;
@@ -41,9 +42,8 @@ struct JsonText {
 
 impl RawJson {
     pub fn new(value: &Value) -> Self {
-        Self::holding(
-            serde_json::value::to_raw_value(value).expect("a JSON value always serialises"),
-        )
+        let json = serde_json::value::to_raw_value(value);
+        Self::holding(json.expect("a JSON value always serialises"))
     }
 
     /// Keeps everything but the white space between tokens.
@@ -58,9 +58,8 @@ impl RawJson {
         if compact.len() == raw.get().len() {
             return Self::holding(raw.to_owned());
         }
-        Self::holding(
-            RawValue::from_string(compact).expect("white space between tokens means nothing"),
-        )
+        let json = RawValue::from_string(compact);
+        Self::holding(json.expect("white space between tokens means nothing"))
     }
 
     fn holding(json: Box<RawValue>) -> Self {
@@ -86,14 +85,11 @@ impl RawJson {
         let locate = || {
             let fields: BTreeMap<String, &RawValue> =
                 serde_json::from_str(text).unwrap_or_default();
-            let span = |value: &str| {
-                let start = value.as_ptr().addr() - text.as_ptr().addr();
-                start..start + value.len()
+            let span = |(name, value): (String, &RawValue)| {
+                let start = value.get().as_ptr().addr() - text.as_ptr().addr();
+                (name, start..start + value.get().len())
             };
-            fields
-                .into_iter()
-                .map(|(name, value)| (name, span(value.get())))
-                .collect()
+            fields.into_iter().map(span).collect()
         };
         let span = self.0.fields.get_or_init(locate).get(name)?;
         Some(&text[span.clone()]).filter(|value| *value != "null")
@@ -101,16 +97,13 @@ impl RawJson {
 
     /// The value of a field that is small, or else null.
     pub fn small_field(&self, name: &str) -> Value {
-        self.field(name)
-            .and_then(parse_if_small)
-            .unwrap_or_default()
+        let value = self.field(name).and_then(parse_if_small);
+        value.unwrap_or_default()
     }
 
     /// The items of a field, unparsed. There are none unless it is an array.
     pub fn items_of(&self, name: &str) -> Vec<&RawValue> {
-        self.field(name)
-            .and_then(|array| serde_json::from_str(array).ok())
-            .unwrap_or_default()
+        serde_json::from_str(self.field(name).unwrap_or("[]")).unwrap_or_default()
     }
 
     /// As [`Self::items_of`], with each item as a copy that can be kept.
@@ -126,10 +119,8 @@ impl RawJson {
 
     /// The SHA-256 of the text, which is computed on first use.
     pub fn hash(&self) -> [u8; 32] {
-        *self
-            .0
-            .hash
-            .get_or_init(|| Sha256::digest(self.text()).into())
+        let compute = || Sha256::digest(self.text()).into();
+        *self.0.hash.get_or_init(compute)
     }
 }
 
@@ -165,9 +156,7 @@ pub fn escaped(text: &str) -> String {
 }
 
 pub fn parse_if_small(json: &str) -> Option<Value> {
-    (json.len() <= MAX_PARSED)
-        .then(|| serde_json::from_str(json).ok())
-        .flatten()
+    (json.len() <= MAX_PARSED).then(|| serde_json::from_str(json).ok())?
 }
 
 /// A stretch of JSON text.
@@ -181,37 +170,25 @@ pub enum Segment<'a> {
 /// Splits JSON text into its string literals and the rest. The text need not be valid.
 pub fn segments(mut json: &str) -> impl Iterator<Item = Segment<'_>> {
     std::iter::from_fn(move || {
-        let Range { start, end } = first_literal(json).unwrap_or(json.len()..json.len());
-        let (segment, rest) = json.split_at(if start == 0 { end } else { start });
-        json = rest;
-        match segment {
-            "" => None,
-            literal if start == 0 => Some(Segment::String(literal)),
-            other => Some(Segment::Other(other)),
-        }
+        let (segment, length) = match json.find('"').unwrap_or(json.len()) {
+            _ if json.is_empty() => return None,
+            0 => {
+                let length = literal_length(json);
+                (Segment::String(&json[..length]), length)
+            }
+            length => (Segment::Other(&json[..length]), length),
+        };
+        json = &json[length..];
+        Some(segment)
     })
 }
 
-/// Where the first literal starts. Its end is looked for only if it stands at the very start.
-fn first_literal(json: &str) -> Option<Range<usize>> {
-    let start = json.find('"')?;
-    if start > 0 {
-        return Some(start..start);
-    }
-    let is_escaped = |at: usize| {
-        json.as_bytes()[..at]
-            .iter()
-            .rev()
-            .take_while(|byte| **byte == b'\\')
-            .count()
-            % 2
-            == 1
-    };
-    let closing = json
-        .match_indices('"')
-        .skip(1)
-        .find(|(at, _)| !is_escaped(*at));
-    Some(0..closing.map_or(json.len(), |(at, _)| at + 1))
+/// The length of the string literal that `json` starts with. One that is never closed takes all the rest.
+fn literal_length(json: &str) -> usize {
+    let mut quotes = json.match_indices('"').skip(1).map(|(at, _)| at);
+    let backslashes_before = |at: usize| at - json[..at].trim_end_matches('\\').len();
+    let closing = quotes.find(|at| backslashes_before(*at) % 2 == 0);
+    closing.map_or(json.len(), |at| at + 1)
 }
 
 /// Rewrites the strings that are values, and leaves keys alone. `change` returns `None` for no change, and
@@ -236,18 +213,14 @@ fn map_chosen(
     mut change: impl FnMut(&str) -> Option<String>,
 ) -> Option<String> {
     let mut changed = String::new();
-    let mut copied = 0;
-    let mut end = 0;
-    for segment in segments(json) {
-        let (Segment::String(text) | Segment::Other(text)) = segment;
-        let start = end;
-        end += text.len();
-        if matches!(segment, Segment::Other(_)) || !is_chosen(&json[end..]) {
-            continue;
-        }
-        if let Some(new) = decode(text).and_then(|value| change(&value)) {
-            changed.push_str(&json[copied..start]);
-            changed.push_str(&Value::String(new).to_string());
+    let (mut copied, mut end) = (0, 0);
+    while let Some(offset) = json[end..].find('"') {
+        let start = end + offset;
+        end = start + literal_length(&json[start..]);
+        if is_chosen(&json[end..])
+            && let Some(new) = decode(&json[start..end]).and_then(|value| change(&value))
+        {
+            changed.extend([&json[copied..start], &Value::String(new).to_string()]);
             copied = end;
         }
     }
@@ -258,10 +231,7 @@ fn decode(literal: &str) -> Option<Cow<'_, str>> {
     if literal.contains('\\') {
         return serde_json::from_str(literal).ok().map(Cow::Owned);
     }
-    literal
-        .strip_prefix('"')?
-        .strip_suffix('"')
-        .map(Cow::Borrowed)
+    Some(literal.strip_prefix('"')?.strip_suffix('"')?.into())
 }
 
 #[cfg(test)]
