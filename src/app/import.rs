@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 
 use super::setup::{describe, save, show_written, warn_of_secrets};
-use crate::config::{Config, Consent, Definition, Entry, Scope, ServerList, import, workspace};
+use crate::config::{Config, Consent, Definition, Scope, ServerList, import, workspace};
 use crate::text::count;
 use crate::text::foreign::one_line;
 use crate::ui::Console;
@@ -13,7 +13,7 @@ use crate::ui::Console;
 /// A file to import.
 struct ForeignFile {
     path: PathBuf,
-    entries: Vec<Entry>,
+    entries: Vec<import::ForeignEntry>,
     /// Whether the user wrote it, named it or said yes to it. A file that was found in this folder may be a stranger's.
     is_vouched_for: bool,
 }
@@ -99,7 +99,7 @@ fn consent_to(name: &str, definition: &Definition, file: &Path, config: &Config)
     }
 }
 
-fn copy(entry: &Entry, list: &mut ServerList) -> Result<Definition> {
+fn copy(entry: &import::ForeignEntry, list: &mut ServerList) -> Result<Definition> {
     let definition = entry.definition.clone().map_err(anyhow::Error::msg)?;
     let definition = definition.without_approvals();
     list.add(&entry.name, &definition)?;

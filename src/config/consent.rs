@@ -6,14 +6,14 @@ use std::path::Path;
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::secrets::{has_variable, is_connection, is_secret_name};
-use super::{Config, Definition, MASK, Secrets, ServerSpec};
+use super::secrets::{has_variable, is_connection, is_secret_name, mask_within};
+use super::{Config, Definition, MASK, ServerSpec};
 use crate::text::digest;
 
 /// One thing to accept. Any change to it, or another folder, gives another fingerprint.
 #[derive(Clone, Debug)]
 pub struct Consent {
-    fingerprint: String,
+    pub(super) fingerprint: String,
     /// A heading and its details, each of them one line.
     pub description: Vec<String>,
 }
@@ -31,10 +31,6 @@ impl Consent {
             fingerprint: digest(json!([folder.to_string_lossy(), subject]).to_string()),
             description,
         }
-    }
-
-    pub(super) fn fingerprint(&self) -> &str {
-        &self.fingerprint
     }
 
     /// Each consent once, with all the lines that describe it.
@@ -66,40 +62,27 @@ impl Consent {
         from_dotenv: &BTreeMap<String, String>,
     ) -> Self {
         // Turning a server off and on again does not change what it runs.
-        let enabled = Definition {
-            disabled: false,
-            ..definition.clone()
-        };
+        let mut enabled = definition.clone();
+        enabled.disabled = false;
         let subject = json!([name, enabled.to_entry(), from_dotenv]);
-        let mut entry = enabled.to_short_entry();
-        let shown_in_entry = |name: &str, value: &str| {
-            if may_be_run(name, value, definition) {
-                value.into()
-            } else {
-                shown(name, value)
-            }
-        };
-        let verb = if definition.url.is_some() {
-            "contacts"
-        } else {
-            "runs"
-        };
-        let mut lines = vec![format!("{name} {verb}: {}", definition.target())];
+        let mut lines = vec![match definition.url {
+            Some(_) => format!("{name} contacts: {}", definition.target()),
+            None => format!("{name} runs: {}", definition.target()),
+        }];
         for (kind, values) in [
             ("variable", &definition.env),
             ("header", &definition.headers),
+            ("from .env:", from_dotenv),
         ] {
-            lines.extend(
-                values.iter().map(|(name, value)| {
-                    format!("{kind} {name} = {}", shown_in_entry(name, value))
-                }),
-            );
+            for (name, value) in values {
+                if may_be_run(name, value, definition) {
+                    lines.push(format!("{kind} {name} = {value}"));
+                } else {
+                    lines.push(format!("{kind} {name} = {}", shown(name, value)));
+                }
+            }
         }
-        lines.extend(
-            from_dotenv.iter().map(|(name, value)| {
-                format!("from .env: {name} = {}", shown_in_entry(name, value))
-            }),
-        );
+        let mut entry = enabled.to_short_entry();
         for place in ["/oauth/clientSecret", "/oauth/privateKey"] {
             if let Some(Value::String(secret)) = entry.pointer_mut(place) {
                 *secret = shown("secret", secret);
@@ -117,33 +100,23 @@ impl Consent {
             "includeTools",
             "excludeTools",
         ];
-        lines.extend(
-            notable
-                .iter()
-                .filter_map(|key| Some(format!("{key}: {}", entry.get(key)?))),
-        );
+        for key in notable {
+            lines.extend(entry.get(key).map(|value| format!("{key}: {value}")));
+        }
         Self::new(folder, &subject, lines)
     }
 
-    pub(super) fn for_variable(folder: &Path, name: &str, value: &str, effect: String) -> Self {
-        Self::new(
-            folder,
-            &json!([name, value]),
-            vec![format!(".env sets {name} = {}", shown(name, value)), effect],
-        )
+    pub(super) fn for_variable(folder: &Path, name: &str, value: &str, effect: &str) -> Self {
+        let heading = format!(".env sets {name} = {}", shown(name, value));
+        Self::new(folder, &json!([name, value]), vec![heading, effect.into()])
     }
 
     /// To a credential of the folder's going into one of the user's own entries.
     pub(super) fn for_credential(folder: &Path, server: &str, name: &str, value: &str) -> Self {
-        let heading = format!(
-            "{server} would get this from the folder: {name} = {}",
-            shown(name, value)
-        );
-        Self::new(
-            folder,
-            &json!(["credential", server, name, value]),
-            vec![heading],
-        )
+        let subject = json!(["credential", server, name, value]);
+        let shown = shown(name, value);
+        let heading = format!("{server} would get this from the folder: {name} = {shown}");
+        Self::new(folder, &subject, vec![heading])
     }
 
     /// To the user's own servers starting in this folder. It holds whatever the folder's files become.
@@ -167,10 +140,9 @@ impl Consent {
 
     /// The same consent, with the server that cannot start without it.
     pub(super) fn needed_by(mut self, name: &str, definition: &Definition) -> Self {
-        self.description.push(format!(
-            "{name} needs this folder, and runs: {}",
-            definition.target()
-        ));
+        let target = definition.target();
+        let line = format!("{name} needs this folder, and runs: {target}");
+        self.description.push(line);
         self
     }
 }
@@ -178,9 +150,7 @@ impl Consent {
 /// A reference to a variable is what the user needs to see. A literal secret is not.
 fn shown(name: &str, value: &str) -> String {
     if is_connection(value) {
-        let secrets = Secrets::default();
-        secrets.consider(name, name, value);
-        secrets.mask(value).into()
+        mask_within(name, value)
     } else if is_secret_name(name) && !has_variable(value) {
         MASK.into()
     } else {
@@ -228,12 +198,10 @@ impl Config {
     pub fn files_awaiting_trust(&self) -> Vec<String> {
         let mut paths = self.prompt_files().awaiting_trust;
         paths.extend(self.prompts_awaiting_trust());
-        let files = paths.iter().map(|path| path.display().to_string());
-        let skills = self.local_skills();
-        let skills = skills
-            .awaiting_trust
-            .iter()
-            .map(|name| format!("the skill {name}"));
-        files.chain(skills).collect()
+        let mut names = Vec::from_iter(paths.iter().map(|path| path.display().to_string()));
+        for name in &self.local_skills().awaiting_trust {
+            names.push(format!("the skill {name}"));
+        }
+        names
     }
 }

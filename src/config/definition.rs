@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value, json};
+use anyhow::{Context, Error, Result, anyhow, bail};
+use itertools::{Itertools, chain};
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::{Value, json};
 
 use super::launch::consider_arguments;
 use super::secrets::{has_variable, is_connection};
@@ -77,30 +79,31 @@ pub enum Grant {
     ClientCredentials,
 }
 
-/// What is wrong with an entry, and under which key.
-#[derive(Debug)]
-pub struct Fault {
-    pub key: String,
-    pub message: String,
-}
-
 const OUR_KEYS: &str = "command args env cwd url type headers disabled enabled autoApprove includeTools excludeTools \
     autoApproveUntilLocalData envFile disabledTools startupTimeout toolTimeout context roots protocol oauth sandbox";
 
 impl Definition {
-    pub fn read(entry: &Map<String, Value>) -> Result<Self, Fault> {
+    /// `place_of` says where a key stands in the file, or else where the entry does.
+    pub fn read(entry: &Value, place_of: impl Fn(&str) -> String) -> Result<Self> {
+        let fault = |key: &str, cause: Error| anyhow!("{}: \"{key}\" {cause}", place_of(key));
         let mut definition = Self::default();
-        for (key, value) in entry.iter().filter(|(_, value)| !value.is_null()) {
-            definition.set(key, value).map_err(|cause| Fault {
-                key: key.clone(),
-                message: format!("\"{key}\" {cause}"),
-            })?;
+        for (key, value) in given_fields(entry) {
+            definition
+                .set(key, value)
+                .map_err(|cause| fault(key, cause))?;
         }
-        definition.keep_narrowing(entry).map_err(|cause| Fault {
-            key: "scopes".into(),
-            message: format!("\"scopes\" {cause}"),
-        })?;
-        let message = match (&definition.command, &definition.url) {
+        // Codex has the scopes beside the URL.
+        if definition.url.is_some()
+            && let Some(scopes) = entry.get("scopes")
+        {
+            let scopes = list_or_words(scopes).map_err(|cause| fault("scopes", cause.into()))?;
+            definition.oauth.get_or_insert_default().scopes = scopes;
+        }
+        // VS Code's own rules for its sandbox are elsewhere in its file, so this is the narrowest one.
+        if definition.command.is_some() && entry["sandboxEnabled"] == true {
+            definition.sandbox.get_or_insert_default();
+        }
+        let cause = match (&definition.command, &definition.url) {
             (Some(_), Some(_)) => "it has both \"command\" and \"url\". Keep one.",
             (None, None) if !definition.disabled => {
                 "it needs a \"command\" to start or a \"url\" to reach."
@@ -110,40 +113,19 @@ impl Definition {
             }
             _ => return Ok(definition),
         };
-        Err(Fault {
-            key: String::new(),
-            message: message.into(),
-        })
+        bail!("{}: {cause}", place_of(""))
     }
 
-    /// Other hosts' keys that narrow a server, and that depend on the rest of its entry.
-    fn keep_narrowing(&mut self, entry: &Map<String, Value>) -> Result<(), String> {
-        // Codex has them beside the URL.
-        if let Some(scopes) = entry.get("scopes").filter(|_| self.url.is_some()) {
-            self.oauth.get_or_insert_default().scopes =
-                list_or_words(scopes).map_err(|error| error.to_string())?;
-        }
-        // VS Code's own rules for it are elsewhere in its file, so this is the narrowest one.
-        if entry
-            .get("sandboxEnabled")
-            .is_some_and(|flag| *flag == true)
-            && self.command.is_some()
-        {
-            self.sandbox.get_or_insert_default();
-        }
-        Ok(())
-    }
-
-    fn set(&mut self, key: &str, value: &Value) -> Result<(), String> {
+    fn set(&mut self, key: &str, value: &Value) -> Result<()> {
         match key {
             "command" => self.set_command(value)?,
             "args" => self.args.extend(list(value)?),
             "env" | "environment" => self.env.extend(table(value)?),
-            "env_vars" => self.env.extend(
-                list(value)?
-                    .into_iter()
-                    .map(|name| (name.clone(), format!("${{{name}:-}}"))),
-            ),
+            "env_vars" => {
+                for name in list(value)? {
+                    self.env.insert(name.clone(), format!("${{{name}:-}}"));
+                }
+            }
             "envFile" => self.env_file = Some(scalar(value)?),
             "cwd" => self.cwd = Some(scalar(value)?),
             "url" | "serverUrl" => self.url = Some(scalar(value)?),
@@ -151,17 +133,13 @@ impl Definition {
             "type" | "transportType" => self.http_kind = http_kind(value)?,
             "headers" | "http_headers" => self.headers.extend(table(value)?),
             "env_http_headers" => {
-                self.headers.extend(
-                    table(value)?
-                        .into_iter()
-                        .map(|(header, name)| (header, format!("${{{name}}}"))),
-                );
+                for (header, name) in table(value)? {
+                    self.headers.insert(header, format!("${{{name}}}"));
+                }
             }
             "bearer_token_env_var" => {
-                self.headers.insert(
-                    "Authorization".into(),
-                    format!("Bearer ${{{}}}", scalar(value)?),
-                );
+                let bearer = format!("Bearer ${{{}}}", scalar(value)?);
+                self.headers.insert("Authorization".into(), bearer);
             }
             "disabled" => self.disabled |= flag(value)?,
             "enabled" => self.disabled |= !flag(value)?,
@@ -182,44 +160,42 @@ impl Definition {
             "context" => self.context = list(value)?,
             "protocol" if value == "legacy" => self.protocol = Some(Protocol::Legacy),
             "protocol" if value == "auto" => {}
-            "protocol" => return Err("can only be \"legacy\". Leave it out to negotiate.".into()),
+            "protocol" => bail!("can only be \"legacy\". Leave it out to negotiate."),
             "oauth" if value.is_boolean() => {}
-            "oauth" => self.oauth = Some(OAuth::deserialize(value).map_err(|_| OAUTH_SHAPE)?),
+            "oauth" => self.oauth = Some(OAuth::deserialize(value).context(OAUTH_SHAPE)?),
             // Cursor's key. Other hosts have other things under it.
             "auth" if value.get("CLIENT_ID").is_some() => self.set("oauth", value)?,
             "sandbox" if *value == false => {}
             "sandbox" if *value == true => self.sandbox = Some(Sandbox::default()),
-            "sandbox" => {
-                self.sandbox = Some(
-                    Sandbox::deserialize(value).map_err(|error| format!("is wrong: {error}."))?,
-                )
+            "sandbox" => match Sandbox::deserialize(value) {
+                Ok(sandbox) => self.sandbox = Some(sandbox),
+                Err(error) => bail!("is wrong: {error}."),
+            },
+            _ if let Some(meant) = near_miss(key, OUR_KEYS.split(' ')) => {
+                bail!("is not a known key. Did you mean \"{meant}\"?")
             }
             // Other hosts' files hold many keys that mean nothing here. `timeout` has no common unit, and
             // `trust` and `alwaysAllow` are approvals given to another program.
-            _ => {
-                if let Some(meant) = near_miss(key, OUR_KEYS.split(' ')) {
-                    return Err(format!("is not a known key. Did you mean \"{meant}\"?"));
-                }
-            }
+            _ => {}
         }
         Ok(())
     }
 
-    fn set_command(&mut self, value: &Value) -> Result<(), String> {
+    fn set_command(&mut self, value: &Value) -> Result<()> {
         match value {
             Value::Array(_) => {
                 let mut words = list(value)?.into_iter();
                 self.command = words.next();
                 self.args.splice(0..0, words);
             }
-            Value::Object(fields) => {
-                for (key, value) in fields.iter().filter(|(_, value)| !value.is_null()) {
+            Value::Object(_) => {
+                for (key, value) in given_fields(value) {
                     self.set(if key == "path" { "command" } else { key }, value)?;
                 }
             }
             _ => {
-                self.command =
-                    Some(scalar(value)?.trim().to_owned()).filter(|command| !command.is_empty())
+                let command = scalar(value)?.trim().to_owned();
+                self.command = (!command.is_empty()).then_some(command);
             }
         }
         Ok(())
@@ -227,53 +203,34 @@ impl Definition {
 
     /// The entry as a user would write it, without the keys that are at their default.
     pub fn to_entry(&self) -> Value {
-        let defaults = json!(Self::default());
-        let mut entry = json!(self);
-        if let Some(fields) = entry.as_object_mut() {
-            fields.retain(|key, value| *value != defaults[key]);
-        }
-        entry
+        without_defaults(self)
     }
 
     /// As [`Self::to_entry`], without the defaults inside `oauth`, which stored consents hold.
     pub fn to_short_entry(&self) -> Value {
-        let defaults = json!(OAuth::default());
         let mut entry = self.to_entry();
-        if let Some(Value::Object(fields)) = entry.get_mut("oauth") {
-            fields.retain(|key, value| *value != defaults[key]);
+        if let Some(oauth) = &self.oauth {
+            entry["oauth"] = without_defaults(oauth);
         }
         entry
     }
 
     /// An approval was given to another program, and does not carry over.
-    pub fn without_approvals(self) -> Self {
-        Self {
-            auto_approve: Vec::new(),
-            auto_approve_until_local_data: Vec::new(),
-            ..self
-        }
+    pub fn without_approvals(mut self) -> Self {
+        self.auto_approve.clear();
+        self.auto_approve_until_local_data.clear();
+        self
     }
 
     /// The secrets that stand in it as they are, and not as a reference to a variable.
     pub fn written_secrets(&self) -> Secrets {
         let secrets = Secrets::default();
         let is_literal = |value: &&String| !has_variable(value) || is_connection(value);
-        let oauth = self
-            .oauth
-            .iter()
-            .flat_map(|oauth| [&oauth.client_secret, &oauth.private_key]);
-        let unnamed = oauth.flatten().map(|value| ("SECRET", value));
-        let named = self
-            .env
-            .iter()
-            .chain(&self.headers)
-            .map(|(name, value)| (name.as_str(), value));
-        let url = self.url.iter().map(|url| ("URL", url));
-        for (name, value) in named
-            .chain(unnamed)
-            .chain(url)
-            .filter(|(_, value)| is_literal(value))
-        {
+        let oauth = self.oauth.clone().unwrap_or_default();
+        let named = chain(&self.env, &self.headers).map(|(name, value)| (name.as_str(), value));
+        let keys = chain(&oauth.client_secret, &oauth.private_key).map(|key| ("SECRET", key));
+        let url = self.url.as_ref().map(|url| ("URL", url));
+        for (name, value) in chain!(named, keys, url).filter(|(_, value)| is_literal(value)) {
             secrets.consider(name, name, value);
         }
         let arguments: Vec<String> = self.args.iter().filter(is_literal).cloned().collect();
@@ -283,23 +240,30 @@ impl Definition {
 
     /// The command line or the URL.
     pub fn target(&self) -> String {
+        let needs_quotes = |c: char| c.is_whitespace() || "\"'".contains(c);
         let quote = |word: &String| {
-            let is_plain = !word.is_empty()
-                && !word.contains(|c: char| c.is_whitespace() || "\"'".contains(c));
-            if is_plain {
-                word.clone()
+            if word.is_empty() || word.contains(needs_quotes) {
+                json!(word).to_string()
             } else {
-                Value::from(word.as_str()).to_string()
+                word.clone()
             }
         };
-        self.command
-            .iter()
-            .chain(&self.url)
-            .chain(&self.args)
-            .map(quote)
-            .collect::<Vec<_>>()
-            .join(" ")
+        let words = chain!(&self.command, &self.url, &self.args);
+        words.map(quote).join(" ")
     }
+}
+
+fn without_defaults<T: Serialize + Default>(settings: &T) -> Value {
+    let (mut settings, defaults) = (json!(settings), json!(T::default()));
+    if let Some(fields) = settings.as_object_mut() {
+        fields.retain(|key, value| *value != defaults[key]);
+    }
+    settings
+}
+
+/// The fields of an object that are not null.
+fn given_fields(object: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    object.entries().filter(|(_, value)| !value.is_null())
 }
 
 /// The keys of an entry that are set, and that have no effect here.
@@ -307,116 +271,94 @@ pub fn unread_keys(entry: &Value) -> Vec<String> {
     /// These only describe a server, approve its tools, or are read together with the rest.
     const HARMLESS: &str = "description name title version source gallery metadata comment trust alwaysAllow \
         transportType scopes sandboxEnabled";
-    let is_unread = |key: &str, value: &Value| {
-        let is_known = OUR_KEYS
-            .split_whitespace()
-            .chain(HARMLESS.split_whitespace())
-            .any(|known| known == key);
-        let is_unset =
-            value.is_null() || *value == false || *value == json!([]) || *value == json!({});
+    let mut unread = Vec::new();
+    for (key, value) in given_fields(entry) {
+        let is_known = chain(OUR_KEYS.split(' '), HARMLESS.split(' ')).contains(key.as_str());
+        let is_unset = [json!(false), json!([]), json!({})].contains(value);
         let mut definition = Definition::default();
         let has_no_effect =
             definition.set(key, value).is_ok() && definition == Definition::default();
-        has_no_effect && !is_known && !is_unset && !key.starts_with(['_', '/', '#', '$'])
-    };
-    let is_unread_in_oauth = |key: &String, value: &Value| {
-        key != "enabled"
-            && *value != false
-            && OAuth::deserialize(json!({key: value})).is_ok_and(|read| read == OAuth::default())
-    };
-    let own = entry.entries().filter(|(key, value)| is_unread(key, value));
-    let in_oauth = entry["oauth"]
-        .entries()
-        .filter(|(key, value)| is_unread_in_oauth(key, value));
-    own.map(|(key, _)| key.clone())
-        .chain(in_oauth.map(|(key, _)| format!("oauth.{key}")))
-        .collect()
+        if has_no_effect && !is_known && !is_unset && !key.starts_with(COMMENT_MARKS) {
+            unread.push(key.clone());
+        }
+    }
+    for (key, value) in entry["oauth"].entries() {
+        let read = OAuth::deserialize(json!({key: value}));
+        if key != "enabled" && *value != false && read.is_ok_and(|read| read == OAuth::default()) {
+            unread.push(format!("oauth.{key}"));
+        }
+    }
+    unread
 }
 
+/// People comment a key out by starting it with one of these.
+const COMMENT_MARKS: [char; 4] = ['_', '/', '#', '$'];
 const OAUTH_SHAPE: &str =
     "should be like {\"clientId\": \"...\", \"scopes\": [\"...\"], \"callbackPort\": 8765}.";
 
 /// The known key that `key` is probably a slip for.
 pub fn near_miss<'a>(key: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let plain = |key: &str| key.to_lowercase().replace(['_', '-', ' '], "");
-    // A leading mark is how people comment a key out.
-    if key.starts_with(['_', '/', '#', '$'])
-        || ["comment", "comments", "content", "contact", "auth"].contains(&key)
-    {
+    let ordinary_words = ["comment", "comments", "content", "contact", "auth"];
+    if key.starts_with(COMMENT_MARKS) || ordinary_words.contains(&key) {
         return None;
     }
-    let key = plain(if key == "arguments" {
-        "args"
-    } else {
-        prefix(key, 40)
-    });
+    let key = if key == "arguments" { "args" } else { key };
+    let key = plain(prefix(key, 40));
     known.into_iter().find(|known| {
         strsim::damerau_levenshtein(&key, &plain(known)) <= if known.len() > 6 { 2 } else { 1 }
     })
 }
 
-fn scalar(value: &Value) -> Result<String, String> {
+fn scalar(value: &Value) -> Result<String> {
     match value {
         Value::String(text) => Ok(text.clone()),
         Value::Number(_) | Value::Bool(_) => Ok(value.to_string()),
-        _ => Err("has a list, an object or a null where text in quotes belongs.".into()),
+        _ => bail!("has a list, an object or a null where text in quotes belongs."),
     }
 }
 
-fn list(value: &Value) -> Result<Vec<String>, String> {
-    value
-        .as_array()
-        .ok_or("should be a list, like [\"first\", \"second\"].")?
-        .iter()
-        .map(scalar)
-        .collect()
+fn list(value: &Value) -> Result<Vec<String>> {
+    let Value::Array(items) = value else {
+        bail!("should be a list, like [\"first\", \"second\"].");
+    };
+    items.iter().map(scalar).collect()
 }
 
 /// Claude Code writes its scopes as one string.
-fn list_or_words<'de, D: serde::Deserializer<'de>>(
-    deserializer: D,
-) -> Result<Vec<String>, D::Error> {
+fn list_or_words<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
     match Value::deserialize(deserializer)? {
         Value::String(words) => Ok(words.split_whitespace().map(String::from).collect()),
         other => list(&other).map_err(serde::de::Error::custom),
     }
 }
 
-fn table(value: &Value) -> Result<Vec<(String, String)>, String> {
-    let fields = value
-        .as_object()
-        .ok_or("should be an object, like {\"NAME\": \"value\"}.")?;
-    fields
-        .iter()
-        .filter(|(_, value)| !value.is_null())
-        .map(|(name, value)| Ok((name.clone(), scalar(value)?)))
-        .collect()
+fn table(value: &Value) -> Result<Vec<(String, String)>> {
+    if !value.is_object() {
+        bail!("should be an object, like {{\"NAME\": \"value\"}}.");
+    }
+    let pair = |(name, value): (&String, _)| Ok((name.clone(), scalar(value)?));
+    given_fields(value).map(pair).collect()
 }
 
-fn flag(value: &Value) -> Result<bool, String> {
-    scalar(value)?
-        .to_lowercase()
-        .parse()
-        .map_err(|_| "should be true or false.".into())
+fn flag(value: &Value) -> Result<bool> {
+    let word = scalar(value)?.to_lowercase();
+    word.parse().context("should be true or false.")
 }
 
-fn seconds(value: &Value) -> Result<f64, String> {
-    let number = scalar(value)?
-        .parse()
-        .ok()
-        .filter(|seconds| (0.001..=1e8).contains(seconds));
-    number.ok_or_else(|| "should be a number of seconds above 0.".into())
+fn seconds(value: &Value) -> Result<f64> {
+    match scalar(value)?.parse() {
+        Ok(seconds @ 0.001..=1e8) => Ok(seconds),
+        _ => bail!("should be a number of seconds above 0."),
+    }
 }
 
-fn http_kind(value: &Value) -> Result<Option<HttpKind>, String> {
-    match scalar(value)?
-        .to_lowercase()
-        .replace(['-', '_'], "")
-        .as_str()
-    {
+fn http_kind(value: &Value) -> Result<Option<HttpKind>> {
+    let word = scalar(value)?.to_lowercase().replace(['-', '_'], "");
+    match word.as_str() {
         "http" | "streamablehttp" | "streamable" => Ok(Some(HttpKind::Http)),
         "sse" => Ok(Some(HttpKind::Sse)),
         "stdio" | "local" | "remote" => Ok(None),
-        _ => Err("should be \"stdio\", \"http\" or \"sse\".".into()),
+        _ => bail!("should be \"stdio\", \"http\" or \"sse\"."),
     }
 }

@@ -1,22 +1,35 @@
 //! `.env` as Notepad, PowerShell and shells write it.
 //!
 //! dotenvy expands `$` and backslashes, which would alter a password unseen, and its errors quote the
-//! secret. So it gets one quoted value at a time, and what could be read in two ways is refused.
+//! secret. So the values are read here, and what could be read in two ways is refused.
 
 use std::collections::BTreeMap;
 
+use anyhow::{Result, bail};
+use itertools::chain;
+
 use crate::platform::files;
+use crate::protocol::Problem;
 
 #[derive(Clone, Debug, Default)]
 pub struct DotEnv {
     /// A refused value is an error only for whoever needs it: the file may serve other programs too.
-    pub values: BTreeMap<String, Result<String, String>>,
+    pub values: BTreeMap<String, Result<String, Problem>>,
     pub warnings: Vec<String>,
     /// Values that are not used and may still be secret: refused, replaced, commented out, or with their escapes.
     unused: Vec<(String, String)>,
 }
 
 impl DotEnv {
+    /// Empty counts as unset.
+    pub fn get(&self, name: &str) -> Result<Option<&str>> {
+        match self.values.get(name) {
+            Some(Err(refusal)) => bail!("{refusal}"),
+            Some(Ok(value)) if !value.is_empty() => Ok(Some(value)),
+            _ => Ok(None),
+        }
+    }
+
     /// Each name with its value, and then with whatever else the file could be taken to say.
     pub fn readings(&self) -> impl Iterator<Item = (&str, &str)> {
         let values = self.values.iter();
@@ -29,13 +42,9 @@ impl DotEnv {
     /// For a file that was not all UTF-8. A replaced byte in a comment or in another value does no harm.
     pub fn refuse_damaged_values(&mut self, file: &str) {
         for (name, value) in &mut self.values {
-            if value
-                .as_ref()
-                .is_ok_and(|value| value.contains(char::REPLACEMENT_CHARACTER))
-            {
-                *value = Err(format!(
-                    "{file}: the value of {name} is not UTF-8 text. Save the file as UTF-8."
-                ));
+            if matches!(value, Ok(text) if text.contains(char::REPLACEMENT_CHARACTER)) {
+                let cause = "is not UTF-8 text. Save the file as UTF-8.";
+                *value = Err(format!("{file}: the value of {name} {cause}").into());
             }
         }
     }
@@ -61,27 +70,26 @@ pub fn parse(text: &str, file: &str) -> DotEnv {
         }
         let place = format!("{file}:{next}");
         let Some((name, rest)) = split(line) else {
-            parsed.warnings.push(format!(
-                "{place}: this line is not NAME=value, so it is skipped."
-            ));
+            let warning = format!("{place}: this line is not NAME=value, so it is skipped.");
+            parsed.warnings.push(warning);
             continue;
         };
-        let value = value(rest, &lines[next..]).map(|(value, further_lines)| {
-            next += further_lines;
-            value
-        });
-        parsed.values.insert(
-            name.into(),
-            value.map_err(|cause| format!("{place}: the value of {name} {cause}")),
-        );
+        let value = match value(rest, &lines[next..]) {
+            Ok(value) => {
+                next += value.matches('\n').count();
+                Ok(value)
+            }
+            Err(cause) => Err(format!("{place}: the value of {name} {cause}").into()),
+        };
+        parsed.values.insert(name.into(), value);
     }
     if parsed.values.values().any(Result::is_err) {
         // Another program may expand what we refuse.
-        let expanded = dotenvy::from_read_iter(text.as_bytes()).flatten();
-        let is_refused = |name: &String| parsed.values.get(name).is_some_and(Result::is_err);
-        parsed
-            .unused
-            .extend(expanded.filter(|(name, _)| is_refused(name)));
+        for (name, expanded) in dotenvy::from_read_iter(text.as_bytes()).flatten() {
+            if parsed.get(&name).is_err() {
+                parsed.unused.push((name, expanded));
+            }
+        }
     }
     parsed
 }
@@ -92,123 +100,104 @@ fn as_written(rest: &str, following: &[&str]) -> String {
     let Some(inside) = rest.trim_start().strip_prefix(QUOTES) else {
         return without_comment(rest).into();
     };
-    if let Some((value, _)) = without_comment(inside)
-        .rsplit_once(QUOTES)
-        .or(inside.rsplit_once(QUOTES))
-    {
+    let before_comment = without_comment(inside).rsplit_once(QUOTES);
+    if let Some((value, _)) = before_comment.or(inside.rsplit_once(QUOTES)) {
         return value.into();
     }
     let mut further = following.iter().take(MAX_LINES_IN_VALUE);
-    match further.position(|line| line.contains(QUOTES)) {
-        // A line that sets a variable of its own shows that the quote was never closed.
-        Some(last)
-            if split(following[last]).is_none_or(|(_, rest)| rest.matches(QUOTES).count() == 1) =>
-        {
-            let lines = format!("{inside}\n{}", following[..=last].join("\n"));
-            lines.split(QUOTES).next().unwrap_or_default().into()
-        }
-        _ => inside.into(),
+    // A line that sets a variable of its own shows that the quote was never closed.
+    if let Some(last) = further.position(|line| line.contains(QUOTES))
+        && split(following[last]).is_none_or(|(_, rest)| rest.matches(QUOTES).count() == 1)
+    {
+        let lines = format!("{inside}\n{}", following[..=last].join("\n"));
+        return lines.split(QUOTES).next().unwrap_or_default().into();
     }
+    inside.into()
 }
 
 fn without_comment(rest: &str) -> &str {
-    let comment = [" #", "\t#"]
-        .iter()
-        .filter_map(|mark| rest.find(mark))
-        .min();
+    let comment = rest.find(" #").into_iter().chain(rest.find("\t#")).min();
     rest[..comment.unwrap_or(rest.len())].trim()
 }
 
 fn split(line: &str) -> Option<(&str, &str)> {
     let prefixes = ["export ", "export\t", "set ", "SET ", "$env:", "$Env:"];
-    let line = prefixes
-        .iter()
-        .find_map(|prefix| line.strip_prefix(prefix))
-        .unwrap_or(line);
-    let (name, rest) = line.split_once('=')?;
+    let unprefixed = prefixes.iter().find_map(|prefix| line.strip_prefix(prefix));
+    let (name, rest) = unprefixed.unwrap_or(line).split_once('=')?;
     let name = name.trim();
-    let legal = !name.is_empty()
-        && name
-            .chars()
-            .all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c));
-    legal.then_some((name, rest))
+    let is_legal = |c: char| c.is_ascii_alphanumeric() || "_.-".contains(c);
+    (!name.is_empty() && name.chars().all(is_legal)).then_some((name, rest))
 }
 
-/// The value, and how many of the following lines it took.
-fn value(rest: &str, following: &[&str]) -> Result<(String, usize), String> {
+/// The value that starts in `rest`. It has a line break for each of the following lines that it took.
+fn value(rest: &str, following: &[&str]) -> Result<String> {
     let start = rest.trim_start();
     if start.starts_with(['“', '”', '‘', '’']) {
-        return Err("is in curly quotes. Use straight quotes, or none.".into());
+        bail!("is in curly quotes. Use straight quotes, or none.");
     }
     if !start.starts_with(['\'', '"']) {
         let bare = without_comment(rest);
         refuse_variables(bare)?;
-        return Ok((bare.into(), 0));
+        return Ok(bare.into());
     }
-    let mut quoted = start.to_owned();
-    for further_lines in 0..=following.len().min(MAX_LINES_IN_VALUE) {
-        if further_lines > 0 {
-            quoted = format!("{quoted}\n{}", following[further_lines - 1]);
+    let mut text = String::new();
+    for line in chain([&start], following.iter().take(MAX_LINES_IN_VALUE)) {
+        text.push_str(line);
+        if let Some(end) = closing_quote(&text) {
+            return unquote(&text[..=end], text[end + 1..].trim());
         }
-        if let Some(value) = unquote(&quoted)? {
-            return Ok((value, further_lines));
-        }
+        text.push('\n');
     }
-    Err("has a quote that is not closed. Close it.".into())
+    bail!("has a quote that is not closed. Close it.")
 }
 
-/// `None` while the quote is still open.
-fn unquote(text: &str) -> Result<Option<String>, String> {
-    let quote = if text.starts_with('"') { '"' } else { '\'' };
+/// Where the quote that `text` starts with is closed.
+fn closing_quote(text: &str) -> Option<usize> {
+    let quote = text.chars().next()?;
     let mut escaped = false;
-    let closing = text.char_indices().skip(1).find(|&(_, c)| {
+    let closes = |c: char| {
         let closes = c == quote && !escaped;
         escaped = quote == '"' && c == '\\' && !escaped;
         closes
-    });
-    let Some((end, _)) = closing else {
-        return Ok(None);
     };
-    let (quoted, after) = text.split_at(end + 1);
-    if !after.trim().is_empty() && !after.trim_start().starts_with('#') {
-        return Err(
-            "has text after its closing quote. Put the whole value in one pair of quotes.".into(),
-        );
+    Some(1 + text[1..].find(closes)?)
+}
+
+fn unquote(quoted: &str, after: &str) -> Result<String> {
+    if !after.is_empty() && !after.starts_with('#') {
+        bail!("has text after its closing quote. Put the whole value in one pair of quotes.");
     }
-    if quote == '\'' {
-        return Ok(Some(quoted[1..end].into()));
+    let inside = &quoted[1..quoted.len() - 1];
+    if quoted.starts_with('\'') {
+        return Ok(inside.into());
     }
-    let unescaped = quoted.replace("\\\"", "").replace("\\$", "");
+    let unescaped = inside.replace("\\\"", "").replace("\\$", "");
     if unescaped.contains('\\') {
-        return Err(format!(
-            "has a backslash in double quotes, which could be an escape. {USE_SINGLE_QUOTES}"
-        ));
+        bail!("has a backslash in double quotes, which could be an escape. {USE_SINGLE_QUOTES}");
     }
     refuse_variables(&unescaped)?;
-    let line = format!("NAME={}\n", quoted.replace("\\$", "$").replace('$', "\\$"));
-    match dotenvy::from_read_iter(line.as_bytes()).next() {
-        Some(Ok((_, value))) => Ok(Some(value)),
-        _ => Err(format!("cannot be read. {USE_SINGLE_QUOTES}")),
-    }
+    Ok(inside.replace('\\', ""))
 }
 
 /// `${NAME}` and `$NAME` may mean a variable. Any other `$` is part of the value.
-fn refuse_variables(value: &str) -> Result<(), String> {
-    let names_variable = |after: &str| {
-        let word = after
-            .split(|c: char| !c.is_ascii_alphanumeric() && c != '_')
-            .next()
-            .unwrap_or_default();
+fn refuse_variables(value: &str) -> Result<()> {
+    for after in value.split('$').skip(1) {
+        let word = first_word(after);
         let is_upper_case =
             word.starts_with(|c: char| c.is_ascii_uppercase()) && word == word.to_uppercase();
-        after.starts_with(['{', '(']) || (word.len() > 2 && is_upper_case)
-    };
-    if value.split('$').skip(1).any(names_variable) {
-        return Err(format!(
-            "has a $ that could mean a variable, and those are not expanded. {USE_SINGLE_QUOTES}"
-        ));
+        if after.starts_with(['{', '(']) || (word.len() > 2 && is_upper_case) {
+            bail!(
+                "has a $ that could mean a variable, and those are not expanded. {USE_SINGLE_QUOTES}"
+            );
+        }
     }
     Ok(())
+}
+
+/// As much of the start of `text` as the name of a variable could take.
+pub fn first_word(text: &str) -> &str {
+    let end = text.find(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+    &text[..end.unwrap_or(text.len())]
 }
 
 #[cfg(test)]
@@ -217,7 +206,7 @@ mod tests {
 
     use super::*;
 
-    fn read(text: &str) -> Result<String, String> {
+    fn read(text: &str) -> Result<String, Problem> {
         parse(text, ".env").values.remove("K").expect("K is set")
     }
 
@@ -250,7 +239,7 @@ mod tests {
             "“hunter”",
             "'hunter'2",
         ] {
-            let error = read(&format!("\nK={value}\nL=\"x\"")).unwrap_err();
+            let error = read(&format!("\nK={value}\nL=\"x\"")).unwrap_err().cause;
             assert!(
                 error.starts_with(".env:2: ") && !error.contains("hunter"),
                 "{error}"

@@ -3,11 +3,11 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use jsonc_parser::cst::{CstInputValue, CstObject, CstRootNode};
 use serde_json::Value;
 
-use super::server_file::{self, SYNTAX};
+use super::server_file::{self, ROOTS, SYNTAX};
 use super::{Config, Definition, Entry, Origin, SERVER_FILE, SYSTEM_FILE, shipped, workspace};
 use crate::platform::files;
 use crate::protocol::Hint;
@@ -42,23 +42,16 @@ impl ServerList {
     pub fn for_removing(config: &Config, scope: Scope, name: &str) -> Result<Self> {
         let in_use = config.server_files()?;
         let has_it = |path: &&PathBuf| {
-            server_file::read(path)
-                .is_ok_and(|entries| entries.iter().any(|entry| entry.name == name))
+            let entries = server_file::read(path).unwrap_or_default();
+            entries.iter().any(|entry| entry.name == name)
         };
-        let holder = in_use.iter().map(|(path, _)| path).rfind(has_it);
-        let path = match holder {
-            Some(path) if scope == Scope::InUse => path.clone(),
-            _ => Self::path(config, scope)?,
-        };
-        Self::open(
-            config,
-            path,
-            if in_use.is_empty() {
-                shipped::SERVERS
-            } else {
-                ""
-            },
-        )
+        match in_use.iter().map(|(path, _)| path).rfind(has_it) {
+            Some(path) if scope == Scope::InUse => Self::open(config, path.clone(), ""),
+            _ if in_use.is_empty() => {
+                Self::open(config, Self::path(config, scope)?, shipped::SERVERS)
+            }
+            _ => Self::for_adding(config, scope),
+        }
     }
 
     fn path(config: &Config, scope: Scope) -> Result<PathBuf> {
@@ -74,30 +67,21 @@ impl ServerList {
 
     fn open(config: &Config, path: PathBuf, starter: &str) -> Result<Self> {
         let lock = files::lock(&config.folders.lock_for(&path))?;
+        let file = path.display().to_string();
         if server_file::is_toml(&path) {
-            let cause = format!(
-                "{} is TOML, which hobnob reads but does not edit.",
-                path.display()
-            );
+            let cause = format!("{file} is TOML, which hobnob reads but does not edit.");
             bail!(Hint::ImportFile.after(cause));
         }
-        let text = if path.exists() {
-            files::read_text(&path, server_file::MAX_SIZE)?.intact()?
-        } else {
-            starter.into()
-        };
-        let entries = server_file::parse(&text, &path.display().to_string())?;
-        let in_use = config
-            .server_files()?
-            .into_iter()
-            .find(|(file, _)| *file == path);
-        let unused_origin = if path.is_absolute() {
-            Origin::ConfigFolder
-        } else {
-            Origin::Folder
+        let text = text_or(&path, server_file::MAX_SIZE, starter)?;
+        let entries = server_file::parse(&text, &file)?;
+        let in_use = config.server_files()?;
+        let origin = match in_use.iter().find(|(used, _)| *used == path) {
+            Some((_, origin)) => *origin,
+            None if path.is_absolute() => Origin::ConfigFolder,
+            None => Origin::Folder,
         };
         Ok(Self {
-            origin: in_use.map_or(unused_origin, |(_, origin)| origin),
+            origin,
             path,
             entries,
             document: CstRootNode::parse(&text, &SYNTAX)?,
@@ -121,34 +105,25 @@ impl ServerList {
         self.origin != Origin::Folder
     }
 
-    fn contains(&self, name: &str) -> bool {
-        self.holder(self.root()).get(name).is_some()
-            || self.entries.iter().any(|entry| entry.name == name)
-    }
-
     pub fn add(&mut self, name: &str, definition: &Definition) -> Result<()> {
-        if self.contains(name) {
+        let holder = self.holder(self.root());
+        if holder.get(name).is_some() || self.entries.iter().any(|entry| entry.name == name) {
             bail!(
                 "{} already has a server named \"{name}\". Remove it first, or pick another name.",
                 self.path.display()
             );
         }
-        self.holder(self.root())
-            .append(name, to_input(definition.to_short_entry()));
+        holder.append(name, to_input(definition.to_short_entry()));
         Ok(())
     }
 
     pub fn remove(&mut self, name: &str) -> Result<()> {
         let entry = self.entries.iter().find(|entry| entry.name == name);
-        let property = entry
-            .and_then(|entry| self.holder(entry.root).get(name))
-            .with_context(|| {
-                let hint = suggestion(name, self.entries.iter().map(|entry| &entry.name));
-                format!(
-                    "{} has no server named \"{name}\".{hint}",
-                    self.path.display()
-                )
-            })?;
+        let Some(property) = entry.and_then(|entry| self.holder(entry.root).get(name)) else {
+            let file = self.path.display();
+            let hint = suggestion(name, self.entries.iter().map(|entry| &entry.name));
+            bail!("{file} has no server named \"{name}\".{hint}");
+        };
         property.remove();
         Ok(())
     }
@@ -159,42 +134,40 @@ impl ServerList {
 
     /// New entries go where the file already keeps its servers.
     fn root(&self) -> &'static [&'static str] {
-        let top = self.document.object_value();
-        let is_present = |root: &&&[&str]| {
-            top.clone()
-                .and_then(|top| {
-                    root.iter()
-                        .try_fold(top, |object, key| object.object_value(key))
-                })
-                .is_some()
+        if let Some(entry) = self.entries.first() {
+            return entry.root;
+        }
+        let object_at = |root: &[&str]| {
+            let top = self.document.object_value()?;
+            root.iter().try_fold(top, |at, key| at.object_value(key))
         };
-        let existing = self.entries.first().map(|entry| entry.root);
-        existing
-            .or_else(|| server_file::ROOTS.iter().find(is_present).copied())
-            .unwrap_or(server_file::ROOTS[0])
+        let present = ROOTS.iter().find(|root| object_at(root).is_some());
+        present.unwrap_or(&ROOTS[0])
     }
 
     fn holder(&self, root: &[&str]) -> CstObject {
-        root.iter()
-            .fold(self.document.object_value_or_set(), |object, key| {
-                object.object_value_or_set(key)
-            })
+        let top = self.document.object_value_or_set();
+        root.iter().fold(top, |at, key| at.object_value_or_set(key))
     }
 }
 
+/// The text of a file that is about to be changed, or `starter` if there is none yet.
+fn text_or(path: &Path, limit: usize, starter: &str) -> Result<String> {
+    if !path.exists() {
+        return Ok(starter.into());
+    }
+    files::read_text(path, limit)?.intact()
+}
+
 fn to_input(value: Value) -> CstInputValue {
+    let field = |(key, value)| (key, to_input(value));
     match value {
         Value::Null => CstInputValue::Null,
         Value::Bool(flag) => CstInputValue::Bool(flag),
         Value::Number(number) => CstInputValue::Number(number.to_string()),
         Value::String(text) => CstInputValue::String(text),
         Value::Array(items) => CstInputValue::Array(items.into_iter().map(to_input).collect()),
-        Value::Object(fields) => CstInputValue::Object(
-            fields
-                .into_iter()
-                .map(|(key, value)| (key, to_input(value)))
-                .collect(),
-        ),
+        Value::Object(fields) => CstInputValue::Object(fields.into_iter().map(field).collect()),
     }
 }
 
@@ -212,14 +185,7 @@ pub fn make_paths_absolute(definition: &mut Definition, folder: &Path) -> Vec<(S
             changes.push((std::mem::replace(word, new.clone()), new));
         }
     };
-    let Definition {
-        command: Some(command),
-        args,
-        env,
-        roots,
-        ..
-    } = definition
-    else {
+    let Some(command) = &mut definition.command else {
         return changes;
     };
     let program = Path::new(command).file_stem().unwrap_or_default();
@@ -227,30 +193,28 @@ pub fn make_paths_absolute(definition: &mut Definition, folder: &Path) -> Vec<(S
     if command.contains(['/', '\\']) {
         change(command, workspace::with_absolute_path(command, "", folder));
     }
-    let mut option = String::new();
+    let mut option = "";
     let mut has_moved = false;
-    for word in args {
-        let is_for_runner = !runs_here && LOCAL_OPTIONS.contains(&&*option);
+    for word in &mut definition.args {
+        let is_for_runner = !runs_here && LOCAL_OPTIONS.contains(&option);
         if (runs_here && !has_moved) || is_for_runner {
-            change(word, workspace::with_absolute_path(word, &option, folder));
+            change(word, workspace::with_absolute_path(word, option, folder));
         }
-        let name = word.split_once('=').map_or(&*option, |(name, _)| name);
+        let name = word.split_once('=').map_or(option, |(name, _)| name);
         has_moved |= MOVING_OPTIONS.contains(&name);
-        option = if word.starts_with('-') && !word.contains('=') {
-            word.clone()
-        } else {
-            String::new()
-        };
+        let is_option = word.starts_with('-') && !word.contains('=');
+        option = if is_option { word } else { "" };
     }
-    for (name, value) in env.iter_mut().filter(|_| runs_here) {
-        change(value, workspace::with_absolute_path(value, name, folder));
+    if runs_here {
+        for (name, value) in &mut definition.env {
+            change(value, workspace::with_absolute_path(value, name, folder));
+        }
     }
-    for root in roots
-        .iter_mut()
-        .filter(|root| !root.starts_with(['~', '$']))
-    {
-        let absolute: PathBuf = folder.join(&root).components().collect();
-        change(root, absolute.display().to_string());
+    for root in &mut definition.roots {
+        if !root.starts_with(['~', '$']) {
+            let absolute: PathBuf = folder.join(&root).components().collect();
+            change(root, absolute.display().to_string());
+        }
     }
     changes
 }
@@ -280,14 +244,8 @@ pub fn save_variable(config: &Config, name: &str, value: &str) -> Result<PathBuf
     }
     let path = config.folders.config.join(".env");
     let _lock = files::lock(&config.folders.lock_for(&path))?;
-    let old = if path.exists() {
-        files::read_text(&path, files::MIB)?.intact()?
-    } else {
-        String::new()
-    };
-    let kept = old
-        .lines()
-        .filter(|line| !line.starts_with(&format!("{name}=")));
+    let (old, start) = (text_or(&path, files::MIB, "")?, format!("{name}="));
+    let kept = old.lines().filter(|line| !line.starts_with(&start));
     let text: String = kept.map(|line| format!("{line}\n")).collect();
     files::replace(&path, format!("{text}{name}='{value}'\n"))?;
     crate::platform::make_private(&path)?;

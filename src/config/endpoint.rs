@@ -1,11 +1,10 @@
 //! Which model is meant, at which address, with which key.
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, bail};
 use clap::ValueEnum;
 use url::{Host, Url};
 
 use super::providers::{self, BasePath, KeyVariable};
-use super::variables::Variable;
 use super::{Api, Config, Consent, KeyRank, OPENAI, PROVIDERS, Profile, Provider};
 use crate::net;
 use crate::protocol::Hint;
@@ -36,15 +35,11 @@ impl Key {
     pub fn new(variable: KeyVariable, secret: &str) -> Result<Self> {
         let secret = secret.trim();
         if !secret.chars().all(|c| c.is_ascii_graphic()) {
-            bail!(
-                "{} holds a space or a character that no key has. Copy the key again.",
-                variable.name
-            );
+            let name = variable.name;
+            bail!("{name} holds a space or a character that no key has. Copy the key again.");
         }
-        Ok(Self {
-            secret: secret.into(),
-            variable,
-        })
+        let secret = secret.into();
+        Ok(Self { secret, variable })
     }
 }
 
@@ -92,50 +87,41 @@ impl Endpoint {
 
     /// The profile that a model starts with here.
     pub fn profile(&self, model: &str) -> Profile {
-        let profile = (self.quirks.profile)(model);
-        Profile {
-            api: self.api.unwrap_or(profile.api),
-            ..profile
-        }
+        let mut profile = (self.quirks.profile)(model);
+        profile.api = self.api.unwrap_or(profile.api);
+        profile
     }
 
     /// The model to use when none is named. OpenAI's is known only at OpenAI's own address.
     pub fn default_model(&self) -> Option<&'static str> {
-        self.provider
-            .default_model
-            .filter(|_| self.key.is_some() && self.provider == self.quirks)
+        if self.key.is_none() || self.provider != self.quirks {
+            return None;
+        }
+        self.provider.default_model
     }
 
     /// Where no address was given, also those at which older versions of the provider listen.
     pub fn usual_addresses(self) -> Vec<Self> {
-        let urls: Vec<Url> = self
-            .provider
-            .urls
-            .iter()
-            .filter_map(|url| Url::parse(url).ok())
-            .collect();
+        let urls = Vec::from_iter(self.provider.urls.iter().flat_map(|url| Url::parse(url)));
         if urls.first() != Some(&self.url) {
             return vec![self];
         }
-        urls.into_iter()
-            .map(|url| Self {
-                url,
-                ..self.clone()
-            })
-            .collect()
+        let at = |url| Self {
+            url,
+            ..self.clone()
+        };
+        urls.into_iter().map(at).collect()
     }
 }
 
 impl Config {
-    /// The model that `--model` or `HOBNOB_MODEL` names.
+    /// The model that the options or `HOBNOB_MODEL` name.
     pub fn named_model(&self) -> Result<Option<ModelName>> {
         if let Some(option) = &self.options.model.name {
             return Ok(Some(ModelName::parse(option)));
         }
-        Ok(self
-            .variables
-            .get("HOBNOB_MODEL")?
-            .map(|variable| ModelName::parse(variable.value.trim())))
+        let variable = self.variables.get("HOBNOB_MODEL")?;
+        Ok(variable.map(|variable| ModelName::parse(variable.value.trim())))
     }
 
     /// The provider to use when no model is named: the first that has a key, or else a given base URL.
@@ -170,43 +156,37 @@ impl Config {
         Ok(None)
     }
 
-    /// `--base-url` and `--api` describe the provider that we start with, not one that `/model` moves to.
+    /// The address and the format in the options describe the provider that we start with, not one that a chat moves to.
     fn is_initial(&self, provider: &Provider) -> Result<bool> {
         Ok(match self.named_model()? {
             Some(ModelName::Served(named, _)) => named == provider,
             Some(ModelName::Local(_)) => false,
-            None => self
-                .default_provider()?
-                .is_none_or(|default| default == provider),
+            None => self.default_provider()?.unwrap_or(provider) == provider,
         })
     }
 
     pub fn endpoint(&self, provider: &'static Provider) -> Result<Endpoint> {
         let is_initial = self.is_initial(provider)?;
         let key = self.key(provider)?;
-        let option = self.options.model.base_url.clone().filter(|_| is_initial);
-        let variable = if option.is_some() {
-            None
+        let (name, url_variable) = (provider.name, provider.url_variable);
+        let (url, set_by) = if is_initial && let Some(url) = &self.options.model.base_url {
+            (url.clone(), None)
+        } else if let Some(variable) = self.variables.get(url_variable)? {
+            let url = base_url(provider, &variable.value).context(url_variable)?;
+            (url, Some(url_variable))
+        } else if provider.urls.is_empty() {
+            bail!("{name} needs its address. Set {url_variable}.");
+        } else if key.is_none() && !provider.is_local {
+            let variable = provider.key_variable().unwrap_or_default();
+            let cause =
+                format!("{name} needs a key. Set {variable} in the environment or in .env.");
+            bail!(Hint::ChooseModel.after(cause));
         } else {
-            self.variables.get(provider.url_variable)?
+            (Url::parse(provider.urls[0])?, None)
         };
-        let (name, key_name) = (provider.name, provider.key_variable().unwrap_or_default());
-        let url = match (option, &variable, provider.urls.first()) {
-            (Some(url), ..) => url,
-            (None, Some(variable), _) => {
-                base_url(provider, &variable.value).context(provider.url_variable)?
-            }
-            (None, None, None) => bail!("{name} needs its address. Set {}.", provider.url_variable),
-            (None, None, Some(_)) if key.is_none() && !provider.is_local => {
-                let cause =
-                    format!("{name} needs a key. Set {key_name} in the environment or in .env.");
-                bail!(Hint::ChooseModel.after(cause))
-            }
-            (None, None, Some(usual)) => Url::parse(usual)?,
-        };
-        self.secrets.consider_url(provider.url_variable, &url);
+        self.secrets.consider_url(url_variable, &url);
         let mut endpoint = Endpoint::new(provider, url, key);
-        endpoint.consents = self.consents_to(&endpoint, variable.map(|_| provider.url_variable))?;
+        endpoint.consents = self.consents_to(&endpoint, set_by)?;
         if is_initial {
             endpoint.api = self.named_api()?;
         }
@@ -217,11 +197,12 @@ impl Config {
         if self.options.model.api.is_some() {
             return Ok(self.options.model.api);
         }
-        let parse = |api: Variable| {
-            Api::from_str(&api.value, true)
-                .map_err(|_| anyhow!("HOBNOB_API should be chat, responses or messages."))
+        let Some(variable) = self.variables.get("HOBNOB_API")? else {
+            return Ok(None);
         };
-        self.variables.get("HOBNOB_API")?.map(parse).transpose()
+        let api = Api::from_str(&variable.value, true).ok();
+        api.context("HOBNOB_API should be chat, responses or messages.")
+            .map(Some)
     }
 }
 
@@ -251,18 +232,12 @@ fn base_url(provider: &Provider, value: &str) -> Result<Url> {
 
 /// `OLLAMA_HOST` is often just `HOST`, `HOST:PORT` or `:PORT`.
 fn bare_host(provider: &Provider, value: &str) -> Result<Url> {
-    let host = if value.starts_with(':') {
-        "127.0.0.1"
-    } else {
-        ""
+    let mut url = match value.strip_prefix(':') {
+        Some(port) => net::parse_url(&format!("http://127.0.0.1:{port}"))?,
+        None => net::parse_url(&format!("http://{value}"))?,
     };
-    let mut url = net::parse_url(&format!("http://{host}{value}"))?;
     if url.port().is_none() && !value.ends_with(":80") {
-        let usual_port = provider
-            .urls
-            .first()
-            .and_then(|usual| Url::parse(usual).ok()?.port());
-        let _ = url.set_port(usual_port);
+        let _ = url.set_port(Url::parse(provider.urls[0])?.port());
     }
     Ok(url)
 }

@@ -3,16 +3,18 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 
 use super::secrets::{OPENINGS, is_connection, is_secret_name};
-use super::variables::SetBy;
-use super::{Config, dotenv, workspace};
+use super::variables::Variable;
+use super::{Config, Folders, dotenv, workspace};
 use crate::platform::files;
 
 /// Expands the values of one entry, and notes what it took from the working folder.
 pub struct Expander<'a> {
-    config: &'a Config,
+    pub config: &'a Config,
+    /// The name of the entry.
+    pub server: &'a str,
     /// The folder of the entry's file, from which `{file:PATH}` starts.
     file_folder: &'a Path,
     /// The entry's own `env`, once that is expanded.
@@ -23,44 +25,40 @@ pub struct Expander<'a> {
     pub credentials_from_folder: BTreeMap<String, String>,
     /// Whether `${workspaceFolder}` has been used.
     pub names_workspace: bool,
-    purpose: Purpose,
 }
 
 /// What a value is for.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
-    /// It decides which code runs, or where requests go.
+    /// The value decides which code runs, or where requests go.
     Steering,
-    /// It seems only to say who asks.
+    /// The value seems only to say who asks.
     Credential,
+    /// A credential in which `$NAME` is a variable too. An argument may be JSON or a shell script, and a header not.
+    Header,
 }
 
-/// Whether `$NAME` is a variable. It is not in an argument, which may be JSON or a shell script.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum BareNames {
-    Expanded,
-    Literal,
+impl Purpose {
+    fn of_variable(name: &str) -> Self {
+        if is_secret_name(name) {
+            Self::Credential
+        } else {
+            Self::Steering
+        }
+    }
 }
 
 impl<'a> Expander<'a> {
-    pub fn new(config: &'a Config, file_folder: &'a Path) -> Self {
+    pub fn new(config: &'a Config, server: &'a str, file_folder: &'a Path) -> Self {
         Self {
             config,
+            server,
             file_folder,
             own: BTreeMap::new(),
             from_folder: BTreeMap::new(),
             credentials_from_folder: BTreeMap::new(),
             names_workspace: false,
-            purpose: Purpose::Steering,
         }
-    }
-
-    pub fn text(&mut self, text: &str, purpose: Purpose) -> Result<String> {
-        self.expand(text, purpose, BareNames::Literal)
-    }
-
-    pub fn header(&mut self, text: &str) -> Result<String> {
-        self.expand(text, Purpose::Credential, BareNames::Expanded)
     }
 
     pub fn path(&mut self, text: &str) -> Result<String> {
@@ -71,116 +69,92 @@ impl<'a> Expander<'a> {
         texts.iter().map(|text| self.path(text)).collect()
     }
 
-    pub fn env_value(&mut self, text: &str, purpose: Purpose) -> Result<String> {
-        let is_bare_variable = text.strip_prefix('$').is_some_and(is_name);
-        let bare_names = if is_bare_variable {
-            BareNames::Expanded
-        } else {
-            BareNames::Literal
-        };
-        self.expand(&self.config.folders.expand_tilde(text), purpose, bare_names)
+    /// The value of one of the entry's variables, where `$NAME` counts if it is the whole of `text`.
+    pub fn env_value(&mut self, name: &str, text: &str) -> Result<String> {
+        let purpose = Purpose::of_variable(name);
+        match text.strip_prefix('$') {
+            Some(other) if is_name(other) => self.lookup(other, None, purpose),
+            _ => self.text(&self.config.folders.expand_tilde(text), purpose),
+        }
     }
 
     /// A value is never expanded again, so a `$` inside a token stays.
-    fn expand(
-        &mut self,
-        mut text: &str,
-        purpose: Purpose,
-        bare_names: BareNames,
-    ) -> Result<String> {
-        self.purpose = purpose;
+    pub fn text(&mut self, mut text: &str, purpose: Purpose) -> Result<String> {
         let mut expanded = String::new();
         while let Some(at) = text.find(['$', '{']) {
-            expanded.push_str(&text[..at]);
-            text = &text[at..];
-            let (value, length) = self
-                .reference(text, bare_names)?
-                .unwrap_or_else(|| (text[..1].into(), 1));
-            expanded.push_str(&value);
-            text = &text[length..];
+            let (value, after) = self.reference(&text[at..], purpose)?;
+            expanded.extend([&text[..at], &value]);
+            text = after;
         }
         Ok(expanded + text)
     }
 
-    /// The value and the length of the reference that `text` starts with, if it starts with one.
-    fn reference(&mut self, text: &str, bare_names: BareNames) -> Result<Option<(String, usize)>> {
-        if text.starts_with("$${") {
-            return Ok(Some(("${".into(), 3)));
+    /// The value of the reference that `text` starts with, or else its first character, and the text after that.
+    fn reference<'t>(&mut self, text: &'t str, purpose: Purpose) -> Result<(String, &'t str)> {
+        if let Some(after) = text.strip_prefix("$${") {
+            return Ok(("${".into(), after));
         }
-        if OPENINGS.iter().any(|opening| text.starts_with(opening)) {
-            let Some((braced, _)) = text.split_once('}') else {
-                return Ok(None);
-            };
-            let inner = braced.trim_start_matches('$').trim_start_matches('{');
-            return Ok(self.braced(inner)?.map(|value| (value, braced.len() + 1)));
+        if OPENINGS.iter().any(|opening| text.starts_with(opening))
+            && let Some((braced, after)) = text.split_once('}')
+            && let Some(value) = self.braced(braced, purpose)?
+        {
+            return Ok((value, after));
         }
-        let name = text[1..]
-            .split(|c: char| !c.is_ascii_alphanumeric() && c != '_')
-            .next()
-            .unwrap_or_default();
-        if bare_names == BareNames::Expanded && text.starts_with('$') && is_name(name) {
-            return Ok(Some((self.lookup(name, None)?, name.len() + 1)));
+        let (first, after) = text.split_at(1);
+        let name = dotenv::first_word(after);
+        if purpose == Purpose::Header && first == "$" && is_name(name) {
+            return Ok((self.lookup(name, None, purpose)?, &after[name.len()..]));
         }
-        Ok(None)
+        Ok((first.into(), after))
     }
 
-    fn braced(&mut self, inner: &str) -> Result<Option<String>> {
+    /// `braced` is a reference without its closing brace.
+    fn braced(&mut self, braced: &str, purpose: Purpose) -> Result<Option<String>> {
+        let inner = braced.trim_start_matches('$').trim_start_matches('{');
         if let Some(path) = inner.strip_prefix("file:") {
-            return self.file(path).map(Some);
+            return self.file(path, purpose).map(Some);
         }
-        let folders = &self.config.folders;
-        let (name, default) = inner
-            .split_once(":-")
-            .map_or((inner, None), |(name, default)| (name, Some(default)));
+        let Folders { working, home, .. } = &self.config.folders;
+        let (name, default) = inner.split_once(":-").unzip();
+        let name = name.unwrap_or(inner);
         Ok(Some(match name.strip_prefix("env:").unwrap_or(name) {
             "workspaceFolder" => {
                 self.names_workspace = true;
-                folders.working.display().to_string()
+                working.display().to_string()
             }
-            "workspaceFolderBasename" => folders
-                .working
-                .file_name()
-                .unwrap_or_default()
-                .display()
-                .to_string(),
-            "userHome" => folders.home.display().to_string(),
+            "workspaceFolderBasename" => workspace::name_of(working),
+            "userHome" => home.display().to_string(),
             "pathSeparator" | "/" => std::path::MAIN_SEPARATOR.into(),
-            name if is_name(name) => self.lookup(name, default)?,
+            name if is_name(name) => self.lookup(name, default, purpose)?,
             // VS Code would ask for it. Here `${input:api-key}` is the variable API_KEY.
-            name => match name.strip_prefix("input:") {
-                Some(id) => self
-                    .lookup(&id.to_uppercase().replace(['-', '.', ' '], "_"), default)
-                    .map_err(|error| {
-                        anyhow::anyhow!("${{{name}}} is read from a variable here, and {error}")
-                    })?,
-                None if is_hosts_reference(name) => bail!(
-                    "${{{name}}} is another host's reference, which hobnob cannot fill. Write its value, or ${{VARIABLE}}."
-                ),
-                // It may be a shell's, such as `${1}`.
-                None => return Ok(None),
-            },
+            name if let Some(id) = name.strip_prefix("input:") => {
+                let variable = id.to_uppercase().replace(['-', '.', ' '], "_");
+                self.lookup(&variable, default, purpose).map_err(|error| {
+                    anyhow!("${{{name}}} is read from a variable here, and {error}")
+                })?
+            }
+            name if is_hosts_reference(name) => bail!(
+                "${{{name}}} is another host's reference, which hobnob cannot fill. Write its value, or ${{VARIABLE}}."
+            ),
+            // It may be a shell's, such as `${1}`.
+            _ => return Ok(None),
         }))
     }
 
     /// The content of a file, as `{file:PATH}` names it.
-    fn file(&mut self, written: &str) -> Result<String> {
-        let path = self
-            .file_folder
-            .join(self.config.folders.expand_tilde(written));
-        let content = self
-            .read(&path)
-            .with_context(|| format!("{{file:{written}}}"))?
-            .trim()
-            .to_owned();
-        if self.purpose == Purpose::Credential {
-            self.config
-                .secrets
-                .consider(&format!("file/{written}"), "TOKEN", &content);
+    fn file(&mut self, written: &str, purpose: Purpose) -> Result<String> {
+        let config = self.config;
+        let path = self.file_folder.join(config.folders.expand_tilde(written));
+        let text = self.read(&path).context(format!("{{file:{written}}}"))?;
+        let content = text.trim();
+        if purpose != Purpose::Steering {
+            let origin = format!("file/{written}");
+            config.secrets.consider(&origin, "TOKEN", content);
         }
         if self.is_folders(&path) {
-            self.note_from_folder(written, &content, self.purpose);
+            self.note_from_folder(written, content, purpose);
         }
-        Ok(content)
+        Ok(content.into())
     }
 
     /// The variables of an `envFile`.
@@ -189,13 +163,12 @@ impl<'a> Expander<'a> {
         let text = self.read(&path).context("\"envFile\"")?;
         let mut variables = BTreeMap::new();
         for (name, value) in dotenv::parse(&text, written).values {
-            let value = value.map_err(anyhow::Error::msg)?;
+            let value = value?;
             if self.is_folders(&path) {
-                let is_credential = is_secret_name(&name) && !is_connection(&value);
-                let purpose = if is_credential {
-                    Purpose::Credential
-                } else {
+                let purpose = if is_connection(&value) {
                     Purpose::Steering
+                } else {
+                    Purpose::of_variable(&name)
                 };
                 self.note_from_folder(&name, &value, purpose);
             }
@@ -207,7 +180,7 @@ impl<'a> Expander<'a> {
     fn note_from_folder(&mut self, name: &str, value: &str, purpose: Purpose) {
         let noted = match purpose {
             Purpose::Steering => &mut self.from_folder,
-            Purpose::Credential => &mut self.credentials_from_folder,
+            Purpose::Credential | Purpose::Header => &mut self.credentials_from_folder,
         };
         noted.insert(name.into(), value.into());
     }
@@ -228,41 +201,34 @@ impl<'a> Expander<'a> {
         files::read_text(path, files::MIB)?.intact()
     }
 
-    fn lookup(&mut self, name: &str, default: Option<&str>) -> Result<String> {
-        let config = self.config;
-        let variables = &config.variables;
-        match (variables.get(name)?, default) {
-            (Some(variable), _) => {
-                if variable.source == SetBy::Folder {
-                    let steers =
-                        is_connection(&variable.value) || variables.overrides_users_value(name);
-                    let purpose = if steers {
-                        Purpose::Steering
-                    } else {
-                        self.purpose
-                    };
-                    self.note_from_folder(name, &variable.value, purpose);
+    fn lookup(&mut self, name: &str, default: Option<&str>, purpose: Purpose) -> Result<String> {
+        let variables = &self.config.variables;
+        let Some(Variable { value, is_folders }) = variables.get(name)? else {
+            return match self.own.get(name).map(String::as_str).or(default) {
+                Some(value) => Ok(value.into()),
+                None if variables.is_defined(name) => Ok(String::new()),
+                None => {
+                    bail!("the variable {name} is not set. Set it in the environment or in .env.")
                 }
-                Ok(variable.value)
-            }
-            (None, _) if self.own.contains_key(name) => Ok(self.own[name].clone()),
-            (None, Some(default)) => Ok(default.into()),
-            (None, None) if variables.is_defined(name) => Ok(String::new()),
-            (None, None) => {
-                bail!("the variable {name} is not set. Set it in the environment or in .env.")
-            }
+            };
+        };
+        if is_folders {
+            let overrides_user =
+                matches!(variables.users_value(name), Ok(Some(own)) if own != value);
+            let steers = overrides_user || is_connection(&value);
+            let purpose = if steers { Purpose::Steering } else { purpose };
+            self.note_from_folder(name, &value, purpose);
         }
+        Ok(value)
     }
 }
 
 /// Whether it has the form of VS Code's `${config:editor.font}`.
 fn is_hosts_reference(inner: &str) -> bool {
-    inner
-        .split_once(':')
-        .is_some_and(|(kind, id)| is_name(kind) && id.starts_with(char::is_alphabetic))
+    let (kind, id) = inner.split_once(':').unwrap_or_default();
+    is_name(kind) && id.starts_with(char::is_alphabetic)
 }
 
 fn is_name(text: &str) -> bool {
-    text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
-        && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+    text.starts_with(|c: char| !c.is_ascii_digit()) && dotenv::first_word(text) == text
 }

@@ -47,11 +47,8 @@ impl Folders {
     /// Where a server of the user's own starts while the working folder is not trusted. What it writes
     /// there is kept, since it may be the server's only copy.
     pub fn private_for(&self, server: &str) -> PathBuf {
-        let name = format!(
-            "{}-{}",
-            prefix(&legal_name(server), 40),
-            &digest(server)[..8]
-        );
+        let (legal, digest) = (legal_name(server), digest(server));
+        let name = format!("{}-{}", prefix(&legal, 40), &digest[..8]);
         self.data.join("servers").join(name)
     }
 
@@ -59,9 +56,8 @@ impl Folders {
     pub fn lock_for(&self, file: &Path) -> PathBuf {
         let file = self.working.join(file);
         let real = file.canonicalize().unwrap_or(file);
-        self.data
-            .join("locks")
-            .join(digest(real.as_os_str().as_encoded_bytes()))
+        let name = digest(real.as_os_str().as_encoded_bytes());
+        self.data.join("locks").join(name)
     }
 
     pub fn expand_tilde(&self, text: &str) -> String {

@@ -3,10 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use serde_json::Value;
+use itertools::{Itertools, chain};
+use serde_json::{Value, json};
 
+use super::definition::unread_keys;
 use super::{Config, Definition, Entry, server_file};
 use crate::json::Lenient;
+use crate::protocol::Problem;
 
 /// Lists of the servers that are off, in the settings of Claude Code and of Gemini CLI.
 const SWITCHED_OFF: [&str; 4] = [
@@ -53,25 +56,30 @@ const COMPANIONS: [(&[&str], &[&str]); 4] = [
     (&[".codex/config.toml"], &[".codex/config.toml"]),
 ];
 
+/// A server of another host.
+pub struct ForeignEntry {
+    pub name: String,
+    pub definition: Result<Definition, Problem>,
+    /// That host's settings for the server that mean nothing here.
+    pub unread_keys: Vec<String>,
+}
+
 /// The servers of the file at `path`, with those that Claude Code keeps there for the working folder.
-pub fn read(path: &Path, config: &Config) -> Result<Vec<Entry>> {
+pub fn read(path: &Path, config: &Config) -> Result<Vec<ForeignEntry>> {
     let mut entries = server_file::read(path)?;
     let mut settings = vec![server_file::read_settings(path)?];
-    if path.ends_with(".claude.json") || path.ends_with(".mcp.json") {
-        let own = if path.ends_with(".claude.json") {
-            settings[0].clone()
-        } else {
-            settings_if_any(&config.folders.home.join(".claude.json"))?
-        };
-        let folder = config.folders.working.to_string_lossy().replace('\\', "/");
-        let project = &own["projects"][folder];
-        if path.ends_with(".claude.json") {
-            let servers = serde_json::json!({"mcpServers": project["mcpServers"].as_object().cloned().unwrap_or_default()});
-            let upper = server_file::parse(&servers.to_string(), &path.display().to_string())?;
-            server_file::overlay(&mut entries, upper);
+    let folder = config.folders.working.to_string_lossy().replace('\\', "/");
+    if path.ends_with(".claude.json") {
+        let project = settings[0]["projects"][&folder].clone();
+        if project["mcpServers"].is_object() {
+            let servers = json!({"mcpServers": project["mcpServers"]}).to_string();
+            let upper = server_file::parse(&servers, &path.display().to_string())?;
+            server_file::overlay(&mut entries, upper, |entry| &entry.name);
         }
-        settings.push(project.clone());
-        entries.iter_mut().for_each(redirect_as_claude_code_does);
+        settings.push(project);
+    } else if path.ends_with(".mcp.json") {
+        let own = settings_if_any(&config.folders.home.join(".claude.json"))?;
+        settings.push(own["projects"][&folder].clone());
     }
     for (ends, companions) in COMPANIONS {
         if ends.iter().any(|end| path.ends_with(end)) {
@@ -80,63 +88,58 @@ pub fn read(path: &Path, config: &Config) -> Result<Vec<Entry>> {
             }
         }
     }
-    for entry in &mut entries {
-        settings.iter().for_each(|settings| narrow(entry, settings));
-        entry.unread_keys.sort();
-        entry.unread_keys.dedup();
-    }
-    Ok(entries)
+    let is_claude_codes = path.ends_with(".claude.json") || path.ends_with(".mcp.json");
+    let narrowed = |mut entry: Entry| {
+        let name = entry.name;
+        if let Ok(definition) = &mut entry.definition {
+            definition.disabled |= settings.iter().any(|settings| turns_off(settings, &name));
+            // A client that was registered for Claude Code has `localhost` in its redirect.
+            if is_claude_codes && let Some(oauth) = &mut definition.oauth {
+                oauth.redirects_to_localhost = oauth.client_id.is_some();
+            }
+        }
+        let beside = settings.iter().flat_map(|file| narrowing_keys(file, &name));
+        let unread = chain(unread_keys(&entry.written), beside);
+        ForeignEntry {
+            unread_keys: unread.sorted().dedup().collect(),
+            name,
+            definition: entry.definition,
+        }
+    };
+    Ok(entries.into_iter().map(narrowed).collect())
 }
 
 fn settings_if_any(path: &Path) -> Result<Value> {
-    if path.is_file() {
-        server_file::read_settings(path)
-    } else {
-        Ok(Value::Null)
+    if !path.is_file() {
+        return Ok(Value::Null);
     }
+    server_file::read_settings(path)
 }
 
-/// A client that was registered for Claude Code has `localhost` in its redirect.
-fn redirect_as_claude_code_does(entry: &mut Entry) {
-    if let Ok(Definition {
-        oauth: Some(oauth), ..
-    }) = &mut entry.definition
-    {
-        oauth.redirects_to_localhost = oauth.client_id.is_some();
-    }
-}
-
-fn narrow(entry: &mut Entry, settings: &Value) {
-    let Ok(definition) = &mut entry.definition else {
-        return;
+fn turns_off(settings: &Value, server: &str) -> bool {
+    let is_listed = |place: &str| {
+        let names = settings.pointer(place)?.as_array()?;
+        Some(names.iter().any(|name| name.text() == server))
     };
-    let lists = |places: &'static [&str]| {
-        let found = places.iter().filter_map(|place| settings.pointer(place));
-        found.filter(|list| list.is_array())
-    };
-    let is_listed = |list: &Value| list.items().iter().any(|name| name.text() == entry.name);
-    definition.disabled |= lists(&SWITCHED_OFF).any(is_listed) || !lists(&ONLY_ON).all(is_listed);
-
     let holders = [settings, &settings["mcp"], &settings["mcp_servers"]];
-    definition.disabled |= holders
-        .iter()
-        .any(|holder| holder[&entry.name]["enabled"] == false);
-
-    let is_set = |place: &&str| settings.pointer(place).is_some();
-    let may_name_it = |place: &&str| {
-        let text = settings
-            .pointer(place)
-            .map(Value::to_string)
-            .unwrap_or_default();
-        text.contains(&entry.name) || text.contains("\"*\"")
-    };
-    let places = NARROWING_ALL.into_iter().filter(is_set);
-    let places = places.chain(NARROWING_BY_NAME.into_iter().filter(may_name_it));
-    let unread: Vec<String> = places.map(|place| place[1..].replace('/', ".")).collect();
-    entry.unread_keys.extend(unread);
+    let is_disabled = |holder: &Value| holder[server]["enabled"] == false;
+    SWITCHED_OFF.map(is_listed).contains(&Some(true))
+        || ONLY_ON.map(is_listed).contains(&Some(false))
+        || holders.into_iter().any(is_disabled)
 }
 
-/// The files that they keep in a project's folder.
+/// The keys of the settings that may narrow a server.
+fn narrowing_keys(settings: &Value, server: &str) -> Vec<String> {
+    let key = |place: &str| {
+        let text = settings.pointer(place)?.to_string();
+        let may_name_it = text.contains(server) || text.contains("\"*\"");
+        (may_name_it || NARROWING_ALL.contains(&place)).then(|| place[1..].replace('/', "."))
+    };
+    let places = chain(NARROWING_ALL, NARROWING_BY_NAME);
+    places.filter_map(key).collect()
+}
+
+/// The files that other hosts keep in a project's folder.
 pub const IN_PROJECT: [&str; 8] = [
     ".mcp.json",
     ".cursor/mcp.json",
@@ -168,26 +171,18 @@ pub fn other_hosts_files(config: &Config) -> Vec<PathBuf> {
     ];
     let home = &config.folders.home;
     let usual = [".config", "Library/Application Support"].map(|folder| home.join(folder));
-    let named =
-        ["XDG_CONFIG_HOME", "APPDATA"].map(|name| config.variables.real(name).map(PathBuf::from));
-    let app_folders = usual
-        .into_iter()
-        .chain(named.into_iter().flatten())
-        .chain(packaged_app_folders(config));
-
+    let named = ["XDG_CONFIG_HOME", "APPDATA"].into_iter();
+    let named = named.filter_map(|name| config.variables.real(name).map(PathBuf::from));
     let mut found = Vec::new();
-    let candidates = (IN_PROJECT
-        .iter()
-        .map(PathBuf::from)
-        .filter(|_| config.folders.working != *home))
-    .chain(in_home.iter().map(|name| home.join(name)))
-    .chain(app_folders.flat_map(|folder| in_app_folder.map(|name| folder.join(name))));
-    for path in candidates {
-        if path.is_file() && !found.contains(&path) {
-            found.push(path);
-        }
+    if config.folders.working != *home {
+        found.extend(IN_PROJECT.map(PathBuf::from));
     }
-    found
+    found.extend(in_home.map(|name| home.join(name)));
+    for folder in chain!(usual, named, packaged_app_folders(config)) {
+        found.extend(in_app_folder.map(|name| folder.join(name)));
+    }
+    found.retain(|path| path.is_file());
+    found.into_iter().unique().collect()
 }
 
 /// On Windows, Claude Desktop is a packaged app, which has an `%APPDATA%` of its own.

@@ -2,22 +2,23 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use itertools::{Itertools, chain};
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use serde_json::json;
 use url::Url;
 
 use super::expand::{Expander, Purpose};
-use super::secrets::{is_connection, is_secret_name};
-use super::{Config, Definition, HttpKind, NO_SAVE_VARIABLE, OAuth, Saving, Secrets, workspace};
+use super::secrets::{is_connection, is_secret_name, mask_within};
+use super::{Definition, HttpKind, NO_SAVE_VARIABLE, OAuth, Saving, Secrets, workspace};
 use crate::net;
 use crate::platform::sandbox::Sandbox;
 use crate::text::digest;
 
 /// The command that stands for the running program.
-pub(super) const OURSELVES: &str = "hobnob";
+const OURSELVES: &str = "hobnob";
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Launch {
@@ -98,10 +99,10 @@ impl Program {
 
     /// Where its command leads besides what its entry says. A bundled server is always the running program.
     pub fn surroundings(&self) -> Surroundings {
-        if self.bundled_server().is_some() {
-            return Surroundings::new();
-        }
         let mut surroundings = Surroundings::new();
+        if self.bundled_server().is_some() {
+            return surroundings;
+        }
         for (name, value) in &self.env {
             let upper = name.to_uppercase();
             let leads = STEERING.contains(&&*upper) || HOMES.contains(&&*upper);
@@ -110,59 +111,43 @@ impl Program {
             }
         }
         // The file's own link is not followed, since every virtual environment's `python` leads to the same one.
-        let folder = self
-            .find(&self.command)
-            .and_then(|path| path.parent()?.canonicalize().ok());
-        surroundings.extend(folder.map(|folder| ("PATH".into(), folder.display().to_string())));
+        if let Some(path) = self.find(&self.command)
+            && let Some(Ok(folder)) = path.parent().map(Path::canonicalize)
+        {
+            surroundings.insert("PATH".into(), folder.display().to_string());
+        }
         surroundings
     }
 
     /// Whether it names a path that is relative to the folder in which it starts.
     pub(super) fn has_relative_path(&self, definition: &Definition) -> bool {
-        let folder = self.folder.path();
-        let is_path_of_program =
-            self.command.contains(['/', '\\']) && PathBuf::from(&self.command).is_relative();
-        let arguments = self.args.iter().skip(if self.bundled_server().is_some() {
-            2
-        } else {
-            0
-        });
+        let is_relative = |path: &String| Path::new(path).is_relative();
+        let subcommands = self.bundled_server().map_or(0, |_| 2);
         let variables = self.settings(definition);
-        let options = self
-            .args
-            .iter()
-            .zip(self.args.iter().skip(1))
-            .filter(|(option, _)| option.starts_with("--"));
-        let mut named_values = variables.iter().chain(options);
-        let mut mounts = self
-            .sandbox
-            .iter()
-            .flat_map(|sandbox| sandbox.read.iter().chain(&sandbox.write));
-        is_path_of_program
-            || arguments
-                .chain(variables.values())
-                .any(|word| workspace::is_relative_path(word, folder))
+        let mut words = chain(&self.args[subcommands..], variables.values());
+        let pairs = self.args.iter().tuple_windows::<(_, _)>();
+        let options = pairs.filter(|(option, _)| option.starts_with("--"));
+        let mut named_values = chain(&variables, options);
+        let Sandbox { read, write, .. } = self.sandbox.clone().unwrap_or_default();
+        (self.command.contains(['/', '\\']) && is_relative(&self.command))
+            || words.any(|word| workspace::is_relative_path(word, self.folder.path()))
             || named_values.any(|(name, value)| workspace::is_relative_by_name(name, value))
-            || mounts.any(|path| PathBuf::from(path).is_relative())
+            || chain(&read, &write).any(is_relative)
     }
 
     /// The entry's variables with their values. A credential is left as it is written, and the password of a
     /// connection is left out, so that renewing either changes nothing here.
     fn settings(&self, definition: &Definition) -> BTreeMap<String, String> {
-        let setting = |name: &String| {
+        let mut settings = BTreeMap::new();
+        for name in &self.own_variables {
             let value = self.env[name].to_string_lossy();
-            let written = definition.env.get(name).cloned().unwrap_or_default();
-            if value == written || (is_secret_name(name) && !is_connection(&value)) {
-                return written;
+            let mut setting = definition.env.get(name).cloned().unwrap_or_default();
+            if value != setting && (is_connection(&value) || !is_secret_name(name)) {
+                setting = mask_within("", &value);
             }
-            let secrets = Secrets::default();
-            secrets.consider(name, "", &value);
-            secrets.mask(&value).into_owned()
-        };
-        self.own_variables
-            .iter()
-            .map(|name| (name.clone(), setting(name)))
-            .collect()
+            settings.insert(name.clone(), setting);
+        }
+        settings
     }
 }
 
@@ -179,33 +164,17 @@ impl Launch {
 // Stored approvals hold these digests, so what was in them stays in them, in the same form.
 
 fn remote_identity(remote: &Remote, definition: &Definition) -> String {
-    let is_variable_setting = |(name, written): &(&String, &String)| {
-        !is_secret_name(name) && written.contains(['$', '{'])
-    };
-    let names = definition
-        .headers
-        .iter()
-        .filter(is_variable_setting)
-        .map(|(name, _)| name);
-    let values = names
-        .filter_map(|name| remote.headers.get(name))
-        .map(HeaderValue::as_bytes);
-    digest(
-        [remote.url.as_str().as_bytes()]
-            .into_iter()
-            .chain(values)
-            .collect::<Vec<_>>()
-            .join(&b'\n'),
-    )
+    let mut parts = vec![remote.url.as_str().as_bytes()];
+    for (name, written) in &definition.headers {
+        if !is_secret_name(name) && written.contains(['$', '{']) {
+            parts.extend(remote.headers.get(name).map(HeaderValue::as_bytes));
+        }
+    }
+    digest(parts.join(&b'\n'))
 }
 
 fn program_identity(program: &Program, definition: &Definition) -> String {
-    let Program {
-        command,
-        args,
-        sandbox,
-        ..
-    } = program;
+    let Program { command, args, .. } = program;
     let folder = program.folder.path();
     let settings = program.settings(definition);
     // `python server.py` is another program in another folder.
@@ -217,64 +186,40 @@ fn program_identity(program: &Program, definition: &Definition) -> String {
         json!(args),
         json!(settings),
         json!(depends_on_folder.then(|| folder.to_string_lossy())),
-        json!(sandbox),
+        json!(program.sandbox),
     ];
-    let link_targets = args
-        .iter()
-        .chain(settings.values())
-        .filter_map(|word| workspace::link_target(word, folder));
+    let words = chain(args, settings.values());
+    let link_targets = words.filter_map(|word| workspace::link_target(word, folder));
     subject.extend(link_targets.map(|target| json!(target.to_string_lossy())));
     digest(json!(subject).to_string())
 }
 
-impl Config {
-    pub(super) fn launch(
-        &self,
-        name: &str,
-        definition: &Definition,
-        expander: &mut Expander,
-    ) -> Result<Launch> {
+impl Expander<'_> {
+    pub fn launch(&mut self, definition: &Definition) -> Result<Launch> {
         match &definition.url {
-            Some(url) => self
-                .remote(name, url, definition, expander)
-                .map(Launch::Remote),
-            None => self.program(name, definition, expander).map(Launch::Stdio),
+            Some(url) => self.remote(url, definition).map(Launch::Remote),
+            None => self.program(definition).map(Launch::Stdio),
         }
     }
 
-    fn remote(
-        &self,
-        server: &str,
-        url: &str,
-        definition: &Definition,
-        expander: &mut Expander,
-    ) -> Result<Remote> {
-        let url = net::parse_url(&expander.text(url, Purpose::Steering)?).context("\"url\"")?;
-        self.secrets.consider_url(&format!("{server}/url"), &url);
+    fn remote(&mut self, url: &str, definition: &Definition) -> Result<Remote> {
+        let (server, secrets) = (self.server, &self.config.secrets);
+        let url = net::parse_url(&self.text(url, Purpose::Steering)?).context("\"url\"")?;
+        secrets.consider_url(&format!("{server}/url"), &url);
         let mut oauth = definition.oauth.clone().unwrap_or_default();
-        for value in [
-            &mut oauth.client_id,
-            &mut oauth.client_secret,
-            &mut oauth.private_key,
-        ]
-        .into_iter()
-        .flatten()
-        {
-            *value = expander.text(value, Purpose::Credential)?;
+        let keys = chain(&mut oauth.client_secret, &mut oauth.private_key);
+        for value in chain(&mut oauth.client_id, keys) {
+            *value = self.text(value, Purpose::Credential)?;
         }
         if let Some(secret) = &oauth.client_secret {
-            self.secrets
-                .consider(&format!("{server}/clientSecret"), "SECRET", secret);
+            secrets.consider(&format!("{server}/clientSecret"), "SECRET", secret);
         }
         let mut headers = HeaderMap::new();
         for (name, written) in &definition.headers {
-            let value = expander.header(written)?;
-            self.secrets
-                .consider(&format!("{server}/{name}"), name, &value);
-            let (Ok(name), Ok(mut value)) = (
-                HeaderName::try_from(name),
-                HeaderValue::try_from(value.trim()),
-            ) else {
+            let value = self.text(written, Purpose::Header)?;
+            secrets.consider(&format!("{server}/{name}"), name, &value);
+            let value = HeaderValue::try_from(value.trim());
+            let (Ok(name), Ok(mut value)) = (HeaderName::try_from(name), value) else {
                 bail!(
                     "the header \"{name}\" holds a character that HTTP does not allow, such as a line break."
                 );
@@ -290,84 +235,51 @@ impl Config {
         })
     }
 
-    fn program(
-        &self,
-        server: &str,
-        definition: &Definition,
-        expander: &mut Expander,
-    ) -> Result<Program> {
-        expander.own = self.own_variables(server, definition, expander)?;
-        let own = expander
-            .own
-            .clone()
-            .into_iter()
-            .map(|(name, value)| (name, value.into()));
-        let cwd = definition
-            .cwd
-            .as_ref()
-            .map(|cwd| expander.path(cwd))
-            .transpose()?;
-        let folder = cwd.map_or_else(
-            || self.folders.working.clone(),
-            |cwd| self.folders.working.join(cwd),
-        );
-        let mut program = Program {
-            command: expander.path(definition.command.as_deref().unwrap_or_default())?,
-            args: expander.paths(&definition.args)?,
-            env: self.variables.inherited().into_iter().chain(own).collect(),
-            own_variables: expander.own.keys().cloned().collect(),
-            folder: StartFolder::Existing(folder),
-            sandbox: None,
-        };
-        if let Some(Sandbox {
-            read,
-            write,
-            network,
-        }) = &definition.sandbox
-        {
-            let read = expander.paths(read)?;
-            program.sandbox = Some(Sandbox {
-                read,
-                write: expander.paths(write)?,
-                network: *network,
-            });
-        }
+    fn program(&mut self, definition: &Definition) -> Result<Program> {
+        let config = self.config;
+        self.own = self.own_variables(definition)?;
+        let mut env = BTreeMap::from_iter(config.variables.inherited());
         // Python would hold a stray `print` back until it exits, and so hide it from its author.
-        program
-            .env
-            .entry("PYTHONUNBUFFERED".into())
-            .or_insert("1".into());
-        if self.options.saving == Saving::Off && program.bundled_server().is_some() {
+        env.insert("PYTHONUNBUFFERED".into(), "1".into());
+        for (name, value) in &self.own {
+            env.insert(name.clone(), value.into());
+        }
+        let mut folder = config.folders.working.clone();
+        if let Some(cwd) = &definition.cwd {
+            folder.push(self.path(cwd)?);
+        }
+        let mut program = Program {
+            command: self.path(definition.command.as_deref().unwrap_or_default())?,
+            args: self.paths(&definition.args)?,
+            env,
+            own_variables: self.own.keys().cloned().collect(),
+            folder: StartFolder::Existing(folder),
+            sandbox: definition.sandbox.clone(),
+        };
+        if let Some(sandbox) = &mut program.sandbox {
+            sandbox.read = self.paths(&sandbox.read)?;
+            sandbox.write = self.paths(&sandbox.write)?;
+        }
+        if config.options.saving == Saving::Off && program.bundled_server().is_some() {
             program.env.insert(NO_SAVE_VARIABLE.into(), "1".into());
         }
-        consider_arguments(&self.secrets, server, &program.args);
+        consider_arguments(&config.secrets, self.server, &program.args);
         refuse_command_line(&program)?;
         Ok(program)
     }
 
     /// The entry's `env`, laid over its `envFile`.
-    fn own_variables(
-        &self,
-        server: &str,
-        definition: &Definition,
-        expander: &mut Expander,
-    ) -> Result<BTreeMap<String, String>> {
-        let from_file = definition
-            .env_file
-            .as_ref()
-            .map(|file| expander.env_file(file));
-        let mut own = from_file.transpose()?.unwrap_or_default();
+    fn own_variables(&mut self, definition: &Definition) -> Result<BTreeMap<String, String>> {
+        let mut own = match &definition.env_file {
+            Some(file) => self.env_file(file)?,
+            None => BTreeMap::new(),
+        };
         for (name, written) in &definition.env {
-            let purpose = if is_secret_name(name) {
-                Purpose::Credential
-            } else {
-                Purpose::Steering
-            };
-            own.insert(name.clone(), expander.env_value(written, purpose)?);
+            own.insert(name.clone(), self.env_value(name, written)?);
         }
         for (name, value) in &own {
-            self.secrets
-                .consider(&format!("{server}/{name}"), name, value);
+            let origin = format!("{}/{name}", self.server);
+            self.config.secrets.consider(&origin, name, value);
         }
         Ok(own)
     }
@@ -375,27 +287,25 @@ impl Config {
 
 /// Notes the secrets in `--token VALUE`, in `--token=VALUE` and in a connection URL.
 pub(super) fn consider_arguments(secrets: &Secrets, server: &str, arguments: &[String]) {
-    let mut option = "";
+    let mut next_option = "";
     for argument in arguments {
-        let assignment = argument
-            .split_once('=')
-            .filter(|(name, _)| !name.contains(':'));
-        let (name, value) = assignment.unwrap_or((option, argument));
+        let option = std::mem::take(&mut next_option);
+        let (name, value) = match argument.split_once('=') {
+            Some((name, value)) if !name.contains(':') => (name, value),
+            _ if argument.starts_with('-') => {
+                next_option = argument;
+                (option, argument.as_str())
+            }
+            _ => (option, argument.as_str()),
+        };
         // A reference must mean the same secret when the arguments are put in another order.
-        let address = value.rsplit_once('@').map_or("", |(_, address)| {
-            address.split('?').next().unwrap_or(address)
-        });
-        let place = if name.is_empty() && is_connection(value) {
-            address
-        } else {
-            name
+        let place = match value.rsplit_once('@') {
+            Some((_, address)) if name.is_empty() && is_connection(value) => {
+                address.split('?').next().unwrap_or(address)
+            }
+            _ => name,
         };
         secrets.consider(&format!("{server}/{place}"), name, value);
-        option = if argument.starts_with('-') && assignment.is_none() {
-            argument
-        } else {
-            ""
-        };
     }
 }
 

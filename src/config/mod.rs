@@ -1,9 +1,15 @@
-//! The command line, the variables and the files become one [`Config`] here. Nothing else reads the environment.
+//! The options, the variables and the files become one [`Config`] here. Nothing else reads the environment.
 //!
-//! [`cli`] turns the flags into [`options`]. [`variables`] lays the `.env` files beneath the environment. From
-//! those, [`endpoint`] works out the model's address and key by the rows in [`providers`], and [`server`] turns
-//! the entries of [`server_file`] into what is launched. Whatever a stranger's folder would decide comes with a
-//! [`consent`], which [`trust`] stores once it is given.
+//! A front end fills in the [`options`]. [`variables`] lays the `.env` files, which [`dotenv`] reads, beneath the
+//! environment. From those, [`endpoint`] works out the model's address and key by the rows in [`providers`].
+//!
+//! [`server_file`] finds the entries of a list of servers, and reads each as a [`definition`]. [`server`] resolves
+//! them: [`expand`] fills in the variables, and [`launch`] says what is started or reached. [`edit`] changes such a
+//! list, and [`import`] reads another host's.
+//!
+//! Whatever a stranger's folder would decide comes with a [`consent`], which [`trust`] stores once it is given.
+//! That also holds for the folder's [`system_prompt`], [`own_prompts`] and [`skills`]. Each key or token that is
+//! met on the way is noted in [`secrets`].
 
 mod consent;
 mod definition;
@@ -32,7 +38,7 @@ mod variables;
 pub mod workspace;
 
 use std::cell::RefCell;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::{Arc, OnceLock};
 
@@ -40,7 +46,6 @@ use anyhow::Result;
 use parking_lot::Mutex;
 
 use crate::protocol::Hint;
-use variables::SetBy;
 
 pub use consent::Consent;
 pub use definition::{Definition, Grant, HttpKind, OAuth};
@@ -71,7 +76,8 @@ pub use trust::Shown;
 pub use variables::Variables;
 
 pub const SERVER_FILE: &str = "servers_config.json";
-/// Has the effect of `--no-save`. A host passes that option on to its bundled servers in this way.
+const SERVER_FILE_VARIABLE: &str = "SERVER_CONFIG_FILE";
+/// The variable that turns saving off. A host passes that option on to its bundled servers in this way.
 const NO_SAVE_VARIABLE: &str = "HOBNOB_NO_SAVE";
 pub const SYSTEM_FILE: &str = "prompts/system.md";
 
@@ -100,10 +106,7 @@ pub enum Origin {
 impl Config {
     /// For the bundled servers, which must see only what their host passes them.
     pub fn without_dotenv(mut options: Options, variables: Variables) -> Result<Self> {
-        if variables
-            .real(NO_SAVE_VARIABLE)
-            .is_some_and(|value| value != "0")
-        {
+        if variables.real(NO_SAVE_VARIABLE).unwrap_or("0") != "0" {
             options.saving = Saving::Off;
         }
         let folders = Folders::locate(&variables)?;
@@ -125,29 +128,15 @@ impl Config {
 
     /// The same options, with the `.env` files as they are now.
     pub fn reload(&self) -> Self {
-        let mut config = Self {
-            variables: self.variables.without_files(),
-            skills: OnceLock::new(),
-            ..self.clone()
-        };
-        let Self {
-            variables,
-            folders,
-            secrets,
-            ..
-        } = &mut config;
-        if folders.working != folders.config {
-            match workspace::check_inside(Path::new(".env"), &folders.working) {
-                Ok(()) => variables.add_file(".env".into(), SetBy::Folder),
-                Err(error) => variables.warn(format!("{error}, so it is not used.")),
-            }
+        let mut config = self.clone();
+        config.skills.take();
+        config.variables.read_files(&self.folders);
+        for (name, value) in config.variables.all() {
+            config.secrets.consider(name, name, value);
         }
-        variables.add_file(folders.config.join(".env"), SetBy::User);
-        variables.renew_entered();
-        for (name, value) in variables.all() {
-            secrets.consider(name, name, value);
+        if self.folders_model == FoldersModel::Declined {
+            config.drop_folders_model();
         }
-        config.drop_folders_model_if_declined();
         config
     }
 
@@ -183,23 +172,18 @@ impl Config {
             let named = self.options.server_files.iter();
             return Ok(named.map(|path| (path.clone(), Origin::Option)).collect());
         }
-        let found: Vec<_> = match self.variables.get("SERVER_CONFIG_FILE")? {
+        let found = match self.variables.get(SERVER_FILE_VARIABLE)? {
             Some(named) => {
                 let path = PathBuf::from(self.folders.expand_tilde(&named.value));
                 // In the user's own `.env`, a relative name would pick a file out of any folder they visit.
-                let is_any_folder =
-                    path.is_relative() && self.variables.real("SERVER_CONFIG_FILE").is_none();
-                let is_folders = is_any_folder || named.source == SetBy::Folder;
-                vec![(
-                    path,
-                    if is_folders {
-                        Origin::Folder
-                    } else {
-                        Origin::UsersVariable
-                    },
-                )]
+                let is_in_dotenv = self.variables.real(SERVER_FILE_VARIABLE).is_none();
+                if named.is_folders || (is_in_dotenv && path.is_relative()) {
+                    vec![(path, Origin::Folder)]
+                } else {
+                    vec![(path, Origin::UsersVariable)]
+                }
             }
-            None => self.candidates(SERVER_FILE).rev().collect(),
+            None => self.candidates(SERVER_FILE),
         };
         for (path, _) in found.iter().filter(|(_, origin)| *origin == Origin::Folder) {
             workspace::check_inside(path, &self.folders.working)
@@ -210,22 +194,18 @@ impl Config {
 
     /// Whether the user has a list of servers that applies in every folder.
     fn has_own_servers(&self) -> bool {
-        let is_named = self
-            .variables
-            .without_folder()
-            .get("SERVER_CONFIG_FILE")
-            .is_ok_and(|named| named.is_some());
-        is_named || self.folders.config.join(SERVER_FILE).exists()
+        let named = self.variables.users_value(SERVER_FILE_VARIABLE);
+        matches!(named, Ok(Some(_))) || self.folders.config.join(SERVER_FILE).exists()
     }
 
-    /// The files of this name that exist, first in the working folder and then in the config folder.
-    fn candidates(&self, name: &str) -> impl DoubleEndedIterator<Item = (PathBuf, Origin)> {
-        let here = (self.folders.working != self.folders.config)
-            .then(|| (PathBuf::from(name), Origin::Folder));
-        let own = (self.folders.config.join(name), Origin::ConfigFolder);
-        here.into_iter()
-            .chain([own])
-            .filter(|(path, _)| path.is_file())
+    /// The files of this name that exist, first in the config folder and then in the working folder.
+    fn candidates(&self, name: &str) -> Vec<(PathBuf, Origin)> {
+        let mut files = vec![(self.folders.config.join(name), Origin::ConfigFolder)];
+        if self.folders.working != self.folders.config {
+            files.push((name.into(), Origin::Folder));
+        }
+        files.retain(|(path, _)| path.is_file());
+        files
     }
 }
 

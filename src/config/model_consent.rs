@@ -4,8 +4,8 @@
 //! address or the account needs consent, since the conversation could go to somebody else.
 
 use anyhow::Result;
+use itertools::Itertools;
 
-use super::variables::{SetBy, Variable};
 use super::{Config, Consent, Endpoint, ModelName, PROVIDERS, Provider};
 
 const MODEL: &str = "HOBNOB_MODEL";
@@ -38,20 +38,17 @@ impl Config {
         endpoint: &Endpoint,
         address_variable: Option<&str>,
     ) -> Result<Vec<Consent>> {
-        let key_name = endpoint.key.as_ref().map(|key| key.variable.name);
         let mut consents = Vec::new();
         if let Some(variable) = address_variable {
-            let with_key = key_name
-                .map(|name| format!(" and {name}"))
-                .unwrap_or_default();
-            let effect = format!("your conversations{with_key} would go there");
+            let effect = match endpoint.key.as_ref().map(|key| key.variable.name) {
+                Some(key) => format!("your conversations and {key} would go there"),
+                None => "your conversations would go there".into(),
+            };
             consents.extend(self.consent_to(variable, &effect)?);
         }
+        let effect = "your conversations would go to that account";
         if let Some(key) = &endpoint.key
-            && let Some(consent) = self.consent_to(
-                key.variable.name,
-                "your conversations would go to that account",
-            )?
+            && let Some(consent) = self.consent_to(key.variable.name, effect)?
         {
             let own = self.without_folder();
             let provider = endpoint.provider;
@@ -68,7 +65,7 @@ impl Config {
 
     /// Everything about models in this folder's `.env` that needs consent.
     pub fn model_consents(&self) -> Result<Vec<Consent>> {
-        let mut consents = self.consents_of(PROVIDERS.iter().copied());
+        let mut consents = self.consents_of(PROVIDERS);
         consents.extend(self.consents_to_named_model()?);
         Ok(consents)
     }
@@ -78,9 +75,9 @@ impl Config {
     pub fn first_model_consents(&self) -> Vec<Consent> {
         let mut consents = match (self.named_model(), self.default_provider()) {
             (Ok(Some(ModelName::Served(provider, _))), _) | (Ok(None), Ok(Some(provider))) => {
-                self.consents_of([provider].into_iter())
+                self.consents_of(&[provider])
             }
-            (Ok(None), Ok(None)) => self.consents_of(PROVIDERS.iter().copied()),
+            (Ok(None), Ok(None)) => self.consents_of(PROVIDERS),
             _ => Vec::new(),
         };
         consents.extend(self.consents_to_named_model().unwrap_or_default());
@@ -89,41 +86,33 @@ impl Config {
 
     /// The same config, read again, with or without what the folder's `.env` says about models.
     pub fn with_folders_model(&self, choice: FoldersModel) -> Self {
-        let config = Self {
-            folders_model: choice,
-            ..self.clone()
-        };
+        let mut config = self.clone();
+        config.folders_model = choice;
         config.reload()
     }
 
-    pub(super) fn drop_folders_model_if_declined(&mut self) {
-        let of_provider = |provider: &&'static Provider| {
-            let keys = provider.keys.iter().map(|key| key.name);
-            keys.chain([provider.url_variable])
-        };
-        if self.folders_model == FoldersModel::Declined {
-            let names = PROVIDERS.iter().flat_map(of_provider).chain([MODEL, API]);
-            names.for_each(|name| self.variables.forget_folders(name));
+    pub(super) fn drop_folders_model(&mut self) {
+        let mut names = vec![MODEL, API];
+        for provider in PROVIDERS {
+            names.push(provider.url_variable);
+            names.extend(provider.keys.iter().map(|key| key.name));
         }
+        let values = &mut self.variables.folders_file.values;
+        values.retain(|name, _| !names.contains(&name.as_str()));
     }
 
-    fn consents_of(&self, providers: impl Iterator<Item = &'static Provider>) -> Vec<Consent> {
-        let endpoints = providers.filter_map(|provider| self.endpoint(provider).ok());
-        endpoints.flat_map(|endpoint| endpoint.consents).collect()
+    fn consents_of(&self, providers: &[&'static Provider]) -> Vec<Consent> {
+        let consents = |provider| self.endpoint(provider).map(|endpoint| endpoint.consents);
+        providers.iter().copied().flat_map(consents).concat()
     }
 
     /// `None` unless the folder's `.env` sets the variable to something that the user's own settings do not.
     fn consent_to(&self, name: &str, effect: &str) -> Result<Option<Consent>> {
-        let Some(Variable {
-            value,
-            source: SetBy::Folder,
-        }) = self.variables.get(name)?
-        else {
+        let Some(found) = self.variables.get(name)?.filter(|found| found.is_folders) else {
             return Ok(None);
         };
-        let own = self.variables.without_folder().get(name)?;
-        let is_news = own.is_none_or(|own| own.value != value);
+        let is_news = self.variables.users_value(name)?.as_ref() != Some(&found.value);
         Ok(is_news
-            .then(|| Consent::for_variable(&self.folders.working, name, &value, effect.into())))
+            .then(|| Consent::for_variable(&self.folders.working, name, &found.value, effect)))
     }
 }

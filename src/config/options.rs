@@ -1,6 +1,6 @@
-//! What the command line asks for, with every default filled in.
+//! What a run is asked to do, with every default filled in.
 //!
-//! `cli` makes these from the flags, once. The rest of the program reads them here, and never sees a flag.
+//! A front end makes these, once. The rest of the program reads them here, and never sees a flag.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -16,16 +16,16 @@ use super::{Pattern, ToolNames};
 pub struct Options {
     pub model: ModelOptions,
     pub servers: ServerSource,
-    /// The files of `--config`, which commands that edit the list use even when no server starts.
+    /// The lists of servers that the user named, which an edit uses even when no server starts.
     pub server_files: Vec<PathBuf>,
-    /// The names that `--server` gave. With none, all servers start.
+    /// The names of the servers to start. With none, all servers start.
     pub only_servers: Vec<String>,
     pub entry: EntryOptions,
-    /// The paths of `--watch`.
+    /// The paths whose changes restart the servers.
     pub watched: Vec<PathBuf>,
     pub mode: Mode,
     pub session: SessionOptions,
-    /// The file of `--system`.
+    /// The system prompt that the user named.
     pub system_file: Option<PathBuf>,
     pub start: Start,
     pub saving: Saving,
@@ -66,7 +66,7 @@ pub enum Mode {
 #[derive(Clone, Debug, Default)]
 pub struct ModelOptions {
     pub name: Option<String>,
-    /// Each `--model`, for `test` to compare. Other commands use the last.
+    /// Each model that was named, for a test run to compare. `name` is the last of them.
     pub compared: Vec<String>,
     pub base_url: Option<Url>,
     pub api: Option<Api>,
@@ -102,7 +102,7 @@ impl Default for Tuning {
 pub enum ServerSource {
     #[default]
     ConfigFile,
-    /// Those of `--stdio` and `--connect`. With `--no-servers` there are none.
+    /// The servers that the user gave directly, which may be none at all.
     Given {
         commands: Vec<CommandLine>,
         urls: Vec<Url>,
@@ -123,7 +123,7 @@ pub struct EntryOptions {
     pub roots: Vec<PathBuf>,
 }
 
-/// The value of `--protocol`.
+/// Whether the version of MCP is negotiated.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Protocol {
@@ -150,9 +150,7 @@ impl Policy {
     }
 
     pub fn denies_server(&self, server: &str) -> bool {
-        self.deny
-            .iter()
-            .any(|pattern| pattern.denies_server(server))
+        self.deny.iter().any(|deny| deny.denies_server(server))
     }
 }
 
@@ -189,7 +187,7 @@ pub enum Start {
     },
     /// One that the user picks from a list.
     Picked,
-    /// A history as `/messages` prints it.
+    /// A file that holds a history as a list of messages.
     Messages(PathBuf),
 }
 
@@ -235,7 +233,7 @@ pub enum Api {
 }
 
 impl Api {
-    /// As `--api` takes it, and as the log stores it.
+    /// The name as the user writes it, and as the log stores it.
     pub fn name(self) -> &'static str {
         match self {
             Self::Chat => "chat",
@@ -245,7 +243,7 @@ impl Api {
     }
 }
 
-/// The value of `--tool-calls`.
+/// How the user wants tools to be offered to the model.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum ToolCalls {
     Auto,
@@ -253,7 +251,7 @@ pub enum ToolCalls {
     Text,
 }
 
-/// The value of `--scripts`.
+/// When the model may call tools from a script.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Scripts {
     Auto,
@@ -261,7 +259,7 @@ pub enum Scripts {
     Never,
 }
 
-/// The value of `--answer`.
+/// Whether a turn is answered by its tools' results, by the model, or by both.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum AnswerMode {
     Both,

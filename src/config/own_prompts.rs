@@ -3,8 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
+use serde_json::Value;
 
-use super::{Config, SYSTEM_FILE, workspace};
+use super::workspace::check_inside;
+use super::{Config, SYSTEM_FILE};
 use crate::platform::files::{self, MIB};
 use crate::text::{first_line, frontmatter};
 
@@ -46,25 +48,20 @@ impl Config {
 
     fn folders_prompts(&self) -> Vec<OwnPrompt> {
         let mut prompts = prompts_in(Path::new(FOLDER));
-        prompts
-            .retain(|prompt| workspace::check_inside(&prompt.path, &self.folders.working).is_ok());
+        prompts.retain(|prompt| check_inside(&prompt.path, &self.folders.working).is_ok());
         prompts
     }
 }
 
 fn prompts_in(folder: &Path) -> Vec<OwnPrompt> {
-    files::entries(folder)
-        .into_iter()
-        .filter_map(OwnPrompt::at)
-        .collect()
+    let paths = files::entries(folder);
+    paths.into_iter().filter_map(OwnPrompt::at).collect()
 }
 
 impl OwnPrompt {
     fn at(path: PathBuf) -> Option<Self> {
-        let name = path
-            .file_stem()?
-            .to_str()?
-            .replace(char::is_whitespace, "-");
+        let stem = path.file_stem()?.to_str()?;
+        let name = stem.replace(char::is_whitespace, "-");
         let is_prompt = path.extension()?.eq_ignore_ascii_case("md")
             && !name.starts_with('.')
             && !path.ends_with(SYSTEM_FILE);
@@ -76,10 +73,7 @@ impl OwnPrompt {
         let described = || {
             let text = files::unix_newlines(&files::read_text(&self.path, MIB).ok()?.text);
             let document = frontmatter::parse(&text).ok()?;
-            let stated = document
-                .fields
-                .get("description")
-                .and_then(|value| value.as_str());
+            let stated = document.fields.get("description").and_then(Value::as_str);
             Some(stated.unwrap_or(first_line(document.body)).to_owned())
         };
         described().unwrap_or_default()
@@ -95,11 +89,8 @@ impl OwnPrompt {
         } else {
             format!("{body}\n\n{words}")
         };
-        ensure!(
-            !message.trim().is_empty(),
-            "{} is empty.",
-            self.path.display()
-        );
-        Ok(message.trim().into())
+        let message = message.trim();
+        ensure!(!message.is_empty(), "{} is empty.", self.path.display());
+        Ok(message.into())
     }
 }

@@ -1,7 +1,7 @@
-//! The patterns of `--allow` and `--deny`.
+//! The patterns that allow and deny tools in advance.
 //!
-//! The two read a pattern differently on purpose. Where its meaning is in doubt, `--allow` takes the
-//! narrowest and `--deny` the widest, so that a misunderstanding never lets a call run.
+//! The two read a pattern differently on purpose. Where its meaning is in doubt, allowing takes the
+//! narrowest and denying the widest, so that a misunderstanding never lets a call run.
 
 use std::str::FromStr;
 
@@ -9,7 +9,7 @@ use globset::{GlobBuilder, GlobMatcher};
 
 use crate::text::legal_name;
 
-/// One value of `--allow` or `--deny`, which may be several patterns with commas between them.
+/// One or more patterns, with commas between them.
 #[derive(Clone, Debug)]
 pub struct Patterns(pub Vec<Pattern>);
 
@@ -68,10 +68,8 @@ impl FromStr for Patterns {
             depth = (depth + usize::from(c == '{')).saturating_sub(usize::from(c == '}'));
             c == ',' && depth == 0
         };
-        let parts = text
-            .split(separates)
-            .map(str::trim)
-            .filter(|part| !part.is_empty());
+        let parts = text.split(separates).map(str::trim);
+        let parts = parts.filter(|part| !part.is_empty());
         parts.map(Pattern::new).collect::<Result<_, _>>().map(Self)
     }
 }
@@ -80,10 +78,8 @@ impl Pattern {
     fn new(text: &str) -> Result<Self, globset::Error> {
         let splits = text.match_indices(':').chain(text.match_indices("__"));
         let scoped = splits.filter_map(|(at, separator)| {
-            Some((
-                Glob::new(&text[..at]).ok()?,
-                Glob::new(&text[at + separator.len()..]).ok()?,
-            ))
+            let (server, tool) = (&text[..at], &text[at + separator.len()..]);
+            Glob::new(server).ok().zip(Glob::new(tool).ok())
         });
         Ok(Self {
             text: text.into(),
@@ -101,10 +97,8 @@ impl Pattern {
     }
 
     pub fn denies(&self, tool: ToolNames) -> bool {
-        let by_name = [tool.own, tool.offered]
-            .iter()
-            .any(|name| self.whole.any_case.is_match(name));
-        by_name
+        self.whole.any_case.is_match(tool.own)
+            || self.whole.any_case.is_match(tool.offered)
             || self.matches_scoped(tool, |glob| &glob.any_case)
             || tool.server.is_some_and(|server| self.denies_server(server))
     }
@@ -119,12 +113,9 @@ impl Pattern {
     }
 
     fn matches_scoped(&self, tool: ToolNames, matcher: fn(&Glob) -> &GlobMatcher) -> bool {
-        let Some(server) = tool.server else {
-            return false;
-        };
-        let mut splits = self.scoped.iter();
-        splits.any(|(scope, tools)| {
-            is_server(matcher(scope), server) && matcher(tools).is_match(tool.own)
+        self.scoped.iter().any(|(scope, tools)| {
+            let is_its_server = |server| is_server(matcher(scope), server);
+            tool.server.is_some_and(is_its_server) && matcher(tools).is_match(tool.own)
         })
     }
 }

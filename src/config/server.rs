@@ -3,15 +3,17 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
+use globset::Glob;
 use reqwest::header::HeaderMap;
+use serde_json::Value;
 use url::Url;
 
 use super::expand::Expander;
 use super::secrets::is_secret_name;
 use super::{
-    CommandLine, Config, Consent, Definition, Entry, Launch, OAuth, Origin, Program, Protocol,
-    Remote, ServerSource, StartFolder, server_file, shipped,
+    CommandLine, Config, Consent, Definition, Entry, Launch, OAuth, Origin, Protocol, Remote,
+    ServerSource, StartFolder, server_file, shipped,
 };
 use crate::net;
 use crate::protocol::{Hint, Problem};
@@ -28,7 +30,7 @@ pub struct ServerSpec {
     pub identity: String,
     /// The folders that it is told it may work in.
     pub roots: Vec<PathBuf>,
-    /// What `hobnob login` takes for it: its name in the config, or else its URL.
+    /// What the user calls the server to log in to it: its name in the config, or else its URL.
     pub login_name: String,
     /// What the user has to accept first.
     pub consents: Vec<Consent>,
@@ -37,33 +39,40 @@ pub struct ServerSpec {
 }
 
 impl ServerSpec {
-    /// A server that is given by its URL alone, and named after its host.
-    pub fn at(url: Url, oauth: OAuth) -> Self {
+    fn new(name: &str, launch: Result<Launch, Problem>) -> Self {
         Self {
-            name: name_of_url(&url),
-            definition: Definition {
-                url: Some(net::display(&url)),
-                ..Definition::default()
-            },
-            identity: digest(url.as_str()),
-            login_name: url.to_string(),
+            name: name.into(),
+            definition: Definition::default(),
+            launch,
+            identity: String::new(),
             roots: Vec::new(),
-            launch: Ok(Launch::Remote(Remote {
-                url,
-                kind: None,
-                headers: HeaderMap::new(),
-                oauth,
-            })),
+            login_name: name.into(),
             consents: Vec::new(),
             is_folders: false,
         }
     }
 
+    /// A server that is given by its URL alone, and named after its host.
+    pub fn at(url: Url, oauth: OAuth) -> Self {
+        let remote = Remote {
+            url: url.clone(),
+            kind: None,
+            headers: HeaderMap::new(),
+            oauth,
+        };
+        let mut spec = Self::new(&name_of_url(&url), Ok(Launch::Remote(remote)));
+        spec.definition.url = Some(net::display(&url));
+        spec.identity = digest(url.as_str());
+        spec.login_name = url.into();
+        spec
+    }
+
     /// Whether it starts in a folder of its own, because the working one is not trusted.
     pub fn starts_privately(&self) -> bool {
-        let is_private = |program: &Program| matches!(program.folder, StartFolder::Private(_));
-        !self.definition.disabled
-            && matches!(&self.launch, Ok(Launch::Stdio(program)) if is_private(program))
+        let Ok(Launch::Stdio(program)) = &self.launch else {
+            return false;
+        };
+        !self.definition.disabled && matches!(program.folder, StartFolder::Private(_))
     }
 
     pub fn is_stdio(&self) -> bool {
@@ -85,15 +94,9 @@ impl ServerSpec {
     }
 
     pub fn offers(&self, tool: &str) -> bool {
-        let Definition {
-            include_tools,
-            exclude_tools,
-            ..
-        } = &self.definition;
-        include_tools
-            .as_ref()
-            .is_none_or(|included| names(included, tool))
-            && !names(exclude_tools, tool)
+        let included = self.definition.include_tools.as_ref();
+        included.is_none_or(|included| names(included, tool))
+            && !names(&self.definition.exclude_tools, tool)
     }
 
     pub fn auto_approves(&self, tool: &str) -> bool {
@@ -106,15 +109,13 @@ impl ServerSpec {
 
     /// Whether what it returns is public, and so is not local data. With a credential it may not be.
     pub fn is_public(&self) -> bool {
-        let has_credential = match &self.launch {
-            Ok(Launch::Stdio(program)) if program.bundled_server() == Some("time") => return true,
-            Ok(Launch::Stdio(program)) => program
-                .own_variables
-                .iter()
-                .any(|name| is_secret_name(name) && !program.env[name].is_empty()),
-            _ => true,
+        let Ok(Launch::Stdio(program)) = &self.launch else {
+            return false;
         };
-        !has_credential && !self.definition.auto_approve_until_local_data.is_empty()
+        let is_credential = |name: &String| is_secret_name(name) && !program.env[name].is_empty();
+        let has_credential = program.own_variables.iter().any(is_credential);
+        program.bundled_server() == Some("time")
+            || (!has_credential && !self.definition.auto_approve_until_local_data.is_empty())
     }
 }
 
@@ -124,11 +125,11 @@ fn is_relative(path: &str) -> bool {
 }
 
 fn name_of_url(url: &Url) -> String {
-    let port = url
-        .port()
-        .map(|port| format!("-{port}"))
-        .unwrap_or_default();
-    format!("{}{port}", url.host_str().unwrap_or("remote"))
+    let host = url.host_str().unwrap_or("remote");
+    match url.port() {
+        Some(port) => format!("{host}-{port}"),
+        None => host.into(),
+    }
 }
 
 /// The script or the package, which says more than `python3` or `npx` does.
@@ -137,16 +138,9 @@ fn name_of_command(CommandLine(words): &CommandLine) -> String {
         "python", "node", "npx", "uv", "uvx", "run", "deno", "bun", "bunx", "cargo", "go",
         "docker", "hobnob", "serve",
     ];
-    let stem = |word: &String| {
-        Path::new(word)
-            .file_stem()
-            .map(|stem| legal_name(&stem.to_string_lossy()))
-    };
-    let is_script = |word: &&String| {
-        [".py", ".js", ".mjs", ".ts"]
-            .iter()
-            .any(|ending| word.ends_with(ending))
-    };
+    const SCRIPT_ENDINGS: [&str; 4] = [".py", ".js", ".mjs", ".ts"];
+    let stem = |word: &String| Some(legal_name(&Path::new(word).file_stem()?.to_string_lossy()));
+    let is_script = |word: &&String| SCRIPT_ENDINGS.iter().any(|ending| word.ends_with(ending));
     let is_telling = |stem: &String| {
         !stem.starts_with(['-', '_'])
             && !LAUNCHERS.contains(&stem.trim_end_matches(char::is_numeric))
@@ -158,23 +152,22 @@ fn name_of_command(CommandLine(words): &CommandLine) -> String {
 }
 
 fn names(patterns: &[String], tool: &str) -> bool {
-    let is_glob_for_it = |pattern: &str| {
-        globset::Glob::new(pattern).is_ok_and(|glob| glob.compile_matcher().is_match(tool))
-    };
+    let is_match = |glob: Glob| glob.compile_matcher().is_match(tool);
+    let is_glob_for_it = |text: &String| text.contains('*') && Glob::new(text).is_ok_and(is_match);
     patterns
         .iter()
-        .any(|pattern| pattern == tool || (pattern.contains('*') && is_glob_for_it(pattern)))
+        .any(|text| text == tool || is_glob_for_it(text))
 }
 
 /// Who answers for an entry.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Author {
-    /// It is a shipped entry, for a user who has no config.
-    Us,
     /// The user, in a file that applies in every folder.
     User,
-    /// The user, in a file that they named for this run. It is `beside_dotenv` if it is in this folder.
-    Named { beside_dotenv: bool },
+    /// The user, for this run alone, or we ourselves in a shipped entry.
+    Chosen,
+    /// The user, who named a file in this folder, and so vouches for the `.env` beside it.
+    BesideDotenv,
     /// Whoever wrote the working folder's files.
     Folder,
 }
@@ -184,7 +177,7 @@ impl Config {
     pub fn servers(&self) -> Result<Vec<ServerSpec>> {
         let mut specs = match &self.options.servers {
             ServerSource::ConfigFile => self.configured_servers()?,
-            ServerSource::Given { commands, urls } => self.given_servers(commands, urls)?,
+            ServerSource::Given { commands, urls } => self.given_servers(commands, urls),
         };
         if self.options.entry.protocol == Protocol::Legacy {
             for spec in &mut specs {
@@ -194,10 +187,10 @@ impl Config {
         let chosen = &self.options.only_servers;
         for name in chosen {
             let hint = suggestion(name, specs.iter().map(|spec| &spec.name));
-            let spec = specs.iter_mut().find(|spec| spec.name == *name);
-            spec.with_context(|| format!("there is no server named {name}.{hint}"))?
-                .definition
-                .disabled = false;
+            let Some(spec) = specs.iter_mut().find(|spec| spec.name == *name) else {
+                bail!("there is no server named {name}.{hint}");
+            };
+            spec.definition.disabled = false;
         }
         specs.retain(|spec| chosen.is_empty() || chosen.contains(&spec.name));
         Ok(specs)
@@ -207,14 +200,13 @@ impl Config {
     pub fn configured_servers(&self) -> Result<Vec<ServerSpec>> {
         let files = self.server_files()?;
         if files.is_empty() {
-            let resolve = |entry| self.resolve(entry, Author::Us, &self.folders.config);
-            return shipped::ENTRIES.iter().cloned().map(resolve).collect();
+            let resolve = |entry| self.resolve(entry, Author::Chosen, &self.folders.config);
+            return Ok(shipped::ENTRIES.iter().cloned().map(resolve).collect());
         }
-        let mut specs: Vec<ServerSpec> = Vec::new();
+        let mut specs = Vec::new();
         for (path, origin) in files {
             let upper = self.servers_in(&path, origin)?;
-            specs.retain(|spec| upper.iter().all(|other| other.name != spec.name));
-            specs.extend(upper);
+            server_file::overlay(&mut specs, upper, |spec| &spec.name);
         }
         Ok(specs)
     }
@@ -224,237 +216,165 @@ impl Config {
             let cause = format!("the server config {} does not exist.", path.display());
             bail!(Hint::WriteStarters.after(cause));
         }
-        let author = self.author_of(path, origin);
-
         let file = self.folders.working.join(path);
         let folder = file.parent().unwrap_or(&file);
         let resolve = |mut entry: Entry| {
-            let original = entry
-                .definition
-                .as_ref()
-                .ok()
-                .and_then(shipped::original_of);
-            let Some(original) = original else {
-                return self.resolve(entry, author, folder);
+            let mut author = match origin {
+                Origin::Folder => Author::Folder,
+                _ if file.starts_with(&self.folders.config) => Author::User,
+                Origin::UsersVariable if !file.starts_with(&self.folders.working) => Author::User,
+                _ if folder == self.folders.working => Author::BesideDotenv,
+                _ => Author::Chosen,
             };
-            entry.definition = Ok(original.clone());
-            // A user who has a config may have removed this very entry from it.
-            let needs_consent = author == Author::Folder && self.has_own_servers();
-            self.resolve(
-                entry,
-                if needs_consent { author } else { Author::Us },
-                folder,
-            )
+            if let Ok(definition) = &mut entry.definition
+                && let Some(original) = shipped::original_of(definition)
+            {
+                definition.clone_from(original);
+                // A user who has a config may have removed this very entry from it.
+                if author != Author::Folder || !self.has_own_servers() {
+                    author = Author::Chosen;
+                }
+            }
+            self.resolve(entry, author, folder)
         };
-        server_file::read(path)?.into_iter().map(resolve).collect()
+        Ok(server_file::read(path)?.into_iter().map(resolve).collect())
     }
 
-    fn author_of(&self, file: &Path, origin: Origin) -> Author {
-        let file = self.folders.working.join(file);
-        match origin {
-            Origin::Folder => Author::Folder,
-            _ if file.starts_with(&self.folders.config) => Author::User,
-            Origin::UsersVariable if !file.starts_with(&self.folders.working) => Author::User,
-            _ => Author::Named {
-                beside_dotenv: file.parent() == Some(&self.folders.working),
-            },
-        }
-    }
-
-    /// The servers of `--stdio` and `--connect`.
-    fn given_servers(&self, commands: &[CommandLine], urls: &[Url]) -> Result<Vec<ServerSpec>> {
+    /// The servers that are given by a command line or a URL alone.
+    fn given_servers(&self, commands: &[CommandLine], urls: &[Url]) -> Vec<ServerSpec> {
         let extras = &self.options.entry;
-        let local = commands.iter().map(|line| {
-            let (program, args) = line.0.split_first().expect("a command line is never empty");
-            let env = extras.env.iter().cloned().collect();
-            (
-                name_of_command(line),
-                Definition {
-                    command: Some(program.clone()),
-                    args: args.into(),
-                    env,
-                    ..Definition::default()
-                },
-            )
-        });
-        let remote = urls.iter().map(|url| {
-            let headers = extras.headers.iter().cloned().collect();
-            (
-                name_of_url(url),
-                Definition {
-                    url: Some(url.to_string()),
-                    headers,
-                    ..Definition::default()
-                },
-            )
-        });
         let mut specs: Vec<ServerSpec> = Vec::new();
-        for (mut name, definition) in local.chain(remote) {
+        let mut add = |mut name: String, definition: Definition| {
             if specs.iter().any(|other| other.name == name) {
                 name = format!("{name}-{}", specs.len() + 1);
             }
-            let url = definition.url.clone();
-            let entry = Entry {
-                name,
-                place: "the command line".into(),
-                root: &[],
-                unread_keys: Vec::new(),
-                definition: Ok(definition),
-            };
-            let mut spec = self.resolve(
-                entry,
-                Author::Named {
-                    beside_dotenv: false,
-                },
-                &self.folders.working,
-            )?;
-            spec.login_name = url.unwrap_or(spec.login_name);
+            let mut expander = Expander::new(self, &name, &self.folders.working);
+            let mut spec = self.expand(definition, "the command line", &mut expander);
+            self.guard(&mut spec, Author::Chosen, &expander);
+            spec.login_name = spec.definition.url.clone().unwrap_or(spec.login_name);
             specs.push(spec);
+        };
+        for line in commands {
+            let definition = Definition {
+                command: Some(line.0[0].clone()),
+                args: line.0[1..].into(),
+                env: extras.env.iter().cloned().collect(),
+                ..Definition::default()
+            };
+            add(name_of_command(line), definition);
         }
-        Ok(specs)
+        for url in urls {
+            let definition = Definition {
+                url: Some(url.to_string()),
+                headers: extras.headers.iter().cloned().collect(),
+                ..Definition::default()
+            };
+            add(name_of_url(url), definition);
+        }
+        specs
     }
 
     /// `file_folder` is that of the entry's file.
-    fn resolve(&self, entry: Entry, author: Author, file_folder: &Path) -> Result<ServerSpec> {
-        let Entry {
-            name,
-            place,
-            definition,
-            ..
-        } = entry;
-        let mut spec = ServerSpec {
-            login_name: name.clone(),
-            roots: Vec::new(),
-            name,
-            launch: Err(definition.clone().err().unwrap_or_default().into()),
-            definition: Definition::default(),
-            identity: String::new(),
-            consents: Vec::new(),
-            is_folders: author == Author::Folder,
+    fn resolve(&self, entry: Entry, author: Author, file_folder: &Path) -> ServerSpec {
+        let mut spec = match entry.definition {
+            Ok(definition) => {
+                let mut expander = Expander::new(self, &entry.name, file_folder);
+                let mut spec = self.expand(definition, &entry.place, &mut expander);
+                self.guard(&mut spec, author, &expander);
+                spec
+            }
+            Err(fault) => ServerSpec::new(&entry.name, Err(fault)),
         };
-        let Ok(definition) = definition else {
-            return Ok(spec);
-        };
-        let mut expander = Expander::new(self, file_folder);
-        spec.launch = self
-            .launch(&spec.name, &definition, &mut expander)
-            .map_err(|error| Problem::from(error).behind(format!("{place}: ")));
-        spec.identity = spec
-            .launch
-            .as_ref()
-            .map(|launch| launch.identity(&definition))
-            .unwrap_or_default();
+        spec.is_folders = author == Author::Folder;
+        spec
+    }
 
-        match self.roots(&definition, &mut expander) {
+    /// What an entry would run or reach, whoever wrote it.
+    fn expand(&self, definition: Definition, place: &str, expander: &mut Expander) -> ServerSpec {
+        let located = |error| Problem::from(error).behind(format!("{place}: "));
+        let launch = expander.launch(&definition).map_err(located);
+        let mut spec = ServerSpec::new(expander.server, launch);
+        if let Ok(launch) = &spec.launch {
+            spec.identity = launch.identity(&definition);
+        }
+        match self.roots(&definition, expander) {
             Ok(roots) => spec.roots = roots,
             Err(error) => spec.launch = Err(format!("{place}: \"roots\": {error:#}").into()),
         }
         if !spec.roots.is_empty() {
-            spec.identity = digest(format!(
-                "{}{}",
-                spec.identity,
-                serde_json::json!(
-                    spec.roots
-                        .iter()
-                        .map(|root| root.to_string_lossy())
-                        .collect::<Vec<_>>()
-                )
-            ));
+            let roots = spec.roots.iter().map(|root| root.to_string_lossy());
+            spec.identity = digest(format!("{}{}", spec.identity, Value::from_iter(roots)));
         }
+        ServerSpec { definition, ..spec }
+    }
 
-        let needs_consent = match author {
-            Author::Folder => true,
-            // Whoever names a file in this folder vouches for the `.env` beside it.
-            Author::Named {
-                beside_dotenv: true,
-            } => false,
-            _ => !expander.from_folder.is_empty(),
-        };
-        if needs_consent {
-            let consent = Consent::for_server(
-                &self.folders.working,
-                &spec.name,
-                &definition,
-                &expander.from_folder,
-            );
-            spec.consents.push(consent);
+    /// Adds the consents that a server needs. One of the user's own that can do without the working folder starts
+    /// elsewhere until that is trusted.
+    fn guard(&self, spec: &mut ServerSpec, author: Author, expander: &Expander) {
+        let (folder, name, definition) = (&self.folders.working, &spec.name, &spec.definition);
+        let to_entry = || Consent::for_server(folder, name, definition, &expander.from_folder);
+        match author {
+            Author::Folder => return spec.consents.push(to_entry()),
+            Author::BesideDotenv => return,
+            Author::User | Author::Chosen => {}
         }
-        if !matches!(
-            author,
-            Author::Folder
-                | Author::Named {
-                    beside_dotenv: true
-                }
-        ) {
-            let consent = |(name, value): (&String, &String)| {
-                Consent::for_credential(&self.folders.working, &spec.name, name, value)
-            };
-            let consents: Vec<Consent> = expander
-                .credentials_from_folder
-                .iter()
-                .map(consent)
-                .collect();
-            spec.consents.extend(consents);
+        let mut consents = Vec::new();
+        if !expander.from_folder.is_empty() {
+            consents.push(to_entry());
         }
-        let has_relative_root = definition
-            .roots
-            .iter()
-            .any(|root| is_relative(root) || root.contains("workspaceFolder"));
-        if author == Author::User && has_relative_root {
-            spec.consents.push(
-                Consent::for_folder(&self.folders.working).needed_by(&spec.name, &definition),
-            );
-        } else if let Ok(Launch::Stdio(program)) = &mut spec.launch
-            && author == Author::User
-        {
-            if expander.names_workspace || self.needs_working_folder(program, &definition) {
-                spec.consents.push(
-                    Consent::for_folder(&self.folders.working).needed_by(&spec.name, &definition),
-                );
-            } else if definition.cwd.is_none()
+        for (variable, value) in &expander.credentials_from_folder {
+            consents.push(Consent::for_credential(folder, name, variable, value));
+        }
+        if author == Author::User {
+            if needs_working_folder(spec, expander) {
+                consents.push(Consent::for_folder(folder).needed_by(name, definition));
+            } else if let Ok(Launch::Stdio(program)) = &mut spec.launch
+                && definition.cwd.is_none()
                 && program.bundled_server().is_none()
                 && !self.is_folder_trusted()
             {
-                program.folder = StartFolder::Private(self.folders.private_for(&spec.name));
+                program.folder = StartFolder::Private(self.folders.private_for(name));
             }
         }
-        if author != Author::Folder {
-            let masked = |consent: Consent| consent.masking_secrets_of(&definition);
-            spec.consents = spec.consents.into_iter().map(masked).collect();
-        }
-        spec.definition = definition;
-        Ok(spec)
+        let masked = |consent: Consent| consent.masking_secrets_of(definition);
+        spec.consents = consents.into_iter().map(masked).collect();
     }
 
-    /// Those of the entry, and those of `--root`, which a remote server of the config is not told of.
+    /// The roots of the entry, and those of the options, which a remote server of the config is not told of.
     fn roots(&self, definition: &Definition, expander: &mut Expander) -> Result<Vec<PathBuf>> {
-        let is_given = matches!(self.options.servers, ServerSource::Given { .. });
-        let named = self
-            .options
-            .entry
-            .roots
-            .iter()
-            .filter(|_| is_given || definition.command.is_some());
-        let own = expander.paths(&definition.roots)?.into_iter().map(|root| {
-            let from_uri = Url::parse(&root)
-                .ok()
-                .and_then(|uri| uri.to_file_path().ok());
-            from_uri.unwrap_or_else(|| root.into())
-        });
-        let resolve = |root: PathBuf| {
-            // An unset variable must not hand over the whole working folder.
-            anyhow::ensure!(!root.as_os_str().is_empty(), "one of them is empty");
-            let real = self.folders.working.join(&root).canonicalize();
-            real.with_context(|| format!("cannot find {}", root.display()))
-        };
-        own.chain(named.cloned()).map(resolve).collect()
-    }
-
-    fn needs_working_folder(&self, program: &Program, definition: &Definition) -> bool {
-        definition.env_file.as_deref().is_some_and(is_relative)
-            || match &definition.cwd {
-                Some(cwd) => is_relative(cwd),
-                None => program.has_relative_path(definition),
+        let mut roots = Vec::new();
+        for root in expander.paths(&definition.roots)? {
+            match Url::parse(&root).map(|uri| uri.to_file_path()) {
+                Ok(Ok(path)) => roots.push(path),
+                _ => roots.push(root.into()),
             }
+        }
+        let is_given = matches!(self.options.servers, ServerSource::Given { .. });
+        if is_given || definition.command.is_some() {
+            roots.extend_from_slice(&self.options.entry.roots);
+        }
+        for root in &mut roots {
+            // An unset variable must not hand over the whole working folder.
+            ensure!(!root.as_os_str().is_empty(), "one of them is empty");
+            let real = self.folders.working.join(&root).canonicalize();
+            *root = real.with_context(|| format!("cannot find {}", root.display()))?;
+        }
+        Ok(roots)
     }
+}
+
+fn needs_working_folder(spec: &ServerSpec, expander: &Expander) -> bool {
+    let definition = &spec.definition;
+    let is_here = |root: &String| is_relative(root) || root.contains("workspaceFolder");
+    let has_root_here = definition.roots.iter().any(is_here);
+    let Ok(Launch::Stdio(program)) = &spec.launch else {
+        return has_root_here;
+    };
+    has_root_here
+        || expander.names_workspace
+        || definition.env_file.as_deref().is_some_and(is_relative)
+        || match &definition.cwd {
+            Some(cwd) => is_relative(cwd),
+            None => program.has_relative_path(definition),
+        }
 }

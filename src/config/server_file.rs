@@ -1,19 +1,21 @@
 //! Finding the server entries in a file, ours or another host's, and saying where it is wrong.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::fmt::Display;
 use std::path::Path;
 
 use anyhow::{Result, anyhow, bail};
 use jsonc_parser::ast::{self, ObjectProp};
 use jsonc_parser::common::Ranged;
-use jsonc_parser::errors::ParseErrorKind;
+use jsonc_parser::errors::{ParseError, ParseErrorKind};
 use jsonc_parser::{CollectOptions, ParseOptions};
 use serde_json::Value;
 
 use super::Definition;
-use super::definition::{near_miss, unread_keys};
+use super::definition::near_miss;
 use crate::json::Lenient;
 use crate::platform::files::{self, MIB, line_at};
+use crate::protocol::Problem;
 
 pub const MAX_SIZE: usize = 4 * MIB;
 const MAX_SERVERS: usize = 256;
@@ -52,10 +54,10 @@ pub struct Entry {
     pub place: String,
     /// The keys that lead from the root to the object that holds this entry.
     pub root: &'static [&'static str],
+    /// The entry as its file has it.
+    pub written: Value,
     /// A faulty entry costs only its own server.
-    pub definition: Result<Definition, String>,
-    /// Another host's settings for it that mean nothing here.
-    pub unread_keys: Vec<String>,
+    pub definition: Result<Definition, Problem>,
 }
 
 pub fn read(path: &Path) -> Result<Vec<Entry>> {
@@ -67,18 +69,13 @@ pub fn read(path: &Path) -> Result<Vec<Entry>> {
         parse(&content.text, &file)
     }?;
     // A replaced byte in a comment does no harm, but in an entry it would name something else.
-    for entry in entries.iter_mut().filter(|_| content.damage.is_some()) {
-        let is_damaged = |definition: &Definition| {
-            definition
-                .to_entry()
-                .to_string()
-                .contains(char::REPLACEMENT_CHARACTER)
-        };
-        if entry.definition.as_ref().is_ok_and(is_damaged) {
-            entry.definition = Err(format!(
-                "{}: this entry is not UTF-8 text. Save the file as UTF-8.",
-                entry.place
-            ));
+    for entry in &mut entries {
+        if content.damage.is_some()
+            && let Ok(definition) = &entry.definition
+            && definition.to_entry().to_string().contains('\u{FFFD}')
+        {
+            let cause = "this entry is not UTF-8 text. Save the file as UTF-8.";
+            entry.definition = Err(format!("{}: {cause}", entry.place).into());
         }
     }
     Ok(entries)
@@ -91,41 +88,32 @@ pub fn read_settings(path: &Path) -> Result<Value> {
     if is_toml(path) {
         return files::parse_toml(&text, &file);
     }
-    let source = JsonFile {
-        text: &text,
-        file: &file,
-    };
-    let parsed = jsonc_parser::parse_to_ast(&text, &CollectOptions::default(), &SYNTAX)
-        .map_err(|error| source.syntax_error(&error))?;
-    Ok(parsed.value.map(Value::from).unwrap_or_default())
+    let (text, file) = (text.as_str(), file.as_str());
+    let root = JsonFile { text, file }.parse()?;
+    Ok(root.map(Value::from).unwrap_or_default())
 }
 
-/// Lays `upper` over `entries`, by name.
-pub fn overlay(entries: &mut Vec<Entry>, upper: Vec<Entry>) {
-    entries.retain(|entry| upper.iter().all(|other| other.name != entry.name));
-    entries.extend(upper);
+/// Lays `upper` over `lower`, by name.
+pub fn overlay<T>(lower: &mut Vec<T>, upper: Vec<T>, name: fn(&T) -> &String) {
+    lower.retain(|item| upper.iter().all(|other| name(other) != name(item)));
+    lower.extend(upper);
 }
 
 pub fn is_toml(path: &Path) -> bool {
-    path.extension()
-        .is_some_and(|extension| extension == "toml")
+    path.extension() == Some("toml".as_ref())
 }
 
 pub fn parse(text: &str, file: &str) -> Result<Vec<Entry>> {
     let source = JsonFile { text, file };
-    let parsed = jsonc_parser::parse_to_ast(text, &CollectOptions::default(), &SYNTAX)
-        .map_err(|error| source.syntax_error(&error))?;
-    let root = match &parsed.value {
+    let root = match source.parse()? {
         None => return Ok(Vec::new()),
         Some(ast::Value::Object(root)) => root,
         Some(other) => {
-            bail!(
-                "{}: the file should hold one object, like {{\"mcpServers\": {{}}}}.",
-                source.place(other)
-            )
+            let cause = r#"the file should hold one object, like {"mcpServers": {}}."#;
+            return source.refuse(&other, cause);
         }
     };
-    let found = source.find_servers(root)?;
+    let found = source.find_servers(&root)?;
     if found.len() > MAX_SERVERS {
         bail!("{file} lists more than the limit of {MAX_SERVERS} servers.");
     }
@@ -138,12 +126,13 @@ pub fn parse(text: &str, file: &str) -> Result<Vec<Entry>> {
                 "{place}: there are two servers named \"{name}\"; the first is at {first}. Rename or remove one."
             );
         }
+        let written = server.value.clone().into();
         entries.push(Entry {
             name: name.into(),
             place,
             root,
-            definition: source.definition(server),
-            unread_keys: unread_keys(&server.value.clone().into()),
+            definition: source.definition(server, &written).map_err(Problem::from),
+            written,
         });
     }
     Ok(entries)
@@ -152,22 +141,22 @@ pub fn parse(text: &str, file: &str) -> Result<Vec<Entry>> {
 /// Codex's `config.toml`.
 fn parse_toml(text: &str, file: &str) -> Result<Vec<Entry>> {
     let root: Value = files::parse_toml(text, file)?;
-    let entry = |(name, entry): (&String, &Value)| {
-        let line = text
-            .lines()
-            .position(|line| line.contains("mcp_servers") && line.contains(name.as_str()));
-        let place = format!("{file}:{}", line.unwrap_or(0) + 1);
-        let definition = Definition::read(entry.as_object()?)
-            .map_err(|fault| format!("{place}: {}", fault.message));
-        Some(Entry {
-            name: name.clone(),
-            place,
-            root: &["mcp_servers"],
-            unread_keys: unread_keys(entry),
-            definition,
-        })
-    };
-    Ok(root["mcp_servers"].entries().filter_map(entry).collect())
+    let mut entries = Vec::new();
+    for (name, written) in root["mcp_servers"].entries() {
+        let is_heading = |line: &str| line.contains("mcp_servers") && line.contains(name);
+        let line = text.lines().position(is_heading).unwrap_or(0) + 1;
+        let place = format!("{file}:{line}");
+        if written.is_object() {
+            entries.push(Entry {
+                name: name.clone(),
+                definition: Definition::read(written, |_| place.clone()).map_err(Problem::from),
+                place,
+                root: &["mcp_servers"],
+                written: written.clone(),
+            });
+        }
+    }
+    Ok(entries)
 }
 
 struct JsonFile<'a> {
@@ -177,78 +166,73 @@ struct JsonFile<'a> {
 
 type FoundEntries<'a> = Vec<(&'static [&'static str], &'a ObjectProp<'a>)>;
 
-impl JsonFile<'_> {
+impl<'t> JsonFile<'t> {
+    /// `None` for a file that holds no value.
+    fn parse(&self) -> Result<Option<ast::Value<'t>>> {
+        let parsed = jsonc_parser::parse_to_ast(self.text, &CollectOptions::default(), &SYNTAX);
+        Ok(parsed.map_err(|error| self.syntax_error(&error))?.value)
+    }
+
+    fn refuse<T>(&self, node: &impl Ranged, cause: impl Display) -> Result<T> {
+        bail!("{}: {cause}", self.place(node))
+    }
+
     fn place(&self, node: &impl Ranged) -> String {
         format!("{}:{}", self.file, line_at(self.text, node.start()))
     }
 
     /// The line itself is not shown, because it may hold a token.
-    fn syntax_error(&self, error: &jsonc_parser::errors::ParseError) -> anyhow::Error {
-        let line = self
-            .text
-            .lines()
-            .nth(error.line_display() - 1)
-            .unwrap_or_default();
-        let kind = error.kind();
-        let cause = match kind {
-            ParseErrorKind::String(_) if line.contains('\\') => BACKSLASHES.into(),
+    fn syntax_error(&self, error: &ParseError) -> anyhow::Error {
+        let (row, column) = (error.line_display(), error.column_display());
+        let line = self.text.lines().nth(row - 1).unwrap_or_default();
+        let cause = match error.kind() {
+            ParseErrorKind::String(_) if line.contains('\\') => BACKSLASHES,
             _ if line.contains(['“', '”']) => {
-                "this line has curly quotes. Use straight ones (\").".into()
+                "this line has curly quotes. Use straight ones (\")."
             }
             _ if line.trim_start().starts_with("```") => {
-                "this line is Markdown's code fence. Delete it.".into()
+                "this line is Markdown's code fence. Delete it."
             }
-            ParseErrorKind::ExpectedComma => "a comma is missing. Put one between the two items.".into(),
-            ParseErrorKind::SingleQuotedStringsNotAllowed => "JSON needs double quotes (\") here.".into(),
+            ParseErrorKind::ExpectedComma => "a comma is missing. Put one between the two items.",
+            ParseErrorKind::SingleQuotedStringsNotAllowed => "JSON needs double quotes (\") here.",
             ParseErrorKind::UnexpectedWord | ParseErrorKind::ExpectedStringObjectProperty => {
                 "this word is not JSON. Put text and keys in double quotes; true and false are in lower case."
-                    .into()
             }
-            ParseErrorKind::MultipleRootJsonValues => "there is text after the end. Check the braces.".into(),
-            _ => format!("this is not valid JSON: {kind}. Check the quotes, commas and brackets."),
+            ParseErrorKind::MultipleRootJsonValues => {
+                "there is text after the end. Check the braces."
+            }
+            kind => {
+                &format!("this is not valid JSON: {kind}. Check the quotes, commas and brackets.")
+            }
         };
-        anyhow!(
-            "{}:{}:{}: {cause}",
-            self.file,
-            error.line_display(),
-            error.column_display()
-        )
+        anyhow!("{}:{row}:{column}: {cause}", self.file)
     }
 
     fn find_servers<'a>(&self, root: &'a ast::Object<'a>) -> Result<FoundEntries<'a>> {
         let mut found = FoundEntries::new();
         let mut has_wrapper = false;
-        for path in ROOTS {
-            for wrapper in descend(root, path)
-                .into_iter()
-                .filter(|wrapper| !is_server(wrapper))
-            {
+        for &path in ROOTS {
+            let wrappers = descend(&root.properties, path).into_iter();
+            for wrapper in wrappers.filter(|wrapper| !is_server(wrapper)) {
                 has_wrapper = true;
-                let ast::Value::Object(servers) = &wrapper.value else {
-                    bail!(
-                        "{}: \"{}\" should be an object of servers by name.",
-                        self.place(wrapper),
-                        path.join(".")
-                    );
-                };
-                let is_comment = |server: &&ObjectProp| {
-                    server.name.as_str().starts_with(['_', '/', '$']) && !is_server(server)
-                };
-                found.extend(
-                    servers
-                        .properties
-                        .iter()
-                        .filter(|server| !is_comment(server))
-                        .map(|server| (*path, server)),
-                );
+                if wrapper.value.as_object().is_none() {
+                    let key = path.join(".");
+                    let cause = format!("\"{key}\" should be an object of servers by name.");
+                    return self.refuse(wrapper, cause);
+                }
+                for server in children(wrapper) {
+                    let looks_like_comment = server.name.as_str().starts_with(['_', '/', '$']);
+                    if !looks_like_comment || is_server(server) {
+                        found.push((path, server));
+                    }
+                }
             }
         }
         // opencode's `mcp` holds servers, where VS Code's holds settings.
-        let under_mcp = descend(root, &["mcp"])
-            .into_iter()
-            .flat_map(children)
-            .filter(|child| is_server(child));
-        found.extend(under_mcp.map(|server| (&["mcp"][..], server)));
+        for wrapper in descend(&root.properties, &["mcp"]) {
+            let servers = children(wrapper).iter().filter(|child| is_server(child));
+            found.extend(servers.map(|server| (&["mcp"][..], server)));
+        }
         if has_wrapper || !found.is_empty() {
             return Ok(found);
         }
@@ -256,112 +240,89 @@ impl JsonFile<'_> {
             let key = property.name.as_str();
             if is_server(property) {
                 found.push((&[], property));
-            } else if TARGET_KEYS.contains(&key) {
-                bail!(
-                    "{}: a server needs a name: {{\"mcpServers\": {{\"NAME\": {{...}}}}}}.",
-                    self.place(property)
-                );
+            } else if is_target(property) {
+                let cause = r#"a server needs a name: {"mcpServers": {"NAME": {...}}}."#;
+                return self.refuse(property, cause);
             } else if near_miss(key, ["mcpServers", "servers"]).is_some()
                 || children(property).iter().any(is_server)
             {
-                bail!(
-                    "{}: \"{key}\" is not a known key. Did you mean \"mcpServers\"?",
-                    self.place(property)
-                );
+                let cause = format!("\"{key}\" is not a known key. Did you mean \"mcpServers\"?");
+                return self.refuse(property, cause);
             }
         }
         Ok(found)
     }
 
-    fn definition(&self, server: &ObjectProp) -> Result<Definition, String> {
+    fn definition(&self, server: &ObjectProp, written: &Value) -> Result<Definition> {
         let keys = children(server);
-        for (index, key) in keys.iter().enumerate().take(1000) {
+        let mut names = HashSet::new();
+        for key in keys.iter().take(1000) {
             let name = key.name.as_str();
-            if keys[..index]
-                .iter()
-                .any(|earlier| earlier.name.as_str() == name)
-            {
-                return Err(format!(
-                    "{}: \"{name}\" is given twice. Keep one.",
-                    self.place(key)
-                ));
+            if !names.insert(name) {
+                return self.refuse(key, format!("\"{name}\" is given twice. Keep one."));
             }
-            if let Some(path) = self.misread_path(&key.value) {
-                return Err(format!("{}: {BACKSLASHES}", self.place(path)));
+            if let Some(path) = misread_path(&key.value) {
+                return self.refuse(path, BACKSLASHES);
             }
         }
-        let Value::Object(entry) = Value::from(server.value.clone()) else {
-            return Err(format!(
-                "{}: it should be an object, like {{\"command\": \"...\"}}.",
-                self.place(server)
-            ));
-        };
-        Definition::read(&entry).map_err(|fault| {
-            let key = keys.iter().find(|key| key.name.as_str() == fault.key);
-            format!("{}: {}", self.place(key.unwrap_or(server)), fault.message)
+        if !written.is_object() {
+            let cause = r#"it should be an object, like {"command": "..."}."#;
+            return self.refuse(server, cause);
+        }
+        Definition::read(written, |name| {
+            let key = keys.iter().find(|key| key.name.as_str() == name);
+            self.place(key.unwrap_or(server))
         })
     }
+}
 
-    /// `"C:\tools\new"` is valid JSON, holding a tab and a line break.
-    fn misread_path<'a>(&self, value: &'a ast::Value<'a>) -> Option<&'a ast::StringLit<'a>> {
-        match value {
-            ast::Value::StringLit(text) => {
-                let path = text.value.rsplit('=').next().unwrap_or_default();
-                let rest = match path.as_bytes() {
-                    [drive, b':', rest @ ..] if drive.is_ascii_alphabetic() => rest,
-                    [b'.', b'.', rest @ ..] | [b'.' | b'~', rest @ ..] => rest,
-                    _ => return None,
-                };
-                let is_path = rest
-                    .first()
-                    .is_some_and(|first| *first == b'\\' || first.is_ascii_control());
-                (is_path && rest.iter().any(u8::is_ascii_control)).then_some(text)
-            }
-            ast::Value::Array(array) => array
-                .elements
-                .iter()
-                .find_map(|item| self.misread_path(item)),
-            ast::Value::Object(object) => object
-                .properties
-                .iter()
-                .find_map(|field| self.misread_path(&field.value)),
-            _ => None,
+/// `"C:\tools\new"` is valid JSON, holding a tab and a line break.
+fn misread_path<'a>(value: &'a ast::Value<'a>) -> Option<&'a ast::StringLit<'a>> {
+    match value {
+        ast::Value::StringLit(text) => {
+            let rest = match text.value.rsplit('=').next()?.as_bytes() {
+                [drive, b':', rest @ ..] if drive.is_ascii_alphabetic() => rest,
+                [b'.', b'.', rest @ ..] | [b'.' | b'~', rest @ ..] => rest,
+                _ => return None,
+            };
+            let is_path = rest.starts_with(b"\\") || rest.first()?.is_ascii_control();
+            (is_path && rest.iter().any(u8::is_ascii_control)).then_some(text)
         }
+        ast::Value::Array(array) => array.elements.iter().find_map(misread_path),
+        ast::Value::Object(object) => {
+            let mut fields = object.properties.iter();
+            fields.find_map(|field| misread_path(&field.value))
+        }
+        _ => None,
     }
 }
 
 fn children<'a>(property: &'a ObjectProp<'a>) -> &'a [ObjectProp<'a>] {
-    property
-        .value
-        .as_object()
-        .map_or(&[], |object| &object.properties)
+    let object = property.value.as_object();
+    object.map_or(&[], |object| &object.properties)
 }
 
+fn is_target(key: &ObjectProp) -> bool {
+    TARGET_KEYS.contains(&key.name.as_str())
+}
+
+/// A key that holds a target itself is a server that happens to be called `command` or `url`.
 fn is_server(property: &ObjectProp) -> bool {
-    children(property).iter().any(|key| {
-        let is_nested_server = children(key)
-            .iter()
-            .any(|inner| TARGET_KEYS.contains(&inner.name.as_str()));
-        TARGET_KEYS.contains(&key.name.as_str()) && !is_nested_server
-    })
+    let mut keys = children(property).iter();
+    keys.any(|key| is_target(key) && !children(key).iter().any(is_target))
 }
 
 /// Every property at `path`: a key may be repeated, after one file was pasted into another.
-fn descend<'a>(object: &'a ast::Object<'a>, path: &[&str]) -> Vec<&'a ObjectProp<'a>> {
-    let [key, rest @ ..] = path else {
-        return Vec::new();
-    };
-    let matching = object
-        .properties
-        .iter()
-        .filter(|property| property.name.as_str() == *key);
-    if rest.is_empty() {
-        return matching.collect();
+fn descend<'a>(properties: &'a [ObjectProp<'a>], path: &[&str]) -> Vec<&'a ObjectProp<'a>> {
+    let mut found = Vec::new();
+    for property in properties {
+        match path {
+            [key, ..] if *key != property.name.as_str() => {}
+            [] | [_] => found.push(property),
+            [_, rest @ ..] => found.extend(descend(children(property), rest)),
+        }
     }
-    matching
-        .filter_map(|property| property.value.as_object())
-        .flat_map(|inner| descend(inner, rest))
-        .collect()
+    found
 }
 
 #[cfg(test)]
@@ -378,6 +339,7 @@ mod tests {
             .remove(0)
             .definition
             .map(|definition| definition.to_entry())
+            .map_err(|fault| fault.cause)
     }
 
     #[test]

@@ -7,7 +7,9 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use super::{Config, Launch, SERVER_FILE, ServerSource, dotenv, import, server_file};
+use super::{
+    Config, Launch, SERVER_FILE, SERVER_FILE_VARIABLE, ServerSource, dotenv, import, server_file,
+};
 use crate::platform::files;
 
 /// Other programs' variables in the working folder. We use none of them, but a tool may read them out.
@@ -31,9 +33,9 @@ impl Config {
         if !matches!(self.options.servers, ServerSource::ConfigFile) {
             let _ = self.configured_servers();
         }
-        OTHER_DOTENVS
-            .iter()
-            .for_each(|name| self.note_env_file(name));
+        for name in OTHER_DOTENVS {
+            self.note_env_file(name);
+        }
         for path in self.files_with_secrets() {
             for (name, value) in named_strings(&text_of(&path)) {
                 if name == "envFile" {
@@ -44,7 +46,7 @@ impl Config {
         }
     }
 
-    /// A token that is added to a file during a chat is a secret at once, though only `/reload` puts it to use.
+    /// A token that is added to a file during a chat is a secret at once, though only a reload puts it to use.
     pub fn note_new_secrets(&self) {
         if *self.noted_files.lock() != self.stamps() {
             self.reload().note_secrets_of_servers();
@@ -56,20 +58,18 @@ impl Config {
             let metadata = path.metadata().ok()?;
             Some((metadata.modified().ok()?, metadata.len()))
         };
-        let dotenvs = [".env".into(), self.folders.config.join(".env")];
-        let paths = self
-            .files_with_secrets()
-            .into_iter()
-            .chain(dotenvs)
-            .chain(OTHER_DOTENVS.map(PathBuf::from));
-        paths.map(stamp).collect()
+        let mut paths = Vec::from_iter(self.files_with_secrets());
+        paths.extend([".env".into(), self.folders.config.join(".env")]);
+        paths.extend(OTHER_DOTENVS.map(PathBuf::from));
+        paths.into_iter().map(stamp).collect()
     }
 
     fn files_with_secrets(&self) -> BTreeSet<PathBuf> {
         let mut paths = BTreeSet::from_iter(self.options.server_files.clone());
-        paths.extend(self.candidates(SERVER_FILE).map(|(path, _)| path));
+        let usual = self.candidates(SERVER_FILE);
+        paths.extend(usual.into_iter().map(|(path, _)| path));
         for (name, value) in self.variables.all() {
-            if name == "SERVER_CONFIG_FILE" {
+            if name == SERVER_FILE_VARIABLE {
                 paths.insert(self.folders.expand_tilde(value).into());
             }
         }
@@ -79,9 +79,8 @@ impl Config {
     }
 
     fn note_env_file(&self, written: &str) {
-        let path = self
-            .folders
-            .expand_tilde(&written.replace("${workspaceFolder}", "."));
+        let path = written.replace("${workspaceFolder}", ".");
+        let path = self.folders.expand_tilde(&path);
         for (name, value) in dotenv::parse(&text_of(path.as_ref()), written).readings() {
             self.secrets.consider_written(name, value);
         }
@@ -141,13 +140,8 @@ fn first_string(text: &str) -> (String, &str) {
     if let Some(Ok(value)) = strings.next() {
         return (value, &text[strings.byte_offset()..]);
     }
-    let mut inside = text.chars();
-    let closing = match inside.next() {
-        Some('“') => '”',
-        Some('\'') => '\'',
-        _ => '"',
-    };
-    let inside = inside.as_str();
+    let (opening, inside) = text.split_at(text.ceil_char_boundary(1));
+    let closing = if opening == "“" { "”" } else { opening };
     let (value, after) = inside.split_once(closing).unwrap_or((inside, ""));
     (value.into(), after)
 }

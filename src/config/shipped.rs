@@ -1,5 +1,6 @@
 //! The files that the binary carries, for a user who has none of their own.
 
+use std::mem::take;
 use std::sync::LazyLock;
 
 use super::{Definition, Entry, server_file};
@@ -15,16 +16,13 @@ pub static ENTRIES: LazyLock<Vec<Entry>> = LazyLock::new(|| {
 
 /// The shipped definition that `definition` is a copy of.
 ///
-/// `hobnob init` of 0.1.0 wrote the shipped approvals as `autoApprove`, which would let local data leave
+/// The starter files of 0.1.0 had the shipped approvals as `autoApprove`, which would let local data leave
 /// unasked. An entry that is still as it was written then is read as today's.
 pub fn original_of(definition: &Definition) -> Option<&'static Definition> {
-    let mut originals = ENTRIES
-        .iter()
-        .filter_map(|entry| entry.definition.as_ref().ok());
+    let mut originals = ENTRIES.iter().flat_map(|entry| &entry.definition);
     originals.find(|original| {
         let mut first_version = Definition::clone(original);
-        first_version.auto_approve =
-            std::mem::take(&mut first_version.auto_approve_until_local_data);
+        first_version.auto_approve = take(&mut first_version.auto_approve_until_local_data);
         first_version.env.remove("WIKIPEDIA_CONTACT");
         *original == definition || first_version == *definition
     })

@@ -1,11 +1,13 @@
 //! A skill on disk: a folder with a `SKILL.md`.
 
+use std::cell::LazyCell;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail};
 
-use super::{Config, workspace};
+use super::workspace::{self, name_of};
+use super::{Config, Folders};
 use crate::platform::files::{self, MIB};
 use crate::text::frontmatter;
 
@@ -32,66 +34,51 @@ pub struct LocalSkill {
     pub fields: serde_json::Map<String, serde_json::Value>,
 }
 
-pub(super) fn name_of(folder: &Path) -> String {
-    folder
-        .file_name()
-        .unwrap_or_default()
-        .to_string_lossy()
-        .into()
-}
-
 impl LocalSkills {
-    pub(super) fn add(&mut self, folder: PathBuf) {
-        let file = folder.join(SKILL_FILE);
+    fn add(&mut self, folder: PathBuf) {
+        let subject = format!("The skill in {}", folder.join(SKILL_FILE).display());
         match LocalSkill::read(folder) {
             Ok(skill) if self.skills.iter().any(|known| known.name == skill.name) => {}
             Ok(skill) => {
-                if skill.name != name_of(&skill.folder) {
-                    let warning = format!(
-                        "The skill in {} goes by {}, which is not its folder's name.",
-                        file.display(),
-                        skill.name
-                    );
-                    self.remarks.push(warning);
+                let name = &skill.name;
+                if *name != name_of(&skill.folder) {
+                    let remark =
+                        format!("{subject} goes by {name}, which is not its folder's name.");
+                    self.remarks.push(remark);
                 }
                 self.skills.push(skill.into());
             }
-            Err(error) => self.warnings.push(format!(
-                "The skill in {} is skipped: {error:#}",
-                file.display()
-            )),
+            Err(error) => self
+                .warnings
+                .push(format!("{subject} is skipped: {error:#}")),
         }
     }
 }
 
 impl LocalSkill {
     fn read(mut folder: PathBuf) -> Result<Self> {
-        ensure!(
-            folder.join(SKILL_FILE).is_file(),
-            "it needs a file named {SKILL_FILE}, in exactly those capitals."
-        );
+        let file = folder.join(SKILL_FILE);
+        if !file.is_file() {
+            bail!("it needs a file named {SKILL_FILE}, in exactly those capitals.");
+        }
         // Tools for dotfiles link each file, and the skill's folder is then where its files really are.
-        if folder.join(SKILL_FILE).is_symlink() {
-            let real = folder.join(SKILL_FILE).canonicalize()?;
-            ensure!(
-                real.ends_with(SKILL_FILE),
-                "it links to a file of another name."
-            );
+        if file.is_symlink() {
+            let real = file.canonicalize()?;
+            if !real.ends_with(SKILL_FILE) {
+                bail!("it links to a file of another name.");
+            }
             folder = real.with_file_name("");
         }
         let text = files::unix_newlines(&files::read_text(&folder.join(SKILL_FILE), MIB)?.text);
         let fields = frontmatter::parse(&text)?.fields;
         let field = |key| Some(fields.get(key)?.as_str()?.trim()).filter(|text| !text.is_empty());
         let name = field("name").map_or_else(|| name_of(&folder), String::from);
+        let description = field("description").context("it has no description.")?;
+        // The name has to be one word to be a command.
+        let breaks_word = |c: char| c.is_whitespace() || c.is_control() || c == '/';
         Ok(Self {
-            // It has to be one word to be a command.
-            name: name.replace(
-                |c: char| c.is_whitespace() || c.is_control() || c == '/',
-                "-",
-            ),
-            description: field("description")
-                .context("it has no description.")?
-                .into(),
+            name: name.replace(breaks_word, "-"),
+            description: description.into(),
             folder,
             fields,
         })
@@ -101,14 +88,11 @@ impl LocalSkill {
     pub fn read_file(&self, relative: &str) -> Result<String> {
         let missing = || format!("the skill {} has no file {relative}.", self.name);
         let folder = self.folder.canonicalize().with_context(missing)?;
-        let path = folder.join(relative).canonicalize().ok();
-        let path = path
-            .filter(|path| path.starts_with(&folder) && path.is_file())
-            .with_context(missing)?;
-        ensure!(
-            !workspace::is_hidden(path.strip_prefix(&folder)?),
-            missing()
-        );
+        let path = folder.join(relative).canonicalize().unwrap_or_default();
+        let inside = path.strip_prefix(&folder);
+        if !path.is_file() || inside.map_or(true, workspace::is_hidden) {
+            bail!(missing());
+        }
         Ok(files::unix_newlines(&files::read_text(&path, MIB)?.text))
     }
 
@@ -116,9 +100,8 @@ impl LocalSkill {
     pub fn other_files(&self) -> Vec<String> {
         let mut names = Vec::new();
         let mut folders = std::collections::VecDeque::from([self.folder.clone()]);
-        while let Some(folder) = folders
-            .pop_front()
-            .filter(|_| names.len() < MAX_LISTED_FILES)
+        while names.len() < MAX_LISTED_FILES
+            && let Some(folder) = folders.pop_front()
         {
             for path in files::entries(&folder) {
                 let relative = path.strip_prefix(&self.folder).unwrap_or(&path);
@@ -140,57 +123,46 @@ impl LocalSkill {
 const SHARED_PLACES: [&str; 2] = [".agents/skills", ".claude/skills"];
 
 impl Config {
-    /// They are looked for once, and again after a reload.
+    /// The skills are looked for once, and again after a reload.
     pub fn local_skills(&self) -> Arc<LocalSkills> {
-        self.skills
-            .get_or_init(|| self.find_skills().into())
-            .clone()
+        let skills = self.skills.get_or_init(|| self.find_skills().into());
+        skills.clone()
     }
 
     fn find_skills(&self) -> LocalSkills {
-        let folders = &self.folders;
-        let beneath = |root: &Path| {
-            SHARED_PLACES
-                .map(|place| skill_folders(&root.join(place)))
-                .concat()
-        };
+        let Folders { working, home, .. } = &self.folders;
         let mut found = LocalSkills::default();
-        let projects = if folders.working == folders.home {
-            Vec::new()
-        } else {
-            beneath(&folders.working)
-        };
-        if projects.is_empty() || self.is_folder_trusted() {
-            for folder in projects {
-                match workspace::check_inside(&folder.join(SKILL_FILE), &folders.working) {
-                    Ok(()) => found.add(folder),
-                    Err(error) => found.warnings.push(format!("{error}, so it is not used.")),
+        let is_trusted = LazyCell::new(|| self.is_folder_trusted());
+        if working != home {
+            for folder in skill_folders(working, &SHARED_PLACES) {
+                if !*is_trusted {
+                    found.awaiting_trust.push(name_of(&folder));
+                } else if let Err(error) =
+                    workspace::check_inside(&folder.join(SKILL_FILE), working)
+                {
+                    found.warnings.push(format!("{error}, so it is not used."));
+                } else {
+                    found.add(folder);
                 }
             }
-        } else {
-            found.awaiting_trust = projects.iter().map(|folder| name_of(folder)).collect();
         }
-        for folder in [
-            skill_folders(&folders.config.join("skills")),
-            beneath(&folders.home),
-        ]
-        .concat()
-        {
+        let own = skill_folders(&self.folders.config, &["skills"]);
+        for folder in own.into_iter().chain(skill_folders(home, &SHARED_PLACES)) {
             found.add(folder);
         }
         found
     }
 }
 
-fn skill_folders(place: &Path) -> Vec<PathBuf> {
-    let mut folders = files::entries(place);
+fn skill_folders(root: &Path, places: &[&str]) -> Vec<PathBuf> {
+    let places = places.iter().map(|place| root.join(place));
+    let mut folders = Vec::from_iter(places.flat_map(|place| files::entries(&place)));
     folders.retain(|folder| folder.join(SKILL_FILE).is_file() || has_misnamed_file(folder));
     folders
 }
 
-/// Such a skill works where file names ignore case, so its author needs to be told.
+/// A skill whose file has other capitals works where file names ignore case, so its author needs to be told.
 fn has_misnamed_file(folder: &Path) -> bool {
-    files::entries(folder)
-        .iter()
-        .any(|file| name_of(file).eq_ignore_ascii_case(SKILL_FILE))
+    let is_skill_file = |file: &PathBuf| name_of(file).eq_ignore_ascii_case(SKILL_FILE);
+    files::entries(folder).iter().any(is_skill_file)
 }

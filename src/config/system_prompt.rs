@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::{Config, Origin, SYSTEM_FILE, shipped, workspace};
+use super::workspace::check_inside;
+use super::{Config, Origin, SYSTEM_FILE, shipped};
 use crate::platform::files::{self, MIB, Text};
 use crate::protocol::{Hint, Problem};
 use crate::text::quoted;
@@ -31,41 +32,30 @@ impl Config {
             files.template = Some((path.clone(), Origin::Option));
             return files;
         }
-        let is_untrusted = |origin| origin == Origin::Folder && !self.is_folder_trusted();
-        let has_own_template = self.folders.config.join(SYSTEM_FILE).is_file();
-        for (path, origin) in self.candidates(SYSTEM_FILE) {
-            match self.check_prompt_file(&path, origin) {
-                Ok(()) if has_own_template && is_untrusted(origin) => {
-                    files.awaiting_trust.push(path)
+        for name in [SYSTEM_FILE, RULES_FILE] {
+            for (path, origin) in self.candidates(name) {
+                let is_folders = origin == Origin::Folder;
+                // A folder's template needs trust only to replace the user's own.
+                let needs_trust = is_folders && (name == RULES_FILE || files.template.is_some());
+                if is_folders && let Err(error) = check_inside(&path, &self.folders.working) {
+                    let cause = format!("{error}, so it is not used.");
+                    files.passed_over.push(Hint::NameSystemPrompt.after(cause));
+                } else if needs_trust && !self.is_folder_trusted() {
+                    files.awaiting_trust.push(path);
+                } else if name == RULES_FILE {
+                    files.rules.push(path);
+                } else {
+                    files.template = Some((path, origin));
                 }
-                Ok(()) => files.template = files.template.or(Some((path, origin))),
-                Err(reason) => files.passed_over.push(reason),
-            }
-        }
-        for (path, origin) in self.candidates(RULES_FILE).rev() {
-            match self.check_prompt_file(&path, origin) {
-                Ok(()) if is_untrusted(origin) => files.awaiting_trust.push(path),
-                Ok(()) => files.rules.push(path),
-                Err(reason) => files.passed_over.push(reason),
             }
         }
         files
     }
 
-    fn check_prompt_file(&self, path: &Path, origin: Origin) -> Result<(), Problem> {
-        if origin != Origin::Folder {
-            return Ok(());
-        }
-        workspace::check_inside(path, &self.folders.working)
-            .map_err(|error| Hint::NameSystemPrompt.after(format!("{error}, so it is not used.")))
-    }
-
     /// The system prompt, with only `{tools}` still to be filled in.
     pub fn system_template(&self, folder: &Path) -> Result<Text> {
-        let PromptFiles {
-            template, rules, ..
-        } = self.prompt_files();
-        let mut prompt = match template {
+        let sources = self.prompt_files();
+        let mut prompt = match sources.template {
             Some((path, _)) => files::read_text(&path, MIB)?,
             None => Text {
                 text: shipped::PROMPT.into(),
@@ -77,14 +67,11 @@ impl Config {
             .replace("{date}", &jiff::ZonedDateTime::now().date().to_string())
             .replace("{os}", std::env::consts::OS)
             .replace("{cwd}", &folder.to_string_lossy());
-        for path in rules {
+        for path in sources.rules {
             let content = files::read_text(&path, MIB)?;
             let about = format!("The user's rules, from {}", path.display());
-            prompt.text = format!(
-                "{}\n\n{}",
-                prompt.text,
-                quoted(&about, "rules", content.text.trim())
-            );
+            let rules = quoted(&about, "rules", content.text.trim());
+            prompt.text.extend(["\n\n", &rules]);
             prompt.damage = prompt.damage.or(content.damage);
         }
         prompt.text = files::unix_newlines(&prompt.text);

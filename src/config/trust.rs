@@ -36,12 +36,7 @@ impl Trust {
         &self,
         consents: impl IntoIterator<Item = &'a Consent>,
     ) -> Result<Vec<Consent>> {
-        let mut missing: Vec<Consent> = Consent::merged(consents);
-        if !missing.is_empty() {
-            let given = self.load()?;
-            missing.retain(|consent| !given.contains(consent.fingerprint()));
-        }
-        Ok(missing)
+        self.unless_stored(Consent::merged(consents), "")
     }
 
     pub fn grant(&self, Shown(consents): Shown) -> Result<()> {
@@ -53,14 +48,15 @@ impl Trust {
     }
 
     pub fn never_declined(&self, consents: &[Consent]) -> Result<Vec<Consent>> {
-        let stored = self.load()?;
-        let is_new =
-            |consent: &&Consent| !stored.contains(&format!("{DECLINED}{}", consent.fingerprint()));
-        Ok(consents.iter().filter(is_new).cloned().collect())
+        self.unless_stored(consents.into(), DECLINED)
     }
 
-    fn load(&self) -> Result<BTreeSet<String>> {
-        files::load_json(&self.file)
+    fn unless_stored(&self, mut consents: Vec<Consent>, mark: &str) -> Result<Vec<Consent>> {
+        if !consents.is_empty() {
+            let stored: BTreeSet<String> = files::load_json(&self.file)?;
+            consents.retain(|consent| !stored.contains(&format!("{mark}{}", consent.fingerprint)));
+        }
+        Ok(consents)
     }
 
     fn add(&self, consents: &[Consent], mark: &str) -> Result<()> {
@@ -68,7 +64,7 @@ impl Trust {
             return Ok(());
         }
         files::update_json(&self.file, |stored: &mut BTreeSet<String>| {
-            let marked = |consent: &Consent| format!("{mark}{}", consent.fingerprint());
+            let marked = |consent: &Consent| format!("{mark}{}", consent.fingerprint);
             stored.extend(consents.iter().map(marked));
         })
     }
@@ -85,9 +81,6 @@ impl Config {
     pub fn is_folder_trusted(&self) -> bool {
         let consent = Consent::for_folder(&self.folders.working);
         self.folders.working == self.folders.config
-            || self
-                .trust()
-                .missing([&consent])
-                .is_ok_and(|missing| missing.is_empty())
+            || matches!(self.trust().missing([&consent]).as_deref(), Ok([]))
     }
 }

@@ -4,32 +4,30 @@ use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 
 use super::dotenv::{self, DotEnv};
+use super::{Folders, workspace};
 use crate::platform::files::{self, MIB};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum SetBy {
-    /// The real environment, or the user's own config folder.
-    User,
-    /// The working folder's `.env`, which a stranger may have written.
-    Folder,
-}
 
 #[derive(Clone, Debug)]
 pub struct Variable {
     pub value: String,
-    pub source: SetBy,
+    /// Whether the value comes from the working folder's `.env`, which a stranger may have written.
+    pub is_folders: bool,
 }
 
-#[derive(Clone, Debug)]
+/// The sources of variables, each of which beats those after it.
+#[derive(Clone, Debug, Default)]
 pub struct Variables {
-    real: BTreeMap<String, OsString>,
-    files: Vec<(PathBuf, SetBy, DotEnv)>,
-    warnings: Vec<String>,
-    /// What the user has typed in during this run, which beats all else.
+    /// What the user has typed in during this run.
     pub(super) entered: HashMap<String, String>,
+    real: BTreeMap<String, OsString>,
+    pub(super) folders_file: DotEnv,
+    users_file: DotEnv,
+    /// The `.env` files that were read.
+    paths: Vec<PathBuf>,
+    warnings: Vec<String>,
 }
 
 /// What a server gets besides its own `env`. A trailing `*` stands for any ending.
@@ -59,38 +57,61 @@ impl Variables {
 
     /// With `environment` as the real one.
     pub fn new(environment: impl IntoIterator<Item = (OsString, OsString)>) -> Self {
-        let real = environment
-            .into_iter()
-            .filter_map(|(name, value)| Some((key(&name.into_string().ok()?), value)));
-        Self {
-            real: real.collect(),
-            files: Vec::new(),
-            warnings: Vec::new(),
-            entered: HashMap::new(),
-        }
-    }
-
-    /// Adds a file beneath those already added. A folder named `.env` is a Python environment, not ours.
-    /// The file may be another program's, so no fault in it stops a command that does not need it.
-    pub fn add_file(&mut self, path: PathBuf, source: SetBy) {
-        if !path.is_file() {
-            return;
-        }
-        match files::read_text(&path, MIB) {
-            Ok(text) => {
-                let mut parsed = dotenv::parse(&text.text, &path.display().to_string());
-                if text.damage.is_some() {
-                    parsed.refuse_damaged_values(&path.display().to_string());
-                }
-                self.warnings.append(&mut parsed.warnings);
-                self.warn_of_network_variables(&parsed, &path);
-                self.files.push((path, source, parsed));
+        let mut variables = Self::default();
+        for (name, value) in environment {
+            if let Some(name) = name.to_str() {
+                variables.real.insert(key(name), value);
             }
-            Err(error) => self.warn(format!("{error:#}, so it is not used.")),
+        }
+        variables
+    }
+
+    /// Reads the two `.env` files as they are now.
+    pub(super) fn read_files(&mut self, folders: &Folders) {
+        self.paths.clear();
+        self.warnings.clear();
+        self.folders_file = DotEnv::default();
+        if folders.working != folders.config {
+            match workspace::check_inside(Path::new(".env"), &folders.working) {
+                Ok(()) => self.folders_file = self.read_file(".env".into()),
+                Err(error) => self.warnings.push(format!("{error}, so it is not used.")),
+            }
+        }
+        self.users_file = self.read_file(folders.config.join(".env"));
+        // A key that was typed is saved in the user's own `.env`, so another one there is newer.
+        for (name, entered) in &mut self.entered {
+            if let Ok(Some(saved)) = self.users_file.get(name) {
+                *entered = saved.into();
+            }
         }
     }
 
-    /// The libraries that obey these read only the real environment.
+    /// A folder named `.env` is a Python environment, not ours.
+    /// The file may be another program's, so no fault in it stops a command that does not need it.
+    fn read_file(&mut self, path: PathBuf) -> DotEnv {
+        if !path.is_file() {
+            return DotEnv::default();
+        }
+        let content = match files::read_text(&path, MIB) {
+            Ok(content) => content,
+            Err(error) => {
+                let warning = format!("{error:#}, so it is not used.");
+                self.warnings.push(warning);
+                return DotEnv::default();
+            }
+        };
+        let file = path.display().to_string();
+        let mut parsed = dotenv::parse(&content.text, &file);
+        if content.damage.is_some() {
+            parsed.refuse_damaged_values(&file);
+        }
+        self.warnings.append(&mut parsed.warnings);
+        self.warn_of_network_variables(&parsed, &path);
+        self.paths.push(path);
+        parsed
+    }
+
+    /// The libraries that obey the variables for proxies and certificates read only the real environment.
     fn warn_of_network_variables(&mut self, file: &DotEnv, path: &Path) {
         const NAMES: [&str; 5] = [
             "HTTP_PROXY",
@@ -99,58 +120,30 @@ impl Variables {
             "SSL_CERT_FILE",
             "SSL_CERT_DIR",
         ];
-        for (name, value) in &file.values {
-            let is_set = value.as_ref().is_ok_and(|value| !value.is_empty());
-            if is_set && NAMES.contains(&name.to_uppercase().as_str()) && self.real(name).is_none()
-            {
-                self.warn(format!("{name} in {} is not used for hobnob's own requests. Set it in the environment.", path.display()));
+        for name in file.values.keys() {
+            let is_only_in_file =
+                matches!(file.get(name), Ok(Some(_))) && self.real(name).is_none();
+            if is_only_in_file && NAMES.contains(&name.to_uppercase().as_str()) {
+                self.warnings.push(format!("{name} in {} is not used for hobnob's own requests. Set it in the environment.", path.display()));
             }
-        }
-    }
-
-    pub(super) fn warn(&mut self, warning: String) {
-        self.warnings.push(warning);
-    }
-
-    /// The same variables, before any file was added.
-    pub(super) fn without_files(&self) -> Self {
-        Self {
-            files: Vec::new(),
-            warnings: Vec::new(),
-            ..self.clone()
         }
     }
 
     /// The same variables, as they would be in a folder with no `.env`.
     pub(super) fn without_folder(&self) -> Self {
-        let mut own = self.clone();
-        own.files.retain(|(_, source, _)| *source == SetBy::User);
-        own
-    }
-
-    /// Takes a variable out of the folder's `.env`.
-    pub(super) fn forget_folders(&mut self, name: &str) {
-        for (_, source, parsed) in &mut self.files {
-            if *source == SetBy::Folder {
-                parsed.values.remove(name);
-            }
+        Self {
+            folders_file: DotEnv::default(),
+            ..self.clone()
         }
     }
 
-    /// Whether the user's own `.env` has another value than the one in use.
-    pub(super) fn overrides_users_value(&self, name: &str) -> bool {
-        let value_in = |variables: &Self| {
-            variables
-                .get(name)
-                .ok()
-                .flatten()
-                .map(|variable| variable.value)
-        };
-        value_in(&self.without_folder()).is_some_and(|own| Some(own) != value_in(self))
+    /// The value that a variable would have in a folder with no `.env`.
+    pub(super) fn users_value(&self, name: &str) -> Result<Option<String>> {
+        Ok(self.without_folder().get(name)?.map(|own| own.value))
     }
 
     pub fn files(&self) -> impl Iterator<Item = &Path> {
-        self.files.iter().map(|(path, ..)| path.as_path())
+        self.paths.iter().map(PathBuf::as_path)
     }
 
     pub fn warnings(&self) -> impl Iterator<Item = &String> {
@@ -159,78 +152,40 @@ impl Variables {
 
     /// From the real environment only. Empty counts as unset.
     pub fn real(&self, name: &str) -> Option<&str> {
-        self.real
-            .get(&key(name))?
-            .to_str()
-            .filter(|value| !value.is_empty())
+        let value = self.real.get(&key(name))?.to_str()?;
+        (!value.is_empty()).then_some(value)
     }
 
     /// Empty counts as unset, so that a blank line copied from `.env.example` hides nothing.
     pub fn get(&self, name: &str) -> Result<Option<Variable>> {
-        if let Some(value) = self
-            .entered
-            .get(name)
-            .map(String::as_str)
-            .or(self.real(name))
-        {
-            return Ok(Some(Variable {
-                value: value.into(),
-                source: SetBy::User,
-            }));
-        }
-        for (_, source, parsed) in &self.files {
-            match parsed.values.get(name) {
-                Some(Err(refusal)) => return Err(anyhow!("{refusal}")),
-                Some(Ok(value)) if !value.is_empty() => {
-                    return Ok(Some(Variable {
-                        value: value.clone(),
-                        source: *source,
-                    }));
-                }
-                _ => {}
-            }
-        }
-        Ok(None)
+        let entered = self.entered.get(name).map(String::as_str);
+        let (value, is_folders) = match entered.or(self.real(name)) {
+            Some(value) => (Some(value), false),
+            None if let Some(value) = self.folders_file.get(name)? => (Some(value), true),
+            None => (self.users_file.get(name)?, false),
+        };
+        let value = value.map(String::from);
+        Ok(value.map(|value| Variable { value, is_folders }))
     }
 
     /// Whether a value in the user's own `.env` would not be the one that is used.
     pub fn hides_users_file(&self, name: &str) -> bool {
-        let is_from_folder = self
-            .get(name)
-            .is_ok_and(|found| found.is_some_and(|found| found.source == SetBy::Folder));
-        self.real(name).is_some() || is_from_folder
+        self.real(name).is_some() || matches!(self.get(name), Ok(Some(found)) if found.is_folders)
     }
 
     /// True also of a variable that is set to nothing.
     pub fn is_defined(&self, name: &str) -> bool {
         self.real.contains_key(&key(name))
-            || self
-                .files
-                .iter()
-                .any(|(.., parsed)| parsed.values.contains_key(name))
-    }
-
-    /// A key that was typed is saved in the user's own `.env`, so another one there is newer.
-    pub(super) fn renew_entered(&mut self) {
-        for (_, source, parsed) in &self.files {
-            for (name, entered) in &mut self.entered {
-                if *source == SetBy::User
-                    && let Some(Ok(saved)) = parsed.values.get(name)
-                    && !saved.is_empty()
-                {
-                    entered.clone_from(saved);
-                }
-            }
-        }
+            || self.folders_file.values.contains_key(name)
+            || self.users_file.values.contains_key(name)
     }
 
     /// Every value that a variable has or could be taken to have, with those that win first.
     pub fn all(&self) -> impl Iterator<Item = (&str, &str)> {
-        let real = self
-            .real
-            .iter()
-            .filter_map(|(name, value)| Some((name.as_str(), value.to_str()?)));
-        real.chain(self.files.iter().flat_map(|(.., parsed)| parsed.readings()))
+        let real = self.real.iter();
+        real.filter_map(|(name, value)| Some((name.as_str(), value.to_str()?)))
+            .chain(self.folders_file.readings())
+            .chain(self.users_file.readings())
     }
 
     /// The real variables whose name starts with one of `prefixes`.
@@ -241,17 +196,14 @@ impl Variables {
     }
 
     pub fn inherited(&self) -> Vec<(String, OsString)> {
-        let allowed = |name: &str| {
-            let name = name.to_uppercase();
-            INHERITED.split(' ').any(|rule| {
-                rule.strip_suffix('*')
-                    .map_or(name == rule, |start| name.starts_with(start))
-            })
+        let fits = |name: &str, rule: &str| match rule.strip_suffix('*') {
+            Some(start) => name.starts_with(start),
+            None => name == rule,
         };
-        self.real
-            .iter()
-            .filter(|(name, _)| allowed(name))
-            .map(|(name, value)| (name.clone(), value.clone()))
-            .collect()
+        let is_inherited = |(name, _): &(String, OsString)| {
+            let name = name.to_uppercase();
+            INHERITED.split(' ').any(|rule| fits(&name, rule))
+        };
+        self.real.clone().into_iter().filter(is_inherited).collect()
     }
 }

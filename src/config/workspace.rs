@@ -51,11 +51,9 @@ fn has_file_ending(path: &str) -> bool {
 /// Whether an option or a variable says by its name that it takes paths, and is given a relative one.
 pub fn is_relative_by_name(name: &str, value: &str) -> bool {
     let name = name.to_lowercase();
-    let takes_paths = ["path", "dir", "directory", "_file", "-file", "folder"]
-        .iter()
-        .any(|ending| name.ends_with(ending));
+    let endings = ["path", "dir", "directory", "_file", "-file", "folder"];
     let is_relative = |path: PathBuf| path.is_relative() && !path.as_os_str().is_empty();
-    takes_paths
+    endings.iter().any(|ending| name.ends_with(ending))
         && !value.starts_with(['-', ':'])
         && !value.contains("://")
         && std::env::split_paths(value).any(is_relative)
@@ -90,16 +88,16 @@ pub fn finds_code_in(command: &str, arguments: &[String], folder: &Path) -> bool
     let package = module.and_then(|module| module.split('.').next());
     let is_here =
         |name: &str| folder.join(name).is_dir() || folder.join(format!("{name}.py")).exists();
-    let names_other_folder = arguments
-        .iter()
-        .any(|word| Path::new(path_in(word)).has_root());
-    package.is_some_and(is_here) || (PROJECT_RUNNERS.contains(&command) && !names_other_folder)
+    let is_other_folder = |word: &String| Path::new(path_in(word)).has_root();
+    let runs_project = PROJECT_RUNNERS.contains(&command) && !arguments.iter().any(is_other_folder);
+    runs_project || package.is_some_and(is_here)
 }
 
 /// Where `word` leads, if it is the path of a symbolic link.
 pub fn link_target(word: &str, folder: &Path) -> Option<PathBuf> {
-    let path = folder.join(Some(path_in(word)).filter(|text| !text.is_empty())?);
-    path.is_symlink().then(|| path.canonicalize().ok())?
+    let text = path_in(word);
+    let path = folder.join(text);
+    (!text.is_empty() && path.is_symlink()).then(|| path.canonicalize().ok())?
 }
 
 /// Refuses a file of the working folder that is really somewhere else, or is one of its hidden files.
@@ -107,21 +105,24 @@ pub fn link_target(word: &str, folder: &Path) -> Option<PathBuf> {
 pub fn check_inside(file: &Path, folder: &Path) -> Result<()> {
     let written = folder.join(file);
     // A file that does not exist yet is judged by the folder in which it would be made.
-    let existing = written
-        .ancestors()
-        .find(|path| path.symlink_metadata().is_ok())
-        .unwrap_or(folder);
-    let real = existing.canonicalize().ok();
-    let Some(inside) = real
-        .as_deref()
-        .and_then(|real| real.strip_prefix(folder.canonicalize().ok()?).ok())
-    else {
+    let exists = |path: &&Path| path.symlink_metadata().is_ok();
+    let inside = || {
+        let real = written.ancestors().find(exists)?.canonicalize().ok()?;
+        let folder = folder.canonicalize().ok()?;
+        real.strip_prefix(folder).map(Path::to_owned).ok()
+    };
+    let Some(inside) = inside() else {
         bail!("{} leads outside this folder", file.display());
     };
-    if is_hidden(inside) && !is_hidden(file) {
+    if is_hidden(&inside) && !is_hidden(file) {
         bail!("{} leads to a hidden file", file.display());
     }
     Ok(())
+}
+
+/// The last part of a path.
+pub fn name_of(path: &Path) -> String {
+    path.file_name().unwrap_or_default().display().to_string()
 }
 
 /// Whether any part of a path starts with a dot.

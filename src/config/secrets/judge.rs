@@ -59,29 +59,18 @@ enum Suspicion {
 
 fn suspicion(name: &str) -> Suspicion {
     let name = name.to_uppercase();
-    let words: Vec<&str> = name
-        .split(['_', '-', '.'])
-        .filter(|word| !word.is_empty())
-        .collect();
+    let mut words: Vec<&str> = name.split(['_', '-', '.']).collect();
+    words.retain(|word| !word.is_empty());
+    let ends_in = |word: &str, endings: &[&str]| endings.iter().any(|end| word.ends_with(end));
     let is_secret_word = |word: &&str| {
-        SECRET_WORDS.iter().any(|secret| word.ends_with(secret))
-            || (words.len() > 1 && SECRET_ABBREVIATIONS.contains(word))
+        ends_in(word, &SECRET_WORDS) || (words.len() > 1 && SECRET_ABBREVIATIONS.contains(word))
     };
-    let is_doubtful_word = |word: &&str| {
-        DOUBTFUL_WORDS
-            .iter()
-            .any(|doubtful| word.ends_with(doubtful))
-    };
+    let is_suspicious = |word: &&str| is_secret_word(word) || ends_in(word, &DOUBTFUL_WORDS);
     match words[..] {
         [.., last] if DESCRIPTIONS.contains(&last) => Suspicion::None,
         [.., last] if is_secret_word(&last) => Suspicion::Certain,
         [.., kind, "KEY"] if KINDS_OF_KEY.contains(&kind) => Suspicion::Certain,
-        _ if words
-            .iter()
-            .any(|word| is_secret_word(word) || is_doubtful_word(word)) =>
-        {
-            Suspicion::Doubtful
-        }
+        _ if words.iter().any(is_suspicious) => Suspicion::Doubtful,
         _ => Suspicion::None,
     }
 }
@@ -93,11 +82,11 @@ pub fn is_secret_name(name: &str) -> bool {
 
 /// Whether a value says where to connect, as an address or as `host=db user=me` does. Only a part of it is secret.
 pub fn is_connection(value: &str) -> bool {
-    let is_setting = |part: &&str| {
-        part.split_once('=')
-            .is_some_and(|(_, value)| !value.trim_matches('=').is_empty())
-    };
-    value.contains("://") || value.split([';', ' ']).filter(is_setting).count() > 1
+    let settings = value
+        .split([';', ' '])
+        .filter_map(|part| part.split_once('='));
+    let filled = settings.filter(|(_, value)| !value.trim_matches('=').is_empty());
+    value.contains("://") || filled.count() > 1
 }
 
 /// Whether `value`, under this name, is to be kept out of files and messages.
@@ -105,15 +94,11 @@ pub fn is_secret(name: &str, value: &str) -> bool {
     if value.len() < MIN_LENGTH || is_connection(value) || is_path(value) {
         return false;
     }
+    let starts_as_token = TOKEN_PREFIXES.iter().any(|start| value.starts_with(start));
     match suspicion(name) {
         Suspicion::Certain => !is_plain_word(value),
         Suspicion::Doubtful => looks_random(value),
-        Suspicion::None => {
-            TOKEN_PREFIXES
-                .iter()
-                .any(|prefix| value.starts_with(prefix))
-                && looks_random(value)
-        }
+        Suspicion::None => starts_as_token && looks_random(value),
     }
 }
 
@@ -123,14 +108,12 @@ pub fn is_plain_word(value: &str) -> bool {
     const MOST_CONSONANTS: usize = 4;
     let is_one_case =
         value.chars().skip(1).all(char::is_lowercase) || value.chars().all(char::is_uppercase);
-    let can_be_spoken = value
-        .to_lowercase()
-        .split(['a', 'e', 'i', 'o', 'u', 'y'])
-        .all(|run| run.len() <= MOST_CONSONANTS);
+    let lower = value.to_lowercase();
+    let mut consonant_runs = lower.split(['a', 'e', 'i', 'o', 'u', 'y']);
     value.len() <= LONGEST_WORD
         && value.chars().all(char::is_alphabetic)
         && is_one_case
-        && can_be_spoken
+        && consonant_runs.all(|run| run.len() <= MOST_CONSONANTS)
 }
 
 /// How a reference to a variable or a file starts.

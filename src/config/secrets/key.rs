@@ -19,16 +19,16 @@ const VALUE_DIGITS: usize = 12;
 /// It is read when a reference is first met, and is made when one is first written.
 #[derive(Default)]
 pub struct DigestKey {
-    file: Option<(PathBuf, Saving)>,
+    /// Where the key belongs, until it has been read from there or written there.
+    pending_file: Option<(PathBuf, Saving)>,
     bytes: Vec<u8>,
-    is_in_file: bool,
 }
 
 impl DigestKey {
     pub fn in_file(path: PathBuf, saving: Saving) -> Self {
         Self {
-            file: Some((path, saving)),
-            ..Self::default()
+            pending_file: Some((path, saving)),
+            bytes: Vec::new(),
         }
     }
 
@@ -42,21 +42,19 @@ impl DigestKey {
     }
 
     pub fn load(&mut self) {
-        if !self.is_in_file
-            && let Some((path, _)) = &self.file
+        if let Some((path, _)) = &self.pending_file
             && let Ok(bytes) = fs::read(path)
             && bytes.len() >= KEY_LENGTH
         {
             self.bytes = bytes;
-            self.is_in_file = true;
+            self.pending_file = None;
         }
     }
 
     /// A key that cannot be written serves this run, and is tried again with each later reference.
     pub fn save(&mut self) {
-        if !self.is_in_file
-            && !self.bytes.is_empty()
-            && let Some((path, Saving::On)) = self.file.clone()
+        if !self.bytes.is_empty()
+            && let Some((path, Saving::On)) = self.pending_file.clone()
         {
             let _ = self.write_unless_beaten(&path);
         }
@@ -65,9 +63,9 @@ impl DigestKey {
     fn write_unless_beaten(&mut self, path: &Path) -> Result<()> {
         let _lock = files::lock(&path.with_extension("lock"))?;
         self.load();
-        if !self.is_in_file {
+        if self.pending_file.is_some() {
             files::replace(path, &self.bytes)?;
-            self.is_in_file = true;
+            self.pending_file = None;
             platform::sync_folder(path.parent().unwrap_or(path))?;
         }
         Ok(())

@@ -12,15 +12,16 @@ mod spellings;
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
-use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
+use std::sync::Arc;
 
-use parking_lot::Mutex;
+use itertools::Itertools;
+use parking_lot::{Mutex, RwLock};
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
 use url::Url;
 
 use super::Saving;
-use crate::json;
+use crate::json::{self, Lenient};
 use key::DigestKey;
 
 pub use judge::{OPENINGS, has_variable, is_connection, is_secret_name};
@@ -67,53 +68,36 @@ impl Secrets {
         self.key.lock().save();
     }
 
-    fn known(&self) -> RwLockReadGuard<'_, Vec<Secret>> {
-        self.known.read().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// Takes a variable, a header or an option, and keeps whatever in it is secret.
     /// `origin` is what references to it say, and `name` is what it is called there.
     pub fn consider(&self, origin: &str, name: &str, value: &str) {
         let value = value.trim();
-        let token = ["Bearer ", "Basic ", "token "]
-            .iter()
-            .find_map(|scheme| value.strip_prefix(scheme));
-        let header = value
-            .split_once(": ")
-            .filter(|(name, _)| is_secret_name(name) && !name.contains([' ', '"']));
-        if let Some((name, value)) = header {
-            self.consider(&format!("{origin}/{name}"), name, value);
+        let schemes = ["Bearer ", "Basic ", "token "];
+        let token = schemes.iter().find_map(|scheme| value.strip_prefix(scheme));
+        let (kind, secret) = token.map_or((name, value), |token| ("TOKEN", token));
+        if let Some((header, value)) = value.split_once(": ")
+            && is_secret_name(header)
+            && !header.contains([' ', '"'])
+        {
+            self.consider(&format!("{origin}/{header}"), header, value);
         } else if let Ok(Value::Object(fields)) = serde_json::from_str(value) {
             for (name, value) in &fields {
-                self.consider(
-                    &format!("{origin}/{name}"),
-                    name,
-                    value.as_str().unwrap_or_default(),
-                );
+                self.consider(&format!("{origin}/{name}"), name, value.text());
             }
-        } else if judge::is_secret(
-            if token.is_some() { "TOKEN" } else { name },
-            token.unwrap_or(value),
-        ) {
-            self.add(origin, token.unwrap_or(value));
+        } else if judge::is_secret(kind, secret) {
+            self.add(origin, secret);
         } else if value.contains("://")
             && let Ok(url) = Url::parse(value.trim_start_matches("jdbc:"))
         {
             self.consider_url(origin, &url);
             // Whoever knows the end of a webhook's address can use it.
             if name.to_uppercase().contains("WEBHOOK") {
-                self.consider(
-                    &format!("{origin}/end"),
-                    "KEY",
-                    url.path().rsplit('/').next().unwrap_or_default(),
-                );
+                let end = url.path().rsplit('/').next().unwrap_or_default();
+                self.consider(&format!("{origin}/end"), "KEY", end);
             }
-        } else if value.contains('=') {
+        } else {
             // A connection string, such as `Server=db;Password=...`.
-            let pairs = value
-                .split([';', ' '])
-                .filter_map(|pair| pair.split_once('='));
-            self.consider_pairs(origin, pairs);
+            self.consider_pairs(origin, value, &[';', ' ']);
         }
     }
 
@@ -131,35 +115,28 @@ impl Secrets {
 
     /// Keeps the password of an address, and any secret in its query.
     pub fn consider_url(&self, origin: &str, url: &Url) {
-        if let Some(password) = url
-            .password()
-            .filter(|password| !judge::is_plain_word(password))
+        if let Some(password) = url.password()
+            && !judge::is_plain_word(password)
         {
             if password.len() < judge::MIN_LENGTH {
                 // A short password is recognised only in its place.
-                self.add(
-                    &format!("{origin}/login"),
-                    &format!("{}:{password}@", url.username()),
-                );
+                let login = format!("{}:{password}@", url.username());
+                self.add(&format!("{origin}/login"), &login);
             }
             self.add(&format!("{origin}/password"), password);
-            self.add_form(
-                &format!("{origin}/password/decoded"),
-                &percent_decode_str(password).decode_utf8_lossy(),
-                password,
-            );
+            let decoded = percent_decode_str(password).decode_utf8_lossy();
+            self.add_form(&format!("{origin}/password/decoded"), &decoded, password);
         }
-        let pairs = url
-            .query()
-            .unwrap_or_default()
-            .split('&')
-            .filter_map(|pair| pair.split_once('='));
-        self.consider_pairs(origin, pairs);
+        self.consider_pairs(origin, url.query().unwrap_or_default(), &['&']);
     }
 
-    fn consider_pairs<'a>(&self, origin: &str, pairs: impl Iterator<Item = (&'a str, &'a str)>) {
-        for (name, value) in pairs.filter(|(name, value)| judge::is_secret(name, value)) {
-            self.add(&format!("{origin}/{name}"), value);
+    fn consider_pairs(&self, origin: &str, pairs: &str, separators: &[char]) {
+        for pair in pairs.split(separators) {
+            if let Some((name, value)) = pair.split_once('=')
+                && judge::is_secret(name, value)
+            {
+                self.add(&format!("{origin}/{name}"), value);
+            }
         }
     }
 
@@ -176,17 +153,16 @@ impl Secrets {
         if value.len() < judge::MIN_LENGTH || judge::is_variable(value) {
             return;
         }
-        let mut known = self.known.write().unwrap_or_else(PoisonError::into_inner);
-        for spelling in spellings::of(value) {
-            let name = origin.replace(['[', ']'], "_") + &spelling.suffix;
-            let is_same =
-                |secret: &&mut Secret| secret.value == spelling.text && secret.source == source;
+        let mut known = self.known.write();
+        for (suffix, text) in spellings::of(value) {
+            let name = origin.replace(['[', ']'], "_") + &suffix;
+            let is_same = |secret: &&mut Secret| secret.value == text && secret.source == source;
             match known.iter_mut().find(is_same) {
                 Some(secret) if secret.names.contains(&name) => {}
                 Some(secret) => secret.names.push(name),
                 None => known.push(Secret {
-                    in_json: json::escaped(&spelling.text),
-                    value: spelling.text,
+                    in_json: json::escaped(&text),
+                    value: text,
                     names: vec![name],
                     source: source.into(),
                 }),
@@ -196,48 +172,30 @@ impl Secrets {
 
     /// For the screen.
     pub fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        let known = self.known();
-        let pairs: Vec<(&str, &str)> = known
-            .iter()
-            .map(|secret| (secret.value.as_str(), MASK))
-            .collect();
-        replace_all(text, &pairs).map_or(text.into(), Cow::Owned)
+        let known = self.known.read();
+        replace_all(text, known.iter().map(|secret| (&*secret.value, MASK)))
     }
 
     /// For JSON on the screen. It stays JSON, and its keys stay as they are.
     pub fn mask_json(&self, json: String) -> String {
-        json::map_strings(&json, |text| match self.mask(text) {
-            Cow::Owned(masked) => Some(masked),
-            Cow::Borrowed(_) => None,
-        })
-        .unwrap_or(json)
+        json::map_strings(&json, |text| if_changed(self.mask(text))).unwrap_or(json)
     }
 
     /// For a file: the text with references in place of secrets, or `None` if it can be stored as it is.
     pub fn conceal(&self, text: &str) -> Option<String> {
-        let known = self.known();
-        let is_in_text = |secret: &&Secret| text.contains(&secret.value);
-        let with_reference = |secret| self.with_reference(secret);
-        let found: Vec<_> = known
-            .iter()
-            .filter(is_in_text)
-            .map(with_reference)
-            .collect();
-        if found.is_empty() && !text.contains(OPENING) {
-            return None;
+        let known = self.known.read();
+        let mut references = Vec::new();
+        for secret in known.iter().filter(|secret| text.contains(&secret.value)) {
+            let mut key = self.key.lock();
+            key.require();
+            let (name, digest) = (&secret.names[0], key.digest(&secret.value));
+            references.push((&secret.value, format!("{OPENING}{name}#{digest}]")));
         }
-        let pairs = found
+        let pairs = references
             .iter()
-            .map(|(value, reference)| (*value, reference.as_str()))
-            .chain([(OPENING, ESCAPED_OPENING)]);
-        replace_all(text, &pairs.collect::<Vec<_>>())
-    }
-
-    fn with_reference<'a>(&self, secret: &'a Secret) -> (&'a str, String) {
-        let mut key = self.key.lock();
-        key.require();
-        let (name, digest) = (&secret.names[0], key.digest(&secret.value));
-        (&secret.value, format!("{OPENING}{name}#{digest}]"))
+            .map(|(old, new)| (old.as_str(), new.as_str()));
+        let pairs = pairs.chain([(OPENING, ESCAPED_OPENING)]);
+        if_changed(replace_all(text, pairs))
     }
 
     /// Whether [`Self::conceal`] could change a string in `json`. For most, that shows without decoding them.
@@ -248,7 +206,7 @@ impl Secrets {
 
     /// Whether JSON that we wrote holds a secret.
     pub fn are_in(&self, json: &str) -> bool {
-        let known = self.known();
+        let known = self.known.read();
         known.iter().any(|secret| json.contains(&secret.in_json))
     }
 
@@ -277,24 +235,23 @@ impl Secrets {
 
     /// `label` is what a reference has between its opening and its bracket.
     fn value_of(&self, label: &str, given: &[String]) -> Option<String> {
-        let (name, digest) = label
-            .rsplit_once('#')
-            .filter(|(_, digest)| key::is_digest(digest))
-            .unwrap_or((label, ""));
-        let known = self.known();
+        let (name, digest) = match label.rsplit_once('#') {
+            Some((name, digest)) if key::is_digest(digest) => (name, digest),
+            _ => (label, ""),
+        };
+        let known = self.known.read();
         let mut key = self.key.lock();
         key.load();
         if key.has_made(digest) {
             let mut values = known.iter().map(|secret| &secret.value);
             return values.find(|value| key.digest(value) == digest).cloned();
         }
-        let mut values = known
-            .iter()
-            .filter(|secret| secret.names.iter().any(|known| known == name))
-            .filter(|secret| given.iter().any(|text| text.contains(&secret.source)))
-            .map(|secret| &secret.value);
-        let first = values.next()?;
-        values.all(|other| other == first).then(|| first.clone())
+        let is_meant = |secret: &&Secret| {
+            secret.names.iter().any(|known| known == name)
+                && given.iter().any(|text| text.contains(&secret.source))
+        };
+        let mut values = known.iter().filter(is_meant).map(|secret| &secret.value);
+        values.all_equal_value().ok().cloned()
     }
 }
 
@@ -310,8 +267,7 @@ impl Unfilled {
 
     /// The text with each of the placeholders as a known secret is shown.
     pub fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        let pairs: Vec<_> = self.iter().map(|placeholder| (placeholder, MASK)).collect();
-        replace_all(text, &pairs).map_or(text.into(), Cow::Owned)
+        replace_all(text, self.iter().map(|placeholder| (placeholder, MASK)))
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &str> {
@@ -328,21 +284,38 @@ impl Unfilled {
 
 /// Replaces in one pass, so that no replacement is searched again. Of two that start at one place, the
 /// longer wins.
-fn replace_all(text: &str, pairs: &[(&str, &str)]) -> Option<String> {
-    let mut found: Vec<(usize, &str, &str)> = Vec::new();
+fn replace_all<'a, 'p>(
+    text: &'a str,
+    pairs: impl Iterator<Item = (&'p str, &'p str)>,
+) -> Cow<'a, str> {
+    let mut found = Vec::new();
     for (old, new) in pairs {
-        found.extend(text.match_indices(old).map(|(at, _)| (at, *old, *new)));
+        found.extend(text.match_indices(old).map(|(at, _)| (at, old, new)));
+    }
+    if found.is_empty() {
+        return text.into();
     }
     found.sort_by_key(|(at, old, _)| (*at, std::cmp::Reverse(old.len())));
     let mut replaced = String::new();
     let mut copied = 0;
-    for (at, old, new) in &found {
-        if *at >= copied {
-            replaced.extend([&text[copied..*at], new]);
+    for (at, old, new) in found {
+        if at >= copied {
+            replaced.extend([&text[copied..at], new]);
             copied = at + old.len();
         }
     }
-    (!found.is_empty()).then(|| replaced + &text[copied..])
+    (replaced + &text[copied..]).into()
+}
+
+fn if_changed(text: Cow<str>) -> Option<String> {
+    matches!(text, Cow::Owned(_)).then(|| text.into_owned())
+}
+
+/// A value, with whatever in it is secret masked.
+pub fn mask_within(name: &str, value: &str) -> String {
+    let secrets = Secrets::default();
+    secrets.consider(name, name, value);
+    secrets.mask(value).into()
 }
 
 #[cfg(test)]

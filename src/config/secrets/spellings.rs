@@ -14,40 +14,23 @@ const RESERVED_IN_URL: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'.')
     .remove(b'~');
 
-/// One way to write a secret.
-pub struct Spelling {
-    /// What its reference adds to the secret's name.
-    pub suffix: String,
-    pub text: String,
-}
-
-/// The value itself, and each escaped form that differs from it.
-pub fn of(value: &str) -> Vec<Spelling> {
-    let mut all = vec![Spelling {
-        suffix: String::new(),
-        text: value.into(),
-    }];
+/// The value itself, and each escaped form that differs from it, after what its reference adds to the secret's name.
+pub fn of(value: &str) -> Vec<(String, String)> {
+    let mut all = vec![(String::new(), value.to_owned())];
     let in_url = utf8_percent_encode(value, RESERVED_IN_URL).to_string();
     if in_url == value {
         return all;
     }
-    let mut escaped = 0;
     for _ in 0..MAX_NESTING {
-        let outer = escaped..all.len();
-        escaped = all.len();
-        for index in outer {
-            for (writer, text) in in_json(&all[index].text) {
-                if all.iter().all(|known| known.text != text) {
-                    let suffix = format!("{}/{writer}", all[index].suffix);
-                    all.push(Spelling { suffix, text });
+        for (suffix, inner) in all.clone() {
+            for (writer, text) in in_json(&inner) {
+                if all.iter().all(|(_, known)| *known != text) {
+                    all.push((format!("{suffix}/{writer}"), text));
                 }
             }
         }
     }
-    all.push(Spelling {
-        suffix: "/url".into(),
-        text: in_url,
-    });
+    all.push(("/url".into(), in_url));
     all
 }
 
