@@ -23,7 +23,7 @@ use tracing_subscriber::prelude::*;
 
 use crate::config::{Config, Mode, Options, Retention, Secrets, Variables};
 use crate::host::{Chat, Host, List, ServerRequest};
-use crate::platform::{files, watcher};
+use crate::platform::files;
 use crate::protocol::Problem;
 use crate::tools::script;
 use crate::ui::commands::{self, call, inspect};
@@ -51,10 +51,12 @@ fn block_on() -> Result<Status> {
         .build()?;
     // Our own child processes skip the work of parsing.
     let first_word = std::env::args_os().nth(1).unwrap_or_default();
-    let status = if first_word == watcher::COMMAND {
-        runtime.block_on(watcher::run())?;
-        Ok(Status::Done)
-    } else if first_word == script::COMMAND {
+    #[cfg(unix)]
+    if first_word == crate::platform::watcher::COMMAND {
+        runtime.block_on(crate::platform::watcher::run())?;
+        return Ok(Status::Done);
+    }
+    let status = if first_word == script::COMMAND {
         runtime.block_on(script::serve())?;
         Ok(Status::Done)
     } else {

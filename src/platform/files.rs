@@ -28,11 +28,8 @@ pub fn read_bounded(source: impl Read, limit: usize, name: &str) -> Result<Vec<u
 
 pub fn read_bytes(path: &Path, limit: usize) -> Result<Vec<u8>> {
     let name = path.display().to_string();
-    read_bounded(
-        File::open(path).with_context(|| format!("cannot read {name}"))?,
-        limit,
-        &name,
-    )
+    let file = File::open(path).with_context(|| format!("cannot read {name}"))?;
+    read_bounded(file, limit, &name)
 }
 
 /// What a folder holds, in the order of the names. One that cannot be read holds nothing.
@@ -64,17 +61,15 @@ pub fn decode(bytes: &[u8], name: &str) -> Result<Text> {
     if text.contains('\0') {
         bail!("{name} is a binary file, or UTF-16 without a byte-order mark, and not UTF-8 text");
     }
-    let first_damage = text
-        .find(char::REPLACEMENT_CHARACTER)
-        .filter(|_| is_damaged);
-    let damage = first_damage.map(|at| Damage {
-        name: name.into(),
-        line: line_at(&text, at),
-    });
-    Ok(Text {
-        text: text.into_owned(),
-        damage,
-    })
+    let damage = match text.find(char::REPLACEMENT_CHARACTER) {
+        Some(at) if is_damaged => Some(Damage {
+            name: name.into(),
+            line: line_at(&text, at),
+        }),
+        _ => None,
+    };
+    let text = text.into_owned();
+    Ok(Text { text, damage })
 }
 
 pub fn read_text(path: &Path, limit: usize) -> Result<Text> {
@@ -114,11 +109,8 @@ pub fn unix_newlines(text: &str) -> String {
 }
 
 pub fn line_at(text: &str, offset: usize) -> usize {
-    text.as_bytes()[..offset]
-        .iter()
-        .filter(|byte| **byte == b'\n')
-        .count()
-        + 1
+    let before = &text.as_bytes()[..offset];
+    before.split(|byte| *byte == b'\n').count()
 }
 
 /// Replaces a file atomically. A new file is private; an existing one keeps its permissions, and a link
@@ -140,6 +132,15 @@ pub fn replace(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
     write().with_context(|| format!("cannot write {}", path.display()))
 }
 
+/// Returns whether there was a file to remove.
+pub fn remove(path: &Path) -> Result<bool> {
+    let exists = path.exists();
+    if exists {
+        fs::remove_file(path)?;
+    }
+    Ok(exists)
+}
+
 /// Reads one of our own JSON files. A missing one is the default.
 pub fn load_json<T: DeserializeOwned + Default>(path: &Path) -> Result<T> {
     if !path.exists() {
@@ -151,8 +152,12 @@ pub fn load_json<T: DeserializeOwned + Default>(path: &Path) -> Result<T> {
 
 /// Waits until no other process holds the lock file at `path`, and holds it until the result is dropped.
 pub fn lock(path: &Path) -> Result<File> {
-    let file =
-        platform::open_private(path).with_context(|| format!("cannot write {}", path.display()))?;
+    let open = || {
+        platform::create_private_folder(path.parent().ok_or(io::ErrorKind::InvalidInput)?)?;
+        let mut options = platform::private_options();
+        options.read(true).write(true).create(true).open(path)
+    };
+    let file = open().with_context(|| format!("cannot write {}", path.display()))?;
     file.lock()
         .with_context(|| format!("cannot lock {}", path.display()))?;
     Ok(file)

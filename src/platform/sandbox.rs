@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use tokio::process::Command;
 
@@ -40,11 +40,10 @@ const SYSTEM: &[&str] = &[
 impl Sandbox {
     /// The command that runs `program` inside. Its arguments are still to be added.
     pub fn command(&self, program: &Path, folder: &Path) -> Result<Command> {
-        if !cfg!(target_os = "linux") {
-            bail!(
-                "\"sandbox\" works only on Linux. Run the server in a container, or remove the key."
-            );
-        }
+        ensure!(
+            cfg!(target_os = "linux"),
+            "\"sandbox\" works only on Linux. Run the server in a container, or remove the key."
+        );
         // On our own PATH: the entry's `env` must not choose what confines it.
         let bubblewrap = which::which("bwrap").ok().context(
             "\"sandbox\" needs bwrap, which is not installed. Install the bubblewrap package.",
@@ -52,71 +51,52 @@ impl Sandbox {
         let mut command = Command::new(bubblewrap);
         command.args(["--unshare-all", "--new-session", "--cap-drop", "ALL"]);
         command.args(self.network.then_some("--share-net"));
-        command
-            .args([
-                "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "--dir",
-            ])
-            .arg(folder);
-        for path in SYSTEM
-            .iter()
-            .map(PathBuf::from)
-            .chain(installation(program))
-        {
+        command.args(["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]);
+        command.arg("--dir").arg(folder);
+        let system = SYSTEM.iter().map(PathBuf::from);
+        for path in system.chain(installation(program)) {
             command.arg("--ro-bind-try").args([&path, &path]);
         }
-        let readable = self
-            .read
-            .iter()
-            .map(|path| (folder.join(path), "--ro-bind"));
-        let mut mounts: Vec<_> = readable
-            .chain(self.write.iter().map(|path| (folder.join(path), "--bind")))
-            .collect();
+        let mut mounts = Vec::new();
+        for (paths, option) in [(&self.read, "--ro-bind"), (&self.write, "--bind")] {
+            mounts.extend(paths.iter().map(|path| (folder.join(path), option)));
+        }
         // A later mount covers an earlier one, so the more specific path has to come last.
         mounts.sort_by_key(|(path, _)| path.components().count());
         for (path, option) in &mounts {
-            if !path.exists() {
-                bail!(
-                    "\"sandbox\" lists {}, which does not exist. Create it first.",
-                    path.display()
-                );
-            }
+            ensure!(
+                path.exists(),
+                "\"sandbox\" lists {}, which does not exist. Create it first.",
+                path.display()
+            );
             command.arg(option).args([path, path]);
         }
         // Listing a folder should not hand over its keys. A `.env` that is listed by name stays readable.
-        let dotenvs = mounts
-            .iter()
-            .map(|(path, _)| path.join(".env"))
-            .filter(|file| file.is_file() && !file.is_symlink());
-        for dotenv in dotenvs.filter(|file| !mounts.iter().any(|(listed, _)| listed == file)) {
-            command.args(["--dev-bind", "/dev/null"]).arg(dotenv);
+        for dotenv in mounts.iter().map(|(path, _)| path.join(".env")) {
+            let is_listed = mounts.iter().any(|(listed, _)| *listed == dotenv);
+            if dotenv.is_file() && !dotenv.is_symlink() && !is_listed {
+                command.args(["--dev-bind", "/dev/null"]).arg(dotenv);
+            }
         }
         // Otherwise writes elsewhere would seem to work, and then vanish.
-        command
-            .args(["--remount-ro", "/", "--chdir"])
-            .arg(folder)
-            .arg("--")
-            .arg(program);
+        command.args(["--remount-ro", "/"]);
+        command.arg("--chdir").arg(folder).arg("--").arg(program);
         Ok(command)
     }
 }
 
 /// The program, and the libraries of an interpreter in `PREFIX/bin`. The prefix itself may hold credentials.
 fn installation(program: &Path) -> Vec<PathBuf> {
-    let places = [Some(program.to_owned()), program.canonicalize().ok()];
-    let places = places
-        .into_iter()
-        .flatten()
-        .filter(|file| !SYSTEM.iter().any(|root| file.starts_with(root)));
-    places
-        .flat_map(|file| {
-            match file
-                .parent()
-                .filter(|bin| bin.ends_with("bin"))
-                .and_then(Path::parent)
-            {
-                Some(prefix) => vec![prefix.join("lib"), prefix.join("pyvenv.cfg"), file],
-                None => vec![file],
-            }
-        })
-        .collect()
+    let mut paths = Vec::new();
+    for file in std::iter::once(program.to_owned()).chain(program.canonicalize()) {
+        if SYSTEM.iter().any(|root| file.starts_with(root)) {
+            continue;
+        }
+        let bin = file.parent().filter(|folder| folder.ends_with("bin"));
+        if let Some(prefix) = bin.and_then(Path::parent) {
+            paths.extend([prefix.join("lib"), prefix.join("pyvenv.cfg")]);
+        }
+        paths.push(file);
+    }
+    paths
 }

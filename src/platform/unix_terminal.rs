@@ -1,6 +1,7 @@
 //! The terminal's modes and keys, on Linux, macOS and the BSDs.
 
 use std::fs::File;
+use std::io::ErrorKind::{Interrupted, WouldBlock};
 use std::io::{self, Read};
 use std::time::Duration;
 
@@ -25,9 +26,8 @@ impl Terminal {
         let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::NONBLOCK | OFlags::CLOEXEC;
         let name = termios::ttyname(io::stderr(), Vec::new()).ok()?;
         // After `su` the device belongs to another user, and only /dev/tty opens.
-        let device = [name.as_c_str(), c"/dev/tty"]
-            .into_iter()
-            .find_map(|path| rustix::fs::open(path, flags, Mode::empty()).ok())?;
+        let open = |path| rustix::fs::open(path, flags, Mode::empty());
+        let device = open(name.as_c_str()).or_else(|_| open(c"/dev/tty")).ok()?;
         Some(Self {
             original: termios::tcgetattr(&device).ok()?,
             device: device.into(),
@@ -47,9 +47,8 @@ impl Terminal {
 
     /// A background job that changed the modes, or read, would be stopped.
     fn is_ours(&self) -> bool {
-        termios::tcgetpgrp(&self.device)
-            .ok()
-            .is_none_or(|group| group == getpgrp())
+        let foreground = termios::tcgetpgrp(&self.device).ok();
+        foreground.is_none_or(|group| group == getpgrp())
     }
 
     fn set(&self, modes: &Termios) {
@@ -62,9 +61,7 @@ impl Terminal {
     pub fn take_keys(&self) -> Vec<u8> {
         // A shell that has had the terminal meanwhile has changed its modes.
         let mut modes = self.original.clone();
-        modes
-            .local_modes
-            .remove(LocalModes::ECHO | LocalModes::ICANON);
+        modes.local_modes -= LocalModes::ECHO | LocalModes::ICANON;
         // Ctrl-C must not throw away what was typed just before it.
         modes.local_modes.insert(LocalModes::NOFLSH);
         modes.input_modes.remove(InputModes::ICRNL);
@@ -72,7 +69,7 @@ impl Terminal {
         self.set(&modes);
         let mut keys = Vec::new();
         if self.is_ours() {
-            // It ends in `WouldBlock`, with all that was there.
+            // The read ends in `WouldBlock`, with all that was there.
             let _ = (&self.device).read_to_end(&mut keys);
         }
         keys
@@ -132,12 +129,7 @@ impl Terminal {
             match (&self.device).read(&mut buffer) {
                 Ok(0) => return None,
                 Ok(length) => line.extend_from_slice(&buffer[..length]),
-                Err(error)
-                    if matches!(
-                        error.kind(),
-                        io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted
-                    ) =>
-                {
+                Err(error) if matches!(error.kind(), WouldBlock | Interrupted) => {
                     sleep(POLL_INTERVAL).await;
                 }
                 Err(_) => return None,

@@ -3,29 +3,96 @@
 //! It holds a pipe from the host and nothing else. The pipe's end means that the host is gone, and with it
 //! the children's input. So the host exits at once, and they still get time to flush.
 
-use std::io;
+use std::io::{self, PipeWriter, Write};
+use std::process::Stdio;
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
+use rustix::process::{
+    Pid, Signal, getpgid, kill_process, kill_process_group, test_kill_process_group,
+};
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::process::Command;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
-use super::family::{Family, Force};
-use super::os;
+use super::child::{ExitReport, Pipes};
+use super::{os, own_program};
+use crate::text::random_token;
 
 /// The argument that makes the program run [`run`].
 pub const COMMAND: &str = "__watch";
 const GRACE: Duration = Duration::from_secs(1);
+const TAG_VARIABLE: &str = "HOBNOB_CHILD";
+
+/// A child and its descendants, which are ended together.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct Family {
+    leader: u32,
+    tag: String,
+}
 
 #[derive(Serialize, Deserialize)]
-pub enum Order {
+enum Order {
     Watch(Family),
     Stop(Family),
 }
 
+/// The host's end of the pipe to the watcher, which starts with the first child.
+#[derive(Clone, Default)]
+pub struct Supervisor(Arc<Mutex<Option<PipeWriter>>>);
+
+impl Supervisor {
+    pub(super) fn start(&self, mut command: Command, report: ExitReport) -> io::Result<Pipes> {
+        self.start_watcher()?;
+        let tag = random_token();
+        os::detach(&mut command);
+        let mut child = command.env(TAG_VARIABLE, &tag).spawn()?;
+        let leader = child.id().ok_or(io::ErrorKind::BrokenPipe)?;
+        let family = Family { leader, tag };
+        self.send(&Order::Watch(family.clone()));
+        let pipes = (child.stdin.take(), child.stdout.take(), child.stderr.take());
+        let supervisor = self.clone();
+        tokio::spawn(async move {
+            tokio::select! {
+                _ = child.wait() => {}
+                () = report.closed() => {}
+            }
+            supervisor.send(&Order::Stop(family));
+            report.send_replace(child.wait().await.ok());
+        });
+        Ok(pipes)
+    }
+
+    fn start_watcher(&self) -> io::Result<()> {
+        let mut pipe = self.0.lock();
+        if pipe.is_none() {
+            let (orders, writer) = io::pipe()?;
+            let mut command = Command::new(own_program()?);
+            os::detach(&mut command);
+            // An enclosing host must not take our watcher for a stray.
+            command.env_remove(TAG_VARIABLE);
+            command.stdout(Stdio::null()).stderr(Stdio::null());
+            command.arg(COMMAND).stdin(orders).spawn()?;
+            *pipe = Some(writer);
+        }
+        Ok(())
+    }
+
+    fn send(&self, order: &Order) {
+        let mut pipe = self.0.lock();
+        if let (Some(pipe), Ok(line)) = (pipe.as_mut(), serde_json::to_string(order))
+            && let Err(error) = pipe.write_all(format!("{line}\n").as_bytes())
+        {
+            tracing::warn!("the watcher is gone: {error}");
+        }
+    }
+}
+
 pub async fn run() -> io::Result<()> {
-    // Listening is enough to survive them. `pkill hobnob` reaches this process too.
+    // Listening for these signals is enough to survive them. `pkill hobnob` reaches this process too.
     let _signals = (os::termination()?, os::Interrupts::listen()?);
     let mut watched = Vec::new();
     let mut stopping = JoinSet::new();
@@ -48,14 +115,36 @@ pub async fn run() -> io::Result<()> {
 }
 
 async fn stop(family: Family) {
-    for force in [Force::Ask, Force::Kill] {
+    let Some(group) = pid(family.leader) else {
+        return;
+    };
+    for signal in [Signal::TERM, Signal::KILL] {
         let deadline = Instant::now() + GRACE;
         while Instant::now() < deadline {
             sleep(Duration::from_millis(50)).await;
-            if !os::is_alive(&family) {
+            if test_kill_process_group(group).is_err() && tagged(&family).next().is_none() {
                 return;
             }
         }
-        os::end(&family, force);
+        let _ = kill_process_group(group, signal);
+        for stray in tagged(&family).filter(|process| getpgid(Some(*process)) != Ok(group)) {
+            let _ = kill_process(stray, signal);
+        }
     }
+}
+
+fn pid(number: u32) -> Option<Pid> {
+    Pid::from_raw(number.try_into().ok().filter(|number| *number > 1)?)
+}
+
+/// Descendants that left the process group still carry the family's tag in their environment. Only Linux shows it.
+fn tagged(family: &Family) -> impl Iterator<Item = Pid> {
+    let tag = format!("{TAG_VARIABLE}={}", family.tag);
+    let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
+    entries.filter_map(move |entry| {
+        let process = pid(entry.file_name().to_str()?.parse().ok()?)?;
+        let environment = std::fs::read(entry.path().join("environ")).ok()?;
+        let mut variables = environment.split(|byte| *byte == 0);
+        variables.any(|it| it == tag.as_bytes()).then_some(process)
+    })
 }

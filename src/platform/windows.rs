@@ -4,11 +4,19 @@ use std::fs::{File, OpenOptions, TryLockError};
 use std::io;
 use std::os::windows::fs::OpenOptionsExt;
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::time::Duration;
 
+use process_wrap::tokio::{CommandWrap, CreationFlags, JobObject, KillOnDrop};
+use tokio::process::Command;
 use tokio::signal::windows;
 
-use super::family::{Family, Force};
+use super::child::{ExitReport, Pipes};
+
+const CREATE_NEW_PROCESS_GROUP: u32 = 0x0000_0200;
+const CREATE_NO_WINDOW: u32 = 0x0800_0000;
+const DETACHED: u32 = CREATE_NEW_PROCESS_GROUP | CREATE_NO_WINDOW;
+/// How long a child that is stopped has, to end by itself.
+const GRACE: Duration = Duration::from_secs(2);
 
 /// The user's profile folder is already private.
 pub fn private_options() -> OpenOptions {
@@ -19,11 +27,8 @@ pub fn private_options() -> OpenOptions {
 pub fn open_as_only_writer(options: &mut OpenOptions, path: &Path) -> Result<File, TryLockError> {
     const SHARE_READ_AND_DELETE: u32 = 0x1 | 0x4;
     const SHARING_VIOLATION: i32 = 32;
-    let opened = options
-        .read(true)
-        .write(true)
-        .share_mode(SHARE_READ_AND_DELETE)
-        .open(path);
+    options.read(true).write(true);
+    let opened = options.share_mode(SHARE_READ_AND_DELETE).open(path);
     opened.map_err(|error| match error.raw_os_error() {
         Some(SHARING_VIOLATION) => TryLockError::WouldBlock,
         _ => TryLockError::Error(error),
@@ -47,29 +52,30 @@ pub fn has_desktop(is_set: impl Fn(&str) -> bool) -> bool {
     !is_set("SSH_CONNECTION")
 }
 
-pub fn detach(command: &mut tokio::process::Command) {
-    const CREATE_NEW_PROCESS_GROUP: u32 = 0x0000_0200;
-    const CREATE_NO_WINDOW: u32 = 0x0800_0000;
-    command.creation_flags(CREATE_NEW_PROCESS_GROUP | CREATE_NO_WINDOW);
+pub fn detach(command: &mut Command) {
+    command.creation_flags(DETACHED);
 }
 
-pub fn is_alive(family: &Family) -> bool {
-    let leader = family.leader;
-    let listing = Command::new("tasklist")
-        .args(["/NH", "/FO", "CSV", "/FI", &format!("PID eq {leader}")])
-        .output();
-    listing.is_ok_and(|listing| {
-        String::from_utf8_lossy(&listing.stdout).contains(&format!("\"{leader}\""))
-    })
-}
+/// Puts each child in a job object. The system ends all in a job when its handle closes, however we end.
+#[derive(Clone, Default)]
+pub struct Supervisor {}
 
-pub fn end(family: &Family, force: Force) {
-    let _ = Command::new("taskkill")
-        .args(["/T", "/PID", &family.leader.to_string()])
-        .args((force == Force::Kill).then_some("/F"))
-        .stdout(Stdio::null())
-        .stderr(Stdio::null())
-        .status();
+impl Supervisor {
+    pub(super) fn start(&self, command: Command, report: ExitReport) -> io::Result<Pipes> {
+        let mut command = CommandWrap::from(command);
+        command.wrap(CreationFlags(DETACHED)).wrap(KillOnDrop);
+        let mut job = command.wrap(JobObject).spawn()?;
+        let (stdin, stdout) = (job.stdin().take(), job.stdout().take());
+        let stderr = job.stderr().take();
+        tokio::spawn(async move {
+            tokio::select! {
+                status = job.inner_mut().wait() => drop(report.send(status.ok())),
+                () = report.closed() => {}
+            }
+            let _ = tokio::time::timeout(GRACE, job.wait()).await;
+        });
+        Ok((stdin, stdout, stderr))
+    }
 }
 
 pub struct Interrupts(windows::CtrlC);

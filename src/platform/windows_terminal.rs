@@ -1,13 +1,14 @@
 //! The console's modes and keys, on Windows.
 
-use std::io::{self, IsTerminal};
+use std::io::{self, IsTerminal, Write};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use crossterm::event::{self, Event, KeyCode, KeyEventKind};
+use crossterm::event::{self, KeyCode};
 
 /// The console. Its keys are read as events, which it does not echo by itself.
+#[derive(Default)]
 pub struct Terminal {
     is_muted: AtomicBool,
 }
@@ -16,9 +17,7 @@ impl Terminal {
     pub fn open() -> Option<Self> {
         io::stderr().is_terminal().then(|| {
             crossterm::ansi_support::supports_ansi();
-            Self {
-                is_muted: AtomicBool::new(false),
-            }
+            Self::default()
         })
     }
 
@@ -65,22 +64,20 @@ impl Terminal {
     pub async fn suspend(&self) {}
 
     pub fn discard_typed_ahead(&self) {
-        while event::poll(Duration::ZERO).unwrap_or(false) && event::read().is_ok() {}
+        self.take_keys();
     }
 
     pub async fn read_line(&self) -> Option<String> {
-        use std::io::Write;
         let mut line = String::new();
         loop {
             if !event::poll(Duration::ZERO).ok()? {
                 tokio::time::sleep(Duration::from_millis(20)).await;
                 continue;
             }
-            let Event::Key(key) = event::read().ok()? else {
+            let Some(key) = event::read().ok()?.as_key_press_event() else {
                 continue;
             };
             let echo = match key.code {
-                _ if key.kind == KeyEventKind::Release => continue,
                 KeyCode::Enter => "\n".into(),
                 KeyCode::Backspace if line.pop().is_some() => "\x08 \x08".into(),
                 KeyCode::Char(c) => {
