@@ -1,4 +1,5 @@
-//! The one way that HTTP clients are made.
+//! The one way that HTTP clients are made, with what their users share: URLs, bounded bodies, [`sse`] streams and
+//! the wording of errors.
 
 pub mod sse;
 
@@ -26,21 +27,18 @@ pub fn client_for(url: &Url) -> reqwest::ClientBuilder {
             attempt.stop()
         }
     });
-    let builder = reqwest::Client::builder()
+    let mut builder = reqwest::Client::builder()
         .user_agent(USER_AGENT)
         .connect_timeout(Duration::from_secs(10))
         .redirect(redirects);
-    let builder = if is_loopback(url) {
-        builder.no_proxy()
-    } else {
-        builder
-    };
+    if is_loopback(url) {
+        builder = builder.no_proxy();
+    }
     // Loading the system's certificates is the slowest part of starting up.
     if url.scheme() == "http" {
-        builder.tls_certs_only([])
-    } else {
-        builder
+        builder = builder.tls_certs_only([]);
     }
+    builder
 }
 
 pub fn is_loopback(url: &Url) -> bool {
@@ -71,11 +69,7 @@ pub fn join<'a>(url: &Url, segments: impl IntoIterator<Item = &'a str>) -> Url {
 
 /// A URL without the parts where people put credentials.
 pub fn display(url: &Url) -> String {
-    format!(
-        "{}{}",
-        url.origin().ascii_serialization(),
-        url.path().trim_end_matches('/')
-    )
+    url.origin().ascii_serialization() + url.path().trim_end_matches('/')
 }
 
 /// The innermost error is the one that says what happened, such as "Connection refused".
@@ -84,10 +78,9 @@ pub fn root_cause(error: &(dyn Error + 'static)) -> String {
     let causes: Vec<String> = chain.map(ToString::to_string).collect();
     let cause = causes.last().cloned().unwrap_or_default();
     // The first of the chain holds the URL, which may have any words in it.
-    let is_proxys = causes
-        .iter()
-        .skip(1)
-        .any(|cause| cause.contains("tunnel error") || cause.contains("socks proxy"));
+    let names_proxy =
+        |cause: &String| cause.contains("tunnel error") || cause.contains("socks proxy");
+    let is_proxys = causes.iter().skip(1).any(names_proxy);
     match certificate_fault(&cause) {
         Some(fault) => format!("{cause}: {fault}"),
         None if is_proxys => {
@@ -106,32 +99,26 @@ fn certificate_fault(cause: &str) -> Option<&'static str> {
         );
     }
     let detail = cause.split_once("invalid peer certificate")?.1;
-    Some(
-        if detail.contains("expired") || detail.contains("not valid yet") {
-            "its certificate is out of date, or this computer's clock is wrong"
-        } else if detail.contains("not valid for") {
-            "its certificate is for another name"
-        } else if detail.contains("causedasendentity") {
-            "its certificate is self-signed as an authority, which cannot also be a server's"
-        } else {
-            "its certificate is not signed by an authority that this computer trusts. To trust a private one, as a \
+    let fault = if detail.contains("expired") || detail.contains("not valid yet") {
+        "its certificate is out of date, or this computer's clock is wrong"
+    } else if detail.contains("not valid for") {
+        "its certificate is for another name"
+    } else if detail.contains("causedasendentity") {
+        "its certificate is self-signed as an authority, which cannot also be a server's"
+    } else {
+        "its certificate is not signed by an authority that this computer trusts. To trust a private one, as a \
         company's proxy may need, set SSL_CERT_FILE to a file that holds its certificate"
-        },
-    )
+    };
+    Some(fault)
 }
 
 pub async fn read_body(mut response: reqwest::Response, limit: usize) -> Result<Vec<u8>> {
     let mut body = Vec::new();
-    while let Some(chunk) = response
-        .chunk()
-        .await
-        .map_err(reqwest::Error::without_url)?
-    {
+    let without_url = reqwest::Error::without_url;
+    while let Some(chunk) = response.chunk().await.map_err(without_url)? {
         if body.len() + chunk.len() > limit {
-            bail!(
-                "the response is larger than the limit of {}",
-                byte_size(limit)
-            );
+            let limit = byte_size(limit);
+            bail!("the response is larger than the limit of {limit}");
         }
         body.extend_from_slice(&chunk);
     }
@@ -142,19 +129,15 @@ pub async fn read_body(mut response: reqwest::Response, limit: usize) -> Result<
 pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     let header = |name| Some(headers.get(name)?.to_str().ok()?.trim());
     let number = |name| header(name)?.parse::<f64>().ok();
-    let until_date = || {
+    let seconds = if let Some(milliseconds) = number("retry-after-ms") {
+        milliseconds / 1000.0
+    } else if let Some(seconds) = number("retry-after") {
+        seconds
+    } else {
         let date = jiff::fmt::rfc2822::parse(header("retry-after")?).ok()?;
-        Some(
-            date.timestamp()
-                .duration_since(jiff::Timestamp::now())
-                .as_secs_f64()
-                .max(0.0),
-        )
+        let wait = date.timestamp().duration_since(jiff::Timestamp::now());
+        wait.as_secs_f64().max(0.0)
     };
-    let seconds = number("retry-after-ms")
-        .map(|milliseconds| milliseconds / 1000.0)
-        .or_else(|| number("retry-after"))
-        .or_else(until_date)?;
     Duration::try_from_secs_f64(seconds).ok()
 }
 

@@ -59,9 +59,8 @@ pub fn body_until_stalled(
     limit: Duration,
 ) -> impl Stream<Item = io::Result<Bytes>> + Send + use<> {
     stream::try_unfold(body(response).boxed(), move |mut chunks| async move {
-        let next = clock::timeout(limit, chunks.next())
-            .await
-            .ok_or(io::ErrorKind::TimedOut)?;
+        let next = clock::timeout(limit, chunks.next()).await;
+        let next = next.ok_or(io::ErrorKind::TimedOut)?;
         Ok(next.transpose()?.map(|chunk| (chunk, chunks)))
     })
     .fuse()
