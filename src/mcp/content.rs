@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use base64::Engine;
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
+use itertools::Itertools;
 use serde_json::Value;
 
 use super::{PromptResult, ResourceResult, ToolResult};
@@ -23,20 +24,16 @@ pub struct FileStore(pub Option<PathBuf>);
 
 impl FileStore {
     pub fn tool_result(&self, result: &ToolResult) -> Vec<Part> {
-        let structured = result.structured().map(Structured::new);
-        let mut is_repeated = false;
-        let mut parts = Vec::from_iter(
-            result
-                .misshapen_content()
-                .map(|text| Part::Text(text.into())),
-        );
+        let mut parts = Vec::new();
+        if let Some(text) = result.misshapen_content() {
+            parts.push(Part::Text(text.into()));
+        }
+        let mut structured = result.structured().map(Structured::new);
         for block in result.blocks() {
-            is_repeated |= structured
-                .as_ref()
-                .is_some_and(|structured| structured.is_repeated_by(block["text"].text()));
+            structured.take_if(|structured| structured.is_repeated_by(block["text"].text()));
             append(&mut parts, self.block(&block));
         }
-        if let Some(structured) = structured.filter(|_| !is_repeated) {
+        if let Some(structured) = structured {
             append(&mut parts, vec![Part::Text(structured.into_text())]);
         }
         or_else_say(parts, "(The tool returned nothing.)")
@@ -44,9 +41,9 @@ impl FileStore {
 
     pub fn resource(&self, result: &ResourceResult) -> Vec<Part> {
         let mut parts = Vec::new();
-        result
-            .contents()
-            .for_each(|contents| append(&mut parts, self.contents(&contents)));
+        for contents in result.contents() {
+            append(&mut parts, self.contents(&contents));
+        }
         if parts.is_empty() && result.fault().is_some() {
             parts.push(Part::Text(result.0.text().into()));
         }
@@ -55,10 +52,9 @@ impl FileStore {
 
     pub fn prompt(&self, result: &PromptResult) -> Vec<Message> {
         let message = |entry: Value| {
-            let role = if entry["role"] == "assistant" {
-                Role::Assistant
-            } else {
-                Role::User
+            let role = match entry["role"].text() {
+                "assistant" => Role::Assistant,
+                _ => Role::User,
             };
             let mut parts = self.block(&entry["content"]);
             // No API takes an image from the assistant.
@@ -77,20 +73,12 @@ impl FileStore {
             "image" | "audio" => return self.binary(&block["data"], &block["mimeType"]),
             "resource" => {
                 let label = Part::Text(format!("[Resource {}]", block["resource"]["uri"].text()));
-                return [label]
-                    .into_iter()
-                    .chain(self.contents(&block["resource"]))
-                    .collect();
+                return [vec![label], self.contents(&block["resource"])].concat();
             }
             "resource_link" => {
-                let about = ["name", "mimeType", "description"]
-                    .iter()
-                    .filter_map(|key| block[key].nonempty());
-                format!(
-                    "[Link to the resource {} ({})]",
-                    block["uri"].text(),
-                    about.collect::<Vec<_>>().join(", ")
-                )
+                let about = ["name", "mimeType", "description"].map(|key| block[key].nonempty());
+                let about = about.iter().flatten().join(", ");
+                format!("[Link to the resource {} ({about})]", block["uri"].text())
             }
             other => format!(
                 "[Content of the unknown type \"{}\" was left out.]",
@@ -119,38 +107,23 @@ impl FileStore {
         {
             return vec![Part::Text(text.into())];
         }
-        let note = format!(
-            "[{media_type}, {}, {}]",
-            byte_size(bytes.len()),
-            self.save(&bytes, media_type)
-        );
-        let image = (bytes.len() <= MAX_IMAGE)
-            .then(|| Image::from_bytes(&bytes))
-            .flatten();
-        [Part::Text(note)]
-            .into_iter()
-            .chain(image.map(Part::Image))
-            .collect()
+        let (size, place) = (byte_size(bytes.len()), self.save(&bytes, media_type));
+        let mut parts = vec![Part::Text(format!("[{media_type}, {size}, {place}]"))];
+        if bytes.len() <= MAX_IMAGE {
+            parts.extend(Image::from_bytes(&bytes).map(Part::Image));
+        }
+        parts
     }
 
     fn save(&self, bytes: &[u8], media_type: &str) -> String {
         let Some(folder) = &self.0 else {
             return "not saved".into();
         };
-        let subtype = media_type
-            .rsplit('/')
-            .next()
-            .unwrap_or_default()
-            .split(['+', ';'])
-            .next();
-        let extension = subtype.filter(|name| {
-            (1..=5).contains(&name.len()) && name.chars().all(|c| c.is_ascii_alphanumeric())
-        });
-        let path = folder.join(format!(
-            "{}.{}",
-            &digest(bytes)[..16],
-            extension.unwrap_or("bin")
-        ));
+        let subtype = media_type.rsplit('/').next().unwrap_or_default();
+        let name = subtype.split(['+', ';']).next().unwrap_or_default();
+        let fits = (1..=5).contains(&name.len()) && name.chars().all(|c| c.is_ascii_alphanumeric());
+        let extension = if fits { name } else { "bin" };
+        let path = folder.join(format!("{}.{extension}", &digest(bytes)[..16]));
         match files::replace(&path, bytes) {
             Ok(()) => format!("saved as {}", path.display()),
             Err(error) => format!("not saved: {error:#}"),
@@ -166,27 +139,20 @@ struct Structured<'a> {
 
 impl<'a> Structured<'a> {
     fn new(json: &'a str) -> Self {
-        Self {
-            json,
-            value: json::parse_if_small(json),
-        }
+        let value = json::parse_if_small(json);
+        Self { json, value }
     }
 
-    /// Servers usually repeat it as text, and wrap a plain value in an object with the one key `result`.
+    /// Servers usually repeat the value as text, and wrap a plain value in an object with the one key `result`.
     fn is_repeated_by(&self, text: &str) -> bool {
         let Some(value) = &self.value else {
             let compact = serde_json::from_str(text).map(RawJson::from_raw);
             return compact.is_ok_and(|compact| compact.text() == self.json);
         };
         let parsed = json::parse_if_small(text);
-        let wrapped = value
-            .as_object()
-            .filter(|fields| fields.len() == 1)
-            .and_then(|fields| fields.values().next());
-        [Some(value), wrapped]
-            .into_iter()
-            .flatten()
-            .any(|value| value == text || Some(value) == parsed.as_ref())
+        let is_text = |value: &Value| value == text || Some(value) == parsed.as_ref();
+        let wrapper = value.as_object().filter(|fields| fields.len() == 1);
+        is_text(value) || wrapper.is_some_and(|fields| fields.values().any(is_text))
     }
 
     /// Parsing has turned escapes into the characters, which a model reads with fewer tokens.
@@ -210,19 +176,15 @@ pub fn decode_base64(data: &Value) -> Option<Vec<u8>> {
     let any_padding =
         GeneralPurposeConfig::new().with_decode_padding_mode(DecodePaddingMode::Indifferent);
     let unwrapped: String = data.as_str()?.split_ascii_whitespace().collect();
-    GeneralPurpose::new(&base64::alphabet::STANDARD, any_padding)
-        .decode(unwrapped)
-        .ok()
+    let engine = GeneralPurpose::new(&base64::alphabet::STANDARD, any_padding);
+    engine.decode(unwrapped).ok()
 }
 
 /// APIs refuse an empty message.
 fn or_else_say(parts: Vec<Part>, words: &str) -> Vec<Part> {
-    let is_blank = parts
-        .iter()
-        .all(|part| matches!(part, Part::Text(text) if text.trim().is_empty()));
-    if is_blank {
-        vec![Part::Text(words.into())]
-    } else {
-        parts
+    let is_blank = |part: &Part| matches!(part, Part::Text(text) if text.trim().is_empty());
+    if parts.iter().all(is_blank) {
+        return vec![Part::Text(words.into())];
     }
+    parts
 }

@@ -1,5 +1,8 @@
 //! Why a request to a server gave no result.
 
+use std::time::Duration;
+
+use reqwest::{Response, StatusCode};
 use serde_json::Value;
 
 use super::transport::moved;
@@ -24,9 +27,9 @@ pub enum Failure {
     /// The server answered, but the exchange came to no result. It may have done some of the work.
     #[error("{0}")]
     Unfinished(String),
-    /// The server answered with an HTTP error, and perhaps did not look at the request.
-    #[error("{0}")]
-    Status(HttpStatus),
+    /// The server answered with an HTTP error that holds no JSON-RPC error, and perhaps did not look at the request.
+    #[error("it answered HTTP {status}{}{body}", if body.is_empty() { "" } else { ": " })]
+    Status { status: StatusCode, body: String },
     #[error("{0}")]
     Unauthorized(Challenge),
 }
@@ -38,16 +41,7 @@ pub struct RpcError {
     pub message: String,
     pub data: Value,
     /// Of the HTTP response whose body it was.
-    pub status: Option<reqwest::StatusCode>,
-}
-
-/// An HTTP response that is neither a success nor a JSON-RPC error.
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
-#[error("it answered HTTP {status}{}{body}", if body.is_empty() { "" } else { ": " })]
-pub struct HttpStatus {
-    pub status: reqwest::StatusCode,
-    /// Its start.
-    pub body: String,
+    pub status: Option<StatusCode>,
 }
 
 /// The server wants a login, or wider scopes. It holds the `WWW-Authenticate` header.
@@ -72,33 +66,34 @@ impl Failure {
     pub fn is_turned_away(&self) -> bool {
         match self {
             Self::NotSent(_) | Self::Unauthorized(_) => true,
-            Self::Status(answer) => answer.status.is_client_error(),
+            Self::Status { status, .. } => status.is_client_error(),
             Self::Refused(error) => error.status.is_some_and(|status| status.is_client_error()),
             Self::Lost(_) | Self::Unfinished(_) => false,
         }
     }
-}
 
-impl HttpStatus {
-    pub fn new(status: reqwest::StatusCode, body: &str) -> Self {
-        Self {
-            status,
-            body: shorten(body.trim(), 1_000).into(),
-        }
+    /// Keeps only the start of the body.
+    pub(super) fn status(status: StatusCode, body: &str) -> Self {
+        let body = shorten(body.trim(), 1_000).into();
+        Self::Status { status, body }
     }
 
     /// A body that is large or slow in coming is left out.
-    pub async fn read(response: reqwest::Response) -> Self {
+    pub(super) async fn of_response(response: Response) -> Self {
         let status = response.status();
         if let Some(advice) = moved::advice(&response) {
-            return Self::new(status, &advice);
+            return Self::status(status, &advice);
         }
-        let reading = clock::timeout(
-            std::time::Duration::from_secs(2),
-            net::read_body(response, 1 << 16),
-        );
+        let reading = clock::timeout(Duration::from_secs(2), net::read_body(response, 1 << 16));
         let body = reading.await.and_then(Result::ok).unwrap_or_default();
-        Self::new(status, &String::from_utf8_lossy(&body))
+        Self::status(status, &String::from_utf8_lossy(&body))
+    }
+}
+
+/// rmcp's transport errors have no place for a failure, so it travels as the cause of an I/O error.
+impl From<Failure> for std::io::Error {
+    fn from(failure: Failure) -> Self {
+        Self::other(failure)
     }
 }
 

@@ -11,7 +11,7 @@ use anyhow::{Result, bail};
 use rmcp::model::{
     ClientConfig, CreateMessageRequestParams, CreateMessageResult, ElicitRequestParams,
     ElicitResult, ElicitationCapability, ErrorCode, Implementation, ListRootsResult,
-    ProtocolVersion,
+    ProtocolVersion, SKILLS_EXTENSION_ID,
 };
 use rmcp::service::RequestContext;
 use rmcp::{ClientHandler, ErrorData, RoleClient};
@@ -87,18 +87,12 @@ impl ClientHandler for Handler {
         config.protocol_version = ProtocolVersion::LATEST_WITH_INITIALIZE;
         config.client_info = Implementation::new("hobnob", env!("CARGO_PKG_VERSION"));
         let capabilities = &mut config.capabilities;
-        capabilities.elicitation = Some(
-            ElicitationCapability::new()
-                .with_form(Default::default())
-                .with_url(Default::default()),
-        );
+        let forms = ElicitationCapability::new().with_form(Default::default());
+        capabilities.elicitation = Some(forms.with_url(Default::default()));
         capabilities.sampling = Some(Default::default());
         capabilities.roots = (!self.roots.is_empty()).then(Default::default);
-        capabilities.extensions = Some(
-            [TASKS, rmcp::model::SKILLS_EXTENSION_ID]
-                .map(|name| (name.into(), Default::default()))
-                .into(),
-        );
+        let extensions = [TASKS, SKILLS_EXTENSION_ID].map(|name| (name.into(), Default::default()));
+        capabilities.extensions = Some(extensions.into());
         config
     }
 

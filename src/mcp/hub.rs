@@ -3,11 +3,11 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Result, bail};
 use futures::future::join_all;
 use parking_lot::Mutex;
 
-use super::{Catalog, Server};
+use super::{Catalog, Offer, Server};
 use crate::config::{Config, Detail, Folders, Saving, Secrets, ServerSpec};
 use crate::platform::Supervisor;
 use crate::protocol::Reporter;
@@ -59,15 +59,15 @@ impl Hub {
             let kept = old
                 .iter()
                 .position(|server| server.spec == spec && server.problem().is_none());
-            servers.push(kept.map(|at| old.remove(at)).unwrap_or_else(|| {
-                let server = self.detached(spec);
-                if !server.spec.definition.disabled {
-                    server.start();
-                }
-                server
-            }));
+            let server = kept.map_or_else(|| self.detached(spec), |at| old.remove(at));
+            if kept.is_none() && !server.spec.definition.disabled {
+                server.start();
+            }
+            servers.push(server);
         }
-        old.iter().for_each(|server| server.stop());
+        for server in old {
+            server.stop();
+        }
     }
 
     pub fn servers(&self) -> Vec<Arc<Server>> {
@@ -76,16 +76,11 @@ impl Hub {
 
     pub fn server(&self, name: &str) -> Result<Arc<Server>> {
         let servers = self.servers();
-        servers
-            .iter()
-            .find(|server| server.name() == name)
-            .cloned()
-            .with_context(|| {
-                format!(
-                    "there is no server named {name}.{}",
-                    suggestion(name, servers.iter().map(|server| server.name()))
-                )
-            })
+        if let Some(server) = servers.iter().find(|server| server.name() == name) {
+            return Ok(server.clone());
+        }
+        let near = suggestion(name, servers.iter().map(|server| server.name()));
+        bail!("there is no server named {name}.{near}")
     }
 
     pub fn has_starting(&self) -> bool {
@@ -93,9 +88,8 @@ impl Hub {
     }
 
     pub fn has_unavailable(&self) -> bool {
-        self.servers()
-            .iter()
-            .any(|server| server.problem().is_some())
+        let servers = self.servers();
+        servers.iter().any(|server| server.problem().is_some())
     }
 
     /// The catalog after changed lists have been read again and failures reported.
@@ -107,18 +101,12 @@ impl Hub {
     }
 
     pub fn catalog(&self) -> Arc<Catalog> {
-        let offers: Vec<_> = self
-            .servers()
-            .into_iter()
-            .map(|server| (server.clone(), server.offer()))
-            .collect();
+        let with_offer = |server: &Arc<Server>| (server.clone(), server.offer());
+        let offers: Vec<_> = self.servers().iter().map(with_offer).collect();
+        let identity = |(_, offer): &(_, Arc<Offer>)| Arc::as_ptr(offer);
         let mut catalog = self.catalog.lock();
-        if !catalog
-            .offers
-            .iter()
-            .map(|(_, offer)| Arc::as_ptr(offer))
-            .eq(offers.iter().map(|(_, offer)| Arc::as_ptr(offer)))
-        {
+        let known = catalog.offers.iter().map(identity);
+        if known.ne(offers.iter().map(identity)) {
             *catalog = Catalog::new(offers, &self.reserved).into();
         }
         catalog.clone()
@@ -129,7 +117,7 @@ impl Hub {
     }
 }
 
-/// Made once, by the hub.
+/// What all the servers of a hub have in common.
 pub struct Shared {
     pub reporter: Reporter,
     pub supervisor: Supervisor,

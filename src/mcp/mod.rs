@@ -1,9 +1,10 @@
 //! The MCP client. rmcp's types stay in this folder.
 //!
-//! The [`Hub`] holds a [`Server`] for each entry of the config, and joins what they offer in a [`catalog`].
-//! A server outlives its connections: [`connect`] opens a [`session`], and opens another after a crash.
-//! Beneath a session, each frame passes the [`tap`], which keeps results as the server sent them, so that
-//! [`results`] can give typed views of them. What is wrong with a server is a [`diagnostic`] on its [`wire`].
+//! The [`Hub`] holds a [`Server`] for each entry of the config, and joins what they offer in a [`catalog`]. A server
+//! outlives its connections, which [`transport`] opens, after a [`login`] where one is needed. A request gives one
+//! of the [`results`], which [`content`] turns into the parts of a message, or else a [`Failure`] or one of the
+//! [`tasks`]. The [`handler`] answers what a server asks meanwhile, such as an [`elicitation`] or its [`roots`],
+//! within the request's [`scope`]. What is wrong with a server is a [`Diagnostic`] on its [`Wire`].
 
 pub mod catalog;
 pub mod content;

@@ -31,10 +31,8 @@ fn fault_in_list(
     key: &str,
     fault_in_item: fn(&Value) -> Option<String>,
 ) -> Option<String> {
-    if !result
-        .field(key)
-        .is_some_and(|array| array.starts_with('['))
-    {
+    let is_array = |text: &str| text.starts_with('[');
+    if !result.field(key).is_some_and(is_array) {
         return Some(format!("its \"{key}\" has to be an array"));
     }
     let mut numbered = items(result, key).enumerate();
@@ -75,35 +73,25 @@ impl ToolResult {
 
     /// The task that the server has started, where it has not finished the call yet.
     pub fn task_id(&self) -> Option<String> {
-        let is_task = self.0.small_field("resultType") == "task";
-        self.0
-            .small_field("taskId")
-            .as_str()
-            .filter(|_| is_task)
-            .map(String::from)
+        if self.0.small_field("resultType") != "task" {
+            return None;
+        }
+        self.0.small_field("taskId").as_str().map(String::from)
     }
 
     /// The same result without the content that is meant for the user alone, if it has any.
     pub fn for_model(&self) -> Option<Self> {
-        if !self.0.text().contains("\"audience\"")
-            || self.blocks().all(|block| is_for_model(&block))
-        {
-            return None;
-        }
+        self.for_user_alone()?;
         let note = json!({"type": "text", "text": "(Some content was shown to the user alone.)"});
         let content: Value = self.blocks().filter(is_for_model).chain([note]).collect();
-        let structured = self
-            .structured()
-            .and_then(|text| serde_json::from_str::<Value>(text).ok());
-        Some(Self(RawJson::new(
-            &json!({"content": content, "structuredContent": structured, "isError": self.is_error()}),
-        )))
+        let structured = serde_json::from_str::<Value>(self.structured().unwrap_or("null")).ok();
+        let result = json!({"content": content, "structuredContent": structured, "isError": self.is_error()});
+        Some(Self(RawJson::new(&result)))
     }
 
     pub fn hint(&self) -> Option<String> {
-        self.0.small_field("_meta")[HINT]
-            .nonempty()
-            .map(String::from)
+        let meta = self.0.small_field("_meta");
+        meta[HINT].nonempty().map(String::from)
     }
 
     /// The content that is meant for the user alone, if it has any.
@@ -117,27 +105,21 @@ impl ToolResult {
 
     /// A malformed flag does not pass for success, unless it can only mean false.
     pub fn is_error(&self) -> bool {
-        !matches!(
-            self.0.field("isError"),
-            None | Some("false" | "0" | "\"false\"")
-        )
+        let flag = self.0.field("isError");
+        !matches!(flag, None | Some("false" | "0" | "\"false\""))
     }
 
     /// What stands where the list of content belongs, if that is something else. With no content, it is the
     /// whole result, if that has anything to say.
     pub fn misshapen_content(&self) -> Option<&str> {
         if let Some(content) = self.0.field("content") {
-            return Some(content).filter(|text| !text.starts_with('['));
+            return (!content.starts_with('[')).then_some(content);
         }
         let is_usual = |name: &String| {
-            [
-                "content",
-                "structuredContent",
-                "isError",
-                "resultType",
-                "_meta",
-            ]
-            .contains(&name.as_str())
+            matches!(
+                &**name,
+                "content" | "structuredContent" | "isError" | "resultType" | "_meta"
+            )
         };
         let whole = self.0.text();
         let fields = serde_json::from_str::<BTreeMap<String, IgnoredAny>>(whole);
@@ -177,12 +159,11 @@ impl PromptResult {
 
     /// How it breaks the specification, if it does.
     pub fn fault(&self) -> Option<String> {
-        fault_in_list(&self.0, "messages", |message| {
-            match message["role"].text() {
-                "user" | "assistant" => fault_in_block(&message["content"]),
-                _ => Some("has a role other than user and assistant".into()),
-            }
-        })
+        let fault_in_message = |message: &Value| match message["role"].text() {
+            "user" | "assistant" => fault_in_block(&message["content"]),
+            _ => Some("has a role other than user and assistant".into()),
+        };
+        fault_in_list(&self.0, "messages", fault_in_message)
     }
 
     pub fn messages(&self) -> impl Iterator<Item = Value> {
@@ -216,35 +197,17 @@ pub enum Capability {
     Skills,
 }
 
-impl Capability {
-    fn key(self) -> &'static str {
-        match self {
-            Self::Tools => "tools",
-            Self::Resources => "resources",
-            Self::Prompts => "prompts",
-            Self::Completions => "completions",
-            Self::Logging => "logging",
-            Self::Skills => rmcp::model::SKILLS_EXTENSION_ID,
-        }
-    }
-}
-
 impl ServerInfo {
     pub fn has_private_instructions(&self) -> bool {
         self.capabilities["experimental"][PRIVATE_INSTRUCTIONS].is_object()
     }
 
-    pub(super) fn new(
-        revision: &Value,
-        capabilities: Value,
-        implementation: Value,
-        instructions: Option<&str>,
-    ) -> Self {
+    pub(super) fn read(mut handshake: Value) -> Self {
         Self {
-            revision: revision.text().into(),
-            instructions: instructions.unwrap_or_default().trim().into(),
-            capabilities,
-            implementation,
+            revision: handshake["protocolVersion"].text().into(),
+            instructions: handshake["instructions"].text().trim().into(),
+            capabilities: handshake["capabilities"].take(),
+            implementation: handshake["serverInfo"].take(),
         }
     }
 
@@ -254,14 +217,15 @@ impl ServerInfo {
     }
 
     pub fn has(&self, capability: Capability) -> bool {
-        let place = match capability {
-            Capability::Skills => &self.capabilities["extensions"],
-            _ => &self.capabilities,
+        let all = &self.capabilities;
+        let declared = match capability {
+            Capability::Tools => &all["tools"],
+            Capability::Resources => &all["resources"],
+            Capability::Prompts => &all["prompts"],
+            Capability::Completions => &all["completions"],
+            Capability::Logging => &all["logging"],
+            Capability::Skills => &all["extensions"][rmcp::model::SKILLS_EXTENSION_ID],
         };
-        !place[capability.key()].is_null()
-    }
-
-    pub fn announces_changes(&self, list: Capability) -> bool {
-        self.capabilities[list.key()]["listChanged"] == true
+        !declared.is_null()
     }
 }

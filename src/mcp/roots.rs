@@ -30,20 +30,10 @@ pub fn list(roots: &[PathBuf], wire: &Wire) -> Result<Value> {
 
 /// Tells the user if a failure of a server that has no roots seems to be for want of them.
 pub fn note_if_wanted(failure: &str, wire: &Wire) {
-    let names_them = |text: &str| {
-        ["roots", "Roots"].iter().any(|word| {
-            text.split(|c: char| !c.is_alphabetic())
-                .any(|other| other == *word)
-        })
-    };
+    let mut words = failure.split(|c: char| !c.is_alphabetic());
     // The reference filesystem server says so only on stderr, when it starts.
-    let waits_for_them = || {
-        wire.stderr
-            .last(20)
-            .iter()
-            .any(|line| line.contains("provide roots"))
-    };
-    if names_them(failure) || waits_for_them() {
+    let waits_for_them = wire.stderr.last(20).join("\n").contains("provide roots");
+    if waits_for_them || words.any(|word| word == "roots" || word == "Roots") {
         wire.note(Diagnostic::WantsRoots);
     }
 }

@@ -16,8 +16,7 @@ use super::catalog::listing::read_offer;
 use super::failure::{Challenge, RpcError};
 use super::handler::Handler;
 use super::hub::Shared;
-use super::login::{Access, oauth};
-use super::results::{Capability, ServerInfo};
+use super::results::Capability;
 use super::transport::connection::Connection;
 use super::transport::{connect, stdio};
 use super::{Diagnostic, Failure, Offer, RequestScope, Wire, roots};
@@ -38,8 +37,9 @@ const REFRESH_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_LOGINS: usize = 2;
 
 /// Where a server stands.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub enum ServerState {
+    #[default]
     Off,
     Starting,
     Ready,
@@ -47,7 +47,7 @@ pub enum ServerState {
     Failed(Problem),
 }
 
-#[derive(Clone)]
+#[derive(Default)]
 struct Condition {
     state: ServerState,
     connection: Option<Arc<Connection>>,
@@ -59,15 +59,13 @@ struct Condition {
 pub struct Server {
     pub spec: ServerSpec,
     pub wire: Arc<Wire>,
-    shared: Arc<Shared>,
+    pub(super) shared: Arc<Shared>,
     status: watch::Sender<Condition>,
     reconnecting: tokio::sync::Mutex<()>,
     restarts: AtomicUsize,
     /// Whether the user has been told of the present failure.
     reported: AtomicBool,
-    /// Whether its lists have changed and could not be read again.
-    is_stale: AtomicBool,
-    /// When its lists have to be read again, if it has said.
+    /// When its lists have to be read again: at the time that it has named, or now if they could not be read.
     lists_expire: Mutex<Option<Instant>>,
 }
 
@@ -75,15 +73,10 @@ impl Server {
     pub fn new(spec: ServerSpec, shared: Arc<Shared>) -> Arc<Self> {
         Arc::new(Self {
             wire: Wire::new(&spec.name, shared.reporter.clone(), shared.detail),
-            status: watch::Sender::new(Condition {
-                state: ServerState::Off,
-                connection: None,
-                offer: Arc::default(),
-            }),
+            status: watch::Sender::default(),
             reconnecting: tokio::sync::Mutex::default(),
             restarts: AtomicUsize::new(0),
             reported: AtomicBool::new(false),
-            is_stale: AtomicBool::new(false),
             lists_expire: Mutex::default(),
             spec,
             shared,
@@ -116,7 +109,7 @@ impl Server {
         match self.state() {
             ServerState::Off | ServerState::Ready => None,
             ServerState::Starting => Some("it is still starting.".into()),
-            ServerState::NeedsLogin(_) => Some(self.access().remedy()),
+            ServerState::NeedsLogin(_) => Some(self.remedy()),
             ServerState::Failed(reason) => Some(reason),
         }
     }
@@ -125,8 +118,7 @@ impl Server {
         self.reported.store(false, Relaxed);
         self.status.send_replace(Condition {
             state,
-            connection: None,
-            offer: Arc::default(),
+            ..Condition::default()
         });
     }
 
@@ -147,7 +139,7 @@ impl Server {
 
     /// Also asks again which revision it speaks, since its author may just have changed that.
     pub fn restart(self: &Arc<Self>) {
-        connect::forget(&self.spec, &self.shared);
+        let _ = std::fs::remove_file(connect::memory_file(self));
         self.start();
     }
 
@@ -164,11 +156,8 @@ impl Server {
     }
 
     pub async fn started(&self) {
-        let _ = self
-            .status
-            .subscribe()
-            .wait_for(|status| !matches!(status.state, ServerState::Starting))
-            .await;
+        let has_started = |status: &Condition| !matches!(status.state, ServerState::Starting);
+        let _ = self.status.subscribe().wait_for(has_started).await;
     }
 
     /// Makes a connection and reads the lists, for the first time or after a crash.
@@ -180,28 +169,22 @@ impl Server {
             STARTUP_TIMEOUT
         };
         let limit = self.spec.startup_timeout().unwrap_or(default);
-        // Connecting and logging in are boxed, or every request's future would have room for them.
         let began = Instant::now();
         let opening = async {
-            let connection =
-                Box::pin(connect::connect(&self.spec, &self.shared, self.handler())).await?;
-            let listing = read_offer(&connection, |tool| self.spec.offers(tool));
+            // Connecting and logging in are boxed, or every request's future would have room for them.
+            let connection = Box::pin(connect::connect(self)).await?;
+            let listing = read_offer(&connection, &self.spec);
             match tokio::join!(listing, connection.ask_for_log_messages()).0 {
-                Ok(offer) => Ok((
-                    Arc::new(connection),
-                    Offer {
-                        startup: began.elapsed(),
-                        ..offer
-                    },
-                )),
+                Ok(offer) => Ok((Arc::new(connection), offer)),
                 Err(Failure::Unauthorized(challenge)) => Err(challenge.into()),
                 Err(failure) => Err(anyhow!("tools/list failed: {failure}")),
             }
         };
-        let (connection, offer) = clock::timeout(limit, opening).await.ok_or_else(|| {
+        let (connection, mut offer) = clock::timeout(limit, opening).await.ok_or_else(|| {
             let (seconds, stderr) = (limit.as_secs_f64(), stdio::stderr_excerpt(&self.wire));
             anyhow!("it did not start within {seconds} s. \"startupTimeout\" sets how long to wait.{stderr}")
         })??;
+        offer.startup = began.elapsed();
         if !self.spec.roots.is_empty() && connection.info.is_legacy() {
             tokio::time::sleep(roots::TIME_TO_APPLY).await;
         }
@@ -215,7 +198,7 @@ impl Server {
     }
 
     /// As [`Self::open`], but a failure becomes the server's state.
-    async fn connect(&self) {
+    pub(super) async fn connect(&self) {
         let Err(error) = self.open().await else {
             return;
         };
@@ -237,7 +220,7 @@ impl Server {
                 let ServerState::NeedsLogin(challenge) = self.state() else {
                     break;
                 };
-                if !self.access().offer_login(&challenge).await {
+                if !self.offer_login(&challenge).await {
                     break;
                 }
                 self.connect().await;
@@ -254,45 +237,37 @@ impl Server {
     }
 
     fn note_reading(&self, offer: &Offer) {
-        self.is_stale.store(false, Relaxed);
-        *self.lists_expire.lock() = offer
-            .lifetime
-            .and_then(|lifetime| Instant::now().checked_add(lifetime));
+        let now = Instant::now();
+        *self.lists_expire.lock() = offer.lifetime.and_then(|time| now.checked_add(time));
     }
 
     async fn read_lists_again(&self) {
-        if let Some(connection) = self.live_connection() {
-            // Until the lists are read: the reading may fail, or be cancelled.
-            self.is_stale.store(true, Relaxed);
-            let listing = read_offer(&connection, |tool| self.spec.offers(tool));
-            let outcome = clock::timeout(REFRESH_TIMEOUT, listing).await;
-            match outcome.unwrap_or_else(|| Err(Failure::Lost("no answer came".into()))) {
-                Ok(offer) => {
-                    self.note_reading(&offer);
-                    // Keeping the old one keeps all that was made from it.
-                    if !offer.has_same_lists(&self.offer()) {
-                        self.status
-                            .send_modify(|status| status.offer = offer.into());
-                    }
-                }
-                Err(failure) => {
-                    self.wire
-                        .note(Diagnostic::RefreshFailed(failure.to_string()));
-                }
-            }
+        let Some(connection) = self.live_connection() else {
+            return;
+        };
+        // The lists count as expired until they are read, since the reading may fail or be cancelled.
+        *self.lists_expire.lock() = Some(Instant::now());
+        let outcome = clock::timeout(REFRESH_TIMEOUT, read_offer(&connection, &self.spec)).await;
+        let note_failure = |cause| self.wire.note(Diagnostic::RefreshFailed(cause));
+        let offer = match outcome {
+            Some(Ok(offer)) => offer,
+            Some(Err(failure)) => return note_failure(failure.to_string()),
+            None => return note_failure("no answer came".into()),
+        };
+        self.note_reading(&offer);
+        // Keeping the old offer keeps all that was made from it.
+        if !offer.has_same_lists(&self.offer()) {
+            self.status
+                .send_modify(|status| status.offer = offer.into());
         }
     }
 
     /// Has the next refresh read the lists, if they are past their time or could not be read. Each turn does this once.
     pub fn retry_stale_lists(&self) {
-        let has_expired = self
-            .lists_expire
-            .lock()
-            .take_if(|end| *end <= Instant::now())
-            .is_some();
-        self.wire
-            .lists_changed
-            .fetch_or(self.is_stale.swap(false, Relaxed) || has_expired, Relaxed);
+        let mut expiry = self.lists_expire.lock();
+        if expiry.take_if(|end| *end <= Instant::now()).is_some() {
+            self.wire.lists_changed.store(true, Relaxed);
+        }
     }
 
     pub(super) fn handler(&self) -> Handler {
@@ -316,20 +291,14 @@ impl Server {
     }
 
     fn live_connection(&self) -> Option<Arc<Connection>> {
-        self.status
-            .borrow()
-            .connection
-            .clone()
-            .filter(|connection| !connection.is_closed())
+        let connection = self.status.borrow().connection.clone();
+        connection.filter(|connection| !connection.is_closed())
     }
 
     fn disconnect(&self, connection: &Arc<Connection>) {
-        self.status.send_if_modified(|status| {
-            status
-                .connection
-                .take_if(|ours| Arc::ptr_eq(ours, connection))
-                .is_some()
-        });
+        let is_same = |ours: &mut Arc<Connection>| Arc::ptr_eq(ours, connection);
+        self.status
+            .send_if_modified(|status| status.connection.take_if(is_same).is_some());
     }
 
     /// The live connection, or a new one if the last has ended.
@@ -339,23 +308,19 @@ impl Server {
             return Ok(connection);
         }
         if !matches!(self.state(), ServerState::Ready) {
-            return Err(Failure::NotSent(
-                self.problem().unwrap_or_else(|| "it is turned off.".into()),
-            ));
+            let problem = self.problem().unwrap_or_else(|| "it is turned off.".into());
+            return Err(Failure::NotSent(problem));
         }
         if self.spec.is_stdio() && self.restarts.fetch_add(1, Relaxed) >= MAX_RESTARTS {
             let reason = Hint::Restart(self.name().into()).after("it keeps crashing.");
             self.set(ServerState::Failed(reason.clone()));
             return Err(Failure::NotSent(reason));
         }
-        let verb = if self.spec.is_stdio() {
-            "Restarting"
+        self.shared.reporter.notice(if self.spec.is_stdio() {
+            format!("Restarting {}.", self.name())
         } else {
-            "Reconnecting to"
-        };
-        self.shared
-            .reporter
-            .notice(format!("{verb} {}.", self.name()));
+            format!("Reconnecting to {}.", self.name())
+        });
         let failure = |error: anyhow::Error| Failure::NotSent(error.into());
         self.open()
             .await
@@ -403,8 +368,8 @@ impl Server {
                 return Err(failure);
             };
             logins += 1;
-            if logins > MAX_LOGINS || !self.access().offer_login(&challenge).await {
-                return Err(Failure::NotSent(self.access().remedy()));
+            if logins > MAX_LOGINS || !self.offer_login(&challenge).await {
+                return Err(Failure::NotSent(self.remedy()));
             }
             self.status.send_modify(|status| status.connection = None);
         }
@@ -412,9 +377,8 @@ impl Server {
 
     /// Whether it is running, and may suggest values for arguments.
     pub fn completes(&self) -> bool {
-        let may_complete =
-            |info: &ServerInfo| info.has(Capability::Completions) || info.is_legacy();
-        self.live_connection().is_some() && may_complete(&self.offer().info)
+        self.live_connection()
+            .is_some_and(|live| live.info.has(Capability::Completions) || live.info.is_legacy())
     }
 
     async fn within_time(
@@ -423,58 +387,27 @@ impl Server {
         scope: &RequestScope,
     ) -> Result<RawJson, Failure> {
         let limit = self.spec.tool_timeout();
-
         let mut waited = Duration::ZERO;
         let mut deadline = limit;
-        // Each sign of progress starts the limit again, up to a cap.
-        let outcome = loop {
+        loop {
             let step = PROGRESS_CHECK.min(deadline - waited);
-            let outcome = self.shared.reporter.timeout(step, &mut request).await;
+            if let Some(outcome) = self.shared.reporter.timeout(step, &mut request).await {
+                if let Ok(_) | Err(Failure::Refused(_)) = outcome {
+                    self.restarts.store(0, Relaxed);
+                }
+                scope.has_progressed.store(false, Relaxed);
+                return outcome;
+            }
             waited += step;
+            // Each sign of progress starts the limit again, up to a cap.
             if scope.has_progressed.swap(false, Relaxed) {
                 deadline = (waited + limit).min(limit * MAX_EXTENSION);
             }
-            if outcome.is_some() || waited >= deadline {
-                break outcome;
+            if waited >= deadline {
+                let seconds = waited.as_secs_f64();
+                let cause = format!("it timed out after {seconds:.1} s, by the \"toolTimeout\"");
+                return Err(Failure::Lost(cause));
             }
-        };
-        if matches!(outcome, Some(Ok(_) | Err(Failure::Refused(_)))) {
-            self.restarts.store(0, Relaxed);
         }
-        outcome.unwrap_or_else(|| {
-            Err(Failure::Lost(format!(
-                "it timed out after {:.1} s, by the \"toolTimeout\"",
-                waited.as_secs_f64()
-            )))
-        })
-    }
-
-    fn access(&self) -> Access<'_> {
-        Access {
-            spec: &self.spec,
-            wire: &self.wire,
-            shared: &self.shared,
-        }
-    }
-
-    pub async fn login(&self) -> Result<()> {
-        let remote = self.access().oauth_remote()?;
-        self.connect().await;
-        // A machine logs in with each connection, so connecting has shown whether it can.
-        if remote.oauth.grant.is_some() {
-            return self
-                .problem()
-                .map_or(Ok(()), |problem| Err(anyhow!(problem)));
-        }
-        let challenge = match self.state() {
-            ServerState::NeedsLogin(challenge) => Some(challenge),
-            _ => None,
-        };
-        oauth::login(remote, challenge.as_ref(), &self.shared).await
-    }
-
-    /// Returns whether there was a login to forget.
-    pub async fn logout(&self) -> Result<bool> {
-        oauth::logout(self.access().oauth_remote()?, &self.shared).await
     }
 }

@@ -68,28 +68,27 @@ impl Task {
             }
             self.scope.report_progress(0.0, None, Some(message));
             self.answer_questions(&poll.input_requests).await?;
-            let interval = poll
-                .poll_interval_ms
-                .as_u64()
-                .map_or(USUAL_INTERVAL, Duration::from_millis);
+            let stated = poll.poll_interval_ms.as_u64();
+            let interval = stated.map_or(USUAL_INTERVAL, Duration::from_millis);
             tokio::time::sleep(interval.clamp(SHORTEST_INTERVAL, LONGEST_INTERVAL)).await;
         }
     }
 
     /// A poll changes nothing, so one that fails is sent again. The task may have acted in any case.
     async fn get(&self) -> Result<RawJson, Failure> {
+        const UNKNOWN_TASK: [i64; 2] = [RpcError::INVALID_PARAMS, RpcError::METHOD_NOT_FOUND];
+        let params = json!({"taskId": self.id});
         let mut lost = 0;
         loop {
-            let params = json!({"taskId": self.id});
-            match self.server.request("tasks/get", &params, &self.scope).await {
+            let failure = match self.server.request("tasks/get", &params, &self.scope).await {
                 Ok(answer) => return Ok(answer),
-                Err(failure) if lost == MAX_LOST_POLLS || is_unknown_task(&failure) => {
-                    return Err(Failure::Lost(format!(
-                        "its task cannot be followed: {failure}"
-                    )));
-                }
-                Err(_) => lost += 1,
+                Err(failure) => failure,
+            };
+            if lost == MAX_LOST_POLLS || UNKNOWN_TASK.map(Some).contains(&failure.code()) {
+                let cause = format!("its task cannot be followed: {failure}");
+                return Err(Failure::Lost(cause));
             }
+            lost += 1;
             tokio::time::sleep(USUAL_INTERVAL).await;
         }
     }
@@ -102,22 +101,11 @@ impl Task {
         }
         let responses = self.server.handler().answer_all(new, &self.scope).await?;
         let params = json!({"taskId": self.id, "inputResponses": responses});
-        let sent = self
-            .server
-            .request("tasks/update", &params, &self.scope)
-            .await;
-        sent.map(drop).map_err(|failure| {
+        let update = self.server.request("tasks/update", &params, &self.scope);
+        update.await.map(drop).map_err(|failure| {
             Failure::Lost(format!("its task did not take the answers: {failure}"))
         })
     }
-}
-
-fn is_unknown_task(failure: &Failure) -> bool {
-    let code = failure.code();
-    matches!(
-        code,
-        Some(RpcError::INVALID_PARAMS | RpcError::METHOD_NOT_FOUND)
-    )
 }
 
 impl Poll<'_> {

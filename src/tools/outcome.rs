@@ -124,7 +124,7 @@ fn alternatives(tools: &[String]) -> String {
 fn describe(server: &str, failure: &Failure) -> String {
     match failure {
         Failure::Refused(_) => format!("The server {server} answered with {failure}"),
-        Failure::Lost(_) | Failure::Status(_) => {
+        Failure::Lost(_) | Failure::Status { .. } => {
             format!("{UNKNOWN_OUTCOME} No answer came from the server {server}: {failure}")
         }
         Failure::Unfinished(_) => format!(

@@ -7,13 +7,14 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use serde::Deserialize;
+use rmcp::model::ServerResult;
 use serde_json::{Value, json};
 
 use super::offer::MAX_SCHEMA_DEPTH;
-use crate::json::{RawJson, parse_if_small};
+use crate::config::ServerSpec;
+use crate::json::{Lenient, RawJson, parse_if_small};
 use crate::mcp::failure::RpcError;
-use crate::mcp::results::Capability;
+use crate::mcp::results::Capability::{self, Prompts, Resources, Skills, Tools};
 use crate::mcp::transport::connection::Connection;
 use crate::mcp::{
     Diagnostic, Failure, Offer, Prompt, Resource, ServedSkill, ToolDefinition, ToolFault,
@@ -24,254 +25,160 @@ const MAX_ITEMS: usize = 50_000;
 
 static READINGS: AtomicU64 = AtomicU64::new(1);
 
-/// The shortest time for which any page says that it holds.
-type ShortestLifetime = Mutex<Option<Duration>>;
-
-/// One of the lists that a server may have.
-#[derive(Clone, Copy)]
-struct ListKind {
-    capability: Capability,
-    method: &'static str,
-    /// The field of a page that holds the items.
-    key: &'static str,
+/// One reading of all the lists of a server.
+struct ListReader<'a> {
+    connection: &'a Connection,
+    /// For how long each page says that it holds, in milliseconds.
+    lifetimes: Mutex<Vec<u64>>,
+    /// Over HTTP: the tools whose arguments rmcp can put in headers, as their schemas ask.
+    sendable: Mutex<Option<HashSet<String>>>,
 }
 
-const TOOLS: ListKind = ListKind {
-    capability: Capability::Tools,
-    method: "tools/list",
-    key: "tools",
-};
-const RESOURCES: ListKind = ListKind {
-    capability: Capability::Resources,
-    method: "resources/list",
-    key: "resources",
-};
-const TEMPLATES: ListKind = ListKind {
-    capability: Capability::Resources,
-    method: "resources/templates/list",
-    key: "resourceTemplates",
-};
-const PROMPTS: ListKind = ListKind {
-    capability: Capability::Prompts,
-    method: "prompts/list",
-    key: "prompts",
-};
-
-const SKILLS: ListKind = ListKind {
-    capability: Capability::Skills,
-    method: "skills/list",
-    key: "skills",
-};
-
-/// Reads all that the server offers. `is_wanted` filters the tools by name.
-pub async fn read_offer(
-    connection: &Connection,
-    is_wanted: impl Fn(&str) -> bool,
-) -> Result<Offer, Failure> {
+/// Reads all that the server offers, but for the tools that its entry leaves out.
+pub async fn read_offer(connection: &Connection, spec: &ServerSpec) -> Result<Offer, Failure> {
     connection.wire().lists_changed.store(false, Relaxed);
-    let lifetime = ShortestLifetime::default();
-    let (tools, resources, templates, prompts, skills) = tokio::join!(
-        read_tools(connection, is_wanted, &lifetime),
-        read_optional(connection, RESOURCES, &lifetime),
-        read_optional(connection, TEMPLATES, &lifetime),
-        read_optional(connection, PROMPTS, &lifetime),
-        read_skills(connection, &lifetime),
+    let reader = ListReader {
+        connection,
+        lifetimes: Mutex::default(),
+        sendable: Mutex::default(),
+    };
+    let (tools, mut resources, templates, prompts, skills) = tokio::join!(
+        reader.tools(spec),
+        reader.optional(Resources, "resources/list", "resources"),
+        reader.optional(Resources, "resources/templates/list", "resourceTemplates"),
+        reader.optional(Prompts, "prompts/list", "prompts"),
+        reader.skills(),
     );
+    resources.extend(templates);
+    let shortest_lifetime = reader.lifetimes.into_inner().into_iter().min();
     Ok(Offer {
         version: READINGS.fetch_add(1, Relaxed),
         info: connection.info.clone(),
         startup: Duration::ZERO,
-        lifetime: *lifetime.lock(),
+        lifetime: shortest_lifetime.map(Duration::from_millis),
         tools: tools?,
-        resources: resources
-            .iter()
-            .chain(&templates)
-            .filter_map(Resource::read)
-            .collect(),
+        resources: resources.iter().filter_map(Resource::read).collect(),
         prompts: prompts.iter().filter_map(Prompt::read).collect(),
         skills,
     })
 }
 
-async fn read_tools(
-    connection: &Connection,
-    is_wanted: impl Fn(&str) -> bool,
-    lifetime: &ShortestLifetime,
-) -> Result<Vec<Arc<ToolDefinition>>, Failure> {
-    #[derive(Default, Deserialize)]
-    struct Named {
-        name: String,
+impl ListReader<'_> {
+    fn note(&self, diagnostic: Diagnostic) {
+        self.connection.wire().note(diagnostic);
     }
-    // Some servers have tools and forget to say so.
-    let declares_others =
-        connection.info.has(Capability::Resources) || connection.info.has(Capability::Prompts);
-    if declares_others && !connection.info.has(Capability::Tools) {
-        return Ok(Vec::new());
-    }
-    let listed = read_pages(connection, TOOLS, lifetime).await?;
-    let mut names = HashSet::new();
-    let mut tools = Vec::new();
-    for definition in &listed.items {
-        let Named { name } = serde_json::from_str(definition.text()).unwrap_or_default();
-        if !is_wanted(&name) {
-            continue;
-        }
-        let tool = match serde_json::from_str(definition.text()) {
-            Ok(definition) => ToolDefinition::read(definition),
-            Err(_) => Err(ToolFault::TooDeep {
-                name: name.clone(),
-                limit: MAX_SCHEMA_DEPTH,
-            }),
-        };
-        let fault = match tool {
-            Err(fault) => fault,
-            Ok(_)
-                if listed
-                    .sendable
-                    .as_ref()
-                    .is_some_and(|all| !all.contains(&name)) =>
-            {
-                ToolFault::InvalidHeader(name)
-            }
-            Ok(_) if !names.insert(name.clone()) => ToolFault::Duplicate(name),
-            Ok(tool) => {
-                tools.push(Arc::new(tool));
-                continue;
-            }
-        };
-        connection.wire().note(Diagnostic::UnusableTool(fault));
-    }
-    Ok(tools)
-}
 
-async fn read_skills(
-    connection: &Connection,
-    lifetime: &ShortestLifetime,
-) -> Vec<Arc<ServedSkill>> {
-    let mut skills = Vec::new();
-    for listed in read_optional(connection, SKILLS, lifetime).await {
-        match ServedSkill::read(&listed) {
-            Ok(skill) => skills.push(skill.into()),
-            Err(fault) => connection.wire().note(Diagnostic::UnusableSkill {
-                uri: listed["uri"].to_string(),
-                fault: fault.to_string(),
-            }),
+    async fn tools(&self, spec: &ServerSpec) -> Result<Vec<Arc<ToolDefinition>>, Failure> {
+        let info = &self.connection.info;
+        // Some servers have tools and forget to say so. Only one that declares other lists is believed.
+        if !info.has(Tools) && (info.has(Resources) || info.has(Prompts)) {
+            return Ok(Vec::new());
         }
+        let listed = self.pages("tools/list", "tools").await?;
+        let sendable = self.sendable.lock().take();
+        let mut names = HashSet::new();
+        let mut read = |definition: &RawJson, name: String| {
+            let Ok(definition) = serde_json::from_str(definition.text()) else {
+                let limit = MAX_SCHEMA_DEPTH;
+                return Err(ToolFault::TooDeep { name, limit });
+            };
+            let tool = ToolDefinition::read(definition)?;
+            if sendable.as_ref().is_some_and(|all| !all.contains(&name)) {
+                return Err(ToolFault::InvalidHeader(name));
+            }
+            if !names.insert(name.clone()) {
+                return Err(ToolFault::Duplicate(name));
+            }
+            Ok(Arc::new(tool))
+        };
+        let mut tools = Vec::new();
+        for definition in listed {
+            let name = definition.small_field("name").text().to_owned();
+            if spec.offers(&name) {
+                match read(&definition, name) {
+                    Ok(tool) => tools.push(tool),
+                    Err(fault) => self.note(Diagnostic::UnusableTool(fault)),
+                }
+            }
+        }
+        Ok(tools)
     }
-    skills
-}
 
-/// A server is still of use without this list.
-async fn read_optional(
-    connection: &Connection,
-    list: ListKind,
-    lifetime: &ShortestLifetime,
-) -> Vec<Value> {
-    if !connection.info.has(list.capability) {
-        return Vec::new();
+    async fn skills(&self) -> Vec<Arc<ServedSkill>> {
+        let mut skills = Vec::new();
+        for listed in self.optional(Skills, "skills/list", "skills").await {
+            match ServedSkill::read(&listed) {
+                Ok(skill) => skills.push(skill.into()),
+                Err(fault) => self.note(Diagnostic::UnusableSkill {
+                    uri: listed["uri"].to_string(),
+                    fault: fault.to_string(),
+                }),
+            }
+        }
+        skills
     }
-    match read_pages(connection, list, lifetime).await {
-        Ok(listed) => listed.items.iter().map(RawJson::to_value).collect(),
+
+    /// Reads a list without which a server is still of use.
+    async fn optional(&self, needed: Capability, method: &'static str, key: &str) -> Vec<Value> {
+        if !self.connection.info.has(needed) {
+            return Vec::new();
+        }
+        let failure = match self.pages(method, key).await {
+            Ok(items) => return items.iter().map(RawJson::to_value).collect(),
+            Err(failure) => failure,
+        };
         // The failure of the whole connection is reported by itself.
-        Err(failure) if connection.is_closed() || matches!(failure, Failure::Unauthorized(_)) => {
-            Vec::new()
+        if !self.connection.is_closed() && !matches!(failure, Failure::Unauthorized(_)) {
+            let cause = failure.to_string();
+            self.note(Diagnostic::ListFailed { method, cause });
         }
-        Err(failure) => {
-            connection.wire().note(Diagnostic::ListFailed {
-                method: list.method,
-                cause: failure.to_string(),
-            });
-            Vec::new()
-        }
+        Vec::new()
     }
-}
 
-#[derive(Default)]
-struct Listed {
-    items: Vec<RawJson>,
-    /// As in [`super::connection::Reply::sendable_tools`], for all the pages.
-    sendable: Option<HashSet<String>>,
-}
-
-async fn read_pages(
-    connection: &Connection,
-    list: ListKind,
-    lifetime: &ShortestLifetime,
-) -> Result<Listed, Failure> {
-    let mut listed = Listed::default();
-    let mut seen = HashSet::new();
-    let mut cursors = HashSet::new();
-    let mut params = json!({});
-    loop {
-        let reply = match connection.send(list.method, &params, None).await {
-            Err(failure)
-                if failure.code() == Some(RpcError::METHOD_NOT_FOUND) && cursors.is_empty() =>
-            {
-                return Ok(listed);
+    /// The items that the pages of `method` have under `key`.
+    async fn pages(&self, method: &'static str, key: &str) -> Result<Vec<RawJson>, Failure> {
+        let mut all = Vec::new();
+        let mut seen = HashSet::new();
+        let mut cursors = HashSet::new();
+        let mut params = json!({});
+        loop {
+            let reply = self.connection.send(method, &params, None).await;
+            let code = reply.as_ref().err().and_then(Failure::code);
+            if code == Some(RpcError::METHOD_NOT_FOUND) && cursors.is_empty() {
+                return Ok(all);
             }
-            reply => reply?,
-        };
-        // Null is how Go writes an empty list.
-        if reply
-            .result
-            .field(list.key)
-            .is_some_and(|items| !items.starts_with('['))
-        {
-            return Err(Failure::Unfinished(format!(
-                "its \"{}\" is not an array",
-                list.key
-            )));
-        }
-        if let Some(names) = reply.sendable_tools {
-            listed.sendable.get_or_insert_default().extend(names);
-        }
-        let (items, cursor) = split_page(&reply.result, list, lifetime);
-        let is_empty = items.is_empty();
-        let before = listed.items.len();
-        // Only what an earlier page had is dropped here. Twins on one page are the server's own fault.
-        listed.items.extend(
-            items
-                .into_iter()
-                .filter(|item| seen.is_empty() || !seen.contains(&item.hash())),
-        );
+            let (page, parsed) = reply?;
+            // Null, which is how Go writes an empty list, counts as no field.
+            if page.field(key).is_some_and(|items| !items.starts_with('[')) {
+                let cause = format!("its \"{key}\" is not an array");
+                return Err(Failure::Unfinished(cause));
+            }
+            if let Some(ServerResult::ListToolsResult(list)) = parsed {
+                let names = list.tools.iter().map(|tool| tool.name.to_string());
+                self.sendable.lock().get_or_insert_default().extend(names);
+            }
+            let lifetime = page.small_field("ttlMs").as_u64();
+            self.lifetimes.lock().extend(lifetime);
 
-        let only_repeats = !is_empty && listed.items.len() == before;
-        let Some(cursor) = cursor else {
-            return Ok(listed);
-        };
-        seen.extend(listed.items[before..].iter().map(RawJson::hash));
-        if only_repeats || !cursors.insert(cursor.to_string()) {
-            connection.wire().note(Diagnostic::StuckCursor {
-                method: list.method,
-            });
-            return Ok(listed);
+            let mut items = page.copy_items_of(key);
+            let had_items = !items.is_empty();
+            // Only what an earlier page had is dropped here. Twins on one page are the server's own fault.
+            items.retain(|item| seen.is_empty() || !seen.contains(&item.hash()));
+            all.extend_from_slice(&items);
+            let Some(cursor) = page.field("nextCursor").and_then(parse_if_small) else {
+                return Ok(all);
+            };
+            seen.extend(items.iter().map(RawJson::hash));
+            if (had_items && items.is_empty()) || !cursors.insert(cursor.to_string()) {
+                self.note(Diagnostic::StuckCursor { method });
+                return Ok(all);
+            }
+            if cursors.len() >= MAX_PAGES || all.len() >= MAX_ITEMS {
+                let items = all.len();
+                self.note(Diagnostic::EndlessList { method, items });
+                return Ok(all);
+            }
+            params = json!({"cursor": cursor});
         }
-        if cursors.len() >= MAX_PAGES || listed.items.len() >= MAX_ITEMS {
-            connection.wire().note(Diagnostic::EndlessList {
-                method: list.method,
-                items: listed.items.len(),
-            });
-            return Ok(listed);
-        }
-        params = json!({"cursor": cursor});
     }
-}
-
-/// A page's items, and the cursor of the next.
-fn split_page(
-    page: &RawJson,
-    list: ListKind,
-    lifetime: &ShortestLifetime,
-) -> (Vec<RawJson>, Option<Value>) {
-    if let Some(stated) = page
-        .small_field("ttlMs")
-        .as_u64()
-        .map(Duration::from_millis)
-    {
-        let mut shortest = lifetime.lock();
-        *shortest = Some(shortest.map_or(stated, |other| other.min(stated)));
-    }
-
-    let cursor = page.field("nextCursor").and_then(parse_if_small);
-    (page.copy_items_of(list.key), cursor)
 }

@@ -1,4 +1,7 @@
 //! All servers' tools, resources and prompts, under names that are unique and that every API accepts.
+//!
+//! [`listing`] reads one server's [`offer`], with its [`skills`]. The [`Catalog`] joins the offers, searches their
+//! tools by a [`tool_index`], and finds a resource's server by its [`uri_template`].
 
 pub mod listing;
 pub mod offer;
@@ -7,6 +10,7 @@ mod tool_index;
 pub mod uri_template;
 
 use std::collections::{HashMap, HashSet};
+use std::iter::repeat;
 use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result, bail};
@@ -58,77 +62,64 @@ fn qualified_name(server: &Server, tool: &ToolDefinition) -> String {
     format!("{}__{}", server.name(), tool.name)
 }
 
+fn all_tools(
+    offers: &[(Arc<Server>, Arc<Offer>)],
+) -> impl Iterator<Item = (&Arc<Server>, &Arc<ToolDefinition>)> {
+    offers
+        .iter()
+        .flat_map(|(server, offer)| repeat(server).zip(&offer.tools))
+}
+
 impl Catalog {
     /// A tool keeps its own name unless that is illegal, another server's too, or one of `reserved`.
     pub fn new(offers: Vec<(Arc<Server>, Arc<Offer>)>, reserved: &[&'static str]) -> Self {
-        let all = || {
-            offers
-                .iter()
-                .flat_map(|(server, offer)| offer.tools.iter().map(move |tool| (server, tool)))
-                .filter(|(_, tool)| tool.why_withheld().is_none())
-        };
-        let mut uses: HashMap<&str, usize> = reserved.iter().map(|name| (*name, 1)).collect();
-        all().for_each(|(_, tool)| *uses.entry(&tool.name).or_default() += 1);
+        let all = || all_tools(&offers).filter(|(_, tool)| tool.why_withheld().is_none());
+        let own_names = || all().map(|(_, tool)| tool.name.as_str());
+        let uses = own_names().chain(reserved.iter().copied()).counts();
         let prefixes: Vec<String> = offers
             .iter()
             .map(|(server, _)| legal_name(&format!("{}__", server.name())))
             .collect();
-        // A name that looks like another server's would pass for it under `--allow SERVER__*`.
+        // A name that looks like another server's would pass for it under an approval of `SERVER__*`.
         let keeps_name = |name: &str| {
             uses[name] == 1
                 && name.len() <= MAX_NAME
                 && legal_name(name) == name
                 && !prefixes.iter().any(|p| name.starts_with(p))
         };
-        let mut taken: HashSet<String> = all()
-            .map(|(_, tool)| tool.name.clone())
-            .filter(|name| keeps_name(name))
-            .collect();
+        let kept = own_names().filter(|name| keeps_name(name));
+        let mut taken: HashSet<String> = kept.map(String::from).collect();
         let qualified: HashSet<String> = all()
             .map(|(server, tool)| qualified_name(server, tool))
             .collect();
-        let entry = |(server, tool): (&Arc<Server>, &Arc<ToolDefinition>)| {
-            let mut entry = CatalogTool {
-                name: tool.name.clone(),
-                server: server.clone(),
-                definition: tool.clone(),
-            };
-            if !keeps_name(&tool.name) {
+        let mut catalog = Self::default();
+        for (position, (server, tool)) in all().enumerate() {
+            let mut name = tool.name.clone();
+            if !keeps_name(&name) {
                 let exact = qualified_name(server, tool);
-                entry.name = legal_name(&exact);
+                name = legal_name(&exact);
                 // Made legal, `d.e` must not take the name by which `d_e` is called.
-                let is_anothers = entry.name != exact && qualified.contains(&entry.name);
-                if entry.name.len() > MAX_NAME || is_anothers || !taken.insert(entry.name.clone()) {
+                let is_anothers = name != exact && qualified.contains(&name);
+                if name.len() > MAX_NAME || is_anothers || !taken.insert(name.clone()) {
                     let mark = digest(json!([server.name(), tool.name]).to_string());
-                    entry.name = format!("{}_{}", prefix(&entry.name, MAX_NAME - 9), &mark[..8]);
+                    name = format!("{}_{}", prefix(&name, MAX_NAME - 9), &mark[..8]);
                 }
             }
-            entry
-        };
-        let tools: Vec<CatalogTool> = all().map(entry).collect();
-        let mut by_name = HashMap::new();
-        let mut by_own_name: HashMap<String, Vec<usize>> = HashMap::new();
-        for (position, tool) in tools.iter().enumerate() {
-            by_name.entry(tool.name.clone()).or_insert(position);
-            by_own_name
-                .entry(tool.definition.name.clone())
-                .or_default()
-                .push(position);
+            catalog.by_name.entry(name.clone()).or_insert(position);
+            let namesakes = catalog.by_own_name.entry(tool.name.clone()).or_default();
+            namesakes.push(position);
+            catalog.tools.push(CatalogTool {
+                name,
+                server: server.clone(),
+                definition: tool.clone(),
+            });
         }
-        Self {
-            tools,
-            by_name,
-            by_own_name,
-            index: OnceLock::new(),
-            offers,
-        }
+        Self { offers, ..catalog }
     }
 
     /// The tool that is offered under exactly this name.
     pub fn offered_as(&self, name: &str) -> Option<&CatalogTool> {
-        self.by_name
-            .get(name)
-            .map(|position| &self.tools[*position])
+        Some(&self.tools[*self.by_name.get(name)?])
     }
 
     /// The tools that their own servers call `own_name`.
@@ -145,10 +136,8 @@ impl Catalog {
         // A server's name may itself hold the separator, or end in a part of it.
         let qualified = self.servers().filter_map(|server| {
             let rest = name.strip_prefix(server.name())?;
-            self.tool_of(
-                server.name(),
-                rest.strip_prefix(':').or(rest.strip_prefix("__"))?,
-            )
+            let own_name = rest.strip_prefix(':').or(rest.strip_prefix("__"))?;
+            self.tool_of(server.name(), own_name)
         });
         // A name that starts with a server's own never reaches a tool of another server.
         let mut names = self.servers().map(|server| server.name());
@@ -156,44 +145,31 @@ impl Catalog {
         let namesakes = self
             .namesakes(name)
             .filter(|tool| named_server.is_none_or(|server| server == tool.server.name()));
-        match namesakes.chain(qualified).collect::<Vec<_>>()[..] {
-            [only] => Ok(only),
-            [] if let Some((.., reason)) =
-                self.withheld().find(|(_, tool, _)| tool.name == name) =>
-            {
-                anyhow::bail!("{name} is not offered, because {reason}.")
-            }
-            [] => anyhow::bail!(
-                "there is no tool named {name}.{}",
-                suggestion(name, self.tools.iter().map(|entry| &entry.name))
-            ),
-            ref several => {
-                let names: Vec<&str> = several.iter().map(|entry| &*entry.name).collect();
-                anyhow::bail!(
-                    "several servers have a tool named {name}. Use {}.",
-                    names.join(" or ")
-                )
-            }
+        let found: Vec<_> = namesakes.chain(qualified).collect();
+        if let [only] = found[..] {
+            return Ok(only);
         }
+        if !found.is_empty() {
+            let names = found.iter().map(|tool| &tool.name).join(" or ");
+            bail!("several servers have a tool named {name}. Use {names}.");
+        }
+        if let Some((.., reason)) = self.withheld().find(|(_, tool, _)| tool.name == name) {
+            bail!("{name} is not offered, because {reason}.");
+        }
+        let near = suggestion(name, self.tools.iter().map(|tool| &tool.name));
+        bail!("there is no tool named {name}.{near}")
     }
 
     /// The tools that match some words, best first.
     pub fn search(&self, query: &str) -> impl Iterator<Item = &CatalogTool> {
-        let tools = self
-            .tools
-            .iter()
-            .map(|tool| (tool.server.name(), &*tool.definition));
-        let index = self.index.get_or_init(|| tool_index::build(tools));
+        let index = self.index.get_or_init(|| tool_index::build(&self.tools));
         index.rank(query).map(|position| &self.tools[position])
     }
 
     /// The tools that cannot be offered, each with the reason.
     pub fn withheld(&self) -> impl Iterator<Item = (&Server, &ToolDefinition, &'static str)> {
-        let all = self
-            .offers
-            .iter()
-            .flat_map(|(server, offer)| offer.tools.iter().map(move |tool| (server, tool)));
-        all.filter_map(|(server, tool)| Some((&**server, &**tool, tool.why_withheld()?)))
+        all_tools(&self.offers)
+            .filter_map(|(server, tool)| Some((&**server, &**tool, tool.why_withheld()?)))
     }
 
     /// A tool by the names that its server has for itself and for it.
@@ -203,12 +179,8 @@ impl Catalog {
     }
 
     pub fn resources(&self) -> impl Iterator<Item = (&Arc<Server>, &Resource)> {
-        self.offers.iter().flat_map(|(server, offer)| {
-            offer
-                .resources
-                .iter()
-                .map(move |resource| (server, resource))
-        })
+        let offers = self.offers.iter();
+        offers.flat_map(|(server, offer)| repeat(server).zip(&offer.resources))
     }
 
     /// The servers that list `uri`, or else have a template for it, or else have resources of its scheme.
@@ -220,16 +192,15 @@ impl Catalog {
             &|resource| resource.matches(uri),
             &|resource| own_scheme.is_some() && own_scheme == scheme(&resource.uri),
         ];
-        let mut claimants = claims.into_iter().map(|claims| {
-            let offers = self
-                .offers
-                .iter()
-                .filter(|(_, offer)| offer.resources.iter().any(claims));
-            offers.map(|(server, _)| server).collect::<Vec<_>>()
-        });
-        claimants
-            .find(|servers| !servers.is_empty())
-            .unwrap_or_default()
+        for claim in claims {
+            let offers = self.offers.iter();
+            let claimants = offers.filter(|(_, offer)| offer.resources.iter().any(claim));
+            let servers: Vec<_> = claimants.map(|(server, _)| server).collect();
+            if !servers.is_empty() {
+                return servers;
+            }
+        }
+        Vec::new()
     }
 
     /// Whether any server has a claim to `uri`.
@@ -267,11 +238,8 @@ impl Catalog {
 
     /// All the prompts. None has a command that is in `taken`.
     pub fn prompts(&self, taken: &[&str]) -> Vec<CatalogPrompt> {
-        let names = self
-            .offers
-            .iter()
-            .flat_map(|(_, offer)| &offer.prompts)
-            .map(|prompt| &*prompt.name);
+        let prompts = self.offers.iter().flat_map(|(_, offer)| &offer.prompts);
+        let names = prompts.map(|prompt| &*prompt.name);
         let uses = names.chain(taken.iter().copied()).counts();
         let mut all = Vec::new();
         for (server, offer) in &self.offers {

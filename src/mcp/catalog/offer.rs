@@ -71,18 +71,16 @@ impl Offer {
 
 impl ToolDefinition {
     pub fn read(definition: Value) -> Result<Self, ToolFault> {
-        let name = definition["name"]
-            .nonempty()
-            .ok_or(ToolFault::NoName)?
-            .to_owned();
+        let name = definition["name"].text().to_owned();
+        if name.is_empty() {
+            return Err(ToolFault::NoName);
+        }
         if !definition["inputSchema"].is_object() {
             return Err(ToolFault::NoSchema(name));
         }
         if depth(&definition) > MAX_SCHEMA_DEPTH {
-            return Err(ToolFault::TooDeep {
-                name,
-                limit: MAX_SCHEMA_DEPTH,
-            });
+            let limit = MAX_SCHEMA_DEPTH;
+            return Err(ToolFault::TooDeep { name, limit });
         }
         Ok(Self {
             name,
@@ -94,9 +92,8 @@ impl ToolDefinition {
     }
 
     pub fn description(&self) -> &str {
-        self.json["description"]
-            .nonempty()
-            .unwrap_or(self.json["title"].text())
+        let title = self.json["title"].text();
+        self.json["description"].nonempty().unwrap_or(title)
     }
 
     pub fn schema(&self) -> &Value {
@@ -134,46 +131,40 @@ impl ToolDefinition {
 
     /// A schema that cannot be used, as with a remote `$ref`, is replaced by `fallback`.
     pub fn check_arguments(&self, arguments: &Value, fallback: &Value) -> Result<(), Faults> {
-        match self.input_checker.check_arguments(self.schema(), arguments) {
-            Fit::Uncheckable => Checker::default()
-                .check(fallback, arguments)
-                .unless_misfit(),
-            fit => fit.unless_misfit(),
-        }
+        let fit = match self.input_checker.check_arguments(self.schema(), arguments) {
+            Fit::Uncheckable => Checker::default().check(fallback, arguments),
+            fit => fit,
+        };
+        fit.unless_misfit()
     }
 
     /// How a result breaks the specification, or what this tool's `outputSchema` promises.
     pub fn fault_in(&self, result: &ToolResult) -> Option<String> {
-        let against_schema = || {
-            let schema = self
-                .json
-                .get("outputSchema")
-                .filter(|schema| schema.is_object() && !result.is_error())?;
-            let Some(structured) = result.structured() else {
-                return Some("it has no structuredContent, which its outputSchema promises".into());
-            };
-            let fit = self
-                .output_checker
-                .check(schema, &parse_if_small(structured)?);
-            let fault = fit.unless_misfit().err()?;
-            Some(format!(
-                "its structuredContent does not match its outputSchema: {fault}"
-            ))
+        let (fault, schema) = (result.fault(), &self.json["outputSchema"]);
+        if fault.is_some() || !schema.is_object() || result.is_error() {
+            return fault;
+        }
+        let Some(structured) = result.structured() else {
+            return Some("it has no structuredContent, which its outputSchema promises".into());
         };
-        result.fault().or_else(against_schema)
+        let structured = parse_if_small(structured)?;
+        let fit = self.output_checker.check(schema, &structured);
+        let fault = fit.unless_misfit().err()?;
+        Some(format!(
+            "its structuredContent does not match its outputSchema: {fault}"
+        ))
     }
 }
 
 impl Resource {
     pub fn read(listed: &Value) -> Option<Self> {
-        let uri = listed["uri"]
-            .nonempty()
-            .or(listed["uriTemplate"].nonempty())?;
+        let plain = listed["uri"].nonempty();
+        let uri = plain.or(listed["uriTemplate"].nonempty())?;
         Some(Self {
             uri: uri.into(),
             name: listed["name"].nonempty().unwrap_or(uri).into(),
             description: listed["description"].text().into(),
-            is_template: listed["uri"].nonempty().is_none(),
+            is_template: plain.is_none(),
         })
     }
 
@@ -196,14 +187,11 @@ impl Prompt {
                 required: argument["required"] == true,
             })
         };
+        let arguments = listed["arguments"].items().iter().filter_map(argument);
         Some(Self {
             name: listed["name"].nonempty()?.into(),
             description: listed["description"].text().into(),
-            arguments: listed["arguments"]
-                .items()
-                .iter()
-                .filter_map(argument)
-                .collect(),
+            arguments: arguments.collect(),
         })
     }
 }

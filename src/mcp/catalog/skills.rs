@@ -1,6 +1,7 @@
 //! Skills that a server offers, with the checks of that extension. No file is fetched before it is needed.
 
 use anyhow::{Context, Result, ensure};
+use percent_encoding::percent_decode_str;
 use rmcp::model::{SKILL_MD, Skill, SkillResources};
 use serde_json::Value;
 
@@ -21,10 +22,8 @@ impl ServedSkill {
     pub(super) fn read(listed: &Value) -> Result<Self> {
         let entry: Skill = serde_json::from_str(&listed.to_string())?;
         entry.validate()?;
-        Ok(Self {
-            entry,
-            fields: listed["frontmatter"].clone(),
-        })
+        let fields = listed["frontmatter"].clone();
+        Ok(Self { entry, fields })
     }
 
     pub fn name(&self) -> &str {
@@ -52,21 +51,16 @@ impl ServedSkill {
         let SkillResources::Files(files) = &self.entry.resources else {
             return Vec::new();
         };
-        let paths = files
-            .iter()
-            .filter_map(|file| file.uri.strip_prefix(self.root()));
-        paths
-            .filter(|path| *path != SKILL_MD)
-            .map(String::from)
-            .collect()
+        let uris = files.iter().map(|file| &file.uri);
+        let paths = uris.filter_map(|uri| uri.strip_prefix(self.root()));
+        let others = paths.filter(|path| *path != SKILL_MD);
+        others.map(String::from).collect()
     }
 
     /// The URI of one of its files. A skill that lists none may have any beneath its root.
     pub fn uri_of(&self, file: &str) -> Result<String> {
         let uri = format!("{}{}", self.root(), file.trim_start_matches("./"));
-        let stays_inside = !percent_encoding::percent_decode_str(file)
-            .decode_utf8_lossy()
-            .contains("..");
+        let stays_inside = !percent_decode_str(file).decode_utf8_lossy().contains("..");
         let is_dynamic = self.entry.resources == SkillResources::Dynamic;
         ensure!(
             self.lists(&uri) || (is_dynamic && stays_inside),
@@ -78,10 +72,8 @@ impl ServedSkill {
 
     /// The text of a file that has been read, if it is what the entry says.
     pub fn verified(&self, uri: &str, result: &ResourceResult) -> Result<String> {
-        let contents = result
-            .contents()
-            .next()
-            .context("the server returned nothing")?;
+        let first = result.contents().next();
+        let contents = first.context("the server returned nothing")?;
         let bytes = match contents["text"].as_str() {
             Some(text) => text.into(),
             None => decode_base64(&contents["blob"]).context("the server returned no content")?,

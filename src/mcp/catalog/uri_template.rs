@@ -67,7 +67,10 @@ pub fn open_variable<'a>(template: &'a str, typed: &'a str) -> Option<OpenVariab
     let mut rest = typed.strip_prefix(&lead)?;
     let mut earlier = Map::new();
     for (next, lead) in variables {
-        let Some((value, after)) = rest.split_once(&lead).filter(|_| !lead.is_empty()) else {
+        if lead.is_empty() {
+            break;
+        }
+        let Some((value, after)) = rest.split_once(&lead) else {
             break;
         };
         earlier.insert(name.into(), value.into());

@@ -37,12 +37,9 @@ pub struct Vault {
 
 impl Vault {
     pub fn new(remote: &Remote, shared: &Shared) -> Self {
-        let path = shared
-            .folders
-            .logins()
-            .join(format!("{}.json", digest(remote.url.as_str())));
+        let name = format!("{}.json", digest(remote.url.as_str()));
         Self {
-            path,
+            path: shared.folders.logins().join(name),
             secrets: shared.secrets.clone(),
             client_secret: None,
         }
@@ -66,12 +63,8 @@ impl Vault {
             None => None,
             Some(StoredLogin::Here(login)) => Some(*login),
             Some(StoredLogin::InKeyring) => {
-                let secret = self
-                    .blocking(|vault| Ok(vault.keyring_entry()?.get_password()?))
-                    .await;
-                secret
-                    .ok()
-                    .and_then(|secret| serde_json::from_str(&secret).ok())
+                let secret = self.blocking(|vault| Ok(vault.keyring_entry()?.get_password()?));
+                serde_json::from_str(&secret.await.unwrap_or_default()).ok()
             }
         };
         Ok(login.inspect(|login| self.note_secrets(login)))
@@ -81,14 +74,10 @@ impl Vault {
         self.note_secrets(&login);
         self.blocking(move |vault| {
             let secret = serde_json::to_string(&login)?;
-            let in_keyring = vault
-                .keyring_entry()
-                .and_then(|entry| entry.set_password(&secret))
-                .is_ok();
-            let stored = if in_keyring {
-                StoredLogin::InKeyring
-            } else {
-                StoredLogin::Here(login.into())
+            let entry = vault.keyring_entry();
+            let stored = match entry.and_then(|entry| entry.set_password(&secret)) {
+                Ok(()) => StoredLogin::InKeyring,
+                Err(_) => StoredLogin::Here(login.into()),
             };
             files::replace(&vault.path, serde_json::to_vec(&stored)?)
         })
@@ -103,23 +92,18 @@ impl Vault {
                     Err(error) => return Err(error.into()),
                 }
             }
-            Ok(vault.path.exists() && std::fs::remove_file(&vault.path).map(|()| true)?)
+            files::remove(&vault.path)
         })
         .await
     }
 
     fn note_secrets(&self, login: &Login) {
         let tokens = json!(login.credentials.token_response);
-        for secret in [
-            tokens["access_token"].text(),
-            tokens["refresh_token"].text(),
-        ] {
+        self.secrets.add_token(tokens["access_token"].text());
+        self.secrets.add_token(tokens["refresh_token"].text());
+        if let Some(secret) = &login.client_secret {
             self.secrets.add_token(secret);
         }
-        login
-            .client_secret
-            .iter()
-            .for_each(|secret| self.secrets.add_token(secret));
     }
 }
 
@@ -130,20 +114,16 @@ fn store_error(error: anyhow::Error) -> AuthError {
 #[async_trait::async_trait]
 impl CredentialStore for Vault {
     async fn load(&self) -> Result<Option<StoredCredentials>, AuthError> {
-        Ok(self
-            .read()
-            .await
-            .map_err(store_error)?
-            .map(|login| login.credentials))
+        let login = self.read().await.map_err(store_error)?;
+        Ok(login.map(|login| login.credentials))
     }
 
     async fn save(&self, credentials: StoredCredentials) -> Result<(), AuthError> {
-        self.write(Login {
+        let login = Login {
             credentials,
             client_secret: self.client_secret.clone(),
-        })
-        .await
-        .map_err(store_error)
+        };
+        self.write(login).await.map_err(store_error)
     }
 
     async fn clear(&self) -> Result<(), AuthError> {
@@ -153,8 +133,7 @@ impl CredentialStore for Vault {
     /// A refresh token may work only once, so two processes must not both spend it.
     async fn acquire_refresh_guard(&self) -> Result<Option<CredentialRefreshGuard>, AuthError> {
         let locked = self.blocking(|vault| files::lock(&vault.path.with_extension("lock")));
-        Ok(Some(CredentialRefreshGuard::new(
-            locked.await.map_err(store_error)?,
-        )))
+        let lock = locked.await.map_err(store_error)?;
+        Ok(Some(CredentialRefreshGuard::new(lock)))
     }
 }

@@ -4,18 +4,19 @@ use anyhow::{Context, Result, bail};
 use rmcp::transport::AuthorizationManager;
 use rmcp::transport::auth::{ClientCredentialsConfig, JwtSigningAlgorithm};
 
-use super::issuer::Binding;
+use super::issuer;
 use crate::config::Remote;
+use crate::mcp::hub::Shared;
 
-/// Gets a token into `manager`.
+/// Returns a manager that holds a new token.
 pub async fn login(
-    mut manager: AuthorizationManager,
     remote: &Remote,
-    binding: &Binding<'_>,
+    shared: &Shared,
+    mut manager: AuthorizationManager,
 ) -> Result<AuthorizationManager> {
     let credentials = credentials(remote)?;
     let metadata = manager.resolve_metadata().await?.metadata;
-    binding.check(&metadata)?;
+    issuer::check(remote, shared, &metadata)?;
     manager.set_metadata(metadata);
     manager.validate_client_credentials_metadata(&credentials)?;
     manager.configure_client_credentials(&credentials)?;
@@ -33,6 +34,8 @@ fn credentials(remote: &Remote) -> Result<ClientCredentialsConfig> {
     let client_id = oauth.client_id.clone().context("\"clientId\" is missing")?;
     let scopes = oauth.scopes.clone();
     let resource = Some(remote.url.to_string());
+    let is_pem =
+        |key: &str| key.contains("BEGIN PRIVATE KEY") || key.contains("BEGIN RSA PRIVATE KEY");
     Ok(match (oauth.client_secret.clone(), &oauth.private_key) {
         (Some(client_secret), None) => ClientCredentialsConfig::ClientSecret {
             client_id,
@@ -40,15 +43,9 @@ fn credentials(remote: &Remote) -> Result<ClientCredentialsConfig> {
             scopes,
             resource,
         },
-        (None, Some(key))
-            if !["BEGIN PRIVATE KEY", "BEGIN RSA PRIVATE KEY"]
-                .iter()
-                .any(|label| key.contains(label)) =>
-        {
-            bail!(
-                "\"privateKey\" has to be a PEM key, such as \"{{file:job.pem}}\". `openssl pkey -in FILE` prints one in the right form"
-            )
-        }
+        (None, Some(key)) if !is_pem(key) => bail!(
+            "\"privateKey\" has to be a PEM key, such as \"{{file:job.pem}}\". `openssl pkey -in FILE` prints one in the right form"
+        ),
         (None, Some(key)) => ClientCredentialsConfig::PrivateKeyJwt {
             client_id,
             signing_key: key.clone().into_bytes(),

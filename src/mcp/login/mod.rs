@@ -1,4 +1,7 @@
-//! What to do about a remote server that refuses us: offering a login, or else naming the remedy.
+//! What a [`Server`] does when it is refused: offering a login, or else naming the remedy.
+//!
+//! [`oauth`] logs a person in, and keeps the tokens in [`credentials`]. [`machine_login`] needs no person. Both
+//! check the [`issuer`] before they send it a client's secret.
 
 mod credentials;
 mod issuer;
@@ -8,22 +11,37 @@ pub mod oauth;
 use anyhow::{Result, bail};
 use reqwest::header::AUTHORIZATION;
 
-use super::Wire;
 use super::failure::Challenge;
-use super::hub::Shared;
-use crate::config::{Launch, Remote, ServerSpec};
+use super::{Server, ServerState};
+use crate::config::{Launch, Remote};
+use crate::platform::files;
 use crate::protocol::{Hint, Problem};
 
-/// Our access to one server.
-pub struct Access<'a> {
-    pub spec: &'a ServerSpec,
-    pub wire: &'a Wire,
-    pub shared: &'a Shared,
-}
+impl Server {
+    pub async fn login(&self) -> Result<()> {
+        let remote = self.oauth_remote()?;
+        self.connect().await;
+        // A machine logs in with each connection, so connecting has shown whether it can.
+        if remote.oauth.grant.is_some() {
+            return self.problem().map_or(Ok(()), |problem| bail!(problem));
+        }
+        match self.state() {
+            ServerState::NeedsLogin(asked) => oauth::login(remote, &asked.0, &self.shared).await,
+            _ => oauth::login(remote, "", &self.shared).await,
+        }
+    }
 
-impl<'a> Access<'a> {
+    /// Forgets the tokens, and the issuer of the client. Returns whether there was either.
+    pub async fn logout(&self) -> Result<bool> {
+        let remote = self.oauth_remote()?;
+        let vault = credentials::Vault::new(remote, &self.shared);
+        let had_tokens = vault.forget().await?;
+        let had_issuer = files::remove(&issuer::file(remote, &self.shared))?;
+        Ok(had_tokens || had_issuer)
+    }
+
     /// The address to log in to. A server whose entry carries its own credentials is not offered OAuth.
-    pub fn oauth_remote(&self) -> Result<&'a Remote> {
+    fn oauth_remote(&self) -> Result<&Remote> {
         let name = &self.spec.name;
         match &self.spec.launch {
             Ok(Launch::Remote(remote)) if !remote.headers.contains_key(AUTHORIZATION) => Ok(remote),
@@ -36,7 +54,7 @@ impl<'a> Access<'a> {
     }
 
     /// What the user can do about the refusal, followed by the server's own words.
-    pub fn remedy(&self) -> Problem {
+    pub(super) fn remedy(&self) -> Problem {
         let mut problem: Problem = match self.oauth_remote() {
             Ok(remote) if remote.oauth.grant.is_some() => {
                 "it refused the token for its client credentials. Check \"scopes\".".into()
@@ -51,7 +69,7 @@ impl<'a> Access<'a> {
     }
 
     /// Returns whether a new connection is worth trying.
-    pub async fn offer_login(&self, challenge: &Challenge) -> bool {
+    pub(super) async fn offer_login(&self, challenge: &Challenge) -> bool {
         let Ok(remote) = self.oauth_remote() else {
             return false;
         };
@@ -66,13 +84,11 @@ impl<'a> Access<'a> {
         } else {
             "a login"
         };
-        if !reporter
-            .confirm(format!("Server {name} asks for {wish}. Log in now?"))
-            .await
-        {
+        let question = format!("Server {name} asks for {wish}. Log in now?");
+        if !reporter.confirm(question).await {
             return false;
         }
-        let outcome = Box::pin(oauth::login(remote, Some(challenge), self.shared)).await;
+        let outcome = Box::pin(oauth::login(remote, &challenge.0, &self.shared)).await;
         if let Err(error) = &outcome {
             reporter.warn(format!("The login to {name} failed: {error:#}"));
         }

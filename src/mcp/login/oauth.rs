@@ -12,10 +12,8 @@ use tokio::net::TcpListener;
 use url::Url;
 
 use super::credentials::Vault;
-use super::issuer::Binding;
-use super::machine_login;
+use super::{issuer, machine_login};
 use crate::config::Remote;
-use crate::mcp::failure::Challenge;
 use crate::mcp::hub::Shared;
 use crate::net;
 use crate::protocol::{Question, Reporter};
@@ -32,9 +30,8 @@ async fn manager(remote: &Remote) -> Result<AuthorizationManager> {
 
 /// A machine's new login, or else the stored one, if there is one and the server still names the issuer that gave it.
 pub async fn restore(remote: &Remote, shared: &Shared) -> Result<Option<AuthorizationManager>> {
-    let binding = Binding::new(remote, shared);
     if remote.oauth.grant.is_some() {
-        let manager = machine_login::login(manager(remote).await?, remote, &binding)
+        let manager = machine_login::login(remote, shared, manager(remote).await?)
             .await
             .context("cannot log in with its client credentials")?;
         shared.secrets.add_token(&manager.get_access_token().await?);
@@ -48,31 +45,29 @@ pub async fn restore(remote: &Remote, shared: &Shared) -> Result<Option<Authoriz
         remote.oauth.client_id.as_ref() == Some(&login.credentials.client_id);
     // A login of 0.2.0 has no binding, and rmcp is about to forget it if the issuer has changed.
     if is_configured_client && let Some(issuer) = &login.credentials.issuer {
-        binding.bind_if_new(issuer)?;
+        issuer::bind_if_new(remote, shared, issuer)?;
     }
     vault.client_secret.clone_from(&login.client_secret);
     let mut manager = manager(remote).await?;
     manager.set_credential_store(vault);
-    if !manager
-        .initialize_from_store()
-        .await
-        .context("cannot use the stored login")?
-    {
+    let restored = manager.initialize_from_store().await;
+    if !restored.context("cannot use the stored login")? {
         return Ok(None);
     }
-    // The entry may name another client by now, whose secret is not for this login's issuer.
-    let configured = remote.oauth.client_secret.clone();
-    if let Some(secret) = configured
-        .filter(|_| is_configured_client)
-        .or(login.client_secret)
-    {
+    let secret = match &remote.oauth.client_secret {
+        // The entry may name another client by now, whose secret is not for this login's issuer.
+        Some(secret) if is_configured_client => Some(secret.clone()),
+        _ => login.client_secret,
+    };
+    if let Some(secret) = secret {
         let client = OAuthClientConfig::new(login.credentials.client_id, remote.url.as_str());
         manager.configure_client(client.with_client_secret(secret))?;
     }
     Ok(Some(manager))
 }
 
-pub async fn login(remote: &Remote, challenge: Option<&Challenge>, shared: &Shared) -> Result<()> {
+/// `challenge` is the server's `WWW-Authenticate` header, and is empty if it has sent none.
+pub async fn login(remote: &Remote, challenge: &str, shared: &Shared) -> Result<()> {
     if !shared.reporter.is_attended() {
         bail!("a login needs a terminal, to show its address and to take the answer.");
     }
@@ -87,32 +82,26 @@ pub async fn login(remote: &Remote, challenge: Option<&Challenge>, shared: &Shar
     };
     let redirect = format!("http://{host}:{}/callback", listener.local_addr()?.port());
 
-    let challenge = challenge
-        .map(|challenge| challenge.0.as_str())
-        .filter(|header| !header.is_empty());
+    let challenge = (!challenge.is_empty()).then_some(challenge);
     let mut manager = manager(remote).await?;
-    let metadata = manager
-        .resolve_metadata_from_challenge(challenge)
-        .await?
-        .metadata;
+    let resolved = manager.resolve_metadata_from_challenge(challenge).await?;
+    let metadata = resolved.metadata;
     if metadata.code_challenge_methods_supported.is_none() {
         bail!("its authorization server does not declare PKCE support, which MCP requires");
     }
     net::parse_url(&metadata.authorization_endpoint).context("its authorization endpoint")?;
-    Binding::new(remote, shared).check(&metadata)?;
+    issuer::check(remote, shared, &metadata)?;
     manager.set_metadata(metadata.clone());
 
     let mut vault = Vault::new(remote, shared);
     let mut request = AuthorizationRequest::new(&redirect).with_client_name("hobnob");
     request.scopes = scopes(remote, challenge, &manager, &vault).await?;
-    request.client_id.clone_from(&remote.oauth.client_id);
-    request
-        .client_secret
-        .clone_from(&remote.oauth.client_secret);
-    request
-        .client_metadata_url
-        .clone_from(&remote.oauth.client_metadata_url);
-    if needs_registration(&request, &metadata) {
+    request.client_id = remote.oauth.client_id.clone();
+    request.client_secret = remote.oauth.client_secret.clone();
+    request.client_metadata_url = remote.oauth.client_metadata_url.clone();
+    let has_document = request.client_metadata_url.is_some()
+        && declares(&metadata, "client_id_metadata_document_supported");
+    if request.client_id.is_none() && !has_document {
         let scopes: Vec<&str> = request.scopes.iter().map(String::as_str).collect();
         let client = manager.register_client("hobnob", &redirect, &scopes).await.context(
             "cannot register as a client. Register one with the provider, and put its id under \"oauth\": {\"clientId\": ...}",
@@ -125,11 +114,8 @@ pub async fn login(remote: &Remote, challenge: Option<&Challenge>, shared: &Shar
     let session = AuthorizationSession::new(manager, request)
         .await
         .map_err(|(_, error)| error)?;
-    let returned = tokio::time::timeout(
-        PATIENCE,
-        await_redirect(listener, &session.auth_url, &shared.reporter),
-    )
-    .await;
+    let waiting = await_redirect(listener, &session.auth_url, &shared.reporter);
+    let returned = tokio::time::timeout(PATIENCE, waiting).await;
     let returned = returned.context("nobody logged in within 10 minutes")??;
     if let Some(refusal) =
         query_value(&returned, "error_description").or_else(|| query_value(&returned, "error"))
@@ -141,32 +127,18 @@ pub async fn login(remote: &Remote, challenge: Option<&Challenge>, shared: &Shar
     Ok(())
 }
 
-/// Forgets the tokens, and the issuer of the client. Returns whether there was either.
-pub async fn logout(remote: &Remote, shared: &Shared) -> Result<bool> {
-    let had_tokens = Vault::new(remote, shared).forget().await?;
-    let had_issuer = Binding::new(remote, shared).forget()?;
-    Ok(had_tokens || had_issuer)
+fn declares(metadata: &AuthorizationMetadata, feature: &str) -> bool {
+    metadata.additional_fields.get(feature) == Some(&true.into())
 }
 
-/// rmcp checks this for a code, but not for an error, whose text could then be another server's.
+/// rmcp checks the issuer of a code, but not that of an error, whose text could then be another server's.
 fn check_issuer(redirect: &str, metadata: &AuthorizationMetadata) -> Result<()> {
-    let promises_it = metadata
-        .additional_fields
-        .get("authorization_response_iss_parameter_supported")
-        == Some(&true.into());
+    let promises_it = declares(metadata, "authorization_response_iss_parameter_supported");
     let issuer = query_value(redirect, "iss");
     if (promises_it || issuer.is_some()) && issuer != metadata.issuer {
         bail!("the answer did not come from the authorization server that was asked");
     }
     Ok(())
-}
-
-fn needs_registration(request: &AuthorizationRequest, metadata: &AuthorizationMetadata) -> bool {
-    let takes_documents = metadata
-        .additional_fields
-        .get("client_id_metadata_document_supported")
-        == Some(&true.into());
-    request.client_id.is_none() && !(takes_documents && request.client_metadata_url.is_some())
 }
 
 /// A step-up asks for the old scopes too, or it would trade one permission for another.
@@ -179,20 +151,11 @@ async fn scopes(
     let demand = challenge.map(|header| WWWAuthenticateParams::parse(header, &remote.url));
     let mut scopes = remote.oauth.scopes.clone();
     if let Some(demand) = demand.filter(WWWAuthenticateParams::is_insufficient_scope) {
-        scopes.extend(
-            vault
-                .read()
-                .await?
-                .into_iter()
-                .flat_map(|login| login.credentials.granted_scopes),
-        );
-        scopes.extend(
-            demand
-                .scope
-                .unwrap_or_default()
-                .split_whitespace()
-                .map(String::from),
-        );
+        if let Some(login) = vault.read().await? {
+            scopes.extend(login.credentials.granted_scopes);
+        }
+        let demanded = demand.scope.unwrap_or_default();
+        scopes.extend(demanded.split_whitespace().map(String::from));
     }
     if scopes.is_empty() {
         scopes = manager.select_initial_scopes(&[]).await;
@@ -215,10 +178,8 @@ async fn await_redirect(listener: TcpListener, url: &str, reporter: &Reporter) -
         let _ = found.try_send(redirect);
         "You can close this tab and return to hobnob."
     };
-    let serving = axum::serve(
-        listener,
-        axum::Router::new().route("/callback", axum::routing::get(callback)),
-    );
+    let router = axum::Router::new().route("/callback", axum::routing::get(callback));
+    let serving = axum::serve(listener, router);
     tokio::select! {
         Some(redirect) = redirects.recv() => Ok(redirect),
         Some(pasted) = reporter.ask(|reply| Question::Authorize { url: url.into(), reply }) => Ok(pasted),
@@ -227,9 +188,7 @@ async fn await_redirect(listener: TcpListener, url: &str, reporter: &Reporter) -
 }
 
 fn query_value(url: &str, name: &str) -> Option<String> {
-    Url::parse(url)
-        .ok()?
-        .query_pairs()
-        .find(|(key, _)| key == name)
-        .map(|(_, value)| value.into())
+    let url = Url::parse(url).ok()?;
+    let (_, value) = url.query_pairs().find(|(key, _)| key == name)?;
+    Some(value.into())
 }

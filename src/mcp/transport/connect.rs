@@ -8,7 +8,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
 use rmcp::model::{ErrorCode, ProtocolVersion};
-use rmcp::service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt};
+use rmcp::service::{
+    ClientInitializeError as HandshakeError, ClientLifecycleMode, ClientServiceExt,
+};
 use serde::{Deserialize, Serialize};
 
 use super::connection::Connection;
@@ -16,10 +18,8 @@ use super::remote::{self, Dialer};
 use super::stdio;
 use super::tap::Tap;
 use crate::config::{HttpKind, Launch, Program, ServerSpec};
-use crate::mcp::handler::Handler;
-use crate::mcp::hub::Shared;
 use crate::mcp::login::oauth;
-use crate::mcp::{Failure, Wire};
+use crate::mcp::{Failure, Server, Wire};
 use crate::platform::{Child, files};
 use crate::protocol::Problem;
 use crate::text::shorten;
@@ -56,34 +56,43 @@ enum Setback {
     Other(String),
 }
 
-pub async fn connect(spec: &ServerSpec, shared: &Shared, handler: Handler) -> Result<Connection> {
-    let tap = Tap::new(handler.wire.clone());
-    let route = match spec.launch.as_ref().map_err(Problem::clone)? {
+/// The file that names the approach that worked the last time. It is only a cache, so no failure to use it matters.
+pub fn memory_file(server: &Server) -> PathBuf {
+    let folder = server.shared.folders.cache.join("protocols");
+    folder.join(&server.spec.identity)
+}
+
+pub async fn connect(server: &Server) -> Result<Connection> {
+    let tap = Tap::new(server.wire.clone());
+    let route = match server.spec.launch.as_ref().map_err(Problem::clone)? {
         Launch::Stdio(program) => Route::Stdio(program),
         Launch::Remote(remote) => {
-            let login = oauth::restore(remote, shared).await?;
+            let login = oauth::restore(remote, &server.shared).await?;
             Route::Remote(Dialer::new(remote, login, tap.clone())?.into())
         }
     };
-    let memory = Memory::read(spec, shared);
-    let mut may_be_modern_only = memory.approach == Some(Approach::Discover);
+    let memory = memory_file(server);
+    let remembered: Option<Approach> = files::load_json(&memory).unwrap_or_default();
+    let mut approaches = allowed_approaches(&server.spec);
+    approaches.sort_by_key(|approach| Some(*approach) != remembered);
+    let mut may_be_modern_only = remembered == Some(Approach::Discover);
     let mut reason = None;
-    for approach in memory.order(approaches(spec)) {
+    for mut approach in approaches {
         if approach == Approach::Discover && !may_be_modern_only {
             continue;
         }
         let started = Instant::now();
-        let words = match attempt(approach, &route, shared, &tap, handler.clone()).await {
-            Ok(session) => {
-                let sat_out_probe = approach == Approach::Negotiate
-                    && session.info.is_legacy()
-                    && started.elapsed() > SLOW_PROBE;
-                memory.note_success(if sat_out_probe {
-                    Approach::Initialize
-                } else {
-                    approach
-                });
-                return Ok(session);
+        let words = match attempt(approach, &route, server, &tap).await {
+            Ok(connection) => {
+                // A server that declines the probe promptly is probed each time, so that its upgrade is noticed.
+                let fell_back = approach == Approach::Negotiate && connection.info.is_legacy();
+                if fell_back && started.elapsed() > SLOW_PROBE {
+                    approach = Approach::Initialize;
+                }
+                if approach != remembered.unwrap_or(Approach::Negotiate) {
+                    let _ = files::replace(&memory, serde_json::json!(approach).to_string());
+                }
+                return Ok(connection);
             }
             Err(Setback::Final(error)) => return Err(error),
             Err(Setback::WantsModern(words)) => {
@@ -100,58 +109,17 @@ pub async fn connect(spec: &ServerSpec, shared: &Shared, handler: Handler) -> Re
     Err(anyhow!(reason.unwrap_or_default()))
 }
 
-/// Forgets which approach worked, so that the next connection probes again.
-pub fn forget(spec: &ServerSpec, shared: &Shared) {
-    let _ = std::fs::remove_file(Memory::file(spec, shared));
-}
-
-/// The approach that worked the last time. It is only a cache, so no failure to read or write it matters.
-struct Memory {
-    file: PathBuf,
-    approach: Option<Approach>,
-}
-
-impl Memory {
-    fn file(spec: &ServerSpec, shared: &Shared) -> PathBuf {
-        shared.folders.cache.join("protocols").join(&spec.identity)
-    }
-
-    fn read(spec: &ServerSpec, shared: &Shared) -> Self {
-        let file = Self::file(spec, shared);
-        Self {
-            approach: files::load_json(&file).unwrap_or_default(),
-            file,
-        }
-    }
-
-    fn order(&self, mut approaches: Vec<Approach>) -> Vec<Approach> {
-        approaches.sort_by_key(|approach| Some(*approach) != self.approach);
-        approaches
-    }
-
-    /// A server that declines the probe politely is probed each time, so that its upgrade is noticed.
-    fn note_success(&self, approach: Approach) {
-        if approach != self.approach.unwrap_or(Approach::Negotiate) {
-            let _ = files::replace(&self.file, serde_json::json!(approach).to_string());
-        }
-    }
-}
-
-/// The approaches that the server's entry allows.
-fn approaches(spec: &ServerSpec) -> Vec<Approach> {
+fn allowed_approaches(spec: &ServerSpec) -> Vec<Approach> {
+    use Approach::{Discover, Initialize, Negotiate, Sse};
     let mut approaches = match spec.definition.protocol {
-        None => vec![
-            Approach::Negotiate,
-            Approach::Discover,
-            Approach::Initialize,
-        ],
-        Some(_) => vec![Approach::Initialize],
+        None => vec![Negotiate, Discover, Initialize],
+        Some(_) => vec![Initialize],
     };
     match spec.definition.http_kind {
         _ if spec.is_stdio() => {}
-        None => approaches.push(Approach::Sse),
+        None => approaches.push(Sse),
         Some(HttpKind::Http) => {}
-        Some(HttpKind::Sse) => approaches = vec![Approach::Sse],
+        Some(HttpKind::Sse) => approaches = vec![Sse],
     }
     approaches
 }
@@ -160,9 +128,8 @@ fn approaches(spec: &ServerSpec) -> Vec<Approach> {
 async fn attempt(
     approach: Approach,
     route: &Route<'_>,
-    shared: &Shared,
+    server: &Server,
     tap: &Tap,
-    handler: Handler,
 ) -> Result<Connection, Setback> {
     let preferred_versions = vec![ProtocolVersion::V_2026_07_28];
     let mode = match approach {
@@ -174,69 +141,56 @@ async fn attempt(
         Approach::Initialize | Approach::Sse => ClientLifecycleMode::Initialize,
     };
     *tap.wire.hang_up.lock() = None;
+    let handler = server.handler();
     let mut child = None;
     let handshake = match route {
         Route::Stdio(program) => {
             tap.wire.stderr.clear();
             let (transport, process) =
-                stdio::spawn(program, &shared.supervisor, tap).map_err(Setback::Final)?;
+                stdio::spawn(program, &server.shared.supervisor, tap).map_err(Setback::Final)?;
             child = Some(process);
             handler.serve_with_lifecycle(transport, mode).await
         }
         Route::Remote(dialer) if approach == Approach::Sse => {
-            let transport =
-                dialer
-                    .sse()
-                    .await
-                    .map_err(|error| match error.downcast::<Failure>() {
-                        Ok(failure) => Setback::from(failure),
-                        Err(error) => Setback::Other(format!("{error:#}")),
-                    })?;
+            let setback = |error: anyhow::Error| match error.downcast::<Failure>() {
+                Ok(failure) => failure.into(),
+                Err(error) => Setback::Other(format!("{error:#}")),
+            };
+            let transport = dialer.sse().await.map_err(setback)?;
             handler.serve_with_lifecycle(transport, mode).await
         }
-        Route::Remote(dialer) => match &dialer.auth {
-            Some(auth) => {
-                handler
-                    .serve_with_lifecycle(dialer.streamable(auth.clone()), mode)
-                    .await
-            }
-            None => {
-                handler
-                    .serve_with_lifecycle(dialer.streamable(dialer.client.clone()), mode)
-                    .await
-            }
-        },
-    };
-    match handshake {
-        Ok(service) => Ok(Connection::new(service, child, tap.clone())),
-        Err(ClientInitializeError::LegacyFallbackFailed { fallback, .. }) => {
-            Err(explain(*fallback, child, &tap.wire).await)
+        Route::Remote(dialer) if let Some(auth) = &dialer.auth => {
+            let transport = dialer.streamable(auth.clone());
+            handler.serve_with_lifecycle(transport, mode).await
         }
-        Err(error) => Err(explain(error, child, &tap.wire).await),
-    }
+        Route::Remote(dialer) => {
+            let transport = dialer.streamable(dialer.client.clone());
+            handler.serve_with_lifecycle(transport, mode).await
+        }
+    };
+    let error = match handshake {
+        Ok(service) => return Ok(Connection::new(service, child, tap.clone())),
+        Err(HandshakeError::LegacyFallbackFailed { fallback, .. }) => *fallback,
+        Err(error) => error,
+    };
+    Err(explain(error, child, &tap.wire).await)
 }
 
-async fn explain(error: ClientInitializeError, child: Option<Child>, wire: &Wire) -> Setback {
+async fn explain(error: HandshakeError, child: Option<Child>, wire: &Wire) -> Setback {
     if let Some(cause) = *wire.hang_up.lock() {
         return Setback::Final(cause.into());
     }
-    let has_hung_up = matches!(
-        error,
-        ClientInitializeError::ConnectionClosed(_) | ClientInitializeError::TransportError { .. }
-    );
-    if let Some(child) = child.filter(|_| has_hung_up)
+    if let HandshakeError::ConnectionClosed(_) | HandshakeError::TransportError { .. } = error
+        && let Some(child) = child
         && let Some(last_words) = stdio::last_words(&child, wire).await
     {
         return Setback::Other(last_words);
     }
     let words = format!("the handshake failed: {}", shorten(&error.to_string(), 400));
+    let wrong_revision = ErrorCode::UNSUPPORTED_PROTOCOL_VERSION;
     match error {
-        ClientInitializeError::TransportError { error, .. } => {
-            remote::failure_of(&*error.error).into()
-        }
-        ClientInitializeError::JsonRpcError(error)
-            if error.code == ErrorCode::UNSUPPORTED_PROTOCOL_VERSION =>
-        {
+        HandshakeError::TransportError { error, .. } => remote::failure_of(&*error.error).into(),
+        HandshakeError::JsonRpcError(error) if error.code == wrong_revision => {
             Setback::WantsModern(words)
         }
         _ => Setback::Other(words),

@@ -4,15 +4,16 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use reqwest::StatusCode;
 use rmcp::model::{ClientRequest, RequestId, ServerResult, SubscriptionFilter};
 use rmcp::service::{PeerRequestOptions, RequestHandle, RunningService};
 use rmcp::{Peer, RoleClient, ServiceError};
 use serde_json::{Value, json};
-use tokio_util::sync::{CancellationToken, DropGuard};
+use tokio::task::JoinSet;
 
 use super::tap::Tap;
-use super::{logging, remote, stdio};
+use super::{remote, stdio};
 use crate::json::{Lenient, RawJson};
 use crate::mcp::elicitation::elicit;
 use crate::mcp::failure::RpcError;
@@ -22,6 +23,8 @@ use crate::mcp::{Failure, RequestScope, Wire};
 use crate::platform::{Child, clock};
 
 const MAX_INPUT_ROUNDS: u32 = 10;
+/// Every log message is asked for, since the wire keeps them all.
+const LOG_LEVEL: &str = "debug";
 
 /// One connection to a server, from its handshake until it closes.
 pub struct Connection {
@@ -29,16 +32,8 @@ pub struct Connection {
     service: RunningService<RoleClient, Handler>,
     child: Option<Child>,
     tap: Tap,
-    /// Ends the subscriptions when the session is dropped.
-    ended: CancellationToken,
-    _ending: DropGuard,
-}
-
-/// A server's answer to one request.
-pub struct ServerReply {
-    pub result: RawJson,
-    /// For a list of tools over HTTP: those whose arguments can be put in headers as their schemas ask.
-    pub sendable_tools: Option<Vec<String>>,
+    /// The open subscriptions, which end when the set is dropped.
+    listeners: Mutex<JoinSet<()>>,
 }
 
 impl Connection {
@@ -47,34 +42,22 @@ impl Connection {
         child: Option<Child>,
         tap: Tap,
     ) -> Self {
-        let info = service
-            .peer_info()
-            .map_or_else(ServerInfo::default, |info| {
-                ServerInfo::new(
-                    &json!(info.protocol_version),
-                    json!(info.capabilities),
-                    json!(info.server_info),
-                    info.instructions.as_deref(),
-                )
-            });
+        let info = ServerInfo::read(json!(service.peer_info()));
+        let announces = |list| (info.capabilities[list]["listChanged"] == true).then_some(true);
         let mut filter = SubscriptionFilter::new();
-        filter.tools_list_changed = info.announces_changes(Capability::Tools).then_some(true);
-        filter.prompts_list_changed = info.announces_changes(Capability::Prompts).then_some(true);
-        filter.resources_list_changed = info
-            .announces_changes(Capability::Resources)
-            .then_some(true);
-        let ended = CancellationToken::new();
+        filter.tools_list_changed = announces("tools");
+        filter.prompts_list_changed = announces("prompts");
+        filter.resources_list_changed = announces("resources");
+        let mut listeners = JoinSet::new();
         if !info.is_legacy() && filter != SubscriptionFilter::new() {
-            let listening = listen(service.peer().clone(), filter, tap.wire.clone());
-            tokio::spawn(ended.clone().run_until_cancelled_owned(listening));
+            listeners.spawn(listen(service.peer().clone(), filter, tap.wire.clone()));
         }
         Self {
             info,
             service,
             child,
             tap,
-            _ending: ended.clone().drop_guard(),
-            ended,
+            listeners: listeners.into(),
         }
     }
 
@@ -92,12 +75,10 @@ impl Connection {
     /// A legacy server sends log messages only once it has been told a level.
     pub async fn ask_for_log_messages(&self) {
         if self.info.is_legacy() && self.info.has(Capability::Logging) {
-            let params = logging::level_params();
-            let _ = clock::timeout(
-                logging::SET_LEVEL_TIMEOUT,
-                self.send("logging/setLevel", &params, None),
-            )
-            .await;
+            let params = json!({"level": LOG_LEVEL});
+            let request = self.send("logging/setLevel", &params, None);
+            // A server that never answers must not hold up its own start.
+            clock::timeout(Duration::from_secs(1), request).await;
         }
     }
 
@@ -114,7 +95,7 @@ impl Connection {
         let mut filter = SubscriptionFilter::new();
         filter.resource_subscriptions = Some(vec![uri.into()]);
         let listening = listen(self.service.peer().clone(), filter, self.tap.wire.clone());
-        tokio::spawn(self.ended.clone().run_until_cancelled_owned(listening));
+        self.listeners.lock().spawn(listening);
     }
 
     /// Sends a request in the background, whose answer does not matter.
@@ -127,10 +108,8 @@ impl Connection {
     /// Ends the session at a remote server. A child is ended by being dropped.
     pub async fn close(mut self) {
         if self.child.is_none() {
-            let _ = self
-                .service
-                .close_with_timeout(Duration::from_millis(500))
-                .await;
+            let patience = Duration::from_millis(500);
+            let _ = self.service.close_with_timeout(patience).await;
         }
     }
 
@@ -149,33 +128,27 @@ impl Connection {
                 Err(Failure::NotSent(cause)) if round > 0 => {
                     return Err(Failure::Unfinished(cause.cause));
                 }
-                outcome => outcome?.result,
+                outcome => outcome?.0,
             };
-            match result.small_field("resultType") {
-                Value::Null => return Ok(result),
-                kind if kind == "complete" || (kind == "task" && method == "tools/call") => {
-                    return Ok(result);
-                }
-                kind if kind == "input_required" => {}
-                kind => {
-                    return Err(Failure::Unfinished(format!(
-                        "its result has the unknown resultType {kind}"
-                    )));
-                }
+            let kind = result.small_field("resultType");
+            if kind.is_null() || kind == "complete" || (kind == "task" && method == "tools/call") {
+                return Ok(result);
+            }
+            if kind != "input_required" {
+                let cause = format!("its result has the unknown resultType {kind}");
+                return Err(Failure::Unfinished(cause));
             }
             params = self.with_answers(original, &result, scope).await?;
             if params == *original {
-                return Err(Failure::Unfinished(
-                    "it wants input, and gave neither a question nor a state to go on from".into(),
-                ));
+                let cause = "it wants input, and gave neither a question nor a state to go on from";
+                return Err(Failure::unfinished(cause));
             }
             if params.get("inputResponses").is_none() {
                 tokio::time::sleep(Duration::from_millis(50) * round).await;
             }
         }
-        Err(Failure::Unfinished(format!(
-            "it still wanted input after {MAX_INPUT_ROUNDS} rounds"
-        )))
+        let cause = format!("it still wanted input after {MAX_INPUT_ROUNDS} rounds");
+        Err(Failure::Unfinished(cause))
     }
 
     /// The `original` parameters, with the user's answers to what the server has `asked`.
@@ -213,46 +186,47 @@ impl Connection {
     }
 
     /// Sends one request, once. The connection's own requests, such as those for lists, have no scope.
+    ///
+    /// Returns the result as the server sent it, and what rmcp made of as much as the tap showed it.
     pub async fn send(
         &self,
         method: &str,
         params: &Value,
         scope: Option<&Arc<RequestScope>>,
-    ) -> Result<ServerReply, Failure> {
+    ) -> Result<(RawJson, Option<ServerResult>), Failure> {
         // Through text, because serde cannot buffer an integer of over 64 bits out of a `Value`.
         let request: ClientRequest =
             serde_json::from_str(&json!({"method": method, "params": params}).to_string())
                 .map_err(|error| Failure::NotSent(error.to_string().into()))?;
         let mut options = PeerRequestOptions::no_options();
         if !self.info.is_legacy() {
-            options.meta = logging::level_meta();
+            let meta = json!({"io.modelcontextprotocol/logLevel": LOG_LEVEL});
+            options.meta = serde_json::from_value(meta).ok();
         }
-        let handle = self
+        let Ok(handle) = self
             .service
             .send_cancellable_request(request, options)
-            .await;
-        let handle = handle.map_err(|_| Failure::NotSent("the connection is closed".into()))?;
-        let mut pending = Pending::new(handle, &self.tap, scope);
-        let outcome = pending.outcome().await;
-        let Some(reply) = self.tap.take_reply(&pending.id) else {
-            return Err(match outcome {
-                Ok(_) => Failure::Lost("its reply was lost".into()),
-                Err(error) => self.failure(error).await,
-            });
+            .await
+        else {
+            return Err(Failure::NotSent("the connection is closed".into()));
         };
-        let mut sendable_tools = None;
-        if let Ok(ServerResult::ListToolsResult(list)) = outcome {
-            sendable_tools = Some(
-                list.tools
-                    .iter()
-                    .map(|tool| tool.name.to_string())
-                    .collect(),
-            );
+        let mut pending = Pending {
+            id: handle.id.clone(),
+            progress_token: json!(handle.progress_token).to_string(),
+            handle: None,
+            tap: &self.tap,
+        };
+        if let Some(scope) = scope {
+            self.wire().open(&pending.progress_token, scope);
         }
-        Ok(ServerReply {
-            result: reply?,
-            sendable_tools,
-        })
+        let outcome = (&mut pending.handle.insert(handle).rx).await;
+        pending.handle = None;
+        let outcome = outcome.unwrap_or(Err(ServiceError::TransportClosed));
+        match (self.tap.take_reply(&pending.id), outcome) {
+            (Some(reply), outcome) => Ok((reply?, outcome.ok())),
+            (None, Ok(_)) => Err(Failure::Lost("its reply was lost".into())),
+            (None, Err(error)) => Err(self.failure(error).await),
+        }
     }
 
     /// Whether `failure` shows that a remote server has restarted, and no longer knows this session.
@@ -264,10 +238,9 @@ impl Connection {
         let may_blame_session = match failure {
             Failure::NotSent(_) => return true,
             Failure::Refused(error) => error.code != Some(RpcError::METHOD_NOT_FOUND),
-            Failure::Status(answer) => matches!(
-                answer.status,
-                StatusCode::BAD_REQUEST | StatusCode::NOT_FOUND
-            ),
+            Failure::Status { status, .. } => {
+                matches!(*status, StatusCode::BAD_REQUEST | StatusCode::NOT_FOUND)
+            }
             Failure::Lost(_) | Failure::Unfinished(_) | Failure::Unauthorized(_) => false,
         };
         if !may_blame_session || !self.info.is_legacy() {
@@ -300,37 +273,10 @@ impl Connection {
 /// A request that has no reply yet. Dropping it, by a timeout or by Ctrl-C, tells the server.
 struct Pending<'a> {
     id: RequestId,
+    /// `None` once there is nothing left to cancel.
     handle: Option<RequestHandle<RoleClient>>,
     progress_token: String,
     tap: &'a Tap,
-}
-
-impl<'a> Pending<'a> {
-    fn new(
-        handle: RequestHandle<RoleClient>,
-        tap: &'a Tap,
-        scope: Option<&Arc<RequestScope>>,
-    ) -> Self {
-        let progress_token = json!(handle.progress_token).to_string();
-        if let Some(scope) = scope {
-            tap.wire.open(&progress_token, scope);
-        }
-        Self {
-            id: handle.id.clone(),
-            handle: Some(handle),
-            progress_token,
-            tap,
-        }
-    }
-
-    async fn outcome(&mut self) -> Result<ServerResult, ServiceError> {
-        let handle = self.handle.as_mut().ok_or(ServiceError::TransportClosed)?;
-        let outcome = (&mut handle.rx)
-            .await
-            .unwrap_or(Err(ServiceError::TransportClosed));
-        self.handle = None;
-        outcome
-    }
 }
 
 impl Drop for Pending<'_> {

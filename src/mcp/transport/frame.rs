@@ -101,7 +101,10 @@ pub fn id_of_broken(text: &str) -> Option<&str> {
         let after = format!(r"{body}.*,{id}(?:,{version})?\}}\s*$");
         pattern(&format!(r"(?s)^\s*\{{(?:{version},)?(?:{before}|{after})"))
     });
-    let found = REPLY.captures(text).filter(|_| text.contains("jsonrpc"))?;
+    if !text.contains("jsonrpc") {
+        return None;
+    }
+    let found = REPLY.captures(text)?;
     Some(found.get(1).or(found.get(2))?.as_str())
 }
 

@@ -13,7 +13,6 @@ use rmcp::model::{ClientJsonRpcMessage, ServerJsonRpcMessage};
 use rmcp::transport::Transport;
 
 use super::tap::{Carrier, Channel, Passed, Tap};
-use super::wire::Direction;
 use crate::mcp::Diagnostic;
 use crate::mcp::diagnostic::HangUp;
 use crate::text::shorten;
@@ -46,21 +45,17 @@ impl TextTransport {
 
     /// What rmcp should see of a line. Whatever is printed without a newline ends up in front of a frame.
     fn read(&self, line: &str) -> Option<Passed> {
+        let tap = &self.tap;
         let starts = || line.match_indices('{').map(|(at, _)| at).take(MAX_STARTS);
-        let found =
-            starts().find_map(|at| Some((at, self.tap.receive(&line[at..], Channel::Shared)?)));
-        let found = found.or_else(|| {
-            starts()
-                .find_map(|at| Some((at, self.tap.receive_broken(&line[at..], Channel::Shared)?)))
-        });
+        let sound = |at| Some((at, tap.receive(&line[at..], Channel::Shared)?));
+        let broken = |at| Some((at, tap.receive_broken(&line[at..], Channel::Shared)?));
+        let found = starts().find_map(sound);
+        let found = found.or_else(|| starts().find_map(broken));
         let stray = line[..found.as_ref().map_or(line.len(), |(at, _)| *at)].trim();
         if !stray.is_empty() {
-            self.tap
-                .wire
-                .log(Direction::Received, &format!("(not JSON-RPC) {stray}"));
-            self.tap
-                .wire
-                .note(Diagnostic::StrayOutput(shorten(stray, 8_000).into()));
+            tap.wire.log_received(&format!("(not JSON-RPC) {stray}"));
+            let stray = shorten(stray, 8_000).into();
+            tap.wire.note(Diagnostic::StrayOutput(stray));
         }
         found.map(|(_, frame)| frame)
     }

@@ -7,7 +7,6 @@ pub mod connect;
 pub mod connection;
 mod frame;
 mod lines;
-mod logging;
 pub mod moved;
 mod remote;
 pub mod stdio;

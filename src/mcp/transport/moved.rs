@@ -22,8 +22,10 @@ pub async fn send(client: &Client, request: RequestBuilder) -> reqwest::Result<R
         // A 303 says that the server has acted, so the same POST again would act twice.
         let has_acted =
             response.status() == StatusCode::SEE_OTHER && request.method() == Method::POST;
-        match destination(&response).filter(|_| !has_acted) {
-            Some(url) if url.origin() == request.url().origin() => *request.url_mut() = url,
+        match destination(&response) {
+            Some(url) if !has_acted && url.origin() == request.url().origin() => {
+                *request.url_mut() = url
+            }
             _ => return Ok(response),
         }
     }
@@ -31,10 +33,10 @@ pub async fn send(client: &Client, request: RequestBuilder) -> reqwest::Result<R
 }
 
 fn destination(response: &Response) -> Option<Url> {
-    let location = response
-        .headers()
-        .get(LOCATION)
-        .filter(|_| response.status().is_redirection())?;
+    if !response.status().is_redirection() {
+        return None;
+    }
+    let location = response.headers().get(LOCATION)?;
     response.url().join(location.to_str().ok()?).ok()
 }
 

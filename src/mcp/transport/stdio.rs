@@ -14,7 +14,7 @@ use super::tap::Tap;
 use crate::config::{Program, StartFolder};
 use crate::mcp::Wire;
 use crate::net::MAX_EVENT as MAX_MESSAGE;
-use crate::platform::{Child, Supervisor};
+use crate::platform::{self, Child, Supervisor};
 use crate::text::shorten;
 
 pub fn spawn(
@@ -24,44 +24,39 @@ pub fn spawn(
 ) -> Result<(TextTransport, Child)> {
     let folder = program.folder.path();
     match program.folder {
-        StartFolder::Private(_) => crate::platform::create_private_folder(folder)
-            .context("cannot make its private folder")?,
+        StartFolder::Private(_) => {
+            platform::create_private_folder(folder).context("cannot make its private folder")?
+        }
         StartFolder::Existing(_) if !folder.is_dir() => {
             bail!("its \"cwd\", {}, is not a folder.", folder.display())
         }
         StartFolder::Existing(_) => {}
     }
-    let path = program
-        .find(&program.command)
-        .ok_or_else(|| not_found(program))?;
+    let Some(path) = program.find(&program.command) else {
+        return Err(not_found(program));
+    };
     let mut command = match &program.sandbox {
         Some(sandbox) => sandbox.command(&path, folder)?,
         None => Command::new(&path),
     };
-    command
-        .args(&program.args)
-        .env_clear()
-        .envs(&program.env)
-        .current_dir(folder);
+    command.args(&program.args).current_dir(folder);
+    command.env_clear().envs(&program.env);
     let (child, stdin, stdout, stderr) = supervisor
         .spawn(command)
         .with_context(|| format!("cannot start {}", program.command))?;
     tap.wire.stderr.follow(stderr);
 
     let lines = futures::stream::try_unfold(BufReader::new(stdout), async |mut stdout| {
-        Ok(read_message(&mut stdout)
-            .await?
-            .map(|message| (message, stdout)))
+        let message = read_message(&mut stdout).await?;
+        Ok(message.map(|message| (message, stdout)))
     });
     let stdin = Arc::new(tokio::sync::Mutex::new(stdin));
     let send = move |text: String| {
         let stdin = stdin.clone();
         async move { stdin.lock().await.write_all((text + "\n").as_bytes()).await }.boxed()
     };
-    Ok((
-        TextTransport::new(tap.clone(), lines.boxed(), Box::new(send)),
-        child,
-    ))
+    let transport = TextTransport::new(tap.clone(), lines.boxed(), Box::new(send));
+    Ok((transport, child))
 }
 
 /// Reads a line. A server that indents its JSON, against the rules, has each message read to its last brace.
@@ -70,10 +65,8 @@ async fn read_message(stdout: &mut BufReader<ChildStdout>) -> io::Result<Option<
     loop {
         let line_start = message.len();
         let room = (MAX_MESSAGE + 1 - line_start) as u64;
-        let length = (&mut *stdout)
-            .take(room)
-            .read_until(b'\n', &mut message)
-            .await?;
+        let mut bounded = (&mut *stdout).take(room);
+        let length = bounded.read_until(b'\n', &mut message).await?;
         if message.len() > MAX_MESSAGE {
             return Err(io::ErrorKind::FileTooLarge.into());
         }
@@ -84,9 +77,8 @@ async fn read_message(stdout: &mut BufReader<ChildStdout>) -> io::Result<Option<
             line.starts_with(b" ") || line.starts_with(b"\t")
         };
         if length == 0 || !goes_on {
-            return Ok(
-                (!message.is_empty()).then(|| String::from_utf8_lossy(&message).into_owned())
-            );
+            let text = String::from_utf8_lossy(&message);
+            return Ok((!text.is_empty()).then(|| text.into_owned()));
         }
     }
 }
@@ -110,9 +102,8 @@ fn not_found(program: &Program) -> anyhow::Error {
 
 /// How a child ended, if it has, with the end of its stderr.
 pub async fn last_words(child: &Child, wire: &Wire) -> Option<String> {
-    let status = tokio::time::timeout(Duration::from_millis(300), child.exited())
-        .await
-        .ok()??;
+    let exit = tokio::time::timeout(Duration::from_millis(300), child.exited());
+    let status = exit.await.ok()??;
     // Its last lines may still be in the pipe.
     tokio::time::sleep(Duration::from_millis(20)).await;
     Some(format!("it exited ({status}).{}", stderr_excerpt(wire)))
@@ -120,15 +111,10 @@ pub async fn last_words(child: &Child, wire: &Wire) -> Option<String> {
 
 pub fn stderr_excerpt(wire: &Wire) -> String {
     let lines = wire.stderr.last(8);
-    let mut excerpt: String = lines
-        .iter()
-        .map(|line| format!("\n  | {}", shorten(line, 300)))
-        .collect();
-    let signs_of_sdk_1 = ["mcp.server.fastmcp", "'Server' object has no attribute"];
-    if lines
-        .iter()
-        .any(|line| signs_of_sdk_1.iter().any(|sign| line.contains(sign)))
-    {
+    let quote = |line: &String| format!("\n  | {}", shorten(line, 300));
+    let mut excerpt: String = lines.iter().map(quote).collect();
+    let shows = |sign| lines.iter().any(|line| line.contains(sign));
+    if shows("mcp.server.fastmcp") || shows("'Server' object has no attribute") {
         excerpt += "\nIt was written for version 1 of the Python SDK. Pin that: put \"--with\", \"mcp<2\" in the \
             \"args\" of uv or uvx, or pip install 'mcp<2'.";
     }

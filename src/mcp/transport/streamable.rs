@@ -4,31 +4,30 @@
 //! it, so this one makes the POST itself, and passes every frame through the [`Tap`].
 
 use std::collections::HashMap;
+use std::io;
 use std::sync::Arc;
 
-use futures::StreamExt;
 use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
 use parking_lot::Mutex;
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderName, HeaderValue, WWW_AUTHENTICATE};
 use reqwest::{Response, StatusCode};
 use rmcp::model::{ClientJsonRpcMessage, ClientRequest, JsonRpcMessage, RequestId};
 use rmcp::transport::streamable_http_client::{
     AuthRequiredError, InsufficientScopeError, StreamableHttpClient, StreamableHttpError,
-    StreamableHttpPostResponse,
+    StreamableHttpPostResponse as Posted,
 };
 use serde_json::json;
 use sse_stream::Sse;
 
 use super::moved;
 use super::tap::{Carrier, Channel, Passed, Tap};
-use super::wire::Direction;
 use crate::mcp::Failure;
-use crate::mcp::failure::HttpStatus;
 use crate::net::{self, MAX_EVENT, sse};
 
 const SESSION_HEADER: &str = "mcp-session-id";
 
-type HttpError = StreamableHttpError<reqwest::Error>;
+pub type HttpError = StreamableHttpError<reqwest::Error>;
 type Events = BoxStream<'static, Result<Sse, sse_stream::Error>>;
 type Headers = HashMap<HeaderName, HeaderValue>;
 
@@ -50,7 +49,7 @@ impl StreamableHttpClient for TappedClient {
         session: Option<Arc<str>>,
         token: Option<String>,
         headers: Headers,
-    ) -> Result<StreamableHttpPostResponse, HttpError> {
+    ) -> Result<Posted, HttpError> {
         let mut request = (self.http.post(uri.as_ref()))
             .header(ACCEPT, "text/event-stream, application/json")
             .header(CONTENT_TYPE, "application/json")
@@ -63,26 +62,19 @@ impl StreamableHttpClient for TappedClient {
             request = request.header(SESSION_HEADER, session.as_ref());
         }
         let response = moved::send(&self.http, request).await?;
-        if response.status().is_redirection() {
-            return Err(
-                std::io::Error::other(Failure::Status(HttpStatus::read(response).await)).into(),
-            );
-        }
-        self.note_address(response.url());
-        if let Some(error) = authorization_error(&response) {
-            self.tap.note_refusal(response).await;
-            return Err(error);
-        }
         let status = response.status();
+        if status.is_redirection() {
+            return Err(HttpError::Io(Failure::of_response(response).await.into()));
+        }
+        *self.address.lock() = Some(response.url().as_str().into());
+        let response = self.unless_refused(response).await?;
         if status == StatusCode::NOT_FOUND && session.is_some() {
             return Err(HttpError::SessionExpired);
         }
-        let JsonRpcMessage::Request(asked) = &message else {
-            return if status.is_success() {
-                Ok(StreamableHttpPostResponse::Accepted)
-            } else {
-                Err(failed(status, ""))
-            };
+        let asked = match &message {
+            JsonRpcMessage::Request(asked) => asked,
+            _ if status.is_success() => return Ok(Posted::Accepted),
+            _ => return Err(HttpError::Io(Failure::status(status, "").into())),
         };
         let is_probe = matches!(asked.request, ClientRequest::DiscoverRequest(_));
         match self.read_response(response, &asked.id).await {
@@ -90,10 +82,7 @@ impl StreamableHttpClient for TappedClient {
             Err(_) if is_probe && status.is_client_error() && status != StatusCode::FORBIDDEN => {
                 let refusal = json!({"code": -32600, "message": format!("server/discover was answered with HTTP {status}")});
                 let frame = json!({"jsonrpc": "2.0", "id": asked.id, "error": refusal}).to_string();
-                Ok(StreamableHttpPostResponse::Json(
-                    serde_json::from_str(&frame)?,
-                    None,
-                ))
+                Ok(Posted::Json(serde_json::from_str(&frame)?, None))
             }
             outcome => outcome,
         }
@@ -106,9 +95,8 @@ impl StreamableHttpClient for TappedClient {
         token: Option<String>,
         headers: Headers,
     ) -> Result<(), HttpError> {
-        self.http
-            .delete_session(self.address_for(uri), session, token, headers)
-            .await
+        let uri = self.address.lock().clone().unwrap_or(uri);
+        self.http.delete_session(uri, session, token, headers).await
     }
 
     async fn get_stream(
@@ -119,71 +107,62 @@ impl StreamableHttpClient for TappedClient {
         token: Option<String>,
         headers: Headers,
     ) -> Result<Events, HttpError> {
-        Ok(self.tapped(
-            self.http
-                .get_stream(self.address_for(uri), session, last_event, token, headers)
-                .await?,
-            None,
-        ))
+        let uri = self.address.lock().clone().unwrap_or(uri);
+        let opening = (self.http).get_stream(uri, session, last_event, token, headers);
+        Ok(self.tapped(opening.await?, None))
     }
 }
 
 impl TappedClient {
-    fn note_address(&self, url: &url::Url) {
-        *self.address.lock() = Some(url.as_str().into());
-    }
-
-    fn address_for(&self, configured: Arc<str>) -> Arc<str> {
-        self.address.lock().clone().unwrap_or(configured)
-    }
-
-    async fn read_response(
-        &self,
-        response: Response,
-        asked: &RequestId,
-    ) -> Result<StreamableHttpPostResponse, HttpError> {
-        let status = response.status();
-        let header = |name| {
-            response
-                .headers()
-                .get(name)
-                .and_then(|value| value.to_str().ok())
+    /// Fails if the response asks for a login. rmcp passes on only its header, so the wire keeps all that it says.
+    pub async fn unless_refused(&self, response: Response) -> Result<Response, HttpError> {
+        let header = response.headers().get(WWW_AUTHENTICATE);
+        let header = header.map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned());
+        let challenge = header.clone().unwrap_or_default();
+        let error = match response.status() {
+            StatusCode::UNAUTHORIZED => HttpError::AuthRequired(AuthRequiredError::new(challenge)),
+            StatusCode::FORBIDDEN if header.is_some() => {
+                HttpError::InsufficientScope(InsufficientScopeError::new(challenge, None))
+            }
+            _ => return Ok(response),
         };
-        let session = header(SESSION_HEADER).map(String::from);
+        let mut words = Failure::of_response(response).await.to_string();
+        if let Some(header) = header {
+            words += &format!(" (WWW-Authenticate: {header})");
+        }
+        self.tap.wire.log_received(&words);
+        *self.tap.wire.refusal.lock() = Some(words);
+        Err(error)
+    }
+
+    async fn read_response(&self, response: Response, id: &RequestId) -> Result<Posted, HttpError> {
+        let status = response.status();
         if matches!(status, StatusCode::ACCEPTED | StatusCode::NO_CONTENT) {
-            return Ok(StreamableHttpPostResponse::Accepted);
+            return Ok(Posted::Accepted);
         }
-        let is_stream = header("content-type")
-            .is_some_and(|kind| kind.to_lowercase().starts_with("text/event-stream"));
-        if status.is_success() && is_stream {
+        let header = |name| response.headers().get(name)?.to_str().ok();
+        let session = header(SESSION_HEADER).map(String::from);
+        let kind = header("content-type").unwrap_or_default().to_lowercase();
+        if status.is_success() && kind.starts_with("text/event-stream") {
             let events = sse::events(sse::body(response));
-            let events =
-                events.map(|event| event.map_err(|error| sse_stream::Error::Body(error.into())));
-            return Ok(StreamableHttpPostResponse::Sse(
-                self.tapped(events.boxed(), Some(asked.clone())),
-                session,
-            ));
+            let events = events.map_err(|error| sse_stream::Error::Body(error.into()));
+            let events = self.tapped(events.boxed(), Some(id.clone()));
+            return Ok(Posted::Sse(events, session));
         }
-        let body = net::read_body(response, MAX_EVENT)
-            .await
-            .map_err(std::io::Error::other)?;
+        let body = net::read_body(response, MAX_EVENT).await;
+        let body = body.map_err(io::Error::other)?;
         let body = String::from_utf8_lossy(&body);
-        let origin = Channel::Body(asked, status);
+        let origin = Channel::Body(id, status);
         let frame = match self.tap.receive(&body, origin) {
             None if status.is_success() => self.tap.receive_broken(&body, origin),
             frame => frame,
         };
         let Some(frame) = frame else {
-            self.tap.wire.log(
-                Direction::Received,
-                &format!("HTTP {status} {}", body.trim()),
-            );
-            return Err(failed(status, &body));
+            let words = format!("HTTP {status} {}", body.trim());
+            self.tap.wire.log_received(&words);
+            return Err(HttpError::Io(Failure::status(status, &body).into()));
         };
-        Ok(StreamableHttpPostResponse::Json(
-            frame.into_message()?,
-            session,
-        ))
+        Ok(Posted::Json(frame.into_message()?, session))
     }
 
     /// `asked` is the request that the events answer, if there is one.
@@ -200,27 +179,6 @@ impl TappedClient {
             }
             event
         };
-        events.map(move |event| event.map(&pass)).boxed()
+        events.map_ok(pass).boxed()
     }
-}
-
-fn authorization_error(response: &Response) -> Option<HttpError> {
-    let challenge = response
-        .headers()
-        .get(WWW_AUTHENTICATE)
-        .map(|value| String::from_utf8_lossy(value.as_bytes()).into());
-    match (response.status(), challenge) {
-        (StatusCode::UNAUTHORIZED, challenge) => Some(HttpError::AuthRequired(
-            AuthRequiredError::new(challenge.unwrap_or_default()),
-        )),
-        (StatusCode::FORBIDDEN, Some(challenge)) => Some(HttpError::InsufficientScope(
-            InsufficientScopeError::new(challenge, None),
-        )),
-        _ => None,
-    }
-}
-
-/// rmcp's error has no place for a status with its body, so they travel as the cause of an I/O error.
-fn failed(status: StatusCode, body: &str) -> HttpError {
-    std::io::Error::other(Failure::Status(HttpStatus::new(status, body))).into()
 }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use reqwest::StatusCode;
 use rmcp::model::{
     ClientJsonRpcMessage, ClientRequest, JsonRpcMessage, RequestId, ServerJsonRpcMessage,
@@ -20,10 +20,9 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::frame::{self, Frame, NonFinite};
-use super::wire::Direction;
 use crate::json::{Lenient, RawJson, depth};
 use crate::mcp::catalog::offer::MAX_SCHEMA_DEPTH;
-use crate::mcp::failure::{HttpStatus, RpcError};
+use crate::mcp::failure::RpcError;
 use crate::mcp::{Diagnostic, Failure, Wire};
 use crate::text::shorten;
 
@@ -107,10 +106,6 @@ impl Tap {
         }
     }
 
-    fn requests(&self) -> MutexGuard<'_, HashMap<String, AwaitedReply>> {
-        self.requests.lock()
-    }
-
     /// Takes note of a message that is about to be sent, and returns its text.
     pub fn send(&self, message: &ClientJsonRpcMessage, carrier: Carrier) -> String {
         if let JsonRpcMessage::Request(request) = message {
@@ -127,18 +122,16 @@ impl Tap {
                 "tools/call" | "tasks/get" => NonFinite::Word,
                 _ => NonFinite::Null,
             };
-            self.requests().insert(
-                request.id.to_string(),
-                AwaitedReply {
-                    id: request.id.clone(),
-                    reader,
-                    non_finite,
-                    reply: None,
-                },
-            );
+            let awaited = AwaitedReply {
+                id: request.id.clone(),
+                reader,
+                non_finite,
+                reply: None,
+            };
+            self.requests.lock().insert(request.id.to_string(), awaited);
         }
         let text = serde_json::to_string(message).expect("rmcp's messages have only string keys");
-        self.wire.log(Direction::Sent, &text);
+        self.wire.log_sent(&text);
         text
     }
 
@@ -158,7 +151,7 @@ impl Tap {
         if !frame.is_json_rpc() || (needs_version && !has_version) {
             return None;
         }
-        self.wire.log(Direction::Received, text.trim_end());
+        self.wire.log_received(text.trim_end());
         if json != text {
             self.wire.note(Diagnostic::RepairedJson);
         }
@@ -166,14 +159,15 @@ impl Tap {
             self.wire.observe(method, json);
             return Some(Passed::Frame(json.into()));
         }
-        let mut requests = self.requests();
+        let mut requests = self.requests.lock();
         let key = match origin {
             Channel::Body(asked, _) => asked.to_string(),
             Channel::Stream(asked) if frame.id.is_null() => asked.to_string(),
             _ => frame.id.to_plain(),
         };
-        let Some(request) = unanswered(&mut requests, &key) else {
-            // It may answer any request, or a notification, so it is given to none.
+        // The first reply to a request is the one that counts.
+        let Some(request) = requests.get_mut(&key).filter(|it| it.reply.is_none()) else {
+            // An error with no id may answer any request, or a notification, so it is given to none.
             if frame.id.is_null() && !frame.error.is_null() {
                 let error = RpcError::read(&frame.error).to_string();
                 self.wire.note(Diagnostic::StrayError(error));
@@ -194,71 +188,41 @@ impl Tap {
             Channel::Body(asked, _) => asked.to_string(),
             _ => frame::id_of_broken(text)?.into(),
         };
-        let mut requests = self.requests();
-        let request = unanswered(&mut requests, &key)?;
+        let mut requests = self.requests.lock();
+        let request = requests.get_mut(&key).filter(|it| it.reply.is_none())?;
         let fault = serde_json::from_str::<&RawValue>(&frame::repair(text, NonFinite::Null)).err();
-        self.wire.log(Direction::Received, text.trim_end());
+        self.wire.log_received(text.trim_end());
         let cause = fault.map_or("JSON-RPC".into(), |fault| format!("valid JSON ({fault})"));
         let start = shorten(text.trim(), 200);
-        Some(request.answer(Err(Failure::Lost(format!(
-            "its reply is not {cause}: {start}"
-        )))))
-    }
-
-    /// Keeps all that a response says which asks for a login. rmcp passes on only its header.
-    pub async fn note_refusal(&self, response: reqwest::Response) {
-        let challenge = response
-            .headers()
-            .get(reqwest::header::WWW_AUTHENTICATE)
-            .cloned();
-        let mut words = HttpStatus::read(response).await.to_string();
-        if let Some(challenge) = challenge {
-            words += &format!(
-                " (WWW-Authenticate: {})",
-                String::from_utf8_lossy(challenge.as_bytes())
-            );
-        }
-        self.wire.log(Direction::Received, &words);
-        *self.wire.refusal.lock() = Some(words);
+        let failure = Failure::Lost(format!("its reply is not {cause}: {start}"));
+        Some(request.answer(Err(failure)))
     }
 
     /// The reply to a request of ours, once rmcp has reported its arrival. It also ends the wait for one.
     pub fn take_reply(&self, id: &RequestId) -> Option<Result<RawJson, Failure>> {
-        self.requests().remove(&id.to_string())?.reply
+        self.requests.lock().remove(&id.to_string())?.reply
     }
-}
-
-/// The first reply to a request is the one that counts.
-fn unanswered<'a>(
-    requests: &'a mut HashMap<String, AwaitedReply>,
-    key: &str,
-) -> Option<&'a mut AwaitedReply> {
-    requests
-        .get_mut(key)
-        .filter(|request| request.reply.is_none())
 }
 
 fn reply_in(frame: &Frame, origin: Channel) -> Result<RawJson, Failure> {
-    let mut status = None;
-    if let Channel::Body(asked, answered_with) = origin {
-        status = Some(answered_with);
-        // An error may have any id: the Python SDK writes "server-error".
-        if frame.error.is_null() && !frame.id.is_null() && frame.id.to_plain() != asked.to_string()
-        {
-            return Err(Failure::Lost(
-                "its reply has the id of another request".into(),
-            ));
+    let lost = |cause: &str| Err(Failure::Lost(cause.into()));
+    // An error may have any id: the Python SDK writes "server-error".
+    if !frame.error.is_null() {
+        let mut error = RpcError::read(&frame.error);
+        if let Channel::Body(_, status) = origin {
+            error.status = Some(status);
         }
+        return Err(Failure::Refused(error));
+    }
+    if let Channel::Body(asked, _) = origin
+        && !frame.id.is_null()
+        && frame.id.to_plain() != asked.to_string()
+    {
+        return lost("its reply has the id of another request");
     }
     match frame.result {
-        _ if !frame.error.is_null() => Err(Failure::Refused(RpcError {
-            status,
-            ..RpcError::read(&frame.error)
-        })),
         Some(result) => Ok(RawJson::from_raw(result)),
-        None => Err(Failure::Lost(
-            "its reply has neither a result nor an error".into(),
-        )),
+        None => lost("its reply has neither a result nor an error"),
     }
 }
 
@@ -271,16 +235,8 @@ impl AwaitedReply {
             (Ok(result), Recipient::Rmcp) => frame["result"] = result.to_value(),
             (Ok(result), Recipient::Both) => frame["result"] = names_and_schemas(result),
             (Ok(_), Recipient::Us) => return Passed::Answered(self.id.clone()),
-            (
-                Err(Failure::Refused(RpcError {
-                    code: Some(code),
-                    message,
-                    data,
-                    ..
-                })),
-                _,
-            ) => {
-                frame["error"] = json!({"code": code, "message": message, "data": data});
+            (Err(Failure::Refused(error)), _) if let Some(code) = error.code => {
+                frame["error"] = json!({"code": code, "message": error.message, "data": error.data})
             }
             (Err(failure), _) => {
                 frame["error"] = json!({"code": INTERNAL_ERROR, "message": failure.to_string()})
@@ -294,11 +250,9 @@ impl AwaitedReply {
 fn names_and_schemas(result: &RawJson) -> Value {
     let essentials = result.items_of("tools").into_iter().filter_map(|tool| {
         let tool: Value = serde_json::from_str(tool.get()).ok()?;
-        let is_usable = tool["name"].is_string() && depth(&tool) <= MAX_SCHEMA_DEPTH;
-        let schema = tool
-            .get("inputSchema")
-            .filter(|schema| schema.is_object() && is_usable)?;
-        Some(json!({"name": tool["name"], "inputSchema": schema}))
+        let (name, schema) = (&tool["name"], &tool["inputSchema"]);
+        let is_usable = name.is_string() && schema.is_object() && depth(&tool) <= MAX_SCHEMA_DEPTH;
+        is_usable.then(|| json!({"name": name, "inputSchema": schema}))
     });
     json!({"tools": essentials.collect::<Value>()})
 }

@@ -10,7 +10,6 @@ use std::sync::atomic::Ordering::Relaxed;
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use super::logging::LogMessage;
 use crate::config::Detail;
 use crate::json::Lenient;
 use crate::mcp::diagnostic::HangUp;
@@ -29,7 +28,6 @@ pub struct Wire {
     pub frames: Tail,
     /// What it has printed on stdout that is not JSON-RPC.
     pub stray: Tail,
-
     /// The latest HTTP response that asked for a login, in words.
     pub refusal: Mutex<Option<String>>,
     pub lists_changed: AtomicBool,
@@ -42,12 +40,6 @@ pub struct Wire {
     pub hang_up: Mutex<Option<HangUp>>,
 }
 
-#[derive(Clone, Copy)]
-pub enum Direction {
-    Sent,
-    Received,
-}
-
 impl Wire {
     pub fn new(server: &str, reporter: Reporter, detail: Detail) -> Arc<Self> {
         Arc::new(Self {
@@ -56,7 +48,6 @@ impl Wire {
             stderr: Tail::default(),
             frames: Tail::default(),
             stray: Tail::default(),
-
             refusal: Mutex::default(),
             lists_changed: AtomicBool::new(false),
             attached: Mutex::default(),
@@ -67,11 +58,15 @@ impl Wire {
         })
     }
 
-    pub fn log(&self, direction: Direction, frame: &str) {
-        let arrow = match direction {
-            Direction::Sent => '→',
-            Direction::Received => '←',
-        };
+    pub fn log_sent(&self, frame: &str) {
+        self.log('→', frame);
+    }
+
+    pub fn log_received(&self, frame: &str) {
+        self.log('←', frame);
+    }
+
+    fn log(&self, arrow: char, frame: &str) {
         let lead = format!("{} {arrow}", jiff::Timestamp::now().strftime("%T%.3f"));
         self.frames
             .push(&format!("{lead} {}", shorten(frame, 10_000)));
@@ -88,24 +83,38 @@ impl Wire {
         let params = || serde_json::from_str::<Value>(frame).unwrap_or_default()["params"].take();
         match method {
             "notifications/progress" => self.report_progress(&params()),
-            "notifications/message" => self.report_log_message(&LogMessage::read(&params())),
+            "notifications/message" => self.report_log_message(&params()),
             "notifications/resources/updated" => self.report_update(params()["uri"].text()),
             _ if method.ends_with("/list_changed") => self.lists_changed.store(true, Relaxed),
             _ => {}
         }
     }
 
-    fn report_log_message(&self, message: &LogMessage) {
-        self.stderr.push(&message.text);
-        let line = format!("{}: {}", self.server, message.text);
-        if message.is_serious {
+    /// MCP has deprecated log messages.
+    fn report_log_message(&self, params: &Value) {
+        let (level, data) = (params["level"].text(), &params["data"]);
+        let words = match data["msg"].as_str() {
+            // FastMCP wraps each message in an object.
+            Some(words) if data["extra"].is_null() => words.to_owned(),
+            _ => data.to_plain(),
+        };
+        // With this indent, no later line can pass for one of our own.
+        let words = words.replace('\n', "\n  ");
+        let text = match params["logger"].nonempty() {
+            Some(logger) => format!("[{level} {logger}] {words}"),
+            None => format!("[{level}] {words}"),
+        };
+        let text = shorten(&text, 2_000);
+        self.stderr.push(&text);
+        let line = format!("{}: {text}", self.server);
+        if ["warning", "error", "critical", "alert", "emergency"].contains(&level) {
             self.reporter.warn(line);
         } else if self.detail >= Detail::WholeResults {
             self.reporter.notice(line);
         }
     }
 
-    /// It is said once, until the resource is attached again.
+    /// The user hears of a change once, until the resource is attached again.
     fn report_update(&self, uri: &str) {
         if self.attached.lock().remove(uri) {
             self.reporter.notice(format!(
@@ -118,22 +127,17 @@ impl Wire {
         let token = params["progressToken"].to_string();
         if let Some((_, scope)) = self.open.lock().iter().find(|(open, _)| *open == token) {
             let progress = params["progress"].as_f64().unwrap_or_default();
-            scope.report_progress(
-                progress,
-                params["total"].as_f64(),
-                params["message"].nonempty(),
-            );
+            let total = params["total"].as_f64();
+            scope.report_progress(progress, total, params["message"].nonempty());
         }
     }
 
-    pub fn open(&self, progress_token: &str, scope: &Arc<RequestScope>) {
-        self.open
-            .lock()
-            .push((progress_token.into(), scope.clone()));
+    pub fn open(&self, token: &str, scope: &Arc<RequestScope>) {
+        self.open.lock().push((token.into(), scope.clone()));
     }
 
-    pub fn close(&self, progress_token: &str) {
-        self.open.lock().retain(|(open, _)| open != progress_token);
+    pub fn close(&self, token: &str) {
+        self.open.lock().retain(|(open, _)| open != token);
     }
 
     pub fn open_scopes(&self) -> Vec<Arc<RequestScope>> {
