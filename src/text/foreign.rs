@@ -40,10 +40,9 @@ enum Within {
 
 impl Cleaner {
     pub fn clean(&mut self, text: &str) -> String {
-        let plain = if matches!(self.within, Within::Text) {
-            plain_length(text)
-        } else {
-            0
+        let plain = match self.within {
+            Within::Text => plain_length(text),
+            _ => 0,
         };
         let mut clean = String::with_capacity(text.len());
         clean.push_str(&text[..plain]);

@@ -14,12 +14,7 @@ pub struct Document<'a> {
 }
 
 pub fn parse(text: &str) -> Result<Document<'_>> {
-    let Some((yaml, body)) = split(text) else {
-        return Ok(Document {
-            fields: Map::new(),
-            body: text.trim(),
-        });
-    };
+    let (yaml, body) = split(text).unwrap_or(("", text));
     anyhow::ensure!(yaml.len() <= MAX_YAML, "its frontmatter is over 64 KB");
     let fields = yaml_serde::from_str::<Option<_>>(yaml).map(Option::unwrap_or_default);
     let fields = fields.or_else(|error| read_as_lines(yaml).ok_or(error));
@@ -48,32 +43,27 @@ fn split(text: &str) -> Option<(&str, &str)> {
 /// Here each value is the text after its name, with any indented lines that follow.
 fn read_as_lines(yaml: &str) -> Option<Map<String, Value>> {
     let mut fields: Vec<(&str, String)> = Vec::new();
-    for line in yaml
-        .lines()
-        .filter(|line| !line.trim().is_empty() && !line.starts_with('#'))
-    {
+    for line in yaml.lines() {
+        if line.trim().is_empty() || line.starts_with('#') {
+            continue;
+        }
         if line.starts_with([' ', '\t', '-']) {
             fields.last_mut()?.1 += &format!(" {}", line.trim());
         } else {
             let (name, value) = line.split_once(':')?;
-            fields.push((
-                name.trim(),
-                value.trim().trim_start_matches(['>', '|', '-', '+']).into(),
-            ));
+            let value = value.trim().trim_start_matches(['>', '|', '-', '+']);
+            fields.push((name.trim(), value.into()));
         }
     }
-    let unquoted = |text: &str| {
-        yaml_serde::from_str::<String>(text)
-            .ok()
-            .filter(|_| text.starts_with(['"', '\'']))
-    };
-    let value = |text: &str| unquoted(text).unwrap_or_else(|| text.into()).into();
-    Some(
-        fields
-            .into_iter()
-            .map(|(name, text)| (name.into(), value(text.trim())))
-            .collect(),
-    )
+    let field = |(name, text): &(&str, String)| (name.to_string(), unquoted(text.trim()).into());
+    Some(fields.iter().map(field).collect())
+}
+
+fn unquoted(text: &str) -> String {
+    match yaml_serde::from_str(text) {
+        Ok(inner) if text.starts_with(['"', '\'']) => inner,
+        _ => text.into(),
+    }
 }
 
 #[cfg(test)]

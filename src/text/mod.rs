@@ -1,4 +1,7 @@
-//! Small operations on strings that every layer needs.
+//! Operations on strings that every layer needs. The small ones are here.
+//!
+//! [`foreign`] makes text from elsewhere safe to show. [`frontmatter`], [`markdown`] and [`words`] each read one
+//! syntax. An [`Index`] ranks documents, and a [`Tail`] keeps the end of a child's output.
 
 pub mod foreign;
 pub mod frontmatter;
@@ -8,10 +11,11 @@ mod tail;
 pub mod words;
 
 use std::borrow::Cow;
-use std::fmt::Write;
 
+use itertools::Itertools;
 use regex::Regex;
 use sha2::{Digest, Sha256};
+use strsim::jaro_winkler;
 
 pub use foreign::Cleaner;
 pub use search::{Index, Weighting};
@@ -41,18 +45,13 @@ pub fn digest(data: impl AsRef<[u8]>) -> String {
 }
 
 pub fn hex(bytes: &[u8]) -> String {
-    bytes.iter().fold(String::new(), |mut hex, byte| {
-        let _ = write!(hex, "{byte:02x}");
-        hex
-    })
+    format!("{:02x}", bytes.iter().format(""))
 }
 
 /// `name` with only the characters that every model API takes in the name of a tool.
 pub fn legal_name(name: &str) -> String {
-    let name = name.replace(
-        |c: char| !c.is_ascii_alphanumeric() && c != '_' && c != '-',
-        "_",
-    );
+    let is_legal = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
+    let name = name.replace(|c| !is_legal(c), "_");
     if name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_') {
         name
     } else {
@@ -72,46 +71,31 @@ pub fn near_ones<S: AsRef<str>>(
     const NEAR: f64 = 0.82;
     const MOST: usize = 3;
     let word = prefix(word, 200).to_lowercase();
-    let similarity = |candidate: &str| {
-        let candidate = candidate.to_lowercase();
+    let mut near = Vec::new();
+    for candidate in candidates {
+        let name = candidate.as_ref().to_lowercase();
         // A model's name is often given without its maker's.
-        let own_name = candidate.rsplit('/').next().unwrap_or_default();
-        let as_part = if word.len() > 3 && candidate.contains(&word) {
-            NEAR
-        } else {
-            0.0
-        };
-        strsim::jaro_winkler(&word, &candidate)
-            .max(strsim::jaro_winkler(&word, own_name))
-            .max(as_part)
-    };
-    let rated = candidates
-        .into_iter()
-        .map(|candidate| (similarity(candidate.as_ref()), candidate));
-    let mut near: Vec<(f64, S)> = rated
-        .filter(|(similarity, _)| *similarity >= NEAR)
-        .collect();
+        let own_name = name.rsplit('/').next().unwrap_or_default();
+        let similarity = jaro_winkler(&word, &name).max(jaro_winkler(&word, own_name));
+        if similarity >= NEAR || (word.len() > 3 && name.contains(&word)) {
+            near.push((similarity.max(NEAR), candidate.as_ref().to_owned()));
+        }
+    }
     near.sort_by(|a, b| b.0.total_cmp(&a.0));
-    near.iter()
-        .take(MOST)
-        .map(|(_, candidate)| candidate.as_ref().into())
-        .collect()
+    near.into_iter().take(MOST).map(|(_, name)| name).collect()
 }
 
 /// ` Did you mean X?` when a candidate is close to `word`, and otherwise nothing.
 pub fn suggestion<S: AsRef<str>>(word: &str, candidates: impl IntoIterator<Item = S>) -> String {
-    near_ones(word, candidates)
-        .first()
-        .map(|nearest| format!(" Did you mean {nearest}?"))
-        .unwrap_or_default()
+    match near_ones(word, candidates).first() {
+        Some(nearest) => format!(" Did you mean {nearest}?"),
+        None => String::new(),
+    }
 }
 
 pub fn first_sentence(text: &str) -> &str {
-    first_line(text)
-        .split_inclusive(". ")
-        .next()
-        .unwrap_or_default()
-        .trim()
+    let line = first_line(text);
+    line.find(". ").map_or(line, |stop| &line[..=stop]).trim()
 }
 
 /// Marks text from elsewhere as such for a model, in a tag that the text cannot close.

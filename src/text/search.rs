@@ -26,27 +26,18 @@ impl Weighting {
 
 impl Index {
     pub fn new(documents: Vec<String>, weighting: Weighting) -> Self {
-        let builder = SearchEngineBuilder::<u32, u32, Words>::with_tokenizer_and_corpus(
-            Words::default(),
-            documents,
-        );
-        Self(
-            builder
-                .k1(weighting.saturation)
-                .b(weighting.length_penalty)
-                .build(),
-        )
+        let with_corpus = SearchEngineBuilder::<u32, u32, Words>::with_tokenizer_and_corpus;
+        let builder = with_corpus(Words::default(), documents);
+        let builder = builder.k1(weighting.saturation).b(weighting.length_penalty);
+        Self(builder.build())
     }
 
     /// The indexes of the documents that match, best first.
     pub fn rank(&self, query: &str) -> impl Iterator<Item = usize> + use<> {
         let mut found = self.0.search(query, None);
         // Ties come out in hash order, which would make the same search give different results.
-        found.sort_by(|a, b| {
-            b.score
-                .total_cmp(&a.score)
-                .then(a.document.id.cmp(&b.document.id))
-        });
+        found.sort_by_key(|result| result.document.id);
+        found.sort_by(|a, b| b.score.total_cmp(&a.score));
         found.into_iter().map(|result| result.document.id as usize)
     }
 }
@@ -81,10 +72,8 @@ impl Tokenizer for Words {
             Some(known) => known.clone(),
             None => stems.entry(word.into()).or_insert(stem(word)).clone(),
         };
-        spaced
-            .split(|c: char| !c.is_alphanumeric())
-            .filter_map(term)
-            .collect()
+        let words = spaced.split(|c: char| !c.is_alphanumeric());
+        words.filter_map(term).collect()
     }
 }
 

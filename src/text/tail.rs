@@ -1,9 +1,10 @@
 //! The last lines of a child's output, in bounded memory however much it prints.
 
+use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::task::JoinHandle;
 
@@ -33,6 +34,15 @@ impl Lines {
         self.finished.push_back(shorten(line, MAX_LINE).into());
     }
 
+    fn last(&self, count: usize) -> Vec<String> {
+        let mut lines: Vec<Cow<str>> = self.finished.iter().map(Cow::from).collect();
+        if !self.unfinished.is_empty() {
+            lines.push(String::from_utf8_lossy(&self.unfinished));
+        }
+        let earlier = lines.len().saturating_sub(count);
+        lines.drain(earlier..).map(String::from).collect()
+    }
+
     fn absorb(&mut self, bytes: &[u8]) {
         for piece in bytes.split_inclusive(|byte| matches!(byte, b'\n' | b'\r')) {
             let room = (MAX_LINE + 1).saturating_sub(self.unfinished.len());
@@ -49,12 +59,8 @@ impl Lines {
 }
 
 impl Tail {
-    fn lines(&self) -> MutexGuard<'_, Lines> {
-        self.0.lock()
-    }
-
     pub fn push(&self, line: &str) {
-        self.lines().push(line);
+        self.0.lock().push(line);
     }
 
     /// Drains `pipe` in the background, so that the child never blocks on it.
@@ -62,49 +68,32 @@ impl Tail {
         let tail = self.clone();
         tokio::spawn(async move {
             let mut buffer = Vec::with_capacity(16 * 1024);
-            while pipe
-                .read_buf(&mut buffer)
-                .await
-                .is_ok_and(|length| length > 0)
-            {
-                tail.lines().absorb(&buffer);
+            while let Ok(1..) = pipe.read_buf(&mut buffer).await {
+                tail.0.lock().absorb(&buffer);
                 buffer.clear();
             }
-            tail.lines().absorb(b"\n");
+            tail.0.lock().absorb(b"\n");
         })
     }
 
     pub fn last(&self, count: usize) -> Vec<String> {
-        let lines = self.lines();
-        let unfinished = (!lines.unfinished.is_empty())
-            .then(|| String::from_utf8_lossy(&lines.unfinished).into());
-        let mut newest: Vec<String> = unfinished
-            .into_iter()
-            .chain(lines.finished.iter().rev().cloned())
-            .take(count)
-            .collect();
-        newest.reverse();
-        newest
+        self.0.lock().last(count)
     }
 
     /// How many lines there have been, for [`Self::since`].
     pub fn count(&self) -> usize {
-        self.lines().count
+        self.0.lock().count
     }
 
     /// The lines that are still kept of those after the first `count`.
     pub fn since(&self, count: usize) -> Vec<String> {
-        let lines = self.lines();
-        let new = lines.count - count + usize::from(!lines.unfinished.is_empty());
-        drop(lines);
-        self.last(new)
+        let lines = self.0.lock();
+        lines.last(lines.count - count + usize::from(!lines.unfinished.is_empty()))
     }
 
     pub fn clear(&self) {
-        let mut lines = self.lines();
-        *lines = Lines {
-            count: lines.count,
-            ..Lines::default()
-        };
+        let mut lines = self.0.lock();
+        lines.finished.clear();
+        lines.unfinished.clear();
     }
 }

@@ -1,6 +1,6 @@
 //! Splitting a command into its values.
 
-use anyhow::{Result, bail};
+use anyhow::{Result, ensure};
 
 use crate::protocol::Problem;
 
@@ -9,26 +9,22 @@ pub fn split(line: &str) -> Result<Vec<String>> {
     let (mut words, mut word, mut quote) = (Vec::new(), None::<String>, None);
     let mut characters = line.chars().peekable();
     while let Some(c) = characters.next() {
-        let may_open = word
-            .as_ref()
-            .is_none_or(|word| word.ends_with(['=', ':']) && !word.contains('{'));
+        let starts_value = |word: &String| word.ends_with(['=', ':']) && !word.contains('{');
         match (quote, c) {
-            (Some('"'), '\\') => word.get_or_insert_default().push(
-                characters
-                    .next_if(|next| matches!(next, '"' | '\\'))
-                    .unwrap_or(c),
-            ),
+            (Some('"'), '\\') => {
+                let escaped = characters.next_if(|next| matches!(next, '"' | '\\'));
+                word.get_or_insert_default().push(escaped.unwrap_or(c));
+            }
             (Some(open), _) if open == c => quote = None,
-            (None, '"' | '\'') if may_open => {
-                (quote, word) = (Some(c), Some(word.unwrap_or_default()))
+            (None, '"' | '\'') if word.as_ref().is_none_or(starts_value) => {
+                quote = Some(c);
+                word.get_or_insert_default();
             }
             (None, _) if c.is_whitespace() => words.extend(word.take()),
             _ => word.get_or_insert_default().push(c),
         }
     }
-    if quote.is_some() {
-        bail!(Problem::misuse("a quote is not closed."));
-    }
+    ensure!(quote.is_none(), Problem::misuse("a quote is not closed."));
     words.extend(word);
     Ok(words)
 }
