@@ -1,12 +1,12 @@
 //! The three ways to talk to the host: at the `You:` prompt, by piped lines, and with one question.
 
-use std::io::IsTerminal;
 use std::mem;
 use std::path::Path;
 
 use anyhow::{Result, bail};
 
-use super::commands::{self, LineSource, Repl, prompts};
+use super::commands::{self, is_piped, prompts};
+use super::console::is_cancelled;
 use super::input::completion::Completions;
 use super::input::editor::Typed;
 use super::input::{external, piped};
@@ -24,6 +24,7 @@ pub enum ChatEnd {
 }
 
 /// What a line of input is.
+#[derive(Clone, Copy)]
 enum InputLine<'a> {
     Empty,
     Goodbye,
@@ -36,15 +37,13 @@ impl<'a> InputLine<'a> {
     fn read(line: &'a str) -> Self {
         let line = line.trim();
         let word = line.strip_prefix('/').unwrap_or(line);
+        let says = |farewell| word.eq_ignore_ascii_case(farewell);
         match line.strip_prefix('/') {
             _ if line.is_empty() => Self::Empty,
-            _ if word.eq_ignore_ascii_case("exit") || word.eq_ignore_ascii_case("quit") => {
-                Self::Goodbye
-            }
+            _ if says("exit") || says("quit") => Self::Goodbye,
             Some(escaped) if escaped.starts_with('/') => Self::Message(escaped),
-            Some(_) if starts_with_path(line) => Self::Message(line),
-            Some(command) => Self::Command(command),
-            None => Self::Message(line),
+            Some(command) if !starts_with_path(line) => Self::Command(command),
+            _ => Self::Message(line),
         }
     }
 }
@@ -68,21 +67,21 @@ fn is_message(line: &str) -> bool {
 /// Asks one question, with any piped input attached. With no text, that input is the question.
 pub async fn ask(console: &mut Console, chat: &mut Chat, text: &str) -> Result<Answer> {
     let empty = || Problem::misuse("the question is empty. Give it as an argument, or pipe it in.");
-    if text.trim().is_empty() && std::io::stdin().is_terminal() {
+    if text.trim().is_empty() && !is_piped() {
         bail!(empty());
     }
     console.drive(chat.start()).await?;
     // A missing model should be said before a long wait for input.
     console.drive(chat.require_model()).await?;
     let mut input = Vec::new();
-    if !std::io::stdin().is_terminal() {
+    if is_piped() {
         console.reporter.status("Reading standard input");
         let reporter = console.reporter.clone();
         input = console.drive(piped::bytes(&reporter)).await?;
     }
     let request = match InputLine::read(text) {
         InputLine::Empty if input.trim_ascii().is_empty() => bail!(empty()),
-        InputLine::Empty => UserRequest::Piped(std::mem::take(&mut input)),
+        InputLine::Empty => UserRequest::Piped(mem::take(&mut input)),
         InputLine::Command(line) => prompts::request(console, chat, line, &[]).await?,
         InputLine::Message(escaped) if text.starts_with('/') => UserRequest::Text(escaped.into()),
         _ => UserRequest::Text(text.into()),
@@ -93,55 +92,46 @@ pub async fn ask(console: &mut Console, chat: &mut Chat, text: &str) -> Result<A
 /// Chats until the user leaves, or until the piped lines end.
 pub async fn run(console: &mut Console, chat: &mut Chat) -> Result<ChatEnd> {
     console.drive(chat.start()).await?;
-    let input = match std::io::stdin().is_terminal() {
-        true => LineSource::Terminal,
-        false => LineSource::Pipe,
-    };
-    let mut repl = Repl {
-        console,
-        chat,
-        input,
-    };
-    match input {
-        LineSource::Terminal => at_terminal(&mut repl).await.map(|()| ChatEnd::Sound),
-        LineSource::Pipe => from_pipe(&mut repl).await,
+    if is_piped() {
+        return from_pipe(console, chat).await;
     }
+    at_terminal(console, chat).await?;
+    Ok(ChatEnd::Sound)
 }
 
-async fn handle(repl: &mut Repl<'_>, line: InputLine<'_>) -> Result<()> {
+async fn handle(console: &mut Console, chat: &mut Chat, line: InputLine<'_>) -> Result<()> {
     match line {
         InputLine::Empty | InputLine::Goodbye => Ok(()),
-        InputLine::Command(command) => commands::run(repl, command).await,
-        InputLine::Message(text) => repl.ask(UserRequest::Text(text.into())).await,
+        InputLine::Command(command) => commands::run(console, chat, command).await,
+        InputLine::Message(text) => {
+            commands::ask(console, chat, UserRequest::Text(text.into())).await
+        }
     }
 }
 
-async fn at_terminal(repl: &mut Repl<'_>) -> Result<()> {
-    match repl.console.drive(repl.chat.require_model()).await {
-        Err(error) if Problem::of(&error).kind == ProblemKind::NoModel => repl
-            .console
-            .screen
-            .hint("/tools and /call work with no model."),
-        Err(error) => repl.console.report(&error),
+async fn at_terminal(console: &mut Console, chat: &mut Chat) -> Result<()> {
+    match console.drive(chat.require_model()).await {
+        Err(error) if Problem::of(&error).kind == ProblemKind::NoModel => {
+            console.screen.hint("/tools and /call work with no model.")
+        }
+        Err(error) => console.report(&error),
         Ok(_) => {}
     }
-    greeting::greet(repl.chat).await?;
-    commands::recap(repl);
-    repl.console.allow_typing(repl.chat.inbox(), is_message);
+    greeting::greet(chat).await?;
+    commands::recap(console, chat);
+    console.allow_typing(chat.inbox(), is_message);
     let mut unsent = String::new();
     let mut was_cancelled = false;
     loop {
-        let (draft, completions) = (mem::take(&mut unsent), Completions::new(repl.chat));
-        let reading = repl
-            .console
-            .read_message(draft, repl.chat.id(), completions);
+        let reading =
+            console.read_message(mem::take(&mut unsent), chat.id(), Completions::new(chat));
         let typed = match reading.await {
             Ok(Typed::Line(typed)) => typed,
             Ok(Typed::Unfinished(start)) => {
-                match external::write_message(repl.console, &repl.chat.config(), &start).await {
+                match external::write_message(console, &chat.config(), &start).await {
                     Ok(written) => written,
                     Err(error) => {
-                        repl.console.report(&error);
+                        console.report(&error);
                         unsent = start;
                         continue;
                     }
@@ -149,13 +139,13 @@ async fn at_terminal(repl: &mut Repl<'_>) -> Result<()> {
             }
             Ok(Typed::End) => {
                 // A dumb terminal leaves the cursor after the prompt on Ctrl-D.
-                if !repl.console.screen.is_rich(Stream::Err) {
-                    repl.console.screen.write(Stream::Err, b"\n");
+                if !console.screen.is_rich(Stream::Err) {
+                    console.screen.write(Stream::Err, b"\n");
                 }
                 return Ok(());
             }
             Err(error) if error.is::<Cancelled>() && !was_cancelled => {
-                repl.console.screen.hint("Ctrl-C again, or Ctrl-D, leaves.");
+                console.screen.hint("Ctrl-C again, or Ctrl-D, leaves.");
                 was_cancelled = true;
                 continue;
             }
@@ -166,72 +156,63 @@ async fn at_terminal(repl: &mut Repl<'_>) -> Result<()> {
             InputLine::Goodbye => return Ok(()),
             line => {
                 was_cancelled = false;
-                unsent = handle_at_terminal(repl, line).await;
+                unsent = handle_at_terminal(console, chat, line).await.into();
             }
         }
     }
 }
 
 /// Handles a line and reports its failure. Returns a message that was cancelled before it was sent.
-async fn handle_at_terminal(repl: &mut Repl<'_>, line: InputLine<'_>) -> String {
-    let message = if let InputLine::Message(text) = line {
-        text
-    } else {
-        ""
-    };
-
-    let turns_before = repl.chat.turns();
-    let outcome = handle(repl, line).await;
-    let is_cancelled = outcome.as_ref().is_err_and(|error| error.is::<Cancelled>());
-    if let Err(error) = outcome {
-        repl.console.report(&error);
-        if !is_cancelled && repl.chat.turns() > turns_before {
-            repl.console
-                .screen
-                .hint("Your message is kept. /retry sends it again, and /undo takes it back.");
+async fn handle_at_terminal<'a>(
+    console: &mut Console,
+    chat: &mut Chat,
+    line: InputLine<'a>,
+) -> &'a str {
+    let turns_before = chat.turns();
+    let outcome = handle(console, chat, line).await;
+    if let Err(error) = &outcome {
+        console.report(error);
+        if !is_cancelled(&outcome) && chat.turns() > turns_before {
+            let hint = "Your message is kept. /retry sends it again, and /undo takes it back.";
+            console.screen.hint(hint);
         }
     }
-    repl.console.catch_up();
-    repl.console.screen.write(Stream::Err, b"\n");
-    if is_cancelled && repl.chat.turns() == turns_before {
-        message.into()
-    } else {
-        String::new()
+    console.catch_up();
+    console.screen.write(Stream::Err, b"\n");
+    match line {
+        InputLine::Message(text) if is_cancelled(&outcome) && chat.turns() == turns_before => text,
+        _ => "",
     }
 }
 
-async fn from_pipe(repl: &mut Repl<'_>) -> Result<ChatEnd> {
+async fn from_pipe(console: &mut Console, chat: &mut Chat) -> Result<ChatEnd> {
     let mut lines = piped::lines();
     let mut end = ChatEnd::Sound;
     let mut was_cancelled = false;
     loop {
-        let text = repl.console.idle(lines.recv()).await?.transpose()?;
-        let text = text.map(|text| text.reporting(|damage| repl.console.reporter.warn(damage)));
+        let text = console.idle(lines.recv()).await?.transpose()?;
+        let text = text.map(|text| text.reporting(|damage| console.reporter.warn(damage)));
         let line = match text.as_deref().map_or(InputLine::Goodbye, InputLine::read) {
             InputLine::Goodbye if was_cancelled => return Err(Cancelled.into()),
             InputLine::Goodbye => break,
             InputLine::Empty => continue,
             line => line,
         };
-        let outcome = handle(repl, line).await;
-        was_cancelled = outcome.as_ref().is_err_and(|error| error.is::<Cancelled>());
-        match outcome {
+        let outcome = handle(console, chat, line).await;
+        was_cancelled = is_cancelled(&outcome);
+        let Err(error) = outcome else { continue };
+        if !was_cancelled {
+            end = ChatEnd::SomeLineFailed;
+        } else if !lines.is_empty() {
             // Whoever stops a script does not want its next line run.
-            Err(error) if was_cancelled && !lines.is_empty() => return Err(error),
-            Err(error) => {
-                repl.console.report(&error);
-                if !was_cancelled {
-                    end = ChatEnd::SomeLineFailed;
-                }
-            }
-            Ok(()) => {}
+            return Err(error);
         }
+        console.report(&error);
     }
-    let is_incomplete = repl.console.has_fallen_short || repl.chat.lacks_change();
-    Ok(match end {
-        ChatEnd::Sound if is_incomplete => ChatEnd::Incomplete,
-        end => end,
-    })
+    if end == ChatEnd::Sound && (console.has_fallen_short || chat.lacks_change()) {
+        return Ok(ChatEnd::Incomplete);
+    }
+    Ok(end)
 }
 
 #[cfg(test)]

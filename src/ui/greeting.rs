@@ -29,11 +29,8 @@ pub async fn greet(chat: &mut Chat) -> Result<()> {
         };
     }
     let model = chat.model_label().unwrap_or("no model").into();
-    let mut facts = vec![
-        format!("hobnob {}", env!("CARGO_PKG_VERSION")),
-        model,
-        servers,
-    ];
+    let version = format!("hobnob {}", env!("CARGO_PKG_VERSION"));
+    let mut facts = vec![version, model, servers];
     facts.extend(is_settled.then(|| count(chat.tool_count(), "tool")));
     let prompt = config.prompt_files();
     let template = prompt.template.iter().map(|(path, _)| path);

@@ -65,10 +65,8 @@ fn wording(hint: &Hint) -> Cow<'_, str> {
 
 /// `text` as a shell takes it for one word.
 fn shell_word(text: &str) -> String {
-    if text
-        .chars()
-        .all(|c| c.is_alphanumeric() || "-_.:/".contains(c))
-    {
+    let is_plain = |c: char| c.is_alphanumeric() || "-_.:/".contains(c);
+    if text.chars().all(is_plain) {
         text.into()
     } else {
         format!("'{}'", text.replace('\'', r"'\''"))

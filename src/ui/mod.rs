@@ -1,9 +1,9 @@
 //! Keys in, text out. No other code touches the terminal.
 //!
-//! [`chat`] reads lines from the [`editor`] or from a pipe, and gives each to the host or to one of the
-//! [`commands`]. While the host works, the [`console`] shows its events through the [`view`] or as [`json`],
-//! puts its questions through [`ask`] and [`approval`], and keeps the user's [`typing`].
-//! Everything that is written goes through the [`screen`].
+//! [`chat`] takes lines from [`input`], and gives each to the host or to one of the [`commands`]. While the
+//! host works, the [`console`] shows its events through the [`view`] or as JSON, puts its [`questions`], and keeps
+//! what the user types meanwhile. [`hints`] words the core's hints, and [`greeting`] opens a chat.
+//! All output goes through the [`screen`], and [`exit`] restores the terminal where no destructor will.
 
 pub mod chat;
 pub mod commands;

@@ -4,6 +4,7 @@
 //! never more than a screen, which are repainted in one write so that nothing flickers.
 
 use std::io::{self, IsTerminal, Write};
+use std::iter;
 use std::sync::Arc;
 
 use anstyle::{AnsiColor, Style};
@@ -12,7 +13,7 @@ use textwrap::core::display_width;
 use super::exit;
 use super::hints::worded;
 use crate::config::{Secrets, Variables};
-use crate::platform::Terminal;
+use crate::platform::{self, Terminal};
 use crate::protocol::{Problem, ProblemKind};
 use crate::text::foreign;
 
@@ -31,7 +32,7 @@ pub enum Stream {
 }
 
 /// How text is laid out for one stream.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Layout {
     /// `None` for a pipe, where lines are left whole.
     pub width: Option<usize>,
@@ -53,10 +54,9 @@ impl Layout {
         };
         let options = textwrap::Options::new(width.saturating_sub(indent).max(8))
             .word_splitter(textwrap::WordSplitter::NoHyphenation);
-        textwrap::wrap(&text.replace('\t', "    "), options)
-            .into_iter()
-            .map(String::from)
-            .collect()
+        let text = text.replace('\t', "    ");
+        let rows = textwrap::wrap(&text, options);
+        rows.into_iter().map(String::from).collect()
     }
 
     /// Cuts a line to one row.
@@ -64,12 +64,31 @@ impl Layout {
         let Some(width) = self.width.filter(|width| display_width(line) >= *width) else {
             return line.into();
         };
-        let mut used = 0;
-        let fitting = line.chars().take_while(|c| {
-            used += unicode_width::UnicodeWidthChar::width(*c).unwrap_or(0);
-            used + 2 <= width
-        });
-        fitting.chain(['…']).collect()
+        let end = line.find(reaches(width.saturating_sub(1)));
+        format!("{}…", &line[..end.unwrap_or(line.len())])
+    }
+
+    /// A line as one dim row, which is how a live line looks.
+    pub fn dim_row(self, line: &str) -> String {
+        self.style(DIM, &self.fit(line))
+    }
+
+    /// Foreign text as lines that are cleaned and wrapped. The first follows `lead`, and the rest are indented.
+    fn format(self, style: Style, lead: &str, text: &str) -> Vec<String> {
+        let indent = display_width(lead);
+        let leads = iter::once(lead).chain(iter::repeat(""));
+        let rows = leads.zip(self.wrap(&foreign::clean(text), indent));
+        rows.map(|(lead, row)| self.style(style, format!("{lead:indent$}{row}").trim_end()))
+            .collect()
+    }
+}
+
+/// A pattern for the character with which those searched so far are `columns` wide.
+pub fn reaches(columns: usize) -> impl FnMut(char) -> bool {
+    let mut used = 0;
+    move |c| {
+        used += unicode_width::UnicodeWidthChar::width(c).unwrap_or(0);
+        used >= columns
     }
 }
 
@@ -77,6 +96,8 @@ impl Layout {
 pub struct Screen {
     pub terminal: Option<Arc<Terminal>>,
     pub secrets: Secrets,
+    /// Whether this user would see a browser that we open, and has a clipboard on this computer.
+    pub has_desktop: bool,
     out: Device,
     err: Device,
     is_dumb: bool,
@@ -92,19 +113,30 @@ struct Device {
     is_terminal: bool,
 }
 
+impl Device {
+    fn new(writer: impl Write + IsTerminal + 'static) -> Self {
+        Self {
+            is_terminal: writer.is_terminal(),
+            writer: Box::new(writer),
+        }
+    }
+}
+
+/// The terminal's columns and rows.
+fn size() -> (usize, usize) {
+    terminal_size::terminal_size().map_or((80, 24), |(width, height)| {
+        (width.0.into(), height.0.into())
+    })
+}
+
 impl Screen {
     pub fn new(variables: &Variables, secrets: Secrets) -> Self {
         Self {
             terminal: Terminal::open().map(Arc::new),
             secrets,
-            out: Device {
-                writer: Box::new(io::stdout()),
-                is_terminal: io::stdout().is_terminal(),
-            },
-            err: Device {
-                writer: Box::new(io::stderr()),
-                is_terminal: io::stderr().is_terminal(),
-            },
+            has_desktop: platform::has_desktop(|name| variables.real(name).is_some()),
+            out: Device::new(io::stdout()),
+            err: Device::new(io::stderr()),
             is_dumb: variables.real("TERM") == Some("dumb"),
             wants_colour: variables.real("NO_COLOR").is_none(),
             queued: String::new(),
@@ -115,15 +147,17 @@ impl Screen {
     /// A screen whose streams are two files, as when both are redirected.
     #[cfg(test)]
     pub fn into_files(out: std::fs::File, err: std::fs::File) -> Self {
-        let device = |file| Device {
-            writer: Box::new(file),
-            is_terminal: false,
-        };
         Self {
             terminal: None,
-            out: device(out),
-            err: device(err),
+            out: Device::new(out),
+            err: Device::new(err),
             ..Self::new(&Variables::from_process(), Secrets::default())
+        }
+    }
+
+    pub fn restore_terminal(&self) {
+        if let Some(terminal) = &self.terminal {
+            terminal.restore();
         }
     }
 
@@ -139,15 +173,9 @@ impl Screen {
         self.is_terminal(stream) && !self.is_dumb
     }
 
-    fn size(&self) -> (usize, usize) {
-        terminal_size::terminal_size().map_or((80, 24), |(width, height)| {
-            (width.0.into(), height.0.into())
-        })
-    }
-
     pub fn layout(&self, stream: Stream) -> Layout {
         Layout {
-            width: self.is_terminal(stream).then(|| self.size().0),
+            width: self.is_terminal(stream).then(|| size().0),
             has_colour: self.is_rich(stream) && self.wants_colour,
         }
     }
@@ -163,34 +191,26 @@ impl Screen {
     }
 
     pub fn paint(&mut self, mut live: Vec<String>) {
-        let Some(stream) = [Stream::Out, Stream::Err]
-            .into_iter()
-            .find(|stream| self.is_rich(*stream))
-        else {
+        let streams = [Stream::Out, Stream::Err];
+        let Some(stream) = streams.into_iter().find(|stream| self.is_rich(*stream)) else {
             return;
         };
         if self.queued.is_empty() && live == self.live {
             return;
         }
         // Counted at today's width: after a resize the terminal has wrapped the old lines anew.
-        let (width, height) = self.size();
+        let (width, height) = size();
         let rows = |line: &String| display_width(line).div_ceil(width).max(1);
-        let mut room = height.saturating_sub(1);
-        let fitting = live
-            .iter()
-            .rev()
-            .map_while(|line| room.checked_sub(rows(line)).map(|left| room = left))
-            .count();
-        live.drain(..live.len() - fitting);
+        let mut used = 0;
+        if let Some(last_hidden) = live.iter().rposition(|line| {
+            used += rows(line);
+            used >= height
+        }) {
+            live.drain(..=last_hidden);
+        }
 
-        let unchanged = if self.queued.is_empty() {
-            live.iter()
-                .zip(&self.live)
-                .take_while(|(new, old)| new == old)
-                .count()
-        } else {
-            0
-        };
+        let stays = |(new, old): &(&String, &String)| self.queued.is_empty() && new == old;
+        let unchanged = live.iter().zip(&self.live).take_while(stays).count();
         let mut frame = match self.live[unchanged..].iter().map(rows).sum() {
             0_usize => String::new(),
             // Erasing from the second row: from the top left corner, tmux would copy the screen to scrollback.
@@ -228,26 +248,17 @@ impl Screen {
 
     /// Foreign text as safe lines: masked, cleaned, wrapped, and indented after the first.
     pub fn format(&self, stream: Stream, style: Style, lead: &str, text: &str) -> Vec<String> {
-        self.format_unmasked(stream, style, lead, &self.secrets.mask(text))
-    }
-
-    fn format_unmasked(&self, stream: Stream, style: Style, lead: &str, text: &str) -> Vec<String> {
-        let (layout, indent) = (self.layout(stream), display_width(lead));
-        let lines = layout
-            .wrap(&foreign::clean(text), indent)
-            .into_iter()
-            .enumerate();
-        let line = |(index, line)| {
-            layout.style(
-                style,
-                format!("{:indent$}{line}", if index == 0 { lead } else { "" }).trim_end(),
-            )
-        };
-        lines.map(line).collect()
+        self.layout(stream)
+            .format(style, lead, &self.secrets.mask(text))
     }
 
     pub fn show(&mut self, stream: Stream, style: Style, lead: &str, text: &str) {
-        self.queue(stream, self.format(stream, style, lead, text));
+        self.show_lines(stream, self.format(stream, style, lead, text));
+    }
+
+    /// Shows lines that are already safe.
+    pub fn show_lines(&mut self, stream: Stream, lines: Vec<String>) {
+        self.queue(stream, lines);
         self.paint(Vec::new());
     }
 
@@ -271,40 +282,25 @@ impl Screen {
             ProblemKind::Untrusted => text.as_str().into(),
             _ => self.secrets.mask(&text),
         };
-        self.queue(
-            Stream::Err,
-            self.format_unmasked(Stream::Err, ERROR, "", &text),
-        );
-        self.paint(Vec::new());
+        let lines = self.layout(Stream::Err).format(ERROR, "", &text);
+        self.show_lines(Stream::Err, lines);
     }
 
     /// Foreign text on stdout with its lines left whole, for copying.
     pub fn print(&mut self, text: &str) {
-        let text = foreign::clean(text);
-        self.write(
-            Stream::Out,
-            if text.ends_with('\n') {
-                text
-            } else {
-                text + "\n"
-            }
-            .as_bytes(),
-        );
+        self.write_line(foreign::clean(text));
     }
 
-    /// Data that was asked for. It stays exact unless it is going to the terminal.
-    pub fn data(&mut self, text: &str) {
-        if self.is_terminal(Stream::Out) {
-            return self.print(text);
+    /// Text on stdout that stays exact, apart from a line break at its end.
+    pub fn write_line(&mut self, mut text: String) {
+        if !text.ends_with('\n') {
+            text.push('\n');
         }
         self.write(Stream::Out, text.as_bytes());
-        if !text.ends_with('\n') {
-            self.write(Stream::Out, b"\n");
-        }
     }
 
     pub fn json(&mut self, value: &impl serde::Serialize) {
-        self.json_text(&serde_json::to_string_pretty(value).unwrap_or_default());
+        self.write_line(foreign::pretty_json(value));
     }
 
     /// JSON that is already serialised. Escaping keeps its meaning, and makes it safe to show.
@@ -318,8 +314,8 @@ pub struct LogWriter(pub Secrets);
 
 impl Write for LogWriter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        io::stderr()
-            .write_all(foreign::clean(&self.0.mask(&String::from_utf8_lossy(bytes))).as_bytes())?;
+        let text = foreign::clean(&self.0.mask(&String::from_utf8_lossy(bytes)));
+        io::stderr().write_all(text.as_bytes())?;
         Ok(bytes.len())
     }
 

@@ -1,14 +1,15 @@
 //! The user's own requests to a server: from typed words to arguments, and from the result to the screen.
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use serde_json::{Map, Value};
 
+use super::WrongUsage;
 use crate::config::Form;
 use crate::host::{Chat, ServerRequest, ToolView};
 use crate::json::fill_defaults;
 use crate::protocol::Cancelled;
 use crate::text::suggestion;
-use crate::ui::questions::form;
+use crate::ui::questions::form::{self, FormField};
 use crate::ui::{Console, Stream};
 
 /// A call as the user typed it.
@@ -31,6 +32,24 @@ pub enum PrintTo {
     Chat,
     /// It is all that the command prints, and stays exact in a pipe.
     Stdout,
+}
+
+/// Reads the words after `/call`.
+pub(super) fn parse(words: &[&str]) -> Result<TypedCall> {
+    let read = |json| serde_json::from_str(json).context("--args takes one JSON object");
+    let mut typed = TypedCall::default();
+    let mut words = words.iter().copied();
+    while let Some(word) = words.next() {
+        match (word, word.split_once('=')) {
+            ("--args", _) => typed.json = read(words.next().ok_or(WrongUsage)?)?,
+            (_, Some(("--args", json))) => typed.json = read(json)?,
+            ("--raw", _) => typed.is_raw = true,
+            _ if typed.tool.is_none() => typed.tool = Some(word.into()),
+            (_, Some((name, value))) => typed.values.push((name.into(), value.into())),
+            (_, None) => bail!("'{word}' is not an argument: expected NAME=VALUE"),
+        }
+    }
+    Ok(typed)
 }
 
 /// Calls a tool, and prints its result.
@@ -64,13 +83,14 @@ pub async fn send(
         matches!(request, ServerRequest::Raw(_)) || chat.config().options.output.form == Form::Json;
     let served = console.drive(chat.request(request, arguments)).await?;
     let screen = &mut console.screen;
-    match print_to {
-        _ if wants_json => screen.json_text(&served.json()),
-        PrintTo::Chat => screen.print(&served.text()),
-        PrintTo::Stdout => match served.bytes() {
-            Some(bytes) if !screen.is_terminal(Stream::Out) => screen.write(Stream::Out, &bytes?),
-            _ => screen.data(&served.text()),
-        },
+    if wants_json {
+        screen.json_text(&served.json());
+    } else if print_to == PrintTo::Chat || screen.is_terminal(Stream::Out) {
+        screen.print(&served.text());
+    } else if let Some(bytes) = served.bytes() {
+        screen.write(Stream::Out, &bytes?);
+    } else {
+        screen.write_line(served.text());
     }
     served.fault.map_or(Ok(()), |fault| bail!(fault))
 }
@@ -83,43 +103,39 @@ async fn arguments(
 ) -> Result<Map<String, Value>> {
     let schema = tool.schema("inputSchema");
     let mut arguments = typed.json;
-    if typed.is_raw {
-        let as_typed =
-            |(name, text): (String, String)| (name, text.parse().unwrap_or(Value::String(text)));
-        arguments.extend(typed.values.into_iter().map(as_typed));
-        return Ok(arguments);
-    }
     for (name, text) in typed.values {
-        let value = typed_value(&name, &text, &schema).map_err(|fault| tool.misuse(fault))?;
+        let value = match typed.is_raw {
+            true => text.parse().unwrap_or(Value::String(text)),
+            false => typed_value(&name, &text, &schema).map_err(|fault| tool.misuse(fault))?,
+        };
         arguments.insert(name, value);
+    }
+    if typed.is_raw {
+        return Ok(arguments);
     }
     let has_none = arguments.is_empty();
     fill_defaults(&mut arguments, &schema);
 
-    let is_lacking =
-        |field: &form::FormField| field.is_required && !arguments.contains_key(field.name);
+    let is_lacking = |field: &FormField| field.is_required && !arguments.contains_key(field.name);
     let asks_for_all =
         typed.tool.is_none() || (has_none && form::fields(&schema).any(|field| is_lacking(&field)));
-    let is_wanted = |field: &form::FormField| asks_for_all || is_lacking(field);
+    let is_wanted = |field: &FormField| asks_for_all || is_lacking(field);
     if console.reporter.is_attended() && form::fields(&schema).any(|field| is_wanted(&field)) {
-        let asked = console
-            .ask(async |asker| asker.fill(&schema, is_wanted).await)
-            .await?;
-        arguments.extend(asked.ok_or(Cancelled)?);
+        console.catch_up();
+        let asking = console.ask(async |asker| asker.fill(&schema, is_wanted).await);
+        let asked = asking.await?.ok_or(Cancelled)?;
+        arguments.extend(asked);
     }
     Ok(arguments)
 }
 
 fn typed_value(name: &str, text: &str, schema: &Value) -> Result<Value> {
-    let takes_others = schema
-        .get("additionalProperties")
-        .is_some_and(|others| *others != false);
-    let property = match schema["properties"].get(name) {
-        Some(property) => property,
-        None if takes_others || form::fields(schema).next().is_none() => {
-            &schema["additionalProperties"]
-        }
-        None => {
+    let others = schema.get("additionalProperties");
+    let property = match (schema["properties"].get(name), others) {
+        (Some(property), _) => property,
+        (None, Some(others)) if *others != false => others,
+        _ if form::fields(schema).next().is_none() => &Value::Null,
+        _ => {
             let hint = suggestion(name, form::fields(schema).map(|field| field.name));
             bail!("there is no parameter {name}.{hint}");
         }

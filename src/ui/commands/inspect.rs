@@ -53,10 +53,7 @@ fn print_properties(schema: &Value, depth: usize, screen: &mut Screen) {
 fn type_of(schema: &Value) -> String {
     let choices = schema["enum"].items().iter().map(Value::to_string);
     let branches = schema.alternatives().map(type_of);
-    let listed = schema["type"]
-        .items()
-        .iter()
-        .map(|name| name.text().to_owned());
+    let listed = schema["type"].items().iter().map(|name| name.text().into());
     let alternatives: Vec<String> = choices.chain(branches).chain(listed).collect();
     match schema["type"].as_str() {
         _ if !alternatives.is_empty() => alternatives.join(" | "),

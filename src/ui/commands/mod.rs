@@ -1,6 +1,6 @@
-//! The slash commands. [`COMMANDS`] is the one table from which help, dispatch and completion are made.
+//! The slash commands. Help and completion are made from [`COMMANDS`], and [`dispatch`] has an arm for each form.
 //!
-//! To add a command, write its function in one of the files here, and give it a row.
+//! To add a command, give it a row and an arm. An arm that needs more than a few lines calls one of the files here.
 
 pub mod call;
 mod conversation;
@@ -10,14 +10,15 @@ pub mod prompts;
 mod servers;
 mod transcript;
 
+use std::io::IsTerminal;
+
 use anyhow::{Result, bail};
-use futures::FutureExt;
-use futures::future::LocalBoxFuture;
+use serde_json::Map;
 
 use super::screen::DIM;
 use super::view::lists;
-use super::{Console, PLAIN, Stream};
-use crate::host::{Chat, List, Named, UserRequest};
+use super::{Console, PLAIN, PrintTo, Screen, Stream};
+use crate::host::{Chat, List, Named, ServerLog, ServerRequest, UserRequest};
 use crate::text::words;
 
 pub use transcript::recap;
@@ -30,7 +31,6 @@ pub struct SlashCommand {
     about: &'static str,
     /// What Tab offers for each argument in turn.
     pub arguments: &'static [Argument],
-    run: RunCommand,
 }
 
 /// What an argument is, for completion.
@@ -41,55 +41,59 @@ pub enum Argument {
     Name(Named),
 }
 
-type RunCommand = for<'a> fn(&'a mut Repl, &'a [&'a str]) -> LocalBoxFuture<'a, Result<()>>;
-
-/// A row whose handler is `async fn(&mut Chat, &[&str]) -> Result<()>`.
-macro_rules! command {
-    ($name:literal, $usage:literal, $about:literal, $handler:path $(, $argument:expr)*) => {
-        SlashCommand {
-            name: $name,
-            usage: $usage,
-            about: $about,
-            arguments: &[$($argument),*],
-            run: |repl, arguments| $handler(repl, arguments).boxed_local(),
-        }
-    };
+const fn command(
+    name: &'static str,
+    usage: &'static str,
+    about: &'static str,
+    arguments: &'static [Argument],
+) -> SlashCommand {
+    SlashCommand {
+        name,
+        usage,
+        about,
+        arguments,
+    }
 }
+
+const SERVER: Argument = Argument::Name(Named::Server);
+const TOOL: Argument = Argument::Name(Named::Tool);
+const MODEL: Argument = Argument::Name(Named::Model);
 
 #[rustfmt::skip]
 pub const COMMANDS: &[SlashCommand] = &[
-    command!("help", "", "Show this list", help),
-    command!("tools", "[NAME]", "List the tools, or show one", servers::tools, Argument::Name(Named::Tool)),
-    command!("call", "[TOOL] [name=value]...", "Call a tool yourself", servers::call, Argument::Name(Named::Tool)),
-    command!("resources", "[URI]", "List the resources, or show one", servers::resources, Argument::Name(Named::Resource)),
-    command!("prompts", "", "List the prompts, each of which is a command too", list_prompts),
-    command!("skills", "", "List the skills, each of which is a command too", list_skills),
-    command!("servers", "[on|off NAME]", "List the servers, or turn one on or off", servers::servers,
-        Argument::OneOf(&["on", "off"]), Argument::Name(Named::Server)),
-    command!("reload", "[NAME]", "Apply a changed config, or restart a server", servers::reload, Argument::Name(Named::Server)),
-    command!("logs", "SERVER [--frames]", "Show a server's stderr, or its JSON-RPC frames", servers::logs,
-        Argument::Name(Named::Server), Argument::OneOf(&["--frames"])),
-    command!("login", "SERVER", "Log in to a remote server", servers::login, Argument::Name(Named::Server)),
-    command!("model", "[NAME]", "List the models, or switch to one", model::model, Argument::Name(Named::Model)),
-    command!("trust", "", "Trust this folder, and its present config and .env", servers::trust),
-    command!("reasoning", "[EFFORT]", "Show or set how hard the model thinks", model::reasoning,
-        Argument::OneOf(&["none", "low", "medium", "high", "default"])),
-    command!("system", "[edit]", "Show the system prompt, or edit it", model::system, Argument::OneOf(&["edit"])),
-    command!("edit", "", "Write a message in your editor", conversation::edit),
-    command!("show", "[N]", "Print a call and its result uncut", transcript::show),
-    command!("copy", "[code]", "Copy the last answer, or its last block of code", transcript::copy, Argument::OneOf(&["code"])),
-    command!("save", "FILE", "Write the conversation to a new Markdown file", transcript::save),
-    command!("messages", "", "Print the history as JSON", conversation::messages),
-    command!("trace", "", "Show each request and call, with its time", conversation::trace),
-    command!("usage", "", "Show the tokens and the money used", model::usage),
-    command!("context", "", "Show what fills the window", model::context),
-    command!("compact", "[WHAT TO KEEP]", "Give the model a summary in place of the history", conversation::compact),
-    command!("undo", "[N]", "Take back the last turn, or the last N", conversation::undo),
-    command!("retry", "[MODEL]", "Ask the last question again", conversation::retry, Argument::Name(Named::Model)),
-    command!("title", "TEXT", "Name this conversation", conversation::title),
-    command!("clear", "", "Start a new conversation", conversation::clear),
-    command!("resume", "[ID]", "Go on with a saved conversation", conversation::resume, Argument::Name(Named::Conversation)),
-    command!("exit", "", "Leave, as exit, quit and Ctrl-D do", exit),
+    command("help", "", "Show this list", &[]),
+    command("tools", "[NAME]", "List the tools, or show one", &[TOOL]),
+    command("call", "[TOOL] [name=value]...", "Call a tool yourself", &[TOOL]),
+    command("resources", "[URI]", "List the resources, or show one", &[Argument::Name(Named::Resource)]),
+    command("prompts", "", "List the prompts, each of which is a command too", &[]),
+    command("skills", "", "List the skills, each of which is a command too", &[]),
+    command("servers", "[on|off NAME]", "List the servers, or turn one on or off",
+        &[Argument::OneOf(&["on", "off"]), SERVER]),
+    command("reload", "[NAME]", "Apply a changed config, or restart a server", &[SERVER]),
+    command("logs", "SERVER [--frames]", "Show a server's stderr, or its JSON-RPC frames",
+        &[SERVER, Argument::OneOf(&["--frames"])]),
+    command("login", "SERVER", "Log in to a remote server", &[SERVER]),
+    command("model", "[NAME]", "List the models, or switch to one", &[MODEL]),
+    command("trust", "", "Trust this folder, and its present config and .env", &[]),
+    command("reasoning", "[EFFORT]", "Show or set how hard the model thinks",
+        &[Argument::OneOf(&["none", "low", "medium", "high", "default"])]),
+    command("system", "[edit]", "Show the system prompt, or edit it", &[Argument::OneOf(&["edit"])]),
+    command("edit", "", "Write a message in your editor", &[]),
+    command("show", "[N]", "Print a call and its result uncut", &[]),
+    command("copy", "[code]", "Copy the last answer, or its last block of code", &[Argument::OneOf(&["code"])]),
+    command("save", "FILE", "Write the conversation to a new Markdown file", &[]),
+    command("messages", "", "Print the history as JSON", &[]),
+    command("trace", "", "Show each request and call, with its time", &[]),
+    command("usage", "", "Show the tokens and the money used", &[]),
+    command("context", "", "Show what fills the window", &[]),
+    command("compact", "[WHAT TO KEEP]", "Give the model a summary in place of the history", &[]),
+    command("undo", "[N]", "Take back the last turn, or the last N", &[]),
+    command("retry", "[MODEL]", "Ask the last question again", &[MODEL]),
+    command("title", "TEXT", "Name this conversation", &[]),
+    command("clear", "", "Start a new conversation", &[]),
+    command("resume", "[ID]", "Go on with a saved conversation", &[Argument::Name(Named::Conversation)]),
+    // The loop that reads lines takes this one itself.
+    command("exit", "", "Leave, as exit, quit and Ctrl-D do", &[]),
 ];
 
 const KEYS: &str = "@path attaches a file and @URI a resource. Tab completes, Ctrl-R searches earlier input, Alt-Enter \
@@ -102,114 +106,151 @@ pub fn find(name: &str) -> Option<&'static SlashCommand> {
 
 /// The names that a server's prompt cannot have as a command.
 pub fn names() -> Vec<&'static str> {
-    COMMANDS
-        .iter()
-        .map(|command| command.name)
-        .chain(["quit"])
-        .collect()
+    let names = COMMANDS.iter().map(|command| command.name);
+    names.chain(["quit"]).collect()
 }
 
 /// Runs what follows the slash: one of the table, or else a prompt or a skill.
-pub async fn run(repl: &mut Repl<'_>, line: &str) -> Result<()> {
+pub async fn run(console: &mut Console, chat: &mut Chat, line: &str) -> Result<()> {
     let (name, rest) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
-    let name = if ["", "?"].contains(&name) {
-        "help"
-    } else {
-        name
-    };
+    let name = if let "" | "?" = name { "help" } else { name };
     let Some(command) = find(name) else {
-        let request = prompts::request(repl.console, repl.chat, line, &names()).await?;
-        return repl.ask(request).await;
+        let request = prompts::request(console, chat, line, &names()).await?;
+        return ask(console, chat, request).await;
     };
     let words = match name {
         // These take prose, in which a quote need not be closed.
         "title" | "compact" if !rest.is_empty() => vec![rest.trim().into()],
         _ => words::split(rest)?,
     };
-    let arguments: Vec<&str> = words.iter().map(String::as_str).collect();
-    let outcome = if command.usage.is_empty() && !arguments.is_empty() {
-        Err(WrongUsage.into())
-    } else {
-        (command.run)(repl, &arguments).await
-    };
-    match outcome {
+    let words: Vec<&str> = words.iter().map(String::as_str).collect();
+    match dispatch(console, chat, name, &words).await {
         Err(error) if error.is::<WrongUsage>() => bail!("use it as /{name} {}", command.usage),
         outcome => outcome,
     }
 }
 
-async fn help(repl: &mut Repl<'_>, _: &[&str]) -> Result<()> {
+async fn dispatch(
+    console: &mut Console,
+    chat: &mut Chat,
+    name: &str,
+    words: &[&str],
+) -> Result<()> {
+    let first = words.first().copied();
+    match (name, words) {
+        ("help", []) => help(&mut console.screen),
+
+        ("tools", []) => list(console, chat, List::Tools).await?,
+        ("tools", [name]) => inspect::tool(console, chat, name).await?,
+        ("call", _) => call::tool(console, chat, call::parse(words)?, PrintTo::Chat).await?,
+        ("resources", []) => list(console, chat, List::Resources).await?,
+        ("resources", [uri]) => {
+            let request = ServerRequest::Read(uri.to_string());
+            call::send(console, chat, request, Map::new(), PrintTo::Chat).await?;
+        }
+        ("prompts", []) => list(console, chat, List::Prompts).await?,
+        ("skills", []) => list(console, chat, List::Skills).await?,
+
+        ("servers", []) => servers::list(console, chat).await?,
+        ("servers", ["on", name] | [name, "on"]) => {
+            console.drive(chat.host.turn_on(name)).await?;
+            lists::show(&mut console.screen, chat, List::Server(name));
+        }
+        ("servers", ["off", name] | [name, "off"]) => {
+            chat.host.turn_off(name)?;
+            lists::show(&mut console.screen, chat, List::Server(name));
+        }
+        ("reload", [] | [_]) => servers::reload(console, chat, first).await?,
+        ("logs", [name]) => servers::logs(console, chat, name, ServerLog::Stderr).await?,
+        ("logs", [name, "--frames"] | ["--frames", name]) => {
+            servers::logs(console, chat, name, ServerLog::Frames).await?
+        }
+        ("login", [name]) => {
+            console.drive(chat.host.login(name)).await?;
+            console.screen.say(&format!("Logged in to {name}."));
+        }
+        ("trust", []) => console.drive(chat.host.trust()).await?,
+
+        ("model", []) => model::list(console, chat).await?,
+        ("model", [name]) => console.drive(chat.switch_model(name)).await?,
+        ("reasoning", [] | [_]) => model::reasoning(&mut console.screen, chat, first),
+        ("system", []) => {
+            let prompt = console.drive(chat.system_prompt()).await?;
+            console.screen.print(&prompt);
+        }
+        ("system", ["edit"]) => model::edit_system(console, &chat.config()).await?,
+        ("usage", []) => model::usage(&mut console.screen, chat),
+        ("context", []) => model::context(console, chat).await?,
+
+        ("show", []) => transcript::show(&mut console.screen, chat, None)?,
+        ("show", [number]) if let Ok(number) = number.parse() => {
+            transcript::show(&mut console.screen, chat, Some(number))?
+        }
+        ("copy", _) => transcript::copy(&mut console.screen, chat, words)?,
+        ("save", [file]) => transcript::save(&mut console.screen, chat, file)?,
+        ("messages", []) => {
+            let messages = console.drive(chat.messages()).await?;
+            console.screen.json(&messages);
+        }
+        ("trace", []) => transcript::trace(&mut console.screen, chat)?,
+
+        ("edit", []) => conversation::edit(console, chat).await?,
+        ("compact", _) => console.drive(chat.compact(&words.concat())).await?,
+        ("undo", []) => chat.undo()?,
+        ("undo", [turns]) if let Ok(turns @ 1..) = turns.parse() => {
+            conversation::undo(chat, turns)?
+        }
+        ("retry", [] | [_]) => {
+            if let Some(model) = first {
+                console.drive(chat.switch_model(model)).await?;
+            }
+            console.drive(chat.retry()).await?;
+        }
+        ("title", [title]) => {
+            chat.set_title(title)?;
+            let done = format!("This conversation is now called: {title}");
+            console.screen.hint(&done);
+        }
+        ("clear", []) => chat.clear()?,
+        ("resume", [] | [_]) => conversation::resume(console, chat, first).await?,
+        _ => bail!(WrongUsage),
+    }
+    Ok(())
+}
+
+fn help(screen: &mut Screen) {
     /// On a narrower screen the description goes beneath the command.
     const TWO_COLUMNS: usize = 64;
-    let screen = &mut repl.console.screen;
-    let is_narrow = screen
-        .layout(Stream::Out)
-        .width
-        .is_some_and(|width| width < TWO_COLUMNS);
-    for SlashCommand {
-        name, usage, about, ..
-    } in COMMANDS
-    {
-        let form = format!("/{name} {usage}");
-        if is_narrow {
+    let width = screen.layout(Stream::Out).width;
+    for command in COMMANDS {
+        let form = format!("/{} {}", command.name, command.usage);
+        if width.is_some_and(|width| width < TWO_COLUMNS) {
             screen.say(&form);
-            screen.show(Stream::Out, DIM, "  ", about);
+            screen.show(Stream::Out, DIM, "  ", command.about);
         } else {
-            screen.show(Stream::Out, PLAIN, &format!("{form:<30}"), about);
+            screen.show(Stream::Out, PLAIN, &format!("{form:<30}"), command.about);
         }
     }
     screen.say(&format!("\n{KEYS}"));
+}
+
+/// Prints a list, once the servers are ready.
+async fn list(console: &mut Console, chat: &mut Chat, list: List<'_>) -> Result<()> {
+    console.wait_for(chat.wait()).await?;
+    lists::show(&mut console.screen, chat, list);
     Ok(())
 }
 
-async fn list_prompts(repl: &mut Repl<'_>, _: &[&str]) -> Result<()> {
-    repl.list(List::Prompts).await
+pub async fn ask(console: &mut Console, chat: &mut Chat, request: UserRequest) -> Result<()> {
+    console.drive(chat.ask(request, &[])).await.map(drop)
 }
 
-async fn list_skills(repl: &mut Repl<'_>, _: &[&str]) -> Result<()> {
-    repl.list(List::Skills).await
-}
-
-/// The loop that reads lines takes this one itself. The row is for help and completion.
-async fn exit(_: &mut Repl<'_>, _: &[&str]) -> Result<()> {
-    Ok(())
-}
-
-/// A chat that is going on.
-pub struct Repl<'a> {
-    pub console: &'a mut Console,
-    pub chat: &'a mut Chat,
-    pub input: LineSource,
-}
-
-/// Where its lines come from.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum LineSource {
-    Terminal,
-    Pipe,
+/// Whether the chat's lines come from a pipe, and not from the `You:` prompt.
+pub fn is_piped() -> bool {
+    !std::io::stdin().is_terminal()
 }
 
 /// A command's arguments fit none of its forms. The user is then shown its usage.
 #[derive(Debug, thiserror::Error)]
 #[error("wrong usage")]
-pub struct WrongUsage;
-
-impl Repl<'_> {
-    /// Prints a list, once the servers are ready.
-    pub async fn list(&mut self, list: List<'_>) -> Result<()> {
-        self.console.wait_for(self.chat.wait()).await?;
-        lists::show(&mut self.console.screen, self.chat, list);
-        Ok(())
-    }
-
-    pub async fn ask(&mut self, request: UserRequest) -> Result<()> {
-        let asking = self.chat.ask(request, &[]);
-        self.console.drive(asking).await.map(drop)
-    }
-
-    /// Says something in passing.
-    pub fn hint(&mut self, text: &str) -> Result<()> {
-        self.console.screen.hint(text);
-        Ok(())
-    }
-}
+struct WrongUsage;

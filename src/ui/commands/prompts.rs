@@ -8,7 +8,7 @@ use crate::host::{Chat, Effort, Shortcut, UserRequest};
 use crate::protocol::{Problem, PromptArgument};
 use crate::text::foreign::one_line;
 use crate::text::{shorten, suggestion, words};
-use crate::ui::input::editor::{LineKind, Suggestions};
+use crate::ui::input::editor::{Suggestions, Typed};
 use crate::ui::screen::DIM;
 use crate::ui::{Console, Stream};
 
@@ -33,9 +33,9 @@ pub async fn request(
         None => {
             let words = words::split(line)?;
             let name = words.first().map_or("", String::as_str);
-            let prompt = chat
-                .served_prompt(name)
-                .ok_or_else(|| unknown(name, chat, commands))?;
+            let Some(prompt) = chat.served_prompt(name) else {
+                bail!(unknown(name, chat, commands));
+            };
             let values = values_for(&prompt, &words[1..], console, chat).await?;
             (prompt, values)
         }
@@ -69,13 +69,12 @@ async fn values_for(
                 }
                 found
             };
-            console
-                .screen
-                .show(Stream::Err, DIM, "  ", &argument.description);
+            let about = &argument.description;
+            console.screen.show(Stream::Err, DIM, "  ", about);
             let need = if argument.required { "" } else { " (optional)" };
             let label = format!("{}{need}: ", one_line(name));
-            let typed = console.editor.read(&label, "", LineKind::Value, suggest);
-            if let Some(value) = typed.await?.text()
+            let typed = console.editor.read(&label, "", None, suggest);
+            if let Typed::Line(value) | Typed::Unfinished(value) = typed.await?
                 && !value.trim().is_empty()
             {
                 values.insert(name.clone(), value.trim().into());
@@ -90,17 +89,12 @@ async fn values_for(
 
 fn unknown(name: &str, chat: &Chat, commands: &[&str]) -> Problem {
     let shortcuts = chat.shortcuts();
-    let names = commands
-        .iter()
-        .copied()
-        .chain(shortcuts.iter().map(Shortcut::name));
+    let names = commands.iter().copied();
+    let names = names.chain(shortcuts.iter().map(Shortcut::name));
     let known = names.map(|name| format!("/{name}")).collect_vec();
     let ending = format!(":{name}");
-    let near = match &*known
-        .iter()
-        .filter(|one| one.ends_with(&ending))
-        .join(" or ")
-    {
+    let mut qualified = known.iter().filter(|one| one.ends_with(&ending));
+    let near = match &*qualified.join(" or ") {
         "" => suggestion(&format!("/{name}"), &known),
         qualified => format!(" Use {qualified}."),
     };

@@ -2,7 +2,7 @@
 //!
 //! A terminal that does not bracket a paste sends its line breaks as Enter. So Enter does not end the line at
 //! once: it makes the next read return even if no key is waiting. If a key then comes, that Enter was a line
-//! break. If none does, rustyline reports the end of input, and [`Bindings::take_ending`] has the line.
+//! break. If none does, rustyline reports the end of input, and [`KeyState::take_ending`] has the line.
 //!
 //! rustyline also draws the whole message again for each new row. So a long paste is gathered, and inserted at once.
 
@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 use parking_lot::{Mutex, MutexGuard};
 use rustyline::{
     Cmd, ConditionalEventHandler, Event, EventContext, KeyCode, KeyEvent, Modifiers, Movement,
+    RepeatCount,
 };
 use tokio::runtime::Handle;
 
@@ -27,15 +28,13 @@ const LONG_PASTE: u64 = 512;
 
 /// The handler of every key. Clones share their state.
 #[derive(Clone)]
-pub struct Bindings {
-    state: Arc<Mutex<KeyState>>,
-    terminal: Option<Arc<Terminal>>,
-    runtime: Handle,
-}
+pub struct Bindings(Arc<Mutex<KeyState>>);
 
 /// What the keys so far have led to.
 #[derive(Default)]
 pub struct KeyState {
+    /// With the runtime on which it is suspended.
+    terminal: Option<(Arc<Terminal>, Handle)>,
     /// The list that is being picked from, if any.
     pub picker: Option<Picker>,
     pub ending: Option<LineEnd>,
@@ -55,88 +54,111 @@ pub enum LineEnd {
 
 impl Bindings {
     pub fn new(terminal: Option<Arc<Terminal>>) -> Self {
-        Self {
-            state: Arc::default(),
-            terminal,
-            runtime: Handle::current(),
-        }
+        let bindings = Self(Arc::default());
+        bindings.state().terminal = terminal.map(|terminal| (terminal, Handle::current()));
+        bindings
     }
 
     pub fn state(&self) -> MutexGuard<'_, KeyState> {
-        self.state.lock()
+        self.0.lock()
+    }
+}
+
+impl ConditionalEventHandler for Bindings {
+    fn handle(&self, event: &Event, _: RepeatCount, _: bool, at: &EventContext) -> Option<Cmd> {
+        let mut state = self.state();
+        if event.get(1).is_some() {
+            state.ending = Some(LineEnd::ToEditor);
+            return Some(Cmd::AcceptLine);
+        }
+        state.press(*event.get(0)?, at)
+    }
+}
+
+impl KeyState {
+    pub fn take_ending(&mut self) -> Option<LineEnd> {
+        self.gathered = None;
+        self.ending.take()
     }
 
-    pub fn take_ending(&self) -> Option<LineEnd> {
-        let mut state = self.state();
-        state.gathered = None;
-        state.ending.take()
+    fn terminal(&self) -> Option<&Terminal> {
+        Some(&self.terminal.as_ref()?.0)
+    }
+
+    fn press(&mut self, key: KeyEvent, context: &EventContext) -> Option<Cmd> {
+        let line = context.line();
+        let previous = self.latest.replace((key, Instant::now()));
+        let pause = previous.map_or(Duration::MAX, |(_, time)| time.elapsed());
+        self.is_pasting &= pause < PAUSE_IN_PASTE;
+        let is_burst = self.is_pasting || pause < BURST;
+        // A carriage return and a line feed are one line break.
+        let ends_pair = key == LINE_FEED && matches!(previous, Some((ENTER, _)));
+        if self.ending.take().is_some() {
+            // This key has followed an Enter at once.
+            self.terminal()?.wait_for_keys();
+            self.is_pasting = true;
+            return match (key, text_of(key)) {
+                _ if ends_pair => self.hold_enter(line.into(), Cmd::Noop),
+                (LINE_FEED | ENTER, _) => self.hold_enter(line.into(), Cmd::Newline),
+                (_, Some(character)) => Some(Cmd::Insert(1, format!("\n{character}"))),
+                (_, None) => Some(Cmd::AcceptLine),
+            };
+        }
+        let starts_long_paste = || text_of(key).is_some() && self.unread_bytes() >= LONG_PASTE;
+        if self.gathered.is_some() || (self.picker.is_none() && starts_long_paste()) {
+            let mut text = self.gathered.take().unwrap_or_default();
+            if ends_pair {
+                text.pop();
+            }
+            return self.gather(text, key, context);
+        }
+        match (key, &mut self.picker) {
+            // Ctrl-C clears a line that has text, and interrupts only on an empty one.
+            (CTRL_C, _) => (!line.is_empty()).then_some(Cmd::Kill(Movement::WholeBuffer)),
+            (CTRL_Z, _) => {
+                let (terminal, runtime) = self.terminal.as_ref()?;
+                runtime.block_on(terminal.suspend());
+                Some(Cmd::Repaint)
+            }
+            (_, Some(picker)) => move_in(picker, key, line),
+            (LINE_FEED | ENTER, None) if is_burst || context.pos() == line.len() => {
+                self.hold_enter(line.into(), Cmd::Repaint)
+            }
+            (KeyEvent(KeyCode::Tab, _), None) if self.is_pasting => {
+                Some(Cmd::Insert(1, "\t".into()))
+            }
+            _ => None,
+        }
     }
 
     /// Holds an Enter back until it is known whether a key follows it.
-    fn hold_enter(&self, state: &mut KeyState, line: String, command: Cmd) -> Option<Cmd> {
-        self.terminal
-            .as_ref()
-            .filter(|terminal| terminal.stop_waiting_for_keys())?;
-        state.ending = Some(LineEnd::Entered(line));
+    fn hold_enter(&mut self, line: String, command: Cmd) -> Option<Cmd> {
+        if !self.terminal()?.stop_waiting_for_keys() {
+            return None;
+        }
+        self.ending = Some(LineEnd::Entered(line));
         Some(command)
     }
 
     fn unread_bytes(&self) -> u64 {
-        self.terminal
-            .as_ref()
-            .map_or(0, |terminal| terminal.unread_bytes())
+        self.terminal().map_or(0, Terminal::unread_bytes)
     }
 
-    /// Takes a key of a long paste, which goes into the line when no more input waits.
-    fn gather(
-        &self,
-        state: &mut KeyState,
-        key: KeyEvent,
-        previous: Option<KeyEvent>,
-        context: &EventContext,
-    ) -> Option<Cmd> {
-        let mut text = state.gathered.take().unwrap_or_default();
-        state.is_pasting = true;
-        if key == LINE_FEED && previous == Some(ENTER) {
-            // The two are one line break, which this key now stands for.
-            text.pop();
-        }
+    /// Adds a key to the `text` of a long paste, which goes into the line when no more input waits.
+    fn gather(&mut self, mut text: String, key: KeyEvent, context: &EventContext) -> Option<Cmd> {
+        self.is_pasting = true;
         let is_line_break = matches!(key, ENTER | LINE_FEED);
         text.extend(text_of(key));
         if self.unread_bytes() > 0 {
             text.extend(is_line_break.then_some('\n'));
-            state.gathered = Some(text);
+            self.gathered = Some(text);
             return Some(Cmd::Noop);
         }
         if !is_line_break {
             return Some(Cmd::Insert(1, text));
         }
         let (before, after) = context.line().split_at(context.pos());
-        self.hold_enter(
-            state,
-            format!("{before}{text}{after}"),
-            Cmd::Insert(1, text),
-        )
-    }
-
-    /// A key has followed an Enter at once.
-    fn go_on_pasting(
-        &self,
-        state: &mut KeyState,
-        key: KeyEvent,
-        previous: Option<KeyEvent>,
-        line: &str,
-    ) -> Option<Cmd> {
-        self.terminal.as_ref()?.wait_for_keys();
-        state.is_pasting = true;
-        match (key, text_of(key)) {
-            (LINE_FEED, _) if previous == Some(ENTER) => {
-                self.hold_enter(state, line.into(), Cmd::Noop)
-            }
-            (LINE_FEED | ENTER, _) => self.hold_enter(state, line.into(), Cmd::Newline),
-            (_, Some(character)) => Some(Cmd::Insert(1, format!("\n{character}"))),
-            (_, None) => Some(Cmd::AcceptLine),
-        }
+        self.hold_enter(format!("{before}{text}{after}"), Cmd::Insert(1, text))
     }
 }
 
@@ -144,57 +166,6 @@ const ENTER: KeyEvent = KeyEvent(KeyCode::Enter, Modifiers::NONE);
 const LINE_FEED: KeyEvent = KeyEvent(KeyCode::Char('J'), Modifiers::CTRL);
 const CTRL_C: KeyEvent = KeyEvent(KeyCode::Char('C'), Modifiers::CTRL);
 const CTRL_Z: KeyEvent = KeyEvent(KeyCode::Char('Z'), Modifiers::CTRL);
-
-impl ConditionalEventHandler for Bindings {
-    fn handle(
-        &self,
-        event: &Event,
-        _: rustyline::RepeatCount,
-        _: bool,
-        context: &EventContext,
-    ) -> Option<Cmd> {
-        let mut state = self.state();
-        let key = *event.get(0)?;
-        let line = context.line();
-        if event.get(1).is_some() {
-            state.ending = Some(LineEnd::ToEditor);
-            return Some(Cmd::AcceptLine);
-        }
-        let previous = state.latest.replace((key, Instant::now()));
-        let pause = previous.map_or(Duration::MAX, |(_, time)| time.elapsed());
-        state.is_pasting &= pause < PAUSE_IN_PASTE;
-        let is_burst = state.is_pasting || pause < BURST;
-        let previous = previous.map(|(key, _)| key);
-        if state.ending.take().is_some() {
-            return self.go_on_pasting(&mut state, key, previous, line);
-        }
-        let starts_long_paste = || text_of(key).is_some() && self.unread_bytes() >= LONG_PASTE;
-        if state.gathered.is_some() || (state.picker.is_none() && starts_long_paste()) {
-            return self.gather(&mut state, key, previous, context);
-        }
-        match (key, &mut state.picker) {
-            // Ctrl-C clears a line that has text, and interrupts only on an empty one.
-            (CTRL_C, _) => (!line.is_empty()).then_some(Cmd::Kill(Movement::WholeBuffer)),
-            (CTRL_Z, _) => {
-                self.runtime.block_on(self.terminal.as_ref()?.suspend());
-                Some(Cmd::Repaint)
-            }
-            (_, Some(picker)) => move_in(picker, key, line),
-            (LINE_FEED | ENTER, None) if is_burst || context.pos() == line.len() => {
-                self.hold_enter(&mut state, line.into(), Cmd::Repaint)
-            }
-            (KeyEvent(KeyCode::Tab, _), None) => {
-                state.is_pasting.then(|| Cmd::Insert(1, "\t".into()))
-            }
-            _ => None,
-        }
-    }
-}
-
-/// The sequence that opens the user's own editor, as in bash.
-pub fn to_editor() -> Event {
-    Event::KeySeq(vec![KeyEvent::ctrl('X'), KeyEvent::ctrl('E')])
-}
 
 fn text_of(key: KeyEvent) -> Option<char> {
     match key {

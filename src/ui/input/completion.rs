@@ -69,10 +69,10 @@ impl<'a> Completions<'a> {
         effort: Effort,
     ) -> Vec<String> {
         let Some(command) = commands::find(command) else {
-            let Some(prompt) = self.chat.served_prompt(command) else {
-                return Vec::new();
+            return match self.chat.served_prompt(command) {
+                Some(prompt) => self.prompt_arguments(&prompt, earlier, word, effort).await,
+                None => Vec::new(),
             };
-            return self.prompt_arguments(&prompt, earlier, word, effort).await;
         };
         if let ([Argument::Name(Named::Tool)], [tool, given @ ..]) = (command.arguments, earlier) {
             let tool = self.chat.tool(tool);
@@ -98,7 +98,7 @@ impl<'a> Completions<'a> {
         word: &str,
         effort: Effort,
     ) -> Vec<String> {
-        let Some((name, typed)) = word.split_once('=').filter(|_| effort == Effort::Full) else {
+        let (Some((name, typed)), Effort::Full) = (word.split_once('='), effort) else {
             let arguments = prompt.arguments().unwrap_or_default().iter();
             let names = arguments.map(|argument| format!("{}=", argument.name));
             return names.filter(|name| is_unused(name, earlier)).collect();
@@ -172,12 +172,12 @@ fn last_word(typed: &str, is_command: bool) -> usize {
     let (mut start, mut quote) = (0, None);
     for (at, c) in typed.char_indices() {
         match quote {
-            Some(open) => quote = quote.filter(|_| c != open),
+            Some(open) if open == c => quote = None,
             None if matches!(c, '"' | '\'') && (is_command || &typed[start..at] == "@") => {
                 quote = Some(c)
             }
             None if c.is_whitespace() => start = at + c.len_utf8(),
-            None => {}
+            _ => {}
         }
     }
     start

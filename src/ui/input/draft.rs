@@ -45,33 +45,21 @@ impl Draft {
             "\r" | "\n" | "\r\n" | "\x1b\r" => self.before.push('\n'),
             "\x7f" | "\x08" => drop(self.before.pop()),
             "\x1b[3~" | "\x04" => drop(self.pop_after()),
-            "\x1b[D" | "\x1bOD" | "\x02" => self.move_left(),
-            "\x1b[C" | "\x1bOC" | "\x06" => self.move_right(),
+            "\x1b[D" | "\x1bOD" | "\x02" if let Some(c) = self.before.pop() => {
+                self.after.insert(0, c)
+            }
+            "\x1b[C" | "\x1bOC" | "\x06" if let Some(c) = self.pop_after() => self.before.push(c),
             "\x1b[H" | "\x1bOH" | "\x1b[1~" | "\x01" => self.after = self.take(),
             "\x1b[F" | "\x1bOF" | "\x1b[4~" | "\x05" => self.before = self.take(),
             "\x15" => self.before.clear(),
             "\x0b" => self.after.clear(),
             "\x17" | "\x1b\x7f" => {
-                let kept = self
-                    .before
-                    .trim_end()
-                    .trim_end_matches(|c: char| !c.is_whitespace());
+                let words = self.before.trim_end();
+                let kept = words.trim_end_matches(|c: char| !c.is_whitespace());
                 self.before.truncate(kept.len());
             }
             _ if key == "\t" || !key.starts_with(char::is_control) => self.before.push_str(key),
             _ => {}
-        }
-    }
-
-    fn move_left(&mut self) {
-        if let Some(character) = self.before.pop() {
-            self.after.insert(0, character);
-        }
-    }
-
-    fn move_right(&mut self) {
-        if let Some(character) = self.pop_after() {
-            self.before.push(character);
         }
     }
 

@@ -7,7 +7,7 @@ use std::borrow::Cow;
 use std::io;
 use std::sync::mpsc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use rustyline::error::ReadlineError;
 use rustyline::history::FileHistory;
 use rustyline::{
@@ -16,7 +16,7 @@ use rustyline::{
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::sync::oneshot;
 
-use super::bindings::{self, Bindings, LineEnd};
+use super::bindings::{Bindings, LineEnd};
 use super::input_history::InputHistory;
 use super::picker::Picker;
 use crate::config::Config;
@@ -54,43 +54,20 @@ pub enum Typed {
     End,
 }
 
-impl Typed {
-    /// `None` on Ctrl-D.
-    pub fn text(self) -> Option<String> {
-        match self {
-            Self::Line(line) | Self::Unfinished(line) => Some(line),
-            Self::End => None,
-        }
-    }
-}
-
 struct LineRequest {
     prompt: String,
     /// What the line starts with.
     draft: String,
-    wanted: UnboundedSender<Wanted>,
-    kind: LineKind,
+    conversation: Option<String>,
+    helper: Helper,
     reply: oneshot::Sender<rustyline::Result<Typed>>,
-}
-
-/// Whether a line belongs in the input history.
-pub enum LineKind {
-    Message { conversation: String },
-    Value,
 }
 
 /// The line editor.
 pub struct Editor {
     requests: mpsc::Sender<LineRequest>,
     /// What the thread needs, until it is started.
-    unstarted: Option<Worker>,
-    bindings: Bindings,
-}
-
-/// The editor's thread.
-struct Worker {
-    requests: mpsc::Receiver<LineRequest>,
-    history: InputHistory,
+    unstarted: Option<(mpsc::Receiver<LineRequest>, InputHistory)>,
     layout: Layout,
     bindings: Bindings,
 }
@@ -98,17 +75,11 @@ struct Worker {
 impl Editor {
     pub fn new(config: &Config, screen: &Screen) -> Self {
         let (requests, receiver) = mpsc::channel();
-        let bindings = Bindings::new(screen.terminal.clone());
-        let worker = Worker {
-            requests: receiver,
-            history: InputHistory::new(config, &editor_config()),
-            layout: screen.layout(Stream::Err),
-            bindings: bindings.clone(),
-        };
         Self {
             requests,
-            unstarted: Some(worker),
-            bindings,
+            unstarted: Some((receiver, InputHistory::new(config, &editor_config()))),
+            layout: screen.layout(Stream::Err),
+            bindings: Bindings::new(screen.terminal.clone()),
         }
     }
 
@@ -116,10 +87,10 @@ impl Editor {
     pub async fn pick(&mut self, prompt: &str, labels: &[String]) -> Result<Option<usize>> {
         self.bindings.state().picker = Some(Picker::new(labels));
         let nothing = async |_: &str, _| Suggestions::default();
-        let prompt = format!("{prompt} ");
-        let typed = self.read(&prompt, "", LineKind::Value, nothing).await;
+        let typed = self.read(&format!("{prompt} "), "", None, nothing).await;
         let picker = self.bindings.state().picker.take();
-        let Some((typed, mut picker)) = typed?.text().zip(picker) else {
+        let (Typed::Line(typed) | Typed::Unfinished(typed), Some(mut picker)) = (typed?, picker)
+        else {
             return Ok(None);
         };
         picker.narrow(&typed);
@@ -127,23 +98,30 @@ impl Editor {
     }
 
     /// Reads a line that starts as `draft`. Ctrl-C on an empty line gives the error [`Cancelled`].
+    ///
+    /// Only a line that is typed in a `conversation` goes into the input history.
     pub async fn read(
         &mut self,
         prompt: &str,
         draft: &str,
-        kind: LineKind,
+        conversation: Option<&str>,
         suggest: impl AsyncFn(&str, Effort) -> Suggestions,
     ) -> Result<Typed> {
-        if let Some(worker) = self.unstarted.take() {
-            std::thread::spawn(|| worker.serve());
+        if let Some((requests, history)) = self.unstarted.take() {
+            let bindings = self.bindings.clone();
+            std::thread::spawn(|| serve(requests, history, bindings));
         }
         let (reply, mut line) = oneshot::channel();
         let (wanted, mut wishes) = tokio::sync::mpsc::unbounded_channel();
         let _ = self.requests.send(LineRequest {
             prompt: prompt.into(),
             draft: draft.into(),
-            wanted,
-            kind,
+            conversation: conversation.map(String::from),
+            helper: Helper {
+                wanted,
+                layout: self.layout,
+                bindings: self.bindings.clone(),
+            },
             reply,
         });
         let line = loop {
@@ -155,7 +133,7 @@ impl Editor {
         match line.context("cannot read from the terminal")? {
             Ok(typed) => Ok(typed),
             Err(ReadlineError::Eof) => Ok(Typed::End),
-            Err(ReadlineError::Interrupted) => Err(Cancelled.into()),
+            Err(ReadlineError::Interrupted) => bail!(Cancelled),
             Err(ReadlineError::Io(error)) if error.kind() == io::ErrorKind::InvalidData => {
                 Ok(Typed::Line(String::new()))
             }
@@ -180,44 +158,39 @@ fn editor_config() -> rustyline::Config {
         .build()
 }
 
-impl Worker {
-    fn serve(mut self) -> rustyline::Result<()> {
-        let mut editor = rustyline::Editor::<Helper, FileHistory>::with_config(editor_config())?;
-        editor.bind_sequence(KeyEvent(KeyCode::Enter, Modifiers::ALT), Cmd::Newline);
-        for keys in [Event::Any, bindings::to_editor()] {
-            editor.bind_sequence(
-                keys,
-                EventHandler::Conditional(Box::new(self.bindings.clone())),
-            );
-        }
-        for line in self.history.load() {
-            editor.add_history_entry(line)?;
-        }
-        for request in self.requests {
-            editor.set_helper(Some(Helper {
-                wanted: request.wanted,
-                layout: self.layout,
-                bindings: self.bindings.clone(),
-            }));
-            let read = editor.readline_with_initial(&request.prompt, (&request.draft, ""));
-            let outcome = match (read, self.bindings.take_ending()) {
-                (Ok(line), Some(LineEnd::ToEditor)) => Ok(Typed::Unfinished(line)),
-                (Ok(line), _) | (Err(ReadlineError::Eof), Some(LineEnd::Entered(line))) => {
-                    Ok(Typed::Line(line))
-                }
-                (Err(error), _) => Err(error),
-            };
-            if let Ok(Typed::Line(line)) = &outcome
-                && let LineKind::Message { conversation } = &request.kind
-                && !line.trim().is_empty()
-            {
-                editor.add_history_entry(line)?;
-                self.history.save(line, conversation);
-            }
-            let _ = request.reply.send(outcome);
-        }
-        Ok(())
+/// The editor's thread.
+fn serve(
+    requests: mpsc::Receiver<LineRequest>,
+    mut history: InputHistory,
+    bindings: Bindings,
+) -> rustyline::Result<()> {
+    let mut editor = rustyline::Editor::<Helper, FileHistory>::with_config(editor_config())?;
+    editor.bind_sequence(KeyEvent(KeyCode::Enter, Modifiers::ALT), Cmd::Newline);
+    // This sequence opens the user's own editor, as in bash.
+    let to_editor = Event::KeySeq(vec![KeyEvent::ctrl('X'), KeyEvent::ctrl('E')]);
+    for keys in [Event::Any, to_editor] {
+        editor.bind_sequence(keys, EventHandler::Conditional(Box::new(bindings.clone())));
     }
+    for line in history.load() {
+        editor.add_history_entry(line)?;
+    }
+    for request in requests {
+        editor.set_helper(Some(request.helper));
+        let read = editor.readline_with_initial(&request.prompt, (&request.draft, ""));
+        let outcome = match (read, bindings.state().take_ending()) {
+            (Ok(line), Some(LineEnd::ToEditor)) => Ok(Typed::Unfinished(line)),
+            (Err(ReadlineError::Eof), Some(LineEnd::Entered(line))) => Ok(Typed::Line(line)),
+            (read, _) => read.map(Typed::Line),
+        };
+        if let (Ok(Typed::Line(line)), Some(conversation)) = (&outcome, &request.conversation)
+            && !line.trim().is_empty()
+        {
+            editor.add_history_entry(line)?;
+            history.save(line, conversation);
+        }
+        let _ = request.reply.send(outcome);
+    }
+    Ok(())
 }
 
 struct Helper {
@@ -295,11 +268,7 @@ impl rustyline::hint::Hint for GreyHint {
     }
 
     fn completion(&self) -> Option<&str> {
-        if let Self::Completion(text) = self {
-            Some(text)
-        } else {
-            None
-        }
+        matches!(self, Self::Completion(_)).then(|| self.display())
     }
 }
 

@@ -1,6 +1,6 @@
 //! The user's own editor and clipboard.
 
-use std::ffi::OsString;
+use std::ffi::OsStr;
 use std::io::Write;
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -16,9 +16,8 @@ use crate::ui::{Console, Screen, Stream};
 
 /// Opens a file in `$VISUAL` or `$EDITOR`, and waits until that ends.
 pub async fn edit_file(console: &mut Console, config: &Config, path: &Path) -> Result<()> {
-    let named = ["VISUAL", "EDITOR"]
-        .iter()
-        .find_map(|name| config.variables.real(name));
+    let variable = |name| config.variables.real(name);
+    let named = variable("VISUAL").or(variable("EDITOR"));
     let editor = named.unwrap_or(platform::DEFAULT_EDITOR);
     // The path of a program may hold spaces, and so may a command with options.
     let editor = if Path::new(editor).is_file() {
@@ -26,24 +25,17 @@ pub async fn edit_file(console: &mut Console, config: &Config, path: &Path) -> R
     } else {
         words::split(editor)?
     };
-    let command: Vec<OsString> = editor
-        .into_iter()
-        .map(Into::into)
-        .chain([path.into()])
-        .collect();
-    console
-        .hand_over(&command)
-        .await
-        .context("set EDITOR to your editor")
+    let mut command: Vec<&OsStr> = editor.iter().map(OsStr::new).collect();
+    command.push(path.as_os_str());
+    let outcome = console.hand_over(&command).await;
+    outcome.context("set EDITOR to your editor")
 }
 
 /// Has the user write a message in their editor, beginning with `start`.
 pub async fn write_message(console: &mut Console, config: &Config, start: &str) -> Result<String> {
-    let path = tempfile::Builder::new()
-        .prefix("message-")
-        .suffix(".md")
-        .tempfile()?
-        .into_temp_path();
+    let mut name = tempfile::Builder::new();
+    let file = name.prefix("message-").suffix(".md").tempfile()?;
+    let path = file.into_temp_path();
     std::fs::write(&path, start)?;
     edit_file(console, config, &path).await?;
     let text =
@@ -59,30 +51,24 @@ pub fn copy(screen: &mut Screen, config: &Config, text: &str) -> Result<()> {
     }
     let encoded = base64::prelude::BASE64_STANDARD.encode(text);
     screen.write(Stream::Err, format!("\x1b]52;c;{encoded}\x07").as_bytes());
-    let is_set = |name: &str| config.variables.real(name).is_some();
-    let programs: &[&[&str]] = match () {
-        () if is_set("TMUX") => &[&["tmux", "load-buffer", "-w", "-"]],
-        () if platform::has_desktop(is_set) => &[
-            &["pbcopy"],
-            &["wl-copy"],
-            &["xclip", "-selection", "clipboard"],
-        ],
-        () => &[],
+    let programs: &[&str] = if config.variables.real("TMUX").is_some() {
+        &["tmux load-buffer -w -"]
+    } else if screen.has_desktop {
+        &["pbcopy", "wl-copy", "xclip -selection clipboard"]
+    } else {
+        &[]
     };
-    let start = |words: &&[&str]| {
-        let mut command = Command::new(words[0]);
-        command
-            .args(&words[1..])
-            .stdin(Stdio::piped())
-            .stdout(Stdio::null())
-            .stderr(Stdio::null());
+    let start = |line: &&str| {
+        let mut words = line.split(' ');
+        let mut command = Command::new(words.next()?);
+        command.args(words).stdin(Stdio::piped());
+        command.stdout(Stdio::null()).stderr(Stdio::null());
         command.spawn().ok()
     };
     if let Some(mut program) = programs.iter().find_map(start) {
-        let _ = program
-            .stdin
-            .take()
-            .map(|mut input| input.write_all(text.as_bytes()));
+        if let Some(mut input) = program.stdin.take() {
+            let _ = input.write_all(text.as_bytes());
+        }
         program.wait()?;
     }
     Ok(())

@@ -40,15 +40,10 @@ impl InputHistory {
             let _ = self.stored.load(file);
         }
         let as_typed = |entry: &String| {
-            let stored = entry
-                .rsplit_once(BEFORE_ID)
-                .map_or(&**entry, |(line, _)| line);
+            let (stored, _id) = entry.rsplit_once(BEFORE_ID).unwrap_or((entry, ""));
             let mut unfilled = Unfilled::default();
-            let line = self
-                .config
-                .secrets
-                .reveal(stored, &[], &mut unfilled)
-                .unwrap_or_else(|| stored.into());
+            let revealed = self.config.secrets.reveal(stored, &[], &mut unfilled);
+            let line = revealed.unwrap_or_else(|| stored.into());
             (unfilled.iter().next().is_none() && !line.contains(MASK)).then_some(line)
         };
         self.stored.iter().filter_map(as_typed).collect()
@@ -59,10 +54,8 @@ impl InputHistory {
         let Ok(_lock) = lock(file) else { return };
         self.config.note_new_secrets();
         let concealed = self.config.secrets.conceal(line);
-        let stored = concealed.as_deref().unwrap_or(line);
-        let _ = self
-            .stored
-            .add(&format!("{stored}{BEFORE_ID}{conversation}"));
+        let line = concealed.as_deref().unwrap_or(line);
+        let _ = self.stored.add(&format!("{line}{BEFORE_ID}{conversation}"));
         let _ = self.stored.append(file);
     }
 }

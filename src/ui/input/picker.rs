@@ -1,6 +1,8 @@
 //! A list that is narrowed by typing. The editor shows it beneath the line, and the arrows move in it.
 
-use crate::text::foreign;
+use itertools::Itertools;
+
+use crate::text::foreign::one_line;
 use crate::ui::screen::Layout;
 
 /// The most items on the screen at once.
@@ -19,10 +21,7 @@ pub struct Picker {
 impl Picker {
     pub fn new(labels: &[String]) -> Self {
         Self {
-            labels: labels
-                .iter()
-                .map(|label| foreign::one_line(label))
-                .collect(),
+            labels: labels.iter().map(|label| one_line(label)).collect(),
             filter: String::new(),
             matches: (0..labels.len()).collect(),
             selected: 0,
@@ -35,24 +34,18 @@ impl Picker {
         if filter == self.filter {
             return;
         }
-        let lower_case = |index: &usize| self.labels[*index].to_lowercase();
-        let has_all_words = |index: &usize| {
-            filter
-                .split_whitespace()
-                .all(|word| lower_case(index).contains(word))
-        };
-        self.matches = (0..self.labels.len()).filter(has_all_words).collect();
-        self.matches
-            .sort_by_key(|index| lower_case(index) != filter);
+        let labels: Vec<String> = self.labels.iter().map(|one| one.to_lowercase()).collect();
+        let has_all_words =
+            |label: &String| filter.split_whitespace().all(|word| label.contains(word));
+        self.matches = labels.iter().positions(has_all_words).collect();
+        self.matches.sort_by_key(|index| labels[*index] != filter);
         self.filter = filter;
         self.selected = 0;
     }
 
     pub fn move_by(&mut self, rows: isize) {
-        self.selected = self
-            .selected
-            .saturating_add_signed(rows)
-            .min(self.matches.len().saturating_sub(1));
+        let last = self.matches.len().saturating_sub(1);
+        self.selected = self.selected.saturating_add_signed(rows).min(last);
     }
 
     /// The index of the selected label, unless nothing matches.
@@ -63,24 +56,14 @@ impl Picker {
     /// The rows to show, each with a line break before it.
     pub fn render(&self, layout: Layout) -> String {
         let first = (self.selected + 1).saturating_sub(ROWS);
-        let row = |(position, index): (usize, &usize)| {
+        let mut rows = Vec::new();
+        for (position, index) in self.matches.iter().enumerate().skip(first).take(ROWS) {
             let mark = if position == self.selected { '>' } else { ' ' };
-            format!("{mark} {}", self.labels[*index])
-        };
-        let rows = self
-            .matches
-            .iter()
-            .enumerate()
-            .skip(first)
-            .take(ROWS)
-            .map(row);
-        let footer = format!(
-            "  ({} of {}; type to filter, ↑↓ and Enter)",
-            self.matches.len(),
-            self.labels.len()
-        );
-        rows.chain([footer])
-            .map(|row| format!("\n{}", layout.fit(&row)))
-            .collect()
+            rows.push(format!("{mark} {}", self.labels[*index]));
+        }
+        let share = format!("{} of {}", self.matches.len(), self.labels.len());
+        rows.push(format!("  ({share}; type to filter, ↑↓ and Enter)"));
+        let below = |row: &String| format!("\n{}", layout.fit(row));
+        rows.iter().map(below).collect()
     }
 }

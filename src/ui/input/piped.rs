@@ -46,11 +46,9 @@ pub fn lines() -> mpsc::Receiver<Result<Text>> {
 
 fn read_line(input: &mut impl BufRead) -> Result<Option<Text>> {
     let mut line = Vec::new();
-    match input
-        .take(MAX_ATTACHMENT as u64 + 1)
-        .read_until(b'\n', &mut line)
-        .context("cannot read standard input")?
-    {
+    let mut bounded = input.take(MAX_ATTACHMENT as u64 + 1);
+    let read = bounded.read_until(b'\n', &mut line);
+    match read.context("cannot read standard input")? {
         0 => Ok(None),
         length if length > MAX_ATTACHMENT => {
             bail!("a line of standard input is longer than the limit of 8 MiB")

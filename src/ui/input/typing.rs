@@ -15,7 +15,7 @@ use super::keys::Keys;
 use crate::host::Inbox;
 use crate::platform::Terminal;
 use crate::text::foreign::{self, one_line};
-use crate::ui::screen::{DIM, Layout};
+use crate::ui::screen::Layout;
 
 /// After this long with no key, the user has stopped typing.
 const PAUSE: Duration = Duration::from_millis(700);
@@ -24,7 +24,7 @@ const MAX_DRAFT_ROWS: usize = 6;
 /// The user's side of a chat, while it is not their turn.
 pub struct Typing {
     keys: Keys,
-    inbox: Inbox,
+    pub inbox: Inbox,
     /// Whether a line is for the model.
     is_message: fn(&str) -> bool,
     draft: Draft,
@@ -67,15 +67,16 @@ impl Typing {
     fn act(&mut self, keys: &str) -> Wish {
         self.last_key = Instant::now();
         match self.draft.feed(keys) {
+            None => {}
             Some(Action::Cancel) => return Wish::Cancel,
             Some(Action::Submit(line)) if line.trim().is_empty() => return Wish::Skip,
-            Some(Action::Submit(line))
-                if self.for_prompt.is_empty() && (self.is_message)(&line) =>
-            {
-                self.inbox.steer(line.trim())
+            Some(Action::Submit(line)) => {
+                if self.for_prompt.is_empty() && (self.is_message)(&line) {
+                    self.inbox.steer(line.trim());
+                } else {
+                    self.for_prompt.push_back(line);
+                }
             }
-            Some(Action::Submit(line)) => self.for_prompt.push_back(line),
-            None => {}
         }
         Wish::Nothing
     }
@@ -84,7 +85,8 @@ impl Typing {
     /// then, so that the end of a word cannot answer it.
     pub fn busy_until(&mut self) -> Option<Instant> {
         self.catch_up();
-        Some(self.last_key + PAUSE).filter(|end| !self.draft.is_empty() && *end > Instant::now())
+        let end = self.last_key + PAUSE;
+        (!self.draft.is_empty() && end > Instant::now()).then_some(end)
     }
 
     fn catch_up(&mut self) {
@@ -107,10 +109,8 @@ impl Typing {
     /// Returns the commands that were waiting, which cannot stand in one message with the rest.
     pub fn hold_back(&mut self) -> Vec<String> {
         self.catch_up();
-        let (messages, commands): (Vec<_>, _) = self
-            .for_prompt
-            .drain(..)
-            .partition(|line| (self.is_message)(line));
+        let waiting = self.for_prompt.drain(..);
+        let (messages, commands): (Vec<_>, _) = waiting.partition(|line| (self.is_message)(line));
         let mut lines = self.inbox.take_steering();
         lines.extend(messages);
         lines.extend((!self.draft.is_empty()).then(|| self.draft.take()));
@@ -120,13 +120,9 @@ impl Typing {
 
     /// Keeps what was typed at a question that was then cancelled.
     pub fn keep(&mut self, text: String) {
-        self.for_prompt
-            .extend(Some(text).filter(|text| !text.is_empty()));
-    }
-
-    /// The messages that the model has not been given yet.
-    pub fn queued(&self) -> Vec<String> {
-        self.inbox.queued()
+        if !text.is_empty() {
+            self.for_prompt.push_back(text);
+        }
     }
 
     /// The next line that was entered ahead.
@@ -140,14 +136,9 @@ impl Typing {
 
     /// The rows that stand beneath the reply: what is queued, and then the draft with its cursor.
     pub fn rows(&self, layout: Layout) -> Vec<String> {
-        let queued = self
-            .inbox
-            .queued()
-            .into_iter()
-            .chain(self.for_prompt.iter().cloned());
-        let mut rows: Vec<String> = queued
-            .map(|line| layout.style(DIM, &layout.fit(&format!("queued: {}", one_line(&line)))))
-            .collect();
+        let row = |line: &String| layout.dim_row(&format!("queued: {}", one_line(line)));
+        let steering = self.inbox.queued();
+        let mut rows: Vec<String> = steering.iter().chain(&self.for_prompt).map(row).collect();
         if !self.draft.is_empty() {
             let draft = layout.wrap(&self.draft_with_cursor(layout), 3);
             let hidden = draft.len().saturating_sub(MAX_DRAFT_ROWS);
@@ -159,16 +150,12 @@ impl Typing {
     fn draft_with_cursor(&self, layout: Layout) -> String {
         let before = foreign::clean(&self.draft.before);
         let after = foreign::clean(&self.draft.after);
-        match after
-            .chars()
-            .next()
-            .filter(|next| layout.has_colour && !next.is_whitespace())
-        {
-            Some(next) => {
+        match after.chars().next() {
+            Some(next) if layout.has_colour && !next.is_whitespace() => {
                 let (under_cursor, rest) = after.split_at(next.len_utf8());
                 before + &layout.style(Style::new().invert(), under_cursor) + rest
             }
-            None => format!("{before}▏{after}"),
+            _ => format!("{before}▏{after}"),
         }
     }
 }

@@ -1,8 +1,9 @@
 //! The question before a call runs.
 
-use super::Asker;
+use itertools::Itertools;
+
+use super::{Asker, picks};
 use crate::protocol::{Approval, ApprovalRequest};
-use crate::text::count;
 use crate::text::foreign::{escape, one_line};
 use crate::ui::screen::{BOLD, DIM};
 use crate::ui::view::arguments;
@@ -13,7 +14,7 @@ const LONG_ARGUMENTS: usize = 18;
 
 /// One answer on offer.
 struct Choice {
-    words: &'static [&'static str],
+    word: &'static str,
     meaning: String,
     approval: Approval,
 }
@@ -22,71 +23,51 @@ struct Choice {
 pub async fn ask(asker: &mut Asker<'_>, request: &ApprovalRequest) -> Option<Approval> {
     show(asker, request);
     let choices = choices(request);
-    let help: Vec<String> = choices
-        .iter()
-        .map(|choice| {
-            format!(
-                "{}\u{a0}{}",
-                choice.words[0],
-                choice.meaning.replace(' ', "\u{a0}")
-            )
-        })
-        .collect();
+    // With no-break spaces, a row never ends inside a choice.
+    let help = |choice: &Choice| {
+        format!("{} {}", &choice.word[..1], choice.meaning).replace(' ', "\u{a0}")
+    };
+    let help = choices.iter().map(help).join(", ") + ", or say why not";
     loop {
-        asker.tell(DIM, "", &format!("{}, or say why not", help.join(", ")));
+        asker.tell(DIM, "", &help);
         let answer = asker.edited_line("Run it?").await?;
-        let word = answer.to_lowercase();
-        match choices
-            .iter()
-            .find(|choice| choice.words.contains(&word.as_str()))
-        {
-            Some(choice) => return Some(choice.approval.clone()),
-            // One letter is a slip, and a command is no reason either.
-            None if answer.chars().count() == 1
-                || (answer.starts_with('/') && !answer.contains(' ')) => {}
-            None => {
-                return Some(Approval::No {
-                    reason: Some(answer),
-                });
-            }
+        let word = if answer.is_empty() { "no" } else { &answer };
+        if let Some(choice) = choices.iter().find(|choice| picks(word, choice.word)) {
+            return Some(choice.approval.clone());
+        }
+        // One letter is a slip, and a command is no reason either.
+        let is_command = answer.starts_with('/') && !answer.contains(' ');
+        if answer.chars().count() > 1 && !is_command {
+            let reason = Some(answer);
+            return Some(Approval::No { reason });
         }
     }
 }
 
 fn show(asker: &mut Asker, request: &ApprovalRequest) {
-    let ApprovalRequest {
-        server,
-        call,
-        waiting,
-        ..
-    } = request;
+    let (call, waiting) = (&request.call, &request.waiting);
     let layout = asker.screen.layout(Stream::Err);
     if !waiting.is_empty() {
-        asker.tell(
-            PLAIN,
-            "",
-            &format!("{} calls are waiting:", waiting.len() + 1),
-        );
+        let heading = format!("{} calls are waiting:", waiting.len() + 1);
+        asker.tell(PLAIN, "", &heading);
+        let mut lines = vec![format!(
+            "  • {}, which is shown below",
+            one_line(&call.name)
+        )];
         // `b` approves the later ones unasked, so nothing of them may be cut.
-        let later = waiting
-            .iter()
-            .map(|call| escape(&format!("  • {} {}", call.name, call.arguments)));
-        let first = format!("  • {}, which is shown below", one_line(&call.name));
-        asker
-            .screen
-            .queue(Stream::Err, [first].into_iter().chain(later));
+        for later in waiting {
+            lines.push(escape(&format!("  • {} {}", later.name, later.arguments)));
+        }
+        asker.screen.queue(Stream::Err, lines);
     }
-    let heading = one_line(&format!("{} on the server {server}", call.name));
+    let heading = one_line(&format!("{} on the server {}", call.name, request.server));
     asker.tell(BOLD, "? ", &heading);
     let lines = arguments::lines(&call.arguments, layout);
     let is_long = lines.len() > LONG_ARGUMENTS || lines.concat().len() > LONG_ARGUMENTS * 60;
     asker.screen.queue(Stream::Err, lines);
     if is_long {
-        asker.tell(
-            BOLD,
-            "? ",
-            &format!("{heading}. Scroll up for the start of its arguments."),
-        );
+        let reminder = format!("{heading}. Scroll up for the start of its arguments.");
+        asker.tell(BOLD, "? ", &reminder);
     }
     if request.is_destructive {
         asker.tell(ERROR, "! ", "This tool says that it is destructive.");
@@ -97,26 +78,27 @@ fn show(asker: &mut Asker, request: &ApprovalRequest) {
 }
 
 fn choices(request: &ApprovalRequest) -> Vec<Choice> {
-    let choice = |words, meaning: &str, approval| Choice {
-        words,
-        meaning: meaning.into(),
-        approval,
+    let mut choices = Vec::new();
+    let mut offer = |word, meaning: &str, approval| {
+        choices.push(Choice {
+            word,
+            meaning: meaning.into(),
+            approval,
+        })
     };
-    let mut choices = vec![
-        choice(&["y", "yes"], "yes", Approval::Once),
-        choice(&["n", "no", ""], "no", Approval::No { reason: None }),
-    ];
+    offer("yes", "yes", Approval::Once);
+    offer("no", "no", Approval::No { reason: None });
     if !request.waiting.is_empty() {
-        let meaning = format!("all {}", count(request.waiting.len() + 1, "call"));
-        choices.push(choice(&["b", "batch"], &meaning, Approval::Batch));
+        let meaning = format!("all {} calls", request.waiting.len() + 1);
+        offer("batch", &meaning, Approval::Batch);
     }
     if request.can_remember {
-        choices.push(choice(
-            &["c", "conversation"],
+        offer(
+            "conversation",
             "in this conversation",
             Approval::Conversation,
-        ));
-        choices.push(choice(&["a", "always"], "always", Approval::Always));
+        );
+        offer("always", "always", Approval::Always);
     }
     choices
 }

@@ -1,6 +1,7 @@
 //! From typed text to the values that a JSON Schema wants, for tool calls and for servers' forms.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail, ensure};
+use itertools::Itertools;
 use serde_json::Value;
 
 use crate::json::{Lenient, LenientSchema, check_value};
@@ -13,37 +14,29 @@ pub struct FormField<'a> {
 }
 
 pub fn fields(schema: &Value) -> impl Iterator<Item = FormField<'_>> {
-    schema["properties"]
-        .entries()
-        .map(|(name, property)| FormField {
-            name,
-            schema: property,
-            is_required: schema.requires(name),
-        })
+    let properties = schema["properties"].entries();
+    properties.map(|(name, property)| FormField {
+        name,
+        schema: property,
+        is_required: schema.requires(name),
+    })
 }
 
 impl FormField<'_> {
     fn default(&self) -> Option<&Value> {
-        self.schema
-            .get("default")
-            .filter(|default| !default.is_null())
+        self.schema.get("default").filter(|value| !value.is_null())
     }
 
-    /// Its description and its choices, as far as it has them.
-    pub fn help(&self) -> Vec<String> {
-        let label = |(value, title): (&Value, Option<&str>)| {
-            title.map_or(value.to_plain(), |title| {
-                format!("{} ({title})", value.to_plain())
-            })
+    /// Its description and its choices. Either may be empty.
+    pub fn help(&self) -> [String; 2] {
+        let label = |(value, title): (&Value, _)| match title {
+            Some(title) => format!("{} ({title})", value.to_plain()),
+            None => value.to_plain(),
         };
-        let choices: Vec<String> = choices(self.schema).into_iter().map(label).collect();
-        let description = self.schema["description"]
-            .nonempty()
-            .unwrap_or(self.schema["title"].text());
-        [description.into(), choices.join(", ")]
-            .into_iter()
-            .filter(|line: &String| !line.is_empty())
-            .collect()
+        let description = self.schema["description"].nonempty();
+        let about = description.unwrap_or(self.schema["title"].text());
+        let choices = choices(self.schema).into_iter().map(label).join(", ");
+        [about.into(), choices]
     }
 
     pub fn prompt(&self) -> String {
@@ -59,11 +52,8 @@ impl FormField<'_> {
     pub fn read(&self, typed: &str) -> Result<Option<Value>> {
         if typed.is_empty() {
             let is_lacking = self.is_required && self.default().is_none();
-            return if is_lacking {
-                bail!("This one is required.")
-            } else {
-                Ok(self.default().cloned())
-            };
+            ensure!(!is_lacking, "This one is required.");
+            return Ok(self.default().cloned());
         }
         let value = coerce(typed, self.schema)?;
         check_value(self.schema, &value)?;
@@ -77,19 +67,16 @@ fn with_alternatives(schema: &Value) -> impl Iterator<Item = &Value> {
 
 /// The values to choose from, each with its title, in any of the ways that enums are written.
 pub fn choices(schema: &Value) -> Vec<(&Value, Option<&str>)> {
-    let listed = with_alternatives(schema.get("items").unwrap_or(schema)).flat_map(|option| {
-        let named = option["enum"]
-            .items()
-            .iter()
-            .enumerate()
-            .map(|(index, value)| (value, option["enumNames"][index].nonempty()));
-        named.chain(
-            option
-                .get("const")
-                .map(|value| (value, option["title"].nonempty())),
-        )
-    });
-    listed.collect()
+    let mut choices = Vec::new();
+    for option in with_alternatives(schema.get("items").unwrap_or(schema)) {
+        for (index, value) in option["enum"].items().iter().enumerate() {
+            choices.push((value, option["enumNames"][index].nonempty()));
+        }
+        if let Some(value) = option.get("const") {
+            choices.push((value, option["title"].nonempty()));
+        }
+    }
+    choices
 }
 
 fn types(schema: &Value) -> Vec<&str> {
@@ -98,13 +85,10 @@ fn types(schema: &Value) -> Vec<&str> {
         .collect()
 }
 
-pub fn type_name(schema: &Value) -> String {
-    let mut types = types(schema);
-    types.dedup();
-    if types.is_empty() {
-        "any".into()
-    } else {
-        types.join(" or ")
+fn type_name(schema: &Value) -> String {
+    match &types(schema)[..] {
+        [] => "any".into(),
+        types => types.iter().dedup().join(" or "),
     }
 }
 
@@ -114,10 +98,8 @@ pub fn coerce(text: &str, schema: &Value) -> Result<Value> {
     let allows = |kind: &str| types.is_empty() || types.contains(&kind);
     let is_choice =
         |(value, title): &(&Value, Option<&str>)| value.to_plain() == text || *title == Some(text);
-    if let Some((value, _)) = choices(schema)
-        .into_iter()
-        .find(is_choice)
-        .filter(|_| !types.contains(&"array"))
+    if !types.contains(&"array")
+        && let Some((value, _)) = choices(schema).into_iter().find(is_choice)
     {
         return Ok(value.clone());
     }
@@ -135,22 +117,13 @@ pub fn coerce(text: &str, schema: &Value) -> Result<Value> {
             .filter(|item| !item.is_empty())
             .map(|item| coerce(item, &schema["items"]))
             .collect(),
-        _ => {
-            let number = text
-                .parse::<i64>()
-                .map(Value::from)
-                .ok()
-                .or_else(|| Some(text.parse::<f64>().ok().filter(|n| n.is_finite())?.into()));
-            let flag = match text.to_lowercase().as_str() {
-                "true" | "yes" | "y" => Some(true.into()),
-                "false" | "no" | "n" => Some(false.into()),
-                _ => None,
-            };
-            let value = number
-                .filter(|_| is_numeric)
-                .or(flag.filter(|_| allows("boolean")));
-            value.with_context(|| format!("'{text}' is not of the type {}.", type_name(schema)))
-        }
+        _ if is_numeric && let Ok(whole) = text.parse::<i64>() => Ok(whole.into()),
+        _ if is_numeric && let Ok(number @ f64::MIN..=f64::MAX) = text.parse() => Ok(number.into()),
+        _ => match text.to_lowercase().as_str() {
+            "true" | "yes" | "y" if allows("boolean") => Ok(true.into()),
+            "false" | "no" | "n" if allows("boolean") => Ok(false.into()),
+            _ => bail!("'{text}' is not of the type {}.", type_name(schema)),
+        },
     }
 }
 

@@ -1,6 +1,6 @@
 //! Questions at the terminal. They are read from the terminal itself, and never from keys typed ahead.
 
-pub mod approval;
+mod approval;
 pub mod form;
 
 use std::sync::Arc;
@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 
 use super::input::draft::{Action, Draft};
 use super::input::keys::Keys;
-use super::screen::{BOLD, DIM};
+use super::screen::{BOLD, DIM, reaches};
 use super::{ERROR, PLAIN, Screen, Stream};
 use crate::platform::Terminal;
 use crate::protocol::{FormAnswer, FormWish, Question, Responder, ServerForm};
@@ -21,7 +21,6 @@ use form::FormField;
 pub struct Asker<'a> {
     pub screen: &'a mut Screen,
     terminal: Arc<Terminal>,
-    desktop: Desktop,
     is_mid_line: bool,
     /// What has been typed in [`Self::edited_line`], and not entered.
     pub draft: Draft,
@@ -29,12 +28,17 @@ pub struct Asker<'a> {
     pub is_cancelled: bool,
 }
 
-/// Whether opening an address would show it to this user.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Desktop {
-    Present,
-    Absent,
+/// What the user does with a server's request.
+#[derive(Clone, Copy)]
+enum FormStep {
+    Accept,
+    Edit,
+    Decline,
+    Cancel,
 }
+
+const DECLINE: (&str, FormStep) = ("decline no", FormStep::Decline);
+const CANCEL: (&str, FormStep) = ("cancel", FormStep::Cancel);
 
 /// Leaves the terminal as it was, wherever the question was abandoned.
 impl Drop for Asker<'_> {
@@ -47,14 +51,13 @@ impl Drop for Asker<'_> {
 }
 
 impl<'a> Asker<'a> {
-    pub fn new(screen: &'a mut Screen, desktop: Desktop) -> Option<Self> {
+    pub fn new(screen: &'a mut Screen) -> Option<Self> {
         let terminal = screen.terminal.clone()?;
         terminal.restore();
         terminal.discard_typed_ahead();
         Some(Self {
             screen,
             terminal,
-            desktop,
             is_mid_line: false,
             draft: Draft::default(),
             is_cancelled: false,
@@ -67,21 +70,16 @@ impl<'a> Asker<'a> {
 
     /// Neither masked nor wrapped: what the user decides on must be shown as it is.
     fn quote(&mut self, text: &str) {
-        let lines: String = foreign::escape(text)
-            .lines()
-            .map(|line| format!("  {line}\n"))
-            .collect();
+        let indent = |line| format!("  {line}\n");
+        let lines: String = foreign::escape(text).lines().map(indent).collect();
         self.screen.write(Stream::Err, lines.as_bytes());
     }
 
     /// `None` on Ctrl-D.
     pub async fn line(&mut self, prompt: &str) -> Option<String> {
-        let prompt = self
-            .screen
-            .layout(Stream::Err)
-            .style(BOLD, &foreign::one_line(prompt));
-        self.screen
-            .write(Stream::Err, format!("{prompt} ").as_bytes());
+        let layout = self.screen.layout(Stream::Err);
+        let prompt = layout.style(BOLD, &foreign::one_line(prompt)) + " ";
+        self.screen.write(Stream::Err, prompt.as_bytes());
         self.is_mid_line = true;
         let line = self.terminal.read_line().await?;
         self.is_mid_line = false;
@@ -123,12 +121,7 @@ impl<'a> Asker<'a> {
         let flat = |text: &str| foreign::clean(text).replace(['\n', '\t'], "↵");
         let room = layout.width.unwrap_or(80).saturating_sub(prompt.len() + 3);
         let before = flat(&self.draft.before);
-        let mut used = 0;
-        let fitting = before.char_indices().rev().take_while(|(_, c)| {
-            used += unicode_width::UnicodeWidthChar::width(*c).unwrap_or(0);
-            used <= room
-        });
-        let before = &before[fitting.last().map_or(before.len(), |(at, _)| at)..];
+        let before = before.rsplit(reaches(room + 1)).next().unwrap_or_default();
         let row = layout.fit(&format!("{prompt} {before}{}", flat(&self.draft.after)));
         // Writing the start again leaves the cursor where it belongs.
         let frame = format!("\r{row}\x1b[K\r{} {before}", layout.style(BOLD, prompt));
@@ -146,17 +139,11 @@ impl<'a> Asker<'a> {
     pub async fn choose<T: Copy>(&mut self, prompt: &str, choices: &[(&str, T)]) -> Option<T> {
         loop {
             self.terminal.discard_typed_ahead();
-            let answer = self.line(prompt).await?.to_lowercase();
-            let is_picked = |(words, _): &&(&str, T)| {
-                words
-                    .split(' ')
-                    .any(|word| answer == word || answer == word[..1])
-            };
-            if let Some((_, choice)) = if answer.is_empty() {
-                choices.last()
-            } else {
-                choices.iter().find(is_picked)
-            } {
+            let answer = self.line(prompt).await?;
+            if answer.is_empty() {
+                return Some(choices.last()?.1);
+            }
+            if let Some((_, choice)) = choices.iter().find(|(words, _)| picks(&answer, words)) {
                 return Some(*choice);
             }
         }
@@ -169,33 +156,21 @@ impl<'a> Asker<'a> {
     }
 
     /// Offers a numbered list. A label's first word picks it too, and Enter picks nothing.
-    pub async fn pick(&mut self, prompt: &str, labels: &[String]) -> Option<usize> {
+    async fn pick(&mut self, prompt: &str, labels: &[String]) -> Option<usize> {
         let layout = self.screen.layout(Stream::Err);
-        let lines = labels.iter().enumerate().map(|(index, label)| {
-            layout.fit(&format!("{:>3}. {}", index + 1, foreign::one_line(label)))
-        });
-        self.screen.queue(Stream::Err, lines);
+        let line = |(number, label): (usize, &String)| {
+            layout.fit(&format!("{number:>3}. {}", foreign::one_line(label)))
+        };
+        self.screen.queue(Stream::Err, (1..).zip(labels).map(line));
+        let fault = format!("Give a number from 1 to {}.", labels.len());
         loop {
-            let answer = self
-                .line(prompt)
-                .await
-                .filter(|answer| !answer.is_empty())?;
-            let by_number = answer
-                .parse::<usize>()
-                .ok()
-                .filter(|number| (1..=labels.len()).contains(number))
-                .map(|number| number - 1);
-            match by_number.or_else(|| {
-                labels
-                    .iter()
-                    .position(|label| label.split(' ').next() == Some(&answer))
-            }) {
-                Some(index) => return Some(index),
-                None => self.tell(
-                    ERROR,
-                    "",
-                    &format!("Give a number from 1 to {}.", labels.len()),
-                ),
+            let answer = self.line(prompt).await?;
+            let is_named = |label: &String| label.split(' ').next() == Some(&answer);
+            match answer.parse() {
+                _ if answer.is_empty() => return None,
+                Ok(number @ 1_usize..) if number <= labels.len() => return Some(number - 1),
+                _ if let Some(index) = labels.iter().position(is_named) => return Some(index),
+                _ => self.tell(ERROR, "", &fault),
             }
         }
     }
@@ -216,16 +191,17 @@ impl<'a> Asker<'a> {
                 FormWish::Open(url) => respond(reply, self.open_url(&form, url)).await,
             },
             Question::Authorize { url, reply } => respond(reply, self.authorize(&url)).await,
-            Question::Approve { .. } | Question::Run { .. } | Question::Skip { .. } => None,
+            Question::Approve { request, reply } => {
+                respond(reply, approval::ask(self, &request)).await
+            }
+            Question::Run { .. } | Question::Skip { .. } => None,
         }
     }
 
     async fn trust(&mut self, items: &[Vec<String>]) -> Option<bool> {
         self.tell(BOLD, "", "This folder's files ask for this:");
-        self.screen.queue(
-            Stream::Err,
-            items.iter().flat_map(|item| foreign::outline(item)),
-        );
+        let lines = items.iter().flat_map(|item| foreign::outline(item));
+        self.screen.queue(Stream::Err, lines);
         self.confirm("Do you trust them?").await
     }
 
@@ -246,8 +222,8 @@ impl<'a> Asker<'a> {
 
     /// Asks until the answer fits. The inner `None` is an optional field that is left out.
     async fn field(&mut self, field: &FormField<'_>) -> Option<Option<Value>> {
-        for line in field.help() {
-            self.tell(DIM, "  ", &line);
+        for line in field.help().iter().filter(|line| !line.is_empty()) {
+            self.tell(DIM, "  ", line);
         }
         loop {
             match field.read(&self.line(&field.prompt()).await?) {
@@ -264,49 +240,25 @@ impl<'a> Asker<'a> {
     }
 
     async fn form(&mut self, form: &ServerForm, schema: &Value) -> Option<FormAnswer> {
-        #[derive(Clone, Copy)]
-        enum FormStep {
-            Accept,
-            Edit,
-            Decline,
-            Cancel,
-        }
-        let refusals = [
-            ("decline no", FormStep::Decline),
-            ("cancel", FormStep::Cancel),
-        ];
         self.introduce(form, "asks");
-        let first = if form::fields(schema).next().is_some() {
-            FormStep::Edit
-        } else {
-            FormStep::Accept
+        let first = match form::fields(schema).next() {
+            Some(_) => FormStep::Edit,
+            None => FormStep::Accept,
         };
-        let mut step = self
-            .choose(
-                "[a]nswer, [d]ecline or [C]ancel:",
-                &[&[("answer accept yes", first)][..], &refusals].concat(),
-            )
-            .await?;
+        let mut prompt = "[a]nswer, [d]ecline or [C]ancel:";
+        let mut choices = vec![("answer accept yes", first), DECLINE, CANCEL];
         let mut content = Map::new();
         loop {
-            match step {
+            match self.choose(prompt, &choices).await? {
                 FormStep::Accept => return Some(FormAnswer::Accept(Some(content.into()))),
                 FormStep::Decline => return Some(FormAnswer::Decline),
                 FormStep::Cancel => return Some(FormAnswer::Cancel),
                 FormStep::Edit => content = self.fill(schema, |_| true).await?,
             }
             self.quote(&foreign::pretty_json(&content));
-            let choices = [
-                &[
-                    ("send yes accept", FormStep::Accept),
-                    ("edit", FormStep::Edit),
-                ][..],
-                &refusals,
-            ]
-            .concat();
-            step = self
-                .choose("[s]end, [e]dit, [d]ecline or [C]ancel:", &choices)
-                .await?;
+            prompt = "[s]end, [e]dit, [d]ecline or [C]ancel:";
+            let send = ("send yes accept", FormStep::Accept);
+            choices = vec![send, ("edit", FormStep::Edit), DECLINE, CANCEL];
         }
     }
 
@@ -314,18 +266,13 @@ impl<'a> Asker<'a> {
         let host = url.host_str().unwrap_or_default();
         self.introduce(form, &format!("asks you to open a page on {host}"));
         self.quote(url.as_str());
-        let choices = [
-            ("open yes", Some(true)),
-            ("decline no", Some(false)),
-            ("cancel", None),
-        ];
-        if !self
-            .choose("[o]pen, [d]ecline or [C]ancel:", &choices)
-            .await??
-        {
-            return Some(FormAnswer::Decline);
+        let prompt = "[o]pen, [d]ecline or [C]ancel:";
+        let choices = [("open yes", FormStep::Accept), DECLINE, CANCEL];
+        match self.choose(prompt, &choices).await? {
+            FormStep::Accept => self.browse(url.as_str()),
+            FormStep::Decline => return Some(FormAnswer::Decline),
+            _ => return None,
         }
-        self.browse(url.as_str());
         Some(FormAnswer::Accept(None))
     }
 
@@ -333,12 +280,9 @@ impl<'a> Asker<'a> {
         self.tell(PLAIN, "", "Log in at:");
         self.quote(url);
         self.browse(url);
+        let advice = "If the browser is on another computer, paste the address that it ends up at.";
         loop {
-            self.tell(
-                DIM,
-                "",
-                "If the browser is on another computer, paste the address that it ends up at.",
-            );
+            self.tell(DIM, "", advice);
             let pasted = self.line("Redirect:").await?;
             if pasted.contains("code=") || pasted.contains("error=") {
                 return Some(pasted);
@@ -347,14 +291,21 @@ impl<'a> Asker<'a> {
     }
 
     fn browse(&mut self, url: &str) {
-        if self.desktop == Desktop::Absent || open::that_detached(url).is_err() {
+        if !self.screen.has_desktop || open::that_detached(url).is_err() {
             self.tell(DIM, "", "Open that address in your browser.");
         }
     }
 }
 
+/// Whether `answer` is one of `words`, or the first letter of one.
+fn picks(answer: &str, words: &str) -> bool {
+    let answer = answer.to_lowercase();
+    let is_meant = |word: &str| answer == word || answer == word[..1];
+    words.split(' ').any(is_meant)
+}
+
 /// A question ends as soon as nobody waits for its answer.
-pub async fn respond<T>(
+async fn respond<T>(
     mut reply: Responder<T>,
     dialogue: impl Future<Output = Option<T>>,
 ) -> Option<()> {

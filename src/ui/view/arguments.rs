@@ -9,6 +9,7 @@ use anstyle::{AnsiColor, Style};
 use serde_json::{Map, Value};
 use similar::{ChangeTag, TextDiff};
 
+use crate::json::Lenient;
 use crate::text::foreign::escape;
 use crate::ui::screen::{DIM, Layout};
 use crate::ui::{ERROR, PLAIN};
@@ -25,10 +26,8 @@ const PAIRS: [(&str, &str); 5] = [
 
 /// The lines for a call's arguments.
 pub fn lines(arguments: &Value, layout: Layout) -> Vec<String> {
-    let mut writer = ArgumentLines {
-        layout,
-        lines: Vec::new(),
-    };
+    let lines = Vec::new();
+    let mut writer = ArgumentLines { layout, lines };
     if let Some(fields) = arguments.as_object() {
         writer.fields(fields, 1);
     }
@@ -44,12 +43,15 @@ impl ArgumentLines {
     fn fields(&mut self, fields: &Map<String, Value>, depth: usize) {
         let edits: Vec<_> = fields
             .keys()
-            .filter_map(|name| Edit::starting_at(name, fields))
+            .map(|name| replacement(name, fields))
             .collect();
-        for (name, value) in fields {
-            match edits.iter().find(|edit| edit.old_name == name) {
-                Some(edit) => self.diff(edit, depth),
-                None if edits.iter().any(|edit| edit.new_name == *name) => {}
+        for ((name, value), edit) in fields.iter().zip(&edits) {
+            match edit {
+                Some(new_name) => {
+                    self.named(&format!("{} → {}", label(name), label(new_name)), "", depth);
+                    self.diff(value.text(), fields[new_name].text(), depth);
+                }
+                None if edits.iter().flatten().any(|new_name| new_name == name) => {}
                 None => self.value(&label(name), value, depth),
             }
         }
@@ -80,14 +82,9 @@ impl ArgumentLines {
         }
     }
 
-    fn diff(&mut self, edit: &Edit, depth: usize) {
-        self.named(
-            &format!("{} → {}", label(edit.old_name), label(&edit.new_name)),
-            "",
-            depth,
-        );
-        let old: Vec<&str> = edit.old.split('\n').collect();
-        let new: Vec<&str> = edit.new.split('\n').collect();
+    fn diff(&mut self, old: &str, new: &str, depth: usize) {
+        let old: Vec<&str> = old.split('\n').collect();
+        let new: Vec<&str> = new.split('\n').collect();
         let diff = TextDiff::configure()
             .timeout(Duration::from_millis(200))
             .diff_slices(&old, &new);
@@ -115,51 +112,29 @@ impl ArgumentLines {
 
     /// A line in rows that fit, so that each has its mark. No space is lost, and a row that goes on ends in `\`.
     fn rows(&self, line: &str, indent: usize) -> Vec<String> {
-        let room = self
-            .layout
-            .width
-            .map_or(usize::MAX, |width| width.saturating_sub(indent + 1).max(8));
-        let mut rows = vec![String::new()];
-        let mut used = 0;
+        let width = self.layout.width.unwrap_or(usize::MAX);
+        let room = width.saturating_sub(indent + 1).max(8);
+        let (mut rows, mut row, mut used) = (Vec::new(), String::new(), 0);
         for word in line.split_inclusive(' ') {
             let width = textwrap::core::display_width(word);
             if used > 0 && used + width > room {
-                rows.last_mut().expect("there is a row").push('\\');
-                rows.push(String::new());
+                rows.push(std::mem::take(&mut row) + "\\");
                 used = 0;
             }
-            rows.last_mut().expect("there is a row").push_str(word);
+            row += word;
             used += width;
         }
+        rows.push(row);
         rows
     }
 }
 
-/// Two arguments that are a text and what is to take its place.
-struct Edit<'a> {
-    old_name: &'a str,
-    new_name: String,
-    old: &'a str,
-    new: &'a str,
-}
-
-impl<'a> Edit<'a> {
-    fn starting_at(old_name: &'a str, fields: &'a Map<String, Value>) -> Option<Self> {
-        let old = fields[old_name].as_str()?;
-        PAIRS
-            .iter()
-            .filter(|(word, _)| old_name.contains(word))
-            .find_map(|(old_word, new_word)| {
-                let new_name = old_name.replacen(old_word, new_word, 1);
-                let new = fields.get(&new_name)?.as_str()?;
-                Some(Self {
-                    old_name,
-                    new_name,
-                    old,
-                    new,
-                })
-            })
-    }
+/// If the argument `name` is a text that is to be replaced, the name of the one that takes its place.
+fn replacement(name: &str, fields: &Map<String, Value>) -> Option<String> {
+    let is_text = |name: &str| fields.get(name).is_some_and(Value::is_string);
+    let pairs = PAIRS.iter().filter(|(old, _)| name.contains(old));
+    let mut new_names = pairs.map(|(old, new)| name.replacen(old, new, 1));
+    new_names.find(|new_name| is_text(name) && is_text(new_name))
 }
 
 fn label(name: &str) -> String {

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use itertools::Itertools;
 use serde_json::Value;
 
 use super::amount;
@@ -36,36 +37,23 @@ pub fn print(screen: &mut Screen, rows: Vec<Row>, what: &str, form: Form) {
         return screen.hint(&format!("There are no {what}."));
     }
     let layout = screen.layout(Stream::Out);
+    // Word by word, so that no style runs on past the end of a row.
+    let styled = |style, text: &str| {
+        one_line(text)
+            .split(' ')
+            .map(|word| layout.style(style, word))
+            .join(" ")
+    };
     let mut lines = Vec::new();
-    for Row {
-        name,
-        facts,
-        description,
-        ..
-    } in rows
-    {
-        let words = |style, text: &str| {
-            one_line(text)
-                .split(' ')
-                .map(|word| layout.style(style, word))
-                .collect::<Vec<_>>()
-                .join(" ")
-        };
-        let heading = layout
-            .wrap(&format!("{} {}", words(BOLD, &name), words(DIM, &facts)), 4)
-            .join("\n    ");
-        lines.push(heading);
-        if !description.trim().is_empty() {
-            lines.extend(screen.format(
-                Stream::Out,
-                PLAIN,
-                "  ",
-                &shorten(&one_line(&description), 400),
-            ));
+    for row in rows {
+        let heading = format!("{} {}", styled(BOLD, &row.name), styled(DIM, &row.facts));
+        lines.push(layout.wrap(&heading, 4).join("\n    "));
+        if !row.description.trim().is_empty() {
+            let description = one_line(&row.description);
+            lines.extend(screen.format(Stream::Out, PLAIN, "  ", &shorten(&description, 400)));
         }
     }
-    screen.queue(Stream::Out, lines);
-    screen.paint(Vec::new());
+    screen.show_lines(Stream::Out, lines);
 }
 
 /// Work that ends sooner is not worth a line.
@@ -90,13 +78,9 @@ impl Progress {
     /// Paints a live line at a terminal. Whatever is written next takes its place.
     pub fn show(&self, done: usize, screen: &mut Screen) {
         if screen.is_rich(Stream::Err) && self.began.elapsed() > NOTICEABLE {
-            let layout = screen.layout(Stream::Err);
-            let line = format!(
-                "{} {}",
-                self.what,
-                amount(done as f64, Some(self.total as f64))
-            );
-            screen.paint(vec![layout.style(DIM, &layout.fit(&line))]);
+            let bar = amount(done as f64, Some(self.total as f64));
+            let line = format!("{} {bar}", self.what);
+            screen.paint(vec![screen.layout(Stream::Err).dim_row(&line)]);
         }
     }
 }

@@ -17,7 +17,8 @@ use super::screen::{ACCENT, BOLD, DIM};
 use super::{ERROR, PLAIN, Screen, Stream, WARNING};
 use crate::config::{AnswerMode, Detail, Mode, Options};
 use crate::protocol::{Answer, AnswerSource, Event, RUN_SCRIPT, Shortfall};
-use crate::text::{byte_size, count, foreign, prefix, shorten};
+use crate::text::foreign::{escape, one_line};
+use crate::text::{byte_size, count, prefix, shorten};
 use flow::{Flow, Voice};
 
 const SPINNER: [char; 10] = ['⠋', '⠙', '⠹', '⠸', '⠼', '⠴', '⠦', '⠧', '⠇', '⠏'];
@@ -33,7 +34,8 @@ pub struct View {
     detail: Detail,
     flow: Option<Flow>,
     wait: Option<Wait>,
-    progress: Vec<ProgressLine>,
+    /// The id of each call that has reported progress, and its latest line.
+    progress: Vec<(String, String)>,
     mode: Mode,
     /// Whether the latest reply has several calls, which are then told apart by their numbers.
     numbers_calls: bool,
@@ -48,9 +50,18 @@ struct Wait {
     since: Instant,
 }
 
-struct ProgressLine {
-    call_id: String,
-    text: String,
+impl Wait {
+    fn line(&self, screen: &Screen) -> String {
+        let waited = self.since.elapsed();
+        let spinner = SPINNER[(waited.as_millis() / 100) as usize % SPINNER.len()];
+        let gap = if self.detail.is_empty() { "" } else { ": " };
+        let words = format!("{}{gap}{}", self.text, self.detail);
+        let words = one_line(&screen.secrets.mask(&words));
+        match waited.as_secs() {
+            0..2 => format!("{spinner} {words}"),
+            seconds => format!("{spinner} {seconds} s {words}"),
+        }
+    }
 }
 
 impl View {
@@ -61,10 +72,9 @@ impl View {
             holds_text: options.session.answer_schema.is_some()
                 || (wants_answer_alone && !screen.is_terminal(Stream::Out)),
             answer_mode,
-            detail: if answer_mode == AnswerMode::Model {
-                Detail::Quiet
-            } else {
-                options.output.detail
+            detail: match answer_mode {
+                AnswerMode::Model => Detail::Quiet,
+                _ => options.output.detail,
             },
             flow: None,
             wait: None,
@@ -79,20 +89,21 @@ impl View {
         match event {
             Event::Status { text, detail } => {
                 let same = self.wait.take().filter(|wait| wait.text == text);
+                let since = same.map_or_else(Instant::now, |wait| wait.since);
                 self.wait = Some(Wait {
                     text,
                     detail,
-                    since: same.map_or_else(Instant::now, |wait| wait.since),
+                    since,
                 });
             }
             Event::Text { text } => self.extend(Voice::Reply, &text, screen),
-            Event::Retract { text } => self.retract(&text, screen),
+            Event::Retract { text } => self.retract(text, screen),
             Event::Reply { tool_calls, .. } => {
                 self.numbers_calls = tool_calls > 1;
                 // The text of a final reply that has been held back is dropped here, since `Event::Answer` repeats it.
-                self.flow.take_if(|flow| {
-                    self.holds_text && flow.voice == Voice::Reply && tool_calls == 0
-                });
+                if tool_calls == 0 && self.visible_flow().is_none() {
+                    self.flow = None;
+                }
                 self.end_flow(screen);
             }
             Event::Answer(answer) => {
@@ -110,51 +121,19 @@ impl View {
             Event::ForUser { text, .. } => self.line(PLAIN, "For you: ", &text, screen),
             Event::Steered { text } => self.line(BOLD, "You: ", &text, screen),
             Event::Warning { text, .. } => self.line(WARNING, "! ", &text, screen),
-            Event::Frame { server, text } => self.line(
-                DIM,
-                "",
-                &foreign::escape(&format!("{server} {text}")),
-                screen,
-            ),
+            Event::Frame { server, text } => {
+                self.line(DIM, "", &escape(&format!("{server} {text}")), screen)
+            }
             // The console shows an error, once the work has ended.
             Event::Error { .. } => {}
             _ if self.detail == Detail::Quiet => {}
             Event::Reasoning { text } => self.extend(Voice::Reasoning, &text, screen),
             Event::Notice { text, .. } => self.line(DIM, "", &text, screen),
             Event::Attached { name, bytes } => {
-                self.line(
-                    DIM,
-                    "+ ",
-                    &format!(
-                        "attached {} ({})",
-                        foreign::one_line(&name),
-                        byte_size(bytes)
-                    ),
-                    screen,
-                );
+                let line = format!("attached {} ({})", one_line(&name), byte_size(bytes));
+                self.line(DIM, "+ ", &line, screen);
             }
-            Event::ToolCall {
-                is_asked_about: true,
-                ..
-            } => {}
-            Event::ToolCall {
-                ref name,
-                ref arguments,
-                number,
-                ..
-            } if name == RUN_SCRIPT
-                && let Some(code) = arguments["code"].as_str() =>
-            {
-                self.script_calls = 0;
-                self.line(ACCENT, "→ ", &format!("{}{name}", self.tag(number)), screen);
-                self.line(DIM, "  ", &foreign::escape(code.trim()), screen);
-            }
-            Event::ScriptCall {
-                script,
-                name,
-                arguments,
-                ..
-            } => self.count_script_call(script, &name, &arguments, screen),
+            Event::ToolCall { is_asked_about, .. } if is_asked_about => {}
             Event::ToolCall {
                 name,
                 arguments,
@@ -162,13 +141,35 @@ impl View {
                 number,
                 ..
             } => {
+                let heading = if self.numbers_calls {
+                    format!("[{number}] {name}")
+                } else {
+                    name.clone()
+                };
+                if name == RUN_SCRIPT
+                    && let Some(code) = arguments["code"].as_str()
+                {
+                    self.script_calls = 0;
+                    self.line(ACCENT, "→ ", &heading, screen);
+                    return self.line(DIM, "  ", &escape(code.trim()), screen);
+                }
                 let mark = if auto_approved { " (autoApprove)" } else { "" };
-                let line = format!(
-                    "{}{name} {}{mark}",
-                    self.tag(number),
-                    self.arguments(&arguments)
-                );
+                let line = format!("{heading} {}{mark}", self.arguments(&arguments));
                 self.line(ACCENT, "→ ", &line, screen);
+            }
+            Event::ScriptCall {
+                script,
+                name,
+                arguments,
+                ..
+            } => {
+                self.script_calls += 1;
+                if self.detail >= Detail::WholeResults {
+                    let line = format!("{name} {}", self.arguments(&arguments));
+                    return self.line(ACCENT, "  ↳ ", &line, screen);
+                }
+                let line = format!("↳ call {}: {name}", self.script_calls);
+                self.update_progress(script, line, screen);
             }
             Event::Progress {
                 id,
@@ -177,18 +178,9 @@ impl View {
                 total,
                 message,
             } => {
-                let text = format!(
-                    "{} {tool} {}",
-                    amount(progress, total),
-                    message.unwrap_or_default()
-                );
-                self.update_progress(
-                    ProgressLine {
-                        call_id: id,
-                        text: foreign::one_line(&text),
-                    },
-                    screen,
-                );
+                let message = message.unwrap_or_default();
+                let line = format!("{} {tool} {message}", amount(progress, total));
+                self.update_progress(id, one_line(&line), screen);
             }
             Event::ToolResult {
                 id,
@@ -198,13 +190,11 @@ impl View {
                 number,
                 hint,
             } => {
-                self.progress.retain(|line| line.call_id != id);
-                let name = if self.numbers_calls {
-                    format!("[{number}] {name}: ")
-                } else {
-                    String::new()
-                };
-                let excerpt = name + &self.excerpt(&screen.secrets.mask(&text), number);
+                self.progress.retain(|(call_id, _)| *call_id != id);
+                let mut excerpt = self.excerpt(&screen.secrets.mask(&text), number);
+                if self.numbers_calls {
+                    excerpt = format!("[{number}] {name}: {excerpt}");
+                }
                 if is_error {
                     self.line(ERROR, "✗ ", &with_hint(&excerpt, hint.as_ref()), screen);
                 } else if self.answer_mode != AnswerMode::Tools {
@@ -219,54 +209,15 @@ impl View {
         screen.queue(Stream::Err, screen.format(Stream::Err, style, lead, text));
     }
 
-    fn count_script_call(
-        &mut self,
-        script: String,
-        name: &str,
-        arguments: &Value,
-        screen: &mut Screen,
-    ) {
-        self.script_calls += 1;
-        if self.detail >= Detail::WholeResults {
-            return self.line(
-                ACCENT,
-                "  ↳ ",
-                &format!("{name} {}", self.arguments(arguments)),
-                screen,
-            );
-        }
-        let text = format!("↳ call {}: {name}", self.script_calls);
-        self.update_progress(
-            ProgressLine {
-                call_id: script,
-                text,
-            },
-            screen,
-        );
-    }
-
-    fn tag(&self, number: usize) -> String {
-        if self.numbers_calls {
-            format!("[{number}] ")
-        } else {
-            String::new()
-        }
-    }
-
     fn arguments(&self, arguments: &Value) -> String {
-        let limit = if self.detail >= Detail::WholeResults {
-            usize::MAX
-        } else {
-            RESULT_BYTES
-        };
-        foreign::escape(&shorten(&arguments.to_string(), limit))
+        let is_whole = self.detail >= Detail::WholeResults;
+        let limit = if is_whole { usize::MAX } else { RESULT_BYTES };
+        escape(&shorten(&arguments.to_string(), limit))
     }
 
     fn excerpt(&self, text: &str, number: usize) -> String {
-        let start: String = prefix(text, RESULT_BYTES)
-            .split_inclusive('\n')
-            .take(RESULT_LINES)
-            .collect();
+        let lines = prefix(text, RESULT_BYTES).split_inclusive('\n');
+        let start: String = lines.take(RESULT_LINES).collect();
         if self.detail >= Detail::WholeResults || start.len() >= text.trim_end().len() {
             return text.trim_end().into();
         }
@@ -275,32 +226,21 @@ impl View {
             Mode::OneAnswer => "-v".into(),
         };
         let lines = count(text.lines().count(), "line");
-        format!(
-            "{}…\n({lines}, {} in all; {remedy} shows them)",
-            start.trim_end(),
-            byte_size(text.len())
-        )
+        let (start, size) = (start.trim_end(), byte_size(text.len()));
+        format!("{start}…\n({lines}, {size} in all; {remedy} shows them)")
     }
 
-    fn update_progress(&mut self, line: ProgressLine, screen: &mut Screen) {
-        let known = self
-            .progress
-            .iter_mut()
-            .find(|known| known.call_id == line.call_id);
+    fn update_progress(&mut self, call_id: String, line: String, screen: &mut Screen) {
+        let known = self.progress.iter_mut().find(|(id, _)| *id == call_id);
         // In a log, a line is worth printing only where the bar or the message has moved.
-        let without_digits = |line: &ProgressLine| {
-            line.text
-                .replace(|c: char| c.is_ascii_digit() || c == '.', "")
-        };
-        let has_moved = known
-            .as_ref()
-            .is_none_or(|known| without_digits(known) != without_digits(&line));
-        if has_moved && !screen.is_rich(Stream::Err) {
-            screen.queue(Stream::Err, [format!("  {}", line.text)]);
+        let shape = |line: &str| line.replace(|c: char| c.is_ascii_digit() || c == '.', "");
+        let is_still = matches!(&known, Some((_, old)) if shape(old) == shape(&line));
+        if !is_still && !screen.is_rich(Stream::Err) {
+            screen.queue(Stream::Err, [format!("  {line}")]);
         }
         match known {
-            Some(known) => *known = line,
-            None => self.progress.push(line),
+            Some((_, old)) => *old = line,
+            None => self.progress.push((call_id, line)),
         }
     }
 
@@ -309,7 +249,7 @@ impl View {
             self.end_flow(screen);
         }
         self.flow
-            .get_or_insert_with(|| Flow::new(voice, self.detail))
+            .get_or_insert_with(|| Flow::new(voice, self.detail, screen))
             .push(text);
         if self.visible_flow().is_some() {
             self.wait = None;
@@ -317,33 +257,21 @@ impl View {
     }
 
     /// What is already in the scrollback cannot be taken back, so it is labelled instead.
-    fn retract(&mut self, reasoning: &str, screen: &mut Screen) {
-        if self
-            .flow
-            .as_ref()
-            .is_some_and(|flow| flow.voice == Voice::Reply && flow.has_printed)
+    fn retract(&mut self, text: String, screen: &mut Screen) {
+        if let Some(flow) = self.flow.take_if(|flow| flow.voice == Voice::Reply)
+            && flow.has_printed
         {
-            return self.line(
-                DIM,
-                "",
-                "(That was the model's thinking. Its answer follows.)",
-                screen,
-            );
+            flow.finish(screen);
+            let label = "(That was the model's thinking. Its answer follows.)";
+            return self.line(DIM, "", label, screen);
         }
-        self.flow.take_if(|flow| flow.voice == Voice::Reply);
-        self.show(
-            Event::Reasoning {
-                text: reasoning.into(),
-            },
-            screen,
-        );
+        self.show(Event::Reasoning { text }, screen);
     }
 
     /// The flow, unless its text is being held.
     fn visible_flow(&mut self) -> Option<&mut Flow> {
-        self.flow
-            .as_mut()
-            .filter(|flow| flow.voice == Voice::Reasoning || !self.holds_text)
+        let flow = self.flow.as_mut()?;
+        (flow.voice == Voice::Reasoning || !self.holds_text).then_some(flow)
     }
 
     fn end_flow(&mut self, screen: &mut Screen) {
@@ -353,45 +281,25 @@ impl View {
             flow.finish(screen);
         } else if self.detail != Detail::Quiet {
             // Text that was held back and is not the answer was a remark before a call.
-            screen.queue(
-                Stream::Err,
-                screen.format(Stream::Err, DIM, "", &flow.unseen),
-            );
+            self.line(DIM, "", &flow.unseen, screen);
         }
     }
 
     /// Brings the screen up to date. `typed` are the rows of what the user is typing.
     pub fn paint(&mut self, screen: &mut Screen, typed: Vec<String>) {
-        let mut live = self
-            .visible_flow()
-            .map(|flow| flow.advance(screen))
-            .unwrap_or_default();
-        live.extend(self.waiting_lines(screen));
+        let flow = self.visible_flow();
+        let mut live = flow.map_or(Vec::new(), |flow| flow.advance(screen));
+        if let Some(wait) = &self.wait
+            && screen.is_rich(Stream::Err)
+        {
+            let layout = screen.layout(Stream::Err);
+            live.push(layout.dim_row(&wait.line(screen)));
+            for (_, line) in &self.progress {
+                live.push(layout.dim_row(&format!("  {line}")));
+            }
+        }
         live.extend(typed);
         screen.paint(live);
-    }
-
-    fn waiting_lines(&self, screen: &Screen) -> Vec<String> {
-        let Some(wait) = self.wait.as_ref().filter(|_| screen.is_rich(Stream::Err)) else {
-            return Vec::new();
-        };
-        let waited = wait.since.elapsed();
-        let spinner = SPINNER[(waited.as_millis() / 100) as usize % SPINNER.len()];
-        let seconds = if waited.as_secs() < 2 {
-            String::new()
-        } else {
-            format!("{} s ", waited.as_secs())
-        };
-        let gap = if wait.detail.is_empty() { "" } else { ": " };
-        let words = format!("{}{gap}{}", wait.text, wait.detail);
-        let words = foreign::one_line(&screen.secrets.mask(&words));
-        let progress = self.progress.iter().map(|line| format!("  {}", line.text));
-        let layout = screen.layout(Stream::Err);
-        [format!("{spinner} {seconds}{words}")]
-            .into_iter()
-            .chain(progress)
-            .map(|line| layout.style(DIM, &layout.fit(&line)))
-            .collect()
     }
 
     /// Leaves nothing live, before a question.
@@ -427,19 +335,14 @@ fn caveat(answer: &Answer) -> Option<&'static str> {
 
 /// A bar where the total is known, and otherwise the bare number.
 pub fn amount(done: f64, total: Option<f64>) -> String {
-    let Some(total) = total.filter(|total| *total > 0.0) else {
-        return if done > 0.0 {
-            done.to_string()
-        } else {
-            "…".into()
-        };
-    };
-    let filled = ((done / total).clamp(0.0, 1.0) * PROGRESS_CELLS as f64) as usize;
-    format!(
-        "[{}{}] {done}/{total}",
-        "█".repeat(filled),
-        "░".repeat(PROGRESS_CELLS - filled)
-    )
+    match total {
+        Some(total) if total > 0.0 => {
+            let filled = ((done / total).clamp(0.0, 1.0) * PROGRESS_CELLS as f64) as usize;
+            format!("[{:░<PROGRESS_CELLS$}] {done}/{total}", "█".repeat(filled))
+        }
+        _ if done > 0.0 => done.to_string(),
+        _ => "…".into(),
+    }
 }
 
 #[cfg(test)]

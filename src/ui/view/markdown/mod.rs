@@ -4,6 +4,8 @@
 mod highlight;
 mod render;
 
+use std::mem::{replace, take};
+
 use pulldown_cmark::{CodeBlockKind, Event, Parser, Tag};
 
 use crate::text::prefix;
@@ -14,12 +16,18 @@ use render::{DIALECT, code_boundary, render};
 /// A block that grows past this is printed in parts.
 const MAX_PENDING: usize = 16_000;
 const SLICE: usize = 4_000;
+/// Colouring costs many times what all other rendering does. A longer answer has the rest of its code left plain.
+const MAX_COLOURED: usize = 100_000;
 
 #[derive(Default)]
 pub struct MarkdownStream {
     /// The bytes of the answer so far.
     length: usize,
     pending: String,
+    /// The layout that came with the latest text.
+    layout: Layout,
+    /// The lines that the present push has finished.
+    finished: Vec<String>,
     /// Inside a code block, whose lines are finished one by one.
     fence: Option<Fence>,
     needs_gap: bool,
@@ -32,218 +40,187 @@ struct Fence {
     highlighter: Highlighter,
 }
 
-/// The blocks at the top level, by where their first line starts.
+/// The last block at the top level, or else the first fenced one.
 #[derive(Default)]
-struct Outline {
-    first_fence: Option<usize>,
-    last_block: usize,
-    ends_in_table: bool,
-    /// Where the last block is a list: its first number, and its items.
-    list: Option<(Option<u64>, Vec<usize>)>,
+struct Block {
+    /// Where its first line starts.
+    start: usize,
+    kind: BlockKind,
+}
+
+#[derive(Default, PartialEq)]
+enum BlockKind {
+    Fenced,
+    Table,
+    /// With its first number, and where each item's first line starts.
+    List(Option<u64>, Vec<usize>),
+    #[default]
+    Other,
 }
 
 impl MarkdownStream {
     /// Returns the lines that are now finished.
     pub fn push(&mut self, mut text: &str, layout: Layout) -> Vec<String> {
-        let mut lines = Vec::new();
+        self.layout = layout;
         while !text.is_empty() {
             let slice = prefix(text, SLICE);
             self.pending.push_str(slice);
             self.length += slice.len();
             text = &text[slice.len()..];
-            while self.settle(layout, &mut lines) {}
+            while self.settle() {}
         }
-        lines
+        take(&mut self.finished)
     }
 
     /// How the unfinished rest looks for now.
-    pub fn tail(&self, layout: Layout) -> Vec<String> {
-        let lines = match &self.fence {
+    pub fn tail(&self) -> Vec<String> {
+        let mut lines = match &self.fence {
             Some(fence) if fence.marker.starts_with(self.pending.trim()) => Vec::new(),
             Some(_) => vec![self.pending.replace('\t', "    ")],
-            None => render(
-                &self.pending,
-                layout,
-                self.next_number,
-                Colouring::after(self.length),
-            ),
+            None => self.render(&self.pending),
         };
-        (self.needs_gap && !lines.is_empty())
-            .then(String::new)
-            .into_iter()
-            .chain(lines)
-            .collect()
-    }
-
-    pub fn finish(mut self, layout: Layout) -> Vec<String> {
-        let mut lines = if self.pending.is_empty() {
-            Vec::new()
-        } else {
-            self.push("\n", layout)
-        };
-        lines.extend(self.tail(layout));
-        lines.extend(self.fence.map(|_| boundary("", layout)));
+        if self.needs_gap && !lines.is_empty() {
+            lines.insert(0, String::new());
+        }
         lines
     }
 
+    pub fn finish(mut self, layout: Layout) -> Vec<String> {
+        let ending = if self.pending.is_empty() { "" } else { "\n" };
+        let mut lines = self.push(ending, layout);
+        lines.extend(self.tail());
+        lines.extend(self.fence.map(|_| code_boundary("", 0, layout)));
+        lines
+    }
+
+    fn colouring(&self) -> Colouring {
+        match self.length {
+            ..=MAX_COLOURED => Colouring::On,
+            _ => Colouring::Off,
+        }
+    }
+
+    fn render(&self, markdown: &str) -> Vec<String> {
+        render(markdown, self.layout, self.next_number, self.colouring())
+    }
+
     /// Finishes something, if it can.
-    fn settle(&mut self, layout: Layout, lines: &mut Vec<String>) -> bool {
+    fn settle(&mut self) -> bool {
         if self.fence.is_some() {
-            return self.settle_code(layout, lines);
+            return self.settle_code();
         }
         // An unfinished line could still become anything.
-        let whole_lines = self.pending.rfind('\n').map_or(0, |end| end + 1);
-        let outline = outline(&self.pending[..whole_lines]);
-        match outline {
-            Outline {
-                first_fence: Some(0),
-                ..
-            } => self.open_fence(layout, lines),
-            Outline {
-                first_fence: Some(end),
-                ..
-            }
-            | Outline {
-                last_block: end @ 1..,
-                ..
-            } => self.release(end, true, layout, lines),
-            Outline {
-                list: Some((first, items)),
-                ..
-            } if items.len() > 1 => {
+        let whole_lines = line_start(&self.pending, self.pending.len());
+        let block = open_block(&self.pending[..whole_lines]);
+        match block.kind {
+            _ if block.start > 0 => self.release(block.start, true),
+            BlockKind::Fenced => self.open_fence(),
+            BlockKind::List(first, items) if items.len() > 1 => {
                 let (finished, end) = (items.len() - 1, items[items.len() - 1]);
-                let next_number =
-                    first.map(|first| self.next_number.unwrap_or(first) + finished as u64);
-                self.release(end, self.pending[..end].ends_with("\n\n"), layout, lines);
-                self.next_number = next_number;
+                let next = first.map(|first| self.next_number.unwrap_or(first) + finished as u64);
+                self.release(end, self.pending[..end].ends_with("\n\n"));
+                self.next_number = next;
             }
-            _ if self.pending.len() > MAX_PENDING => {
+            _ if self.pending.len() <= MAX_PENDING => return false,
+            _ if whole_lines == 0 => {
+                let last_word = self.pending.rfind(' ').map(|space| space + 1);
+                self.release(last_word.unwrap_or(self.pending.len()), false);
+            }
+            kind => {
                 let heading: String = self.pending.split_inclusive('\n').take(2).collect();
-                let is_table = outline.ends_in_table && heading.len() < whole_lines.min(SLICE);
-                let last_space = self
-                    .pending
-                    .rfind(' ')
-                    .map_or(self.pending.len(), |space| space + 1);
-                self.release(
-                    if whole_lines > 0 {
-                        whole_lines
-                    } else {
-                        last_space
-                    },
-                    false,
-                    layout,
-                    lines,
-                );
-                if is_table {
+                self.release(whole_lines, false);
+                if kind == BlockKind::Table && heading.len() < whole_lines.min(SLICE) {
                     self.pending.insert_str(0, &heading);
                 }
             }
-            _ => return false,
         }
         true
     }
 
-    fn release(&mut self, end: usize, wants_gap: bool, layout: Layout, lines: &mut Vec<String>) {
-        let rendered = render(
-            &self.pending[..end],
-            layout,
-            self.next_number.take(),
-            Colouring::after(self.length),
-        );
+    fn release(&mut self, end: usize, wants_gap: bool) {
+        let lines = self.render(&self.pending[..end]);
         self.pending.drain(..end);
-        if !rendered.is_empty() {
-            lines.extend(std::mem::replace(&mut self.needs_gap, wants_gap).then(String::new));
-            lines.extend(rendered);
+        self.next_number = None;
+        if !lines.is_empty() {
+            self.emit(lines, wants_gap);
         }
     }
 
-    fn open_fence(&mut self, layout: Layout, lines: &mut Vec<String>) {
-        let line: String = self
-            .pending
-            .drain(..self.pending.find('\n').map_or(0, |end| end + 1))
-            .collect();
+    /// Finishes `lines`, after the gap that the block before them wanted.
+    fn emit(&mut self, lines: Vec<String>, wants_gap: bool) {
+        if replace(&mut self.needs_gap, wants_gap) {
+            self.finished.push(String::new());
+        }
+        self.finished.extend(lines);
+    }
+
+    fn open_fence(&mut self) {
+        let end = self.pending.find('\n').map_or(0, |end| end + 1);
+        let line: String = self.pending.drain(..end).collect();
         let opening = line.trim_start();
         let info = opening.trim_start_matches(if opening.starts_with('`') { '`' } else { '~' });
-        let marker = opening[..opening.len() - info.len()].into();
-        lines.extend(std::mem::take(&mut self.needs_gap).then(String::new));
-        lines.push(boundary(info, layout));
+        self.emit(vec![code_boundary(info, 0, self.layout)], false);
         self.fence = Some(Fence {
-            marker,
+            marker: opening[..opening.len() - info.len()].into(),
             indent: line.len() - opening.len(),
-            highlighter: Highlighter::new(info, layout),
+            highlighter: Highlighter::new(info, self.layout),
         });
     }
 
     /// Code is neither wrapped nor indented, so that it can be copied.
-    fn settle_code(&mut self, layout: Layout, lines: &mut Vec<String>) -> bool {
-        let too_long = (self.pending.len() > MAX_PENDING).then_some(self.pending.len());
-        let (Some(fence), Some(end)) = (
-            &mut self.fence,
-            self.pending.find('\n').map(|end| end + 1).or(too_long),
-        ) else {
-            return false;
+    fn settle_code(&mut self) -> bool {
+        let end = match self.pending.find('\n') {
+            Some(end) => end + 1,
+            None if self.pending.len() > MAX_PENDING => self.pending.len(),
+            None => return false,
         };
+        let (layout, colouring) = (self.layout, self.colouring());
+        let fence = self.fence.as_mut().expect("a block of code is open");
         let line: String = self.pending.drain(..end).collect();
         let spaces = line.len() - line.trim_start_matches(' ').len();
-        let after_marker = line.trim().strip_prefix(&fence.marker);
-        if spaces < 4
-            && after_marker.is_some_and(|rest| rest.chars().all(|c| fence.marker.starts_with(c)))
-        {
+        let is_marker = line.trim().chars().all(|c| fence.marker.starts_with(c));
+        if spaces < 4 && is_marker && line.trim().len() >= fence.marker.len() {
             self.fence = None;
-            self.needs_gap = true;
-            lines.push(boundary("", layout));
+            self.emit(vec![code_boundary("", 0, layout)], true);
         } else {
-            lines.push(fence.highlighter.line(
-                line[spaces.min(fence.indent)..].trim_end(),
-                layout,
-                Colouring::after(self.length),
-            ));
+            let code = line[spaces.min(fence.indent)..].trim_end();
+            let code = fence.highlighter.line(code, layout, colouring);
+            self.finished.push(code);
         }
         true
     }
 }
 
-fn boundary(info: &str, layout: Layout) -> String {
-    code_boundary(info, layout.width.unwrap_or(80).max(8), layout)
+fn line_start(text: &str, at: usize) -> usize {
+    text[..at].rfind('\n').map_or(0, |end| end + 1)
 }
 
-fn outline(markdown: &str) -> Outline {
-    let (mut outline, mut depth) = (Outline::default(), 0);
+fn open_block(markdown: &str) -> Block {
+    let (mut block, mut depth) = (Block::default(), 0);
     for (event, range) in Parser::new_ext(markdown, DIALECT).into_offset_iter() {
-        let line_start = || markdown[..range.start].rfind('\n').map_or(0, |end| end + 1);
-        match (&event, depth, &mut outline.list) {
-            (Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(_))), 0, _) => {
-                return Outline {
-                    first_fence: Some(line_start()),
-                    ..outline
-                };
-            }
-            (Event::Start(Tag::List(first)), 0, _) => {
-                outline = Outline {
-                    last_block: line_start(),
-                    list: Some((*first, Vec::new())),
-                    ..Outline::default()
+        if depth == 0 {
+            block.start = line_start(markdown, range.start);
+            block.kind = match event {
+                Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(_))) => BlockKind::Fenced,
+                Event::Start(Tag::Table(_)) => BlockKind::Table,
+                Event::Start(Tag::List(first)) => BlockKind::List(first, Vec::new()),
+                _ => BlockKind::Other,
+            };
+        }
+        match (event, &mut block.kind) {
+            (_, BlockKind::Fenced) => break,
+            (Event::Start(tag), kind) => {
+                if let (1, Tag::Item, BlockKind::List(_, items)) = (depth, tag, kind) {
+                    let start = line_start(markdown, range.start);
+                    items.extend((items.last() != Some(&start)).then_some(start));
                 }
+                depth += 1;
             }
-            (event, 0, _) => {
-                let ends_in_table = matches!(event, Event::Start(Tag::Table(_)));
-                outline = Outline {
-                    last_block: line_start(),
-                    ends_in_table,
-                    ..Outline::default()
-                };
-            }
-            (Event::Start(Tag::Item), 1, Some((_, items)))
-                if items.last() != Some(&line_start()) =>
-            {
-                items.push(line_start())
-            }
+            (Event::End(_), _) => depth -= 1,
             _ => {}
         }
-        depth +=
-            i32::from(matches!(event, Event::Start(_))) - i32::from(matches!(event, Event::End(_)));
     }
-    outline
+    block
 }
 
 #[cfg(test)]

@@ -1,5 +1,7 @@
 //! Whole Markdown blocks as terminal lines.
 
+use std::mem::take;
+
 use anstyle::{Effects, Style};
 use comfy_table::{CellAlignment, ContentArrangement, Table, presets};
 use pulldown_cmark::{Alignment, CodeBlockKind, Event, HeadingLevel, Options, Parser, Tag, TagEnd};
@@ -25,14 +27,7 @@ pub fn render(
         layout,
         colouring,
         first_number,
-        lines: Vec::new(),
-        text: String::new(),
-        styles: Vec::new(),
-        margins: Vec::new(),
-        numbers: Vec::new(),
-        links: Vec::new(),
-        code: None,
-        table: None,
+        ..Renderer::default()
     };
     let parser = Parser::new_ext(markdown, DIALECT);
     // The text that refers to these may be printed already, so they are shown rather than resolved only.
@@ -42,29 +37,39 @@ pub fn render(
         .map(|(label, to)| (to.span.start, format!("[{label}]: {}\n", to.dest)))
         .collect();
     definitions.sort();
-    crate::text::markdown::events(markdown, parser).for_each(|event| renderer.event(event));
+    for event in crate::text::markdown::events(markdown, parser) {
+        renderer.event(event);
+    }
     if !definitions.is_empty() {
         renderer.gap();
-        definitions
-            .iter()
-            .for_each(|(_, definition)| renderer.styled(DIM, definition));
+    }
+    for (_, definition) in definitions {
+        renderer.styled(DIM, &definition);
     }
     renderer.flush();
     renderer.lines
 }
 
 /// The rule above or below a block of code. The code itself has no margin, so that it can be copied.
-pub fn code_boundary(info: &str, room: usize, layout: Layout) -> String {
-    let language = foreign::clean(info.split_whitespace().next().unwrap_or_default());
-    let label = if language.is_empty() {
-        language
-    } else {
-        format!("── {} ", prefix(&language, 20))
+pub fn code_boundary(info: &str, indent: usize, layout: Layout) -> String {
+    let label = match &*foreign::clean(info.split_whitespace().next().unwrap_or_default()) {
+        "" => String::new(),
+        language => format!("── {} ", prefix(language, 20)),
     };
-    let rest = room.min(40).saturating_sub(display_width(&label));
+    let rest = room(indent, layout)
+        .min(40)
+        .saturating_sub(display_width(&label));
     layout.style(DIM, &(label + &"─".repeat(rest)))
 }
 
+fn room(indent: usize, layout: Layout) -> usize {
+    layout.width.unwrap_or(80).saturating_sub(indent).max(8)
+}
+
+/// Margins beyond this many would fill the screen, and are left out.
+const MAX_MARGINS: usize = 12;
+
+#[derive(Default)]
 struct Renderer {
     layout: Layout,
     colouring: Colouring,
@@ -78,7 +83,9 @@ struct Renderer {
     numbers: Vec<Option<u64>>,
     links: Vec<String>,
     code: Option<Highlighter>,
-    table: Option<(Vec<Alignment>, Vec<Vec<String>>)>,
+    /// The alignments and the rows of the table being collected.
+    alignments: Vec<Alignment>,
+    rows: Vec<Vec<String>>,
 }
 
 /// What a list item or a quote puts before its lines.
@@ -105,7 +112,7 @@ impl Renderer {
             }
             Event::Rule => {
                 self.gap();
-                self.push(&self.layout.style(DIM, &"─".repeat(self.room().min(40))));
+                self.boundary("");
             }
             _ => {}
         }
@@ -119,27 +126,21 @@ impl Renderer {
                 if !self.layout.has_colour {
                     self.text = "#".repeat(level as usize) + " ";
                 }
-                self.emphasise(if level == HeadingLevel::H1 {
-                    Effects::BOLD | Effects::UNDERLINE
-                } else {
-                    Effects::BOLD
-                });
+                let underline = Effects::new().set(Effects::UNDERLINE, level == HeadingLevel::H1);
+                self.emphasise(Effects::BOLD | underline);
             }
             Tag::BlockQuote(_) => {
                 self.gap();
-                self.margins.push(Margin {
-                    first: None,
-                    rest: self.layout.style(DIM, "│ "),
-                });
+                let rest = self.layout.style(DIM, "│ ");
+                self.margins.push(Margin { first: None, rest });
             }
             Tag::CodeBlock(kind) => {
                 self.gap();
-                let info = if let CodeBlockKind::Fenced(info) = &kind {
-                    info
-                } else {
-                    ""
+                let info = match &kind {
+                    CodeBlockKind::Fenced(info) => info,
+                    CodeBlockKind::Indented => "",
                 };
-                self.push(&code_boundary(info, self.room(), self.layout));
+                self.boundary(info);
                 self.code = Some(Highlighter::new(info, self.layout));
             }
             Tag::List(first) => {
@@ -152,12 +153,11 @@ impl Renderer {
                     .push(first.map(|first| self.first_number.take().unwrap_or(first)));
             }
             Tag::Item => {
-                let number = self
-                    .numbers
-                    .last_mut()
-                    .and_then(Option::as_mut)
-                    .map(|next| std::mem::replace(next, *next + 1));
-                let marker = number.map_or("• ".into(), |number| format!("{number}. "));
+                let mut marker = "• ".to_owned();
+                if let Some(Some(number)) = self.numbers.last_mut() {
+                    marker = format!("{number}. ");
+                    *number += 1;
+                }
                 self.margins.push(Margin {
                     rest: " ".repeat(display_width(&marker)),
                     first: Some(marker),
@@ -165,12 +165,9 @@ impl Renderer {
             }
             Tag::Table(alignments) => {
                 self.gap();
-                self.table = Some((alignments, Vec::new()));
+                self.alignments = alignments;
             }
-            Tag::TableHead | Tag::TableRow => self
-                .table
-                .iter_mut()
-                .for_each(|(_, rows)| rows.push(Vec::new())),
+            Tag::TableHead | Tag::TableRow => self.rows.push(Vec::new()),
             Tag::Emphasis => self.emphasise(Effects::ITALIC),
             Tag::Strong => self.emphasise(Effects::BOLD),
             Tag::Strikethrough => self.emphasise(Effects::STRIKETHROUGH),
@@ -183,56 +180,43 @@ impl Renderer {
 
     fn end(&mut self, tag: TagEnd) {
         match tag {
-            TagEnd::Emphasis | TagEnd::Strong | TagEnd::Strikethrough | TagEnd::Heading(_) => {
-                self.styles.truncate(self.styles.len().saturating_sub(1))
+            TagEnd::Paragraph | TagEnd::HtmlBlock => self.flush(),
+            TagEnd::Heading(_) => {
+                self.styles.pop();
+                self.flush();
             }
+            TagEnd::Emphasis | TagEnd::Strong | TagEnd::Strikethrough => _ = self.styles.pop(),
             TagEnd::Item | TagEnd::BlockQuote(_) => {
                 self.flush();
-                if self
-                    .margins
-                    .last()
-                    .is_some_and(|margin| margin.first.is_some())
-                {
+                if let Some(Margin { first: Some(_), .. }) = self.margins.last() {
                     self.push("");
                 }
                 self.margins.pop();
             }
-            TagEnd::List(_) => self.numbers.truncate(self.numbers.len().saturating_sub(1)),
+            TagEnd::List(_) => _ = self.numbers.pop(),
             TagEnd::Link | TagEnd::Image => {
-                let shown = foreign::clean(
-                    &self.text[self
-                        .text
-                        .floor_char_boundary(self.text.len().saturating_sub(4096))..],
-                );
+                let start = self.text.len().saturating_sub(4096);
+                let shown = foreign::clean(&self.text[self.text.floor_char_boundary(start)..]);
                 if let Some(url) = self.links.pop().filter(|url| !shown.ends_with(url)) {
                     self.styled(DIM, &format!(" ({url})"));
                 }
             }
-            TagEnd::TableCell => {
-                let cell = std::mem::take(&mut self.text);
-                self.table
-                    .iter_mut()
-                    .filter_map(|(_, rows)| rows.last_mut())
-                    .for_each(|row| row.push(cell.clone()));
+            TagEnd::TableCell if let Some(row) = self.rows.last_mut() => {
+                row.push(take(&mut self.text))
             }
             TagEnd::Table => self.finish_table(),
-            TagEnd::CodeBlock => {
-                let Some(mut highlighter) = self.code.take() else {
-                    return;
-                };
-                for line in std::mem::take(&mut self.text).lines() {
+            TagEnd::CodeBlock if let Some(mut highlighter) = self.code.take() => {
+                for line in take(&mut self.text).lines() {
                     self.push(&highlighter.line(line, self.layout, self.colouring));
                 }
-                self.push(&code_boundary("", self.room(), self.layout));
+                self.boundary("");
             }
             _ => {}
         }
-        if matches!(
-            tag,
-            TagEnd::Paragraph | TagEnd::Heading(_) | TagEnd::HtmlBlock
-        ) {
-            self.flush();
-        }
+    }
+
+    fn boundary(&mut self, info: &str) {
+        self.push(&code_boundary(info, self.indent(), self.layout));
     }
 
     fn style(&self) -> Style {
@@ -257,77 +241,50 @@ impl Renderer {
     }
 
     fn indent(&self) -> usize {
-        self.margins
-            .iter()
-            .map(|margin| display_width(&margin.rest))
-            .sum()
-    }
-
-    fn room(&self) -> usize {
-        self.layout
-            .width
-            .unwrap_or(80)
-            .saturating_sub(self.indent())
-            .max(8)
+        let width = |margin: &Margin| display_width(&margin.rest);
+        self.margins.iter().map(width).sum()
     }
 
     fn push(&mut self, line: &str) {
-        // Margins that would fill the screen are left out.
-        let margins = self
-            .margins
-            .iter_mut()
-            .take(12)
-            .map(|margin| margin.first.take().unwrap_or_else(|| margin.rest.clone()));
-        let margin: String = margins.collect();
-        self.lines.push(format!("{margin}{line}").trim_end().into());
+        let mut row = String::new();
+        for margin in self.margins.iter_mut().take(MAX_MARGINS) {
+            row += margin.first.take().as_ref().unwrap_or(&margin.rest);
+        }
+        self.lines.push((row + line).trim_end().into());
     }
 
     fn flush(&mut self) {
-        let text = std::mem::take(&mut self.text);
+        let text = take(&mut self.text);
         if !text.is_empty() {
-            self.layout
-                .wrap(text.trim_end(), self.indent())
-                .iter()
-                .for_each(|line| self.push(line));
+            for line in self.layout.wrap(text.trim_end(), self.indent()) {
+                self.push(&line);
+            }
         }
     }
 
     /// A blank line between blocks, but not before the first, nor after an item's marker.
     fn gap(&mut self) {
         self.flush();
-        let open = self
-            .margins
-            .iter()
-            .take_while(|margin| margin.first.is_none())
-            .take(12);
-        let blank = open
-            .map(|margin| margin.rest.as_str())
-            .collect::<String>()
-            .trim_end()
-            .to_owned();
-        if self
-            .lines
-            .last()
-            .is_some_and(|last| !last.is_empty() && *last != blank)
-        {
-            self.lines.push(blank);
+        let margins = self.margins.iter().take(MAX_MARGINS);
+        let open = margins.take_while(|margin| margin.first.is_none());
+        let blank: String = open.map(|margin| margin.rest.as_str()).collect();
+        let is_text = |line: &String| !line.is_empty() && line != blank.trim_end();
+        if self.lines.last().is_some_and(is_text) {
+            self.lines.push(blank.trim_end().into());
         }
     }
 
     fn finish_table(&mut self) {
-        let Some((alignments, rows)) = self.table.take() else {
-            return;
-        };
-        let mut rows = rows.into_iter();
+        let mut rows = take(&mut self.rows).into_iter();
+        let width = room(self.indent(), self.layout);
         let mut table = Table::new();
         table
             .load_style(presets::UTF8_FULL_CONDENSED)
-            .set_content_arrangement(ContentArrangement::Dynamic);
-        table
-            .set_width(self.room().try_into().unwrap_or(u16::MAX))
+            .set_content_arrangement(ContentArrangement::Dynamic)
+            .set_width(width.try_into().unwrap_or(u16::MAX))
             .set_header(rows.next().unwrap_or_default())
             .add_rows(rows);
-        for (column, alignment) in table.column_iter_mut().zip(alignments) {
+        for (column, alignment) in table.column_iter_mut().zip(&self.alignments) {
             column.set_cell_alignment(match alignment {
                 Alignment::Right => CellAlignment::Right,
                 Alignment::Center => CellAlignment::Center,
