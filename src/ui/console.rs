@@ -95,8 +95,8 @@ impl Console {
         &'a mut self,
         work: impl Future<Output = Result<T>> + 'a,
     ) -> impl Future<Output = Result<T>> {
-        // Boxed at once: a caller's future would otherwise hold all of the host's, and overflow the stack.
-        self.drive_and_restore(Box::pin(work))
+        // Both are boxed at once: a caller's future would otherwise hold all of them, and overflow the stack.
+        Box::pin(self.drive_and_restore(Box::pin(work)))
     }
 
     async fn drive_and_restore<T>(&mut self, work: LocalBoxFuture<'_, Result<T>>) -> Result<T> {
@@ -287,7 +287,8 @@ impl Console {
         let Some(mut asker) = Asker::new(&mut self.screen) else {
             return Ok(None);
         };
-        let answer = unless_interrupted(&mut self.interrupts, dialogue(&mut asker)).await;
+        let dialogue = Box::pin(dialogue(&mut asker));
+        let answer = unless_interrupted(&mut self.interrupts, dialogue).await;
         if let Some(typing) = &mut self.typing {
             typing.keep(asker.draft.take());
         }
