@@ -171,7 +171,6 @@ impl Desk {
     }
 
     /// Lets the calls go on that were given `"after": name`.
-    #[cfg(unix)]
     pub fn release(&self, name: &str) {
         let mut log = std::fs::File::options()
             .append(true)
