@@ -14,7 +14,7 @@ use crate::config::{
 use crate::net;
 use crate::servers::options::Bundled;
 use crate::text::words;
-use crate::workbench::replay::ReplayOptions;
+use crate::workbench::ReplayOptions;
 
 /// A terminal chatbot and MCP host that shows everything it sends.
 ///
@@ -219,6 +219,7 @@ impl From<Cli> for Options {
             watched: servers.watch,
             mode: usual.mode,
             session: SessionOptions {
+                start,
                 policy: Policy {
                     allow: flatten(servers.allow),
                     deny: flatten(servers.deny),
@@ -233,7 +234,6 @@ impl From<Cli> for Options {
                 ..usual.session
             },
             system_file: conversation.system,
-            start,
             saving: if conversation.no_save {
                 Saving::Off
             } else {

@@ -145,7 +145,7 @@ async fn run_on_servers(
         }
         ServerCommand::Replay(options) => return workbench::replay(console, &host, &options).await,
         ServerCommand::Tools { name: Some(name) } => {
-            console.drive(host.start()).await?;
+            console.drive(chat.start_servers()).await?;
             inspect::tool(console, chat, &name).await?;
         }
         ServerCommand::Call(options) => {
@@ -155,7 +155,7 @@ async fn run_on_servers(
                 json: options.args.unwrap_or_default(),
                 is_raw: options.raw,
             };
-            console.drive(host.start()).await?;
+            console.drive(chat.start_servers()).await?;
             call::tool(console, chat, typed, PrintTo::Stdout).await?;
         }
         ServerCommand::Read { uri } => {
@@ -208,13 +208,13 @@ async fn send(
     request: ServerRequest,
     arguments: Map<String, Value>,
 ) -> Result<()> {
-    console.drive(chat.host.start()).await?;
+    console.drive(chat.start_servers()).await?;
     call::send(console, chat, request, arguments, PrintTo::Stdout).await
 }
 
 async fn list(console: &mut Console, chat: &Chat, list: List<'_>) -> Result<Status> {
     let host = &chat.host;
-    console.drive(host.start()).await?;
+    console.drive(chat.start_servers()).await?;
     match list {
         // The rows of this list say what is wrong with each server, so nothing else need say it.
         List::Servers => console.wait_for(host.settle()).await?,

@@ -13,8 +13,9 @@ use crate::protocol::Cancelled;
 use crate::text::count;
 use crate::ui::hints::worded;
 use crate::ui::{Console, ERROR, PLAIN, Screen, Stream, WARNING};
-use crate::workbench::replay::ReplayOptions;
-use crate::workbench::{Case, Checkup, Finding, Report, Severity, Verdict, check, replay, test};
+use crate::workbench::{
+    Case, Checkup, Finding, ReplayOptions, Report, Severity, Verdict, check, replay, test,
+};
 
 /// How many of a server's tools have their size shown without `-v`.
 const LARGEST_TOOLS: usize = 5;

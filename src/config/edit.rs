@@ -7,8 +7,8 @@ use anyhow::{Result, bail};
 use jsonc_parser::cst::{CstInputValue, CstObject, CstRootNode};
 use serde_json::Value;
 
-use super::server_file::{self, ROOTS, SYNTAX};
-use super::{Config, Definition, Entry, Origin, SERVER_FILE, SYSTEM_FILE, shipped, workspace};
+use super::server_file::{self, Entry, ROOTS, SYNTAX};
+use super::{Config, Definition, Origin, SERVER_FILE, SYSTEM_FILE, shipped, workspace};
 use crate::platform::files;
 use crate::protocol::Hint;
 use crate::text::suggestion;

@@ -7,7 +7,8 @@ use itertools::{Itertools, chain};
 use serde_json::{Value, json};
 
 use super::definition::unread_keys;
-use super::{Config, Definition, Entry, server_file};
+use super::server_file::{self, Entry};
+use super::{Config, Definition};
 use crate::json::Lenient;
 use crate::protocol::Problem;
 

@@ -26,7 +26,7 @@ mod own_prompts;
 mod pattern;
 pub mod profile;
 mod providers;
-pub mod secrets;
+mod secrets;
 mod server;
 mod server_file;
 mod server_secrets;
@@ -70,7 +70,6 @@ pub use providers::{
 };
 pub use secrets::{MASK, Secrets, Unfilled};
 pub use server::ServerSpec;
-pub use server_file::Entry;
 pub use skills::{LocalSkill, LocalSkills, MAX_LISTED_FILES, SKILL_FILE};
 pub use trust::Shown;
 pub use variables::Variables;

@@ -27,7 +27,6 @@ pub struct Options {
     pub session: SessionOptions,
     /// The system prompt that the user named.
     pub system_file: Option<PathBuf>,
-    pub start: Start,
     pub saving: Saving,
     pub output: OutputOptions,
 }
@@ -37,6 +36,7 @@ pub struct Options {
 pub struct SessionOptions {
     /// Where its attachments are looked for. Relative to the working folder.
     pub folder: PathBuf,
+    pub start: Start,
     pub policy: Policy,
     pub turn: TurnOptions,
     /// What the answer has to fit.

@@ -11,9 +11,10 @@ use url::Url;
 
 use super::expand::Expander;
 use super::secrets::is_secret_name;
+use super::server_file::{self, Entry};
 use super::{
-    CommandLine, Config, Consent, Definition, Entry, Launch, OAuth, Origin, Protocol, Remote,
-    ServerSource, StartFolder, server_file, shipped,
+    CommandLine, Config, Consent, Definition, Launch, OAuth, Origin, Protocol, Remote,
+    ServerSource, StartFolder, shipped,
 };
 use crate::net;
 use crate::protocol::{Hint, Problem};

@@ -3,7 +3,8 @@
 use std::mem::take;
 use std::sync::LazyLock;
 
-use super::{Definition, Entry, server_file};
+use super::Definition;
+use super::server_file::{self, Entry};
 
 // Not the top-level copies, which users edit: that would cause a rebuild, and could bake a token in.
 pub const SERVERS: &str = include_str!("../defaults/servers_config.json");

@@ -114,7 +114,7 @@ pub enum Record {
         id: String,
         result: RawJson,
         error: Option<String>,
-        /// What the user answered to the server's forms on the way. An answer that may be another call's has `asked`.
+        /// What the user answered to the server's forms on the way. An answer that may be another call's is marked `shared`.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         forms: Vec<Value>,
     },

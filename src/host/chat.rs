@@ -120,7 +120,7 @@ impl Chat {
         self.check_system_prompt(&config)?;
         self.host.report_unused_files();
         config.note_secrets_of_servers();
-        match &config.options.start {
+        match &self.session.options.start.clone() {
             Start::New => {}
             Start::Latest => self.resume_saved(&saved::latest(&self.host)?)?,
             Start::Picked => self.resume_picked().await?,
@@ -290,9 +290,23 @@ impl Chat {
                 .notice(format!("The servers offer {tools}."));
         }
         if due != FirstWait::Over {
-            for warning in idle_patterns(&self.session.tools()) {
-                self.reporter().warn(warning);
-            }
+            self.warn_of_idle_patterns();
+        }
+    }
+
+    /// Starts the servers for requests that belong to no conversation.
+    pub async fn start_servers(&self) -> Result<()> {
+        self.host.start().await?;
+        if !self.session.options.policy.deny.is_empty() {
+            self.host.settle().await;
+            self.warn_of_idle_patterns();
+        }
+        Ok(())
+    }
+
+    fn warn_of_idle_patterns(&self) {
+        for warning in idle_patterns(&self.session.tools()) {
+            self.reporter().warn(warning);
         }
     }
 

@@ -75,11 +75,25 @@ impl Chat {
         match list {
             List::Servers => servers.collect(),
             List::Server(name) => servers.filter(|row| row.name == name).collect(),
-            List::Tools => tool_rows(&self.host.open_unlogged().session.executor(Caller::Model)),
-            List::Resources => catalog.resources().map(resource_row).collect(),
-            List::Prompts => self.shortcuts().iter().filter_map(prompt_row).collect(),
+            List::Tools => tool_rows(&self.session.executor(Caller::Model)),
+            List::Resources => self.marking_denied(catalog.resources().map(resource_row)),
+            List::Prompts => self.marking_denied(self.shortcuts().iter().filter_map(prompt_row)),
             List::Skills => self.skill_rows(),
         }
+    }
+
+    fn marking_denied(&self, rows: impl Iterator<Item = Row>) -> Vec<Row> {
+        let policy = &self.session.options.policy;
+        let mut rows = rows.collect_vec();
+        for row in &mut rows {
+            if row.json["server"]
+                .as_str()
+                .is_some_and(|server| policy.denies_server(server))
+            {
+                row.facts += ", denied";
+            }
+        }
+        rows
     }
 
     /// The latest saved conversations.
@@ -185,6 +199,7 @@ fn tool_rows(executor: &Executor) -> Vec<Row> {
             }
             Permission::AutoApproved => "approved until local data",
             Permission::Remembered => "always approved",
+            Permission::ForConversation => "approved for this conversation",
             Permission::Asks => "asks first",
         };
         let mut json = definition.json.clone();

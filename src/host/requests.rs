@@ -237,7 +237,6 @@ impl Chat {
     fn only_server(&self) -> Result<Arc<Server>> {
         let mut on = self.host.hub.servers();
         on.retain(|server| !matches!(server.state(), ServerState::Off));
-        on.retain(|server| !self.session.options.policy.denies_server(server.name()));
         let cause = Problem::misuse(format!("there are {}.", count(on.len(), "server")));
         ensure!(on.len() == 1, Hint::ChooseServer.after(cause));
         Ok(on.remove(0))

@@ -9,18 +9,16 @@ use crate::json::Lenient;
 use crate::net;
 use crate::protocol::{FormAnswer, FormWish, Question, Reporter, ServerForm};
 
-/// The key that holds an answer's form, where the answer is noted for several requests.
-pub const ASKED: &str = "asked";
+/// The key that marks an answer which is noted for several requests.
+pub const SHARED: &str = "shared";
 
 /// Takes the parameters of `elicitation/create`, and returns its result. The form belongs to one of `scopes`.
 ///
-/// With several, each of them gets the answer together with its form. A replay makes one call at a time, and so
+/// With several, each of them gets the answer, marked as shared. A replay makes one call at a time, and so
 /// finds out whose it was.
 pub async fn elicit(wire: &Wire, request: &Value, scopes: &[Arc<RequestScope>]) -> Value {
-    let form =
-        json!({"message": request["message"], "requestedSchema": request["requestedSchema"]});
     let (prepared, reporter) = match scopes {
-        [only] => (take_prepared(only, &form), &only.reporter),
+        [only] => (only.prepared_answers.lock().pop_front(), &only.reporter),
         _ => (None, &wire.reporter),
     };
     let answer = match prepared {
@@ -29,21 +27,12 @@ pub async fn elicit(wire: &Wire, request: &Value, scopes: &[Arc<RequestScope>]) 
     };
     let mut noted = answer.clone();
     if scopes.len() > 1 {
-        noted[ASKED] = form;
+        noted[SHARED] = true.into();
     }
     for scope in scopes {
-        scope.given_answers.lock().push(noted.clone());
+        scope.given_answers.lock().push_back(noted.clone());
     }
     answer
-}
-
-fn take_prepared(scope: &RequestScope, form: &Value) -> Option<Value> {
-    let mut prepared = scope.prepared_answers.lock();
-    let is_for_it = |answer: &Value| answer.get(ASKED).is_none_or(|asked| asked == form);
-    let position = prepared.iter().position(is_for_it)?;
-    let mut answer = prepared.remove(position);
-    answer.as_object_mut()?.shift_remove(ASKED);
-    Some(answer)
 }
 
 async fn ask_user(server: String, request: &Value, reporter: &Reporter) -> Value {

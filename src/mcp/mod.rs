@@ -26,7 +26,7 @@ pub use catalog::skills::ServedSkill;
 pub use catalog::{Catalog, CatalogPrompt, CatalogTool, MAX_NAME};
 pub use content::{EMPTY, FileStore, MAX_IMAGE};
 pub use diagnostic::{Diagnostic, ToolFault};
-pub use elicitation::ASKED;
+pub use elicitation::SHARED;
 pub use failure::Failure;
 pub use hub::Hub;
 pub use results::{HINT, PRIVATE_INSTRUCTIONS, PromptResult, ResourceResult, ToolResult};

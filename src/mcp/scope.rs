@@ -3,6 +3,7 @@
 //! A modern server returns its questions in the result, so their request is known. A legacy one sends them by
 //! themselves, and they may then belong to any request that is open.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -30,7 +31,7 @@ pub struct RequestScope {
 }
 
 /// Results of `elicitation/create`, in order.
-pub type FormAnswers = Arc<Mutex<Vec<Value>>>;
+pub type FormAnswers = Arc<Mutex<VecDeque<Value>>>;
 
 /// One `sampling/createMessage`. MCP has deprecated it.
 pub struct SamplingRequest {

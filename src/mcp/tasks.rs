@@ -46,6 +46,8 @@ struct Poll<'a> {
 
 impl Task {
     pub fn new(server: Arc<Server>, id: String, scope: Arc<RequestScope>) -> Self {
+        // A legacy server may ask its questions between two polls.
+        server.wire.open(&format!("task {id}"), &scope);
         Self {
             server,
             id,
@@ -126,6 +128,7 @@ impl Poll<'_> {
 
 impl Drop for Task {
     fn drop(&mut self) {
+        self.server.wire.close(&format!("task {}", self.id));
         if !self.has_ended {
             self.server
                 .send_unheeded("tasks/cancel", json!({"taskId": self.id}));

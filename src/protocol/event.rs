@@ -69,9 +69,6 @@ pub enum Event {
         text: String,
         is_error: bool,
         number: usize,
-        /// For the user alone.
-        #[serde(skip)]
-        hint: Option<Hint>,
     },
     /// Content that a server has marked for the user alone, which the model is not given.
     ForUser {
@@ -97,6 +94,16 @@ pub enum Event {
         message: String,
     },
     Answer(Answer),
+}
+
+impl Event {
+    /// Whether a front end has to mask the secrets in it. What the model and the tools said stays exact.
+    pub fn is_diagnostic(&self) -> bool {
+        matches!(
+            self,
+            Self::Notice { .. } | Self::Warning { .. } | Self::Error { .. } | Self::Frame { .. }
+        )
+    }
 }
 
 /// How a turn ended that did not fail.

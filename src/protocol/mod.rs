@@ -13,7 +13,7 @@ pub use event::{Answer, AnswerSource, Event, RUN_SCRIPT, Shortfall};
 pub use message::{Image, MAX_ATTACHMENT, Message, Native, Part, Role, ToolCall, Usage};
 pub use problem::{Cancelled, Hint, Problem, ProblemKind};
 pub use question::{
-    Approval, ApprovalRequest, FormAnswer, FormWish, ListLength, PromptArgument, Question,
+    Approval, ApprovalRequest, Choices, FormAnswer, FormWish, ListLength, PromptArgument, Question,
     Responder, ServerForm,
 };
 pub use reporter::{Attendance, News, Reporter, SessionId, Speaker, Update};

@@ -7,8 +7,7 @@ use std::time::Duration;
 
 use tokio::sync::{mpsc, oneshot, watch};
 
-use super::question::Choices;
-use super::{Cancelled, Event, ListLength, Problem, Question, Responder};
+use super::{Cancelled, Choices, Event, ListLength, Problem, Question, Responder};
 use crate::platform::clock::Countdown;
 
 /// What comes down the channel.
@@ -33,7 +32,7 @@ pub struct Speaker {
 }
 
 /// Tells the sessions of one process apart.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct SessionId(pub usize);
 
 /// Whether anybody is there to answer a question.

@@ -12,8 +12,7 @@ use url::Url;
 
 use super::web::{Response, WebApi};
 use super::{answer, readme};
-use crate::config::secrets::MASK;
-use crate::config::{ANTHROPIC, Config, Endpoint, Tuning};
+use crate::config::{ANTHROPIC, Config, Endpoint, MASK, Tuning};
 use crate::json::Lenient;
 use crate::llm::{Model, Request};
 use crate::mcp::content::decode_base64;

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use super::Inbox;
 use super::repeats::{Repeats, TELL_AFTER};
-use crate::protocol::{Event, Message, Part, ToolCall};
+use crate::protocol::{Event, Hint, Message, Part, ToolCall};
 use crate::tools::{CallError, Effect, Executor, FIND_TOOLS, Listener, Outcome, Output};
 
 /// Follows the calls of one turn.
@@ -21,6 +21,8 @@ pub struct Results {
     pub is_overtaken: bool,
     /// The latest reply's results as the server gave them, by the call's id, where the model is given another text.
     whole_texts: HashMap<String, String>,
+    /// The user hears of each way out once in a turn.
+    given_hints: Vec<Hint>,
 }
 
 impl Results {
@@ -108,14 +110,22 @@ impl Listener for Results {
             // The note comes first, since the end of a long result is cut.
             message.parts.insert(0, Part::Text(note));
         }
+        let hint = outcome.err().and_then(|error| error.hint());
         executor.reporter.emit(Event::ToolResult {
             id: call.id.clone(),
             name: call.name.clone(),
             text: message.text(),
             is_error: message.is_error,
             number: executor.conversation.history().call_number(&call.id),
-            hint: outcome.err().and_then(|error| error.hint()),
         });
+        if let Some(hint) = hint
+            && self.given_hints.iter().all(|given| *given != hint)
+        {
+            self.given_hints.push(hint.clone());
+            executor
+                .reporter
+                .warn(hint.after(format!("{} was not run.", call.name)));
+        }
         executor.conversation.add_message(message);
     }
 }

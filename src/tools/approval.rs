@@ -51,6 +51,7 @@ pub enum Permission {
     /// By the server's entry.
     AutoApproved,
     Remembered,
+    ForConversation,
     Asks,
 }
 
@@ -96,7 +97,8 @@ impl<'a> Gate<'a> {
             return Permission::AutoApproved;
         }
         match effect.tool() {
-            Some(tool) if self.is_remembered(tool) => Permission::Remembered,
+            Some(tool) if Remembered::covers(&self.0.tools.config, tool) => Permission::Remembered,
+            Some(tool) if self.is_approved_for_conversation(tool) => Permission::ForConversation,
             _ => Permission::Asks,
         }
     }
@@ -106,10 +108,9 @@ impl<'a> Gate<'a> {
         self.permission(&ToolCall::default(), &Effect::CallsTool(tool.clone()))
     }
 
-    fn is_remembered(self, tool: &CatalogTool) -> bool {
+    fn is_approved_for_conversation(self, tool: &CatalogTool) -> bool {
         let approved = self.0.conversation.approved_tools.borrow();
         approved.contains(&Remembered::fingerprint(tool))
-            || Remembered::covers(&self.0.tools.config, tool)
     }
 
     fn is_denied(self, call: &ToolCall, effect: &Effect) -> bool {
@@ -142,7 +143,7 @@ impl<'a> Gate<'a> {
             Effect::GetsPrompt(server, _) | Effect::Requests(server, _) => {
                 format!("the server {}", server.name())
             }
-            Effect::ReadsResource(server, _) if self.0.caller.is_user() => {
+            Effect::ReadsResource(server, _) if self.policy().denies_server(server.name()) => {
                 format!("the server {}", server.name())
             }
             _ => call.name,
@@ -172,7 +173,12 @@ impl<'a> Gate<'a> {
             ..ApprovalRequest::default()
         };
         let approval = reporter.ask(|reply| Question::Approve { request, reply });
-        approval.await == Some(Approval::Once)
+        match approval.await {
+            Some(Approval::Once | Approval::Batch | Approval::Conversation | Approval::Always) => {
+                true
+            }
+            Some(Approval::No { .. }) | None => false,
+        }
     }
 
     /// Somebody else's recording may have a reference to the user's key, copied from one that the user has shared.

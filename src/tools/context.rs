@@ -1,6 +1,5 @@
 //! One call that is being made, and what goes into the log before and after it.
 
-use std::mem;
 use std::sync::Arc;
 
 use anyhow::anyhow;
@@ -125,7 +124,7 @@ impl<'a> CallContext<'a> {
                 _ => None,
             },
             by_user: executor.caller.is_user(),
-            script: executor.reporter.speaker.parent_call.clone(),
+            script: executor.script.clone(),
             arguments: call.arguments.clone(),
             read_only: effect.is_read_only(),
         }));
@@ -146,7 +145,7 @@ impl<'a> CallContext<'a> {
                 id: self.call.id.clone(),
                 result: result.unwrap_or_default(),
                 error,
-                forms: mem::take(&mut self.scope.given_answers.lock()),
+                forms: self.scope.given_answers.lock().drain(..).collect(),
             });
         }
         if self.executor.caller == Caller::Model

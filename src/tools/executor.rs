@@ -34,6 +34,8 @@ pub struct Executor {
     pub conversation: Rc<Conversation>,
     pub reporter: Reporter,
     pub caller: Caller,
+    /// The id of the script whose calls these are.
+    pub script: Option<String>,
     /// Where a server's requests for the model go. None refuses them.
     pub sampling: Option<mpsc::Sender<SamplingRequest>>,
     /// What is answered to forms in place of asking the user.
@@ -80,6 +82,7 @@ impl Executor {
             conversation: conversation.clone(),
             reporter: reporter.clone(),
             caller,
+            script: None,
             sampling: None,
             prepared_answers: FormAnswers::default(),
             held_records: None,
@@ -295,24 +298,23 @@ impl Executor {
         permission: Permission,
     ) {
         let tool = self.tools.catalog.offered_as(&name);
-        self.reporter
-            .emit(match self.reporter.speaker.parent_call.clone() {
-                Some(script) => Event::ScriptCall {
-                    script,
-                    id,
-                    name,
-                    arguments,
-                },
-                None => Event::ToolCall {
-                    number: self.conversation.history().call_number(&id),
-                    id,
-                    name,
-                    server: tool.map(|tool| tool.server.name().into()),
-                    arguments,
-                    auto_approved: permission == Permission::AutoApproved,
-                    is_asked_about: permission == Permission::Asks && self.reporter.is_attended(),
-                },
-            });
+        self.reporter.emit(match self.script.clone() {
+            Some(script) => Event::ScriptCall {
+                script,
+                id,
+                name,
+                arguments,
+            },
+            None => Event::ToolCall {
+                number: self.conversation.history().call_number(&id),
+                id,
+                name,
+                server: tool.map(|tool| tool.server.name().into()),
+                arguments,
+                auto_approved: permission == Permission::AutoApproved,
+                is_asked_about: permission == Permission::Asks && self.reporter.is_attended(),
+            },
+        });
     }
 
     async fn dispatch(&self, batch: Vec<(ToolCall, Callee<'_>)>, listener: &mut dyn Listener) {

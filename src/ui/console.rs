@@ -380,11 +380,7 @@ fn write_event(event: &Event, screen: &mut Screen) {
     let line = serde_json::to_string(event).expect("events have only string keys");
     match event {
         Event::Status { .. } => {}
-        Event::Notice { .. }
-        | Event::Warning { .. }
-        | Event::Error { .. }
-        | Event::Frame { .. } => screen.json_text(&screen.secrets.mask_json(line)),
-        // What the model and the tools said is the output that was asked for, and stays exact.
+        _ if event.is_diagnostic() => screen.json_text(&screen.secrets.mask_json(line)),
         _ => screen.json_text(&line),
     }
 }

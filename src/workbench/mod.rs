@@ -12,4 +12,5 @@ pub mod test;
 
 pub use check::Checkup;
 pub use check::finding::{Finding, Severity};
+pub use replay::ReplayOptions;
 pub use report::{Case, Report, Verdict};

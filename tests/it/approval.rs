@@ -233,11 +233,12 @@ fn a_denial_holds_whoever_asks() {
         &["read", "notes://index"],
         &["request", "resources/read", r#"{"uri": "notes://index"}"#],
         &["test", "tests.toml"],
-        &["check"],
     ] {
         let run = desk.run(&[&["--deny", server], command].concat());
         assert_ne!(run.status, 0, "{command:?}");
     }
+    desk.run(&["--deny", server, "check"])
+        .says("are not checked");
     for method in ["tools/call", "prompts/get", "resources/read"] {
         assert!(desk.received(method).is_empty(), "{method}");
     }

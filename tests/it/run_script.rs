@@ -243,3 +243,11 @@ fn a_script_runs_after_an_upgrade_has_replaced_the_program() {
     assert!(eventually(|| model.posts().len() == 3));
     has(&model.contents("tool")[0], "42\n");
 }
+
+#[test]
+fn the_model_is_shown_how_a_script_calls_a_tool() {
+    let mut desk = Desk::with_server(json!({}));
+    let model = desk.script([say("Hi.")]);
+    desk.ok(&["ask", "--scripts", "always", "Hi."]);
+    has(&model.posts()[0].body, "await tools.NAME({...})");
+}

@@ -254,5 +254,13 @@ async fn the_forms_of_calls_that_ran_together_are_replayed_each_with_its_own_ans
             &desk.ok(&["replay", "both.jsonl"]),
             "Replayed 2 calls: 0 differences",
         );
+        // With another result there is no telling whose answers were whose.
+        let changed = desk
+            .read("both.jsonl")
+            .replace("accept\\\",", "agreed\\\",");
+        desk.write("both.jsonl", &changed);
+        let run = desk.run(&["replay", "--update", "both.jsonl"]).exits(1);
+        has(&run.out, "Record it again");
+        assert_eq!(desk.read("both.jsonl"), changed);
     }
 }

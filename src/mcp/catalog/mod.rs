@@ -220,9 +220,7 @@ impl Catalog {
             [only] => return Ok(only),
             several => {
                 let names = several.iter().map(|server| server.name()).join(", ");
-                let cause = format!(
-                    "several servers may have the resource {uri}: {names}. Name one as `server`."
-                );
+                let cause = format!("several servers may have the resource {uri}: {names}.");
                 bail!(Hint::ChooseServer.after(cause));
             }
         }
@@ -230,9 +228,7 @@ impl Catalog {
         let only = self.servers().filter(has_resources).exactly_one().ok();
         only.with_context(|| {
             let near = suggestion(uri, self.resources().map(|(_, resource)| &resource.uri));
-            Hint::ChooseServer.after(format!(
-                "no server lists the resource {uri}.{near} To ask one anyway, name it as `server`."
-            ))
+            Hint::ChooseServer.after(format!("no server lists the resource {uri}.{near}"))
         })
     }
 

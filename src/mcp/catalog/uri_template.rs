@@ -3,12 +3,16 @@
 //! iri-string only expands templates. So what stands between the variables is found by expanding each to a mark.
 
 use iri_string::spec::UriSpec;
-use iri_string::template::UriTemplateStr;
 use iri_string::template::simple_context::SimpleContext;
+use iri_string::template::{UriTemplateStr, UriTemplateString};
+use itertools::Itertools;
 use serde_json::{Map, Value};
 
 /// A value that no real URI has, and its form in one.
 const MARK: (&str, &str) = ("\0", "%00");
+
+/// Servers put hyphens in the names of variables, which the RFC allows only in this form.
+const HYPHEN: (&str, &str) = ("-", "%2D");
 
 /// The variable at the end of a URI that is still being typed.
 pub struct OpenVariable<'a> {
@@ -16,14 +20,18 @@ pub struct OpenVariable<'a> {
     pub value: &'a str,
     /// The variables before it, with their values.
     pub earlier: Map<String, Value>,
-    template: &'a UriTemplateStr,
+    template: UriTemplateString,
 }
 
 impl OpenVariable<'_> {
     /// A value as it stands in the URI at this place.
     pub fn escape(&self, value: &str) -> String {
         let marked = format!("{0}{value}{0}", MARK.0);
-        let pieces = pieces_around(self.template, [&*self.name], &marked);
+        let pieces = pieces_around(
+            &self.template,
+            [&*self.name.replace(HYPHEN.0, HYPHEN.1)],
+            &marked,
+        );
         pieces.into_iter().nth(1).unwrap_or_default()
     }
 }
@@ -45,6 +53,7 @@ fn pieces_around<'a>(
     }
     let expanded = template.expand::<UriSpec, _>(&context);
     let uri = expanded.map(|uri| uri.to_string()).unwrap_or_default();
+    let uri = uri.replace(HYPHEN.1, HYPHEN.0);
     uri.split(MARK.1).map(String::from).collect()
 }
 
@@ -59,10 +68,15 @@ pub fn matches(template: &str, uri: &str) -> bool {
     found.is_some() && uri.ends_with(last)
 }
 
-pub fn open_variable<'a>(template: &'a str, typed: &'a str) -> Option<OpenVariable<'a>> {
-    let template = UriTemplateStr::new(template).ok()?;
+pub fn open_variable<'a>(template: &str, typed: &'a str) -> Option<OpenVariable<'a>> {
+    let template = UriTemplateString::try_from(template.replace(HYPHEN.0, HYPHEN.1)).ok()?;
     let names = || template.variables().map(|name| name.as_str());
-    let mut variables = names().zip(pieces_around(template, names(), MARK.0));
+    let as_written = names()
+        .map(|name| name.replace(HYPHEN.1, HYPHEN.0))
+        .collect_vec();
+    let mut variables = as_written
+        .into_iter()
+        .zip(pieces_around(&template, names(), MARK.0));
     let (mut name, lead) = variables.next()?;
     let mut rest = typed.strip_prefix(&lead)?;
     let mut earlier = Map::new();
@@ -73,11 +87,11 @@ pub fn open_variable<'a>(template: &'a str, typed: &'a str) -> Option<OpenVariab
         let Some((value, after)) = rest.split_once(&lead) else {
             break;
         };
-        earlier.insert(name.into(), value.into());
+        earlier.insert(name, value.into());
         (name, rest) = (next, after);
     }
     Some(OpenVariable {
-        name: name.into(),
+        name,
         value: rest,
         earlier,
         template,
@@ -114,5 +128,13 @@ mod tests {
             );
             assert!(matches(template, typed));
         }
+    }
+
+    #[test]
+    fn a_variable_may_have_a_hyphen_in_its_name() {
+        let open = open_variable("my-app://{team-id}/{user-id}", "my-app://a-b/al").unwrap();
+        assert_eq!((&*open.name, open.value), ("user-id", "al"));
+        assert_eq!(open.earlier["team-id"], "a-b");
+        assert_eq!(open.escape("a-b c"), "a-b%20c");
     }
 }

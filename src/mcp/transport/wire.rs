@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
+use itertools::Itertools;
 use parking_lot::Mutex;
 use serde_json::Value;
 
@@ -142,7 +143,8 @@ impl Wire {
 
     pub fn open_scopes(&self) -> Vec<Arc<RequestScope>> {
         let open = self.open.lock();
-        open.iter().map(|(_, scope)| scope.clone()).collect()
+        let scopes = open.iter().map(|(_, scope)| scope.clone());
+        scopes.unique_by(Arc::as_ptr).collect()
     }
 
     /// Keeps a fault, and tells the user the first time. Stray output is common, and goes to the log instead.

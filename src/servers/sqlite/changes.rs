@@ -6,7 +6,8 @@
 
 use std::iter::zip;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use rusqlite::config::DbConfig;
 use rusqlite::functions::FunctionFlags;

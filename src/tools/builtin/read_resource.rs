@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use serde_json::{Value, json};
 
 use super::list_within;
@@ -56,7 +56,8 @@ impl Tool for ReadResource {
 
     fn effect(&self, arguments: &Value, tools: &Toolset) -> Result<Effect> {
         let (uri, named) = (arguments["uri"].text(), arguments["server"].nonempty());
-        let server = tools.catalog.reader_of(uri, named)?;
+        let server = tools.catalog.reader_of(uri, named);
+        let server = server.map_err(|error| anyhow!("{error} You can name one as `server`."))?;
         Ok(Effect::ReadsResource(server.clone(), uri.into()))
     }
 }

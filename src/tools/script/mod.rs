@@ -36,7 +36,7 @@ use process::Process;
 pub use process::{COMMAND, serve};
 
 const DESCRIPTION: &str = "Run JavaScript, as the body of an async function, to make many tool calls or to digest a large \
-    result. `await tools.RUN_SCRIPT({...})` or `tools[\"a-name\"]` gives a tool's structured content, or else its text, uncut, \
+    result. `await tools.NAME({...})` or `tools[\"a-name\"]` gives a tool's structured content, or else its text, uncut, \
     and throws if the call fails. `result(id)` gives the uncut text of an earlier call. You get only what it returns or \
     passes to console.log. It has no files, network, imports, timers or web APIs. Integers past 2^53 are BigInt.";
 
@@ -63,7 +63,9 @@ impl Tool for RunScript {
     }
 
     async fn call(&self, arguments: &Value, context: &CallContext) -> Outcome {
-        run(arguments["code"].text(), &context.call.id, &context.child()).await
+        let (id, mut executor) = (&context.call.id, context.child());
+        executor.script = Some(id.clone());
+        run(arguments["code"].text(), id, &executor).await
     }
 }
 
@@ -190,7 +192,7 @@ impl Listener for Replies {
                 } else {
                     executor.explain(&refusal)
                 };
-                let script = executor.reporter.speaker.parent_call.clone();
+                let script = executor.script.clone();
                 executor.conversation.stage(Record::ScriptFault {
                     script: script.unwrap_or_default(),
                     name: call.name.clone(),

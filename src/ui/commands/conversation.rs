@@ -2,7 +2,8 @@
 
 use anyhow::{Result, bail, ensure};
 
-use super::{ask, is_piped, recap};
+use super::transcript::recap;
+use super::{ask, is_piped};
 use crate::config::Form;
 use crate::host::{Chat, UserRequest};
 use crate::text::count;

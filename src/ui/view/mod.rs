@@ -12,7 +12,6 @@ use std::time::Instant;
 
 use serde_json::Value;
 
-use super::hints::with_hint;
 use super::screen::{ACCENT, BOLD, DIM};
 use super::{ERROR, PLAIN, Screen, Stream, WARNING};
 use crate::config::{AnswerMode, Detail, Mode, Options};
@@ -188,7 +187,6 @@ impl View {
                 text,
                 is_error,
                 number,
-                hint,
             } => {
                 self.progress.retain(|(call_id, _)| *call_id != id);
                 let mut excerpt = self.excerpt(&screen.secrets.mask(&text), number);
@@ -196,7 +194,7 @@ impl View {
                     excerpt = format!("[{number}] {name}: {excerpt}");
                 }
                 if is_error {
-                    self.line(ERROR, "✗ ", &with_hint(&excerpt, hint.as_ref()), screen);
+                    self.line(ERROR, "✗ ", &excerpt, screen);
                 } else if self.answer_mode != AnswerMode::Tools {
                     self.line(DIM, "← ", &excerpt, screen);
                 }
@@ -410,7 +408,6 @@ mod tests {
             name: "look".into(),
             text: format!("seen {id}"),
             is_error: false,
-            hint: None,
             number: id.len(),
         }
     }

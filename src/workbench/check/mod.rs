@@ -14,6 +14,7 @@ use futures::{StreamExt, stream};
 use serde::Serialize;
 use serde_json::Map;
 
+use super::Finding;
 use crate::host::{Chat, OutputWatch};
 use crate::mcp::{
     Catalog, CatalogTool, Diagnostic, Prompt, Resource, Server, ServerState, ToolFault,
@@ -23,7 +24,7 @@ use crate::session::estimate::tool_tokens;
 use crate::text::shorten;
 use crate::tools::{CallError, Effect, Executor, Outcome, Tool, Toolset};
 use crate::ui::hints::worded;
-use finding::{Finding, Findings};
+use finding::Findings;
 
 /// A server may list every file that it has, and the first ones show whether it can read them.
 const MAX_READS: usize = 100;
@@ -111,6 +112,13 @@ async fn read_what_is_listed(
     executor: &Executor,
     findings: &mut Findings<'_>,
 ) {
+    if executor.tools.options.policy.denies_server(server.name()) {
+        let cause = format!(
+            "The resources and prompts of {} are not checked, because it is denied.",
+            server.name()
+        );
+        return executor.reporter.warn(Hint::CheckDenials.after(cause));
+    }
     let offer = server.offer();
     let resources = offer.resources.iter().filter(|one| !one.is_template);
     let read = async |Resource { uri, .. }: &Resource| {

@@ -1,9 +1,10 @@
 //! Running a recording's calls against today's servers, and comparing what they return.
 //!
 //! A [`recording`] names servers, and never what to launch. Its calls go through the executor like a model's,
-//! and [`definitions`] judges what has changed in the tools themselves.
+//! and [`definitions`] judges what has changed in the tools themselves. [`forms`] finds the answers that a call was given.
 
 mod definitions;
+mod forms;
 mod recording;
 
 use std::collections::{HashMap, HashSet};
@@ -23,10 +24,11 @@ use crate::config::{Config, Launch, ServerSource};
 use crate::conversation::{Call, Line, Record, Source};
 use crate::host::{Chat, Host};
 use crate::json::{Lenient, RawJson};
-use crate::mcp::{ASKED, Server};
+use crate::mcp::Server;
 use crate::text::digest;
 use crate::tools::{Caller, Effect};
 use crate::ui::hints::worded;
+use forms::AnswerChoices;
 use recording::Recording;
 
 const SIDES: [&str; 2] = ["recorded", "today"];
@@ -206,7 +208,7 @@ impl Replay<'_> {
                 let reason = worded(error);
                 (Verdict::Failed, format!("It was not replayed: {reason}"))
             }
-            Ok(today) => {
+            Ok((today, forms)) => {
                 self.calls += 1;
                 let judgement = self.judge(&recorded, &today);
                 let (result, error) = match today {
@@ -241,31 +243,38 @@ impl Replay<'_> {
         }
     }
 
-    /// Makes a call again. Where calls that ran together showed the same form, each has all of its answers, and is
-    /// made with one after the other until it returns what was `recorded`. Only read-only calls run together.
+    /// Makes a call again, and returns its answer with the answers that its forms took.
     async fn repeat(
         &mut self,
         server: &str,
         call: &Call,
         forms: &[Value],
         recorded: &ServerAnswer,
-    ) -> Result<ServerAnswer> {
+    ) -> Result<(ServerAnswer, Vec<Value>)> {
         let (effect, arguments) = self.request_for(server, call, forms).await?;
-        let is_shared = forms.iter().any(|answer| answer.get(ASKED).is_some());
-        let may_retry = is_shared && effect.is_read_only();
         let executor = self.chat.session.executor(Caller::Replay);
-        let ask = async |first: usize| {
-            *executor.prepared_answers.lock() = [&forms[first..], &forms[..first]].concat();
-            ServerAnswer::of(executor.request(effect.clone(), arguments.clone()).await)
-        };
-        let mut today = ask(0).await?;
-        for first in 1..forms.len() {
-            if !may_retry || self.judge(recorded, &today).0 == Verdict::Passed {
-                break;
+        let mut choices = AnswerChoices::new(forms);
+        let mut results = HashSet::new();
+        loop {
+            let mut answers = choices.answers();
+            executor.prepared_answers.lock().clone_from(&answers);
+            let today =
+                ServerAnswer::of(executor.request(effect.clone(), arguments.clone()).await)?;
+            answers.truncate(answers.len() - executor.prepared_answers.lock().len());
+            if self.judge(recorded, &today).0 == Verdict::Passed {
+                return Ok((today, answers.into()));
             }
-            today = ask(first).await?;
+            results.insert(today.comparable());
+            let has_other_choice = choices.advance(answers.len());
+            // A call that changes something is made only once.
+            if !has_other_choice || !effect.is_read_only() {
+                ensure!(
+                    results.len() == 1 && !has_other_choice,
+                    "its result has changed, and the recording does not say which answers to forms were its own. Record it again."
+                );
+                return Ok((today, answers.into()));
+            }
         }
-        Ok(today)
     }
 
     async fn request_for(

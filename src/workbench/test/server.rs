@@ -69,7 +69,7 @@ async fn ask(
             Value::String(action) => json!({"action": action}),
             content => json!({"action": "accept", "content": content}),
         };
-        executor.prepared_answers.lock().push(result);
+        executor.prepared_answers.lock().push_back(result);
     }
     let outcome = executor.request(effect.clone(), arguments).await;
     if let Ok(output) = &outcome
