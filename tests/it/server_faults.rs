@@ -188,7 +188,7 @@ fn a_signal_is_obeyed_while_nobody_reads_the_output() {
 
 #[cfg(target_os = "linux")]
 #[test]
-fn a_large_structured_result_takes_at_most_ten_times_its_size() {
+fn a_large_structured_result_takes_at_most_six_times_its_size() {
     let rows = format!("[{}1]", "[1,[2],{},3000],".repeat(900_000));
     let mut desk = Desk::with_server(json!({"tools": [tool("file", json!({}))]}));
     desk.write(
@@ -212,17 +212,13 @@ fn a_large_structured_result_takes_at_most_ten_times_its_size() {
         assert!(eventually(|| model.posts().len() == requests));
         has(&model.contents("tool")[0], "[1,[2],{},3000]");
         let status = std::fs::read_to_string(format!("/proc/{}/status", chat.0.id())).unwrap();
-        let peak = status
-            .split_once("VmHWM:")
-            .unwrap()
-            .1
-            .split_whitespace()
-            .next()
-            .unwrap();
-        assert!(
-            peak.parse::<usize>().unwrap() * 1024 < rows.len() * 10,
-            "{peak} KB"
-        );
+        let kilobytes = |name: &str| -> usize {
+            let (_, rest) = status.split_once(name).unwrap();
+            rest.split_whitespace().next().unwrap().parse().unwrap()
+        };
+        // How many pages of the binary itself count depends on the state of the page cache.
+        let peak = kilobytes("VmHWM:") - kilobytes("RssFile:");
+        assert!(peak * 1024 < rows.len() * 6, "{peak} KB");
     }
 }
 
