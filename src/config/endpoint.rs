@@ -87,9 +87,9 @@ impl Endpoint {
 
     /// The profile that a model starts with here.
     pub fn profile(&self, model: &str) -> Profile {
-        let mut profile = (self.quirks.profile)(model);
+        let mut profile = (self.quirks.profile)();
         profile.api = self.api.unwrap_or(profile.api);
-        profile
+        profile.for_model(model)
     }
 
     /// The model to use when none is named. OpenAI's is known only at OpenAI's own address.

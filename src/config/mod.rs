@@ -37,7 +37,7 @@ mod trust;
 mod variables;
 pub mod workspace;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::{Arc, OnceLock};
@@ -62,8 +62,9 @@ pub use options::{
 pub use own_prompts::OwnPrompt;
 pub use pattern::{Pattern, Patterns, ToolNames};
 pub use profile::{
-    CallIds, CallStyle, Dialect, EmptyContent, Field, ImageLimits, MAX_DESCRIPTION, Profile,
-    ReasoningReplay, RoleOrder, Setting, SystemPrompt, Thinking,
+    Caching, CallIds, CallStyle, Dialect, EmptyContent, Field, ImageLimits, LaterTools,
+    MAX_DESCRIPTION, NoThinking, Profile, ReasoningReplay, RoleOrder, Setting, SystemPrompt,
+    Thinking,
 };
 pub use providers::{
     ANTHROPIC, FactSource, KeyHeader, KeyRank, LLAMACPP, Listing, OPENAI, PROVIDERS, Provider,
@@ -71,6 +72,7 @@ pub use providers::{
 pub use secrets::{MASK, Secrets, Unfilled};
 pub use server::ServerSpec;
 pub use skills::{LocalSkill, LocalSkills, MAX_LISTED_FILES, SKILL_FILE};
+pub use system_prompt::SystemTemplate;
 pub use trust::Shown;
 pub use variables::Variables;
 
@@ -210,18 +212,33 @@ impl Config {
 
 /// The config as it stands now. Clones share it, so that a reload reaches them all.
 #[derive(Clone)]
-pub struct LiveConfig(Rc<RefCell<Arc<Config>>>);
+pub struct LiveConfig {
+    config: Rc<RefCell<Arc<Config>>>,
+    reloads: Rc<Cell<usize>>,
+}
 
 impl LiveConfig {
     pub fn new(config: Config) -> Self {
-        Self(Rc::new(RefCell::new(config.into())))
+        Self {
+            config: Rc::new(RefCell::new(config.into())),
+            reloads: Rc::default(),
+        }
     }
 
     pub fn get(&self) -> Arc<Config> {
-        self.0.borrow().clone()
+        self.config.borrow().clone()
     }
 
     pub fn set(&self, config: impl Into<Arc<Config>>) {
-        self.0.replace(config.into());
+        self.config.replace(config.into());
+    }
+
+    /// How often the user has had the config or a server's code read again.
+    pub fn reloads(&self) -> usize {
+        self.reloads.get()
+    }
+
+    pub fn count_reload(&self) {
+        self.reloads.update(|count| count + 1);
     }
 }

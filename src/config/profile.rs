@@ -40,12 +40,15 @@ pub struct Profile {
     /// Whether a call in the history is refused unless it has Gemini's thought signature.
     pub needs_thought_signatures: bool,
     pub thinking: Thinking,
+    pub no_thinking: NoThinking,
     /// Whether the chat template opens the thinking, so that a reply holds only the closing tag.
     pub starts_in_thought: bool,
     /// Whether the chat format takes tools only with `reasoning_effort` set to `none`.
     pub tools_need_no_reasoning: bool,
-    /// Whether Claude's prompt cache has to be asked for in the chat format.
-    pub asks_for_cache: bool,
+    pub caching: Caching,
+    pub later_tools: LaterTools,
+    /// The field that names the conversation, so that its requests reach the same cache.
+    pub affinity: Option<Field>,
     /// The optional fields that are never sent.
     pub refused_fields: BTreeSet<Field>,
     /// The user's settings that are left out. Another value of the same setting is still sent.
@@ -121,8 +124,38 @@ pub enum ReasoningReplay {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Thinking {
     Adaptive,
+    /// As `Adaptive`, and the model thinks unasked. What it says between calls is then empty unless it is asked for.
+    Unasked,
     /// Older models take only a budget of tokens.
     Budget,
+}
+
+/// How thinking is turned off in the Messages format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NoThinking {
+    Disabled,
+    BetweenTools,
+}
+
+/// How the start of a request gets into the provider's cache.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Caching {
+    Automatic,
+    /// Automatically, at a price, unless the request declines it.
+    Billed,
+    /// Only where the request has a mark.
+    Marked,
+}
+
+/// How a tool is offered that joins in mid-conversation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LaterTools {
+    /// At the end of the list of tools, which changes the start of the request.
+    InList,
+    /// With `defer_loading`, and a `tool_reference` in a result.
+    Deferred,
+    /// In an `additional_tools` item.
+    AsItem,
 }
 
 /// The images that are sent. Any other is only named to the model.
@@ -175,6 +208,10 @@ pub enum Field {
     MaxCompletionTokens,
     MaxOutputTokens,
     CacheControl,
+    PromptCacheKey,
+    PromptCacheOptions,
+    SessionId,
+    Thinking,
     /// Inside `reasoning`.
     Summary,
     Stream,
@@ -182,11 +219,15 @@ pub enum Field {
 
 impl Field {
     /// Those whose names are ordinary words come last, since an error may use them in passing.
-    pub const BLAMABLE: [Self; 6] = [
+    pub const BLAMABLE: [Self; 10] = [
         Self::StreamOptions,
         Self::MaxTokens,
         Self::MaxOutputTokens,
         Self::CacheControl,
+        Self::PromptCacheKey,
+        Self::PromptCacheOptions,
+        Self::SessionId,
+        Self::Thinking,
         Self::Summary,
         Self::Stream,
     ];
@@ -199,6 +240,10 @@ impl Field {
             Self::MaxCompletionTokens => "max_completion_tokens",
             Self::MaxOutputTokens => "max_output_tokens",
             Self::CacheControl => "cache_control",
+            Self::PromptCacheKey => "prompt_cache_key",
+            Self::PromptCacheOptions => "prompt_cache_options",
+            Self::SessionId => "session_id",
+            Self::Thinking => "thinking",
             Self::Summary => "summary",
             Self::Stream => "stream",
         }
@@ -216,11 +261,54 @@ impl Profile {
         tuning
             .temperature
             .take_if(|value| is_refused(Setting::temperature(*value)));
-        tuning
-            .reasoning
-            .take_if(|effort| is_refused(Setting::Effort(effort.clone())));
+        while let Some(effort) = &tuning.reasoning
+            && is_refused(Setting::Effort(effort.clone()))
+        {
+            tuning.reasoning = next_effort(effort).map(String::from);
+        }
         tuning
     }
+
+    /// The same profile, with what goes by the model's family and version wherever it is served.
+    pub fn for_model(mut self, name: &str) -> Self {
+        let name = name.to_lowercase();
+        let claude = version_of("claude", &name);
+        if self.api == Api::Messages || name.contains("claude") {
+            self.caching = Caching::Marked;
+        }
+        if self.api == Api::Messages && claude >= Some((4, 5)) {
+            self.later_tools = LaterTools::Deferred;
+        }
+        if claude >= Some((5, 5)) && !name.contains("haiku") {
+            self.thinking = Thinking::Unasked;
+        }
+        // Azure, which is known by its key for the cache, has neither of these.
+        let is_azure = self.affinity == Some(Field::PromptCacheKey);
+        if self.api == Api::Responses && version_of("gpt", &name) >= Some((5, 6)) && !is_azure {
+            self.caching = Caching::Billed;
+            self.later_tools = LaterTools::AsItem;
+        }
+        self
+    }
+}
+
+/// What stands in for an effort that is refused. To send none at all would mean the default, which is often high.
+pub fn next_effort(refused: &str) -> Option<&'static str> {
+    match refused {
+        "none" | "minimal" => Some("low"),
+        "max" => Some("xhigh"),
+        "xhigh" => Some("high"),
+        _ => None,
+    }
+}
+
+/// The version in a name such as `claude-sonnet-4-5-20250929`, `anthropic/claude-4.5-opus` or `gpt-6-luna`.
+fn version_of(family: &str, name: &str) -> Option<(u32, u32)> {
+    let (_, rest) = name.split_once(family)?;
+    let digit = |word: &str| word.parse().ok().filter(|number| *number < 10);
+    let words = rest.split(|c: char| !c.is_alphanumeric());
+    let mut numbers = words.map(digit).skip_while(Option::is_none);
+    Some((numbers.next()??, numbers.next().flatten().unwrap_or(0)))
 }
 
 impl Default for Profile {
@@ -243,9 +331,12 @@ impl Default for Profile {
             reasoning: ReasoningReplay::AsReceived,
             needs_thought_signatures: false,
             thinking: Thinking::Adaptive,
+            no_thinking: NoThinking::Disabled,
             starts_in_thought: false,
             tools_need_no_reasoning: false,
-            asks_for_cache: false,
+            caching: Caching::Automatic,
+            later_tools: LaterTools::InList,
+            affinity: None,
             refused_fields: BTreeSet::new(),
             refused_settings: BTreeSet::new(),
             max_reply: None,

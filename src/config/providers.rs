@@ -18,8 +18,8 @@ pub struct Provider {
     pub default_model: Option<&'static str>,
     pub listing: Listing,
     pub facts: FactSource,
-    /// The profile that a model of this name starts with.
-    pub profile: fn(model: &str) -> Profile,
+    /// The profile that its models start with.
+    pub profile: fn() -> Profile,
 }
 
 /// What the provider's own tools add to the value of its address variable.
@@ -123,20 +123,20 @@ const HOSTED: Provider = Provider {
     facts: FactSource::Listing {
         smallest_window: 4_096,
     },
-    profile: |_| Profile::default(),
+    profile: || Profile::default(),
 };
 
 const LOCAL: Provider = Provider {
     is_local: true,
     base_path: BasePath::AfterBareHost("/v1"),
-    profile: |_| Profile {
+    profile: || Profile {
         schemas: Dialect::Plain,
         ..Profile::default()
     },
     ..HOSTED
 };
 
-fn openai_profile(_model: &str) -> Profile {
+fn openai_profile() -> Profile {
     Profile {
         api: Api::Responses,
         call_ids: CallIds::Portable,
@@ -172,7 +172,7 @@ pub static ANTHROPIC: Provider = Provider {
     facts: FactSource::Listing {
         smallest_window: 100_000,
     },
-    profile: |_| Profile {
+    profile: || Profile {
         api: Api::Messages,
         images: ImageLimits {
             max_side: Some(8_000),
@@ -194,7 +194,10 @@ static AZURE: Provider = Provider {
     keys: &[key("AZURE_OPENAI_API_KEY")],
     listing: Listing::Catalogue,
     facts: FactSource::None,
-    profile: openai_profile,
+    profile: || Profile {
+        affinity: Some(Field::PromptCacheKey),
+        ..openai_profile()
+    },
     ..HOSTED
 };
 
@@ -225,7 +228,7 @@ pub static PROVIDERS: &[&Provider] = &[
         keys: &[key("GEMINI_API_KEY"), last_resort("GOOGLE_API_KEY")],
         listing: Listing::Prefixed("models/"),
         facts: FactSource::None,
-        profile: |_| Profile {
+        profile: || Profile {
             schemas: Dialect::Plain,
             needs_thought_signatures: true,
             names_results: true,
@@ -238,8 +241,8 @@ pub static PROVIDERS: &[&Provider] = &[
         urls: &["https://openrouter.ai/api/v1"],
         url_variable: "OPENROUTER_BASE_URL",
         keys: &[key("OPENROUTER_API_KEY")],
-        profile: |model| Profile {
-            asks_for_cache: model.contains("claude"),
+        profile: || Profile {
+            affinity: Some(Field::SessionId),
             ..Profile::default()
         },
         ..HOSTED
@@ -252,7 +255,7 @@ pub static PROVIDERS: &[&Provider] = &[
         facts: FactSource::Listing {
             smallest_window: 64_000,
         },
-        profile: |_| Profile {
+        profile: || Profile {
             reasoning: ReasoningReplay::Required,
             ..Profile::default()
         },
@@ -265,7 +268,7 @@ pub static PROVIDERS: &[&Provider] = &[
         url_variable: "GROQ_BASE_URL",
         base_path: BasePath::AfterBareHost("/openai/v1"),
         keys: &[last_resort("GROQ_API_KEY")],
-        profile: |_| Profile {
+        profile: || Profile {
             reasoning: ReasoningReplay::Refused,
             ..Profile::default()
         },
@@ -277,7 +280,7 @@ pub static PROVIDERS: &[&Provider] = &[
         url_variable: "MISTRAL_BASE_URL",
         base_path: BasePath::AfterBareHost("/v1"),
         keys: &[last_resort("MISTRAL_API_KEY")],
-        profile: |_| Profile {
+        profile: || Profile {
             call_ids: CallIds::NineCharacters,
             roles: RoleOrder::NoUserAfterTool,
             reasoning: ReasoningReplay::Refused,
@@ -326,7 +329,7 @@ pub static PROVIDERS: &[&Provider] = &[
         keys: &[key("VLLM_API_KEY")],
         // Many other servers listen on port 8000 too, so nothing is assumed about this one.
         facts: FactSource::Unknown,
-        profile: |_| Profile::default(),
+        profile: || Profile::default(),
         ..LOCAL
     },
 ];

@@ -6,9 +6,8 @@ use anyhow::Result;
 
 use super::workspace::check_inside;
 use super::{Config, Origin, SYSTEM_FILE, shipped};
-use crate::platform::files::{self, MIB, Text};
+use crate::platform::files::{self, MIB};
 use crate::protocol::{Hint, Problem};
-use crate::text::quoted;
 
 const RULES_FILE: &str = "AGENTS.md";
 
@@ -52,29 +51,34 @@ impl Config {
         files
     }
 
-    /// The system prompt, with only `{tools}` still to be filled in.
-    pub fn system_template(&self, folder: &Path) -> Result<Text> {
+    pub fn system_template(&self) -> Result<SystemTemplate> {
         let sources = self.prompt_files();
-        let mut prompt = match sources.template {
-            Some((path, _)) => files::read_text(&path, MIB)?,
-            None => Text {
-                text: shipped::PROMPT.into(),
-                damage: None,
-            },
+        let mut warnings = Vec::new();
+        let mut read = |path: &Path| -> Result<String> {
+            let text = files::read_text(path, MIB)?.reporting(|damage| warnings.push(damage));
+            Ok(files::unix_newlines(text.trim()))
         };
-        // The date has no time in it, so that the prompt stays the same all day and caches hit.
-        prompt.text = (prompt.text.trim())
-            .replace("{date}", &jiff::ZonedDateTime::now().date().to_string())
-            .replace("{os}", std::env::consts::OS)
-            .replace("{cwd}", &folder.to_string_lossy());
+        let written = match sources.template {
+            Some((path, _)) => read(&path)?,
+            None => files::unix_newlines(shipped::PROMPT.trim()),
+        };
+        let mut rules = Vec::new();
         for path in sources.rules {
-            let content = files::read_text(&path, MIB)?;
-            let about = format!("The user's rules, from {}", path.display());
-            let rules = quoted(&about, "rules", content.text.trim());
-            prompt.text.extend(["\n\n", &rules]);
-            prompt.damage = prompt.damage.or(content.damage);
+            rules.push((path.display().to_string(), read(&path)?));
         }
-        prompt.text = files::unix_newlines(&prompt.text);
-        Ok(prompt)
+        Ok(SystemTemplate {
+            written,
+            rules,
+            warnings,
+        })
     }
+}
+
+/// The user's side of the system prompt, as its files have it now.
+pub struct SystemTemplate {
+    /// With its placeholders.
+    pub written: String,
+    /// The name and the text of each file of rules.
+    pub rules: Vec<(String, String)>,
+    pub warnings: Vec<String>,
 }

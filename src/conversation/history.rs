@@ -8,14 +8,16 @@
 //! undo. Compaction only changes what is shown of them, so a position means the same in every later record.
 
 use std::collections::{HashMap, HashSet};
+use std::mem;
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
 use itertools::Itertools;
 use serde_json::Value;
 
 use super::loaded_skills::LoadedSkills;
-use super::{Call, Record, Source, cut};
+use super::{Briefing, Call, Record, Source, cut};
 use crate::json::Lenient;
 use crate::protocol::{Message, Part, Role, ToolCall, Usage};
 
@@ -30,6 +32,8 @@ pub struct History {
     /// An earlier summary comes back into use when the turn of a later one is undone.
     summaries: Vec<Summary>,
     contexts: Vec<ServerContext>,
+    /// None while the front of the next request is free to change.
+    briefing: Option<Arc<Briefing>>,
     /// The contexts, the summary and its skills. Their message is kept, so that it is encoded only once.
     lead: Option<Lead>,
     /// Each call's id, with the number by which the user knows it. An undo frees no number.
@@ -64,6 +68,8 @@ pub struct Charge {
     pub usage: Usage,
     /// In dollars, where the endpoint said it.
     pub cost: Option<f64>,
+    /// When it was answered, where the endpoint said it. Some prices vary by the hour.
+    pub time: Option<SystemTime>,
 }
 
 impl Destination {
@@ -77,6 +83,18 @@ impl Destination {
 struct Stored {
     whole: Arc<Message>,
     shown: Arc<Message>,
+    /// How many of the shown parts, counted from the end, were added while the present briefing held.
+    added_parts: usize,
+}
+
+impl Stored {
+    fn new(whole: &Arc<Message>, shown: &Arc<Message>) -> Self {
+        Self {
+            whole: whole.clone(),
+            shown: shown.clone(),
+            added_parts: 0,
+        }
+    }
 }
 
 /// One question, with all that was done about it.
@@ -131,8 +149,7 @@ impl History {
                     let next = self.call_numbers.len() + 1;
                     self.call_numbers.entry(call.id.clone()).or_insert(next);
                 }
-                let (whole, shown) = (message.clone(), message.clone());
-                self.messages.push(Stored { whole, shown });
+                self.messages.push(Stored::new(message, message));
             }
             Record::Call(Call { by_user: true, .. }) => {}
             Record::Call(call) => self.note_sent(call),
@@ -152,9 +169,25 @@ impl History {
             }
             Record::LocalData { source } => self.note_local_data(source),
             Record::Context { text, server } => {
-                let (server, text) = (server.clone(), text.clone());
-                self.contexts.push(ServerContext { server, text });
-                self.renew_lead();
+                self.contexts.push(ServerContext {
+                    server: server.clone(),
+                    text: text.clone(),
+                });
+                if self.briefing.is_none() {
+                    self.renew_lead();
+                } else if !text.is_empty() {
+                    self.add_parts([Part::Text(format!("\n{text}"))]);
+                }
+            }
+            Record::Briefing(briefing) => {
+                self.end_briefing();
+                self.briefing = Some(briefing.clone());
+            }
+            Record::Addendum(addendum) => {
+                if let Some(briefing) = &mut self.briefing {
+                    Arc::make_mut(briefing).add(addendum);
+                    self.add_parts(addendum.parts());
+                }
             }
             Record::Request { model, url, .. } | Record::Model { model, url } => {
                 self.destination = Some(Destination::new(model, url));
@@ -174,7 +207,7 @@ impl History {
             Record::Summary { messages, text } => {
                 let (covers, text) = (self.start_of_round_at(*messages), text.clone());
                 self.summaries.push(Summary { covers, text });
-                self.renew_lead();
+                self.end_briefing();
             }
             Record::DropReasoning => self.drop_reasoning(),
             Record::Undo => self.undo(),
@@ -185,10 +218,20 @@ impl History {
 
     fn charge(&mut self, destination: Arc<Destination>, usage: Usage, response: &Value) {
         self.usage += usage;
+        let said = &response["usage"];
+        // With the user's own key for the provider behind it, OpenRouter's cost is only its fee.
+        let upstream = match said["is_byok"] == true {
+            true => said["cost_details"]["upstream_inference_cost"].as_f64(),
+            false => None,
+        };
+        let cost = said["cost"].as_f64().into_iter().chain(upstream).sum1();
+        let seconds = response["created"].as_u64().map(Duration::from_secs);
+        let time = seconds.and_then(|seconds| SystemTime::UNIX_EPOCH.checked_add(seconds));
         self.charges.push(Charge {
             destination,
             usage,
-            cost: response["usage"]["cost"].as_f64(),
+            cost,
+            time,
         });
     }
 
@@ -243,13 +286,33 @@ impl History {
         };
         let cut = cut::first_view(result).map(Arc::new);
         self.has_cut_results |= cut.is_some();
-        let whole = result.clone();
-        let shown = cut.unwrap_or_else(|| whole.clone());
-        let position = round + 1 + place;
-        self.messages.insert(position, Stored { whole, shown });
+        let stored = Stored::new(result, cut.as_ref().unwrap_or(result));
+        self.messages.insert(round + 1 + place, stored);
+    }
+
+    /// Adds to what the model sees of the latest message.
+    fn add_parts(&mut self, parts: impl IntoIterator<Item = Part>) {
+        let Some(latest) = self.messages.last_mut() else {
+            return;
+        };
+        for part in parts {
+            Arc::make_mut(&mut latest.shown).parts.push(part);
+            latest.added_parts += 1;
+        }
+    }
+
+    /// What was added to the messages goes with it, since the next front says all that.
+    fn end_briefing(&mut self) {
+        self.briefing = None;
+        for stored in self.messages.iter_mut().filter(|one| one.added_parts > 0) {
+            let parts = &mut Arc::make_mut(&mut stored.shown).parts;
+            parts.truncate(parts.len() - mem::take(&mut stored.added_parts));
+        }
+        self.renew_lead();
     }
 
     fn shorten(&mut self, messages: usize, max_bytes: usize) {
+        self.end_briefing();
         let summarised = self.summarised();
         for stored in self.messages.iter_mut().take(messages).skip(summarised) {
             if cut::is_worth_shortening(&stored.shown, max_bytes)
@@ -275,7 +338,7 @@ impl History {
         self.skills.truncate(turn.start);
         self.summaries
             .retain(|summary| summary.covers <= turn.start);
-        self.renew_lead();
+        self.end_briefing();
     }
 
     fn renew_lead(&mut self) {
@@ -441,6 +504,10 @@ impl History {
             .any(|context| context.server.as_ref().is_none_or(|name| name == server))
     }
 
+    pub fn briefing(&self) -> Option<&Arc<Briefing>> {
+        self.briefing.as_ref()
+    }
+
     pub fn loaded_skills(&self) -> &LoadedSkills {
         &self.skills
     }
@@ -486,6 +553,8 @@ fn ends_round(record: &Record) -> bool {
     match record {
         Record::Message { message } => message.role != Role::Tool,
         Record::Turn { .. }
+        | Record::Briefing(_)
+        | Record::Addendum(_)
         | Record::Request { .. }
         | Record::End { .. }
         | Record::Shorten { .. }

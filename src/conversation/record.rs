@@ -12,6 +12,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::pieces::Packed;
+use super::{Addendum, Briefing};
 use crate::config::{MASK, Secrets, ServerSpec, Unfilled};
 use crate::json::{self, RawJson};
 use crate::protocol::{Hint, Message, Usage};
@@ -20,7 +21,9 @@ use crate::protocol::{Hint, Message, Usage};
 /// one value.
 pub const FORMAT: u64 = 3;
 /// Our own names that could pass for a secret. A line could not be read with a reference in place of one.
-const OWN_WORDS: [&str; 11] = [
+const OWN_WORDS: [&str; 13] = [
+    "cache_write_tokens",
+    "is_searching",
     "cached_tokens",
     "drop_reasoning",
     "input_tokens",
@@ -75,6 +78,9 @@ pub enum Record {
     Message {
         message: Arc<Message>,
     },
+    /// The front of the requests from here on, until a compaction or an undo.
+    Briefing(Arc<Briefing>),
+    Addendum(Addendum),
     /// From here on the conversation holds data from this source.
     LocalData {
         source: Source,

@@ -145,7 +145,7 @@ impl Chat {
             let notice = format!("Using this folder's {path} as the system prompt.");
             self.reporter().notice(notice);
         }
-        config.system_template(&config.folders.working).map(drop)
+        config.system_template().map(drop)
     }
 
     fn import(&self, path: &Path) -> Result<()> {

@@ -1,11 +1,20 @@
 //! The tokens and the money that a conversation has used, by model.
 
+use std::time::SystemTime;
+
 use genai_prices::{PriceRequest, UsageKey};
 
 use crate::config::ModelName;
-use crate::conversation::{Charge, History};
+use crate::conversation::{Charge, Destination, History};
 use crate::protocol::Usage;
 use crate::text::count;
+
+/// Models that the list of prices lacks, each with an earlier one whose list prices are the same.
+const SAME_PRICES: [(&str, &str); 3] = [
+    ("claude-sonnet-5-6", "claude-sonnet-5-5"),
+    ("claude-opus-5-6", "claude-opus-5-5"),
+    ("gpt-6.2-sol", "gpt-6.1-sol"),
+];
 
 /// All the requests to one model.
 pub struct Spending {
@@ -57,26 +66,29 @@ fn cost_of(charge: &Charge) -> Cost {
 
 /// Each request is priced alone, since a long one may have a higher rate. The address decides whose prices
 /// apply, so a model of the same name on this computer has none.
-fn estimate(
-    Charge {
-        destination, usage, ..
-    }: &Charge,
-) -> Option<f64> {
-    if *usage == Usage::default() {
-        return None;
-    }
-    let ModelName::Served(_, name) = ModelName::parse(&destination.model) else {
+fn estimate(charge: &Charge) -> Option<f64> {
+    let (Destination { model, url }, usage) = (&*charge.destination, charge.usage);
+    let ModelName::Served(_, name) = ModelName::parse(model) else {
         return None;
     };
+    if usage == Usage::default() {
+        return None;
+    }
     let tokens = genai_prices::Usage::from([
         (UsageKey::INPUT_TOKENS, usage.input_tokens as f64),
         (UsageKey::CACHE_READ_TOKENS, usage.cached_tokens as f64),
+        (
+            UsageKey::CACHE_WRITE_TOKENS,
+            usage.cache_write_tokens as f64,
+        ),
         (UsageKey::OUTPUT_TOKENS, usage.output_tokens as f64),
     ]);
-    let request = PriceRequest::new(&name, &tokens).with_provider_api_url(&destination.url);
-    genai_prices::calculate(&request)
-        .ok()
-        .map(|price| price.total_price)
+    let price = |name: &str| {
+        let request = PriceRequest::new(name, &tokens).with_provider_api_url(url);
+        let request = request.with_timestamp(charge.time.unwrap_or_else(SystemTime::now));
+        Some(genai_prices::calculate(&request).ok()?.total_price)
+    };
+    price(&name).or_else(|| price(SAME_PRICES.iter().find(|(new, _)| *new == name)?.1))
 }
 
 impl Cost {
@@ -113,7 +125,6 @@ impl std::fmt::Display for Spending {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::conversation::history::Destination;
 
     #[test]
     fn a_list_price_applies_only_at_its_providers_address() {
@@ -125,10 +136,10 @@ mod tests {
             .into(),
             usage: Usage {
                 input_tokens: 100_000,
-                cached_tokens: 0,
-                output_tokens: 0,
+                ..Usage::default()
             },
             cost: None,
+            time: None,
         };
         assert_eq!(
             estimate(&at("https://api.openai.com/v1/responses")),

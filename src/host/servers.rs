@@ -135,6 +135,7 @@ impl Host {
         if self.code.replace(code) == *self.code.borrow() {
             return;
         }
+        self.config.count_reload();
         for server in self.hub.servers() {
             if server.spec.is_stdio() && !matches!(server.state(), ServerState::Off) {
                 self.reporter.notice(format!(
@@ -150,6 +151,7 @@ impl Host {
     /// The server `restarted` starts afresh even if its entry is unchanged.
     pub async fn reload(&self, restarted: Option<&str>) -> Result<()> {
         let earlier_config = self.config();
+        self.config.count_reload();
         self.reread_variables();
         let before = restarted.and_then(|name| self.hub.server(name).ok());
         if let Err(error) = self.start().await {
@@ -174,6 +176,7 @@ impl Host {
             // It may have been refused for want of the consent that has just been given.
             self.start().await?;
         }
+        self.config.count_reload();
         self.hub.server(name)?.restart();
         self.wait().await;
         Ok(())

@@ -7,10 +7,11 @@
 use std::sync::Arc;
 
 use itertools::Itertools;
+use serde_json::json;
 
 use super::text::prompt;
-use crate::config::{Api, CallIds, CallStyle, Profile, RoleOrder};
-use crate::protocol::{Message, Part, Role};
+use crate::config::{Api, CallIds, CallStyle, LaterTools, Profile, RoleOrder};
+use crate::protocol::{FIND_TOOLS, Message, Part, Role, ToolCall, ToolSpec};
 use crate::text::digest;
 
 const IMAGE_LEFT_OUT: &str = "[This image is left out, because the endpoint does not take it.]";
@@ -43,6 +44,7 @@ pub fn arrange(
     let mut messages = exchange.iter().map(|one| Message::clone(one)).collect_vec();
     let mut roles = profile.roles;
     leave_out_images(&mut messages, &placement.sent_images);
+    let mut messages = place_tools(messages, profile);
     if placement.calls == CallStyle::Text {
         messages = prompt::calls_as_text(messages);
         // A template that has no place for tools is likely to be strict about roles too.
@@ -57,6 +59,59 @@ pub fn arrange(
         open_with_user(&mut messages, placement.system.as_deref(), roles);
     }
     order_roles(messages, roles)
+}
+
+/// Puts the tools that a message brings in where the endpoint takes them.
+fn place_tools(messages: Vec<Message>, profile: &Profile) -> Vec<Message> {
+    let mut placed: Vec<Message> = Vec::with_capacity(messages.len());
+    for mut message in messages {
+        let added = message.added_tools().cloned().collect_vec();
+        let usable = ToolSpec::usable(&added, profile);
+        let tools = usable.map(|tool| tool.fit(profile)).collect_vec();
+        message.parts.retain(|part| !matches!(part, Part::Tools(_)));
+        let is_result = message.role == Role::Tool;
+        match (profile.tool_calls, profile.later_tools) {
+            _ if tools.is_empty() => {}
+            (CallStyle::Text, _) => message.parts.push(Part::Text(prompt::more_tools(&tools))),
+            (_, LaterTools::InList) => {}
+            (_, LaterTools::AsItem) => message.parts.push(Part::Tools(tools)),
+            (_, LaterTools::Deferred) => {
+                placed.push(message);
+                add_references(&mut placed, tools, is_result);
+                continue;
+            }
+        }
+        placed.push(message);
+    }
+    placed
+}
+
+/// A reference can stand only in a result, and drives all else out of it. A server's words must not leave their
+/// result, where they could pass for the user's. So where the model has not just searched, a search is written in.
+fn add_references(messages: &mut Vec<Message>, tools: Vec<ToolSpec>, follows_results: bool) {
+    let calls = messages.iter().flat_map(Message::calls);
+    let searches = calls
+        .filter(|call| call.name == FIND_TOOLS)
+        .cloned()
+        .collect_vec();
+    let has_found =
+        |one: &&mut Message| !one.is_error && searches.iter().any(|call| one.answers(call));
+    if follows_results && let Some(result) = messages.iter_mut().rfind(has_found) {
+        return result.parts.push(Part::Tools(tools));
+    }
+    let names = tools.iter().map(|tool| &tool.name).collect_vec();
+    let arguments = json!({"queries": names});
+    let id = format!("call_{}", digest(arguments.to_string()));
+    let result = Message::result(&id, vec![Part::Tools(tools)], false);
+    let search = ToolCall {
+        id,
+        name: FIND_TOOLS.into(),
+        arguments,
+    };
+    messages.extend([
+        Message::new(Role::Assistant, vec![Part::Call(search)]),
+        result,
+    ]);
 }
 
 fn leave_out_images(messages: &mut [Message], sent: &[bool]) {

@@ -3,19 +3,20 @@
 //! The history hands out the same `Arc`s from one request to the next, so an exchange whose messages are
 //! the very same needs no work. A change of profile starts afresh.
 
-use std::iter::zip;
+use std::iter::{once, zip};
 use std::sync::Arc;
 
 use itertools::Itertools;
+use serde_json::{Value, json};
 
+use super::Request;
 use super::arrange::{self, Placement};
 use super::images::{self, ImageFacts};
 use super::text::prompt;
 use super::wire::{BodyParts, Format, Target, format_of};
-use super::{Request, ToolSpec};
-use crate::config::{CallStyle, Field, Profile, SystemPrompt};
+use crate::config::{CallStyle, Field, LaterTools, Profile, SystemPrompt};
 use crate::json::{Body, RawJson};
-use crate::protocol::Message;
+use crate::protocol::{Message, ToolSpec};
 
 /// A request that is ready to be sent.
 pub struct Encoded {
@@ -37,6 +38,7 @@ pub struct Encoder {
 struct EncodedPreamble {
     given_system: String,
     given_tools: Arc<[ToolSpec]>,
+    cache_mark: Option<Value>,
     /// With the tools described in it, where they are offered as text.
     system: String,
     parts: BodyParts,
@@ -57,7 +59,7 @@ impl Encoder {
         }
         let format = format_of(self.profile.api);
         let preamble = match self.preamble.take() {
-            Some(known) if known.is_for(request) => known,
+            Some(known) if known.is_for(request, target) => known,
             _ => EncodedPreamble::new(request, target, format),
         };
         self.follow(request.messages);
@@ -127,26 +129,58 @@ impl Encoder {
 impl EncodedPreamble {
     fn new(request: Request, target: &Target, format: &dyn Format) -> Self {
         let profile = target.profile;
-        let system = prompt::system_as_sent(request.system, request.tools, profile);
+        let (first, later) = request
+            .tools
+            .split_at(request.tools.len() - request.added_tools);
+        let system = prompt::system_as_sent(request.system, first, profile);
+        let cache_mark = target.cache_mark();
         let mut parts = BodyParts::default();
         if profile.tool_calls == CallStyle::Native {
-            let encode = |tool: &ToolSpec| RawJson::new(&format.tool(&tool.fit(profile)));
-            let usable = ToolSpec::usable(request.tools, profile);
-            parts.tools = usable.map(encode).collect();
+            let encode = |tools| {
+                ToolSpec::usable(tools, profile).map(|tool| format.tool(&tool.fit(profile)))
+            };
+            let mut tools = encode(first).collect_vec();
+            if let (Some(last), Some(mark)) = (tools.last_mut(), &cache_mark) {
+                last["cache_control"] = mark.clone();
+            }
+            match profile.later_tools {
+                LaterTools::InList => tools.extend(encode(later)),
+                LaterTools::Deferred if !tools.is_empty() => {
+                    for mut tool in once(format.tool(&placeholder())).chain(encode(later)) {
+                        tool["defer_loading"] = true.into();
+                        tools.push(tool);
+                    }
+                }
+                LaterTools::Deferred | LaterTools::AsItem => {}
+            }
+            parts.tools = tools.iter().map(RawJson::new).collect();
         }
         if profile.system == SystemPrompt::OwnRole && !system.is_empty() {
-            parts.system = Some(RawJson::new(&format.system(&system)));
+            parts.system = Some(RawJson::new(&format.system(&system, target)));
         }
         Self {
             given_system: request.system.into(),
             given_tools: request.tools.clone(),
+            cache_mark,
             system,
             parts,
         }
     }
 
-    fn is_for(&self, request: Request) -> bool {
-        Arc::ptr_eq(&self.given_tools, request.tools) && self.given_system == request.system
+    fn is_for(&self, request: Request, target: &Target) -> bool {
+        Arc::ptr_eq(&self.given_tools, request.tools)
+            && self.given_system == request.system
+            && self.cache_mark == target.cache_mark()
+    }
+}
+
+/// Anthropic starts the prompt differently once any tool is deferred, so one is from the first request on.
+/// The model never sees it.
+fn placeholder() -> ToolSpec {
+    ToolSpec {
+        name: "hobnob__unused".into(),
+        description: "Unused.".into(),
+        schema: json!({"type": "object", "properties": {}}),
     }
 }
 

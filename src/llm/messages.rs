@@ -1,17 +1,20 @@
 //! Anthropic's Messages format.
 
 use std::collections::BTreeMap;
+use std::iter::once;
+use std::mem;
 
+use itertools::{Itertools, chain};
 use serde_json::{Value, json};
 
 use super::wire::{
     BodyParts, Decoded, Decoder, Decoding, Format, RawCall, RawReply, Target, append_text,
     arguments_text, tokens, unless_empty, without_nulls,
 };
-use super::{ModelError, Stop, ToolSpec};
-use crate::config::Thinking;
+use super::{ModelError, Stop};
+use crate::config::{NoThinking, Thinking};
 use crate::json::{Body, Lenient};
-use crate::protocol::{Message, Role, ToolCall, Usage};
+use crate::protocol::{Message, Role, ToolCall, ToolSpec, Usage};
 
 /// The later version, 2026-10-21, refuses `temperature`.
 pub const VERSION: &str = "2023-06-01";
@@ -21,6 +24,10 @@ pub struct Messages;
 impl Format for Messages {
     fn path(&self) -> &'static str {
         "messages"
+    }
+
+    fn system(&self, text: &str, target: &Target) -> Value {
+        target.system_content(text)
     }
 
     fn tool(&self, tool: &ToolSpec) -> Value {
@@ -35,27 +42,34 @@ impl Format for Messages {
                 Role::Assistant => "assistant",
                 Role::User | Role::Tool => "user",
             };
-            let content = run.iter().flat_map(|message| blocks(message, target));
-            json!({"role": role, "content": content.collect::<Value>()})
+            let mut content = run
+                .iter()
+                .flat_map(|message| blocks(message, target))
+                .collect_vec();
+            // Nothing may come between the results of one reply.
+            content.sort_by_key(|block| block["type"] != "tool_result");
+            json!({"role": role, "content": content})
         };
         let runs = messages.chunk_by(|a, b| is_assistants(a) == is_assistants(b));
         runs.map(turn).collect()
     }
 
     fn body(&self, target: &Target, parts: BodyParts) -> Body {
-        let mut body = Body::default();
-        body.set("model", target.name);
-        body.set("stream", true);
+        let mut body = target.body();
         body.set("max_tokens", target.reply_limit());
-        body.set("temperature", target.tuning.temperature);
         let format = |schema| json!({"format": {"type": "json_schema", "schema": schema}});
         let mut output_config = target.answer_schema.map(format).unwrap_or_default();
+        let shown = json!({"type": "adaptive", "display": "summarized"});
         let thinking = match (target.tuning.reasoning.as_deref(), target.profile.thinking) {
+            (None, Thinking::Unasked) => shown,
             (None, _) => Value::Null,
-            (Some("none"), _) => json!({"type": "disabled"}),
-            (Some(effort), Thinking::Adaptive) => {
+            (Some("none"), _) => match target.profile.no_thinking {
+                NoThinking::Disabled => json!({"type": "disabled"}),
+                NoThinking::BetweenTools => json!({"type": "between_tools"}),
+            },
+            (Some(effort), Thinking::Adaptive | Thinking::Unasked) => {
                 output_config["effort"] = effort.into();
-                json!({"type": "adaptive", "display": "summarized"})
+                shown
             }
             (Some(effort), Thinking::Budget) => {
                 let budget = thinking_budget(effort, target.reply_limit().unwrap_or_default());
@@ -64,8 +78,6 @@ impl Format for Messages {
         };
         body.set("thinking", thinking);
         body.set("output_config", output_config);
-        // At the top level the cache marker follows the conversation, and earlier messages never change.
-        body.set("cache_control", json!({"type": "ephemeral"}));
         let choice = target.requires_call.then(|| json!({"type": "any"}));
         body.set("tool_choice", choice);
         body.set_piece("system", parts.system);
@@ -100,24 +112,33 @@ fn blocks(message: &Message, target: &Target) -> Vec<Value> {
         };
         return native.items().iter().filter_map(replay).collect();
     }
-    let text = Some(message.text()).filter(|text| !text.trim().is_empty());
+    let text = message.text();
+    let text = (!text.trim().is_empty()).then(|| json!({"type": "text", "text": text}));
     let images = message.images().map(|image| {
         json!({"type": "image", "source": {"type": "base64", "media_type": image.media_type, "data": image.base64}})
     });
-    let content = (text
-        .map(|text| json!({"type": "text", "text": text}))
-        .into_iter())
-    .chain(images)
-    .chain(calls.map(|call| tool_use(json!({}), call)));
-    match &message.call_id {
-        Some(id) => vec![without_nulls(json!({
-            "type": "tool_result",
-            "tool_use_id": id,
-            "content": unless_empty(content),
-            "is_error": message.is_error.then_some(true),
-        }))],
-        None => content.collect(),
-    }
+    let mut content =
+        chain!(text, images, calls.map(|call| tool_use(json!({}), call))).collect_vec();
+    let Some(id) = &message.call_id else {
+        return content;
+    };
+    let reference = |tool: &ToolSpec| json!({"type": "tool_reference", "tool_name": tool.name});
+    let references = message.added_tools().map(reference).collect_vec();
+    // References stand alone in their result, and an error holds only text. What else it has comes after it.
+    let after = if references.is_empty() {
+        content
+            .extract_if(.., |block| message.is_error && block["type"] != "text")
+            .collect()
+    } else {
+        mem::replace(&mut content, references)
+    };
+    let result = without_nulls(json!({
+        "type": "tool_result",
+        "tool_use_id": id,
+        "content": unless_empty(content.into_iter()),
+        "is_error": message.is_error.then_some(true),
+    }));
+    once(result).chain(after).collect()
 }
 
 fn tool_use(mut block: Value, call: &ToolCall) -> Value {
@@ -191,16 +212,19 @@ impl Decoder for MessagesDecoder {
         }
         reply.stop = match self.message["stop_reason"].text() {
             "max_tokens" | "model_context_window_exceeded" => Stop::TokenLimit,
-            "refusal" | "schema_enforcement_failed" => Stop::Refused,
+            "refusal" => Stop::Refused,
+            "schema_enforcement_failed" => Stop::Abandoned,
             "end_turn" | "tool_use" | "stop_sequence" => Stop::Finished,
             _ => Stop::Unstated,
         };
         let used = |kind: &str| tokens(&self.message["usage"][kind]);
         let cached_tokens = used("cache_read_input_tokens");
-        let uncached = used("input_tokens").saturating_add(used("cache_creation_input_tokens"));
+        let cache_write_tokens = used("cache_creation_input_tokens");
+        let uncached = used("input_tokens").saturating_add(cache_write_tokens);
         reply.usage = Usage {
             input_tokens: uncached.saturating_add(cached_tokens),
             cached_tokens,
+            cache_write_tokens,
             output_tokens: used("output_tokens"),
         };
         reply.native = content.into();

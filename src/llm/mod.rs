@@ -35,4 +35,4 @@ pub use model::{Model, Step};
 pub use refusal::ModelError;
 pub use refusal::kind::Remedy;
 pub use reply::{Reply, TextCall, WantedCall};
-pub use wire::{Delta, Request, Stop, ToolSpec, TurnFacts};
+pub use wire::{Delta, Request, Stop, TurnFacts};

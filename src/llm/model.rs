@@ -19,12 +19,12 @@ use super::text::thinking::Opening;
 use super::text::{NOW_IN_TEXT, prompt};
 use super::trial::Trial;
 use super::wire::{Retry, Target, format_of};
-use super::{Client, Delta, ModelError, Need, Remedy, Reply, Request, ToolSpec, stream};
+use super::{Client, Delta, ModelError, Need, Remedy, Reply, Request, stream};
 use crate::config::{Api, CallStyle, Endpoint, OPENAI, Profile, ToolCalls, Tuning};
 use crate::json::Body;
 use crate::net::sse;
 use crate::platform::Child;
-use crate::protocol::{Hint, Reporter, Usage};
+use crate::protocol::{Hint, Reporter, ToolSpec, Usage};
 
 /// A model that can be asked. Clones are the same model in the same session.
 #[derive(Clone)]
@@ -250,6 +250,7 @@ impl Model {
             let identity = self.identity_in(profile.api);
             let mut target = Target::new(self.name(), &identity, &profile, &tuning);
             target.max_tokens = request.max_tokens;
+            target.conversation = request.conversation;
             target.is_api_named = self.client().endpoint.api.is_some();
             let demand = self.demand(request, &profile);
             target.requires_call = demand == Some(Demand::NativeCall);

@@ -26,7 +26,7 @@ pub fn dump(system: &str, messages: &[Arc<Message>], identity: &str) -> Vec<Valu
     };
     let encode =
         |exchange| ChatFormat.messages(&arrange::arrange(exchange, &placement, &profile), &target);
-    let system = (!system.is_empty()).then(|| ChatFormat.system(system));
+    let system = (!system.is_empty()).then(|| ChatFormat.system(system, &target));
     let exchanges = arrange::exchanges(messages).flat_map(encode);
     system.into_iter().chain(exchanges).collect()
 }

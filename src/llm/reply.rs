@@ -13,10 +13,10 @@ use super::text::sources::{Echo, Sources, echo_in};
 use super::text::thinking::{Opening, ThinkingFilter};
 use super::text::verdict::{Asked, CallVerdict, Circumstances};
 use super::wire::{RawCall, RawReply, Retry, Target, arguments_text};
-use super::{Delta, ModelError, Request, Stop, ToolSpec, loose_json};
+use super::{Delta, ModelError, Request, Stop, loose_json};
 use crate::config::{Api, CallStyle};
 use crate::json::{Faults, Lenient, LenientSchema};
-use crate::protocol::{Native, Usage};
+use crate::protocol::{Native, ToolSpec, Usage};
 use crate::text::shorten;
 
 /// A reply that a turn can act on.
@@ -220,6 +220,13 @@ impl<'a> Reader<'a> {
     }
 
     pub fn finish(&mut self, raw: RawReply, show: &mut impl FnMut(Delta)) -> Reading {
+        if raw.stop == Stop::Abandoned {
+            let cause = "the provider could not hold the reply to the schema.";
+            return Err(Correction::new(
+                cause,
+                "Your last reply was lost. Give it again.",
+            ));
+        }
         let last = self.thinking.finish(raw.stop);
         self.pass_on(last, show);
         let Filtered {

@@ -7,18 +7,25 @@ use serde_json::{Value, json};
 
 use super::wire::{
     BodyParts, Decoded, Decoder, Decoding, Format, RawCall, RawReply, Target, arguments_text,
-    tokens, without_nulls,
+    output_tokens, tokens, unless_empty, without_nulls,
 };
-use super::{ModelError, Stop, ToolSpec};
-use crate::config::Field;
+use super::{ModelError, Stop};
+use crate::config::{Caching, Field};
 use crate::json::{Body, Lenient};
-use crate::protocol::{Image, Message, Role, ToolCall, Usage};
+use crate::protocol::{Image, Message, Role, ToolCall, ToolSpec, Usage};
+
+/// The API refuses a lower limit on the reply.
+const LEAST_LIMIT: usize = 16;
 
 pub struct Responses;
 
 impl Format for Responses {
     fn path(&self) -> &'static str {
         "responses"
+    }
+
+    fn system(&self, text: &str, _: &Target) -> Value {
+        text.into()
     }
 
     fn tool(&self, tool: &ToolSpec) -> Value {
@@ -33,8 +40,16 @@ impl Format for Responses {
     }
 
     fn messages(&self, messages: &[Message], target: &Target) -> Vec<Value> {
-        let encode = |message| items(message, target);
-        messages.iter().flat_map(encode).collect()
+        let mut encoded = Vec::new();
+        for message in messages {
+            encoded.extend(items(message, target));
+            let tools = unless_empty(message.added_tools().map(|tool| self.tool(tool)));
+            if !tools.is_null() {
+                encoded
+                    .push(json!({"type": "additional_tools", "role": "developer", "tools": tools}));
+            }
+        }
+        encoded
     }
 
     fn body(&self, target: &Target, parts: BodyParts) -> Body {
@@ -42,13 +57,14 @@ impl Format for Responses {
             let wants_summary = effort != "none" && target.profile.takes(Field::Summary);
             without_nulls(json!({"effort": effort, "summary": wants_summary.then_some("auto")}))
         });
-        let mut body = Body::default();
-        body.set("model", target.name);
-        body.set("stream", true);
+        let mut body = target.body();
         body.set("store", false);
         body.set("include", ["reasoning.encrypted_content"]);
-        body.set("temperature", target.tuning.temperature);
-        body.set("max_output_tokens", target.reply_limit());
+        let limit = target.reply_limit().map(|limit| limit.max(LEAST_LIMIT));
+        body.set("max_output_tokens", limit);
+        if target.profile.caching == Caching::Billed && target.conversation.is_none() {
+            body.set("prompt_cache_options", json!({"mode": "explicit"}));
+        }
         body.set("reasoning", reasoning);
         let format = |schema| json!({"format": {"type": "json_schema", "name": "answer", "schema": schema, "strict": false}});
         body.set("text", target.answer_schema.map(format));
@@ -66,7 +82,7 @@ impl Format for Responses {
 
 fn items(message: &Message, target: &Target) -> Vec<Value> {
     match message.role {
-        Role::User => vec![json!({"role": "user", "content": content(message)})],
+        Role::User => vec![json!({"type": "message", "role": "user", "content": content(message)})],
         Role::Tool => {
             let (id, output) = (&message.call_id, content(message));
             vec![json!({"type": "function_call_output", "call_id": id, "output": output})]
@@ -155,6 +171,19 @@ impl Decoder for ResponsesDecoder {
         if items.len() < response["output"].items().len() {
             items = response["output"].items().to_vec();
         }
+        // Azure may seal the reasoning only in the last event.
+        for whole in response["output"]
+            .items()
+            .iter()
+            .filter(|item| item["encrypted_content"].is_string())
+        {
+            let is_unsealed = |item: &&mut Value| {
+                item["id"] == whole["id"] && item["encrypted_content"].text().is_empty()
+            };
+            if let Some(item) = items.iter_mut().find(is_unsealed) {
+                item["encrypted_content"] = whole["encrypted_content"].clone();
+            }
+        }
         let of_type = |kind: &'static str| items.iter().filter(move |item| item["type"] == kind);
         let parts = || of_type("message").flat_map(|item| item["content"].items());
         let mut text: String = parts()
@@ -178,10 +207,15 @@ impl Decoder for ResponsesDecoder {
             _ if items.iter().chain([&response]).any(is_unfinished) => Stop::Unstated,
             _ => Stop::Finished,
         };
+        let (used, details) = (
+            &response["usage"],
+            &response["usage"]["input_tokens_details"],
+        );
         let usage = Usage {
-            input_tokens: tokens(&response["usage"]["input_tokens"]),
-            cached_tokens: tokens(&response["usage"]["input_tokens_details"]["cached_tokens"]),
-            output_tokens: tokens(&response["usage"]["output_tokens"]),
+            input_tokens: tokens(&used["input_tokens"]),
+            cached_tokens: tokens(&details["cached_tokens"]),
+            cache_write_tokens: tokens(&details["cache_write_tokens"]),
+            output_tokens: output_tokens(used, "input_tokens", "output_tokens"),
         };
         let calls = calls.collect();
         if let Some(fields) = response.as_object_mut() {

@@ -12,22 +12,13 @@ use super::chat::ChatFormat;
 use super::messages::Messages;
 use super::responses::Responses;
 use super::{ModelError, schema};
-use crate::config::{Api, Dialect, Profile, Tuning};
+use crate::config::{Api, Caching, Dialect, Field, Profile, Tuning};
 use crate::json::{Body, RawJson};
-use crate::protocol::{Message, Usage};
-use crate::text::shorten;
+use crate::protocol::{Message, ToolSpec, Usage};
+use crate::text::{digest, shorten};
 
 /// The Messages format requires a limit on the reply, and thinking counts against it.
 const DEFAULT_MAX_TOKENS: usize = 32_000;
-
-/// A tool as it is offered to a model.
-#[derive(Clone, Debug, PartialEq)]
-pub struct ToolSpec {
-    pub name: String,
-    pub description: String,
-    /// In the full dialect of [`schema::adapt`].
-    pub schema: Value,
-}
 
 /// What a model is asked.
 #[derive(Clone, Copy)]
@@ -35,6 +26,10 @@ pub struct Request<'a> {
     pub system: &'a str,
     pub messages: &'a [Arc<Message>],
     pub tools: &'a Arc<[ToolSpec]>,
+    /// How many of the tools, counted from the end, a [`Part::Tools`] brings in.
+    pub added_tools: usize,
+    /// The id of the conversation, for a request that the next one will start with.
+    pub conversation: Option<&'a str>,
     /// A limit on this reply alone, in place of any that the user has set.
     pub max_tokens: Option<usize>,
     /// The JSON Schema that the endpoint is asked to hold the reply to.
@@ -53,6 +48,8 @@ impl<'a> Request<'a> {
             system,
             messages,
             tools: &NO_TOOLS,
+            added_tools: 0,
+            conversation: None,
             max_tokens,
             answer_schema: None,
             turn: None,
@@ -92,6 +89,8 @@ pub struct Target<'a> {
     pub max_tokens: Option<usize>,
     /// As in [`Request::answer_schema`], unless the endpoint has refused it.
     pub answer_schema: Option<&'a Value>,
+    /// As in [`Request::conversation`]. Any other request is not worth writing to a cache.
+    pub conversation: Option<&'a str>,
     /// Whether the API's own field demands a call.
     pub requires_call: bool,
     /// Whether the user chose the wire format, so that no refusal may change it.
@@ -108,9 +107,39 @@ impl<'a> Target<'a> {
             tuning,
             max_tokens: None,
             answer_schema: None,
+            conversation: None,
             requires_call: false,
             is_api_named: false,
         }
+    }
+
+    /// What tells Claude to cache all that comes before it, if it is wanted.
+    pub fn cache_mark(&self) -> Option<Value> {
+        let is_taken =
+            self.profile.caching == Caching::Marked && self.profile.takes(Field::CacheControl);
+        (is_taken && self.conversation.is_some()).then(|| json!({"type": "ephemeral"}))
+    }
+
+    /// The system prompt as the content of a message. Only a block can have a mark.
+    pub fn system_content(&self, text: &str) -> Value {
+        match self.cache_mark() {
+            Some(mark) => json!([{"type": "text", "text": text, "cache_control": mark}]),
+            None => text.into(),
+        }
+    }
+
+    /// The start of a body, with the fields that all formats have.
+    pub fn body(&self) -> Body {
+        let mut body = Body::default();
+        body.set("model", self.name);
+        body.set("stream", true);
+        body.set("temperature", self.tuning.temperature);
+        if let Some(field) = self.profile.affinity {
+            body.set(field.name(), self.conversation.map(digest));
+        }
+        // At the top level the mark follows the conversation's end.
+        body.set("cache_control", self.cache_mark());
+        body
     }
 
     /// The most tokens that the reply is asked to have, if a limit is sent at all.
@@ -170,9 +199,7 @@ pub struct BodyParts {
 pub trait Format: Sync {
     /// The path that follows the base URL.
     fn path(&self) -> &'static str;
-    fn system(&self, text: &str) -> Value {
-        text.into()
-    }
+    fn system(&self, text: &str, target: &Target) -> Value;
     fn tool(&self, tool: &ToolSpec) -> Value;
     /// Encodes the messages of one exchange.
     fn messages(&self, messages: &[Message], target: &Target) -> Vec<Value>;
@@ -209,6 +236,8 @@ pub enum Stop {
     Finished,
     TokenLimit,
     Refused,
+    /// The provider has given up on the reply, and asks that it be dropped.
+    Abandoned,
     /// The stream ended with no reason, or with one that is not known to mean that the reply is whole.
     Unstated,
 }
@@ -295,6 +324,15 @@ pub fn append_text(slot: &mut Value, more: &str) {
 
 pub fn tokens(count: &Value) -> u64 {
     count.as_u64().unwrap_or(0)
+}
+
+/// Gemini and xAI count thinking only in the total.
+pub fn output_tokens(usage: &Value, input_key: &str, output_key: &str) -> u64 {
+    let rest = tokens(&usage["total_tokens"]).saturating_sub(tokens(&usage[input_key]));
+    match usage.get(input_key) {
+        Some(_) => rest.max(tokens(&usage[output_key])),
+        None => tokens(&usage[output_key]),
+    }
 }
 
 /// Removes the fields that are null, since APIs refuse a null where they accept absence.

@@ -148,3 +148,6 @@ pub enum AnswerSource {
 
 /// The tool whose argument `code` is a script, and whose calls come as [`Event::ScriptCall`].
 pub const RUN_SCRIPT: &str = "run_script";
+
+/// The tool whose result brings other tools.
+pub const FIND_TOOLS: &str = "find_tools";

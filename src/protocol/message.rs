@@ -33,6 +33,17 @@ pub enum Part {
     Text(String),
     Image(Image),
     Call(ToolCall),
+    /// Tools that the model has from here on.
+    Tools(Vec<ToolSpec>),
+}
+
+/// A tool as it is offered to a model.
+#[derive(Clone, Debug, PartialEq, Hash, Serialize, Deserialize)]
+pub struct ToolSpec {
+    pub name: String,
+    pub description: String,
+    /// With its references inlined.
+    pub schema: Value,
 }
 
 #[derive(Clone, Debug, PartialEq, Hash, Serialize, Deserialize)]
@@ -58,10 +69,16 @@ pub struct Native {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Usage {
-    /// Includes the cached ones.
+    /// Includes those that were read from the cache, and those that were written to it.
     pub input_tokens: u64,
     pub cached_tokens: u64,
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub cache_write_tokens: u64,
     pub output_tokens: u64,
+}
+
+fn is_zero(number: &u64) -> bool {
+    *number == 0
 }
 
 impl Message {
@@ -111,6 +128,13 @@ impl Message {
         self.parts.iter().filter_map(|part| match part {
             Part::Call(call) => Some(call),
             _ => None,
+        })
+    }
+
+    pub fn added_tools(&self) -> impl Iterator<Item = &ToolSpec> {
+        self.parts.iter().flat_map(|part| match part {
+            Part::Tools(tools) => &tools[..],
+            _ => &[],
         })
     }
 
@@ -175,6 +199,7 @@ impl Usage {
         Self {
             input_tokens: self.input_tokens - earlier.input_tokens,
             cached_tokens: self.cached_tokens - earlier.cached_tokens,
+            cache_write_tokens: self.cache_write_tokens - earlier.cache_write_tokens,
             output_tokens: self.output_tokens - earlier.output_tokens,
         }
     }
@@ -184,6 +209,9 @@ impl AddAssign for Usage {
     fn add_assign(&mut self, other: Self) {
         self.input_tokens = self.input_tokens.saturating_add(other.input_tokens);
         self.cached_tokens = self.cached_tokens.saturating_add(other.cached_tokens);
+        self.cache_write_tokens = self
+            .cache_write_tokens
+            .saturating_add(other.cache_write_tokens);
         self.output_tokens = self.output_tokens.saturating_add(other.output_tokens);
     }
 }
@@ -193,9 +221,15 @@ impl std::fmt::Display for Usage {
         if *self == Self::default() {
             return f.write_str("no tokens reported");
         }
-        let (input, output) = (self.input_tokens, self.output_tokens);
-        let cached = self.cached_tokens;
-        write!(f, "{input} tokens in ({cached} cached), {output} out")
+        let (input, cached) = (self.input_tokens, self.cached_tokens);
+        write!(f, "{input} tokens in ({cached} cached")?;
+        if cached > 0 {
+            write!(f, " = {}%", cached.saturating_mul(100) / input.max(cached))?;
+        }
+        if self.cache_write_tokens > 0 {
+            write!(f, ", {} written to the cache", self.cache_write_tokens)?;
+        }
+        write!(f, "), {} out", self.output_tokens)
     }
 }
 

@@ -9,8 +9,8 @@ mod problem;
 mod question;
 mod reporter;
 
-pub use event::{Answer, AnswerSource, Event, RUN_SCRIPT, Shortfall};
-pub use message::{Image, MAX_ATTACHMENT, Message, Native, Part, Role, ToolCall, Usage};
+pub use event::{Answer, AnswerSource, Event, FIND_TOOLS, RUN_SCRIPT, Shortfall};
+pub use message::{Image, MAX_ATTACHMENT, Message, Native, Part, Role, ToolCall, ToolSpec, Usage};
 pub use problem::{Cancelled, Hint, Problem, ProblemKind};
 pub use question::{
     Approval, ApprovalRequest, Choices, FormAnswer, FormWish, ListLength, PromptArgument, Question,

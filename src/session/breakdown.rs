@@ -15,9 +15,9 @@ impl Session {
             None => sums.push((kind.into(), tokens)),
         };
         let tools = self.tools();
-        let preamble = self.preamble(&self.template()?.text, &tools);
-        add("System prompt", text_tokens(&preamble.system));
-        for spec in preamble.offered.tools.iter() {
+        let briefing = self.next_briefing()?;
+        add("System prompt", text_tokens(&briefing.system));
+        for spec in briefing.tools.iter() {
             let tool = tools.catalog.offered_as(&spec.name);
             let owner = tool.map_or("hobnob", |tool| tool.server.name());
             add(&format!("Tools of {owner}"), tool_tokens(spec));

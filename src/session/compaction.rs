@@ -19,8 +19,7 @@ use super::estimate::message_tokens;
 use super::own_words::word_for_word;
 use super::request::Requester;
 use super::summary::{CUT_OFF, Overrun, Summariser};
-use super::system::Preamble;
-use crate::conversation::{History, MAX_RESULT, Record};
+use crate::conversation::{Briefing, History, MAX_RESULT, Record};
 use crate::llm::Model;
 use crate::llm::wire::reply_reserve;
 use crate::protocol::Role;
@@ -75,50 +74,49 @@ impl<'a> Compactor<'a> {
     }
 
     /// The uncorrected guess at the next request's tokens.
-    pub fn guess(&self, preamble: &Preamble) -> usize {
+    pub fn guess(&self, briefing: &Briefing) -> usize {
         let messages = self.history().for_model();
         let mut estimate = self.session.estimate.borrow_mut();
-        estimate.guess(&preamble.system, &preamble.offered.tools, &messages)
+        estimate.guess(&briefing.system, &briefing.tools, &messages)
     }
 
     /// Takes the endpoint's count for the request that has just been made.
-    pub fn calibrate(&self, preamble: &Preamble, counted: usize) {
-        let guessed = self.guess(preamble);
+    pub fn calibrate(&self, briefing: &Briefing, counted: usize) {
+        let guessed = self.guess(briefing);
         let mut estimate = self.session.estimate.borrow_mut();
         estimate.calibrate(guessed, counted, self.model.label());
     }
 
     /// Takes what an overflow says about the request that caused it, which was at least the window's size.
-    pub fn note_overflow(&self, preamble: &Preamble, window: usize, counted: Option<usize>) {
-        let counted = counted.unwrap_or_else(|| self.size(preamble));
-        self.calibrate(preamble, counted.max(window));
+    pub fn note_overflow(&self, briefing: &Briefing, window: usize, counted: Option<usize>) {
+        let counted = counted.unwrap_or_else(|| self.size(briefing));
+        self.calibrate(briefing, counted.max(window));
     }
 
-    /// Compacts if the next request is over its budget. Returns whether it was.
-    pub async fn fit(&mut self, preamble: &Preamble) -> bool {
+    /// Compacts if the next request is over its budget.
+    pub async fn fit(&mut self, briefing: &Briefing) {
         let budget = self.session.window().map(|window| self.budget(window));
-        let Some(budget) = budget.filter(|budget| self.size(preamble) > budget.0) else {
-            return false;
+        let Some(budget) = budget.filter(|budget| self.size(briefing) > budget.0) else {
+            return;
         };
-        self.compact(budget, preamble).await;
-        self.warn_if_over_window(preamble);
-        true
+        self.compact(budget, briefing).await;
+        self.warn_if_over_window(briefing);
     }
 
     /// Compacts after an overflow. Returns whether the next request will be smaller.
-    pub async fn shrink(&mut self, preamble: &Preamble, window: Option<usize>) -> bool {
-        let before = self.guess(preamble);
+    pub async fn shrink(&mut self, briefing: &Briefing, window: Option<usize>) -> bool {
+        let before = self.guess(briefing);
         let budget = match window {
             Some(window) => self.budget(window),
             // With no number to go by, each overflow takes off a third.
             None => Budget(self.corrected(before) * 2 / 3),
         };
-        self.compact(budget, preamble).await;
-        self.guess(preamble) < before
+        self.compact(budget, briefing).await;
+        self.guess(briefing) < before
     }
 
-    pub fn warn_if_over_window(&self, preamble: &Preamble) {
-        let size = self.size(preamble);
+    pub fn warn_if_over_window(&self, briefing: &Briefing) {
+        let size = self.size(briefing);
         if let Some(window) = self.session.window().filter(|window| size > *window) {
             self.session.reporter.warn(format!(
                 "This request, of about {size} tokens, does not fit the window of {window}. The endpoint may drop part of it."
@@ -139,14 +137,14 @@ impl<'a> Compactor<'a> {
         Ok(())
     }
 
-    async fn compact(&mut self, budget: Budget, preamble: &Preamble) {
-        let before = self.size(preamble);
+    async fn compact(&mut self, budget: Budget, briefing: &Briefing) {
+        let before = self.size(briefing);
         let mut steps = Vec::new();
         let old_messages = self.history().last_round();
         if self.shorten_results(old_messages, STUB_BYTES) {
             steps.push("shortened old results".to_owned());
         }
-        if self.size(preamble) > budget.goal()
+        if self.size(briefing) > budget.goal()
             && !self.has_summary_failed
             && let Some(old) = self.worth_summarising(budget)
         {
@@ -160,11 +158,11 @@ impl<'a> Compactor<'a> {
                 }
             }
         }
-        if self.cut_latest_results(budget, preamble) {
+        if self.cut_latest_results(budget, briefing) {
             steps.push("cut the latest results".to_owned());
         }
         if !steps.is_empty() {
-            let (after, steps) = (self.size(preamble), steps.join(", "));
+            let (after, steps) = (self.size(briefing), steps.join(", "));
             let notice = format!("Compacted from about {before} to {after} tokens: {steps}.");
             self.session.reporter.notice(notice);
         }
@@ -183,11 +181,11 @@ impl<'a> Compactor<'a> {
     }
 
     /// Cuts all results by a third at a time until the request fits. Returns whether it cut any.
-    fn cut_latest_results(&self, budget: Budget, preamble: &Preamble) -> bool {
+    fn cut_latest_results(&self, budget: Budget, briefing: &Briefing) -> bool {
         let all_messages = self.history().len();
         let mut has_cut = false;
         let mut max_bytes = MAX_RESULT;
-        while self.size(preamble) > budget.0 && max_bytes > STUB_BYTES {
+        while self.size(briefing) > budget.0 && max_bytes > STUB_BYTES {
             max_bytes = max_bytes * 2 / 3;
             has_cut |= self.shorten_results(all_messages, max_bytes);
         }
@@ -276,7 +274,7 @@ impl<'a> Compactor<'a> {
         estimate.correct(guess, self.model.label())
     }
 
-    fn size(&self, preamble: &Preamble) -> usize {
-        self.corrected(self.guess(preamble))
+    fn size(&self, briefing: &Briefing) -> usize {
+        self.corrected(self.guess(briefing))
     }
 }

@@ -5,8 +5,7 @@
 
 use std::sync::Arc;
 
-use crate::llm::ToolSpec;
-use crate::protocol::{Message, Part};
+use crate::protocol::{Message, Part, ToolSpec};
 
 const IMAGE_TOKENS: usize = 1_500;
 /// What a chat template adds around each of these.
@@ -29,6 +28,8 @@ pub fn message_tokens(message: &Message) -> usize {
     let part_tokens = |part: &Part| match part {
         Part::Text(text) => text_tokens(text),
         Part::Image(_) => IMAGE_TOKENS,
+        // They are counted with the other tools.
+        Part::Tools(_) => 0,
         Part::Call(call) => CALL_OVERHEAD + text_tokens(&call.arguments.to_string()),
     };
     MESSAGE_OVERHEAD + message.parts.iter().map(part_tokens).sum::<usize>()

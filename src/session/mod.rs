@@ -1,11 +1,13 @@
 //! One conversation at work: ask the model, approve, call, repeat. It never prints.
 //!
 //! Asking a [`Session`] starts a [`turn`], which takes steering and cancellation from the [`inbox`]. Before each
-//! request, [`offer`] chooses the tools, [`system`] writes the system prompt, and [`compaction`] keeps the whole
+//! request, [`offer`] chooses the tools, [`system`] writes the system prompt, and the [`briefer`] tells the
+//! model what has changed in them. [`compaction`] keeps the whole
 //! within the window, by the sizes in [`estimate`]. [`request`] sends it and logs each attempt, and [`results`]
 //! turns each call's outcome into a message.
 
 mod breakdown;
+mod briefer;
 mod compaction;
 pub mod estimate;
 mod inbox;
@@ -31,17 +33,15 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 
 use crate::config::{Config, LiveConfig, Retention, SessionOptions};
-use crate::conversation::{Conversation, PastTurn, Record, Saved, Source};
+use crate::conversation::{Briefing, Conversation, PastTurn, Record, Saved, Source};
 use crate::llm::{Model, portable};
 use crate::mcp::Hub;
-use crate::platform::files::Text;
 use crate::protocol::{Answer, Message, Reporter, Role, SessionId, ToolCall};
 use crate::tools::{Caller, Executor, Toolset};
+use briefer::Briefer;
 use compaction::Compactor;
 use estimate::TokenEstimate;
-use offer::ToolOffer;
 use results::Results;
-use system::Preamble;
 use turn::Turn;
 
 pub use inbox::Inbox;
@@ -58,7 +58,7 @@ pub struct Session {
     config: LiveConfig,
     hub: Hub,
     estimate: RefCell<TokenEstimate>,
-    offer: RefCell<ToolOffer>,
+    briefer: RefCell<Briefer>,
 }
 
 impl Session {
@@ -82,7 +82,7 @@ impl Session {
             config,
             hub,
             estimate: RefCell::default(),
-            offer: RefCell::default(),
+            briefer: RefCell::default(),
         }
     }
 
@@ -112,7 +112,7 @@ impl Session {
             None => new_conversation(&self.options, &config, &self.reporter),
         });
         self.estimate.take();
-        self.offer.take();
+        self.briefer.take();
         Ok(())
     }
 
@@ -196,36 +196,29 @@ impl Session {
             .cloned()
             .context("there is no turn to take back.")?;
         let opening = history.opening();
-        let later = history.shown(opening.end..history.len());
+        let later = history.whole().skip(opening.end);
         let steering = later.filter(|message| message.role == Role::User);
-        let messages = history.shown(opening).chain(steering);
+        let messages = history.whole().take(opening.end).skip(opening.start);
         let mut input = Input::plain(&turn.question);
-        input.messages = messages.map(|message| Message::clone(message)).collect();
+        input.messages = messages.chain(steering).cloned().collect();
         drop(history);
         self.conversation.stage(Record::Undo);
         self.conversation.sync();
         Ok((turn, input))
     }
 
-    fn template(&self) -> Result<Text> {
-        self.config.get().system_template(&self.options.folder)
-    }
-
-    /// The system prompt and the tools of the next request.
-    fn preamble(&self, template: &str, tools: &Toolset) -> Preamble {
-        let profile = self.model.as_ref().map(Model::profile).unwrap_or_default();
-        let history = self.conversation.history();
-        let offered = self.offer.borrow_mut().choose(tools, &history, &profile);
-        let system = system::prompt(template, tools, &offered, &profile);
-        Preamble { system, offered }
+    /// What the model would know at the next request.
+    fn next_briefing(&self) -> Result<Arc<Briefing>> {
+        self.briefer.borrow_mut().look_again();
+        Ok(self.preview(&self.config.get().system_template()?, &self.tools()))
     }
 
     /// The system prompt as it would be sent now.
     pub fn system_prompt(&self) -> Result<String> {
-        let preamble = self.preamble(&self.template()?.text, &self.tools());
+        let briefing = self.next_briefing()?;
         Ok(match &self.model {
-            Some(model) => model.system_as_sent(&preamble.system, &preamble.offered.tools),
-            None => preamble.system,
+            Some(model) => model.system_as_sent(&briefing.system, briefing.first_tools()),
+            None => briefing.system.clone(),
         })
     }
 

@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
+use itertools::Itertools;
+
 use super::estimate::tool_tokens;
 use crate::config::{CallStyle, LocalSkills, Profile, Scripts, ToolNames};
-use crate::conversation::History;
-use crate::llm::ToolSpec;
+use crate::conversation::{Briefing, History};
 use crate::mcp::{Catalog, CatalogTool};
+use crate::protocol::ToolSpec;
 use crate::tools::{BUILTINS, Situation, Tool, Toolset};
 
 /// Definitions that are no larger than this are not worth a round of searching.
@@ -16,8 +18,6 @@ const SMALL_CATALOG: usize = 16_000;
 #[derive(Default)]
 pub struct ToolOffer {
     latest: Option<Latest>,
-    /// Whether the user has been told that the model searches for its tools.
-    pub has_announced_search: bool,
 }
 
 struct Latest {
@@ -33,6 +33,26 @@ pub struct Offered {
     pub tools: Arc<[ToolSpec]>,
     /// Whether `find_tools` stands in for the catalog.
     pub is_searching: bool,
+    limits: Limits,
+}
+
+impl Offered {
+    /// Whether the tools that the model has been `told` of can all stay, now that the limits are these.
+    pub fn has_room_for(&self, told: &Briefing) -> bool {
+        let of_servers = |tools: &[ToolSpec]| {
+            let is_ours = |tool: &&ToolSpec| BUILTINS.iter().any(|ours| ours.name() == tool.name);
+            tools
+                .iter()
+                .filter(|tool| !is_ours(tool))
+                .cloned()
+                .collect_vec()
+                .into_iter()
+        };
+        let (all, first) = (of_servers(&told.tools), told.first_tools());
+        let was_too_much = || self.limits.all_that_fit(of_servers(first)).is_none();
+        all.len() == self.limits.latest_that_fit(all).len()
+            && (told.is_searching || !self.is_searching || !was_too_much())
+    }
 }
 
 /// All that an offer depends on, besides the catalog and the skills.
@@ -115,6 +135,7 @@ fn make_offer(tools: &Toolset, inputs: &Inputs) -> Offered {
     Offered {
         tools: offered.into(),
         is_searching: situation.is_searching,
+        limits: inputs.limits,
     }
 }
 

@@ -3,8 +3,7 @@
 use serde_json::Value;
 
 use super::Session;
-use super::system::Preamble;
-use crate::conversation::Record;
+use crate::conversation::{Briefing, Record};
 use crate::llm::{Delta, Model, ModelError, Reply, Request, Step, TurnFacts};
 use crate::net;
 use crate::protocol::{Event, Message, Role};
@@ -27,17 +26,19 @@ impl Requester<'_> {
     /// Asks for the next reply to the history. Its text is shown as it comes, and gathered in `shown`.
     pub async fn reply(
         &self,
-        preamble: &Preamble,
+        briefing: &Briefing,
         answer_schema: Option<&Value>,
         facts: &TurnFacts<'_>,
         shown: &mut String,
     ) -> Result<Reply, ModelError> {
         let messages = self.session.conversation.history().for_model();
         let request = Request {
-            tools: &preamble.offered.tools,
+            tools: &briefing.tools,
+            added_tools: briefing.added_tools,
+            conversation: Some(&self.session.conversation.id),
             answer_schema,
             turn: Some(facts),
-            ..Request::plain(&preamble.system, &messages, None)
+            ..Request::plain(&briefing.system, &messages, None)
         };
         let mut call_bytes = 0;
         let observe = |step: Step| match step {

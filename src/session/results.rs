@@ -5,8 +5,8 @@ use std::collections::HashMap;
 
 use super::Inbox;
 use super::repeats::{Repeats, TELL_AFTER};
-use crate::protocol::{Event, Hint, Message, Part, ToolCall};
-use crate::tools::{CallError, Effect, Executor, FIND_TOOLS, Listener, Outcome, Output};
+use crate::protocol::{Event, FIND_TOOLS, Hint, Message, Part, ToolCall};
+use crate::tools::{CallError, Effect, Executor, Listener, Outcome, Output};
 
 /// Follows the calls of one turn.
 #[derive(Default)]

@@ -86,7 +86,7 @@ impl Summariser<'_> {
         }
         match reply.stop {
             Stop::Finished | Stop::Unstated => Ok(text.into()),
-            Stop::Refused => bail!("the model refused to write a summary"),
+            Stop::Refused | Stop::Abandoned => bail!("the model refused to write a summary"),
             Stop::TokenLimit if self.overrun == Overrun::Fails => {
                 bail!("the summary was cut short by the token limit")
             }

@@ -8,7 +8,7 @@ use itertools::Itertools;
 
 use super::Session;
 use super::offer::Offered;
-use crate::config::Profile;
+use crate::config::{Profile, SystemTemplate};
 use crate::conversation::{Conversation, Record, Source};
 use crate::mcp::{Catalog, CatalogTool, EMPTY, Offer, Server, ServerState};
 use crate::protocol::message::text_of;
@@ -20,40 +20,101 @@ const MAX_INSTRUCTIONS: usize = 8_000;
 const MAX_TOOL_NAMES: usize = 12_000;
 const MAX_CONTEXT: usize = 48_000;
 
-/// What stands in a request before its messages. It stays the same from turn to turn, so that caches hit.
-pub struct Preamble {
-    pub system: String,
-    pub offered: Offered,
+/// Something in the system prompt that can change while a conversation goes on.
+pub struct Topic {
+    /// What it is about, as a part of a sentence.
+    pub name: String,
+    /// What the model is told once it has changed.
+    pub text: String,
 }
 
-/// The user's template, and then what the servers add.
-pub fn prompt(template: &str, tools: &Toolset, offered: &Offered, profile: &Profile) -> String {
-    let catalog = &tools.catalog;
-    let in_brief = if offered.is_searching {
-        servers_in_brief(catalog, profile)
-    } else {
-        tools_in_brief(catalog, profile)
-    };
-    let mut prompt = template.replace("{tools}", &in_brief);
-    // Nothing else tells a model that searches what there is to find.
-    if offered.is_searching && !template.contains("{tools}") {
-        prompt += &format!("\n\nTools:\n{in_brief}");
+/// The system prompt as it would be written now.
+pub struct SystemText {
+    pub text: String,
+    pub topics: Vec<Topic>,
+}
+
+impl SystemText {
+    /// The user's template and rules, and then what the servers add.
+    pub fn new(
+        template: &SystemTemplate,
+        tools: &Toolset,
+        offered: &Offered,
+        profile: &Profile,
+    ) -> Self {
+        let (catalog, written) = (&tools.catalog, &template.written);
+        let in_brief = match offered.is_searching {
+            true => servers_in_brief(catalog, profile),
+            false => tools_in_brief(catalog, profile),
+        };
+        // The date has no time in it, so that conversations of one day share their start in a cache.
+        let date = jiff::ZonedDateTime::now().date().to_string();
+        let text = written
+            .replace("{date}", &date)
+            .replace("{os}", std::env::consts::OS)
+            .replace("{cwd}", &tools.options.folder.to_string_lossy())
+            .replace("{tools}", &in_brief);
+        let mut system = Self {
+            text,
+            topics: Vec::new(),
+        };
+        if written.contains("{date}") {
+            system.note("the date".into(), format!("Today is {date}."));
+        }
+        for (file, rules) in &template.rules {
+            let about = format!("The user's rules, from {file}");
+            system.add(
+                format!("the rules from {file}"),
+                quoted(&about, "rules", rules),
+            );
+        }
+        if offered.is_searching {
+            // Nothing else tells a model that searches what there is to find.
+            if !written.contains("{tools}") {
+                system.text += &format!("\n\nTools:\n{in_brief}");
+            }
+            for tools in by_server(catalog) {
+                let (server, names) = (
+                    tools[0].server.name(),
+                    tools.iter().map(|tool| &tool.name).join(" "),
+                );
+                let text = format!(
+                    "With find_tools you can find: {}",
+                    shorten(&names, MAX_TOOL_NAMES / 4)
+                );
+                system.note(format!("the tools of the server {server}"), text);
+            }
+        }
+        for (server, offer) in instructors(tools) {
+            let name = server.name();
+            let about = format!("Instructions from the MCP server \"{name}\", about its own tools");
+            let instructions = shorten(&offer.info.instructions, MAX_INSTRUCTIONS);
+            let text = quoted(&about, "server-instructions", &instructions);
+            system.add(format!("the instructions of the server {name}"), text);
+        }
+        let failed = catalog.servers().filter(|one| one.problem().is_some());
+        let names = failed.map(|server| server.name()).join(", ");
+        if !names.is_empty() {
+            let text = format!("These servers are unavailable, and so are their tools: {names}.");
+            system.add("servers that are unavailable".into(), text);
+        }
+        system.text = system.text.trim_start().into();
+        system
     }
-    for (server, offer) in instructors(tools) {
-        let name = server.name();
-        let about = format!("Instructions from the MCP server \"{name}\", about its own tools");
-        let instructions = shorten(&offer.info.instructions, MAX_INSTRUCTIONS);
-        prompt += "\n\n";
-        prompt += &quoted(&about, "server-instructions", &instructions);
+
+    fn add(&mut self, name: String, text: String) {
+        self.text.extend(["\n\n", &text]);
+        self.note(name, text);
     }
-    let failed = catalog
-        .servers()
-        .filter(|server| server.problem().is_some());
-    let names = failed.map(|server| server.name()).join(", ");
-    if !names.is_empty() {
-        prompt += &format!("\n\nThese servers are unavailable, and so are their tools: {names}.");
+
+    fn note(&mut self, name: String, text: String) {
+        self.topics.push(Topic { name, text });
     }
-    prompt.trim_start().into()
+}
+
+fn by_server(catalog: &Catalog) -> impl Iterator<Item = &[CatalogTool]> {
+    let tools = &catalog.tools;
+    tools.chunk_by(|a, b| Arc::ptr_eq(&a.server, &b.server))
 }
 
 /// The servers whose instructions the model is given.
@@ -100,8 +161,7 @@ fn servers_in_brief(catalog: &Catalog, profile: &Profile) -> String {
             let number = count(tools.len(), "tool");
             format!("- {server}: {number}, such as {}", names.join(", "))
         };
-        let is_same_server = |a: &CatalogTool, b: &CatalogTool| Arc::ptr_eq(&a.server, &b.server);
-        catalog.tools.chunk_by(is_same_server).map(line).join("\n")
+        by_server(catalog).map(line).join("\n")
     };
     let mut names = list(usize::MAX);
     if names.len() > room {

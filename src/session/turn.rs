@@ -14,10 +14,9 @@ use super::request::Requester;
 use super::results::Results;
 use super::sampling::Sampler;
 use super::structured::{Judgement, StructuredAnswer};
-use super::system::{self, Preamble};
-use super::{Input, InputReader, Session};
-use crate::config::{AnswerMode, TurnOptions};
-use crate::conversation::{Record, UNKNOWN_OUTCOME};
+use super::{Input, InputReader, Session, system};
+use crate::config::{AnswerMode, SystemTemplate, TurnOptions};
+use crate::conversation::{Briefing, Record, UNKNOWN_OUTCOME};
 use crate::llm::text::names::bare_name;
 use crate::llm::{Model, ModelError, Need, Remedy, Reply, Stop, TextCall, TurnFacts};
 use crate::protocol::{
@@ -88,9 +87,11 @@ impl<'a> Turn<'a> {
     /// Asks the model and runs its calls, until it answers in plain text or wants a call that `is_last`.
     pub async fn run(&mut self, is_last: &dyn Fn(&ToolCall) -> bool) -> Result<Answer> {
         let session = self.session;
-        let template = session
-            .template()?
-            .reporting(|damage| session.reporter.warn(damage));
+        let template = session.config.get().system_template()?;
+        for warning in &template.warnings {
+            session.reporter.warn(warning.as_str());
+        }
+        session.briefer.borrow_mut().look_again();
         let TurnOptions {
             max_steps, answer, ..
         } = session.options.turn;
@@ -187,21 +188,19 @@ impl<'a> Turn<'a> {
     }
 
     /// One step's request, made smaller and sent again where it does not fit.
-    async fn ask_model(&mut self, template: &str) -> Result<Reply> {
+    async fn ask_model(&mut self, template: &SystemTemplate) -> Result<Reply> {
         let Self { session, model, .. } = *self;
         let rebuilding = model.rebuilding();
         for _ in 0..MAX_RECOVERIES {
-            let preamble = self.fitting_preamble(template).await;
-            let offered = &preamble.offered;
+            let briefing = self.fitting_briefing(template).await;
             let catalog = &self.executor.tools.catalog;
-            if offered.is_searching
-                && !mem::replace(&mut session.offer.borrow_mut().has_announced_search, true)
-            {
+            if briefing.is_searching && session.briefer.borrow_mut().announces_search() {
                 let count = catalog.tools.len();
                 session.reporter.notice(format!("{count} tools are too many to offer at once, so the model searches them with find_tools."));
             }
             let structured = self.structured.as_ref();
-            let schema = structured.and_then(|structured| structured.enforced(offered.tools.len()));
+            let schema =
+                structured.and_then(|structured| structured.enforced(briefing.tools.len()));
             let label = model.label();
             let has_called_natively = session.conversation.history().has_native_call_of(label);
             let facts = TurnFacts {
@@ -215,61 +214,56 @@ impl<'a> Turn<'a> {
             };
             let requester = Requester { session, model };
             let outcome = requester
-                .reply(&preamble, schema, &facts, &mut self.partial_text)
+                .reply(&briefing, schema, &facts, &mut self.partial_text)
                 .await;
             if let Ok(reply) = &outcome {
                 // A cancellation during this still keeps the text that the user has read.
-                self.learn_from(reply, &preamble).await;
+                self.learn_from(reply, &briefing).await;
             }
             self.partial_text.clear();
             match outcome {
                 Ok(reply) => return Ok(rebuilding.succeeded(reply)),
-                Err(error) => self.recover(error, &preamble, template).await?,
+                Err(error) => self.recover(error, &briefing, template).await?,
             }
         }
         bail!(Hint::ReadTrace.after("the endpoint kept refusing the request."))
     }
 
-    /// The preamble of a request that fits the window, as far as that is known.
-    async fn fitting_preamble(&mut self, template: &str) -> Preamble {
-        let profile = self.model.profile();
-        let mut preamble = self.preamble(template);
-        self.discover(&preamble).await;
-        if self.model.profile() != profile {
-            preamble = self.preamble(template);
-        }
-        // Shortening a result adds the tool that reads it.
-        if self.compactor.fit(&preamble).await {
-            preamble = self.preamble(template);
-        }
-        preamble
+    /// The briefing of a request that fits the window, as far as that is known.
+    async fn fitting_briefing(&mut self, template: &SystemTemplate) -> Arc<Briefing> {
+        let (session, tools) = (self.session, &self.executor.tools);
+        self.discover(&session.preview(template, tools)).await;
+        self.compactor.fit(&session.brief(template, tools)).await;
+        // A compaction ends the briefing.
+        session.brief(template, tools)
     }
 
-    fn preamble(&self, template: &str) -> Preamble {
-        self.session.preamble(template, &self.executor.tools)
-    }
-
-    async fn discover(&self, preamble: &Preamble) {
-        let has_tools = !preamble.offered.tools.is_empty();
-        let tokens = self.compactor.guess(preamble);
+    async fn discover(&self, briefing: &Briefing) {
+        let has_tools = !briefing.tools.is_empty();
+        let tokens = self.compactor.guess(briefing);
         let need = Need { has_tools, tokens };
         Box::pin(self.model.discover(need, &self.session.reporter)).await;
     }
 
-    async fn learn_from(&self, reply: &Reply, preamble: &Preamble) {
+    async fn learn_from(&self, reply: &Reply, briefing: &Briefing) {
         let window = self.session.window();
         // Only the reply may have revealed which server this is.
-        self.discover(preamble).await;
+        self.discover(briefing).await;
         let counted = reply.usage.input_tokens as usize;
         if self.session.window() != window {
-            self.compactor.warn_if_over_window(preamble);
+            self.compactor.warn_if_over_window(briefing);
         } else if window.is_some() && counted > 0 {
-            self.compactor.calibrate(preamble, counted);
+            self.compactor.calibrate(briefing, counted);
         }
     }
 
     /// Changes what the next request will be, or else gives up with the error.
-    async fn recover(&mut self, error: ModelError, sent: &Preamble, template: &str) -> Result<()> {
+    async fn recover(
+        &mut self,
+        error: ModelError,
+        sent: &Briefing,
+        template: &SystemTemplate,
+    ) -> Result<()> {
         let conversation = &self.session.conversation;
         let messages = conversation.history().for_model();
         match error.kind {
@@ -280,8 +274,13 @@ impl<'a> Turn<'a> {
                 if let Some(window) = window {
                     self.compactor.note_overflow(sent, window, prompt_tokens);
                 }
-                let tools_now = self.preamble(template).offered.tools.len();
-                let has_fewer_tools = tools_now < sent.offered.tools.len();
+                self.session.briefer.borrow_mut().open_front();
+                let tools_now = self
+                    .session
+                    .preview(template, &self.executor.tools)
+                    .tools
+                    .len();
+                let has_fewer_tools = tools_now < sent.tools.len();
                 if !has_fewer_tools && !self.compactor.shrink(sent, window).await {
                     let cause = error.message + "\nThe request is too large even when compacted.";
                     bail!(Hint::Undo.after(cause));
@@ -339,7 +338,7 @@ impl<'a> Turn<'a> {
             Stop::Refused => {
                 "the model refused to answer, or the provider's filter stopped it.".into()
             }
-            Stop::Unstated => {
+            Stop::Unstated | Stop::Abandoned => {
                 "the reply ended with no finish reason, so it may have been cut off.".into()
             }
             Stop::TokenLimit | Stop::Finished => Hint::RaiseMaxTokens.after(CUT_SHORT),

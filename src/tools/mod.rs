@@ -18,7 +18,6 @@ mod tool;
 mod toolset;
 
 pub use approval::{Caller, Gate, Permission, SAMPLING};
-pub use builtin::find_tools::FIND_TOOLS;
 pub use builtin::read_resource::READ_RESOURCE;
 pub use builtin::{BUILTINS, Builtin, Situation};
 pub use executor::{Executor, Listener};

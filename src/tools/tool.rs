@@ -10,8 +10,9 @@ use super::context::CallContext;
 use super::{Outcome, Toolset};
 use crate::config::{Dialect, MAX_DESCRIPTION};
 use crate::json::{Faults, check_value};
-use crate::llm::{ToolSpec, schema};
+use crate::llm::schema;
 use crate::mcp::{CatalogTool, Server};
+use crate::protocol::ToolSpec;
 use crate::text::shorten;
 
 /// Something that a model can call. `tools` are all that can be called beside it.

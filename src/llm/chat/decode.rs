@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 use super::calls::{CallDraft, CallDrafts, arguments_of};
 use crate::json::Lenient;
 use crate::llm::wire::{
-    Decoded, Decoder, Decoding, RawReply, append_text, tokens, unless_empty, without_nulls,
+    Decoded, Decoder, Decoding, RawReply, append_text, output_tokens, tokens, unless_empty,
+    without_nulls,
 };
 use crate::llm::{ModelError, Remedy, Stop};
 use crate::protocol::Usage;
@@ -19,6 +20,8 @@ pub struct ChatDecoder {
     reasoning: Value,
     reasoning_content: Value,
     reasoning_details: Vec<Value>,
+    /// Claude's signed thinking, as LiteLLM passes it on.
+    thinking_blocks: Vec<Value>,
     extra_content: Value,
     refusal: Value,
     drafts: CallDrafts,
@@ -98,6 +101,7 @@ impl Decoder for ChatDecoder {
             "reasoning": (!is_copy).then_some(&self.reasoning),
             "reasoning_content": self.reasoning_content,
             "reasoning_details": unless_empty(self.reasoning_details.into_iter()),
+            "thinking_blocks": unless_empty(self.thinking_blocks.into_iter()),
             "extra_content": self.extra_content,
             "tool_calls": unless_empty(extras.filter(|_| is_signed)),
         }));
@@ -116,7 +120,11 @@ impl Decoder for ChatDecoder {
             json!([{"message": without_nulls(message), "finish_reason": self.finish_reason}]);
 
         let usage = &assembled["usage"];
-        let cached = tokens(&usage["prompt_tokens_details"]["cached_tokens"]);
+        let details = &usage["prompt_tokens_details"];
+        let (cached, written) = (
+            tokens(&details["cached_tokens"]),
+            tokens(&details["cache_write_tokens"]),
+        );
         RawReply {
             text: self.content + self.refusal.text(),
             calls: drafts.into_iter().map(|draft| draft.call).collect(),
@@ -138,7 +146,8 @@ impl Decoder for ChatDecoder {
             usage: Usage {
                 input_tokens: tokens(&usage["prompt_tokens"]),
                 cached_tokens: cached.max(tokens(&usage["prompt_cache_hit_tokens"])),
-                output_tokens: tokens(&usage["completion_tokens"]),
+                cache_write_tokens: written.max(tokens(&usage["cache_creation_input_tokens"])),
+                output_tokens: output_tokens(usage, "prompt_tokens", "completion_tokens"),
             },
             native: if native == json!({}) {
                 Value::Null
@@ -168,6 +177,9 @@ impl ChatDecoder {
         }
         for detail in details {
             self.absorb_detail(detail, output);
+        }
+        for block in delta["thinking_blocks"].items() {
+            self.absorb_thinking(block, output);
         }
         if !delta["extra_content"].is_null() {
             self.extra_content = delta["extra_content"].clone();
@@ -200,6 +212,29 @@ impl ChatDecoder {
             output.arguments(arguments_of(fragment));
             self.drafts.absorb(fragment);
         }
+    }
+
+    /// A block streams as pieces, and ends with its signature. That last piece may repeat all of the text.
+    fn absorb_thinking(&mut self, piece: &Value, output: &mut Decoded) {
+        output.keep(piece);
+        let is_open = |block: &&mut Value| {
+            block["type"] == "thinking"
+                && piece["type"] == "thinking"
+                && block["signature"].text().is_empty()
+        };
+        let Some(block) = self.thinking_blocks.last_mut().filter(is_open) else {
+            let mut block = piece.clone();
+            if let Some(fields) = block.as_object_mut() {
+                fields.shift_remove("index");
+                self.thinking_blocks.push(block);
+            }
+            return;
+        };
+        let signature = piece["signature"].text();
+        if signature.is_empty() || piece["thinking"] != block["thinking"] {
+            append_text(&mut block["thinking"], piece["thinking"].text());
+        }
+        block["signature"] = signature.into();
     }
 
     /// A signed thought streams as pieces under one index, and its signature holds only for the whole.

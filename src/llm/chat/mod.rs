@@ -7,11 +7,10 @@ mod decode;
 
 use serde_json::{Value, json};
 
-use super::ToolSpec;
 use super::wire::{BodyParts, Decoder, Format, Target, unless_empty, without_nulls};
 use crate::config::{EmptyContent, Field, ReasoningReplay};
 use crate::json::{Body, Lenient};
-use crate::protocol::{Message, Role};
+use crate::protocol::{Message, Role, ToolSpec};
 
 /// What Gemini takes in place of a signature, for a call that another model made.
 const NO_SIGNATURE: &str = "skip_thought_signature_validator";
@@ -23,8 +22,8 @@ impl Format for ChatFormat {
         "chat/completions"
     }
 
-    fn system(&self, text: &str) -> Value {
-        json!({"role": "system", "content": text})
+    fn system(&self, text: &str, target: &Target) -> Value {
+        json!({"role": "system", "content": target.system_content(text)})
     }
 
     fn tool(&self, tool: &ToolSpec) -> Value {
@@ -55,15 +54,10 @@ impl Format for ChatFormat {
         } else {
             target.tuning.reasoning.as_deref()
         };
-        let mut body = Body::default();
-        body.set("model", target.name);
-        body.set("stream", true);
+        let mut body = target.body();
         body.set("stream_options", json!({"include_usage": true}));
-        body.set("temperature", target.tuning.temperature);
         body.set(limit_field.name(), target.reply_limit());
         body.set("reasoning_effort", effort);
-        let mark = profile.asks_for_cache.then(|| json!({"type": "ephemeral"}));
-        body.set("cache_control", mark);
         let format = |schema| json!({"type": "json_schema", "json_schema": {"name": "answer", "schema": schema}});
         body.set("response_format", target.answer_schema.map(format));
         body.set("tool_choice", target.requires_call.then_some("required"));
@@ -127,6 +121,7 @@ fn assistant(message: &Message, target: &Target) -> Value {
         "reasoning": native["reasoning"],
         "reasoning_content": native["reasoning_content"],
         "reasoning_details": native["reasoning_details"],
+        "thinking_blocks": native["thinking_blocks"],
         "extra_content": native["extra_content"],
     }));
     if encoded["content"] == "" {

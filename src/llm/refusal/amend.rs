@@ -3,16 +3,17 @@
 //! Each rule looks for its own words in the error, and checks that the request had the fault that the
 //! words describe. A rule that applies makes the profile stricter, so it cannot apply for ever.
 
+use crate::config::profile::next_effort;
 use crate::config::{
-    Api, CallIds, CallStyle, Dialect, EmptyContent, Field, Profile, ReasoningReplay, RoleOrder,
-    Setting, SystemPrompt, Thinking, ToolCalls,
+    Api, Caching, CallIds, CallStyle, Dialect, EmptyContent, Field, LaterTools, NoThinking,
+    Profile, ReasoningReplay, RoleOrder, Setting, SystemPrompt, Thinking, ToolCalls,
 };
 use crate::llm::encoder::Encoded;
 use crate::llm::images::Suspects;
 use crate::llm::text::NOW_IN_TEXT;
 use crate::llm::wire::{Target, reply_reserve};
-use crate::llm::{ModelError, Remedy, Request, ToolSpec};
-use crate::protocol::Role;
+use crate::llm::{ModelError, Remedy, Request};
+use crate::protocol::{Role, ToolSpec};
 
 const UNSUPPORTED: &[&str] = &[
     "unsupported",
@@ -87,6 +88,7 @@ type Rule = fn(&RefusedRequest) -> Option<Amendment>;
 /// The more specific the words of a rule are, the earlier it stands.
 const RULES: &[Rule] = &[
     other_format,
+    later_tools,
     calls_without_tools,
     no_tools,
     system_prompt,
@@ -99,6 +101,7 @@ const RULES: &[Rule] = &[
     reply_limit,
     tools_without_reasoning,
     thinking_budget,
+    no_thinking,
     empty_content,
     no_images,
     image_size,
@@ -181,7 +184,9 @@ fn other_format(refusal: &RefusedRequest) -> Option<Amendment> {
     refusal.must_say(&["v1 responses"])?;
     require(refusal.is_in(Api::Chat) && !refusal.target.is_api_named)?;
     refusal.change("Requests now use the Responses format", |profile| {
-        profile.api = Api::Responses
+        profile.api = Api::Responses;
+        // Marks belong to the other formats.
+        profile.caching = Caching::Automatic;
     })
 }
 
@@ -332,6 +337,29 @@ fn thinking_budget(refusal: &RefusedRequest) -> Option<Amendment> {
     refusal.change(words, |profile| profile.thinking = Thinking::Budget)
 }
 
+/// Models that think by themselves differ in how that is turned off, and some have no way.
+fn no_thinking(refusal: &RefusedRequest) -> Option<Amendment> {
+    require(
+        refusal.is_in(Api::Messages) && refusal.target.tuning.reasoning.as_deref() == Some("none"),
+    )?;
+    refusal.must_say(&["thinking"])?;
+    let words = "Thinking is now kept to what the model says between calls";
+    let other_way = refusal.change(words, |profile| {
+        profile.no_thinking = NoThinking::BetweenTools
+    });
+    match other_way {
+        Some(amendment) if refusal.says(&["between tools"]) => Some(amendment),
+        _ => refuse(refusal, Setting::Effort("none".into())),
+    }
+}
+
+/// A gateway may not know the API's own way to add a tool.
+fn later_tools(refusal: &RefusedRequest) -> Option<Amendment> {
+    refusal.must_say(&["defer loading", "tool reference", "additional tools"])?;
+    let words = "Tools that join later now go in the list of tools";
+    refusal.change(words, |profile| profile.later_tools = LaterTools::InList)
+}
+
 fn tool_definition(refusal: &RefusedRequest) -> Option<Amendment> {
     refusal.must_say(&["schema", "grammar", "function declarations"])?;
     require(refusal.has_tools())?;
@@ -357,7 +385,17 @@ fn refused_setting(refusal: &RefusedRequest) -> Option<Amendment> {
         }
         _ => return None,
     };
-    refusal.change(format!("The {setting} is no longer sent"), move |profile| {
+    refuse(refusal, setting)
+}
+
+fn refuse(refusal: &RefusedRequest, setting: Setting) -> Option<Amendment> {
+    let mut words = format!("The {setting} is no longer sent");
+    if let Setting::Effort(refused) = &setting
+        && let Some(next) = next_effort(refused)
+    {
+        words += &format!(", and {next} takes its place");
+    }
+    refusal.change(words, move |profile| {
         profile.refused_settings.insert(setting.clone());
     })
 }

@@ -143,6 +143,8 @@ pub fn classify(status: Option<u16>, details: &Value, wording: &Wording) -> Reme
         Some(429) if wording.has(&["request too large"]) => {
             proven_overflow(details, wording).unwrap_or_else(transient)
         }
+        // Gemini names a short wait even for a quota that is zero, or is the day's.
+        Some(429) if wording.has(&["limit 0", "per day per project"]) => Remedy::Final,
         Some(408 | 409 | 429) => transient(),
         _ if wording.has(BAD_CALL) => Remedy::BadCall,
         Some(503) if wording.has(&["loading model"]) => Remedy::Loading,

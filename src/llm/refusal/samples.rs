@@ -7,12 +7,12 @@ use serde_json::json;
 
 use super::amend::RefusedRequest;
 use super::wording::audit;
-use crate::config::{Api, Dialect, Profile, Tuning};
+use crate::config::{Api, Dialect, LaterTools, Profile, Tuning};
 use crate::llm::encoder::{Encoded, Encoder};
 use crate::llm::images::{ImageFacts, Suspects};
 use crate::llm::wire::Target;
-use crate::llm::{ModelError, Remedy, Request, ToolSpec};
-use crate::protocol::Message;
+use crate::llm::{ModelError, Remedy, Request};
+use crate::protocol::{Message, ToolSpec};
 
 const TABLE: &str = include_str!("../../../tests/fixtures/refusals.txt");
 
@@ -57,7 +57,8 @@ impl RefusalSample {
         let mut tool_count = 5;
         match variant {
             "responses" => profile.api = Api::Responses,
-            "messages" => profile.api = Api::Messages,
+            "messages" | "no thinking" => profile.api = Api::Messages,
+            "later tools" => profile.later_tools = LaterTools::Deferred,
             "plain schemas" => profile.schemas = Dialect::Plain,
             "no tools" => tool_count = 0,
             "many tools" => tool_count = 130,
@@ -85,10 +86,15 @@ impl RefusalSample {
         let mut request = Request::plain("Be brief.", &messages, None);
         request.tools = &self.tools;
         request.answer_schema = (self.variant == "answer schema").then_some(&schema);
+        let effort = if self.variant == "no thinking" {
+            "none"
+        } else {
+            "minimal"
+        };
         let tuning = Tuning {
             temperature: Some(0.5),
             max_tokens: Some(200_000),
-            reasoning: Some("minimal".into()),
+            reasoning: Some(effort.into()),
             ..Tuning::default()
         };
         let mut target = Target::new("m", "m", &self.profile, &tuning);
@@ -173,6 +179,9 @@ fn each_phrase_is_needed_by_a_sample() {
     for found in literal.captures_iter(&rules) {
         let words = &found[1];
         let is_sought = sought.iter().any(|phrase| phrase.words == words);
-        assert!(is_sought || words == "reasoning", "no sample has {words}");
+        assert!(
+            is_sought || ["reasoning", "none"].contains(&words),
+            "no sample has {words}"
+        );
     }
 }

@@ -3,7 +3,8 @@
 
 use super::forms::{self, Parsed, TAGS, WrittenCall};
 use super::{names, thinking};
-use crate::llm::{ToolSpec, loose_json};
+use crate::llm::loose_json;
+use crate::protocol::ToolSpec;
 use crate::text::prefix;
 
 /// Within this many bytes a call has named its tool, or shown that it is no call.

@@ -9,7 +9,7 @@ use super::attempt::{
 use super::code::CodeTracker;
 use super::forms::{self, CALL_KEYS, FENCE_LANGUAGES, TAGS};
 use super::names;
-use crate::llm::ToolSpec;
+use crate::protocol::ToolSpec;
 use crate::text::prefix;
 
 /// Each start is parsed to the end of the reply, so this keeps the work linear.

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::llm::ToolSpec;
+use crate::protocol::ToolSpec;
 use crate::text::pattern;
 
 /// The namespaces in which models were shown tools during their training.

@@ -3,11 +3,11 @@
 //! The wording is chosen for small models, which are the usual case. They copy any tag that they are shown,
 //! so results come in a code block. They also call on for ever if the last words mention tools.
 
+use itertools::Itertools;
 use serde_json::json;
 
 use crate::config::{CallStyle, Profile};
-use crate::llm::ToolSpec;
-use crate::protocol::{Message, Part, Role, ToolCall};
+use crate::protocol::{Message, Part, Role, ToolCall, ToolSpec};
 use crate::text::fence_around;
 
 const HOW_TO_CALL: &str = "To call a tool, reply with only this:\n\
@@ -21,22 +21,28 @@ pub fn system_as_sent(system: &str, tools: &[ToolSpec], profile: &Profile) -> St
     if tools.is_empty() || profile.tool_calls == CallStyle::Native {
         return system.into();
     }
-    let definition = |tool: &ToolSpec| {
-        let tool = tool.fit(profile);
-        format!(
-            "{}\n",
-            json!({"name": tool.name, "description": tool.description, "parameters": tool.schema})
-        )
-    };
-    let definitions: String = ToolSpec::usable(tools, profile).map(definition).collect();
-    let section = format!(
-        "You have access to the following tools:\n<tools>\n{definitions}</tools>\n\n{HOW_TO_CALL}"
-    );
+    let usable = ToolSpec::usable(tools, profile);
+    let definitions = definitions(usable.map(|tool| tool.fit(profile)));
+    let section =
+        format!("You have access to the following tools:\n{definitions}\n\n{HOW_TO_CALL}");
     if system.is_empty() {
         section
     } else {
         format!("{system}\n\n{section}")
     }
+}
+
+/// For tools that join in mid-conversation.
+pub fn more_tools(tools: &[ToolSpec]) -> String {
+    format!(
+        "You now have these tools too:\n{}",
+        definitions(tools.iter().cloned())
+    )
+}
+
+fn definitions(tools: impl Iterator<Item = ToolSpec>) -> String {
+    let definition = |tool: ToolSpec| json!({"name": tool.name, "description": tool.description, "parameters": tool.schema});
+    format!("<tools>\n{}\n</tools>", tools.map(definition).join("\n"))
 }
 
 /// Rewrites one exchange so that its calls are in the assistant's text, and its results are the user's.

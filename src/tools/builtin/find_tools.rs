@@ -9,13 +9,12 @@ use serde_json::{Value, json};
 
 use crate::conversation::Record;
 use crate::json::Lenient;
-use crate::llm::ToolSpec;
 use crate::mcp::{Catalog, CatalogTool};
+use crate::protocol::{FIND_TOOLS, ToolSpec};
 use crate::text::{first_line, shorten, suggestion};
 use crate::tools::context::CallContext;
 use crate::tools::{Builtin, Outcome, Output, Situation, Tool, Toolset};
 
-pub const FIND_TOOLS: &str = "find_tools";
 /// For each query.
 const MAX_FOUND: usize = 8;
 const MAX_QUERIES: usize = 12;
@@ -95,10 +94,23 @@ fn best<'a>(
     }
     let mut ranked = Vec::new();
     for query in queries {
-        // The model has been shown the names, so it may ask for one.
-        let named = catalog.tool(query.trim()).into_iter();
-        let matches = named.chain(catalog.search(query)).filter(is_wanted);
-        ranked.extend(matches.take(MAX_FOUND).enumerate());
+        // The model has been shown the names, and one that it asks for comes alone.
+        let named = |name| {
+            catalog
+                .offered_as(name)
+                .into_iter()
+                .chain(catalog.namesakes(name))
+                .filter(is_wanted)
+                .collect_vec()
+        };
+        let words = query.split([' ', ',']).filter(|word| !word.is_empty());
+        let by_name = words.map(named).collect_vec();
+        if by_name.iter().any(Vec::is_empty) {
+            let matches = catalog.search(query).into_iter().filter(is_wanted);
+            ranked.extend(matches.take(MAX_FOUND).enumerate());
+        } else {
+            ranked.extend(by_name.concat().into_iter().enumerate());
+        }
     }
     ranked.sort_by_key(|(rank, _)| *rank);
     let tools = ranked.into_iter().map(|(_, tool)| tool);

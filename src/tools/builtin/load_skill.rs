@@ -8,7 +8,7 @@ use super::list_within;
 use crate::config::SKILL_FILE;
 use crate::conversation::Record;
 use crate::json::Lenient;
-use crate::llm::ToolSpec;
+use crate::protocol::ToolSpec;
 use crate::text::foreign::one_line;
 use crate::text::{shorten, suggestion};
 use crate::tools::context::CallContext;

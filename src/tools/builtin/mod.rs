@@ -2,7 +2,7 @@
 //!
 //! To add one, write a [`Builtin`] in a file here, and name it in [`BUILTINS`].
 
-pub mod find_tools;
+mod find_tools;
 pub mod load_skill;
 pub mod read_resource;
 mod read_result;
@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::script::RunScript;
 use super::{Tool, Toolset};
-use crate::llm::ToolSpec;
+use crate::protocol::ToolSpec;
 use find_tools::FindTools;
 use load_skill::LoadSkill;
 use read_resource::ReadResource;

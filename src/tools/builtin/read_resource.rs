@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 
 use super::list_within;
 use crate::json::Lenient;
-use crate::llm::ToolSpec;
 use crate::mcp::{Resource, Server};
+use crate::protocol::ToolSpec;
 use crate::text::{first_line, shorten};
 use crate::tools::{Builtin, Effect, Situation, Tool, Toolset};
 

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::conversation::History;
 use crate::json::Lenient;
-use crate::llm::ToolSpec;
+use crate::protocol::ToolSpec;
 use crate::text::prefix;
 use crate::tools::context::CallContext;
 use crate::tools::{Builtin, Outcome, Output, Situation, Tool, Toolset};

@@ -23,11 +23,11 @@ use super::{
 };
 use crate::conversation::{Conversation, Record};
 use crate::json::{Faults, Lenient};
-use crate::llm::{ToolSpec, WantedCall};
+use crate::llm::WantedCall;
 use crate::mcp::FileStore;
 use crate::platform::files::MIB;
 use crate::protocol::message::text_of;
-use crate::protocol::{RUN_SCRIPT, ToolCall};
+use crate::protocol::{RUN_SCRIPT, ToolCall, ToolSpec};
 use crate::text::count;
 use engine::BOUNDS;
 use messages::{ScriptCall, ScriptEnd, ScriptReply, ScriptRequest};
