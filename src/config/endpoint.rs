@@ -2,12 +2,17 @@
 
 use anyhow::{Context, Result, bail};
 use clap::ValueEnum;
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use url::{Host, Url};
 
 use super::providers::{self, BasePath, KeyVariable};
-use super::{Api, Config, Consent, KeyRank, OPENAI, PROVIDERS, Profile, Provider};
+use super::{ANTHROPIC, Api, Config, Consent, KeyRank, OPENAI, PROVIDERS, Profile, Provider};
 use crate::net;
 use crate::protocol::Hint;
+
+/// The header by which a key for several of Anthropic's workspaces names one.
+pub const WORKSPACE_HEADER: &str = "anthropic-workspace-id";
+pub const HEADER_VARIABLES: [&str; 2] = ["ANTHROPIC_WORKSPACE_ID", "ANTHROPIC_CUSTOM_HEADERS"];
 
 #[derive(Clone, Debug)]
 pub struct Endpoint {
@@ -17,6 +22,8 @@ pub struct Endpoint {
     pub quirks: &'static Provider,
     pub url: Url,
     pub key: Option<Key>,
+    /// Those that the user has asked for, which go with every request.
+    pub headers: HeaderMap,
     /// The wire format that the user named.
     pub api: Option<Api>,
     /// What the user has to accept before it is contacted.
@@ -80,6 +87,7 @@ impl Endpoint {
             quirks,
             url,
             key,
+            headers: HeaderMap::new(),
             api: None,
             consents: Vec::new(),
         }
@@ -186,11 +194,49 @@ impl Config {
         };
         self.secrets.consider_url(url_variable, &url);
         let mut endpoint = Endpoint::new(provider, url, key);
+        if *provider == ANTHROPIC {
+            endpoint.headers = self.anthropic_headers()?;
+        }
         endpoint.consents = self.consents_to(&endpoint, set_by)?;
         if is_initial {
             endpoint.api = self.named_api()?;
         }
         Ok(endpoint)
+    }
+
+    /// The headers that Anthropic's own tools take from the environment.
+    fn anthropic_headers(&self) -> Result<HeaderMap> {
+        let [workspace, custom] = HEADER_VARIABLES;
+        let mut lines = Vec::new();
+        if let Some(id) = self.variables.get(workspace)? {
+            lines.push((workspace, format!("{WORKSPACE_HEADER}: {}", id.value)));
+        }
+        if let Some(all) = self.variables.get(custom)? {
+            let written = all.value.lines().filter(|line| !line.trim().is_empty());
+            lines.extend(written.map(|line| (custom, line.to_owned())));
+        }
+        let mut headers = HeaderMap::new();
+        for (variable, line) in lines {
+            let header = line.split_once(':').and_then(|(name, value)| {
+                self.secrets
+                    .consider(&format!("{variable}/{name}"), name.trim(), value);
+                HeaderName::try_from(name.trim())
+                    .ok()
+                    .zip(HeaderValue::try_from(value.trim()).ok())
+            });
+            let fault = || {
+                format!(
+                    "{variable} is not usable as a header. Write each as `Name: value`, on a line of its own."
+                )
+            };
+            let (name, mut value) = header.with_context(fault)?;
+            value.set_sensitive(true);
+            // Anthropic refuses a blank workspace.
+            if !value.is_empty() {
+                headers.insert(name, value);
+            }
+        }
+        Ok(headers)
     }
 
     pub fn named_api(&self) -> Result<Option<Api>> {
@@ -225,9 +271,35 @@ fn base_url(provider: &Provider, value: &str) -> Result<Url> {
     match provider.base_path {
         BasePath::AfterBareHost(base) if path.is_empty() => url.set_path(base),
         BasePath::Always(base) if !path.ends_with(base) => url.set_path(&format!("{path}{base}")),
+        BasePath::Azure => {
+            url.set_path(&azure_base(&path));
+            // That is the version of the older API, in which each deployment has an address.
+            if url
+                .query()
+                .is_some_and(|query| query.starts_with("api-version=20"))
+            {
+                url.set_query(None);
+            }
+        }
         _ => {}
     }
     Ok(url)
+}
+
+/// Azure's portal shows the address of a resource, of a project, of a deployment or of one kind of request.
+fn azure_base(path: &str) -> String {
+    let root = format!("{path}/")
+        .rsplit_once("/openai/")
+        .map(|(root, _)| root.to_owned());
+    let is_project = path.starts_with("/api/projects/") && root.is_none();
+    match root {
+        Some(root) => format!("{root}/openai/v1"),
+        None if path.is_empty() || is_project => format!("{path}/openai/v1"),
+        None => path
+            .trim_end_matches("/responses")
+            .trim_end_matches("/chat/completions")
+            .into(),
+    }
 }
 
 /// `OLLAMA_HOST` is often just `HOST`, `HOST:PORT` or `:PORT`.
@@ -254,6 +326,26 @@ mod tests {
             ("ollama", ":99", "http://127.0.0.1:99/v1"),
             ("ollama", "[::]:99", "http://[::1]:99/v1"),
             ("ollama", "box", "http://box:11434/v1"),
+            (
+                "azure",
+                "https://r.example/openai",
+                "https://r.example/openai/v1",
+            ),
+            (
+                "azure",
+                "https://r.example/openai/v1/responses",
+                "https://r.example/openai/v1",
+            ),
+            (
+                "azure",
+                "https://r.example/openai/deployments/d/chat/completions?api-version=2025-01-01",
+                "https://r.example/openai/v1",
+            ),
+            (
+                "azure",
+                "https://r.example/api/projects/p",
+                "https://r.example/api/projects/p/openai/v1",
+            ),
             (
                 "anthropic",
                 "https://gate.example/anthropic/",

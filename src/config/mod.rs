@@ -50,7 +50,7 @@ use crate::protocol::Hint;
 pub use consent::Consent;
 pub use definition::{Definition, Grant, HttpKind, OAuth};
 pub use edit::{Scope, ServerList};
-pub use endpoint::{Endpoint, Key, ModelName};
+pub use endpoint::{Endpoint, HEADER_VARIABLES, Key, ModelName, WORKSPACE_HEADER};
 pub use folders::Folders;
 pub use launch::{Launch, Program, Remote, STEERING, StartFolder, Surroundings};
 pub use model_consent::FoldersModel;

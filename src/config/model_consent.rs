@@ -6,7 +6,7 @@
 use anyhow::Result;
 use itertools::Itertools;
 
-use super::{Config, Consent, Endpoint, ModelName, PROVIDERS, Provider};
+use super::{Config, Consent, Endpoint, HEADER_VARIABLES, ModelName, PROVIDERS, Provider};
 
 const MODEL: &str = "HOBNOB_MODEL";
 const API: &str = "HOBNOB_API";
@@ -47,6 +47,11 @@ impl Config {
             consents.extend(self.consent_to(variable, &effect)?);
         }
         let effect = "your conversations would go to that account";
+        if !endpoint.headers.is_empty() {
+            for variable in HEADER_VARIABLES {
+                consents.extend(self.consent_to(variable, effect)?);
+            }
+        }
         if let Some(key) = &endpoint.key
             && let Some(consent) = self.consent_to(key.variable.name, effect)?
         {
@@ -92,7 +97,7 @@ impl Config {
     }
 
     pub(super) fn drop_folders_model(&mut self) {
-        let mut names = vec![MODEL, API];
+        let mut names = [[MODEL, API], HEADER_VARIABLES].concat();
         for provider in PROVIDERS {
             names.push(provider.url_variable);
             names.extend(provider.keys.iter().map(|key| key.name));

@@ -29,6 +29,8 @@ pub enum BasePath {
     AfterBareHost(&'static str),
     /// The path is added after any other, unless the address already ends in it.
     Always(&'static str),
+    /// Whatever address the portal shows becomes that of `/openai/v1`.
+    Azure,
 }
 
 /// A variable that holds a key.
@@ -190,7 +192,7 @@ pub static ANTHROPIC: Provider = Provider {
 static AZURE: Provider = Provider {
     name: "azure",
     url_variable: "AZURE_OPENAI_ENDPOINT",
-    base_path: BasePath::AfterBareHost("/openai/v1"),
+    base_path: BasePath::Azure,
     keys: &[key("AZURE_OPENAI_API_KEY")],
     listing: Listing::Catalogue,
     facts: FactSource::None,

@@ -280,9 +280,27 @@ impl Chat {
             .collect())
     }
 
-    /// Waits for the servers. The first time, it also says what only their tools can show.
+    /// Waits for all the servers.
     pub async fn wait(&mut self) {
         self.host.wait().await;
+        self.note_first_wait();
+    }
+
+    /// Waits until a prompt or a skill of this name is known, or no server is left that could have it.
+    pub async fn wait_for_shortcut(&mut self, name: &str) {
+        self.wait_for_unknown().await;
+        if self.shortcuts().iter().all(|one| one.name() != name) {
+            self.wait().await;
+        }
+    }
+
+    async fn wait_for_unknown(&mut self) {
+        self.host.wait_for_unknown().await;
+        self.note_first_wait();
+    }
+
+    /// Says what only the servers' tools can show.
+    fn note_first_wait(&mut self) {
         let due = mem::replace(&mut self.first_wait, FirstWait::Over);
         if due == FirstWait::CountsTools {
             let tools = count(self.tool_count(), "tool");
@@ -329,11 +347,14 @@ impl Chat {
         self.require_model().await?;
         let (model, reporter) = (self.session.model.clone(), self.reporter().clone());
         let need = Need {
-            has_tools: self.host.hub.has_starting(),
+            has_tools: self.host.hub.has_unknown() || self.tool_count() > 0,
             tokens: 0,
         };
         let inquiry = model.as_ref().map(|model| model.inquire(need, &reporter));
-        tokio::join!(self.wait(), Box::pin(OptionFuture::from(inquiry)));
+        tokio::join!(
+            self.wait_for_unknown(),
+            Box::pin(OptionFuture::from(inquiry))
+        );
         self.config().note_new_secrets();
         Ok(())
     }

@@ -122,7 +122,10 @@ impl Host {
     /// `model` with the key that the settings have for it now, if that is another.
     pub(super) async fn with_renewed_key(&self, model: &Model) -> Result<Model> {
         let endpoint = &model.client().endpoint;
-        let secret = |endpoint: &Endpoint| endpoint.key.as_ref().map(|key| key.secret.clone());
+        let secret = |endpoint: &Endpoint| {
+            let key = endpoint.key.as_ref().map(|key| key.secret.clone());
+            (key, endpoint.headers.clone())
+        };
         match self.configured_endpoint(endpoint) {
             Some(now) if !model.is_run_by_us() && secret(&now) != secret(endpoint) => {
                 self.require_consent(&now.consents).await?;

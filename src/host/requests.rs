@@ -110,15 +110,14 @@ impl Chat {
 
     /// As [`Self::tool`], once the servers are ready.
     pub async fn await_tool(&self, name: &str) -> Result<ToolView> {
-        self.host
-            .wait_for(|catalog| catalog.tool(name).is_ok())
-            .await;
+        let server_of = |catalog: &Catalog| Some(catalog.tool(name).ok()?.server.clone());
+        self.host.wait_for(server_of).await;
         self.tool(name)
     }
 
     /// The tool that the user picks from a list.
     pub async fn pick_tool(&self) -> Result<ToolView> {
-        let catalog = self.host.wait_for(|_| false).await;
+        let catalog = self.host.wait_for(|_| None).await;
         let reporter = &self.session.reporter;
         if !reporter.is_attended() || catalog.tools.is_empty() {
             bail!(Hint::ListTools.after(Problem::misuse("name a tool to call.")));
@@ -205,9 +204,13 @@ impl Chat {
                 (Effect::CallsTool(tool), purpose)
             }
             ServerRequest::Read(uri) => {
-                let catalog = host.wait_for(|catalog| catalog.has_resource(uri)).await;
                 let chosen = &host.config().options.only_servers;
                 let named = chosen.iter().exactly_one().ok().map(String::as_str);
+                let reader = |catalog: &Catalog| {
+                    let server = catalog.reader_of(uri, named).ok()?;
+                    catalog.has_resource(uri).then(|| server.clone())
+                };
+                let catalog = host.wait_for(reader).await;
                 let purpose = format!("cannot read {uri}");
                 let server = catalog.reader_of(uri, named).context(purpose.clone())?;
                 reporter.status(format!("Reading {uri}"));
@@ -215,7 +218,7 @@ impl Chat {
             }
             ServerRequest::Prompt(name) => {
                 let find = |catalog: &Catalog| catalog.prompt(name.trim_start_matches('/'), &[]);
-                let catalog = host.wait_for(|catalog| find(catalog).is_some()).await;
+                let catalog = host.wait_for(|catalog| Some(find(catalog)?.server)).await;
                 let missing =
                     || Hint::ListPrompts.after(format!("no server has a prompt named {name}."));
                 let found = find(&catalog).ok_or_else(missing)?;

@@ -74,8 +74,10 @@ impl Host {
             self.reporter.warn(Hint::Trust.after(cause));
         }
         self.hub.apply(specs);
-        // Their processes start now, and so load while we do other work, such as reading the system's certificates.
-        tokio::task::yield_now().await;
+        if self.hub.has_unknown() {
+            // Their processes start now, and so load while we do other work, such as reading the system's certificates.
+            tokio::task::yield_now().await;
+        }
         prepare_first_check();
         Ok(())
     }
@@ -86,18 +88,28 @@ impl Host {
         Box::pin(self.hub.refresh()).await;
     }
 
-    /// As [`Self::wait`], but a server's trouble is brought up only if the others lack what is needed.
+    /// As [`Self::wait`], but not for a server whose offer is remembered.
+    pub(super) async fn wait_for_unknown(&self) {
+        self.settle_unknown().await;
+        Box::pin(self.hub.refresh()).await;
+    }
+
+    /// Waits for the server that `find` gives. Another's trouble is brought up only if there is none.
     pub(super) async fn wait_for(
         &self,
-        has_what_is_needed: impl Fn(&Catalog) -> bool,
+        find: impl Fn(&Catalog) -> Option<Arc<Server>>,
     ) -> Arc<Catalog> {
-        self.settle().await;
+        self.settle_unknown().await;
+        if let Some(needed) = find(&self.hub.catalog()) {
+            self.settle_those(|server| Arc::ptr_eq(server, &needed))
+                .await;
+        }
         for server in self.hub.servers() {
             if server.problem().is_none() {
                 Box::pin(server.refresh()).await;
             }
         }
-        if !has_what_is_needed(&self.hub.catalog()) {
+        if find(&self.hub.catalog()).is_none_or(|server| server.is_remembered()) {
             self.wait().await;
         }
         self.hub.catalog()
@@ -106,17 +118,29 @@ impl Host {
     /// Waits until each server is ready or has failed. A user may skip the wait, and a server that was
     /// skipped joins in when it is ready.
     pub async fn settle(&self) {
+        self.settle_those(|_| true).await;
+    }
+
+    /// As [`Self::settle`], but not for a server whose offer is remembered.
+    pub async fn settle_unknown(&self) {
+        self.settle_those(|server| !server.is_remembered()).await;
+    }
+
+    async fn settle_those(&self, is_needed: impl Fn(&Arc<Server>) -> bool) {
         self.restart_if_code_changed();
-        self.skipped.borrow_mut().retain(|one| one.is_starting());
         let mut awaited = self.hub.servers();
-        awaited.iter().for_each(|server| server.retry_stale_lists());
-        let is_skipped = |server: &Arc<Server>| {
-            self.skipped
-                .borrow()
-                .iter()
-                .any(|other| Arc::ptr_eq(other, server))
-        };
-        awaited.retain(|server| server.is_starting() && !is_skipped(server));
+        for server in &awaited {
+            server.retry_stale_lists();
+        }
+        let mut skipped = self.skipped.take();
+        skipped.retain(|server| server.is_starting());
+        let is_skipped = |server| skipped.iter().any(|other| Arc::ptr_eq(other, server));
+        awaited = awaited
+            .iter()
+            .filter(|server| server.is_starting() && is_needed(server) && !is_skipped(server))
+            .cloned()
+            .collect();
+        self.skipped.replace(skipped);
         let reporter = &self.reporter;
         let skip = async {
             sleep(NOTICEABLE).await;

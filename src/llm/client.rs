@@ -9,7 +9,7 @@ use serde_json::Value;
 use url::Url;
 
 use super::{ModelError, Remedy};
-use crate::config::{Api, Endpoint, KeyHeader, Listing};
+use crate::config::{Api, Endpoint, HEADER_VARIABLES, KeyHeader, Listing, WORKSPACE_HEADER};
 use crate::json::Lenient;
 use crate::net;
 use crate::platform::clock;
@@ -59,13 +59,14 @@ impl Client {
         if self.is_anthropic_api {
             request = request.header("anthropic-version", super::messages::VERSION);
         }
-        match &self.endpoint.key {
+        let with_key = match &self.endpoint.key {
             Some(key) if self.is_anthropic_api && key.variable.header == KeyHeader::Usual => {
                 request.header("x-api-key", &key.secret)
             }
             Some(key) => request.bearer_auth(&key.secret),
             None => request,
-        }
+        };
+        with_key.headers(self.endpoint.headers.clone())
     }
 
     pub(super) async fn post(&self, url: Url, json: Vec<u8>) -> Result<Response, ModelError> {
@@ -97,6 +98,9 @@ impl Client {
         let body = body.and_then(Result::ok).unwrap_or_default();
         let error = ModelError::from_response(status, &headers, &String::from_utf8_lossy(&body));
         let advice = match (error.kind, status) {
+            _ if error.message.contains(WORKSPACE_HEADER) => {
+                format!("Set {} to the id of a workspace.", HEADER_VARIABLES[0])
+            }
             (Remedy::Authentication, _) => self.key_hint(),
             (Remedy::Refused, 404 | 405) => self.address_hint(),
             (_, 300..400) => {
@@ -151,7 +155,10 @@ impl Client {
         let address = net::display(&self.endpoint.url);
         let likelier = match self.endpoint.url.path().trim_end_matches('/') {
             "" => Some(format!("{address}/v1")),
-            _ => address.strip_suffix("/chat/completions").map(String::from),
+            _ => {
+                let mut endings = ["/chat/completions", "/responses", "/messages"].into_iter();
+                endings.find_map(|ending| address.strip_suffix(ending).map(String::from))
+            }
         };
         match likelier {
             Some(likelier) => {

@@ -83,8 +83,11 @@ impl Hub {
         bail!("there is no server named {name}.{near}")
     }
 
-    pub fn has_starting(&self) -> bool {
-        self.servers().iter().any(|server| server.is_starting())
+    /// Whether any server is starting of which nothing is known.
+    pub fn has_unknown(&self) -> bool {
+        self.servers()
+            .iter()
+            .any(|server| server.is_starting() && !server.is_remembered())
     }
 
     pub fn has_unavailable(&self) -> bool {

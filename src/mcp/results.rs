@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::json::{Lenient, RawJson};
@@ -177,7 +178,7 @@ pub const HINT: &str = "hobnob/hint";
 pub const PRIVATE_INSTRUCTIONS: &str = "hobnob/privateInstructions";
 
 /// What a server said of itself in the handshake.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ServerInfo {
     pub revision: String,
     pub instructions: String,

@@ -99,6 +99,11 @@ impl Server {
         matches!(self.status.borrow().state, ServerState::Starting)
     }
 
+    /// Whether it is starting, and a model can be told of it meanwhile.
+    pub fn is_remembered(&self) -> bool {
+        self.status.borrow().offer.is_remembered
+    }
+
     /// Whether it has ended since its last request, and will be started again for the next.
     pub fn has_crashed(&self) -> bool {
         matches!(self.state(), ServerState::Ready) && self.live_connection().is_none()
@@ -108,6 +113,7 @@ impl Server {
     pub fn problem(&self) -> Option<Problem> {
         match self.state() {
             ServerState::Off | ServerState::Ready => None,
+            ServerState::Starting if self.is_remembered() => None,
             ServerState::Starting => Some("it is still starting.".into()),
             ServerState::NeedsLogin(_) => Some(self.remedy()),
             ServerState::Failed(reason) => Some(reason),
@@ -127,6 +133,10 @@ impl Server {
         self.restarts.store(0, Relaxed);
         self.wire.diagnostics.lock().clear();
         self.set(ServerState::Starting);
+        if let Some(offer) = self.recall() {
+            self.status
+                .send_modify(|status| status.offer = offer.into());
+        }
         let (server, mut changes) = (self.clone(), self.status.subscribe());
         tokio::spawn(async move {
             tokio::select! {
@@ -140,6 +150,7 @@ impl Server {
     /// Also asks again which revision it speaks, since its author may just have changed that.
     pub fn restart(self: &Arc<Self>) {
         let _ = std::fs::remove_file(connect::memory_file(self));
+        self.forget();
         self.start();
     }
 
@@ -189,6 +200,7 @@ impl Server {
             tokio::time::sleep(roots::TIME_TO_APPLY).await;
         }
         self.note_reading(&offer);
+        self.remember(&offer);
         self.status.send_replace(Condition {
             state: ServerState::Ready,
             connection: Some(connection.clone()),
@@ -202,6 +214,8 @@ impl Server {
         let Err(error) = self.open().await else {
             return;
         };
+        // The next run waits for it, and so reports the failure.
+        self.forget();
         self.set(match error.downcast() {
             Ok(challenge) => ServerState::NeedsLogin(challenge),
             // It may have failed because it expected to start in the working folder.

@@ -118,7 +118,7 @@ pub enum FormWish {
 }
 
 /// One argument of a prompt.
-#[derive(Clone, PartialEq, serde::Serialize)]
+#[derive(Clone, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct PromptArgument {
     pub name: String,
     pub description: String,

@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::Session;
 use super::offer::{Offered, ToolOffer};
-use super::system::{SystemText, Topic};
+use super::system::{PromptTopic, SystemText};
 use crate::config::{Profile, ServerSpec, SessionOptions, SystemTemplate};
 use crate::conversation::{Addendum, Briefing, Record, Topics};
 use crate::llm::Model;
@@ -24,8 +24,10 @@ use crate::tools::Toolset;
 #[derive(Default)]
 pub struct Briefer {
     offer: ToolOffer,
-    /// The offer that was last found to be told in full, and the briefing that told it.
-    settled: Option<(Arc<[ToolSpec]>, Arc<Briefing>)>,
+    /// The offer of the latest request.
+    told_offer: Option<Offered>,
+    /// The briefing of that request, for as long as only another offer could outdate it.
+    settled: Option<Arc<Briefing>>,
     /// Whether the next change may go into the front.
     is_front_open: bool,
     /// How often the user had restarted or reloaded servers when the model was last told.
@@ -70,7 +72,8 @@ impl Session {
             self.conversation.stage(record);
         }
         let (told, mut briefer) = (self.told(), self.briefer.borrow_mut());
-        briefer.settled = Some((offered.tools, told.clone()));
+        briefer.told_offer = Some(offered);
+        briefer.settled = Some(told.clone());
         briefer.is_front_open = false;
         briefer.seen_reloads = self.config.reloads();
         told
@@ -87,8 +90,9 @@ impl Session {
         let offered = briefer
             .offer
             .choose(tools, &self.conversation.history(), &profile);
-        if let Some((offer, briefing)) = &briefer.settled
-            && Arc::ptr_eq(offer, &offered.tools)
+        let earlier = briefer.told_offer.as_ref();
+        if let Some((earlier, briefing)) = earlier.zip(briefer.settled.as_ref())
+            && Arc::ptr_eq(&earlier.tools, &offered.tools)
             && Arc::ptr_eq(briefing, &told)
         {
             return (None, offered);
@@ -103,7 +107,8 @@ impl Session {
             topics: digests(&topics),
         };
         let rewritten = || (*told != fresh).then(|| Record::Briefing(fresh.clone().into()));
-        if told.basis != fresh.basis || briefer.is_front_open {
+        let is_freer = earlier.is_some_and(|earlier| offered.is_freer_than(earlier));
+        if told.basis != fresh.basis || briefer.is_front_open || is_freer {
             return (rewritten(), offered);
         }
         topics.extend(told.tools.iter().filter_map(|spec| change_of(spec, tools)));
@@ -163,17 +168,17 @@ impl Session {
     }
 }
 
-fn digests(topics: &[Topic]) -> Topics {
-    let digested = |topic: &Topic| (topic.name.clone(), digest(&topic.text));
+fn digests(topics: &[PromptTopic]) -> Topics {
+    let digested = |topic: &PromptTopic| (topic.name.clone(), digest(&topic.text));
     topics.iter().map(digested).collect()
 }
 
 /// `None` if the model knows all of it.
-fn addendum(told: &Briefing, offered: &Offered, topics: &[Topic]) -> Option<Addendum> {
+fn addendum(told: &Briefing, offered: &Offered, topics: &[PromptTopic]) -> Option<Addendum> {
     let now = digests(topics);
-    let has_changed = |topic: &&Topic| told.topics.get(&topic.name) != now.get(&topic.name);
+    let has_changed = |topic: &&PromptTopic| told.topics.get(&topic.name) != now.get(&topic.name);
     let changed = topics.iter().filter(has_changed);
-    let changes = changed.map(|Topic { name, text }| format!("About {name}: {text}"));
+    let changes = changed.map(|PromptTopic { name, text }| format!("About {name}: {text}"));
     let gone = told.topics.keys().filter(|name| !now.contains_key(*name));
     let ends = gone.map(|name| format!("What you were last told about {name} no longer holds."));
     let mut text = changes.chain(ends).join("\n\n");
@@ -191,12 +196,12 @@ fn addendum(told: &Briefing, offered: &Offered, topics: &[Topic]) -> Option<Adde
 }
 
 /// How a tool differs from the definition that the model was `given`, if it does.
-fn change_of(given: &ToolSpec, tools: &Toolset) -> Option<Topic> {
+fn change_of(given: &ToolSpec, tools: &Toolset) -> Option<PromptTopic> {
     let name = format!("the tool {}", given.name);
     let now = tools.find(&given.name).ok().map(|tool| tool.spec(tools));
     let Some(now) = now.filter(|now| now.name == given.name) else {
         let text = "It is not available now, so do not call it.".into();
-        return Some(Topic { name, text });
+        return Some(PromptTopic { name, text });
     };
     let mut changes = Vec::new();
     let [old, new] = [given, &now].map(|tool| tool.description.lines().collect_vec());
@@ -211,5 +216,5 @@ fn change_of(given: &ToolSpec, tools: &Toolset) -> Option<Topic> {
         changes.push(format!("Its parameters are now: {}", now.schema));
     }
     let text = changes.join("\n");
-    (!text.is_empty()).then_some(Topic { name, text })
+    (!text.is_empty()).then_some(PromptTopic { name, text })
 }

@@ -87,6 +87,17 @@ impl InputReader {
 
     /// The user's own message, with what its `@` mentions name.
     pub async fn question(&self, text: &str) -> Result<Input> {
+        let is_unknown_uri =
+            |mention: &str| mention.contains("://") && self.resolve(mention).is_none();
+        // A server that is still starting may have more than is remembered of it.
+        if mentions(text).any(is_unknown_uri) {
+            let executor = self.executor.ready_for_all().await;
+            return Self { executor }.with_attachments(text).await;
+        }
+        self.with_attachments(text).await
+    }
+
+    async fn with_attachments(&self, text: &str) -> Result<Input> {
         let mut input = Input::plain(text);
         let mut attached = Vec::new();
         for mention in mentions(text) {

@@ -127,6 +127,7 @@ impl Session {
     /// The tools that can be called now.
     pub fn tools(&self) -> Toolset {
         Toolset {
+            hub: self.hub.clone(),
             catalog: self.hub.catalog(),
             config: self.config.get(),
             options: self.options.clone(),

@@ -37,6 +37,12 @@ pub struct Offered {
 }
 
 impl Offered {
+    /// Whether a limit has been lifted since the `earlier` offer, as one for a single request is.
+    pub fn is_freer_than(&self, earlier: &Self) -> bool {
+        let window = |offer: &Self| offer.limits.window.unwrap_or(usize::MAX);
+        window(self) > window(earlier) || self.limits.in_request > earlier.limits.in_request
+    }
+
     /// Whether the tools that the model has been `told` of can all stay, now that the limits are these.
     pub fn has_room_for(&self, told: &Briefing) -> bool {
         let of_servers = |tools: &[ToolSpec]| {

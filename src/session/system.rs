@@ -21,7 +21,7 @@ const MAX_TOOL_NAMES: usize = 12_000;
 const MAX_CONTEXT: usize = 48_000;
 
 /// Something in the system prompt that can change while a conversation goes on.
-pub struct Topic {
+pub struct PromptTopic {
     /// What it is about, as a part of a sentence.
     pub name: String,
     /// What the model is told once it has changed.
@@ -31,7 +31,7 @@ pub struct Topic {
 /// The system prompt as it would be written now.
 pub struct SystemText {
     pub text: String,
-    pub topics: Vec<Topic>,
+    pub topics: Vec<PromptTopic>,
 }
 
 impl SystemText {
@@ -108,7 +108,7 @@ impl SystemText {
     }
 
     fn note(&mut self, name: String, text: String) {
-        self.topics.push(Topic { name, text });
+        self.topics.push(PromptTopic { name, text });
     }
 }
 

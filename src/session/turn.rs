@@ -304,6 +304,10 @@ impl<'a> Turn<'a> {
         mut reply: Reply,
         is_last: &dyn Fn(&ToolCall) -> bool,
     ) -> Result<Vec<ToolCall>> {
+        // A cancellation during the wait keeps the text that the user has read.
+        self.partial_text.clone_from(&reply.text);
+        self.executor = self.executor.ready_for(&reply.calls).await;
+        self.partial_text.clear();
         let pending = self.executor.prepare(mem::take(&mut reply.calls));
         let calls = pending.iter().map(|one| one.call.clone()).collect_vec();
         self.add_reply(&reply, &calls);

@@ -6,7 +6,7 @@ use std::mem;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use itertools::Itertools;
@@ -102,6 +102,52 @@ impl Executor {
         }
     }
 
+    /// This executor, once the servers that `calls` need have started. What is only remembered of a server
+    /// decides nothing about a call.
+    pub async fn ready_for(&self, calls: &[WantedCall]) -> Self {
+        let mut executor = self.clone();
+        loop {
+            let tools = &executor.tools;
+            let mut awaited = tools.catalog.remembered().collect_vec();
+            if awaited.is_empty() {
+                return executor;
+            }
+            let effect = |call: &WantedCall| {
+                let arguments = call.arguments.clone().unwrap_or_default().into();
+                tools
+                    .find(tools.meant(&call.name))?
+                    .effect(&arguments, tools)
+            };
+            // What no server is known to have, any of them may have by now.
+            if let Ok(effects) = calls.iter().map(effect).collect::<Result<Vec<_>>>() {
+                let needed = || effects.iter().filter_map(Effect::server);
+                awaited.retain(|server| needed().any(|one| Arc::ptr_eq(one, server)));
+            }
+            if awaited.is_empty() {
+                return executor;
+            }
+            executor = self.after_start_of(&awaited).await;
+        }
+    }
+
+    /// This executor, once every server has started.
+    pub async fn ready_for_all(&self) -> Self {
+        self.after_start_of(&self.tools.catalog.remembered().collect_vec())
+            .await
+    }
+
+    async fn after_start_of(&self, servers: &[&Arc<Server>]) -> Self {
+        for server in servers {
+            self.reporter
+                .status(format!("Waiting for {} to start", server.name()));
+            server.started().await;
+            Box::pin(server.refresh()).await;
+        }
+        let mut executor = self.clone();
+        Rc::make_mut(&mut executor.tools).catalog = self.tools.hub.catalog();
+        executor
+    }
+
     /// Mends the calls of one reply, and gives each an id that the history does not have yet.
     pub fn prepare(&self, calls: Vec<WantedCall>) -> Vec<PendingCall<'_>> {
         let mut ids = HashSet::new();
@@ -118,7 +164,26 @@ impl Executor {
     }
 
     /// Makes one request to a server, and returns how it ended.
-    pub async fn request(&self, effect: Effect, arguments: Map<String, Value>) -> Outcome {
+    pub async fn request(&self, mut effect: Effect, arguments: Map<String, Value>) -> Outcome {
+        let is_its =
+            |server: &&Arc<Server>| effect.server().is_some_and(|one| Arc::ptr_eq(one, server));
+        let Some(server) = self.tools.catalog.remembered().find(is_its) else {
+            return self.request_of_started(effect, arguments).await;
+        };
+        let executor = self.after_start_of(&[server]).await;
+        if let Effect::CallsTool(tool) = &mut effect {
+            let live = executor
+                .tools
+                .catalog
+                .tool_of(server.name(), &tool.definition.name);
+            *tool = live
+                .with_context(|| format!("there is no tool named {}.", tool.name))?
+                .clone();
+        }
+        executor.request_of_started(effect, arguments).await
+    }
+
+    async fn request_of_started(&self, effect: Effect, arguments: Map<String, Value>) -> Outcome {
         let id = new_id();
         let name = match &effect {
             Effect::CallsTool(tool) => {
@@ -360,6 +425,9 @@ impl Executor {
     /// Collects the results of the tasks that a crash has left running. No call is made again.
     pub async fn collect_tasks(&self, listener: &mut dyn Listener) -> Result<()> {
         let open_tasks = self.conversation.history().open_tasks();
+        if !open_tasks.is_empty() {
+            self.ready_for_all().await;
+        }
         for (recorded, task) in open_tasks {
             let Call {
                 id,
@@ -410,6 +478,7 @@ impl Executor {
         let (reporter, _) = Reporter::channel(crate::protocol::Attendance::Unattended);
         let conversation = Conversation::new(".".as_ref(), &config, &reporter).into();
         let tools = Toolset {
+            hub: crate::mcp::Hub::new(&config, reporter.clone(), Default::default(), [].into()),
             catalog: Arc::default(),
             config: config.into(),
             options: options.into(),

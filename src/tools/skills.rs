@@ -68,7 +68,7 @@ impl Skill {
         const KEY: &str = "disable-model-invocation";
         let stated = match &self.home {
             Home::Folder(skill) => skill.fields.get(KEY),
-            Home::Server(_, skill) => skill.fields.get(KEY),
+            Home::Server(_, skill) => skill.listed["frontmatter"].get(KEY),
         };
         // Only a clear no leaves it to the model. Frontmatter that is not YAML keeps a comment in the value.
         stated.is_none_or(|value| {

@@ -9,11 +9,13 @@ use itertools::Itertools;
 use super::{BUILTINS, Builtin, Tool};
 use crate::config::{Config, Scripts, SessionOptions, ToolNames};
 use crate::llm::text::names::{bare_name, meant_name};
-use crate::mcp::{Catalog, CatalogTool, Offer, Server};
+use crate::mcp::{Catalog, CatalogTool, Hub, Offer, Server};
 use crate::protocol::RUN_SCRIPT;
 
 /// The servers' tools, and what the host's own are made from.
+#[derive(Clone)]
 pub struct Toolset {
+    pub hub: Hub,
     pub catalog: Arc<Catalog>,
     pub config: Arc<Config>,
     pub options: Rc<SessionOptions>,

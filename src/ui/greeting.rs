@@ -18,7 +18,7 @@ pub async fn greet(chat: &mut Chat) -> Result<()> {
     let enabled = chat.enabled_servers();
     let are_quick = enabled.iter().all(ServerSpec::is_bundled);
     let patience = WAIT_FOR_BUNDLED * u32::from(are_quick);
-    let is_settled = timeout(patience, chat.host.settle()).await.is_ok();
+    let is_settled = timeout(patience, chat.host.settle_unknown()).await.is_ok();
     let config = chat.config();
     let mut servers = count(enabled.len(), "server");
     if let ServerSource::ConfigFile = config.options.servers {

@@ -48,7 +48,7 @@ fn each_format_replays_its_own_reasoning() {
             .says("hm");
         assert_eq!(
             run.out,
-            "Café ☕\nDone.\nm: 2 requests, 10 tokens in (4 cached), 5 out; cost unknown\n"
+            "Café ☕\nDone.\nm: 2 requests, 10 tokens in (4 cached = 40%), 5 out; cost unknown\n"
         );
         has(&model.posts()[1].body, kept);
         has(&model.posts()[1].body, r#"echo {\"text\":\"é\"}"#);

@@ -285,7 +285,7 @@ fn a_refused_effort_does_not_ban_the_others() {
     desk.pipe(&["--api", "responses"], typed).exits(0);
     let effort = |request: &Value| request["reasoning"]["effort"].clone();
     let efforts: Value = model.requests().iter().map(effort).collect();
-    assert_eq!(efforts, json!(["minimal", null, null, "high"]));
+    assert_eq!(efforts, json!(["minimal", "low", "low", "high"]));
 }
 
 /// Whether each request of two questions made the model search, when the first is refused with `refusal`.

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::amend::RefusedRequest;
 use super::wording::audit;
-use crate::config::{Api, Dialect, LaterTools, Profile, Tuning};
+use crate::config::{Api, Caching, Dialect, LaterTools, Profile, Tuning};
 use crate::llm::encoder::{Encoded, Encoder};
 use crate::llm::images::{ImageFacts, Suspects};
 use crate::llm::wire::Target;
@@ -54,6 +54,7 @@ impl RefusalSample {
             max_tools: usize::MAX,
             ..Profile::default()
         };
+        profile.caching = Caching::Marked;
         let mut tool_count = 5;
         match variant {
             "responses" => profile.api = Api::Responses,
@@ -98,6 +99,7 @@ impl RefusalSample {
             ..Tuning::default()
         };
         let mut target = Target::new("m", "m", &self.profile, &tuning);
+        target.conversation = Some("c");
         target.answer_schema = request.answer_schema;
         target.is_api_named = self.variant == "named api";
         work(request, &target)

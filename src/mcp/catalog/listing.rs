@@ -53,6 +53,7 @@ pub async fn read_offer(connection: &Connection, spec: &ServerSpec) -> Result<Of
     let shortest_lifetime = reader.lifetimes.into_inner().into_iter().min();
     Ok(Offer {
         version: READINGS.fetch_add(1, Relaxed),
+        is_remembered: false,
         info: connection.info.clone(),
         startup: Duration::ZERO,
         lifetime: shortest_lifetime.map(Duration::from_millis),

@@ -2,8 +2,10 @@
 //!
 //! [`listing`] reads one server's [`offer`], with its [`skills`]. The [`Catalog`] joins the offers, searches their
 //! tools by a [`tool_index`], and finds a resource's server by its [`uri_template`].
+//! Until a server has started, its offer may come from the [`memory`] of an earlier run.
 
 pub mod listing;
+mod memory;
 pub mod offer;
 pub mod skills;
 mod tool_index;
@@ -261,6 +263,12 @@ impl Catalog {
                 || name.split_once(':') == Some((listed.server.name(), &listed.prompt.name))
         };
         self.prompts(taken).into_iter().find(is_named)
+    }
+
+    /// The servers whose offers here are from an earlier run.
+    pub fn remembered(&self) -> impl Iterator<Item = &Arc<Server>> {
+        let offers = self.offers.iter().filter(|(_, offer)| offer.is_remembered);
+        offers.map(|(server, _)| server)
     }
 
     pub fn servers(&self) -> impl Iterator<Item = &Arc<Server>> {

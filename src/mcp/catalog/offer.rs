@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::uri_template;
@@ -16,6 +17,8 @@ pub const MAX_SCHEMA_DEPTH: usize = 64;
 pub struct Offer {
     /// Each reading of the lists has a number of its own. Zero means that there has been none.
     pub version: u64,
+    /// Whether it is what the server offered in an earlier run, and so approves nothing.
+    pub is_remembered: bool,
     pub info: ServerInfo,
     /// How long the start and the first reading took. Zero for a later reading.
     pub startup: std::time::Duration,
@@ -38,7 +41,7 @@ pub struct ToolDefinition {
 }
 
 /// A resource, or a template of some.
-#[derive(Clone, PartialEq)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Resource {
     /// A URI, or a URI template.
     pub uri: String,
@@ -48,7 +51,7 @@ pub struct Resource {
 }
 
 /// A prompt, as it is listed.
-#[derive(Clone, PartialEq)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Prompt {
     pub name: String,
     pub description: String,

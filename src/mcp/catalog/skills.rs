@@ -14,16 +14,16 @@ use crate::text::frontmatter;
 #[derive(Clone, PartialEq)]
 pub struct ServedSkill {
     entry: Skill,
-    /// The frontmatter, as the entry gives it.
-    pub fields: Value,
+    /// As the server sent it.
+    pub listed: Value,
 }
 
 impl ServedSkill {
     pub(super) fn read(listed: &Value) -> Result<Self> {
         let entry: Skill = serde_json::from_str(&listed.to_string())?;
         entry.validate()?;
-        let fields = listed["frontmatter"].clone();
-        Ok(Self { entry, fields })
+        let listed = listed.clone();
+        Ok(Self { entry, listed })
     }
 
     pub fn name(&self) -> &str {
@@ -86,7 +86,7 @@ impl ServedSkill {
         if uri == self.entry.uri {
             let fields = Value::Object(frontmatter::parse(&text)?.fields);
             ensure!(
-                fields == self.fields,
+                fields == self.listed["frontmatter"],
                 "the frontmatter of {uri} is not the one that the server listed"
             );
         }

@@ -21,6 +21,8 @@ impl Server {
     pub async fn login(&self) -> Result<()> {
         let remote = self.oauth_remote()?;
         self.connect().await;
+        // Another account may be offered other things.
+        self.forget();
         // A machine logs in with each connection, so connecting has shown whether it can.
         if remote.oauth.grant.is_some() {
             return self.problem().map_or(Ok(()), |problem| bail!(problem));
@@ -35,6 +37,7 @@ impl Server {
     pub async fn logout(&self) -> Result<bool> {
         let remote = self.oauth_remote()?;
         let vault = credentials::Vault::new(remote, &self.shared);
+        self.forget();
         let had_tokens = vault.forget().await?;
         let had_issuer = files::remove(&issuer::file(remote, &self.shared))?;
         Ok(had_tokens || had_issuer)

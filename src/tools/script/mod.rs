@@ -80,11 +80,16 @@ async fn run(code: &str, id: &str, executor: &Executor) -> Outcome {
         executor.reporter.status("Running the script");
         let answers = match process.next_request().await {
             Ok(ScriptRequest::Calls(calls)) => {
-                let mut pending = Vec::new();
-                for call in calls {
-                    asked += 1;
-                    pending.push(prepare(call, format!("{id}.{asked}"), executor));
-                }
+                let numbered = (asked + 1..).zip(calls);
+                let calls = numbered
+                    .map(|(number, call)| read(call, &format!("{id}.{number}")))
+                    .collect_vec();
+                asked += calls.len();
+                let executor = executor.ready_for(&calls).await;
+                let pending = calls
+                    .into_iter()
+                    .map(|call| prepare(call, &executor))
+                    .collect_vec();
                 let ids = pending.iter().map(|one| one.call.id.clone()).collect_vec();
                 executor.run(pending, &mut replies).await;
                 if replies.is_full() {
@@ -121,19 +126,22 @@ fn earlier_result(id: &str, conversation: &Conversation) -> ScriptReply {
     }
 }
 
-fn prepare(
-    ScriptCall { name, arguments }: ScriptCall,
-    id: String,
-    executor: &Executor,
-) -> PendingCall<'_> {
-    // These act on the conversation itself.
-    let tool = match &*name {
-        RUN_SCRIPT | LOAD_SKILL => Err(anyhow!("a script cannot call {name}.")),
-        _ => executor.tools.find(&name),
-    };
+fn read(ScriptCall { name, arguments }: ScriptCall, id: &str) -> WantedCall {
     let unreadable = |error| Faults(format!("have to be one object: {error}."));
-    let arguments = serde_json::from_str(&arguments).map_err(unreadable);
-    executor.pending(WantedCall::new(&id, &name, arguments), tool)
+    WantedCall::new(
+        id,
+        &name,
+        serde_json::from_str(&arguments).map_err(unreadable),
+    )
+}
+
+fn prepare(call: WantedCall, executor: &Executor) -> PendingCall<'_> {
+    let tool = match &*call.name {
+        // These act on the conversation itself.
+        name @ (RUN_SCRIPT | LOAD_SKILL) => Err(anyhow!("a script cannot call {name}.")),
+        name => executor.tools.find(name),
+    };
+    executor.pending(call, tool)
 }
 
 fn outcome(output: &str, error: Option<String>, calls: usize) -> Outcome {

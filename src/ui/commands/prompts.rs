@@ -24,8 +24,8 @@ pub async fn request(
     line: &str,
     commands: &[&str],
 ) -> Result<UserRequest> {
-    console.wait_for(chat.wait()).await?;
     let (name, prose) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
+    console.wait_for(chat.wait_for_shortcut(name)).await?;
     let takes_prose =
         |shortcut: &Shortcut| shortcut.name() == name && shortcut.arguments().is_none();
     let (shortcut, arguments) = match chat.shortcuts().into_iter().find(takes_prose) {
