@@ -316,7 +316,7 @@ impl Chat {
     pub async fn start_servers(&self) -> Result<()> {
         self.host.start().await?;
         if !self.session.options.policy.deny.is_empty() {
-            self.host.settle().await;
+            self.host.settle_unknown().await;
             self.warn_of_idle_patterns();
         }
         Ok(())

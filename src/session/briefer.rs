@@ -206,7 +206,7 @@ fn change_of(given: &ToolSpec, tools: &Toolset) -> Option<PromptTopic> {
     let mut changes = Vec::new();
     let [old, new] = [given, &now].map(|tool| tool.description.lines().collect_vec());
     // A list of resources or skills mostly grows by a line.
-    if !old.iter().all(|line| new.contains(line)) {
+    if !old.iter().all(|line| new.contains(line)) || (old.is_empty() && !new.is_empty()) {
         changes.push(format!("Its description is now: {}", now.description));
     } else if new.len() > old.len() {
         let added = new.iter().filter(|line| !old.contains(line)).join("\n");

@@ -49,10 +49,19 @@ impl Toolset {
     /// As [`Self::find`], with the real names in the error where they are few enough.
     pub fn find_for_model(&self, name: &str) -> Result<&dyn Tool> {
         const MOST: usize = 30;
-        let mut names = self.catalog.tools.iter().map(|tool| &tool.name);
-        self.find(name).map_err(|error| match names.len() {
-            1..=MOST => anyhow!("{error} Call one of these instead: {}.", names.join(", ")),
-            _ => error,
+        self.find(name).map_err(|error| {
+            let failed = self.catalog.servers().find(|one| one.problem().is_some());
+            let mut names = self.catalog.tools.iter().map(|tool| &tool.name);
+            match (failed, names.len()) {
+                (Some(server), _) => anyhow!(
+                    "{error} The server {} is unavailable, and may have it.",
+                    server.name()
+                ),
+                (None, 1..=MOST) => {
+                    anyhow!("{error} Call one of these instead: {}.", names.join(", "))
+                }
+                (None, _) => error,
+            }
         })
     }
 

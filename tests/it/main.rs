@@ -7,6 +7,7 @@ mod architecture;
 #[cfg(unix)]
 mod attachments;
 mod bundled;
+mod caching;
 mod chat;
 #[cfg(unix)]
 mod commands;
@@ -29,6 +30,7 @@ mod providers;
 #[cfg(target_os = "linux")]
 mod real;
 mod refusals;
+mod remembered_servers;
 mod resuming;
 mod run_script;
 mod secrets;

@@ -46,9 +46,15 @@ fn each_format_replays_its_own_reasoning() {
             .pipe(&["--api", format], "go\n/usage\n")
             .exits(0)
             .says("hm");
+        let written = if format == "messages" {
+            ", 1 written to the cache"
+        } else {
+            ""
+        };
+        let usage = format!("10 tokens in (4 cached = 40%{written}), 5 out");
         assert_eq!(
             run.out,
-            "Café ☕\nDone.\nm: 2 requests, 10 tokens in (4 cached = 40%), 5 out; cost unknown\n"
+            format!("Café ☕\nDone.\nm: 2 requests, {usage}; cost unknown\n")
         );
         has(&model.posts()[1].body, kept);
         has(&model.posts()[1].body, r#"echo {\"text\":\"é\"}"#);

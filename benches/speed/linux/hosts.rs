@@ -13,6 +13,7 @@ use crate::support::*;
 
 const ONE_CALL: Script = Script {
     servers: 3,
+    start_time: 0.0,
     rounds: 1,
     calls: 1,
     tool: CHANGING_TOOL,
@@ -33,7 +34,18 @@ struct Trial {
 
 type Figure = fn(&Timings) -> f64;
 
-const TRIALS: [Trial; 5] = [
+const TRIALS: [Trial; 6] = [
+    Trial {
+        script: Script {
+            start_time: 1.0,
+            ..ONE_CALL
+        },
+        runs: 7,
+        has_floor: false,
+        figures: &[("First request, with servers that take 1 s, ms", |run| {
+            milliseconds(run.started, run.observed.requests[0])
+        })],
+    },
     Trial {
         script: ONE_CALL,
         runs: 41,

@@ -1,6 +1,7 @@
 //! The sections of the benchmark. This program is also the servers that they start, and the bare client.
 
 mod bare_client;
+mod bill;
 mod commands;
 mod contender;
 mod growth;
@@ -16,12 +17,13 @@ use contender::Contender;
 /// Set once the benchmark is in a network namespace of its own.
 const ISOLATED: &str = "HOBNOB_BENCH_ISOLATED";
 
-const SECTIONS: [(&str, fn()); 5] = [
+const SECTIONS: [(&str, fn()); 6] = [
     ("hosts", hosts::compare),
     ("prompt", growth::prompt),
     ("rendering", growth::rendering),
     ("commands", commands::time_all),
     ("tokens", tokens::compare),
+    ("bill", bill::compare),
 ];
 
 pub fn main() {

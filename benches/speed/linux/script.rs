@@ -18,6 +18,8 @@ const PADDING_BYTES: usize = 23_500;
 #[derive(Clone, Copy)]
 pub struct Script {
     pub servers: usize,
+    /// How many seconds each server takes to start.
+    pub start_time: f64,
     pub rounds: usize,
     pub calls: usize,
     pub tool: &'static str,
@@ -57,7 +59,12 @@ impl Script {
             ("b", [changing("add_task"), changing("close_task")]),
             ("c", [changing("send_mail"), changing("file_mail")]),
         ];
-        let entry = |(name, tools)| (name, stage::server(json!({"only": true, "tools": tools})));
+        let entry = |(name, tools)| {
+            (
+                name,
+                stage::server(json!({"only": true, "tools": tools, "delay": self.start_time})),
+            )
+        };
         tools.into_iter().take(self.servers).map(entry).collect()
     }
 

@@ -136,7 +136,7 @@ fn each_by_script(results: &[&Value]) -> Response {
 }
 
 /// Each definition has about 550 bytes.
-fn catalog(size: usize) -> Vec<Value> {
+pub fn catalog(size: usize) -> Vec<Value> {
     let definition = |number: usize| {
         let parameter = json!({"type": "string", "description": "What this parameter means, and which values it takes."});
         let description = format!(

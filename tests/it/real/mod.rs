@@ -3,6 +3,7 @@
 mod descriptions;
 mod extensions;
 mod keyring;
+mod litellm;
 mod mediawiki;
 mod models;
 mod run_script;

@@ -1,5 +1,6 @@
 //! What the tests and the benchmark are made of.
 
+pub mod cache;
 pub mod desk;
 pub mod http;
 pub mod model;

@@ -5,6 +5,7 @@
 //! - `tools` or `tools_file` adds definitions, and `only` drops the standard ones
 //! - `page` is the size of a page, and `stuck_cursor` never advances
 //! - `discover` is `exit`, `ignore` or `empty`; `delay` is the seconds before it reads anything
+//! - `held_by` is a file, and it does not start while that exists
 //! - `lists_after` makes `tools/list` wait, as `after` does below
 //! - `instant` answers each request but `sleep` in turn, without starting a thread
 //! - `stubborn` is a file for process ids: it then outlives its input, as do two children of its own
@@ -33,6 +34,9 @@ pub fn main() {
     std::thread::sleep(Duration::from_secs_f64(
         options["delay"].as_f64().unwrap_or(0.0),
     ));
+    while std::path::Path::new(options["held_by"].as_str().unwrap_or_default()).exists() {
+        std::thread::sleep(Duration::from_millis(2));
+    }
     let children = options["stubborn"].as_str().map(spawn_stubborn_children);
     let server = Arc::new(Server {
         tools: tools(&options).into(),
@@ -75,7 +79,8 @@ fn tools(options: &Value) -> Vec<Value> {
     });
     let from_file = options["tools_file"]
         .as_str()
-        .map(|path| serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap());
+        .map(|path| std::fs::read(path).unwrap_or_else(|_| std::process::exit(1)))
+        .map(|bytes| serde_json::from_slice(&bytes).unwrap());
     standard
         .chain(
             from_file
