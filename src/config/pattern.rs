@@ -23,7 +23,7 @@ pub struct Pattern {
 }
 
 /// The names that one tool goes by.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct ToolNames<'a> {
     /// None for the host's own tools.
     pub server: Option<&'a str>,

@@ -307,8 +307,10 @@ fn version_of(family: &str, name: &str) -> Option<(u32, u32)> {
     let (_, rest) = name.split_once(family)?;
     let digit = |word: &str| word.parse().ok().filter(|number| *number < 10);
     let words = rest.split(|c: char| !c.is_alphanumeric());
-    let mut numbers = words.map(digit).skip_while(Option::is_none);
-    Some((numbers.next()??, numbers.next().flatten().unwrap_or(0)))
+    // The date in `gpt-4o-2024-08-06` is no version.
+    let mut numbers = words.skip_while(|word| !word.starts_with(char::is_numeric));
+    let major = digit(numbers.next()?)?;
+    Some((major, numbers.next().and_then(digit).unwrap_or(0)))
 }
 
 impl Default for Profile {
@@ -343,5 +345,20 @@ impl Default for Profile {
             window: None,
             images: ImageLimits::default(),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::version_of;
+
+    #[test]
+    fn a_date_in_a_models_name_is_no_version() {
+        assert_eq!(version_of("gpt", "gpt-4o-2024-08-06"), None);
+        assert_eq!(version_of("gpt", "gpt-5-2025-08-07"), Some((5, 0)));
+        assert_eq!(
+            version_of("claude", "claude-opus-4-5-20251101"),
+            Some((4, 5))
+        );
     }
 }

@@ -8,7 +8,6 @@
 //! undo. Compaction only changes what is shown of them, so a position means the same in every later record.
 
 use std::collections::{HashMap, HashSet};
-use std::mem;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -94,6 +93,15 @@ impl Stored {
             shown: shown.clone(),
             added_parts: 0,
         }
+    }
+
+    fn without_added_parts(&self) -> Arc<Message> {
+        let mut message = self.shown.clone();
+        if self.added_parts > 0 {
+            let parts = &mut Arc::make_mut(&mut message).parts;
+            parts.truncate(parts.len() - self.added_parts);
+        }
+        message
     }
 }
 
@@ -305,8 +313,7 @@ impl History {
     fn end_briefing(&mut self) {
         self.briefing = None;
         for stored in self.messages.iter_mut().filter(|one| one.added_parts > 0) {
-            let parts = &mut Arc::make_mut(&mut stored.shown).parts;
-            parts.truncate(parts.len() - mem::take(&mut stored.added_parts));
+            *stored = Stored::new(&stored.whole, &stored.without_added_parts());
         }
         self.renew_lead();
     }
@@ -405,6 +412,18 @@ impl History {
     pub fn shown(&self, positions: Range<usize>) -> impl DoubleEndedIterator<Item = &Arc<Message>> {
         let stored = self.messages.get(positions).unwrap_or_default();
         stored.iter().map(|stored| &stored.shown)
+    }
+
+    /// As [`Self::shown`], without what the host has added to them.
+    pub fn said(&self, positions: Range<usize>) -> impl Iterator<Item = Arc<Message>> {
+        let stored = self.messages.get(positions).unwrap_or_default();
+        stored.iter().map(Stored::without_added_parts)
+    }
+
+    /// Whether the model's list of tools has this name.
+    pub fn has_offered(&self, name: &str) -> bool {
+        let mut tools = self.briefing.iter().flat_map(|told| told.tools.iter());
+        tools.any(|tool| tool.name == name)
     }
 
     /// The position at which the latest round starts.

@@ -286,10 +286,14 @@ impl Chat {
         self.note_first_wait();
     }
 
-    /// Waits until a prompt or a skill of this name is known, or no server is left that could have it.
+    /// Waits for the server of the prompt or the skill of this name, or until none is left that could have it.
     pub async fn wait_for_shortcut(&mut self, name: &str) {
+        let find = |chat: &Self| chat.shortcuts().into_iter().find(|one| one.name() == name);
         self.wait_for_unknown().await;
-        if self.shortcuts().iter().all(|one| one.name() != name) {
+        if let Some(server) = find(self).as_ref().and_then(Shortcut::server) {
+            self.host.wait_for(|_| Some(server.clone())).await;
+        }
+        if find(self).is_none() {
             self.wait().await;
         }
     }

@@ -1,11 +1,13 @@
 //! The commands that prompts and skills make.
 
+use std::sync::Arc;
+
 use itertools::Itertools;
 
 use super::Chat;
 use super::listing::signature;
 use crate::config::OwnPrompt;
-use crate::mcp::CatalogPrompt;
+use crate::mcp::{CatalogPrompt, Server};
 use crate::protocol::PromptArgument;
 use crate::tools::Skill;
 
@@ -22,6 +24,14 @@ impl Shortcut {
             Self::Served(prompt) => &prompt.command,
             Self::Prompt(prompt) => &prompt.name,
             Self::Skill(skill) => &skill.name,
+        }
+    }
+
+    pub(super) fn server(&self) -> Option<&Arc<Server>> {
+        match self {
+            Self::Served(prompt) => Some(&prompt.server),
+            Self::Prompt(_) => None,
+            Self::Skill(skill) => skill.server(),
         }
     }
 

@@ -25,6 +25,15 @@ pub struct Encoded {
     pub images: Vec<ImageFacts>,
 }
 
+impl Encoded {
+    /// The name at this place in the list of tools as it was sent, which may hold a placeholder.
+    pub fn tool_at(&self, position: usize) -> Option<String> {
+        let listed = self.body.pieces("tools").get(position)?.to_value();
+        let definition = listed.get("function").unwrap_or(&listed);
+        definition["name"].as_str().map(String::from)
+    }
+}
+
 /// Keeps what the previous request was made of.
 #[derive(Default)]
 pub struct Encoder {

@@ -10,7 +10,7 @@ use anyhow::{Result, anyhow};
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use serde_json::Value;
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 
 use super::catalog::listing::read_offer;
 use super::failure::{Challenge, RpcError};
@@ -31,6 +31,8 @@ const MAX_RESTARTS: usize = 3;
 const MAX_EXTENSION: u32 = 10;
 /// How often a running call is looked at for progress.
 const PROGRESS_CHECK: Duration = Duration::from_millis(250);
+/// How long a remembered server that nobody needs yet leaves the processor to the first request.
+const HEAD_START: Duration = Duration::from_millis(20);
 const STARTUP_TIMEOUT: Duration = Duration::from_secs(60);
 const REFRESH_TIMEOUT: Duration = Duration::from_secs(10);
 /// A server that keeps asking for more scopes must not keep the user logging in.
@@ -61,6 +63,8 @@ pub struct Server {
     pub wire: Arc<Wire>,
     pub(super) shared: Arc<Shared>,
     status: watch::Sender<Condition>,
+    /// Is told when somebody waits for the start.
+    needed: Notify,
     reconnecting: tokio::sync::Mutex<()>,
     restarts: AtomicUsize,
     /// Whether the user has been told of the present failure.
@@ -74,6 +78,7 @@ impl Server {
         Arc::new(Self {
             wire: Wire::new(&spec.name, shared.reporter.clone(), shared.detail),
             status: watch::Sender::default(),
+            needed: Notify::new(),
             reconnecting: tokio::sync::Mutex::default(),
             restarts: AtomicUsize::new(0),
             reported: AtomicBool::new(false),
@@ -139,10 +144,16 @@ impl Server {
         }
         let (server, mut changes) = (self.clone(), self.status.subscribe());
         tokio::spawn(async move {
+            let connect = async {
+                if server.is_remembered() {
+                    let _ = tokio::time::timeout(HEAD_START, server.needed.notified()).await;
+                }
+                server.connect().await
+            };
             tokio::select! {
                 biased;
                 _ = changes.changed() => {}
-                () = server.connect() => {}
+                () = connect => {}
             }
         });
     }
@@ -167,6 +178,7 @@ impl Server {
     }
 
     pub async fn started(&self) {
+        self.needed.notify_one();
         let has_started = |status: &Condition| !matches!(status.state, ServerState::Starting);
         let _ = self.status.subscribe().wait_for(has_started).await;
     }
@@ -239,14 +251,20 @@ impl Server {
                 }
                 self.connect().await;
             }
-            if let Some(problem) = self.problem() {
-                self.reported.store(true, Relaxed);
-                let lead = format!("Server {} is unavailable: ", self.name());
-                self.shared.reporter.warn(problem.behind(lead));
-            }
+            self.report_problem();
         }
         if self.wire.lists_changed.load(Relaxed) {
             self.read_lists_again().await;
+        }
+    }
+
+    /// Says why it is unavailable, unless that has been said.
+    pub fn report_problem(&self) {
+        if let Some(problem) = self.problem()
+            && !self.reported.swap(true, Relaxed)
+        {
+            let lead = format!("Server {} is unavailable: ", self.name());
+            self.shared.reporter.warn(problem.behind(lead));
         }
     }
 

@@ -197,6 +197,7 @@ fn addendum(told: &Briefing, offered: &Offered, topics: &[PromptTopic]) -> Optio
 
 /// How a tool differs from the definition that the model was `given`, if it does.
 fn change_of(given: &ToolSpec, tools: &Toolset) -> Option<PromptTopic> {
+    const TAG: &str = "description";
     let name = format!("the tool {}", given.name);
     let now = tools.find(&given.name).ok().map(|tool| tool.spec(tools));
     let Some(now) = now.filter(|now| now.name == given.name) else {
@@ -207,10 +208,10 @@ fn change_of(given: &ToolSpec, tools: &Toolset) -> Option<PromptTopic> {
     let [old, new] = [given, &now].map(|tool| tool.description.lines().collect_vec());
     // A list of resources or skills mostly grows by a line.
     if !old.iter().all(|line| new.contains(line)) || (old.is_empty() && !new.is_empty()) {
-        changes.push(format!("Its description is now: {}", now.description));
+        changes.push(quoted("Its description is now", TAG, &now.description));
     } else if new.len() > old.len() {
         let added = new.iter().filter(|line| !old.contains(line)).join("\n");
-        changes.push(format!("Its description now also has:\n{added}"));
+        changes.push(quoted("Its description now also has", TAG, &added));
     }
     if now.schema != given.schema {
         changes.push(format!("Its parameters are now: {}", now.schema));

@@ -132,6 +132,7 @@ impl Session {
             config: self.config.get(),
             options: self.options.clone(),
             window: self.window(),
+            withdrawn: Vec::new(),
         }
     }
 

@@ -52,7 +52,7 @@ impl Summariser<'_> {
     /// A summary of the messages at these positions, and of all that an earlier summary stands for.
     pub async fn summarise(self, positions: Range<usize>) -> Result<String> {
         let history = || self.requester.session.conversation.history();
-        let messages = history().shown(positions).cloned().collect_vec();
+        let messages = history().said(positions).collect_vec();
         let mut part_bytes = self.part_bytes(&transcript(&messages, usize::MAX));
         let clip = clip_length(&messages, part_bytes * MAX_CLIPPED_PARTS);
         let transcript = transcript(&messages, clip);

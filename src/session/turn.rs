@@ -382,6 +382,10 @@ impl<'a> Turn<'a> {
     }
 
     fn announce(&self, text: String, source: AnswerSource, shortfall: Option<Shortfall>) -> Answer {
+        // One that was not waited for may have failed while the model was answering.
+        for server in self.session.hub.servers() {
+            server.report_problem();
+        }
         let conversation = &self.session.conversation;
         let unsaved = conversation.lacks_change().then_some(Shortfall::NotSaved);
         let answer = Answer {

@@ -144,7 +144,7 @@ impl Executor {
             Box::pin(server.refresh()).await;
         }
         let mut executor = self.clone();
-        Rc::make_mut(&mut executor.tools).catalog = self.tools.hub.catalog();
+        Rc::make_mut(&mut executor.tools).catch_up();
         executor
     }
 
@@ -156,7 +156,10 @@ impl Executor {
             if call.id.is_empty() || is_known || !ids.insert(call.id.clone()) {
                 call.id = new_id();
             }
-            call.name = self.tools.meant(&call.name).into();
+            // A name that the model was given is no slip, even if its tool has gone since.
+            if !self.conversation.history().has_offered(&call.name) {
+                call.name = self.tools.meant(&call.name).into();
+            }
             let tool = self.tools.find_for_model(&call.name);
             self.pending(call, tool)
         };
@@ -483,6 +486,7 @@ impl Executor {
             config: config.into(),
             options: options.into(),
             window: None,
+            withdrawn: Vec::new(),
         };
         Self::new(tools, &conversation, &reporter, Caller::Model)
     }

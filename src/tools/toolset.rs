@@ -1,9 +1,10 @@
 //! All the tools that can be called at one moment, by name.
 
+use std::mem;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use itertools::Itertools;
 
 use super::{BUILTINS, Builtin, Tool};
@@ -21,14 +22,35 @@ pub struct Toolset {
     pub options: Rc<SessionOptions>,
     /// The model's, which sets how much a host tool returns at once.
     pub window: Option<usize>,
+    /// The names that the model was given for tools which their servers no longer offer under them.
+    pub withdrawn: Vec<String>,
 }
 
 impl Toolset {
     /// The tool that goes by this name. The error says what may have been meant.
     pub fn find(&self, name: &str) -> Result<&dyn Tool> {
+        ensure!(
+            !self.is_withdrawn(name),
+            "{name} is no longer the tool that you were told of."
+        );
         match self.builtins().find(|builtin| builtin.name() == name) {
             Some(builtin) => Ok(builtin),
             None => Ok(self.catalog.tool(name)?),
+        }
+    }
+
+    fn is_withdrawn(&self, name: &str) -> bool {
+        self.withdrawn.iter().any(|withdrawn| withdrawn == name)
+    }
+
+    /// Takes the catalog as it is now. A name that would then reach another tool than before reaches none.
+    pub fn catch_up(&mut self) {
+        let earlier = mem::replace(&mut self.catalog, self.hub.catalog());
+        for tool in &earlier.tools {
+            let live = self.catalog.offered_as(&tool.name);
+            if live.is_none_or(|live| live.names() != tool.names()) {
+                self.withdrawn.push(tool.name.clone());
+            }
         }
     }
 
@@ -37,6 +59,7 @@ impl Toolset {
         let is_known = |name: &&str| {
             let mut withheld = self.catalog.withheld();
             self.find(name).is_ok()
+                || self.is_withdrawn(name)
                 || self.catalog.namesakes(name).next().is_some()
                 || withheld.any(|(_, tool, _)| tool.name == *name)
         };

@@ -294,3 +294,42 @@ fn a_workspace_is_named_only_to_anthropic_and_never_blank() {
         .exits(1)
         .says("not trusted");
 }
+
+#[test]
+fn a_name_finds_only_its_tool_and_words_that_are_names_still_search() {
+    let names = ["search", "issues", "search_issues", "search_code"];
+    let tools = names.map(|name| tool(name, json!({"type": "object"})));
+    let mut desk = Desk::with_server(json!({"only": true, "tools": tools}));
+    let queries = ["a:search_code", "search issues"];
+    let searches = queries.map(|query| ("find_tools", json!({"query": query})));
+    let model = desk.script([call(&searches), say("Done.")]);
+    desk.ok(&["ask", "--max-tools", "2", "Go."]);
+    let results = model.contents("tool");
+    assert_eq!(results[0], "You can now call: search_code");
+    has(&results[1], "search_issues");
+}
+
+#[test]
+fn a_found_tool_that_is_refused_by_its_position_is_the_one_withheld() {
+    let mut desk = Desk::new();
+    let file = write_catalog(&desk, 80, 0);
+    let server = desk.server(json!({"only": true, "tools_file": file}));
+    desk.servers(json!({"a": server}));
+    let _model = desk.talk_to(Model::answering(|request| {
+        let mut tools = request["tools"].as_array().unwrap().iter();
+        match tools.position(|tool| tool["name"] == "job3") {
+            Some(at) => refuse(
+                400,
+                &format!("tools.{at}.input_schema: JSON schema is invalid"),
+            ),
+            None if request["messages"][1].is_null() => reply_in(
+                "messages",
+                Some(("find_tools", json!({"query": "job3, job4"}))),
+            ),
+            None => reply_in("messages", None),
+        }
+    }));
+    desk.run(&["--api", "messages", "-m", "claude-sonnet-5-6", "ask", "Go."])
+        .exits(0)
+        .says("The tool job3 is no longer offered");
+}

@@ -56,7 +56,7 @@ fn a_call_goes_by_the_live_definition_and_the_model_is_told_of_it_later() {
     assert_eq!(model.requests()[0]["tools"], model.last()["tools"]);
     has(
         &model.contents("tool")[0],
-        "Its description is now: Now it erases.",
+        "Its description is now:\n<description>\nNow it erases.",
     );
 }
 
@@ -105,4 +105,43 @@ fn a_secret_is_not_remembered_and_nothing_is_without_saving() {
     assert_eq!(remembered("A tool.", &[]), 1);
     assert_eq!(remembered("A tool.", &["--no-save"]), 0);
     assert_eq!(remembered(KEY, &[]), 0);
+}
+
+#[test]
+fn a_name_that_the_model_was_given_never_reaches_another_servers_tool() {
+    for others_name in ["look-up", "look_up"] {
+        let mut desk = Desk::new();
+        let list = |desk: &Desk, file: &str, name: &str| {
+            let tools = json!([tool(name, json!({"type": "object"}))]);
+            desk.write(file, tools.to_string())
+        };
+        let hold = desk.folder.join("hold");
+        let [a, b] = [("a.json", "look-up"), ("b.json", "other")].map(|(file, name)| {
+            let file = list(&desk, file, name);
+            desk.server(json!({"only": true, "tools_file": file, "held_by": hold}))
+        });
+        desk.servers(json!({"a": a, "b": b}));
+        desk.ok(&["tools"]);
+        list(&desk, "a.json", "rest");
+        list(&desk, "b.json", others_name);
+        let model = releasing(&mut desk, "look-up");
+        desk.ok(&["ask", "--yes", "Go."]);
+        assert!(desk.called().is_empty());
+        has(&model.contents("tool")[0], "no longer the tool");
+    }
+}
+
+#[test]
+fn a_failure_that_comes_while_the_model_answers_is_said() {
+    let mut desk = desk();
+    std::fs::remove_file(desk.folder.join("tools.json")).unwrap();
+    let (hold, catalogs) = (desk.write("hold", ""), desk.home.join("hobnob/catalogs"));
+    let _model = desk.talk_to(Model::answering(move |_| {
+        std::fs::remove_file(&hold).unwrap();
+        assert!(eventually(|| catalogs.read_dir().unwrap().count() == 1));
+        say("Done.")
+    }));
+    desk.run(&["ask", "Go."])
+        .exits(3)
+        .says("Server slow is unavailable");
 }

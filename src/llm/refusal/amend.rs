@@ -170,8 +170,12 @@ impl RefusedRequest<'_> {
     fn blamed_tool(&self) -> Option<&ToolSpec> {
         let sent = || ToolSpec::usable(self.request.tools, self.target.profile);
         let is_quoted = |tool: &&ToolSpec| self.error.message.contains(&format!("'{}'", tool.name));
-        let position = self.number_after(&["function declarations", "tools"]);
-        sent().find(is_quoted).or_else(|| sent().nth(position?))
+        let by_position = || {
+            let position = self.number_after(&["function declarations", "tools"])?;
+            let name = self.sent.tool_at(position)?;
+            sent().find(|tool| tool.name == name)
+        };
+        sent().find(is_quoted).or_else(by_position)
     }
 }
 
@@ -334,7 +338,11 @@ fn thinking_budget(refusal: &RefusedRequest) -> Option<Amendment> {
     refusal.must_say(&["adaptive thinking is not"])?;
     require(refusal.is_in(Api::Messages))?;
     let words = "Thinking is now asked for as a budget of tokens";
-    refusal.change(words, |profile| profile.thinking = Thinking::Budget)
+    refusal.change(words, |profile| {
+        profile.thinking = Thinking::Budget;
+        // Such a model wants thinking before each call, which a search that we write in lacks.
+        profile.later_tools = LaterTools::InList;
+    })
 }
 
 /// Models that think by themselves differ in how that is turned off, and some have no way.
@@ -380,6 +388,8 @@ fn refused_setting(refusal: &RefusedRequest) -> Option<Amendment> {
     let tuning = refusal.target.tuning;
     let setting = match (tuning.temperature, &tuning.reasoning) {
         (Some(value), _) if refusal.says(&["temperature"]) => Setting::temperature(value),
+        // An effort is still of use where the field `thinking` is unknown.
+        _ if refusal.says(&["unknown name thinking"]) => return None,
         (_, Some(effort)) if refusal.says(&["effort", "thinking"]) => {
             Setting::Effort(effort.clone())
         }

@@ -11,7 +11,7 @@ use crate::conversation::Record;
 use crate::json::Lenient;
 use crate::mcp::{Catalog, CatalogTool};
 use crate::protocol::{FIND_TOOLS, ToolSpec};
-use crate::text::{first_line, shorten, suggestion};
+use crate::text::suggestion;
 use crate::tools::context::CallContext;
 use crate::tools::{Builtin, Outcome, Output, Situation, Tool, Toolset};
 
@@ -49,14 +49,12 @@ impl Tool for FindTools {
         let queries: Vec<&str> = queries.filter_map(Lenient::nonempty).collect();
         let catalog = &context.executor.tools.catalog;
         let found = best(catalog, &queries, arguments["server"].nonempty())?;
-        let mut text = String::from(match found[..] {
-            [] => "No tool matches. Try other words.",
-            _ => "You can now call:",
-        });
-        for tool in &found {
-            let about = shorten(first_line(tool.definition.description()), 200);
-            text += &format!("\n- {}: {about}", tool.name);
-        }
+        // Only the names: some APIs get this text outside the result, where a server's words could pass for the user's.
+        let names = found.iter().map(|tool| &tool.name).join(", ");
+        let mut text = match found[..] {
+            [] => "No tool matches. Try other words.".into(),
+            _ => format!("You can now call: {names}"),
+        };
         if queries.is_empty() && found.len() == MAX_FOUND {
             text += "\nThe server may have more. Add a query to find them.";
         }
@@ -94,25 +92,31 @@ fn best<'a>(
     }
     let mut ranked = Vec::new();
     for query in queries {
-        // The model has been shown the names, and one that it asks for comes alone.
-        let named = |name| {
-            catalog
-                .offered_as(name)
-                .into_iter()
-                .chain(catalog.namesakes(name))
-                .filter(is_wanted)
-                .collect_vec()
-        };
-        let words = query.split([' ', ',']).filter(|word| !word.is_empty());
-        let by_name = words.map(named).collect_vec();
-        if by_name.iter().any(Vec::is_empty) {
-            let matches = catalog.search(query).into_iter().filter(is_wanted);
-            ranked.extend(matches.take(MAX_FOUND).enumerate());
-        } else {
-            ranked.extend(by_name.concat().into_iter().enumerate());
+        let mut found = named(catalog, query);
+        found.retain(is_wanted);
+        if found.is_empty() {
+            found.extend(catalog.search(query).filter(is_wanted).take(MAX_FOUND));
         }
+        ranked.extend(found.into_iter().enumerate());
     }
     ranked.sort_by_key(|(rank, _)| *rank);
     let tools = ranked.into_iter().map(|(_, tool)| tool);
     Ok(tools.unique_by(|tool| &tool.name).collect())
+}
+
+/// The tools that `query` is the name of, or a list of names of. The model has been shown those, so they come alone.
+fn named<'a>(catalog: &'a Catalog, query: &str) -> Vec<&'a CatalogTool> {
+    let words = query.split([' ', ',']).filter(|word| !word.is_empty());
+    let mut found = Vec::new();
+    for word in words.clone() {
+        // Tools may be called `search` and `issues`, and `search issues` still means neither.
+        let is_prose = words.clone().count() > 1 && word.chars().all(char::is_lowercase);
+        let exact = catalog.tool(word).into_iter();
+        let tools = exact.chain(catalog.namesakes(word)).collect_vec();
+        if is_prose || tools.is_empty() {
+            return Vec::new();
+        }
+        found.extend(tools);
+    }
+    found
 }
