@@ -288,9 +288,9 @@ fn base_url(provider: &Provider, value: &str) -> Result<Url> {
 
 /// Azure's portal shows the address of a resource, of a project, of a deployment or of one kind of request.
 fn azure_base(path: &str) -> String {
-    let root = format!("{path}/")
-        .rsplit_once("/openai/")
-        .map(|(root, _)| root.to_owned());
+    let folders = format!("{path}/");
+    let root = folders.rsplit_once("/openai/").map(|(root, _)| root);
+    let root = root.or(folders.starts_with("/models/").then_some(""));
     let is_project = path.starts_with("/api/projects/") && root.is_none();
     match root {
         Some(root) => format!("{root}/openai/v1"),
@@ -339,6 +339,11 @@ mod tests {
             (
                 "azure",
                 "https://r.example/openai/deployments/d/chat/completions?api-version=2025-01-01",
+                "https://r.example/openai/v1",
+            ),
+            (
+                "azure",
+                "https://r.example/models/chat/completions",
                 "https://r.example/openai/v1",
             ),
             (

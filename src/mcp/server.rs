@@ -126,10 +126,15 @@ impl Server {
     }
 
     fn set(&self, state: ServerState) {
+        let mut offer = Offer::default();
+        if let ServerState::Failed(_) | ServerState::NeedsLogin(_) = state {
+            offer.lost_tools = self.former_tools();
+        }
         self.reported.store(false, Relaxed);
         self.status.send_replace(Condition {
             state,
-            ..Condition::default()
+            connection: None,
+            offer: offer.into(),
         });
     }
 
@@ -161,7 +166,7 @@ impl Server {
     /// Also asks again which revision it speaks, since its author may just have changed that.
     pub fn restart(self: &Arc<Self>) {
         let _ = std::fs::remove_file(connect::memory_file(self));
-        self.forget();
+        self.outdate();
         self.start();
     }
 
@@ -227,7 +232,7 @@ impl Server {
             return;
         };
         // The next run waits for it, and so reports the failure.
-        self.forget();
+        self.outdate();
         self.set(match error.downcast() {
             Ok(challenge) => ServerState::NeedsLogin(challenge),
             // It may have failed because it expected to start in the working folder.

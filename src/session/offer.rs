@@ -167,11 +167,14 @@ impl Limits {
         (!is_costly && self.has_room_for(all.len(), tokens)).then_some(all)
     }
 
-    /// The tools that were found longest ago give way.
-    fn latest_that_fit(&self, found: impl DoubleEndedIterator<Item = ToolSpec>) -> Vec<ToolSpec> {
+    /// The tools that were found longest ago give way. They go a quarter at a time, since each going rewrites the front.
+    fn latest_that_fit(&self, found: impl Iterator<Item = ToolSpec>) -> Vec<ToolSpec> {
+        let found = found.collect_vec();
+        let excess = found.len().saturating_sub(self.in_request);
+        let dropped = excess.next_multiple_of((self.in_request / 4).max(1));
         let mut kept = Vec::new();
         let mut tokens = 0;
-        for tool in found.rev().take(self.in_request) {
+        for tool in found.into_iter().skip(dropped).rev() {
             tokens += tool_tokens(&tool);
             if !self.has_room_for(kept.len() + 1, tokens) {
                 break;
@@ -201,6 +204,16 @@ mod tests {
         in_request: 6,
         window: None,
     };
+
+    #[test]
+    fn tools_give_way_in_batches() {
+        let limits = Limits {
+            in_request: 8,
+            ..LIMITS
+        };
+        let kept = [8, 9, 10, 11].map(|found| limits.latest_that_fit(tools(found)).len());
+        assert_eq!(kept, [8, 7, 8, 7]);
+    }
 
     #[test]
     fn searching_starts_past_the_count_or_past_half_of_the_window() {

@@ -60,6 +60,7 @@ impl Toolset {
             let mut withheld = self.catalog.withheld();
             self.find(name).is_ok()
                 || self.is_withdrawn(name)
+                || self.catalog.loser_of(name).is_some()
                 || self.catalog.namesakes(name).next().is_some()
                 || withheld.any(|(_, tool, _)| tool.name == *name)
         };

@@ -1,5 +1,8 @@
 //! A server whose catalog is remembered is not waited for, and its memory approves nothing.
 
+use std::fs::DirEntry;
+use std::time::UNIX_EPOCH;
+
 use crate::support::*;
 
 /// A desk whose server `slow` does not finish starting while the file `hold` exists.
@@ -138,10 +141,40 @@ fn a_failure_that_comes_while_the_model_answers_is_said() {
     let (hold, catalogs) = (desk.write("hold", ""), desk.home.join("hobnob/catalogs"));
     let _model = desk.talk_to(Model::answering(move |_| {
         std::fs::remove_file(&hold).unwrap();
-        assert!(eventually(|| catalogs.read_dir().unwrap().count() == 1));
+        let is_outdated =
+            |file: DirEntry| file.metadata().unwrap().modified().unwrap() == UNIX_EPOCH;
+        let has_failed = || catalogs.read_dir().unwrap().flatten().any(is_outdated);
+        assert!(eventually(has_failed));
         say("Done.")
     }));
     desk.run(&["ask", "Go."])
         .exits(3)
         .says("Server slow is unavailable");
+}
+
+#[test]
+fn a_name_that_two_servers_had_does_not_pass_to_the_one_that_still_starts() {
+    let mut desk = Desk::new();
+    let test = desk.server(json!({"only": true, "tools_file": offer(&desk, "echo")}));
+    let production = desk.server(json!({}));
+    desk.servers(json!({"test": test, "production": production}));
+    desk.ok(&["tools"]);
+    std::fs::remove_file(desk.folder.join("tools.json")).unwrap();
+    has(&desk.run(&["tools"]).exits(3).out, "production__echo");
+    desk.run(&["call", "echo"])
+        .exits(1)
+        .says("echo is a tool of the server test, which is unavailable");
+    assert!(desk.called().is_empty());
+}
+
+#[test]
+fn a_search_that_finds_nothing_waits_for_the_servers() {
+    let mut desk = desk();
+    offer(&desk, "zebra");
+    let model = desk.script([
+        call(&[("find_tools", json!({"query": "zebra"}))]),
+        say("Done."),
+    ]);
+    desk.ok(&["ask", "--max-tools", "1", "Go."]);
+    has(&model.contents("tool")[0], "You can now call: zebra");
 }

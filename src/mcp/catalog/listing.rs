@@ -54,6 +54,7 @@ pub async fn read_offer(connection: &Connection, spec: &ServerSpec) -> Result<Of
     Ok(Offer {
         version: READINGS.fetch_add(1, Relaxed),
         is_remembered: false,
+        lost_tools: Vec::new(),
         info: connection.info.clone(),
         startup: Duration::ZERO,
         lifetime: shortest_lifetime.map(Duration::from_millis),

@@ -2,10 +2,11 @@
 //!
 //! It is only for telling the model. Each call waits for its server, and goes by what that offers then.
 
+use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 use itertools::Itertools;
@@ -13,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::config::{Launch, Saving};
+use crate::json::Lenient;
 use crate::mcp::results::ServerInfo;
 use crate::mcp::{Offer, Prompt, Resource, ServedSkill, Server, ToolDefinition};
 use crate::platform;
@@ -35,11 +37,10 @@ struct StoredOffer {
 impl Server {
     /// What it offered last time, unless that is old or something has changed that could change it.
     pub(in crate::mcp) fn recall(&self) -> Option<Offer> {
-        let file = self.catalog_file();
-        if age_of(&file)? > MAX_AGE {
+        if age_of(&self.catalog_file())? > MAX_AGE {
             return None;
         }
-        let stored: StoredOffer = serde_json::from_slice(&std::fs::read(file).ok()?).ok()?;
+        let stored = self.stored()?;
         let tools = stored.tools.into_iter().flat_map(ToolDefinition::read);
         let skills = stored.skills.iter().flat_map(ServedSkill::read);
         (stored.stamp == self.stamp()).then(|| Offer {
@@ -71,6 +72,28 @@ impl Server {
 
     pub(in crate::mcp) fn forget(&self) {
         let _ = std::fs::remove_file(self.catalog_file());
+    }
+
+    /// Has the next start waited for, and keeps the names of its tools.
+    pub(in crate::mcp) fn outdate(&self) {
+        let file = File::options().write(true).open(self.catalog_file());
+        let _ = file.and_then(|file| file.set_modified(SystemTime::UNIX_EPOCH));
+    }
+
+    /// The names of the tools that it had when it last ran, however long ago.
+    pub(in crate::mcp) fn former_tools(&self) -> Vec<String> {
+        let mut tools = self.offer().definitions().cloned().collect_vec();
+        if tools.is_empty() {
+            tools.extend(self.stored().into_iter().flat_map(|stored| stored.tools));
+        }
+        tools
+            .iter()
+            .map(|tool| tool["name"].text().into())
+            .collect()
+    }
+
+    fn stored(&self) -> Option<StoredOffer> {
+        serde_json::from_slice(&std::fs::read(self.catalog_file()).ok()?).ok()
     }
 
     fn store(&self, offer: &Offer) -> Result<()> {

@@ -77,7 +77,9 @@ impl Catalog {
     pub fn new(offers: Vec<(Arc<Server>, Arc<Offer>)>, reserved: &[&'static str]) -> Self {
         let all = || all_tools(&offers).filter(|(_, tool)| tool.why_withheld().is_none());
         let own_names = || all().map(|(_, tool)| tool.name.as_str());
-        let uses = own_names().chain(reserved.iter().copied()).counts();
+        let lost = offers.iter().flat_map(|(_, offer)| &offer.lost_tools);
+        let others = lost.map(String::as_str).chain(reserved.iter().copied());
+        let uses = own_names().chain(others).counts();
         let prefixes: Vec<String> = offers
             .iter()
             .map(|(server, _)| legal_name(&format!("{}__", server.name())))
@@ -135,6 +137,9 @@ impl Catalog {
         if let Some(entry) = self.offered_as(name) {
             return Ok(entry);
         }
+        if let Some(server) = self.loser_of(name) {
+            bail!("{name} is a tool of the server {server}, which is unavailable.");
+        }
         // A server's name may itself hold the separator, or end in a part of it.
         let qualified = self.servers().filter_map(|server| {
             let rest = name.strip_prefix(server.name())?;
@@ -160,6 +165,13 @@ impl Catalog {
         }
         let near = suggestion(name, self.tools.iter().map(|tool| &tool.name));
         bail!("there is no tool named {name}.{near}")
+    }
+
+    /// The unavailable server that had a tool of this name.
+    pub fn loser_of(&self, name: &str) -> Option<&str> {
+        let had_it = |offer: &Offer| offer.lost_tools.iter().any(|lost| lost == name);
+        let (server, _) = self.offers.iter().find(|(_, offer)| had_it(offer))?;
+        Some(server.name())
     }
 
     /// The tools that match some words, best first.

@@ -25,6 +25,8 @@ pub struct Offer {
     /// For how long the server says that its lists hold.
     pub lifetime: Option<std::time::Duration>,
     pub tools: Vec<Arc<ToolDefinition>>,
+    /// The names of the tools that an unavailable server had, which must not pass to another's.
+    pub lost_tools: Vec<String>,
     /// Templates too.
     pub resources: Vec<Resource>,
     pub prompts: Vec<Prompt>,

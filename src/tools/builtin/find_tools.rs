@@ -47,8 +47,13 @@ impl Tool for FindTools {
     async fn call(&self, arguments: &Value, context: &CallContext) -> Outcome {
         let queries = once(&arguments["query"]).chain(arguments["queries"].items());
         let queries: Vec<&str> = queries.filter_map(Lenient::nonempty).collect();
-        let catalog = &context.executor.tools.catalog;
-        let found = best(catalog, &queries, arguments["server"].nonempty())?;
+        let server = arguments["server"].nonempty();
+        let mut tools = context.executor.tools.clone();
+        // A server that is still starting may have more than is remembered of it.
+        if best(&tools.catalog, &queries, server)?.is_empty() {
+            tools = context.executor.ready_for_all().await.tools;
+        }
+        let found = best(&tools.catalog, &queries, server)?;
         // Only the names: some APIs get this text outside the result, where a server's words could pass for the user's.
         let names = found.iter().map(|tool| &tool.name).join(", ");
         let mut text = match found[..] {
