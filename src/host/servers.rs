@@ -11,7 +11,6 @@ use tokio::time::sleep;
 use super::consent::untrusted;
 use super::{Host, Snapshot};
 use crate::config::{Consent, ServerSpec};
-use crate::json::prepare_first_check;
 use crate::mcp::{Catalog, Server, ServerState};
 use crate::net;
 use crate::protocol::{Hint, Question, Reporter};
@@ -78,7 +77,6 @@ impl Host {
             // Their processes start now, and so load while we do other work, such as reading the system's certificates.
             tokio::task::yield_now().await;
         }
-        prepare_first_check();
         Ok(())
     }
 

@@ -16,11 +16,6 @@ use crate::text::shorten;
 const MAX_LINKS: usize = 1_500;
 const MAX_STEPS: usize = 1_000_000;
 const MAX_NESTING: usize = 400;
-/// MCP's default, and the one that the TypeScript SDK names.
-const COMMON_DRAFTS: [&str; 2] = [
-    "https://json-schema.org/draft/2020-12/schema",
-    "http://json-schema.org/draft-07/schema#",
-];
 
 /// What checking a value has found.
 #[derive(Debug, PartialEq)]
@@ -124,11 +119,7 @@ fn allow_nullable(schema: &mut Value) {
 pub fn prepare_first_check() {
     static PREPARED: Once = Once::new();
     PREPARED.call_once(|| {
-        std::thread::spawn(|| {
-            for draft in COMMON_DRAFTS {
-                Checker::default().check(&json!({"$schema": draft}), &Value::Null);
-            }
-        });
+        std::thread::spawn(|| Checker::default().check(&json!({}), &Value::Null));
     });
 }
 

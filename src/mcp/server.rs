@@ -21,7 +21,7 @@ use super::transport::connection::Connection;
 use super::transport::{connect, stdio};
 use super::{Diagnostic, Failure, Offer, RequestScope, Wire, roots};
 use crate::config::ServerSpec;
-use crate::json::RawJson;
+use crate::json::{RawJson, prepare_first_check};
 use crate::platform::clock;
 use crate::protocol::{Hint, Problem};
 
@@ -153,6 +153,7 @@ impl Server {
                 if server.is_remembered() {
                     let _ = tokio::time::timeout(HEAD_START, server.needed.notified()).await;
                 }
+                prepare_first_check();
                 server.connect().await
             };
             tokio::select! {

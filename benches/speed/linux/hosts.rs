@@ -64,12 +64,13 @@ const TRIALS: [Trial; 6] = [
     },
     Trial {
         script: Script {
-            rounds: 50,
+            rounds: 51,
             ..ONE_CALL
         },
         runs: 21,
         has_floor: true,
-        figures: &[("A round, over 50 rounds, ms", |run| run.per_round_from(0))],
+        // The first round may hold the start of a server, which the whole `ask` above has counted.
+        figures: &[("A round, over 50 rounds, ms", |run| run.per_round_from(1))],
     },
     Trial {
         script: Script {
