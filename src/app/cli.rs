@@ -8,8 +8,8 @@ use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum};
 
 use crate::config::{
     AnswerMode, Api, CommandLine, Detail, EntryOptions, Form, ModelOptions, Options, OutputOptions,
-    Patterns, Policy, Protocol, Saving, Scope, Scripts, ServerSource, SessionOptions, Start,
-    ToolCalls, Tuning, TurnOptions,
+    Patterns, Policy, Protocol, Ruling, Saving, Scope, Scripts, ServerSource, SessionOptions,
+    Start, ToolCalls, Tuning, TurnOptions,
 };
 use crate::net;
 use crate::servers::options::Bundled;
@@ -101,10 +101,10 @@ struct ServerFlags {
     /// Use no servers
     #[arg(long, global = true, conflicts_with_all = ["connect", "stdio"])]
     no_servers: bool,
-    /// Approve the tools that match GLOB or SERVER:GLOB (repeatable, or with commas)
+    /// Approve the tools that match GLOB or SERVER:GLOB, or the calls that match 'TOOL(ARGUMENT=GLOB)' (repeatable, or with commas)
     #[arg(long, global = true, value_name = "PATTERN")]
     allow: Vec<Patterns>,
-    /// Refuse the tools that match GLOB, SERVER:GLOB or SERVER, whatever else allows them (repeatable, or with commas)
+    /// Refuse what matches such a pattern, or a whole SERVER, whatever else allows them (repeatable, or with commas)
     #[arg(long, global = true, value_name = "PATTERN")]
     deny: Vec<Patterns>,
     /// Approve every tool call
@@ -190,8 +190,11 @@ impl From<Cli> for Options {
         };
         let uses_config_file =
             !servers.no_servers && servers.connect.is_empty() && servers.stdio.is_empty();
-        let flatten =
-            |values: Vec<Patterns>| values.into_iter().flat_map(|value| value.0).collect();
+        let mut policy = Policy::default();
+        policy.allows_all = servers.yes;
+        let flatten = |values: Vec<Patterns>| values.into_iter().flat_map(|value| value.0);
+        policy.add(Ruling::Allow, flatten(servers.allow));
+        policy.add(Ruling::Deny, flatten(servers.deny));
         Self {
             model: ModelOptions {
                 name: model.model.last().cloned(),
@@ -220,11 +223,7 @@ impl From<Cli> for Options {
             mode: usual.mode,
             session: SessionOptions {
                 start,
-                policy: Policy {
-                    allow: flatten(servers.allow),
-                    deny: flatten(servers.deny),
-                    allows_all: servers.yes,
-                },
+                policy,
                 turn: TurnOptions {
                     max_steps: servers.max_steps.unwrap_or(usual.session.turn.max_steps),
                     max_tools: servers.max_tools.unwrap_or(usual.session.turn.max_tools),

@@ -10,13 +10,18 @@
 //! Whatever a stranger's folder would decide comes with a [`consent`], which [`trust`] stores once it is given.
 //! That also holds for the folder's [`system_prompt`], [`own_prompts`] and [`skills`]. Each key or token that is
 //! met on the way is noted in [`secrets`].
+//!
+//! A session's [`policy`] is a list of rules. Each has a [`pattern`] for tools, and perhaps a [`condition`] on each of
+//! some arguments. An approval offers the [`fitting_rule`].
 
+mod condition;
 mod consent;
 mod definition;
 mod dotenv;
 pub mod edit;
 mod endpoint;
 mod expand;
+mod fitting_rule;
 mod folders;
 pub mod import;
 mod launch;
@@ -24,6 +29,7 @@ mod model_consent;
 pub mod options;
 mod own_prompts;
 mod pattern;
+mod policy;
 pub mod profile;
 mod providers;
 mod secrets;
@@ -47,6 +53,7 @@ use parking_lot::Mutex;
 
 use crate::protocol::Hint;
 
+pub use condition::GivenArguments;
 pub use consent::Consent;
 pub use definition::{Definition, Grant, HttpKind, OAuth};
 pub use edit::{Scope, ServerList};
@@ -56,11 +63,12 @@ pub use launch::{Launch, Program, Remote, STEERING, StartFolder, Surroundings};
 pub use model_consent::FoldersModel;
 pub use options::{
     AnswerMode, Api, CommandLine, Detail, EntryOptions, Form, Mode, ModelOptions, Options,
-    OutputOptions, Policy, Protocol, Retention, Saving, Scripts, ServerSource, SessionOptions,
-    Start, ToolCalls, Tuning, TurnOptions,
+    OutputOptions, Protocol, Retention, Saving, Scripts, ServerSource, SessionOptions, Start,
+    ToolCalls, Tuning, TurnOptions,
 };
 pub use own_prompts::OwnPrompt;
 pub use pattern::{Pattern, Patterns, ToolNames};
+pub use policy::{Policy, PolicyRule, Ruling};
 pub use profile::{
     Caching, CallIds, CallStyle, Dialect, EmptyContent, Field, ImageLimits, LaterTools,
     MAX_DESCRIPTION, NoThinking, Profile, ReasoningReplay, RoleOrder, Setting, SystemPrompt,

@@ -9,7 +9,7 @@ use clap::ValueEnum;
 use serde::Serialize;
 use url::Url;
 
-use super::{Pattern, ToolNames};
+use super::Policy;
 
 /// All the options of one run.
 #[derive(Clone, Debug, Default)]
@@ -130,28 +130,6 @@ pub enum Protocol {
     #[default]
     Auto,
     Legacy,
-}
-
-/// The approvals and the denials that were given in advance.
-#[derive(Clone, Debug, Default)]
-pub struct Policy {
-    pub allow: Vec<Pattern>,
-    pub deny: Vec<Pattern>,
-    pub allows_all: bool,
-}
-
-impl Policy {
-    pub fn allows(&self, tool: ToolNames) -> bool {
-        self.allows_all || self.allow.iter().any(|pattern| pattern.allows(tool))
-    }
-
-    pub fn denies(&self, tool: ToolNames) -> bool {
-        self.deny.iter().any(|pattern| pattern.denies(tool))
-    }
-
-    pub fn denies_server(&self, server: &str) -> bool {
-        self.deny.iter().any(|deny| deny.denies_server(server))
-    }
 }
 
 /// The limits of one turn.

@@ -9,7 +9,9 @@ use reqwest::header::HeaderMap;
 use serde_json::Value;
 use url::Url;
 
+use super::condition::{ArgumentCondition, GivenArguments};
 use super::expand::Expander;
+use super::pattern::split_rule;
 use super::secrets::is_secret_name;
 use super::server_file::{self, Entry};
 use super::{
@@ -100,12 +102,16 @@ impl ServerSpec {
             && !names(&self.definition.exclude_tools, tool)
     }
 
-    pub fn auto_approves(&self, tool: &str) -> bool {
-        names(&self.definition.auto_approve, tool)
+    pub fn auto_approves(&self, tool: &str, given: Option<GivenArguments>) -> bool {
+        approves(&self.definition.auto_approve, tool, given)
     }
 
-    pub fn auto_approves_until_local_data(&self, tool: &str) -> bool {
-        names(&self.definition.auto_approve_until_local_data, tool)
+    pub fn auto_approves_until_local_data(
+        &self,
+        tool: &str,
+        given: Option<GivenArguments>,
+    ) -> bool {
+        approves(&self.definition.auto_approve_until_local_data, tool, given)
     }
 
     /// Whether what it returns is public, and so is not local data. With a credential it may not be.
@@ -153,11 +159,19 @@ fn name_of_command(CommandLine(words): &CommandLine) -> String {
 }
 
 fn names(patterns: &[String], tool: &str) -> bool {
+    patterns.iter().any(|text| is_name_of(text, tool))
+}
+
+fn is_name_of(text: &str, tool: &str) -> bool {
     let is_match = |glob: Glob| glob.compile_matcher().is_match(tool);
-    let is_glob_for_it = |text: &String| text.contains('*') && Glob::new(text).is_ok_and(is_match);
-    patterns
-        .iter()
-        .any(|text| text == tool || is_glob_for_it(text))
+    text == tool || (text.contains('*') && Glob::new(text).is_ok_and(is_match))
+}
+
+/// An entry's rules name its own tools, and so have no server in them.
+fn approves(rules: &[String], tool: &str, given: Option<GivenArguments>) -> bool {
+    let holds = |one: &ArgumentCondition| given.is_some_and(|given| one.allows(given));
+    let mut rules = rules.iter().flat_map(|rule| split_rule(rule));
+    rules.any(|(tools, conditions)| is_name_of(tools, tool) && conditions.iter().all(holds))
 }
 
 /// Who answers for an entry.

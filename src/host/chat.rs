@@ -7,22 +7,20 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use futures::future::OptionFuture;
-use itertools::Itertools;
 use serde_json::{Map, Value};
 
 use super::consent::ask_on_entering;
 use super::recorded_model::RecordedModel;
 use super::{Host, Shortcut, saved};
-use crate::config::{Config, Mode, ModelName, Origin, Pattern, Start, ToolNames};
+use crate::config::{Config, Mode, ModelName, Origin, Ruling, Start};
 use crate::conversation::{History, PastTurn, Record, Saved, store};
 use crate::llm::{Model, Need, portable};
 use crate::net;
 use crate::platform::files::{self, MIB};
-use crate::protocol::{Answer, Cancelled, Problem, Reporter, Speaker};
+use crate::protocol::{Answer, Cancelled, Reporter, Speaker};
 use crate::session::{Inbox, Input, InputReader, Session};
 use crate::text::foreign::one_line;
-use crate::text::{count, shorten, suggestion};
-use crate::tools::{READ_RESOURCE, SAMPLING, Toolset};
+use crate::text::{count, shorten};
 
 const MAX_IMPORTED_HISTORY: usize = 64 * MIB;
 
@@ -312,24 +310,18 @@ impl Chat {
                 .notice(format!("The servers offer {tools}."));
         }
         if due != FirstWait::Over {
-            self.warn_of_idle_patterns();
+            self.warn_of_idle_rules();
         }
     }
 
     /// Starts the servers for requests that belong to no conversation.
     pub async fn start_servers(&self) -> Result<()> {
         self.host.start().await?;
-        if !self.session.options.policy.deny.is_empty() {
+        if self.session.options.policy.has(Ruling::Deny, |_| true) {
             self.host.settle_unknown().await;
-            self.warn_of_idle_patterns();
+            self.warn_of_idle_rules();
         }
         Ok(())
-    }
-
-    fn warn_of_idle_patterns(&self) {
-        for warning in idle_patterns(&self.session.tools()) {
-            self.reporter().warn(warning);
-        }
     }
 
     /// Has the first wait end by saying how many tools there are.
@@ -460,33 +452,4 @@ impl Chat {
         self.require_model().await?;
         self.session.compact(keep).await
     }
-}
-
-/// A warning for each pattern that matches nothing. It is probably mistyped, and a mistyped denial denies nothing.
-fn idle_patterns(tools: &Toolset) -> Vec<Problem> {
-    let policy = &tools.options.policy;
-    let servers = || tools.catalog.servers().map(|server| server.name());
-    let unlisted =
-        |server| [READ_RESOURCE, SAMPLING].map(|name| ToolNames::of_server(server, name));
-    let names = || tools.names().chain(servers().flat_map(unlisted));
-    let near = |pattern: &Pattern| suggestion(&pattern.text, names().map(|name| name.offered));
-    let mut warnings = Vec::new();
-    for pattern in &policy.allow {
-        if !names().any(|name| pattern.allows(name)) {
-            let text = &pattern.text;
-            let advice = if servers().contains(&**text) {
-                format!(" '{text}:*' allows all of that server's.")
-            } else {
-                near(pattern)
-            };
-            warnings.push(format!("The allowed pattern {text} matches no tool.{advice}").into());
-        }
-    }
-    for pattern in &policy.deny {
-        if !names().any(|name| pattern.denies(name)) {
-            let (text, advice) = (&pattern.text, near(pattern));
-            warnings.push(format!("The denied pattern {text} matches no tool.{advice}").into());
-        }
-    }
-    warnings
 }

@@ -194,7 +194,7 @@ fn tool_rows(executor: &Executor) -> Vec<Row> {
             Permission::Denied => "denied",
             Permission::Allowed => "allowed",
             Permission::ReadOnly => "read-only",
-            Permission::AutoApproved if server.spec.auto_approves(&definition.name) => {
+            Permission::AutoApproved if server.spec.auto_approves(&definition.name, None) => {
                 "autoApprove"
             }
             Permission::AutoApproved => "approved until local data",

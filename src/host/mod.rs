@@ -2,8 +2,8 @@
 //!
 //! A [`Host`] has what all sessions share: the config, the [`servers`], the user's [`consent`] and the [`models`].
 //! It opens a [`Chat`], which is a session together with the order of things: a front end says "ask this", and the
-//! chat sees to the model, the servers and the turn. The user's own [`requests`] to servers, the [`listing`]s and the
-//! [`transcript`] are methods of the chat too, so that a front end needs nothing below this layer.
+//! chat sees to the model, the servers and the turn. The user's own [`requests`] to servers, the [`rules`], the [`listing`]s
+//! and the [`transcript`] are methods of the chat too, so that a front end needs nothing below this layer.
 
 mod chat;
 mod consent;
@@ -15,6 +15,7 @@ mod models;
 mod output;
 mod recorded_model;
 mod requests;
+mod rules;
 mod saved;
 mod servers;
 mod shortcuts;

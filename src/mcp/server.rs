@@ -1,6 +1,7 @@
 //! One configured server through its life: starting, serving, crashing and starting again.
 
 use std::mem;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
@@ -20,7 +21,7 @@ use super::results::Capability;
 use super::transport::connection::Connection;
 use super::transport::{connect, stdio};
 use super::{Diagnostic, Failure, Offer, RequestScope, Wire, roots};
-use crate::config::ServerSpec;
+use crate::config::{Launch, ServerSpec};
 use crate::json::{RawJson, prepare_first_check};
 use crate::platform::clock;
 use crate::protocol::{Hint, Problem};
@@ -98,6 +99,14 @@ impl Server {
 
     pub fn offer(&self) -> Arc<Offer> {
         self.status.borrow().offer.clone()
+    }
+
+    /// Where the relative paths in its arguments start, if it runs on this computer.
+    pub fn folder(&self) -> Option<PathBuf> {
+        let Ok(Launch::Stdio(program)) = &self.spec.launch else {
+            return None;
+        };
+        Some(program.folder.path().clone())
     }
 
     pub fn is_starting(&self) -> bool {

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
 use serde::Serialize;
@@ -30,6 +30,25 @@ pub fn read_bytes(path: &Path, limit: usize) -> Result<Vec<u8>> {
     let name = path.display().to_string();
     let file = File::open(path).with_context(|| format!("cannot read {name}"))?;
     read_bounded(file, limit, &name)
+}
+
+/// Where an absolute path leads, with every link followed, though its end need not exist.
+pub fn real_path(path: &Path) -> io::Result<PathBuf> {
+    let mut real = PathBuf::new();
+    for part in path.components() {
+        match part {
+            Component::CurDir => {}
+            Component::ParentDir => _ = real.pop(),
+            Component::Prefix(_) => real.push(part),
+            Component::RootDir | Component::Normal(_) => {
+                real.push(part);
+                if real.symlink_metadata().is_ok() {
+                    real = real.canonicalize()?;
+                }
+            }
+        }
+    }
+    Ok(real)
 }
 
 /// What a folder holds, in the order of the names. One that cannot be read holds nothing.

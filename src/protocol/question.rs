@@ -64,6 +64,8 @@ pub struct ApprovalRequest {
     pub waiting: Vec<ToolCall>,
     /// Whether the answers include those that outlast this reply.
     pub can_remember: bool,
+    /// The pattern that [`Approval::Rule`] would allow.
+    pub rule: Option<String>,
 }
 
 /// The answer to an [`ApprovalRequest`].
@@ -72,6 +74,8 @@ pub enum Approval {
     Once,
     /// This call, and those that are waiting.
     Batch,
+    /// The calls that match the rule on offer, for the rest of the session.
+    Rule,
     Conversation,
     Always,
     No {

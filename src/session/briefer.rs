@@ -12,7 +12,7 @@ use serde_json::json;
 use super::Session;
 use super::offer::{Offered, ToolOffer};
 use super::system::{PromptTopic, SystemText};
-use crate::config::{Profile, ServerSpec, SessionOptions, SystemTemplate};
+use crate::config::{Profile, Ruling, ServerSpec, SessionOptions, SystemTemplate};
 use crate::conversation::{Addendum, Briefing, Record, Topics};
 use crate::llm::Model;
 use crate::mcp::ServerState;
@@ -154,11 +154,14 @@ impl Session {
             turn,
             ..
         } = &*self.options;
+        // A rule on arguments takes no tool away.
+        let mut denials = policy.rules();
+        denials.retain(|rule| rule.ruling == Ruling::Deny && rule.pattern.conditions.is_empty());
         let choices = json!({
             "template": template.written,
             "folder": folder.to_string_lossy(),
             "servers": servers.collect_vec(),
-            "denied": policy.deny.iter().map(|pattern| &pattern.text).collect_vec(),
+            "denied": denials.iter().map(|rule| &rule.pattern.text).collect_vec(),
             "offer": format!("{} {:?}", turn.max_tools, turn.scripts),
             "model": self.model.as_ref().map(Model::identity),
             "calls": format!("{:?}", profile.tool_calls),

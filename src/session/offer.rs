@@ -133,7 +133,7 @@ fn make_offer(tools: &Toolset, inputs: &Inputs) -> Offered {
         .filter_map(|name| catalog.tool(name).ok());
     let mut offered = all.unwrap_or_else(|| inputs.limits.latest_that_fit(found.map(spec)));
 
-    let is_denied = |name| options.policy.denies(ToolNames::of_host(name));
+    let is_denied = |name| options.policy.denies(ToolNames::of_host(name), None);
     let useful = tools
         .builtins()
         .filter(|tool| tool.is_of_use(situation, tools) && !is_denied(tool.name()));

@@ -1,8 +1,9 @@
 //! Operations on strings that every layer needs. The small ones are here.
 //!
-//! [`foreign`] makes text from elsewhere safe to show. [`frontmatter`], [`markdown`] and [`words`] each read one
-//! syntax. An [`Index`] ranks documents, and a [`Tail`] keeps the end of a child's output.
+//! [`foreign`] makes text from elsewhere safe to show. [`command`], [`frontmatter`], [`markdown`] and [`words`]
+//! each read one syntax. An [`Index`] ranks documents, and a [`Tail`] keeps the end of a child's output.
 
+pub mod command;
 pub mod foreign;
 pub mod frontmatter;
 pub mod markdown;

@@ -29,6 +29,15 @@ pub fn split(line: &str) -> Result<Vec<String>> {
     Ok(words)
 }
 
+/// `text` without the quotes around all of it, which a user of a shell writes out of habit.
+pub fn unquoted(text: &str) -> &str {
+    let within = |quote| {
+        let inner = text.strip_prefix(quote)?.strip_suffix(quote)?;
+        (!inner.contains(quote)).then_some(inner)
+    };
+    within('"').or(within('\'')).unwrap_or(text)
+}
+
 #[cfg(test)]
 mod tests {
     #[test]

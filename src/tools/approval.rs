@@ -3,11 +3,14 @@
 //! [`Gate::permission`] says what holds for a call before anybody is asked, and [`Gate::ask`] asks the
 //! user where that is not enough.
 
+use std::path::Path;
+
 use itertools::Itertools;
 use serde::Serialize;
+use serde_json::{Value, json};
 
 use super::{CallError, Effect, Executor, Remembered};
-use crate::config::{Key, PROVIDERS, Policy, ToolNames};
+use crate::config::{GivenArguments, Key, PROVIDERS, Pattern, Policy, Ruling, ToolNames};
 use crate::conversation::Source;
 use crate::json::Lenient;
 use crate::mcp::{CatalogTool, Server};
@@ -74,10 +77,12 @@ impl<'a> Gate<'a> {
     pub fn permission(self, call: &ToolCall, effect: &Effect) -> Permission {
         let caller = self.0.caller;
         let names = names_of(call, effect);
-        if self.is_denied(call, effect) {
+        let folder = effect.server().and_then(|server| server.folder());
+        let given = given_in(&call.arguments, effect.tool(), folder.as_deref());
+        if self.is_denied(call, effect, given) {
             return Permission::Denied;
         }
-        let is_granted = caller.is_user() || self.policy().allows(names);
+        let is_granted = caller.is_user() || self.policy().allows(names, given);
         if self.replays_provider_key(call) && (!is_granted || is_harmless(effect)) {
             return Permission::Asks;
         }
@@ -90,8 +95,8 @@ impl<'a> Gate<'a> {
         if caller == Caller::Replay && !effect.is_read_only() {
             return Permission::Asks;
         }
-        let is_conditional = server.spec.auto_approves_until_local_data(names.own);
-        if server.spec.auto_approves(names.own)
+        let is_conditional = server.spec.auto_approves_until_local_data(names.own, given);
+        if server.spec.auto_approves(names.own, given)
             || (is_conditional && self.foreign_data(server).is_none())
         {
             return Permission::AutoApproved;
@@ -103,7 +108,7 @@ impl<'a> Gate<'a> {
         }
     }
 
-    /// What holds for a call of this tool, whatever its arguments.
+    /// What holds for a call of this tool, where no rule on arguments says otherwise.
     pub fn permission_of_tool(self, tool: &CatalogTool) -> Permission {
         self.permission(&ToolCall::default(), &Effect::CallsTool(tool.clone()))
     }
@@ -113,15 +118,21 @@ impl<'a> Gate<'a> {
         approved.contains(&Remembered::fingerprint(tool))
     }
 
-    fn is_denied(self, call: &ToolCall, effect: &Effect) -> bool {
+    fn is_denied(self, call: &ToolCall, effect: &Effect, given: Option<GivenArguments>) -> bool {
         let policy = self.policy();
         match effect {
             Effect::Requests(server, method) if method == "tools/call" => {
-                let own = call.arguments["name"].text();
+                let (own, folder) = (call.arguments["name"].text(), server.folder());
                 let listed = self.0.tools.catalog.tool_of(server.name(), own);
-                policy.denies(
-                    listed.map_or(ToolNames::of_server(server.name(), own), CatalogTool::names),
-                )
+                let names =
+                    listed.map_or(ToolNames::of_server(server.name(), own), CatalogTool::names);
+                let none = json!({});
+                let values = call
+                    .arguments
+                    .get("arguments")
+                    .filter(|all| all.is_object());
+                let given = given_in(values.unwrap_or(&none), listed, folder.as_deref());
+                policy.denies(names, given)
             }
             // A denial of `read_resource` takes the tool from the model, and does not stop the user's own read.
             Effect::ReadsResource(server, _) if self.0.caller.is_user() => {
@@ -130,7 +141,7 @@ impl<'a> Gate<'a> {
             Effect::GetsPrompt(server, _) | Effect::Requests(server, _) => {
                 policy.denies_server(server.name())
             }
-            _ => policy.denies(names_of(call, effect)),
+            _ => policy.denies(names_of(call, effect), given),
         }
     }
 
@@ -146,15 +157,17 @@ impl<'a> Gate<'a> {
             Effect::ReadsResource(server, _) if self.policy().denies_server(server.name()) => {
                 format!("the server {}", server.name())
             }
-            _ => call.name,
+            _ if self.policy().denies(names_of(&call, effect), None) => call.name,
+            _ => format!("{} with these arguments", call.name),
         })
     }
 
     /// Whether a server may ask the model this. It goes by the rules for a tool of that server called `sampling`.
-    pub async fn approves_sampling(self, server: &str, arguments: serde_json::Value) -> bool {
+    pub async fn approves_sampling(self, server: &str, arguments: Value) -> bool {
         let names = ToolNames::of_server(server, SAMPLING);
-        if self.policy().denies(names) || self.policy().allows(names) {
-            return !self.policy().denies(names);
+        let is_denied = self.policy().denies(names, None);
+        if is_denied || self.policy().allows(names, None) {
+            return !is_denied;
         }
         let Executor {
             reporter, refusal, ..
@@ -173,12 +186,7 @@ impl<'a> Gate<'a> {
             ..ApprovalRequest::default()
         };
         let approval = reporter.ask(|reply| Question::Approve { request, reply });
-        match approval.await {
-            Some(Approval::Once | Approval::Batch | Approval::Conversation | Approval::Always) => {
-                true
-            }
-            Some(Approval::No { .. }) | None => false,
-        }
+        !matches!(approval.await, Some(Approval::No { .. }) | None)
     }
 
     /// Somebody else's recording may have a reference to the user's key, copied from one that the user has shared.
@@ -207,7 +215,9 @@ impl<'a> Gate<'a> {
     fn why_no_longer_approved(self, call: &ToolCall, effect: &Effect) -> Option<String> {
         let server = effect.server()?;
         let own_name = names_of(call, effect).own;
-        if server.spec.auto_approves_until_local_data(own_name)
+        let folder = server.folder();
+        let given = given_in(&call.arguments, effect.tool(), folder.as_deref());
+        if server.spec.auto_approves_until_local_data(own_name, given)
             && let Some(source) = self.foreign_data(server)
         {
             return Some(format!(
@@ -244,19 +254,24 @@ impl<'a> Gate<'a> {
             reporter.warn(Hint::Allow(call.name).after(cause));
             return Err(self.unattended(server));
         }
-        let tool = effect.tool();
+        let (tool, folder) = (effect.tool(), server.folder());
+        let can_remember = tool.is_some() && self.0.caller == Caller::Model;
+        let given = given_in(&call.arguments, tool, folder.as_deref()).filter(|_| can_remember);
+        let rule = given.and_then(|given| Pattern::fitting(names_of(&call, effect), given));
         let request = ApprovalRequest {
             server: server.name().into(),
             call,
             reason,
             is_destructive: tool.is_some_and(|tool| tool.definition.is_destructive()),
             waiting,
-            can_remember: tool.is_some() && self.0.caller == Caller::Model,
+            can_remember,
+            rule: rule.as_ref().map(|rule| rule.text.clone()),
         };
         let approval = reporter.ask(|reply| Question::Approve { request, reply });
         match (approval.await.ok_or(CallError::Declined(None))?, tool) {
             (Approval::No { reason }, _) => return Err(CallError::Declined(reason)),
             (Approval::Batch, _) => return Ok(Reach::WaitingCallsToo),
+            (Approval::Rule, _) => self.policy().add(Ruling::Allow, rule),
             (Approval::Conversation, Some(tool)) => {
                 let mut approved = conversation.approved_tools.borrow_mut();
                 approved.insert(Remembered::fingerprint(tool));
@@ -282,6 +297,19 @@ impl<'a> Gate<'a> {
         let read_only_tools = tools.take(MOST).map(|tool| tool.name.clone()).collect();
         CallError::Unattended { read_only_tools }
     }
+}
+
+/// None where `values` are null, as they are in a question about all of a tool's calls.
+fn given_in<'a>(
+    values: &'a Value,
+    tool: Option<&'a CatalogTool>,
+    folder: Option<&'a Path>,
+) -> Option<GivenArguments<'a>> {
+    values.is_object().then(|| GivenArguments {
+        values,
+        schema: tool.map_or(&Value::Null, |tool| tool.definition.schema()),
+        folder,
+    })
 }
 
 fn names_of<'a>(call: &'a ToolCall, effect: &'a Effect) -> ToolNames<'a> {

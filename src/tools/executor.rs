@@ -498,8 +498,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::config::Patterns;
-    use crate::config::SessionOptions;
+    use crate::config::{Patterns, Ruling, SessionOptions};
     use crate::protocol::{Message, Part, Role};
     use crate::tools::outcome::Output;
 
@@ -538,7 +537,8 @@ mod tests {
     fn a_denial_beats_yes_even_for_the_hosts_own_tools() {
         let mut options = SessionOptions::default();
         options.policy.allows_all = true;
-        options.policy.deny = "find*".parse::<Patterns>().unwrap().0;
+        let patterns = "find*".parse::<Patterns>().unwrap();
+        options.policy.add(Ruling::Deny, patterns.0);
         let outcome = search(options, json!("tea"));
         assert!(matches!(outcome, (Err(CallError::Denied(_)), 0)));
     }

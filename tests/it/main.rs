@@ -4,6 +4,7 @@ mod approval;
 #[cfg(unix)]
 mod approval_answers;
 mod architecture;
+mod argument_rules;
 #[cfg(unix)]
 mod attachments;
 mod bundled;

@@ -1,6 +1,6 @@
 //! The application with no terminal: a test is its front end.
 
-use hobnob::config::{Config, Options, Patterns, SessionOptions, Variables};
+use hobnob::config::{Config, Options, Patterns, Ruling, SessionOptions, Variables};
 use hobnob::host::{Chat, Host, Inbox, UserRequest};
 use hobnob::protocol::{
     Answer, Approval, Attendance, Cancelled, Event, FormAnswer, News, Question, Reporter, Update,
@@ -199,11 +199,13 @@ async fn a_child_has_its_parents_folder_and_policy_and_is_cancelled_with_it() {
     let mut desk = Desk::with_server(json!({}));
     let model = desk.talk_to(obedient_model(json!({})));
     desk.write("inner/note.txt", "Only in the inner folder.");
-    let mut options = SessionOptions {
+    let options = SessionOptions {
         folder: "inner".into(),
         ..SessionOptions::default()
     };
-    options.policy.deny = "echo".parse::<Patterns>().unwrap().0;
+    options
+        .policy
+        .add(Ruling::Deny, "echo".parse::<Patterns>().unwrap().0);
     let FrontEnd { chat: parent, .. } = FrontEnd::with(&desk, options).await;
     let mut child = parent.child();
     child.ask(question("echo @note.txt"), &[]).await.unwrap();

@@ -18,6 +18,7 @@ use serde_json::Map;
 use super::screen::DIM;
 use super::view::lists;
 use super::{Console, PLAIN, PrintTo, Screen, Stream};
+use crate::config::Ruling;
 use crate::host::{Chat, List, Named, ServerLog, ServerRequest, UserRequest};
 use crate::text::words;
 
@@ -57,6 +58,8 @@ const fn command(
 
 const SERVER: Argument = Argument::Name(Named::Server);
 const TOOL: Argument = Argument::Name(Named::Tool);
+/// A tool that no parameters follow.
+const TOOL_ALONE: &[Argument] = &[TOOL, Argument::OneOf(&[])];
 const MODEL: Argument = Argument::Name(Named::Model);
 
 #[rustfmt::skip]
@@ -70,6 +73,10 @@ pub const COMMANDS: &[SlashCommand] = &[
     command("servers", "[on|off NAME]", "List the servers, or turn one on or off",
         &[Argument::OneOf(&["on", "off"]), SERVER]),
     command("reload", "[NAME]", "Apply a changed config, or restart a server", &[SERVER]),
+    command("allow", "PATTERN", "Approve calls until you leave, such as write_file(path=out/*)", TOOL_ALONE),
+    command("deny", "PATTERN", "Refuse calls until you leave", TOOL_ALONE),
+    command("approvals", "[revoke RULE]", "List the rules and approvals, or take one back",
+        &[Argument::OneOf(&["revoke"]), TOOL]),
     command("logs", "SERVER [--frames]", "Show a server's stderr, or its JSON-RPC frames",
         &[SERVER, Argument::OneOf(&["--frames"])]),
     command("login", "SERVER", "Log in to a remote server", &[SERVER]),
@@ -121,6 +128,11 @@ pub async fn run(console: &mut Console, chat: &mut Chat, line: &str) -> Result<(
     let words = match name {
         // These take prose, in which a quote need not be closed.
         "title" | "compact" if !rest.is_empty() => vec![rest.trim().into()],
+        // A pattern has spaces and quotes of its own.
+        "allow" | "deny" if !rest.is_empty() => vec![words::unquoted(rest.trim()).into()],
+        "approvals" if let Some((verb, rule)) = rest.trim().split_once(' ') => {
+            vec![verb.into(), words::unquoted(rule.trim()).into()]
+        }
         _ => words::split(rest)?,
     };
     let words: Vec<&str> = words.iter().map(String::as_str).collect();
@@ -170,6 +182,27 @@ async fn dispatch(
             console.screen.say(&format!("Logged in to {name}."));
         }
         ("trust", []) => console.drive(chat.host.trust()).await?,
+
+        ("allow", [patterns]) => {
+            console
+                .drive(chat.add_rules(Ruling::Allow, patterns))
+                .await?
+        }
+        ("deny", [patterns]) => {
+            console
+                .drive(chat.add_rules(Ruling::Deny, patterns))
+                .await?
+        }
+        ("approvals", []) => {
+            let form = chat.config().options.output.form;
+            lists::print(
+                &mut console.screen,
+                chat.approvals()?,
+                "rules or approvals",
+                form,
+            );
+        }
+        ("approvals", ["revoke" | "--revoke", rule]) => chat.revoke(rule)?,
 
         ("model", []) => model::list(console, chat).await?,
         ("model", [name]) => console.drive(chat.switch_model(name)).await?,

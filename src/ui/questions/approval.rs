@@ -75,6 +75,9 @@ fn show(asker: &mut Asker, request: &ApprovalRequest) {
     if let Some(reason) = &request.reason {
         asker.tell(PLAIN, "", reason);
     }
+    if let Some(rule) = &request.rule {
+        asker.tell(DIM, "Rule: ", &escape(rule));
+    }
 }
 
 fn choices(request: &ApprovalRequest) -> Vec<Choice> {
@@ -91,6 +94,9 @@ fn choices(request: &ApprovalRequest) -> Vec<Choice> {
     if !request.waiting.is_empty() {
         let meaning = format!("all {} calls", request.waiting.len() + 1);
         offer("batch", &meaning, Approval::Batch);
+    }
+    if request.rule.is_some() {
+        offer("rule", "by this rule until you leave", Approval::Rule);
     }
     if request.can_remember {
         offer(

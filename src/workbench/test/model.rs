@@ -7,6 +7,7 @@ use itertools::Itertools;
 use serde_json::{Map, Value};
 
 use super::file::ToolChoice;
+use crate::config::Ruling;
 use crate::host::Chat;
 use crate::protocol::{Attendance, Message, Reporter, ToolCall, Usage};
 use crate::session::{Input, Session};
@@ -73,7 +74,7 @@ pub async fn run(
 fn rehearsal(parent: &Session) -> Session {
     let mut session = parent.child(|options| {
         options.policy.allows_all = false;
-        options.policy.allow.clear();
+        options.policy.remove(|rule| rule.ruling == Ruling::Allow);
     });
     (session.reporter, _) = Reporter::channel(Attendance::Unattended);
     session
