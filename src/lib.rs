@@ -5,6 +5,7 @@
 pub mod app;
 pub mod config;
 mod conversation;
+mod documents;
 pub mod host;
 mod json;
 mod llm;

@@ -22,6 +22,7 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 use crate::config::{Config, Mode, Options, Retention, Secrets, Variables};
+use crate::documents;
 use crate::host::{Chat, Host, List, ServerRequest};
 use crate::platform::files;
 use crate::protocol::Problem;
@@ -55,6 +56,9 @@ fn block_on() -> Result<Status> {
     if first_word == crate::platform::watcher::COMMAND {
         runtime.block_on(crate::platform::watcher::run())?;
         return Ok(Status::Done);
+    }
+    if first_word == documents::worker::COMMAND {
+        documents::worker::serve(std::env::args().nth(2).unwrap_or_default().parse()?);
     }
     let status = if first_word == script::COMMAND {
         runtime.block_on(script::serve())?;

@@ -255,6 +255,11 @@ impl Profile {
         !self.refused_fields.contains(&field)
     }
 
+    /// Few endpoints of the chat format take a PDF.
+    pub fn takes_scans(&self) -> bool {
+        self.api != Api::Chat && self.images.max_count != Some(0)
+    }
+
     /// `tuning` without the values that the endpoint has refused.
     pub fn accepted(&self, mut tuning: Tuning) -> Tuning {
         let is_refused = |setting| self.refused_settings.contains(&setting);

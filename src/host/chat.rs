@@ -376,7 +376,7 @@ impl Chat {
             },
         };
         if !piped.trim_ascii().is_empty() {
-            reader.attach_piped(&mut input, piped)?;
+            Box::pin(reader.attach_piped(&mut input, piped)).await?;
         }
         self.check_size(&input).await?;
         Ok(input)

@@ -44,6 +44,9 @@ pub fn arrange(
     let mut messages = exchange.iter().map(|one| Message::clone(one)).collect_vec();
     let mut roles = profile.roles;
     leave_out_images(&mut messages, &placement.sent_images);
+    if !profile.takes_scans() {
+        leave_out_scans(&mut messages);
+    }
     let mut messages = place_tools(messages, profile);
     if placement.calls == CallStyle::Text {
         messages = prompt::calls_as_text(messages);
@@ -119,6 +122,14 @@ fn leave_out_images(messages: &mut [Message], sent: &[bool]) {
     let images = parts.filter(|part| matches!(part, Part::Image(_)));
     for (image, _) in images.zip(sent).filter(|(_, is_sent)| !**is_sent) {
         *image = Part::Text(IMAGE_LEFT_OUT.into());
+    }
+}
+
+fn leave_out_scans(messages: &mut [Message]) {
+    for part in messages.iter_mut().flat_map(|message| &mut message.parts) {
+        if matches!(part, Part::Image(image) if image.is_scan()) {
+            *part = Part::Text(IMAGE_LEFT_OUT.into());
+        }
     }
 }
 

@@ -115,7 +115,8 @@ fn blocks(message: &Message, target: &Target) -> Vec<Value> {
     let text = message.text();
     let text = (!text.trim().is_empty()).then(|| json!({"type": "text", "text": text}));
     let images = message.images().map(|image| {
-        json!({"type": "image", "source": {"type": "base64", "media_type": image.media_type, "data": image.base64}})
+        let kind = if image.is_scan() { "document" } else { "image" };
+        json!({"type": kind, "source": {"type": "base64", "media_type": image.media_type, "data": image.base64}})
     });
     let mut content =
         chain!(text, images, calls.map(|call| tool_use(json!({}), call))).collect_vec();

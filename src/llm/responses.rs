@@ -117,7 +117,12 @@ fn content(message: &Message) -> Value {
     if message.images().next().is_none() {
         return message.text().into();
     }
-    let image = |image: &Image| json!({"type": "input_image", "image_url": image.data_url(), "detail": "auto"});
+    let image = |image: &Image| match image.is_scan() {
+        true => {
+            json!({"type": "input_file", "filename": "scan.pdf", "file_data": image.data_url()})
+        }
+        false => json!({"type": "input_image", "image_url": image.data_url(), "detail": "auto"}),
+    };
     let text = json!({"type": "input_text", "text": message.text()});
     once(text).chain(message.images().map(image)).collect()
 }

@@ -1,5 +1,6 @@
 //! From the content that servers send to the parts of a message.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 
 use base64::Engine;
@@ -8,15 +9,15 @@ use itertools::Itertools;
 use serde_json::Value;
 
 use super::{PromptResult, ResourceResult, ToolResult};
+use crate::documents::MAX_IMAGE;
 use crate::json::{self, Lenient, RawJson};
 use crate::platform::files;
 use crate::protocol::{Image, Message, Part, Role};
 use crate::text::{byte_size, digest, shorten};
 
-/// APIs refuse a larger image, and would then refuse every later request of the conversation.
-pub const MAX_IMAGE: usize = 3_750_000;
 /// What stands for a resource or a message with nothing in it.
 pub const EMPTY: &str = "(empty)";
+const GIVEN_APART: &str = "(the binary content of this result)";
 
 /// Where binary content is saved, so that it can be named in place of being spelled out. `None` saves nothing.
 #[derive(Clone)]
@@ -29,12 +30,23 @@ impl FileStore {
             parts.push(Part::Text(text.into()));
         }
         let mut structured = result.structured().map(Structured::new);
+        let mut binaries = HashSet::new();
         for block in result.blocks() {
             structured.take_if(|structured| structured.is_repeated_by(block["text"].text()));
             append(&mut parts, self.block(&block));
+            let data = block["data"]
+                .as_str()
+                .or(block["resource"]["blob"].as_str());
+            binaries.extend(
+                data.filter(|data| data.len() > GIVEN_APART.len())
+                    .map(String::from),
+            );
         }
         if let Some(structured) = structured {
             append(&mut parts, vec![Part::Text(structured.into_text())]);
+        }
+        if !binaries.is_empty() {
+            leave_out_copies(&mut parts, &binaries);
         }
         or_else_say(parts, "(The tool returned nothing.)")
     }
@@ -159,6 +171,18 @@ impl<'a> Structured<'a> {
     fn into_text(self) -> String {
         self.value
             .map_or_else(|| self.json.into(), |value| value.to_string())
+    }
+}
+
+/// Takes the base64 of a result's binary content out of its JSON, where a model would pay for it as text.
+fn leave_out_copies(parts: &mut [Part], binaries: &HashSet<String>) {
+    for part in parts {
+        let Part::Text(text) = part else { continue };
+        for data in binaries {
+            for spelling in [json::escaped(data), json::escaped(data).replace('/', "\\/")] {
+                *text = text.replace(&spelling, GIVEN_APART);
+            }
+        }
     }
 }
 

@@ -24,7 +24,7 @@ mod transport;
 pub use catalog::offer::{Offer, Prompt, Resource, ToolDefinition};
 pub use catalog::skills::ServedSkill;
 pub use catalog::{Catalog, CatalogPrompt, CatalogTool, MAX_NAME};
-pub use content::{EMPTY, FileStore, MAX_IMAGE};
+pub use content::{EMPTY, FileStore};
 pub use diagnostic::{Diagnostic, ToolFault};
 pub use elicitation::SHARED;
 pub use failure::Failure;

@@ -2,12 +2,14 @@
 //!
 //! `unix.rs` and `windows.rs` have the same items, and one of them is the module `os`. So it is with the two files
 //! of [`terminal`]. [`child`] starts a server, perhaps inside a [`sandbox`], so that it cannot outlive us: on Unix
-//! the `watcher` sees to that, and on Windows a job object. [`own_program`] starts a copy of hobnob. [`files`] reads
+//! the `watcher` sees to that, and on Windows a job object. A [`job`] is one command, run to its end.
+//! [`own_program`] starts a copy of hobnob. [`files`] reads
 //! text and writes safely, and [`clock`] has the time limits that allow for a stopped process.
 
 mod child;
 pub mod clock;
 pub mod files;
+pub mod job;
 mod own_program;
 pub mod sandbox;
 #[cfg(unix)]
@@ -22,8 +24,8 @@ mod terminal;
 
 pub use child::Child;
 pub use os::{
-    Interrupts, Supervisor, create_private_folder, has_desktop, make_private, open_as_only_writer,
-    private_options, sync_folder, termination,
+    Interrupts, Supervisor, copy_owner, create_private_folder, has_desktop, limit_own_resources,
+    make_private, open_as_only_writer, private_options, shell_command, sync_folder, termination,
 };
 pub use own_program::{isolated_copy, own_program};
 pub use terminal::Terminal;

@@ -5,6 +5,7 @@ use std::io;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
+use rustix::process::{Resource, Rlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 
 pub use super::watcher::Supervisor;
@@ -45,6 +46,33 @@ pub fn has_desktop(is_set: impl Fn(&str) -> bool) -> bool {
 /// Keeps the terminal's Ctrl-C from the child, and lets its descendants be signalled together.
 pub fn detach(command: &mut tokio::process::Command) {
     command.process_group(0);
+}
+
+/// The command that has the user's own `shell` run a line. Without one it is bash, which models write for, or sh.
+pub fn shell_command(shell: Option<&str>, line: &str) -> tokio::process::Command {
+    let usual = || which::which("bash").unwrap_or("/bin/sh".into());
+    let mut command = tokio::process::Command::new(shell.map_or_else(usual, Into::into));
+    command.args(["-c", line]);
+    command
+}
+
+/// Only root can give a file away, so a failure leaves it ours.
+pub fn copy_owner(from: &cap_std::fs::Metadata, to: &cap_std::fs::File) {
+    use cap_std::fs::MetadataExt;
+    let _ = std::os::unix::fs::fchown(to, None, Some(from.gid()));
+    let _ = std::os::unix::fs::fchown(to, Some(from.uid()), None);
+}
+
+/// The limit on time ends a process whose parent was killed. A crash leaves no core file.
+pub fn limit_own_resources(bytes: u64, seconds: u64) {
+    for (resource, limit) in [
+        (Resource::Data, bytes),
+        (Resource::Cpu, seconds),
+        (Resource::Core, 0),
+    ] {
+        let (current, maximum) = (Some(limit), Some(limit));
+        let _ = setrlimit(resource, Rlimit { current, maximum });
+    }
 }
 
 pub struct Interrupts(tokio::signal::unix::Signal);

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use process_wrap::tokio::{ChildWrapper, CommandWrap, ProcessSession};
 use rustix::process::{
     Pid, Signal, getpgid, kill_process, kill_process_group, test_kill_process_group,
 };
@@ -16,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::Command;
 use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::child::{ExitReport, Pipes};
 use super::{os, own_program};
@@ -66,6 +67,23 @@ impl Supervisor {
         Ok(pipes)
     }
 
+    /// A session of its own keeps it from the terminal, so a question for a password fails and does not hang.
+    pub(super) fn start_job(&self, mut command: Command) -> io::Result<Job> {
+        self.start_watcher()?;
+        let tag = random_token();
+        command.env(TAG_VARIABLE, &tag);
+        let child = CommandWrap::from(command).wrap(ProcessSession).spawn()?;
+        let leader = child.id().ok_or(io::ErrorKind::BrokenPipe)?;
+        let family = Family { leader, tag };
+        self.send(&Order::Watch(family.clone()));
+        let supervisor = self.clone();
+        Ok(Job {
+            child,
+            family,
+            supervisor,
+        })
+    }
+
     fn start_watcher(&self) -> io::Result<()> {
         let mut pipe = self.0.lock();
         if pipe.is_none() {
@@ -88,6 +106,38 @@ impl Supervisor {
         {
             tracing::warn!("the watcher is gone: {error}");
         }
+    }
+}
+
+/// A command that is running. Dropping it asks it to end, and has the watcher see to that.
+pub struct Job {
+    pub child: Box<dyn ChildWrapper>,
+    family: Family,
+    supervisor: Supervisor,
+}
+
+impl Job {
+    /// Ends all that is left of it, and returns whether anything was.
+    pub async fn end(mut self) -> bool {
+        let was_alive = self.family.is_alive();
+        if was_alive {
+            self.family.signal(Signal::TERM);
+            // Until it is waited for, the leader counts as alive.
+            let reaping = timeout(2 * GRACE, self.child.inner_mut().wait());
+            let _ = tokio::join!(reaping, self.family.stop_with(&[Signal::KILL]));
+        }
+        was_alive
+    }
+}
+
+impl Drop for Job {
+    fn drop(&mut self) {
+        if let (Ok(None), Some(group)) =
+            (self.child.inner_mut().try_wait(), pid(self.family.leader))
+        {
+            let _ = kill_process_group(group, Signal::TERM);
+        }
+        self.supervisor.send(&Order::Stop(self.family.clone()));
     }
 }
 
@@ -115,20 +165,37 @@ pub async fn run() -> io::Result<()> {
 }
 
 async fn stop(family: Family) {
-    let Some(group) = pid(family.leader) else {
-        return;
-    };
-    for signal in [Signal::TERM, Signal::KILL] {
-        let deadline = Instant::now() + GRACE;
-        while Instant::now() < deadline {
-            sleep(Duration::from_millis(50)).await;
-            if test_kill_process_group(group).is_err() && tagged(&family).next().is_none() {
-                return;
-            }
-        }
+    family.stop_with(&[Signal::TERM, Signal::KILL]).await;
+}
+
+impl Family {
+    fn is_alive(&self) -> bool {
+        let has_group =
+            pid(self.leader).is_some_and(|group| test_kill_process_group(group).is_ok());
+        has_group || tagged(self).next().is_some()
+    }
+
+    fn signal(&self, signal: Signal) {
+        let Some(group) = pid(self.leader) else {
+            return;
+        };
         let _ = kill_process_group(group, signal);
-        for stray in tagged(&family).filter(|process| getpgid(Some(*process)) != Ok(group)) {
+        for stray in tagged(self).filter(|process| getpgid(Some(*process)) != Ok(group)) {
             let _ = kill_process(stray, signal);
+        }
+    }
+
+    /// Before each of the signals, it has time to end by itself.
+    async fn stop_with(&self, signals: &[Signal]) {
+        for signal in signals {
+            let deadline = Instant::now() + GRACE;
+            while Instant::now() < deadline {
+                sleep(Duration::from_millis(50)).await;
+                if !self.is_alive() {
+                    return;
+                }
+            }
+            self.signal(*signal);
         }
     }
 }

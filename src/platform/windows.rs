@@ -6,7 +6,7 @@ use std::os::windows::fs::OpenOptionsExt;
 use std::path::Path;
 use std::time::Duration;
 
-use process_wrap::tokio::{CommandWrap, CreationFlags, JobObject, KillOnDrop};
+use process_wrap::tokio::{ChildWrapper, CommandWrap, CreationFlags, JobObject, KillOnDrop};
 use tokio::process::Command;
 use tokio::signal::windows;
 
@@ -56,15 +56,46 @@ pub fn detach(command: &mut Command) {
     command.creation_flags(DETACHED);
 }
 
+/// `cmd.exe` reads its line by rules of its own, so that is not quoted for it.
+pub fn shell_command(_: Option<&str>, line: &str) -> Command {
+    let mut command = Command::new("cmd.exe");
+    command.raw_arg(format!("/d /s /c \"{line}\""));
+    command
+}
+
+/// A new file takes its owner from its folder.
+pub fn copy_owner(_: &cap_std::fs::Metadata, _: &cap_std::fs::File) {}
+
+/// A process cannot limit itself here.
+pub fn limit_own_resources(_bytes: u64, _seconds: u64) {}
+
 /// Puts each child in a job object. The system ends all in a job when its handle closes, however we end.
 #[derive(Clone, Default)]
 pub struct Supervisor {}
 
+/// A command that is running. Dropping it ends it.
+pub struct Job {
+    pub child: Box<dyn ChildWrapper>,
+}
+
+impl Job {
+    /// Ends all that is left of it. The system does not say whether anything was.
+    pub async fn end(mut self) -> bool {
+        let _ = Box::into_pin(self.child.kill()).await;
+        false
+    }
+}
+
 impl Supervisor {
-    pub(super) fn start(&self, command: Command, report: ExitReport) -> io::Result<Pipes> {
+    pub(super) fn start_job(&self, command: Command) -> io::Result<Job> {
         let mut command = CommandWrap::from(command);
         command.wrap(CreationFlags(DETACHED)).wrap(KillOnDrop);
-        let mut job = command.wrap(JobObject).spawn()?;
+        let child = command.wrap(JobObject).spawn()?;
+        Ok(Job { child })
+    }
+
+    pub(super) fn start(&self, command: Command, report: ExitReport) -> io::Result<Pipes> {
+        let mut job = self.start_job(command)?.child;
         let (stdin, stdout) = (job.stdin().take(), job.stdout().take());
         let stderr = job.stderr().take();
         tokio::spawn(async move {

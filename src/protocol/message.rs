@@ -46,6 +46,9 @@ pub struct ToolSpec {
     pub schema: Value,
 }
 
+const PDF: &str = "application/pdf";
+
+/// A picture, or a scan: a PDF whose pages are pictures.
 #[derive(Clone, Debug, PartialEq, Hash, Serialize, Deserialize)]
 pub struct Image {
     pub media_type: String,
@@ -169,18 +172,33 @@ pub fn text_of(parts: &[Part]) -> String {
 
 impl Image {
     /// The formats that every model API takes, recognised by content: APIs refuse a wrong media type.
+    pub fn media_type_of(bytes: &[u8]) -> Option<&'static str> {
+        match bytes {
+            [0x89, b'P', b'N', b'G', ..] => Some("image/png"),
+            [0xFF, 0xD8, 0xFF, ..] => Some("image/jpeg"),
+            [b'G', b'I', b'F', b'8', b'7' | b'9', b'a', ..] => Some("image/gif"),
+            [b'R', b'I', b'F', b'F', ..] if bytes.get(8..12) == Some(b"WEBP") => Some("image/webp"),
+            _ => None,
+        }
+    }
+
     pub fn from_bytes(bytes: &[u8]) -> Option<Self> {
-        let media_type = match bytes {
-            [0x89, b'P', b'N', b'G', ..] => "image/png",
-            [0xFF, 0xD8, 0xFF, ..] => "image/jpeg",
-            [b'G', b'I', b'F', b'8', b'7' | b'9', b'a', ..] => "image/gif",
-            [b'R', b'I', b'F', b'F', ..] if bytes.get(8..12) == Some(b"WEBP") => "image/webp",
-            _ => return None,
-        };
-        Some(Self {
+        Some(Self::new(Self::media_type_of(bytes)?, bytes))
+    }
+
+    pub fn from_scan(pdf: &[u8]) -> Self {
+        Self::new(PDF, pdf)
+    }
+
+    fn new(media_type: &str, bytes: &[u8]) -> Self {
+        Self {
             media_type: media_type.into(),
             base64: BASE64_STANDARD.encode(bytes),
-        })
+        }
+    }
+
+    pub fn is_scan(&self) -> bool {
+        self.media_type == PDF
     }
 
     /// The size of the image's file.

@@ -1,20 +1,20 @@
 //! From what the user typed to the messages that open a turn.
 
-use std::iter::once;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
-use itertools::Itertools;
+use anyhow::{Result, bail};
 use serde_json::{Map, Value};
 
 use super::Session;
+use super::attachments::Attacher;
 use super::estimate::message_tokens;
 use crate::config::{OwnPrompt, SKILL_FILE};
 use crate::conversation::{Conversation, Record, Source};
-use crate::mcp::{CatalogPrompt, MAX_IMAGE, PromptResult};
+use crate::documents::MAX_FILE;
+use crate::mcp::{CatalogPrompt, PromptResult};
 use crate::platform::files;
-use crate::protocol::{Event, Image, MAX_ATTACHMENT, Message, Part, Role};
-use crate::text::{byte_size, prefix, quoted};
+use crate::protocol::{Event, Message, Part, Role};
+use crate::text::prefix;
 use crate::tools::{Effect, Executor, Skill};
 
 /// No path or URI is longer.
@@ -51,6 +51,15 @@ impl Input {
         }
     }
 
+    /// Adds to the last message.
+    pub fn attach(&mut self, parts: Vec<Part>, source: Source) {
+        match self.messages.last_mut() {
+            Some(message) if message.role == Role::User => message.parts.extend(parts),
+            _ => self.messages.push(Message::new(Role::User, parts)),
+        }
+        self.local_data.push(source);
+    }
+
     pub(super) fn add_to(self, conversation: &Conversation) {
         for record in self.records {
             conversation.stage(record);
@@ -68,12 +77,15 @@ impl Input {
 pub struct InputReader {
     /// It holds its records back, since they belong to a turn that has not begun.
     executor: Executor,
+    attacher: Attacher,
 }
 
 impl InputReader {
     pub fn new(session: &Session) -> Self {
-        let executor = session.holding_executor();
-        Self { executor }
+        Self {
+            executor: session.holding_executor(),
+            attacher: Attacher::new(session),
+        }
     }
 
     fn warn(&self, warning: String) {
@@ -92,7 +104,8 @@ impl InputReader {
         // A server that is still starting may have more than is remembered of it.
         if mentions(text).any(is_unknown_uri) {
             let executor = self.executor.ready_for_all().await;
-            return Self { executor }.with_attachments(text).await;
+            let attacher = self.attacher.clone();
+            return Self { executor, attacher }.with_attachments(text).await;
         }
         self.with_attachments(text).await
     }
@@ -105,7 +118,7 @@ impl InputReader {
                 None => self.warn_if_path(mention),
                 Some(name) if attached.contains(&name) => {}
                 Some(name) => {
-                    let parts = self.attachment(name, self.read(name).await?);
+                    let parts = Box::pin(self.read(name)).await?;
                     input.messages[0].parts.extend(parts);
                     input.local_data = vec![Source::Attachment];
                     attached.push(name);
@@ -213,7 +226,7 @@ impl InputReader {
             || is_in_a_folder;
         if path.is_dir() {
             self.warn(format!(
-                "@{name} is a folder, and only files can be attached."
+                "@{name} is a folder. With a slash at its end, @{name}/ attaches its files."
             ));
         } else if looks_like_path {
             self.warn(format!(
@@ -223,14 +236,9 @@ impl InputReader {
     }
 
     /// Adds piped input to the last message.
-    pub fn attach_piped(&self, input: &mut Input, bytes: &[u8]) -> Result<()> {
-        const NAME: &str = "standard input";
-        let parts = self.attachment(NAME, self.content_of(bytes, NAME)?);
-        match input.messages.last_mut() {
-            Some(message) if message.role == Role::User => message.parts.extend(parts),
-            _ => input.messages.push(Message::new(Role::User, parts)),
-        }
-        input.local_data.push(Source::PipedInput);
+    pub async fn attach_piped(&self, input: &mut Input, bytes: &[u8]) -> Result<()> {
+        let parts = self.attacher.file(bytes, "standard input").await?;
+        input.attach(parts, Source::PipedInput);
         Ok(())
     }
 
@@ -239,7 +247,7 @@ impl InputReader {
         let catalog = &self.executor.tools.catalog;
         let is_listed = |name: &str| catalog.resources().any(|(_, listed)| listed.uri == name);
         let mut name = mention;
-        while !self.path_of(name).is_file() && !is_listed(name) {
+        while !self.path_of(name).is_file() && !self.is_folder(name) && !is_listed(name) {
             match without_last_punctuation(name) {
                 Some(shorter) => name = shorter,
                 None => return catalog.has_resource(name).then_some(name),
@@ -248,49 +256,30 @@ impl InputReader {
         Some(name)
     }
 
+    /// Without its slash, `@docs` may as well be a team. A slash alone is punctuation.
+    fn is_folder(&self, name: &str) -> bool {
+        name.len() > 1 && name.ends_with(std::path::is_separator) && self.path_of(name).is_dir()
+    }
+
     async fn read(&self, name: &str) -> Result<Vec<Part>> {
-        let catalog = &self.executor.tools.catalog;
+        let (catalog, path) = (&self.executor.tools.catalog, self.path_of(name));
         if !catalog.has_resource(name) {
-            let bytes = files::read_bytes(&self.path_of(name), MAX_ATTACHMENT)?;
-            return self.content_of(&bytes, name);
+            return match self.is_folder(name) {
+                true => self.attacher.folder(&path, name).await,
+                false => {
+                    self.attacher
+                        .file(&files::read_bytes(&path, MAX_FILE)?, name)
+                        .await
+                }
+            };
         }
         let server = catalog.reader_of(name, None)?;
         match self.executor.attach(server, name).await {
-            Ok(output) => Ok(output.parts(&self.executor.files())),
+            Ok(output) => Ok(self
+                .attacher
+                .announced(name, output.parts(&self.executor.files()))),
             Err(error) => bail!(error.behind(&format!("cannot attach {name}"))),
         }
-    }
-
-    fn content_of(&self, bytes: &[u8], name: &str) -> Result<Vec<Part>> {
-        let Some(image) = Image::from_bytes(bytes) else {
-            let text =
-                files::decode(bytes, name).context("only text and images can be attached")?;
-            return Ok(vec![Part::Text(text.reporting(|damage| self.warn(damage)))]);
-        };
-        if bytes.len() > MAX_IMAGE {
-            let limit = byte_size(MAX_IMAGE);
-            bail!("{name} is larger than the limit for an image, {limit}.");
-        }
-        let label = format!("[{}, {}]", image.media_type, byte_size(bytes.len()));
-        Ok(vec![Part::Text(label), Part::Image(image)])
-    }
-
-    /// The content marked as attached, with its images after its text.
-    fn attachment(&self, name: &str, content: Vec<Part>) -> Vec<Part> {
-        let content = Message::new(Role::User, content);
-        let text = content.text();
-        let bytes = content
-            .images()
-            .map(Image::byte_length)
-            .sum1()
-            .unwrap_or(text.len());
-        let marked = quoted(&format!("Attached, {name}"), "attachment", &text);
-        let name = name.into();
-        self.executor.reporter.emit(Event::Attached { name, bytes });
-        let images = content.images().cloned().map(Part::Image);
-        once(Part::Text(format!("\n{marked}")))
-            .chain(images)
-            .collect()
     }
 }
 

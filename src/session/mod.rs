@@ -6,6 +6,7 @@
 //! within the window, by the sizes in [`estimate`]. [`request`] sends it and logs each attempt, and [`results`]
 //! turns each call's outcome into a message.
 
+mod attachments;
 mod breakdown;
 mod briefer;
 mod compaction;

@@ -1,9 +1,11 @@
 //! Operations on strings that every layer needs. The small ones are here.
 //!
 //! [`foreign`] makes text from elsewhere safe to show. [`command`], [`frontmatter`], [`markdown`] and [`words`]
-//! each read one syntax. An [`Index`] ranks documents, and a [`Tail`] keeps the end of a child's output.
+//! each read one syntax. An [`Index`] ranks documents, a [`Tail`] keeps the last lines of a server's output,
+//! and an [`Excerpt`] both ends of a command's.
 
 pub mod command;
+mod excerpt;
 pub mod foreign;
 pub mod frontmatter;
 pub mod markdown;
@@ -18,6 +20,7 @@ use regex::Regex;
 use sha2::{Digest, Sha256};
 use strsim::jaro_winkler;
 
+pub use excerpt::Excerpt;
 pub use foreign::Cleaner;
 pub use search::{Index, Weighting};
 pub use tail::Tail;

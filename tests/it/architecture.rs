@@ -14,7 +14,7 @@ const LAYERS: [&[&str]; 10] = [
     &["session"],
     &["tools"],
     &["llm", "mcp", "conversation"],
-    &["config"],
+    &["config", "documents"],
     &["platform"],
     &["protocol", "json", "net", "text"],
 ];

@@ -4,6 +4,7 @@ pub mod cache;
 pub mod desk;
 pub mod http;
 pub mod model;
+pub mod pdf;
 #[cfg(unix)]
 pub mod terminal;
 
