@@ -3,17 +3,18 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum};
 
 use crate::config::{
     AnswerMode, Api, CommandLine, Detail, EntryOptions, Form, ModelOptions, Options, OutputOptions,
-    Patterns, Policy, Protocol, Ruling, Saving, Scope, Scripts, ServerSource, SessionOptions,
-    Start, ToolCalls, Tuning, TurnOptions,
+    Patterns, Policy, Protocol, Ruling, Saving, Scripts, ServerSource, SessionOptions, Start,
+    ToolCalls, Tuning, TurnOptions,
 };
 use crate::net;
 use crate::servers::options::Bundled;
 use crate::text::words;
+use crate::ui::adding::{Add, EntryFlags, ScopeFlags, assignment, existing_path};
 use crate::workbench::ReplayOptions;
 
 /// A terminal chatbot and MCP host that shows everything it sends.
@@ -83,18 +84,11 @@ struct ServerFlags {
     /// Start this command line as a server, in place of the config's (repeatable)
     #[arg(long, global = true, value_name = "COMMAND", value_parser = command_line)]
     stdio: Vec<CommandLine>,
-    /// A variable for --stdio or add; 'NAME=${NAME}' keeps a secret out of sight (repeatable)
-    #[arg(short, long, global = true, value_name = "NAME=VALUE", value_parser = assignment)]
-    env: Vec<(String, String)>,
-    /// A header for --connect or add (repeatable)
-    #[arg(long, global = true, value_name = "NAME: VALUE", value_parser = header)]
-    header: Vec<(String, String)>,
+    #[command(flatten)]
+    entry: EntryFlags,
     /// Whether to probe for MCP 2026-07-28, or to start with initialize [default: auto]
     #[arg(long, global = true)]
     protocol: Option<Protocol>,
-    /// Tell the stdio servers, and those of --connect, that they may work in this folder (repeatable)
-    #[arg(long, global = true, value_name = "PATH", value_parser = existing_path)]
-    root: Vec<PathBuf>,
     /// Restart the stdio servers when a file here has changed (repeatable)
     #[arg(long, global = true, value_name = "PATH", value_parser = existing_path)]
     watch: Vec<PathBuf>,
@@ -214,10 +208,8 @@ impl From<Cli> for Options {
             server_files: servers.config,
             only_servers: servers.server,
             entry: EntryOptions {
-                env: servers.env,
-                headers: servers.header,
                 protocol: servers.protocol.unwrap_or_default(),
-                roots: servers.root,
+                ..servers.entry.into()
             },
             watched: servers.watch,
             mode: usual.mode,
@@ -338,7 +330,7 @@ pub enum ServerCommand {
 pub enum FileCommand {
     /// Write servers_config.json, prompts/system.md and .env.example here
     Init,
-    /// Add a server to the config
+    /// Add a server to the config, or turn on a bundled one such as files or shell
     Add(Add),
     /// Remove a server from the config
     Remove {
@@ -403,38 +395,6 @@ pub struct CallOptions {
     pub raw: bool,
 }
 
-#[derive(Debug, Args)]
-pub struct Add {
-    pub name: String,
-    #[command(flatten)]
-    pub scope: ScopeFlags,
-    /// The server's URL, or its command and arguments
-    #[arg(required = true, trailing_var_arg = true, value_name = "URL | COMMAND")]
-    pub target: Vec<String>,
-}
-
-// Which list of servers a command changes.
-#[derive(Clone, Copy, Debug, Args)]
-#[group(multiple = false)]
-pub struct ScopeFlags {
-    /// Change your own list, which applies in every folder
-    #[arg(long)]
-    user: bool,
-    /// Change this folder's list
-    #[arg(long)]
-    project: bool,
-}
-
-impl From<ScopeFlags> for Scope {
-    fn from(flags: ScopeFlags) -> Self {
-        match flags {
-            ScopeFlags { user: true, .. } => Self::User,
-            ScopeFlags { project: true, .. } => Self::Project,
-            _ => Self::InUse,
-        }
-    }
-}
-
 /// The value of `trace --format`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum TraceFormat {
@@ -448,10 +408,6 @@ fn command_line(text: &str) -> Result<CommandLine> {
     let words = words::split(text)?;
     ensure!(!words.is_empty(), "expected a program and its arguments");
     Ok(CommandLine(words))
-}
-
-fn existing_path(text: &str) -> std::io::Result<PathBuf> {
-    std::fs::metadata(text).map(|_| text.into())
 }
 
 fn positive(text: &str) -> Result<usize> {
@@ -470,17 +426,6 @@ fn temperature(text: &str) -> Result<f64> {
         Ok(value) if value.is_finite() && value >= 0.0 => Ok(value),
         _ => bail!("expected a number from 0 up"),
     }
-}
-
-fn assignment(text: &str) -> Result<(String, String)> {
-    let (name, value) = text.split_once('=').context("expected NAME=VALUE")?;
-    Ok((name.into(), value.into()))
-}
-
-fn header(text: &str) -> Result<(String, String)> {
-    let parts = text.split_once([':', '=']);
-    let (name, value) = parts.context("expected 'NAME: VALUE'")?;
-    Ok((name.trim().into(), value.trim().into()))
 }
 
 fn json_object(text: &str) -> serde_json::Result<serde_json::Map<String, serde_json::Value>> {

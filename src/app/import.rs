@@ -4,11 +4,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 
-use super::setup::{describe, save, show_written, warn_of_secrets};
 use crate::config::{Config, Consent, Definition, Scope, ServerList, import, workspace};
 use crate::text::count;
 use crate::text::foreign::one_line;
 use crate::ui::Console;
+use crate::ui::adding::{describe, note_if_first, show_written, warn_of_secrets};
 
 /// A file to import.
 struct ForeignFile {
@@ -59,7 +59,8 @@ pub async fn run(
     console.catch_up();
     let screen = &mut console.screen;
     if !copied.is_empty() {
-        save(&list, config, screen)?;
+        note_if_first(config, screen)?;
+        list.save()?;
     }
     for (source, entry, definition) in &copied {
         let name = &entry.name;

@@ -29,7 +29,7 @@ use crate::protocol::Problem;
 use crate::tools::script;
 use crate::ui::commands::{self, call, inspect};
 use crate::ui::view::lists;
-use crate::ui::{ChatEnd, Console, LogWriter, PrintTo, Screen, Stream, TypedCall, chat};
+use crate::ui::{ChatEnd, Console, LogWriter, PrintTo, Screen, Stream, TypedCall, adding, chat};
 use cli::{Cli, Command, FileCommand, ServerCommand};
 use status::Status;
 
@@ -121,7 +121,9 @@ fn run_on_files(command: FileCommand, config: &Config, screen: &mut Screen) -> R
         FileCommand::History(options) => conversations::history(config, screen, options),
         FileCommand::Trace(options) => conversations::trace(config, screen, options),
         FileCommand::Init => setup::init(config, screen),
-        FileCommand::Add(server) => setup::add(config, screen, server),
+        FileCommand::Add(server) => {
+            adding::add(config, screen, server, config.options.entry.clone())
+        }
         FileCommand::Remove { name, scope } => setup::remove(config, screen, &name, scope.into()),
         FileCommand::Trust => setup::trust(config, screen),
         FileCommand::Approvals { revoke: None } => setup::list_approvals(config, screen),

@@ -38,7 +38,17 @@ impl ServerList {
         Self::open(config, Self::path(config, scope)?, "")
     }
 
-    /// The list to remove `name` from. Where the shipped one is in use, it is copied, so that its others stay.
+    /// As [`Self::for_adding`]. Where the shipped one is in use, it is copied, so that its servers stay.
+    pub fn beside_shipped(config: &Config, scope: Scope) -> Result<Self> {
+        let starter = if config.server_files()?.is_empty() {
+            shipped::SERVERS
+        } else {
+            ""
+        };
+        Self::open(config, Self::path(config, scope)?, starter)
+    }
+
+    /// The list to remove `name` from.
     pub fn for_removing(config: &Config, scope: Scope, name: &str) -> Result<Self> {
         let in_use = config.server_files()?;
         let has_it = |path: &&PathBuf| {
@@ -47,10 +57,7 @@ impl ServerList {
         };
         match in_use.iter().map(|(path, _)| path).rfind(has_it) {
             Some(path) if scope == Scope::InUse => Self::open(config, path.clone(), ""),
-            _ if in_use.is_empty() => {
-                Self::open(config, Self::path(config, scope)?, shipped::SERVERS)
-            }
-            _ => Self::for_adding(config, scope),
+            _ => Self::beside_shipped(config, scope),
         }
     }
 
@@ -115,6 +122,36 @@ impl ServerList {
         }
         holder.append(name, to_input(definition.to_short_entry()));
         Ok(())
+    }
+
+    /// Whether it has the bundled server of this name, under that name.
+    pub fn has_bundled(&self, name: &str) -> bool {
+        let entry = self.entries.iter().find(|entry| entry.name == name);
+        let definition = entry.and_then(|entry| entry.definition.as_ref().ok());
+        definition
+            .zip(shipped::bundled(name))
+            .is_some_and(|(listed, bundled)| {
+                listed.command == bundled.command && listed.args.starts_with(&bundled.args)
+            })
+    }
+
+    /// Returns whether the entry was turned off.
+    pub fn enable(&mut self, name: &str) -> bool {
+        let is_off = |entry: &&Entry| {
+            entry.name == name && entry.definition.as_ref().is_ok_and(|one| one.disabled)
+        };
+        let entry = self.entries.iter().find(is_off);
+        let Some(object) = entry.and_then(|entry| self.holder(entry.root).object_value(name))
+        else {
+            return false;
+        };
+        for switch in ["disabled", "enabled"]
+            .into_iter()
+            .filter_map(|key| object.get(key))
+        {
+            switch.remove();
+        }
+        true
     }
 
     pub fn remove(&mut self, name: &str) -> Result<()> {

@@ -18,7 +18,7 @@ use crate::platform::sandbox::Sandbox;
 use crate::text::digest;
 
 /// The command that stands for the running program.
-const OURSELVES: &str = "hobnob";
+pub(super) const OURSELVES: &str = "hobnob";
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Launch {
@@ -95,6 +95,12 @@ impl Program {
             [serve, server, ..] if self.command == OURSELVES && serve == "serve" => Some(server),
             _ => None,
         }
+    }
+
+    /// Its executable, and each argument as a path. Those that are files hold its code or its settings.
+    pub fn named_files(&self) -> impl Iterator<Item = PathBuf> {
+        let arguments = self.args.iter().map(|word| self.folder.path().join(word));
+        self.find(&self.command).into_iter().chain(arguments)
     }
 
     /// Where its command leads besides what its entry says. A bundled server is always the running program.
@@ -179,6 +185,7 @@ fn program_identity(program: &Program, definition: &Definition) -> String {
     let settings = program.settings(definition);
     // `python server.py` is another program in another folder.
     let depends_on_folder = definition.cwd.is_some()
+        || matches!(program.bundled_server(), Some("files" | "shell"))
         || program.has_relative_path(definition)
         || workspace::finds_code_in(command, args, folder);
     let mut subject = vec![
@@ -286,7 +293,7 @@ impl Expander<'_> {
 }
 
 /// Notes the secrets in `--token VALUE`, in `--token=VALUE` and in a connection URL.
-pub(super) fn consider_arguments(secrets: &Secrets, server: &str, arguments: &[String]) {
+pub fn consider_arguments(secrets: &Secrets, server: &str, arguments: &[String]) {
     let mut next_option = "";
     for argument in arguments {
         let option = std::mem::take(&mut next_option);

@@ -59,7 +59,9 @@ pub use definition::{Definition, Grant, HttpKind, OAuth};
 pub use edit::{Scope, ServerList};
 pub use endpoint::{Endpoint, HEADER_VARIABLES, Key, ModelName, WORKSPACE_HEADER};
 pub use folders::Folders;
-pub use launch::{Launch, Program, Remote, STEERING, StartFolder, Surroundings};
+pub use launch::{
+    Launch, Program, Remote, STEERING, StartFolder, Surroundings, consider_arguments,
+};
 pub use model_consent::FoldersModel;
 pub use options::{
     AnswerMode, Api, CommandLine, Detail, EntryOptions, Form, Mode, ModelOptions, Options,

@@ -4,6 +4,7 @@ use std::mem::take;
 use std::sync::LazyLock;
 
 use super::Definition;
+use super::launch::OURSELVES;
 use super::server_file::{self, Entry};
 
 // Not the top-level copies, which users edit: that would cause a rebuild, and could bake a token in.
@@ -14,6 +15,28 @@ pub const ENV_EXAMPLE: &str = include_str!("../defaults/env.example");
 pub static ENTRIES: LazyLock<Vec<Entry>> = LazyLock::new(|| {
     server_file::parse(SERVERS, "the shipped config").expect("the shipped config is valid")
 });
+
+/// The bundled servers that act as the user, and so are not in the shipped list.
+const OFF_BY_DEFAULT: [&str; 2] = ["files", "shell"];
+
+pub fn bundled_names() -> impl Iterator<Item = &'static str> {
+    OFF_BY_DEFAULT
+        .into_iter()
+        .chain(ENTRIES.iter().map(|entry| &*entry.name))
+}
+
+/// The entry that turns on the bundled server of this name.
+pub fn bundled(name: &str) -> Option<Definition> {
+    if OFF_BY_DEFAULT.contains(&name) {
+        return Some(Definition {
+            command: Some(OURSELVES.into()),
+            args: vec!["serve".into(), name.into()],
+            ..Definition::default()
+        });
+    }
+    let entry = ENTRIES.iter().find(|entry| entry.name == name)?;
+    entry.definition.clone().ok()
+}
 
 /// The shipped definition that `definition` is a copy of.
 ///

@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::dotenv::{self, DotEnv};
-use super::{Folders, workspace};
+use super::secrets::is_surely_secret_name;
+use super::{Folders, Secrets, workspace};
 use crate::platform::files::{self, MIB};
 
 #[derive(Clone, Debug)]
@@ -193,6 +194,19 @@ impl Variables {
         self.real
             .iter()
             .filter(|(name, _)| prefixes.iter().any(|prefix| name.starts_with(prefix)))
+    }
+
+    /// The real variables, less each that is a secret or has one in it.
+    pub fn without_secrets(&self) -> Vec<(String, OsString)> {
+        let secrets = Secrets::default();
+        for (name, value) in self.all() {
+            secrets.consider(name, name, value);
+        }
+        let is_harmless = |(name, value): &(String, OsString)| {
+            let value = value.to_string_lossy();
+            !is_surely_secret_name(name) && secrets.mask(&value) == value
+        };
+        self.real.clone().into_iter().filter(is_harmless).collect()
     }
 
     pub fn inherited(&self) -> Vec<(String, OsString)> {

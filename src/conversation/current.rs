@@ -37,6 +37,8 @@ pub struct Conversation {
     has_changed_something: Cell<bool>,
     /// The fingerprints of the tools that are approved for this conversation. A resume asks again.
     pub approved_tools: Rc<RefCell<HashSet<String>>>,
+    /// What the calls that were cancelled had reported, by their ids, until they are given a result.
+    pub last_progress: RefCell<HashMap<String, String>>,
     secrets: Secrets,
     reporter: Reporter,
 }
@@ -91,6 +93,7 @@ impl Conversation {
             unfilled: RefCell::default(),
             has_changed_something: Cell::new(false),
             approved_tools: Rc::default(),
+            last_progress: RefCell::default(),
             secrets: config.secrets.clone(),
             reporter: reporter.clone(),
         }

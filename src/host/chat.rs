@@ -10,6 +10,7 @@ use futures::future::OptionFuture;
 use serde_json::{Map, Value};
 
 use super::consent::ask_on_entering;
+use super::own_commands::OwnCommand;
 use super::recorded_model::RecordedModel;
 use super::{Host, Shortcut, saved};
 use crate::config::{Config, Mode, ModelName, Origin, Ruling, Start};
@@ -32,6 +33,7 @@ pub struct Chat {
     /// The reasoning effort, which outlasts a change of model.
     reasoning: Option<String>,
     first_wait: FirstWait,
+    pub(super) own_commands: Vec<OwnCommand>,
 }
 
 /// Where the choice of this conversation's model stands.
@@ -76,6 +78,7 @@ impl Chat {
             session,
             choice: ModelChoice::Unchosen,
             first_wait: FirstWait::Ahead,
+            own_commands: Vec::new(),
         }
     }
 
@@ -168,6 +171,7 @@ impl Chat {
     fn resume_saved(&mut self, saved: &Saved) -> Result<()> {
         ensure!(saved.id != self.id(), "that is this conversation.");
         self.session.open(Some(saved))?;
+        self.own_commands.clear();
         let (id, turns) = (&saved.id, count(self.turns(), "turn"));
         self.reporter()
             .notice(format!("Resumed {id}, after {turns}."));
@@ -186,6 +190,7 @@ impl Chat {
     /// Starts a new conversation.
     pub fn clear(&mut self) -> Result<()> {
         self.session.open(None)?;
+        self.own_commands.clear();
         self.choice = ModelChoice::Unfound;
         self.reporter().notice("This is a new conversation.");
         Ok(())
@@ -378,7 +383,9 @@ impl Chat {
         if !piped.trim_ascii().is_empty() {
             Box::pin(reader.attach_piped(&mut input, piped)).await?;
         }
+        self.attach_own_commands(&mut input);
         self.check_size(&input).await?;
+        self.own_commands.clear();
         Ok(input)
     }
 

@@ -13,6 +13,7 @@ mod keys;
 mod listing;
 mod models;
 mod output;
+mod own_commands;
 mod recorded_model;
 mod requests;
 mod rules;

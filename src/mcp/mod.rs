@@ -13,6 +13,7 @@ mod elicitation;
 mod failure;
 mod handler;
 mod hub;
+pub mod inspection;
 mod login;
 mod results;
 pub mod roots;

@@ -14,7 +14,7 @@ use serde_json::Value;
 use tokio::sync::{mpsc, oneshot};
 
 use crate::protocol::{Event, Reporter};
-use crate::text::shorten;
+use crate::text::{Excerpt, shorten};
 
 /// Made for each request, by the executor.
 pub struct RequestScope {
@@ -28,6 +28,7 @@ pub struct RequestScope {
     pub given_answers: FormAnswers,
     /// Whether progress has been reported since this was last cleared.
     pub has_progressed: AtomicBool,
+    pub progress_messages: Mutex<Option<Excerpt>>,
 }
 
 /// Results of `elicitation/create`, in order.
@@ -51,18 +52,33 @@ impl RequestScope {
             prepared_answers: FormAnswers::default(),
             given_answers: FormAnswers::default(),
             has_progressed: AtomicBool::new(false),
+            progress_messages: Mutex::default(),
         }
     }
 
     pub fn report_progress(&self, progress: f64, total: Option<f64>, message: Option<&str>) {
+        const MAX_KEPT: usize = 12_000;
         self.has_progressed.store(true, Relaxed);
+        if let Some(message) = message {
+            let mut kept = self.progress_messages.lock();
+            let kept = kept.get_or_insert_with(|| Excerpt::new(MAX_KEPT));
+            kept.push(format!("{}\n", message.trim_end_matches('\n')).as_bytes());
+        }
+        let last_line = message.and_then(|all| all.trim_end().rsplit(['\n', '\r']).next());
         self.reporter.emit(Event::Progress {
             id: self.call_id.clone(),
             tool: self.name.clone(),
             progress,
             total,
-            message: message.map(|message| shorten(message, 200).into()),
+            message: last_line.map(|line| shorten(line, 200).into()),
         });
+    }
+
+    pub fn take_progress_messages(&self) -> Option<String> {
+        self.progress_messages
+            .lock()
+            .take()
+            .map(|all| all.to_string())
     }
 }
 

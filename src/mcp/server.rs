@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, anyhow};
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
+use serde::Deserialize;
 use serde_json::Value;
 use tokio::sync::{Notify, watch};
 
@@ -17,6 +18,7 @@ use super::catalog::listing::read_offer;
 use super::failure::{Challenge, RpcError};
 use super::handler::Handler;
 use super::hub::Shared;
+use super::inspection::{INSPECT, Inspectable};
 use super::results::Capability;
 use super::transport::connection::Connection;
 use super::transport::{connect, stdio};
@@ -106,7 +108,17 @@ impl Server {
         let Ok(Launch::Stdio(program)) = &self.spec.launch else {
             return None;
         };
-        Some(program.folder.path().clone())
+        let own = self.inspectable().map(|inspectable| inspectable.folder);
+        Some(own.unwrap_or_else(|| program.folder.path().clone()))
+    }
+
+    /// An inspection shows a server the arguments of a call that is not yet approved, so a remote one gets none.
+    pub fn inspectable(&self) -> Option<Inspectable> {
+        let offer = self.offer();
+        let declared = offer.info.capabilities["experimental"].get(INSPECT)?;
+        Inspectable::deserialize(declared)
+            .ok()
+            .filter(|_| self.spec.is_stdio())
     }
 
     pub fn is_starting(&self) -> bool {

@@ -76,6 +76,10 @@ pub enum Event {
         id: Option<String>,
         text: String,
     },
+    /// Lines that the user's own command has printed.
+    Output {
+        text: String,
+    },
     Frame {
         server: String,
         text: String,

@@ -35,6 +35,7 @@ pub enum Hint {
     Advice(String),
     /// Approve this pattern in advance.
     Allow(String),
+    AllowAll,
     CheckBaseUrl {
         variable: &'static str,
     },

@@ -59,6 +59,10 @@ pub struct ApprovalRequest {
     pub call: ToolCall,
     /// Why it is asked for, where that would surprise the user.
     pub reason: Option<String>,
+    /// What its server says that it would do.
+    pub remark: Option<String>,
+    /// The text that its argument `content` would take the place of.
+    pub replaces: Option<String>,
     pub is_destructive: bool,
     /// The later calls of the same reply that need approval too.
     pub waiting: Vec<ToolCall>,

@@ -1,18 +1,20 @@
 //! The bundled servers. They are ordinary child processes, which the host treats like any other.
 //!
-//! [`options`] names them: [`time`], [`sqlite`], [`wikipedia`] and [`github`]. Each is served on stdio or over
-//! [`http`]. The last two share a client in [`web`], and [`readme`] searches what GitHub returns.
+//! [`options`] names them: [`files`], [`shell`], [`time`], [`sqlite`], [`wikipedia`] and [`github`]. Each is served
+//! on stdio or over [`http`]. The last two share a client in [`web`], and [`readme`] searches what GitHub returns.
 
+mod files;
 mod github;
 mod http;
 pub mod options;
 mod readme;
+mod shell;
 mod sqlite;
 mod time;
 mod web;
 mod wikipedia;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use rmcp::model::{CallToolResult, ContentBlock, Implementation, ServerCapabilities, ServerConfig};
 use rmcp::{ServerHandler, ServiceExt};
 
@@ -33,7 +35,17 @@ pub async fn run(
         token,
         announce,
     });
+    // Any user of this computer can reach a loopback port.
+    if matches!(server, Bundled::Files { .. } | Bundled::Shell) && http.is_some() {
+        let variable = http::TOKEN_VARIABLE;
+        ensure!(
+            token.is_some(),
+            "this server acts as you, so it needs a bearer token. Set {variable} to a long random one."
+        );
+    }
     match server {
+        Bundled::Files { folders } => serve(files::Files::new(folders, config)?, http).await,
+        Bundled::Shell => serve(shell::Shell::new(config), http).await,
         Bundled::Time => serve(time::Time, http).await,
         Bundled::Sqlite(options) => serve(sqlite::Sqlite::new(options, config)?, http).await,
         Bundled::SqliteWorker { db_path } => sqlite::worker::run(db_path),

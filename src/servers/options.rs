@@ -9,6 +9,14 @@ use crate::net;
 // A doc comment here would become the help of `serve`.
 #[derive(Debug, Subcommand)]
 pub enum Bundled {
+    /// Read, search, write and edit the files in some folders
+    Files {
+        /// The working folder if left out
+        #[arg(value_name = "FOLDER")]
+        folders: Vec<PathBuf>,
+    },
+    /// Run commands in the working folder
+    Shell,
     /// The time in any zone
     Time,
     /// Queries on one SQLite database

@@ -410,7 +410,10 @@ impl Drop for Turn<'_> {
             } else {
                 "This call was not run."
             };
-            let words = format!("The user cancelled the turn. {outcome}");
+            let mut words = format!("The user cancelled the turn. {outcome}");
+            if let Some(progress) = conversation.last_progress.borrow_mut().remove(&call.id) {
+                words += &format!("\nUntil then it had reported:\n{}", progress.trim_end());
+            }
             conversation.add_message(Message::failure(&call.id, words));
         }
         if !self.partial_text.trim().is_empty() {

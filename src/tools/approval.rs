@@ -13,6 +13,7 @@ use super::{CallError, Effect, Executor, Remembered};
 use crate::config::{GivenArguments, Key, PROVIDERS, Pattern, Policy, Ruling, ToolNames};
 use crate::conversation::Source;
 use crate::json::Lenient;
+use crate::mcp::inspection::{Caution, Inspection};
 use crate::mcp::{CatalogTool, Server};
 use crate::protocol::{Approval, ApprovalRequest, Hint, Question, Shortfall, ToolCall};
 
@@ -111,6 +112,19 @@ impl<'a> Gate<'a> {
     /// What holds for a call of this tool, where no rule on arguments says otherwise.
     pub fn permission_of_tool(self, tool: &CatalogTool) -> Permission {
         self.permission(&ToolCall::default(), &Effect::CallsTool(tool.clone()))
+    }
+
+    /// Whether the user is asked because of this caution, whatever the call's permission.
+    pub fn insists(self, caution: Caution, call: &ToolCall, effect: &Effect) -> bool {
+        let names = names_of(call, effect);
+        let folder = effect.server().and_then(|server| server.folder());
+        let given = given_in(&call.arguments, effect.tool(), folder.as_deref());
+        // Reading needs no rule otherwise, so one that spells out the tool's name can only be meant for keys.
+        let is_for_keys =
+            |rule: &Pattern| rule.tools().ends_with(names.own) && rule.allows(names, given);
+        let is_meant =
+            caution == Caution::ReadsKeys && self.policy().has(Ruling::Allow, is_for_keys);
+        !(self.0.caller.is_user() || self.policy().allows_all || is_meant)
     }
 
     fn is_approved_for_conversation(self, tool: &CatalogTool) -> bool {
@@ -234,6 +248,7 @@ impl<'a> Gate<'a> {
         self,
         call: ToolCall,
         effect: &Effect,
+        inspection: &Inspection,
         waiting: Vec<ToolCall>,
     ) -> Result<Reach, CallError> {
         let Executor {
@@ -244,25 +259,38 @@ impl<'a> Gate<'a> {
         let Some(server) = effect.server() else {
             return Ok(Reach::ThisCall);
         };
-        let reason = self.why_no_longer_approved(&call, effect);
+        let reason = match inspection.caution {
+            Some(Caution::ReadsKeys) => Some("This file may hold keys, which the model's provider would get.".into()),
+            Some(Caution::Steers) => Some("This file may hold keys, run code later or change your rules, so no rule covers it.".into()),
+            None => self.why_no_longer_approved(&call, effect),
+        };
         if !reporter.is_attended() {
             let cause = format!(
                 "{} needs approval, and there is no terminal to ask at.",
                 call.name
             );
             let cause = [cause].into_iter().chain(reason).join(" ");
-            reporter.warn(Hint::Allow(call.name).after(cause));
+            let hint = match inspection.caution {
+                Some(Caution::Steers) => Hint::AllowAll,
+                Some(Caution::ReadsKeys) | None => Hint::Allow(call.name),
+            };
+            reporter.warn(hint.after(cause));
             return Err(self.unattended(server));
         }
         let (tool, folder) = (effect.tool(), server.folder());
-        let can_remember = tool.is_some() && self.0.caller == Caller::Model;
+        let can_remember =
+            tool.is_some() && self.0.caller == Caller::Model && inspection.caution.is_none();
         let given = given_in(&call.arguments, tool, folder.as_deref()).filter(|_| can_remember);
         let rule = given.and_then(|given| Pattern::fitting(names_of(&call, effect), given));
         let request = ApprovalRequest {
             server: server.name().into(),
             call,
             reason,
-            is_destructive: tool.is_some_and(|tool| tool.definition.is_destructive()),
+            remark: inspection.remark.clone(),
+            replaces: inspection.replaces.clone(),
+            // An inspection says what would really be lost.
+            is_destructive: inspection.stamp.is_none()
+                && tool.is_some_and(|tool| tool.definition.is_destructive()),
             waiting,
             can_remember,
             rule: rule.as_ref().map(|rule| rule.text.clone()),

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::{CallError, Caller, Effect, Executor, Outcome, Output};
 use crate::conversation::{Call, Record, Source};
+use crate::mcp::inspection::STAMP;
 use crate::mcp::{
     CatalogTool, Diagnostic, PromptResult, RequestScope, ResourceResult, Server, Task, ToolResult,
     roots,
@@ -19,6 +20,8 @@ use crate::text::prefix;
 pub struct CallContext<'a> {
     pub call: &'a ToolCall,
     pub executor: &'a Executor,
+    /// Of the inspection by which it was approved.
+    pub(super) stamp: Option<&'a str>,
     effect: &'a Effect,
     scope: Arc<RequestScope>,
 }
@@ -33,6 +36,7 @@ impl<'a> CallContext<'a> {
         Self {
             call,
             executor,
+            stamp: None,
             effect,
             scope,
         }
@@ -54,7 +58,10 @@ impl<'a> CallContext<'a> {
         };
         Ok(match self.effect {
             Effect::CallsTool(tool) => {
-                let params = json!({"name": tool.definition.name, "arguments": arguments});
+                let mut params = json!({"name": tool.definition.name, "arguments": arguments});
+                if let Some(stamp) = self.stamp {
+                    params["_meta"] = json!({STAMP: stamp});
+                }
                 let result = ToolResult(request(&tool.server, "tools/call", params).await?);
                 let Some(task) = result.task_id() else {
                     return Ok(Output::Tool(result));
@@ -135,6 +142,7 @@ impl<'a> CallContext<'a> {
 
     /// Records whatever a server answered, even an error, and tells the user what only they can act on.
     pub(super) fn conclude(&self, outcome: &Outcome) {
+        self.scope.take_progress_messages();
         let (result, error) = match outcome {
             Ok(Output::Text(_)) => return,
             Ok(output) => (Some(output.raw()), None),
@@ -184,6 +192,17 @@ impl<'a> CallContext<'a> {
             server
                 .wire
                 .note(Diagnostic::MalformedResult { tool, fault });
+        }
+    }
+}
+
+/// A call that is cancelled has no result, but its progress may say how far it got.
+impl Drop for CallContext<'_> {
+    fn drop(&mut self) {
+        if let Some(messages) = self.scope.take_progress_messages() {
+            let id = self.executor.script.as_ref().unwrap_or(&self.call.id);
+            let mut progress = self.executor.conversation.last_progress.borrow_mut();
+            progress.insert(id.clone(), messages);
         }
     }
 }

@@ -20,6 +20,7 @@ use super::{CallError, Caller, Effect, Gate, Outcome, Permission, READ_RESOURCE,
 use crate::config::MASK;
 use crate::conversation::{Call, Conversation, Record};
 use crate::llm::WantedCall;
+use crate::mcp::inspection::Inspection;
 use crate::mcp::{FileStore, FormAnswers, MAX_NAME, SamplingRequest, Server};
 use crate::protocol::{Event, Hint, Reporter, Shortfall, ToolCall};
 use crate::text::{legal_name, prefix, random_token};
@@ -68,6 +69,19 @@ pub struct PendingCall<'a> {
 struct Callee<'a> {
     tool: Option<&'a dyn Tool>,
     effect: Effect,
+    /// Empty until its turn has come, since the calls before it may change what it would do.
+    inspection: Inspection,
+}
+
+impl<'a> Callee<'a> {
+    fn new(tool: Option<&'a dyn Tool>, effect: Effect) -> Self {
+        let inspection = Inspection::default();
+        Self {
+            tool,
+            effect,
+            inspection,
+        }
+    }
 }
 
 impl Executor {
@@ -206,7 +220,7 @@ impl Executor {
             name,
             arguments,
         };
-        let target = Ok(Callee { tool: None, effect });
+        let target = Ok(Callee::new(None, effect));
         self.run_alone(PendingCall {
             call,
             target,
@@ -306,10 +320,7 @@ impl Executor {
             check(arguments).map_err(CallError::Misfit)?;
         }
         let effect = tool.effect(arguments, &self.tools)?;
-        Ok(Callee {
-            tool: Some(tool),
-            effect,
-        })
+        Ok(Callee::new(Some(tool), effect))
     }
 
     fn permission_of(&self, pending: &PendingCall) -> Permission {
@@ -320,6 +331,36 @@ impl Executor {
             Permission::Asks if pending.is_approved => Permission::Allowed,
             permission => permission,
         }
+    }
+
+    /// As [`Self::permission_of`], once the server has said what the call would do.
+    async fn inspected_permission(&self, pending: &mut PendingCall<'_>) -> Permission {
+        let permission = self.permission_of(pending);
+        let (Ok(callee), false) = (&mut pending.target, permission == Permission::Denied) else {
+            return permission;
+        };
+        let refusal = match self.inspect(&pending.call, &callee.effect).await {
+            Err(refusal) => refusal,
+            Ok(Inspection {
+                failure: Some(failure),
+                caution: None,
+                ..
+            }) if permission == Permission::Asks && self.reporter.is_attended() => {
+                CallError::Impossible(failure.into())
+            }
+            Ok(inspection) => {
+                let caution = inspection.caution;
+                callee.inspection = inspection;
+                let insists = |caution| Gate(self).insists(caution, &pending.call, &callee.effect);
+                return if caution.is_some_and(insists) {
+                    Permission::Asks
+                } else {
+                    permission
+                };
+            }
+        };
+        pending.target = Err(refusal);
+        Permission::Denied
     }
 
     /// Shows a call, and gets its approval. That may cover the `later` calls of its reply too.
@@ -334,7 +375,7 @@ impl Executor {
         {
             pending.target = Err(CallError::Placeholder(placeholder.into()));
         }
-        let permission = self.permission_of(&pending);
+        let permission = self.inspected_permission(&mut pending).await;
         let PendingCall { call, target, .. } = pending;
         if self.caller == Caller::Model {
             self.announce(call.clone(), permission);
@@ -348,7 +389,8 @@ impl Executor {
         let mut waiting: Vec<_> = later.iter_mut().collect();
         waiting.retain(|pending| self.permission_of(pending) == Permission::Asks);
         let listed = waiting.iter().map(|pending| pending.call.clone()).collect();
-        if Gate(self).ask(call, &callee.effect, listed).await? == Reach::WaitingCallsToo {
+        let asking = Gate(self).ask(call, &callee.effect, &callee.inspection, listed);
+        if asking.await? == Reach::WaitingCallsToo {
             for pending in waiting {
                 pending.is_approved = true;
             }
@@ -400,7 +442,8 @@ impl Executor {
     }
 
     async fn make(&self, call: &ToolCall, callee: &Callee<'_>) -> Outcome {
-        let context = CallContext::new(call, &callee.effect, self);
+        let mut context = CallContext::new(call, &callee.effect, self);
+        context.stamp = callee.inspection.stamp.as_deref();
         context.record_call();
         let outcome = match callee.tool {
             Some(tool) => tool.call(&call.arguments, &context).await,

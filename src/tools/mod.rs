@@ -9,6 +9,7 @@ mod approval;
 mod builtin;
 mod context;
 mod executor;
+mod inspection;
 mod mend;
 mod outcome;
 mod remembered;

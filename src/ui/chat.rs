@@ -30,6 +30,8 @@ enum InputLine<'a> {
     Goodbye,
     /// What follows the slash.
     Command(&'a str),
+    /// What follows the exclamation mark.
+    Shell(&'a str),
     Message(&'a str),
 }
 
@@ -44,6 +46,20 @@ impl<'a> InputLine<'a> {
             Some(escaped) if escaped.starts_with('/') => Self::Message(escaped),
             Some(command) if !starts_with_path(line) => Self::Command(command),
             _ => Self::Message(line),
+        }
+    }
+
+    /// Only at a terminal does `!` run a command, since piped lines may be anybody's text.
+    fn typed(line: &'a str) -> Self {
+        match line.trim().strip_prefix('!') {
+            Some(escaped) if escaped.starts_with('!') => Self::Message(escaped),
+            // Pasted text may start so too, as an image in Markdown does.
+            Some(command)
+                if !command.is_empty() && !command.starts_with('[') && !command.contains('\n') =>
+            {
+                Self::Shell(command.trim_start())
+            }
+            _ => Self::read(line),
         }
     }
 }
@@ -61,7 +77,7 @@ fn starts_with_path(line: &str) -> bool {
 }
 
 fn is_message(line: &str) -> bool {
-    matches!(InputLine::read(line), InputLine::Message(text) if text == line.trim())
+    matches!(InputLine::typed(line), InputLine::Message(text) if text == line.trim())
 }
 
 /// Asks one question, with any piped input attached. With no text, that input is the question.
@@ -103,6 +119,7 @@ async fn handle(console: &mut Console, chat: &mut Chat, line: InputLine<'_>) -> 
     match line {
         InputLine::Empty | InputLine::Goodbye => Ok(()),
         InputLine::Command(command) => commands::run(console, chat, command).await,
+        InputLine::Shell(line) => console.drive(chat.run_command(line)).await,
         InputLine::Message(text) => {
             commands::ask(console, chat, UserRequest::Text(text.into())).await
         }
@@ -151,7 +168,7 @@ async fn at_terminal(console: &mut Console, chat: &mut Chat) -> Result<()> {
             }
             Err(error) => return Err(error),
         };
-        match InputLine::read(&typed) {
+        match InputLine::typed(&typed) {
             InputLine::Empty => {}
             InputLine::Goodbye => return Ok(()),
             line => {

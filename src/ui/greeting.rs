@@ -6,6 +6,7 @@ use anyhow::Result;
 use itertools::Itertools;
 use tokio::time::timeout;
 
+use super::input::input_history;
 use crate::config::{ServerSource, ServerSpec};
 use crate::host::Chat;
 use crate::text::count;
@@ -39,6 +40,13 @@ pub async fn greet(chat: &mut Chat) -> Result<()> {
     facts.extend(files.map(|path| path.display().to_string()));
     facts.push("/help".into());
     chat.host.reporter.notice(facts.join(" · "));
+    let has_files = enabled.iter().any(|spec| spec.name == "files");
+    if !has_files
+        && !input_history::exists(&config)
+        && matches!(config.options.servers, ServerSource::ConfigFile)
+    {
+        chat.host.reporter.notice("/add files lets the model read and edit this folder, and /add shell lets it run commands.");
+    }
     if !is_settled {
         chat.count_tools_when_ready();
     }

@@ -30,6 +30,7 @@ fn wording(hint: &Hint) -> Cow<'_, str> {
         Hint::Restart(server) => return format!("`/reload {server}` starts it again.").into(),
         Hint::SwitchModel(Some(name)) => return format!("/model {name} uses it anyway.").into(),
         Hint::SwitchModel(None) => "/model PROVIDER:NAME chooses another.",
+        Hint::AllowAll => "Only --yes approves it in advance.",
         Hint::CheckDenials => "--deny forbids it.",
         Hint::ChooseModel => "--model PROVIDER:NAME chooses the model.",
         Hint::ChooseServer => "Choose one with --server NAME.",

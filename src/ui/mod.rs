@@ -5,6 +5,7 @@
 //! what the user types meanwhile. [`hints`] words the core's hints, and [`greeting`] opens a chat.
 //! All output goes through the [`screen`], and [`exit`] restores the terminal where no destructor will.
 
+pub mod adding;
 pub mod chat;
 pub mod commands;
 mod console;

@@ -1,5 +1,8 @@
-//! The time and SQLite servers, and serving over HTTP.
+//! The bundled servers that stay on this computer, and serving over HTTP.
 
+mod files;
+#[cfg(unix)]
+mod shell;
 mod sqlite;
 
 use crate::support::*;

@@ -80,6 +80,11 @@ pub fn is_secret_name(name: &str) -> bool {
     suspicion(name) != Suspicion::None
 }
 
+/// Whether a name leaves no doubt of that, whatever its value.
+pub fn is_surely_secret_name(name: &str) -> bool {
+    suspicion(name) == Suspicion::Certain
+}
+
 /// Whether a value says where to connect, as an address or as `host=db user=me` does. Only a part of it is secret.
 pub fn is_connection(value: &str) -> bool {
     let settings = value

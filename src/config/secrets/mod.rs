@@ -24,7 +24,7 @@ use super::Saving;
 use crate::json::{self, Lenient};
 use key::DigestKey;
 
-pub use judge::{OPENINGS, has_variable, is_connection, is_secret_name};
+pub use judge::{OPENINGS, has_variable, is_connection, is_secret_name, is_surely_secret_name};
 
 /// What is shown in place of a secret. Version 1 files also stored it, with no way back.
 pub const MASK: &str = "[masked]";

@@ -134,16 +134,11 @@ impl Server {
         };
         let mut facts = json!([self.spec.definition.to_entry(), launch.given_values()]).to_string();
         if let Launch::Stdio(program) = launch {
-            let arguments = program
-                .args
-                .iter()
-                .map(|word| program.folder.path().join(word));
             let changed = |path: PathBuf| {
                 let metadata = path.metadata().ok().filter(|one| one.is_file())?;
                 Some((metadata.modified().ok()?, metadata.len()))
             };
-            let files = program.find(&program.command).into_iter().chain(arguments);
-            let changes = files.map(changed).collect_vec();
+            let changes = program.named_files().map(changed).collect_vec();
             facts += &format!(
                 "{changes:?}{:?}{:?}",
                 program.surroundings(),

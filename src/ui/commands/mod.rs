@@ -72,6 +72,8 @@ pub const COMMANDS: &[SlashCommand] = &[
     command("skills", "", "List the skills, each of which is a command too", &[]),
     command("servers", "[on|off NAME]", "List the servers, or turn one on or off",
         &[Argument::OneOf(&["on", "off"]), SERVER]),
+    command("add", "NAME [URL | COMMAND]", "Add a server, such as files or shell, and start it",
+        &[Argument::OneOf(&["files", "shell"])]),
     command("reload", "[NAME]", "Apply a changed config, or restart a server", &[SERVER]),
     command("allow", "PATTERN", "Approve calls until you leave, such as write_file(path=out/*)", TOOL_ALONE),
     command("deny", "PATTERN", "Refuse calls until you leave", TOOL_ALONE),
@@ -103,9 +105,10 @@ pub const COMMANDS: &[SlashCommand] = &[
     command("exit", "", "Leave, as exit, quit and Ctrl-D do", &[]),
 ];
 
-const KEYS: &str = "@path attaches a file and @URI a resource. Tab completes, Ctrl-R searches earlier input, Alt-Enter \
+const KEYS: &str = "@path attaches a file, @folder/ its files and @URI a resource. !COMMAND runs a command, whose output \
+    goes with your next message. Tab completes, Ctrl-R searches earlier input, Alt-Enter \
     adds a line, and Ctrl-X Ctrl-E opens your editor. During a turn, Enter sends what you type to its next step, and Esc \
-    or Ctrl-C cancels. // starts a message with a slash.";
+    or Ctrl-C cancels. // and !! start a message with that sign.";
 
 pub fn find(name: &str) -> Option<&'static SlashCommand> {
     COMMANDS.iter().find(|command| command.name == name)
@@ -172,6 +175,7 @@ async fn dispatch(
             chat.host.turn_off(name)?;
             lists::show(&mut console.screen, chat, List::Server(name));
         }
+        ("add", [_, ..]) => servers::add(console, chat, words).await?,
         ("reload", [] | [_]) => servers::reload(console, chat, first).await?,
         ("logs", [name]) => servers::logs(console, chat, name, ServerLog::Stderr).await?,
         ("logs", [name, "--frames"] | ["--frames", name]) => {

@@ -1,16 +1,42 @@
-//! The commands that show or restart servers.
+//! The commands that show, add or restart servers.
 
 use anyhow::Result;
+use clap::Parser;
 
 use super::is_piped;
 use crate::host::{Chat, List, ServerLog};
+use crate::protocol::Problem;
 use crate::text::foreign;
 use crate::ui::Console;
+use crate::ui::adding::{self, AddInChat};
 use crate::ui::view::lists;
 
 pub async fn list(console: &mut Console, chat: &Chat) -> Result<()> {
     wait_unless_watched(console, chat).await?;
     lists::show(&mut console.screen, chat, List::Servers);
+    Ok(())
+}
+
+pub async fn add(console: &mut Console, chat: &Chat, words: &[&str]) -> Result<()> {
+    let AddInChat { server, entry } = AddInChat::try_parse_from(words).map_err(|error| {
+        Problem::misuse(
+            error
+                .to_string()
+                .trim_start_matches("error: ")
+                .trim_end()
+                .to_owned(),
+        )
+    })?;
+    let name = server.name.clone();
+    adding::add(&chat.config(), &mut console.screen, server, entry.into())?;
+    console.drive(chat.host.reload(None)).await?;
+    if chat.enabled_servers().iter().all(|spec| spec.name != name) {
+        console.screen.warn(&format!(
+            "{name} does not start in this chat, whose options or folder choose other servers."
+        ));
+        return Ok(());
+    }
+    lists::show(&mut console.screen, chat, List::Server(&name));
     Ok(())
 }
 

@@ -44,7 +44,7 @@ pub fn show(screen: &mut Screen, chat: &Chat, wanted: Option<usize>) -> Result<(
     let (number, call, result) = chat.call(wanted)?;
     let heading = format!("[{number}] {}", call.name);
     screen.show(Stream::Out, ACCENT, "→ ", &heading);
-    let lines = arguments::lines(&call.arguments, screen.layout(Stream::Out));
+    let lines = arguments::lines(&call.arguments, None, screen.layout(Stream::Out));
     screen.queue(Stream::Out, lines);
     screen.print(&result);
     Ok(())

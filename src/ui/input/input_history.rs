@@ -7,8 +7,9 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use rustyline::history::{FileHistory, History};
 
-use crate::config::{Config, MASK, Saving, Unfilled};
+use crate::config::{Config, MASK, Saving, Unfilled, consider_arguments};
 use crate::platform::files;
+use crate::text::words;
 
 const FILE: &str = "input_history";
 /// Stands between an entry and the id of the conversation that it was typed in. Those of 0.2.0 have no id.
@@ -53,11 +54,24 @@ impl InputHistory {
         let Some(file) = &self.file else { return };
         let Ok(_lock) = lock(file) else { return };
         self.config.note_new_secrets();
+        // A command line may have a secret that is in no file yet.
+        if line.starts_with("/add ") || line.starts_with('!') {
+            consider_arguments(
+                &self.config.secrets,
+                "typed",
+                &words::split(line).unwrap_or_default(),
+            );
+        }
         let concealed = self.config.secrets.conceal(line);
         let line = concealed.as_deref().unwrap_or(line);
         let _ = self.stored.add(&format!("{line}{BEFORE_ID}{conversation}"));
         let _ = self.stored.append(file);
     }
+}
+
+/// Whether anything has ever been typed at the prompt.
+pub fn exists(config: &Config) -> bool {
+    config.folders.data.join(FILE).exists()
 }
 
 /// The conversations whose input is to be deleted.

@@ -7,7 +7,7 @@ use crate::protocol::{Approval, ApprovalRequest};
 use crate::text::foreign::{escape, one_line};
 use crate::ui::screen::{BOLD, DIM};
 use crate::ui::view::arguments;
-use crate::ui::{ERROR, PLAIN, Stream};
+use crate::ui::{ERROR, PLAIN, Stream, WARNING};
 
 /// Arguments of more lines may push the heading off the screen.
 const LONG_ARGUMENTS: usize = 18;
@@ -62,7 +62,7 @@ fn show(asker: &mut Asker, request: &ApprovalRequest) {
     }
     let heading = one_line(&format!("{} on the server {}", call.name, request.server));
     asker.tell(BOLD, "? ", &heading);
-    let lines = arguments::lines(&call.arguments, layout);
+    let lines = arguments::lines(&call.arguments, request.replaces.as_deref(), layout);
     let is_long = lines.len() > LONG_ARGUMENTS || lines.concat().len() > LONG_ARGUMENTS * 60;
     asker.screen.queue(Stream::Err, lines);
     if is_long {
@@ -71,6 +71,9 @@ fn show(asker: &mut Asker, request: &ApprovalRequest) {
     }
     if request.is_destructive {
         asker.tell(ERROR, "! ", "This tool says that it is destructive.");
+    }
+    if let Some(remark) = &request.remark {
+        asker.tell(WARNING, "! ", &escape(remark));
     }
     if let Some(reason) = &request.reason {
         asker.tell(PLAIN, "", reason);

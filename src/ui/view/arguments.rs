@@ -1,6 +1,7 @@
 //! A call's arguments, laid out for the person who has to approve it.
 //!
-//! Everything is shown, with nothing masked or cut. Hidden characters are spelled out, and each line of a
+//! Everything is shown, with nothing masked or cut, but the lines that a file keeps.
+//! Hidden characters are spelled out, and each line of a
 //! text has a mark before it, so that no value can pass for another argument or for our own words.
 
 use std::time::Duration;
@@ -14,6 +15,8 @@ use crate::text::foreign::escape;
 use crate::ui::screen::{DIM, Layout};
 use crate::ui::{ERROR, PLAIN};
 
+/// How many of a file's unchanged lines are shown on each side of a change.
+const AROUND_CHANGE: usize = 3;
 const ADDED: Style = AnsiColor::Green.on_default();
 /// The words by which tools tell the text that goes from the text that comes.
 const PAIRS: [(&str, &str); 5] = [
@@ -24,13 +27,22 @@ const PAIRS: [(&str, &str); 5] = [
     ("before", "after"),
 ];
 
-/// The lines for a call's arguments.
-pub fn lines(arguments: &Value, layout: Layout) -> Vec<String> {
+/// The lines for a call's arguments. With the text that it `replaces`, the argument `content` is a diff.
+pub fn lines(arguments: &Value, replaces: Option<&str>, layout: Layout) -> Vec<String> {
     let lines = Vec::new();
     let mut writer = ArgumentLines { layout, lines };
-    if let Some(fields) = arguments.as_object() {
+    let Some(fields) = arguments.as_object() else {
+        return writer.lines;
+    };
+    let Some((old, new)) = replaces.zip(arguments["content"].as_str()) else {
         writer.fields(fields, 1);
-    }
+        return writer.lines;
+    };
+    let mut others = fields.clone();
+    others.shift_remove("content");
+    writer.fields(&others, 1);
+    writer.named("content, in place of the file's", "", 1);
+    writer.diff(old, new, AROUND_CHANGE, 1);
     writer.lines
 }
 
@@ -49,7 +61,7 @@ impl ArgumentLines {
             match edit {
                 Some(new_name) => {
                     self.named(&format!("{} → {}", label(name), label(new_name)), "", depth);
-                    self.diff(value.text(), fields[new_name].text(), depth);
+                    self.diff(value.text(), fields[new_name].text(), usize::MAX, depth);
                 }
                 None if edits.iter().flatten().any(|new_name| new_name == name) => {}
                 None => self.value(&label(name), value, depth),
@@ -82,17 +94,36 @@ impl ArgumentLines {
         }
     }
 
-    fn diff(&mut self, old: &str, new: &str, depth: usize) {
+    /// Of the lines that stay, `around` are shown on each side of a change.
+    fn diff(&mut self, old: &str, new: &str, around: usize, depth: usize) {
         let old: Vec<&str> = old.split('\n').collect();
         let new: Vec<&str> = new.split('\n').collect();
         let diff = TextDiff::configure()
             .timeout(Duration::from_millis(200))
             .diff_slices(&old, &new);
-        for change in diff.iter_all_changes() {
-            match change.tag() {
-                ChangeTag::Equal => self.marked(PLAIN, '│', change.value(), depth),
-                ChangeTag::Delete => self.marked(ERROR, '-', change.value(), depth),
-                ChangeTag::Insert => self.marked(ADDED, '+', change.value(), depth),
+        for (index, operation) in diff.ops().iter().enumerate() {
+            let length = operation.old_range().len();
+            let after_change = if index == 0 { 0 } else { around };
+            let before_change = if index + 1 == diff.ops().len() {
+                0
+            } else {
+                around
+            };
+            let folded = after_change..length.saturating_sub(before_change);
+            let folds = around != usize::MAX && folded.len() > 1;
+            for (at, change) in diff.iter_changes(operation).enumerate() {
+                match change.tag() {
+                    ChangeTag::Equal if folds && at == folded.start => self.marked(
+                        DIM,
+                        '┊',
+                        &format!("{} unchanged lines", folded.len()),
+                        depth,
+                    ),
+                    ChangeTag::Equal if folds && folded.contains(&at) => {}
+                    ChangeTag::Equal => self.marked(PLAIN, '│', change.value(), depth),
+                    ChangeTag::Delete => self.marked(ERROR, '-', change.value(), depth),
+                    ChangeTag::Insert => self.marked(ADDED, '+', change.value(), depth),
+                }
             }
         }
     }
@@ -161,6 +192,7 @@ mod tests {
     fn shown(arguments: Value) -> Vec<String> {
         lines(
             &arguments,
+            None,
             Layout {
                 width: None,
                 has_colour: false,

@@ -16,7 +16,7 @@ use super::screen::{ACCENT, BOLD, DIM};
 use super::{ERROR, PLAIN, Screen, Stream, WARNING};
 use crate::config::{AnswerMode, Detail, Mode, Options};
 use crate::protocol::{Answer, AnswerSource, Event, RUN_SCRIPT, Shortfall};
-use crate::text::foreign::{escape, one_line};
+use crate::text::foreign::{clean, escape, one_line};
 use crate::text::{byte_size, count, prefix, shorten};
 use flow::{Flow, Voice};
 
@@ -118,6 +118,12 @@ impl View {
             Event::ForUser { id: Some(_), .. }
                 if self.answer_mode == AnswerMode::Tools && self.script_calls == 0 => {}
             Event::ForUser { text, .. } => self.line(PLAIN, "For you: ", &text, screen),
+            Event::Output { text } => {
+                // A progress bar has written over all but the end of its line.
+                let shown =
+                    |line: &str| clean(line.trim_end().rsplit('\r').next().unwrap_or_default());
+                screen.queue(Stream::Out, text.lines().map(shown));
+            }
             Event::Steered { text } => self.line(BOLD, "You: ", &text, screen),
             Event::Warning { text, .. } => self.line(WARNING, "! ", &text, screen),
             Event::Frame { server, text } => {

@@ -279,3 +279,34 @@ fn the_conformance_suite_passes() {
         );
     }
 }
+
+#[test]
+#[ignore = "second tier"]
+fn the_official_client_uses_the_files_and_the_shell() {
+    let desk = real_desk();
+    for (server, tool, arguments, expected) in [
+        (
+            "files",
+            "write_file",
+            json!({"path": "a/tea.md", "content": "Assam"}),
+            "Wrote",
+        ),
+        (
+            "files",
+            "search_files",
+            json!({"pattern": "Ass"}),
+            "a/tea.md:1:Assam",
+        ),
+        (
+            "shell",
+            "run_command",
+            json!({"command": "sleep 0.3; cat a/tea.md"}),
+            "Assam",
+        ),
+    ] {
+        let mut client = python("sdk_client.py");
+        client.args([tool, &arguments.to_string(), desk::BINARY, "serve", server]);
+        client.current_dir(&desk.folder).env_clear().envs(&desk.env);
+        has(&output(&mut client, ""), expected);
+    }
+}

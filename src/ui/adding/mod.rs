@@ -1,0 +1,204 @@
+//! Adding a server to a list, for `hobnob add` and for `/add`, which take the same [`flags`].
+
+mod flags;
+
+use std::path::Path;
+
+use anyhow::{Result, bail, ensure};
+use itertools::Itertools;
+
+use super::{Screen, Stream};
+use crate::config::{Config, Consent, Definition, EntryOptions, ServerList, Shown, edit, shipped};
+use crate::protocol::Problem;
+use crate::text::foreign::{self, one_line};
+
+pub use flags::{Add, AddInChat, EntryFlags, ScopeFlags, assignment, existing_path};
+
+/// Shows an entry that has just been written to `list`. One in any other file than the folder's needs no consent,
+/// and a consent would cover its twin in the folder, which runs the folder's code.
+pub fn show_written(
+    entry: Consent,
+    list: &ServerList,
+    config: &Config,
+    screen: &mut Screen,
+) -> Result<()> {
+    if list.is_folders(config) {
+        return show_and_trust(vec![entry], config, screen);
+    }
+    describe(&[entry.description], screen);
+    Ok(())
+}
+
+/// Grants what the user has asked for by a command. The consent to an entry covers nothing that the folder's
+/// `.env` steers it with, and not the folder itself.
+pub fn show_and_trust(consents: Vec<Consent>, config: &Config, screen: &mut Screen) -> Result<()> {
+    let (shown, ()) = Shown::by(consents, |items| describe(&items, screen));
+    config.trust().grant(shown)
+}
+
+pub fn describe(items: &[Vec<String>], screen: &mut Screen) {
+    let lines = items.iter().flat_map(|item| foreign::outline(item));
+    screen.queue(Stream::Out, lines);
+    screen.paint(Vec::new());
+}
+
+/// Warns of a secret in an entry of a project's list, since such a file is often committed.
+pub fn warn_of_secrets(
+    name: &str,
+    definition: &Definition,
+    list: &ServerList,
+    config: &Config,
+    screen: &mut Screen,
+) {
+    let entry = definition.to_entry().to_string();
+    if !list.is_users(config) && definition.written_secrets().mask_json(entry.clone()) != entry {
+        screen.warn(&format!(
+            "{} holds a secret, which is now in {}. Before you commit that file, move the secret to .env and write ${{NAME}} in its place.",
+            one_line(name),
+            list.path.display()
+        ));
+    }
+}
+
+/// `entry` has what the options give for it.
+pub fn add(config: &Config, screen: &mut Screen, server: Add, entry: EntryOptions) -> Result<()> {
+    let (name, scope) = (server.name, server.scope.into());
+    let bundled = bundled_definition(&name, &server.target, config)?;
+    let mut list = match bundled {
+        Some(_) => ServerList::beside_shipped(config, scope)?,
+        None => ServerList::for_adding(config, scope)?,
+    };
+    if server.target.is_empty() && list.has_bundled(&name) {
+        return turn_on(&name, list, screen);
+    }
+    let mut definition = match bundled {
+        Some(bundled) => with_options(bundled, entry)?,
+        None => {
+            let definition = definition_of(server.target, entry)?;
+            note_if_first(config, screen)?;
+            definition
+        }
+    };
+    let mut changes = Vec::new();
+    if list.is_users(config) {
+        changes = edit::make_paths_absolute(&mut definition, &config.folders.working);
+    }
+    list.add(&name, &definition)?;
+    list.save()?;
+    screen.say(&format!("Added {name} to {}.", list.path.display()));
+    for (typed, written) in changes {
+        screen.say(&one_line(&format!(
+            "{typed} is written as {written}, so that it is found from any folder."
+        )));
+    }
+    let consent = Consent::for_entry(&config.folders.working, &name, &definition);
+    let consent = consent.masking_secrets_of(&definition);
+    show_written(consent, &list, config, screen)?;
+    warn_of_secrets(&name, &definition, &list, config, screen);
+    let in_use = config.configured_servers()?;
+    match in_use.iter().find(|spec| spec.name == name) {
+        Some(spec) if spec.is_folders && !list.is_folders(config) => {
+            screen.warn(&format!(
+                "In this folder, the folder's own entry named {name} takes its place."
+            ));
+        }
+        Some(spec) if let Err(fault) = &spec.launch => {
+            screen.hint(&format!("It cannot start yet: {fault}"))
+        }
+        Some(spec) if !config.trust().missing(&spec.consents)?.is_empty() => {
+            screen.hint("It uses this folder's files, which hobnob asks about when it starts. `hobnob trust` accepts them.");
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
+fn turn_on(name: &str, mut list: ServerList, screen: &mut Screen) -> Result<()> {
+    if !list.enable(name) {
+        screen.say(&format!("{name} is on already."));
+        return Ok(());
+    }
+    list.save()?;
+    screen.say(&format!("Turned {name} on in {}.", list.path.display()));
+    Ok(())
+}
+
+/// The user's first list takes the place of the shipped one, and that is said.
+pub fn note_if_first(config: &Config, screen: &mut Screen) -> Result<()> {
+    if config.server_files()?.is_empty() {
+        screen.hint(
+            "This list takes the place of the shipped servers. `hobnob add time` adds one of them.",
+        );
+    }
+    Ok(())
+}
+
+/// None unless `target` leaves the server to its name. A folder is no command, so `files` can be given some.
+fn bundled_definition(
+    name: &str,
+    target: &[String],
+    config: &Config,
+) -> Result<Option<Definition>> {
+    let is_folder = |word: &String| Path::new(&config.folders.expand_tilde(word)).is_dir();
+    let names_folders = name == "files"
+        && target.first().is_some_and(is_folder)
+        && which::which(&target[0]).is_err();
+    if !target.is_empty() && !names_folders {
+        return Ok(None);
+    }
+    let Some(mut definition) = shipped::bundled(name) else {
+        let names = shipped::bundled_names().join(", ");
+        bail!(Problem::misuse(format!(
+            "give the URL or the command of {name}. Only the bundled servers need none: {names}."
+        )));
+    };
+    for folder in target {
+        ensure!(
+            is_folder(folder),
+            Problem::misuse(format!("{folder} is not a folder."))
+        );
+        // As a bare word, it would not be known for a path.
+        let is_bare = Path::new(folder).is_relative() && !folder.starts_with(['.', '~']);
+        definition.args.push(if is_bare {
+            format!("./{folder}")
+        } else {
+            folder.clone()
+        });
+    }
+    Ok(Some(definition))
+}
+
+fn definition_of(mut target: Vec<String>, entry: EntryOptions) -> Result<Definition> {
+    let first = target.remove(0);
+    if first.starts_with("http://") || first.starts_with("https://") {
+        let misuse = Problem::misuse("a URL takes only --header, given before it.");
+        ensure!(target.is_empty() && entry.env.is_empty(), misuse);
+        return Ok(Definition {
+            url: Some(first),
+            headers: entry.headers.into_iter().collect(),
+            ..Definition::default()
+        });
+    }
+    if first.contains(' ') && !first.contains(['/', '\\']) {
+        let advice = "give the command and its arguments as separate words.";
+        bail!(Problem::misuse(advice));
+    }
+    let program = Definition {
+        command: Some(first),
+        args: target,
+        ..Definition::default()
+    };
+    with_options(program, entry)
+}
+
+fn with_options(mut program: Definition, entry: EntryOptions) -> Result<Definition> {
+    ensure!(
+        entry.headers.is_empty(),
+        Problem::misuse("--header is for a server with a URL.")
+    );
+    program.env.extend(entry.env);
+    program
+        .roots
+        .extend(entry.roots.iter().map(|root| root.display().to_string()));
+    Ok(program)
+}
