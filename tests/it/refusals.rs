@@ -407,14 +407,19 @@ fn one_refused_image_does_not_turn_off_the_rest() {
 
 #[test]
 fn anthropic_is_never_sent_an_image_beyond_its_limit() {
-    let mut desk = Desk::new();
+    let mut desk = Desk::with_server(json!({"tools": [tool("file", json!({}))]}));
     let [huge, small] =
         [("a.png", 8001), ("b.png", 8000)].map(|(name, width)| picture(&desk, name, width));
-    let model = Model::script([plain_answer("messages")]);
+    // An attached image would be scaled down, and a tool's is not.
+    let images =
+        [&huge, &small].map(|data| json!({"type": "image", "mimeType": "image/png", "data": data}));
+    desk.write("result.json", json!({"content": images}).to_string());
+    let file = Some(("file", json!({"text": "result.json"})));
+    let model = Model::script([cache::reply_in("messages", file), plain_answer("messages")]);
     desk.set("ANTHROPIC_BASE_URL", &model.0.url)
-        .ok(&["ask", "-m", "anthropic:m", "@a.png @b.png"]);
-    lacks(&model.posts()[0].body, &huge);
-    has(&model.posts()[0].body, &small);
+        .ok(&["ask", "--yes", "-m", "anthropic:m", "Go."]);
+    lacks(&model.posts()[1].body, &huge);
+    has(&model.posts()[1].body, &small);
 }
 
 #[test]

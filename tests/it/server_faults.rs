@@ -195,6 +195,14 @@ fn a_large_structured_result_takes_at_most_six_times_its_size() {
         "result.json",
         format!(r#"{{"content":[],"structuredContent":{{"rows":{rows}}}}}"#),
     );
+    // A debug build's own tables take several MB, whatever the result.
+    let at_rest = {
+        let model = desk.script([say("Hi.")]);
+        let mut chat = desk.start(&["--quiet", "--no-save"]);
+        chat.send("hello");
+        assert!(eventually(|| !model.posts().is_empty()));
+        own_peak_kilobytes(&chat)
+    };
     for (arguments, steps) in [
         (
             &[][..],
@@ -211,15 +219,20 @@ fn a_large_structured_result_takes_at_most_six_times_its_size() {
         chat.send("go");
         assert!(eventually(|| model.posts().len() == requests));
         has(&model.contents("tool")[0], "[1,[2],{},3000]");
-        let status = std::fs::read_to_string(format!("/proc/{}/status", chat.0.id())).unwrap();
-        let kilobytes = |name: &str| -> usize {
-            let (_, rest) = status.split_once(name).unwrap();
-            rest.split_whitespace().next().unwrap().parse().unwrap()
-        };
-        // How many pages of the binary itself count depends on the state of the page cache.
-        let peak = kilobytes("VmHWM:") - kilobytes("RssFile:");
+        let peak = own_peak_kilobytes(&chat) - at_rest;
         assert!(peak * 1024 < rows.len() * 6, "{peak} KB");
     }
+}
+
+/// How many pages of the binary itself count depends on the state of the page cache, so they are left out.
+#[cfg(target_os = "linux")]
+fn own_peak_kilobytes(process: &desk::Running) -> usize {
+    let status = std::fs::read_to_string(format!("/proc/{}/status", process.0.id())).unwrap();
+    let kilobytes = |name: &str| -> usize {
+        let (_, rest) = status.split_once(name).unwrap();
+        rest.split_whitespace().next().unwrap().parse().unwrap()
+    };
+    kilobytes("VmHWM:") - kilobytes("RssFile:")
 }
 
 /// What the model is told when the server answers its call with these lines. `ID` is the request's id.

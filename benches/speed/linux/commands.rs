@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::stage::{self, base_url, median_time};
+use super::work;
 use crate::support::*;
 
 /// What was timed, and its milliseconds.
@@ -11,13 +12,16 @@ type Times = Vec<(&'static str, f64)>;
 /// What there is more of, its usual number, and the commands that depend on it.
 type Subject = (&'static str, usize, fn(usize) -> Times);
 
-const SUBJECTS: [Subject; 6] = [
+const SUBJECTS: [Subject; 9] = [
     ("saved conversations", 1_000, saved_conversations),
     ("messages", 1_000, long_conversation),
     ("tools", 500, large_catalog),
     ("KB of data", 800, large_data),
     ("skills", 100, many_skills),
     ("servers", 10, many_servers),
+    ("KB in a file", 200, work::one_file),
+    ("pages of a PDF", 30, work::pdf_pages),
+    ("megapixels", 12, work::photo),
 ];
 
 pub fn time_all() {

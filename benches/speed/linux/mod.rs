@@ -9,6 +9,7 @@ mod hosts;
 mod script;
 mod stage;
 mod tokens;
+mod work;
 
 use std::process::Command;
 
@@ -17,11 +18,12 @@ use contender::Contender;
 /// Set once the benchmark is in a network namespace of its own.
 const ISOLATED: &str = "HOBNOB_BENCH_ISOLATED";
 
-const SECTIONS: [(&str, fn()); 6] = [
+const SECTIONS: [(&str, fn()); 7] = [
     ("hosts", hosts::compare),
     ("prompt", growth::prompt),
     ("rendering", growth::rendering),
     ("commands", commands::time_all),
+    ("files", work::beside_ripgrep),
     ("tokens", tokens::compare),
     ("bill", bill::compare),
 ];
