@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use globset::{GlobBuilder, GlobMatcher};
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
-use url::Url;
+use url::{Position, Url};
 
 use crate::json::Lenient;
 use crate::platform::files::real_path;
@@ -49,27 +49,25 @@ pub enum ArgumentKind {
 
 impl ArgumentKind {
     pub fn of(name: &str) -> Self {
-        const PATHS: [&str; 8] = [
-            "path",
-            "file",
-            "filename",
-            "dir",
-            "directory",
-            "folder",
-            "cwd",
-            "destination",
-        ];
-        let name = name.to_lowercase();
-        let name = name.trim_end_matches('s');
-        let ends_in = |endings: &[&str]| endings.iter().any(|ending| name.ends_with(ending));
-        if name.contains("command") || ends_in(&["cmd", "cmdline", "script", "shell"]) {
-            Self::Command
-        } else if ends_in(&["url", "uri"]) {
-            Self::Address
-        } else if ends_in(&PATHS) || name == "source" {
-            Self::Path
-        } else {
-            Self::Other
+        // `filePath` ends in a word of its own, and `profile` does not.
+        let starts_word = |at: &usize| {
+            *at == 0
+                || name[..*at].ends_with(['_', '-'])
+                || (name[*at..].starts_with(char::is_uppercase)
+                    && name[..*at].ends_with(char::is_lowercase))
+        };
+        let last_word = name
+            .char_indices()
+            .map(|(at, _)| at)
+            .rfind(starts_word)
+            .unwrap_or(0);
+        match name[last_word..].to_lowercase().trim_end_matches('s') {
+            _ if name.to_lowercase().contains("command") => Self::Command,
+            "cmd" | "cmdline" | "script" | "shell" => Self::Command,
+            "url" | "uri" => Self::Address,
+            "path" | "filepath" | "file" | "filename" | "dir" | "workdir" | "directory"
+            | "folder" | "cwd" | "source" | "destination" => Self::Path,
+            _ => Self::Other,
         }
     }
 }
@@ -97,8 +95,12 @@ impl ArgumentCondition {
         })
     }
 
-    fn glob(&self) -> &str {
+    pub fn glob(&self) -> &str {
         self.narrow.glob().glob()
+    }
+
+    pub fn has_wildcard(&self) -> bool {
+        self.glob().contains(WILDCARDS)
     }
 
     /// Whether a tool with this input schema may take the argument.
@@ -121,7 +123,8 @@ impl ArgumentCondition {
 
     fn allows_text(&self, text: &str, folder: Option<&Path>) -> bool {
         // Whoever wrote the whole value has seen all that is in it.
-        let is_spelt_out = self.glob() == escaped(text);
+        let is_spelt_out =
+            self.glob() == escaped(text) || (self.glob() == text && !self.has_wildcard());
         if !is_spelt_out && may_climb(text, self.kind) {
             return false;
         }
@@ -145,14 +148,23 @@ impl ArgumentCondition {
 
     /// The star in `https://*.example.com/*` must not reach beyond the host.
     fn allows_host_of(&self, address: &str) -> bool {
-        if !self.glob().contains("://") {
-            return true;
-        }
-        let hosts = compile(origin_of(self.glob())).ok();
-        let both = hosts.zip(Url::parse(address).ok());
-        both.is_some_and(|(hosts, url)| {
-            hosts.is_match(origin_of(url.as_str())) || origin_of(address) == origin_of(self.glob())
-        })
+        let first_part = |text: &'_ str| text.split('/').next().unwrap_or_default().to_owned();
+        let (hosts, host) = match Url::parse(address) {
+            // In `http://localhost:80@other.test`, the host is the second name.
+            Ok(url) if url.authority().contains('@') => return false,
+            Ok(url) if self.glob().contains("://") => {
+                if origin_of(address) == origin_of(self.glob()) {
+                    return true;
+                }
+                (
+                    origin_of(self.glob()).into(),
+                    origin_of(url.as_str()).into(),
+                )
+            }
+            Ok(url) if url.has_host() => (first_part(self.glob()), url.authority().into()),
+            _ => (first_part(self.glob()), first_part(address)),
+        };
+        compile(&hosts).is_ok_and(|hosts| hosts.is_match(host))
     }
 
     /// Where `path` really leads, written from the folder that the glob starts with. None if it is not in there.
@@ -189,10 +201,16 @@ impl ArgumentCondition {
         }
     }
 
-    fn denies_text(&self, text: &str, folder: Option<&Path>) -> bool {
+    pub fn denies_text(&self, text: &str, folder: Option<&Path>) -> bool {
         let decoded = percent_decode_str(text.trim()).decode_utf8_lossy();
         let mut readings = vec![text.into(), decoded.replace('\\', "/")];
-        readings.extend(Url::parse(text).map(String::from));
+        if let Ok(url) = Url::parse(text) {
+            let host = url.host_str().unwrap_or_default().trim_end_matches('.');
+            let rest = &url[Position::BeforePath..];
+            readings
+                .extend(["", "http://", "https://"].map(|scheme| format!("{scheme}{host}{rest}")));
+            readings.push(url.into());
+        }
         readings.extend(command::possible_commands(text));
         if self.kind != ArgumentKind::Command {
             readings.extend(self.spelt_as_glob(text, folder.or(Some(Path::new("/")))));
@@ -348,12 +366,44 @@ mod tests {
     }
 
     #[test]
+    fn a_host_is_read_as_a_browser_reads_it() {
+        check(
+            "url=http://localhost:*/*",
+            json!(["http://localhost:8080/a"]),
+            json!(["http://localhost:80@other.test/a"]),
+            json!([]),
+        );
+        check(
+            "url=*.example.test/*",
+            json!(["https://a.example.test/"]),
+            json!([
+                "https://other.test/.example.test/",
+                "https://u@a.example.test.:8443/"
+            ]),
+            json!([]),
+        );
+    }
+
+    #[test]
+    fn a_name_is_judged_by_its_last_word() {
+        let kinds = ["filePath", "DEST_DIR", "profile", "curl"].map(ArgumentKind::of);
+        let [path, other] = [ArgumentKind::Path, ArgumentKind::Other];
+        assert_eq!(kinds, [path, path, other, other]);
+    }
+
+    #[test]
     fn any_other_value() {
         check(
             "text='prod*'",
             json!(["production", "prod's"]),
             json!([" Prod", "prod; drop", {"name": "prod"}]),
             json!(["not prod", 7]),
+        );
+        check(
+            "command=cut -d, a | b",
+            json!(["cut -d, a | b"]),
+            json!([]),
+            json!([]),
         );
         check("count=7", json!([7, "7"]), json!([]), json!([70]));
     }

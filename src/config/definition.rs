@@ -8,7 +8,6 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Value, json};
 
 use super::launch::consider_arguments;
-use super::pattern::split_rule;
 use super::secrets::{has_variable, is_connection};
 use super::{Protocol, Secrets};
 use crate::json::Lenient;
@@ -144,8 +143,8 @@ impl Definition {
             }
             "disabled" => self.disabled |= flag(value)?,
             "enabled" => self.disabled |= !flag(value)?,
-            "autoApprove" => self.auto_approve = rules(value)?,
-            "autoApproveUntilLocalData" => self.auto_approve_until_local_data = rules(value)?,
+            "autoApprove" => self.auto_approve = list(value)?,
+            "autoApproveUntilLocalData" => self.auto_approve_until_local_data = list(value)?,
             "includeTools" | "enabled_tools" => self.include_tools = Some(list(value)?),
             // GitHub Copilot's key. Other hosts have a table of settings, or of definitions, under it.
             "tools" if let Ok(names) = list(value) => drop(self.include_tools.get_or_insert(names)),
@@ -324,16 +323,6 @@ fn list(value: &Value) -> Result<Vec<String>> {
         bail!("should be a list, like [\"first\", \"second\"].");
     };
     items.iter().map(scalar).collect()
-}
-
-fn rules(value: &Value) -> Result<Vec<String>> {
-    let rules = list(value)?;
-    for rule in &rules {
-        if let Err(fault) = split_rule(rule) {
-            bail!("has \"{rule}\", which is wrong: {fault}.");
-        }
-    }
-    Ok(rules)
 }
 
 /// Claude Code writes its scopes as one string.

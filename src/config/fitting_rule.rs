@@ -1,7 +1,5 @@
 //! The rule that an approval offers, for the calls that are like the one in question.
 
-use itertools::Itertools;
-
 use super::condition::{ArgumentKind, escaped, origin_of};
 use super::{GivenArguments, Pattern, ToolNames};
 use crate::json::Lenient;
@@ -9,9 +7,24 @@ use crate::text::command;
 
 /// A longer rule would not be read before it is accepted.
 const MAX_LENGTH: usize = 160;
-/// The words after one of these say what it does. Any other program's could be anything.
-const WITH_SUBCOMMANDS: [&str; 10] = [
-    "git", "cargo", "go", "npm", "pnpm", "yarn", "make", "dotnet", "mvn", "gradle",
+/// Whatever follows one of these, it only looks, builds or tests. `git clean -n` says nothing for `git clean -f`.
+const ROUTINE: [&str; 16] = [
+    "git status",
+    "git diff",
+    "git log",
+    "git show",
+    "git blame",
+    "cargo build",
+    "cargo check",
+    "cargo clippy",
+    "cargo test",
+    "go build",
+    "go test",
+    "go vet",
+    "npm test",
+    "pnpm test",
+    "yarn test",
+    "pytest",
 ];
 
 impl Pattern {
@@ -38,20 +51,10 @@ impl Pattern {
 }
 
 fn like_command(line: &str) -> String {
-    let is_plain = |word: &&str| {
-        !word.starts_with('-') && word.chars().all(|c| c.is_ascii_lowercase() || c == '-')
-    };
-    // `npm run` says nothing without the word after it.
-    let length = if line.contains(" run ") { 3 } else { 2 };
-    let lead = line
-        .split(' ')
-        .take(length)
-        .take_while(is_plain)
-        .collect_vec();
-    if lead.len() == length && WITH_SUBCOMMANDS.contains(&lead[0]) && command::is_single(line) {
-        format!("{} *", lead.join(" "))
-    } else {
-        escaped(line)
+    let starts = |lead: &&&str| line == **lead || line.starts_with(&format!("{lead} "));
+    match ROUTINE.iter().find(starts) {
+        Some(lead) if command::is_single(line) => format!("{lead} *"),
+        _ => escaped(line),
     }
 }
 
@@ -84,7 +87,7 @@ mod tests {
                 json!({"command": "cargo test parser"}),
                 "command=cargo test *",
             ),
-            (json!({"command": "npm run lint"}), "command=npm run lint *"),
+            (json!({"command": "git clean -n"}), "command=git clean -n"),
             (
                 json!({"command": "git -c a=b log"}),
                 "command=git -c a=b log",

@@ -53,7 +53,7 @@ use parking_lot::Mutex;
 
 use crate::protocol::Hint;
 
-pub use condition::GivenArguments;
+pub use condition::{ArgumentCondition, GivenArguments};
 pub use consent::Consent;
 pub use definition::{Definition, Grant, HttpKind, OAuth};
 pub use edit::{Scope, ServerList};
@@ -201,6 +201,16 @@ impl Config {
                 .map_err(|error| Hint::NameConfig.after(error))?;
         }
         Ok(found)
+    }
+
+    /// The real paths of the `.env` files and the lists of servers in use, whose names need not say that they hold keys.
+    pub fn key_files(&self) -> Vec<PathBuf> {
+        let lists = self.server_files().unwrap_or_default();
+        let paths = lists
+            .iter()
+            .map(|(path, _)| &**path)
+            .chain(self.variables.files());
+        paths.flat_map(|path| path.canonicalize()).collect()
     }
 
     /// Whether the user has a list of servers that applies in every folder.

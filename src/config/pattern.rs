@@ -153,8 +153,19 @@ impl Pattern {
     }
 
     pub fn denies(&self, tool: ToolNames, given: Option<GivenArguments>) -> bool {
-        let holds = |one: &ArgumentCondition| given.is_some_and(|given| one.denies(given));
+        // A rule that spells out its tool, and names an argument which that lacks, is mistyped and may mean any.
+        let is_mistyped = |one: &ArgumentCondition, given: GivenArguments| {
+            self.spells_out(tool) && !one.is_for(given.schema)
+        };
+        let holds = |one: &ArgumentCondition| {
+            given.is_some_and(|given| one.denies(given) || is_mistyped(one, given))
+        };
         self.may_deny(tool) && self.conditions.iter().all(holds)
+    }
+
+    /// Whether it names this very tool, and does not only match it.
+    pub fn spells_out(&self, tool: ToolNames) -> bool {
+        self.tools().ends_with(tool.own)
     }
 
     /// Whether it is about this tool, whatever its conditions.

@@ -114,6 +114,25 @@ impl ServerSpec {
         approves(&self.definition.auto_approve_until_local_data, tool, given)
     }
 
+    /// A rule that cannot be read approves nothing. It may be in another host's form, so the entry is still used.
+    pub fn faults_in_rules(&self) -> impl Iterator<Item = String> {
+        let Definition {
+            auto_approve,
+            auto_approve_until_local_data,
+            ..
+        } = &self.definition;
+        auto_approve
+            .iter()
+            .chain(auto_approve_until_local_data)
+            .filter_map(|rule| {
+                let fault = split_rule(rule).err()?;
+                Some(format!(
+                    "{rule} in the entry of {} approves nothing: {fault}.",
+                    self.name
+                ))
+            })
+    }
+
     /// Whether what it returns is public, and so is not local data. With a credential it may not be.
     pub fn is_public(&self) -> bool {
         let Ok(Launch::Stdio(program)) = &self.launch else {

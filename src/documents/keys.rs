@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::sync::LazyLock;
 
+use encoding_rs::Encoding;
 use globset::{GlobBuilder, GlobSet};
 use regex::bytes::Regex;
 
@@ -47,7 +48,10 @@ pub fn has_private_key(content: &[u8]) -> bool {
         Regex::new(r"(?-u)PRIVATE KEY( BLOCK)?-----(\s|\\r|\\n)+[A-Za-z0-9+/-]{4}")
             .expect("the pattern is valid")
     });
-    KEY.is_match(content)
+    match Encoding::for_bom(content) {
+        Some((encoding, _)) => KEY.is_match(encoding.decode(content).0.as_bytes()),
+        None => KEY.is_match(content),
+    }
 }
 
 #[cfg(test)]

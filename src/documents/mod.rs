@@ -43,7 +43,7 @@ pub async fn read(bytes: &[u8], name: &str) -> Result<FileContent> {
     }
     if Image::media_type_of(bytes).is_some() {
         let photo = photo::read(bytes).await;
-        return photo.with_context(|| format!("cannot scale the image {name} down"));
+        return photo.with_context(|| format!("cannot read the image {name}"));
     }
     let text = files::decode(bytes, name).context("only text, PDFs and images can be read")?;
     Ok(FileContent::Text(text))

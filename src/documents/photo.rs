@@ -2,9 +2,10 @@
 
 use std::io::Cursor;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use image::codecs::jpeg::JpegEncoder;
 use image::{DynamicImage, ImageDecoder, ImageReader, RgbImage};
+use memchr::memmem;
 
 use super::FileContent;
 use super::worker::Workers;
@@ -26,6 +27,16 @@ pub(super) async fn read(bytes: &[u8]) -> Result<FileContent> {
     if width.saturating_mul(height) > MAX_PIXELS {
         bail!("at {width} by {height}, it is over the limit of 250 million pixels.");
     }
+    // A download that broke off would be refused by the API, or be seen by half.
+    let end_mark: &[u8] = match Image::media_type_of(bytes) {
+        Some("image/jpeg") => b"\xff\xd9",
+        Some("image/png") if width > 0 => b"IEND",
+        _ => b"",
+    };
+    ensure!(
+        memmem::rfind(bytes, end_mark).is_some(),
+        "it is damaged: its end is missing."
+    );
     let is_scaled = bytes.len() > MAX_IMAGE || width.max(height) > MAX_SIDE;
     let image = if is_scaled {
         let decoded = Workers::of(bytes).run(0).await?;

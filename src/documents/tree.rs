@@ -15,6 +15,7 @@ pub fn walker(
     let mut walker = WalkBuilder::new(folder);
     walker
         .hidden(false)
+        .ignore(false)
         .require_git(is_in_repository)
         .parents(is_in_repository);
     walker.filter_entry(move |entry| {

@@ -91,6 +91,11 @@ impl Chat {
 
     pub(super) fn warn_of_idle_rules(&self) {
         let tools = self.session.tools();
+        for server in self.enabled_servers() {
+            for fault in server.faults_in_rules() {
+                self.session.reporter.warn(fault);
+            }
+        }
         for rule in tools.options.policy.rules() {
             if let Some(warning) = why_idle(&rule, &tools) {
                 self.session.reporter.warn(warning);
@@ -147,7 +152,7 @@ fn why_idle(PolicyRule { ruling, pattern }: &PolicyRule, tools: &Toolset) -> Opt
         .flat_map(|schema| schema["properties"].entries());
     let advice = suggestion(name, known.map(|(name, _)| name));
     Some(format!(
-        "{subject} matches no call, since its tool has no argument {name}.{advice}"
+        "{subject} is mistyped: its tool has no argument {name}.{advice}"
     ))
 }
 

@@ -6,10 +6,23 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use crate::protocol::FileChange;
+
 /// The name of the experimental capability, and of the request, whose parameters are those of `tools/call`.
 pub const INSPECT: &str = "hobnob/inspect";
 /// The key in a call's `_meta` that hands an inspection's stamp back.
 pub const STAMP: &str = "hobnob/stamp";
+
+/// The key in a call's `_meta` for [`Withheld`].
+pub const WITHHELD: &str = "hobnob/withheld";
+
+/// The files that a search has to leave out, since no rule on its own arguments could stop it.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Withheld {
+    pub key_files: Vec<PathBuf>,
+    /// The globs of the rules that deny reading a `path`.
+    pub denied_paths: Vec<String>,
+}
 
 /// What the capability holds.
 #[derive(Serialize, Deserialize)]
@@ -30,8 +43,7 @@ pub struct Inspection {
     pub caution: Option<Caution>,
     /// What the user should know, and cannot see in the arguments.
     pub remark: Option<String>,
-    /// The text that the argument `content` would take the place of.
-    pub replaces: Option<String>,
+    pub change: Option<FileChange>,
     /// Why it would fail, so that nobody need be asked about it.
     pub failure: Option<String>,
 }

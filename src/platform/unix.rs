@@ -2,7 +2,8 @@
 
 use std::fs::{DirBuilder, File, OpenOptions, TryLockError};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
+use std::os::fd::AsFd;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
 use std::path::Path;
 
 use rustix::process::{Resource, Rlimit, setrlimit};
@@ -56,11 +57,24 @@ pub fn shell_command(shell: Option<&str>, line: &str) -> tokio::process::Command
     command
 }
 
-/// Only root can give a file away, so a failure leaves it ours.
-pub fn copy_owner(from: &cap_std::fs::Metadata, to: &cap_std::fs::File) {
-    use cap_std::fs::MetadataExt;
-    let _ = std::os::unix::fs::fchown(to, None, Some(from.gid()));
-    let _ = std::os::unix::fs::fchown(to, Some(from.uid()), None);
+/// Copies the owner, and the extended attributes, among which is an access list. Some of them only root can set.
+pub fn copy_attributes(from: &File, to: &impl AsFd) {
+    if let Ok(old) = from.metadata() {
+        let _ = fchown(to, None, Some(old.gid()));
+        let _ = fchown(to, Some(old.uid()), None);
+    }
+    #[cfg(any(target_os = "linux", target_os = "macos"))]
+    {
+        use rustix::fs::{XattrFlags, fgetxattr, flistxattr, fsetxattr};
+        const MAX_SIZE: usize = 64 * 1024;
+        let [mut names, mut value] = [(); 2].map(|()| vec![0_u8; MAX_SIZE]);
+        let length = flistxattr(from, &mut names[..]).unwrap_or(0);
+        for name in names[..length].split(|byte| *byte == 0) {
+            if let Ok(length) = fgetxattr(from, name, &mut value[..]) {
+                let _ = fsetxattr(to, name, &value[..length], XattrFlags::empty());
+            }
+        }
+    }
 }
 
 /// The limit on time ends a process whose parent was killed. A crash leaves no core file.

@@ -63,8 +63,8 @@ pub fn shell_command(_: Option<&str>, line: &str) -> Command {
     command
 }
 
-/// A new file takes its owner from its folder.
-pub fn copy_owner(_: &cap_std::fs::Metadata, _: &cap_std::fs::File) {}
+/// A new file takes its owner and its access list from its folder.
+pub fn copy_attributes(_: &File, _: &cap_std::fs::File) {}
 
 /// A process cannot limit itself here.
 pub fn limit_own_resources(_bytes: u64, _seconds: u64) {}

@@ -13,7 +13,7 @@ pub use event::{Answer, AnswerSource, Event, FIND_TOOLS, RUN_SCRIPT, Shortfall};
 pub use message::{Image, MAX_ATTACHMENT, Message, Native, Part, Role, ToolCall, ToolSpec, Usage};
 pub use problem::{Cancelled, Hint, Problem, ProblemKind};
 pub use question::{
-    Approval, ApprovalRequest, Choices, FormAnswer, FormWish, ListLength, PromptArgument, Question,
-    Responder, ServerForm,
+    Approval, ApprovalRequest, Choices, FileChange, FormAnswer, FormWish, ListLength,
+    PromptArgument, Question, Responder, ServerForm,
 };
 pub use reporter::{Attendance, News, Reporter, SessionId, Speaker, Update};

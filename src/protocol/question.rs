@@ -61,8 +61,7 @@ pub struct ApprovalRequest {
     pub reason: Option<String>,
     /// What its server says that it would do.
     pub remark: Option<String>,
-    /// The text that its argument `content` would take the place of.
-    pub replaces: Option<String>,
+    pub change: Option<FileChange>,
     pub is_destructive: bool,
     /// The later calls of the same reply that need approval too.
     pub waiting: Vec<ToolCall>,
@@ -70,6 +69,15 @@ pub struct ApprovalRequest {
     pub can_remember: bool,
     /// The pattern that [`Approval::Rule`] would allow.
     pub rule: Option<String>,
+}
+
+/// A file's text before and after a call.
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
+pub struct FileChange {
+    pub old: String,
+    pub new: String,
+    /// The call's arguments that this shows in full.
+    pub arguments: Vec<String>,
 }
 
 /// The answer to an [`ApprovalRequest`].

@@ -2,11 +2,13 @@
 
 use std::iter::once;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
 use itertools::Itertools;
 
 use super::Session;
+use crate::config::Config;
 use crate::documents::{self, FileContent, MAX_FILE, Pdf, keys, tree};
 use crate::platform::files::{self, MIB};
 use crate::protocol::{Event, Image, MAX_ATTACHMENT, Message, Part, Reporter, Role};
@@ -20,6 +22,7 @@ const MAX_SCANNED_PAGES: usize = 100;
 #[derive(Clone)]
 pub struct Attacher {
     reporter: Reporter,
+    config: Arc<Config>,
     takes_scans: bool,
 }
 
@@ -28,12 +31,16 @@ impl Attacher {
         let model = session.model.as_ref();
         Self {
             reporter: session.reporter.clone(),
+            config: session.config.get(),
             takes_scans: model.is_some_and(|model| model.profile().takes_scans()),
         }
     }
 
     pub async fn file(&self, bytes: &[u8], name: &str) -> Result<Vec<Part>> {
         self.reporter.status(format!("Reading {name}"));
+        if bytes.is_empty() {
+            self.reporter.warn(format!("{name} is empty."));
+        }
         let content = match documents::read(bytes, name).await? {
             FileContent::Text(text) => vec![Part::Text(
                 text.reporting(|damage| self.reporter.warn(damage)),
@@ -129,7 +136,11 @@ impl Attacher {
     async fn text_in_folder(&self, path: &Path, name: &str) -> Result<String> {
         ensure!(!path.is_symlink(), "a link");
         ensure!(path.is_file(), "not an ordinary file");
-        ensure!(!keys::is_named_for_keys(&path.canonicalize()?), "keys");
+        let real = path.canonicalize()?;
+        ensure!(
+            !keys::is_named_for_keys(&real) && !self.config.key_files().contains(&real),
+            "keys"
+        );
         let bytes = files::read_bytes(path, MAX_FILE)?;
         ensure!(!keys::has_private_key(&bytes), "keys");
         ensure!(documents::may_have_text(&bytes), "not text");

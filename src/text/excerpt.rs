@@ -41,13 +41,28 @@ impl Excerpt {
 
 impl fmt::Display for Excerpt {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut bytes = self.start.clone();
-        if self.left_out > 0 {
-            let note = format!("\n[{} left out here]\n", byte_size(self.left_out));
-            bytes.extend(note.as_bytes());
+        let end = Vec::from(self.end.clone());
+        if self.left_out == 0 {
+            return f.write_str(&String::from_utf8_lossy(&[&self.start[..], &end].concat()));
         }
-        bytes.extend(&self.end);
-        f.write_str(&String::from_utf8_lossy(&bytes))
+        // The cuts fall between words, since a part of a key could not be masked.
+        let is_gap = |byte: &u8| byte.is_ascii_whitespace() || b"\",".contains(byte);
+        let start = self
+            .start
+            .iter()
+            .rposition(is_gap)
+            .map_or(&self.start[..], |gap| &self.start[..gap]);
+        let kept_end = end
+            .iter()
+            .position(is_gap)
+            .map_or(&end[..], |gap| &end[gap + 1..]);
+        let trimmed = self.start.len() + end.len() - start.len() - kept_end.len();
+        let [start, end] = [start, kept_end].map(String::from_utf8_lossy);
+        write!(
+            f,
+            "{start}\n[{} left out here]\n{end}",
+            byte_size(self.left_out + trimmed)
+        )
     }
 }
 
@@ -65,5 +80,8 @@ mod tests {
             excerpt.push(piece.as_bytes());
         }
         assert_eq!(excerpt.to_string(), "ab\n[4 bytes left out here]\nghij");
+        let mut excerpt = Excerpt::new(12);
+        excerpt.push(b"a secret secret secret b");
+        assert_eq!(excerpt.to_string(), "a\n[22 bytes left out here]\nb");
     }
 }

@@ -10,7 +10,9 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{CallError, Effect, Executor, Remembered};
-use crate::config::{GivenArguments, Key, PROVIDERS, Pattern, Policy, Ruling, ToolNames};
+use crate::config::{
+    ArgumentCondition, GivenArguments, Key, PROVIDERS, Pattern, Policy, Ruling, ToolNames,
+};
 use crate::conversation::Source;
 use crate::json::Lenient;
 use crate::mcp::inspection::{Caution, Inspection};
@@ -120,8 +122,10 @@ impl<'a> Gate<'a> {
         let folder = effect.server().and_then(|server| server.folder());
         let given = given_in(&call.arguments, effect.tool(), folder.as_deref());
         // Reading needs no rule otherwise, so one that spells out the tool's name can only be meant for keys.
-        let is_for_keys =
-            |rule: &Pattern| rule.tools().ends_with(names.own) && rule.allows(names, given);
+        let is_for_keys = |rule: &Pattern| {
+            let is_exact = !rule.conditions.iter().any(ArgumentCondition::has_wildcard);
+            is_exact && rule.spells_out(names) && rule.allows(names, given)
+        };
         let is_meant =
             caution == Caution::ReadsKeys && self.policy().has(Ruling::Allow, is_for_keys);
         !(self.0.caller.is_user() || self.policy().allows_all || is_meant)
@@ -275,7 +279,12 @@ impl<'a> Gate<'a> {
                 Some(Caution::ReadsKeys) | None => Hint::Allow(call.name),
             };
             reporter.warn(hint.after(cause));
-            return Err(self.unattended(server));
+            return Err(match inspection.caution {
+                Some(_) => CallError::Unattended {
+                    read_only_tools: Vec::new(),
+                },
+                None => self.unattended(server),
+            });
         }
         let (tool, folder) = (effect.tool(), server.folder());
         let can_remember =
@@ -287,7 +296,7 @@ impl<'a> Gate<'a> {
             call,
             reason,
             remark: inspection.remark.clone(),
-            replaces: inspection.replaces.clone(),
+            change: inspection.change.clone(),
             // An inspection says what would really be lost.
             is_destructive: inspection.stamp.is_none()
                 && tool.is_some_and(|tool| tool.definition.is_destructive()),

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{CallError, Caller, Effect, Executor, Outcome, Output};
 use crate::conversation::{Call, Record, Source};
-use crate::mcp::inspection::STAMP;
+use crate::mcp::inspection::{STAMP, WITHHELD};
 use crate::mcp::{
     CatalogTool, Diagnostic, PromptResult, RequestScope, ResourceResult, Server, Task, ToolResult,
     roots,
@@ -61,6 +61,8 @@ impl<'a> CallContext<'a> {
                 let mut params = json!({"name": tool.definition.name, "arguments": arguments});
                 if let Some(stamp) = self.stamp {
                     params["_meta"] = json!({STAMP: stamp});
+                } else if let Some(withheld) = self.executor.withheld_from(&tool.server) {
+                    params["_meta"] = json!({WITHHELD: withheld});
                 }
                 let result = ToolResult(request(&tool.server, "tools/call", params).await?);
                 let Some(task) = result.task_id() else {

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::{CallError, Effect, Executor};
-use crate::config::Launch;
-use crate::mcp::inspection::{Caution, INSPECT, Inspection};
-use crate::mcp::{CatalogTool, Failure, RequestScope};
+use crate::config::{Launch, Ruling, ToolNames};
+use crate::mcp::inspection::{Caution, INSPECT, Inspection, Withheld};
+use crate::mcp::{CatalogTool, Failure, RequestScope, Server};
 use crate::protocol::ToolCall;
 
 impl Executor {
@@ -39,16 +39,31 @@ impl Executor {
         Ok(inspection)
     }
 
+    /// None for a server that has no use for it.
+    pub(super) fn withheld_from(&self, server: &Server) -> Option<Withheld> {
+        server.inspectable()?;
+        let reader = self.tools.catalog.tool_of(server.name(), "read_file");
+        let reader = reader.map_or(
+            ToolNames::of_server(server.name(), "read_file"),
+            CatalogTool::names,
+        );
+        let mut denials = self.tools.options.policy.rules();
+        denials.retain(|rule| rule.ruling == Ruling::Deny && rule.pattern.may_deny(reader));
+        let conditions = denials.iter().flat_map(|rule| &rule.pattern.conditions);
+        let paths = conditions.filter(|condition| condition.name == "path");
+        let mut key_files = self.tools.config.key_files();
+        key_files.retain(|path| path.to_str().is_some());
+        Some(Withheld {
+            key_files,
+            denied_paths: paths.map(|condition| condition.glob().into()).collect(),
+        })
+    }
+
     /// The server goes by a file's name. Only we know the files that this run takes its keys and its orders from.
     fn own_caution(&self, file: &Path, effect: &Effect) -> Option<Caution> {
         let config = &self.tools.config;
         let is_it = |other: &Path| same_file::is_same_file(file, other).unwrap_or(false);
-        let lists = config.server_files().unwrap_or_default();
-        let mut with_keys = lists
-            .iter()
-            .map(|(path, _)| &**path)
-            .chain(config.variables.files());
-        let has_keys = with_keys.any(is_it);
+        let has_keys = config.key_files().iter().any(|path| is_it(path));
         if effect.is_read_only() {
             return has_keys.then_some(Caution::ReadsKeys);
         }

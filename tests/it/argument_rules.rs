@@ -77,9 +77,12 @@ fn a_rule_that_is_wrong_or_idle_is_named() {
         .says("a rule names its argument");
     desk.run(&["--deny", "run(comand=rm *)", "tools"])
         .says("has no argument comand. Did you mean command?");
-    let desk = desk_with(json!({"autoApprove": ["run(command=ls"]}));
-    desk.run(&["tools"])
-        .exits(3)
+    desk.run(&["--deny", "run(cmd=rm *)", "call", "run", "command=rm x"])
+        .exits(1);
+    let mut desk = desk_with(json!({"autoApprove": ["run(command=ls"]}));
+    let _model = desk.script([say("Hi.")]);
+    desk.run(&["ask", "Go."])
+        .exits(0)
         .says("lacks its closing bracket");
 }
 
@@ -107,7 +110,7 @@ fn an_approval_offers_the_rule_that_fits() {
         .enter("Go.")
         .shows("Rule: a:run(command=cargo test *)")
         .answer("Run it?", "r")
-        .shows("Rule: a:run(command=cargo publish *)")
+        .shows("Rule: a:run(command=cargo publish)")
         .answer("Run it?", "n")
         .shows("Done.");
     assert_eq!(sent(&desk, "command"), commands[..2]);

@@ -95,7 +95,8 @@ fn a_bad_file_gets_a_clear_error() {
             "cannot read the PDF file: it is damaged",
         ),
         (vast, "over the limit of 250 million pixels"),
-        (torn, "cannot scale the image file down: it is damaged"),
+        (torn, "cannot read the image file: it is damaged"),
+        (b"\xff\xd8\xff\xe0".to_vec(), "its end is missing"),
     ];
     for (content, words) in cases {
         desk.write("file", content);

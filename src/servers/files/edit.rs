@@ -53,6 +53,13 @@ fn replace_in_bytes(file: &[u8], old: &str, new: &str) -> Result<Edited> {
     let plain = with_plain_breaks(file);
     let start = only_match(&plain, old.as_bytes())?;
 
+    // In Shift-JIS and its like, the second byte of a character can be an ASCII one.
+    let may_split = start > 0 && !plain[start - 1].is_ascii() && old.starts_with(|c| c >= '0');
+    ensure!(
+        !may_split || str::from_utf8(file).is_ok(),
+        "The file is not UTF-8, and this match may start inside a character. Start old after a space or a line break."
+    );
+
     // What the two have in common stays as it is, which matters where a file mixes its line breaks.
     let (old, new) = (old.as_bytes(), new.as_bytes());
     let same_start = common_length(old.iter(), new.iter());
@@ -170,6 +177,7 @@ mod tests {
         assert!(refusal(b"aaa", "aa", "b").contains("more than once"));
         assert!(refusal(b"a\r\nb a\nb", "a\nb", "c").contains("lines 1 and 2"));
         assert!(refusal(b"caf\xe9 noir", "noir", "crème").contains("only ASCII"));
+        assert!(refusal(b"\x95\x5c = 1", "\\", "/").contains("inside a character"));
         assert!(refusal(b"a\0b\0", "a", "c").contains("binary"));
     }
 

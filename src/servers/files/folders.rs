@@ -107,7 +107,11 @@ impl FilePlace<'_> {
 
     pub fn read(&self) -> Result<Vec<u8>> {
         let name = self.name;
-        ensure!(self.metadata()?.is_some(), "There is no file {name}.");
+        ensure!(
+            self.metadata()?.is_some(),
+            "There is no file {}.",
+            self.real().display()
+        );
         let file = self.folder.handle.open(&self.inside);
         let file = file.with_context(|| format!("cannot read {name}"))?;
         files::read_bounded(file, MAX_FILE, name)
@@ -128,7 +132,7 @@ impl FilePlace<'_> {
         Ok(existing)
     }
 
-    /// Makes or replaces the file atomically, with any folders that it needs. It keeps its permissions and its owner.
+    /// Makes or replaces the file atomically, with any folders that it needs. It keeps its permissions and attributes.
     pub fn write(&self, content: &[u8]) -> Result<()> {
         let existing = self.writable()?;
         let write = || -> io::Result<()> {
@@ -138,7 +142,9 @@ impl FilePlace<'_> {
             let parent = self.folder.handle.open_dir(parent)?;
             let mut draft = TempFile::new(&parent)?;
             if let Some(existing) = existing {
-                platform::copy_owner(&existing, draft.as_file());
+                if let Ok(old) = parent.open(file_name) {
+                    platform::copy_attributes(&old.into_std(), draft.as_file());
+                }
                 draft.as_file().set_permissions(existing.permissions())?;
             }
             draft.write_all(content)?;

@@ -1,6 +1,6 @@
 //! What a call of one file would do, and whether the user has to be asked whatever their rules say.
 
-use std::path::{Component, Path};
+use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Result, bail};
 use serde_json::json;
@@ -10,6 +10,7 @@ use super::folders::{FilePlace, ServedFolders};
 use crate::documents::{MAX_FILE, keys};
 use crate::mcp::inspection::{Caution, Inspection};
 use crate::platform::files::{self, MIB};
+use crate::protocol::FileChange;
 use crate::text::{byte_size, digest};
 
 /// Files that give orders to hobnob or another host, in lower case. A `HEAD` makes its folder a repository.
@@ -31,7 +32,7 @@ const MAX_DIFF: usize = MIB;
 #[derive(Clone, Copy)]
 pub enum FileAction<'a> {
     Read,
-    Write,
+    Write { content: &'a str },
     Edit { old: &'a str, new: &'a str },
 }
 
@@ -50,7 +51,7 @@ impl ServedFolders {
         let content = match action {
             FileAction::Read => Some(place.read()?),
             FileAction::Edit { .. } => Some(place.writable().and_then(|_| place.read())?),
-            FileAction::Write => match place.writable()? {
+            FileAction::Write { .. } => match place.writable()? {
                 Some(old) if old.len() <= MAX_FILE as u64 => Some(place.read()?),
                 _ => None,
             },
@@ -73,13 +74,26 @@ impl ServedFolders {
     /// Both names count: a link called `AGENTS.md` may lead to any file, and a link of any name to that one.
     fn steers(&self, place: &FilePlace) -> bool {
         let real = place.real();
+        let written = self.first().join(self.ours.expand_tilde(place.name));
+        let resolved =
+            |folder: &PathBuf| files::real_path(folder).unwrap_or_else(|_| folder.clone());
+        // A hidden folder above the working one says nothing about the work in it.
+        let working = resolved(&self.ours.working);
+        let top = if real.starts_with(&working) {
+            working
+        } else {
+            resolved(&self.ours.home)
+        };
+        let tops = self.all.iter().map(|folder| &folder.path).chain([&top]);
+        let mut readings = tops
+            .flat_map(|top| [real.strip_prefix(top), written.strip_prefix(top)])
+            .flatten();
         let ours = [&self.ours.config, &self.ours.data, &self.ours.cache];
-        let mut ours = ours.into_iter().flat_map(|folder| files::real_path(folder));
-        let written = Path::new(place.name);
-        gives_orders(&place.inside)
-            || (written.is_relative() && gives_orders(written))
+        readings.any(gives_orders)
             || real.iter().any(|part| part.eq_ignore_ascii_case(".git"))
-            || ours.any(|folder| real.starts_with(folder))
+            || ours
+                .into_iter()
+                .any(|folder| real.starts_with(resolved(folder)))
     }
 }
 
@@ -101,7 +115,7 @@ impl Examined<'_> {
     /// An edit checks its own match, but a write replaces whatever is there, so its stamp covers that too.
     fn stamp(&self) -> String {
         let replaced = match self.action {
-            FileAction::Write => self.content.as_ref().map(digest),
+            FileAction::Write { .. } => self.content.as_ref().map(digest),
             FileAction::Read | FileAction::Edit { .. } => None,
         };
         digest(json!([self.place.real().to_string_lossy(), self.caution, replaced]).to_string())
@@ -134,19 +148,29 @@ impl Examined<'_> {
         if folders.first().join(name) != real {
             remarks.push(format!("The path leads to {}.", folders.shown(&real)));
         }
+        let old = self.content.as_deref().and_then(diffable);
         match (self.action, &self.content) {
-            (FileAction::Write, Some(old)) if let Some(text) = diffable(old) => {
-                inspection.replaces = Some(text.into())
+            (FileAction::Write { content }, _) if let Some(old) = old => {
+                if old.contains('\r') != content.contains('\r') {
+                    remarks.push("It changes the file's kind of line break.".into());
+                }
+                inspection.change = Some(change(old, content, &["content"]));
             }
-            (FileAction::Write, _) if let Ok(Some(old)) = self.place.metadata() => {
+            (FileAction::Write { .. }, _) if let Ok(Some(old)) = self.place.metadata() => {
                 let size = byte_size(old.len() as usize);
                 remarks.push(format!(
                     "It replaces a file of {size}, which cannot be shown."
                 ));
             }
-            (FileAction::Edit { old, new }, Some(content)) => {
-                let failure = edit::replace_once(content, old, new).err();
-                inspection.failure = failure.map(|error| format!("{error:#}"));
+            (FileAction::Edit { old: from, new: to }, Some(content)) => {
+                match edit::replace_once(content, from, to) {
+                    Ok(edited) => {
+                        let both = old.zip(diffable(&edited.content));
+                        inspection.change =
+                            both.map(|(old, new)| change(old, new, &["old", "new"]));
+                    }
+                    Err(error) => inspection.failure = Some(format!("{error:#}")),
+                }
             }
             _ => {}
         }
@@ -159,4 +183,13 @@ impl Examined<'_> {
 fn diffable(content: &[u8]) -> Option<&str> {
     let text = str::from_utf8(content).ok()?;
     (text.len() <= MAX_DIFF && !text.contains('\0')).then_some(text)
+}
+
+/// A CR LF would be spelled out on every line.
+fn change(old: &str, new: &str, arguments: &[&str]) -> FileChange {
+    FileChange {
+        old: old.replace("\r\n", "\n"),
+        new: new.replace("\r\n", "\n"),
+        arguments: arguments.iter().map(ToString::to_string).collect(),
+    }
 }

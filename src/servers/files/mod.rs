@@ -30,7 +30,7 @@ use super::{answer, describe};
 use crate::config::Config;
 use crate::documents::{self, FileContent};
 use crate::json::Lenient;
-use crate::mcp::inspection::{INSPECT, Inspectable, Inspection, STAMP};
+use crate::mcp::inspection::{INSPECT, Inspectable, Inspection, STAMP, WITHHELD, Withheld};
 use crate::platform::files::MIB;
 use crate::text::{byte_size, count, prefix};
 use folders::ServedFolders;
@@ -129,10 +129,20 @@ impl Files {
     async fn search_files(
         &self,
         Parameters(SearchArguments { pattern, glob }): Parameters<SearchArguments>,
-        cancelled: CancellationToken,
+        context: RequestContext<RoleServer>,
     ) -> CallToolResult {
         let folders = self.0.clone();
-        off_thread(move || Selection::new(&glob)?.search(&pattern, &folders, &cancelled)).await
+        let withheld = context.meta.get(WITHHELD).map(Withheld::deserialize);
+        let (withheld, cancelled) = (withheld.transpose(), context.ct);
+        off_thread(move || {
+            Selection::new(&glob)?.search(
+                &pattern,
+                &folders,
+                withheld?.unwrap_or_default(),
+                &cancelled,
+            )
+        })
+        .await
     }
 
     /// Make a file, with its folders, or replace all of one.
@@ -148,7 +158,7 @@ impl Files {
         context: RequestContext<RoleServer>,
     ) -> CallToolResult {
         let write = || {
-            let file = self.approved(&path, FileAction::Write, &context)?;
+            let file = self.approved(&path, FileAction::Write { content: &content }, &context)?;
             file.place.write(content.as_bytes())?;
             Ok(format!("Wrote {path}, {}.", byte_size(content.len())))
         };
@@ -219,7 +229,9 @@ impl Files {
     fn inspect(&self, call: &Value) -> Inspection {
         let argument = |name| call["arguments"][name].text();
         let action = match call["name"].text() {
-            "write_file" => FileAction::Write,
+            "write_file" => FileAction::Write {
+                content: argument("content"),
+            },
             "edit_file" => FileAction::Edit {
                 old: argument("old"),
                 new: argument("new"),

@@ -18,14 +18,16 @@ use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use super::folders::{ServedFolder, ServedFolders};
-use crate::documents::{keys, tree};
+use crate::config::ArgumentCondition;
+use crate::documents::{MAX_FILE, keys, tree};
+use crate::mcp::inspection::Withheld;
 use crate::platform::files::MIB;
 use crate::text::{count, shorten};
 
 const MAX_LISTED: usize = 1_000;
 const MAX_MATCHES: usize = 200;
 const MAX_LINE: usize = 240;
-/// How much of a file is looked at for a private key.
+/// A larger file is searched as a stream.
 const START: usize = MIB;
 const WILDCARDS: [char; 4] = ['*', '?', '[', '{'];
 
@@ -157,8 +159,20 @@ impl Selection {
         &self,
         pattern: &str,
         folders: &ServedFolders,
+        withheld: Withheld,
         cancelled: &CancellationToken,
     ) -> Result<String> {
+        let denial = |glob| ArgumentCondition::new(&format!("path={glob}"));
+        let denials: Vec<_> = withheld.denied_paths.iter().map(denial).try_collect()?;
+        let is_withheld = &|path: &Path| {
+            let is_denied = |denial: &ArgumentCondition| {
+                denial.denies_text(&path.to_string_lossy(), Some(folders.first()))
+            };
+            keys::is_named_for_keys(path)
+                || withheld.key_files.iter().any(|file| file == path)
+                || denials.iter().any(is_denied)
+        };
+        let pdfs = &AtomicUsize::new(0);
         let mut builder = RegexMatcherBuilder::new();
         let matcher = builder
             .multi_line(true)
@@ -170,15 +184,40 @@ impl Selection {
         let unreadable = self.walk(folders, cancelled, || {
             let mut search = FileSearch::new(matcher.clone());
             move |file: Visit| {
-                if file.kind.is_file() {
-                    search.run(&file, folders, found)?;
+                if file
+                    .path
+                    .extension()
+                    .is_some_and(|ending| ending.eq_ignore_ascii_case("pdf"))
+                {
+                    pdfs.fetch_add(1, Relaxed);
+                } else if file.kind.is_file()
+                    && let Some(Matches { first, total }) = search.run(&file)?
+                    && !is_withheld(file.path)
+                {
+                    let name = folders.shown(file.path);
+                    let located = |(number, line)| (number, format!("{name}:{number}:{line}"));
+                    found.add(&name, total, first.into_iter().map(located));
                 }
                 Ok(())
             }
         });
-        let nothing = "No line matches. Binary files, files that hold keys and what .gitignore names are left out.";
-        Ok(found.to_text("line", nothing, unreadable))
+        let nothing = "No line matches. Binary files, files that hold keys or are denied, and what .gitignore names are left out.";
+        let mut text = found.to_text("line", nothing, unreadable);
+        if let skipped @ 1.. = pdfs.load(Relaxed) {
+            text += &format!(
+                "\n[Not searched: {}. read_file gives the text of one.]",
+                count(skipped, "PDF")
+            );
+        }
+        Ok(text)
     }
+}
+
+/// The matching lines of one file.
+struct Matches {
+    /// Each with its number.
+    first: Vec<(u64, String)>,
+    total: usize,
 }
 
 /// What one thread searches with.
@@ -201,7 +240,8 @@ impl FileSearch {
         }
     }
 
-    fn run(&mut self, file: &Visit, folders: &ServedFolders, found: &FirstLines) -> io::Result<()> {
+    /// None if no line matches, or if the file has a private key in it.
+    fn run(&mut self, file: &Visit) -> io::Result<Option<Matches>> {
         let mut source = file.folder.handle.open(file.inside)?;
         self.start.clear();
         source
@@ -223,12 +263,24 @@ impl FileSearch {
             self.searcher
                 .search_reader(&self.matcher, self.start.chain(source), sink)?;
         }
-        if total > 0 && !keys::is_named_for_keys(file.path) && !keys::has_private_key(&self.start) {
-            let name = folders.shown(file.path);
-            let located = |(number, line)| (number, format!("{name}:{number}:{line}"));
-            found.add(&name, total, lines.into_iter().map(located));
+        if total == 0 {
+            return Ok(None);
         }
-        Ok(())
+        let has_key = if self.start.len() < START {
+            keys::has_private_key(&self.start)
+        } else {
+            let mut whole = Vec::new();
+            file.folder
+                .handle
+                .open(file.inside)?
+                .take(MAX_FILE as u64)
+                .read_to_end(&mut whole)?;
+            keys::has_private_key(&whole)
+        };
+        Ok((!has_key).then_some(Matches {
+            first: lines,
+            total,
+        }))
     }
 }
 

@@ -62,7 +62,7 @@ fn show(asker: &mut Asker, request: &ApprovalRequest) {
     }
     let heading = one_line(&format!("{} on the server {}", call.name, request.server));
     asker.tell(BOLD, "? ", &heading);
-    let lines = arguments::lines(&call.arguments, request.replaces.as_deref(), layout);
+    let lines = arguments::lines(&call.arguments, request.change.as_ref(), layout);
     let is_long = lines.len() > LONG_ARGUMENTS || lines.concat().len() > LONG_ARGUMENTS * 60;
     asker.screen.queue(Stream::Err, lines);
     if is_long {

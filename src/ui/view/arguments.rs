@@ -11,6 +11,7 @@ use serde_json::{Map, Value};
 use similar::{ChangeTag, TextDiff};
 
 use crate::json::Lenient;
+use crate::protocol::FileChange;
 use crate::text::foreign::escape;
 use crate::ui::screen::{DIM, Layout};
 use crate::ui::{ERROR, PLAIN};
@@ -27,21 +28,26 @@ const PAIRS: [(&str, &str); 5] = [
     ("before", "after"),
 ];
 
-/// The lines for a call's arguments. With the text that it `replaces`, the argument `content` is a diff.
-pub fn lines(arguments: &Value, replaces: Option<&str>, layout: Layout) -> Vec<String> {
+/// The lines for a call's arguments. Those that make a `change` to a file are shown as its diff.
+pub fn lines(arguments: &Value, change: Option<&FileChange>, layout: Layout) -> Vec<String> {
     let lines = Vec::new();
     let mut writer = ArgumentLines { layout, lines };
     let Some(fields) = arguments.as_object() else {
         return writer.lines;
     };
-    let Some((old, new)) = replaces.zip(arguments["content"].as_str()) else {
+    let Some(FileChange {
+        old,
+        new,
+        arguments: shown,
+    }) = change
+    else {
         writer.fields(fields, 1);
         return writer.lines;
     };
     let mut others = fields.clone();
-    others.shift_remove("content");
+    others.retain(|name, _| !shown.contains(name));
     writer.fields(&others, 1);
-    writer.named("content, in place of the file's", "", 1);
+    writer.named("the change", "", 1);
     writer.diff(old, new, AROUND_CHANGE, 1);
     writer.lines
 }

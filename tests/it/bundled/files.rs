@@ -117,7 +117,11 @@ fn no_link_leads_out_and_an_edit_keeps_a_link_and_a_mode() {
 
 #[test]
 fn keys_are_read_only_by_a_rule_that_names_the_tool() {
-    for (rule, status) in [("s:*", 4), ("read_file(path=.env)", 0)] {
+    for (rule, status) in [
+        ("s:*", 4),
+        ("read_file(path=*)", 4),
+        ("read_file(path=.env)", 0),
+    ] {
         let mut desk = desk_with(&["files"]);
         desk.write(".env", "A=PRIVATE");
         desk.write("notes", "public");
@@ -202,6 +206,7 @@ fn an_approval_shows_what_a_write_replaces_and_holds_only_for_that() {
 #[test]
 fn a_bundled_server_is_added_by_name_beside_the_shipped_ones() {
     let mut desk = Desk::new();
+    desk.unset(&["SERVER_CONFIG_FILE"]);
     std::fs::remove_file(desk.folder.join("servers_config.json")).unwrap();
     desk.write("docs/plan.txt", "Leave at noon.");
     has(&desk.ok(&["add", "time"]), "on already");
@@ -215,4 +220,26 @@ fn a_bundled_server_is_added_by_name_beside_the_shipped_ones() {
     desk.pipe(&[], "/add files docs\nGo.\n").exits(0);
     assert_eq!(model.contents("tool"), ["Leave at noon."]);
     assert!(offered(&model.last()).contains(&"get_current_time"));
+}
+
+#[test]
+fn a_search_leaves_out_what_could_not_be_read() {
+    let mut desk = Desk::new();
+    let entry = json!({"command": "hobnob", "args": ["serve", "files"], "env": {"A": "tea"}});
+    let list = desk.write("team.json", json!({"mcpServers": {"s": entry}}).to_string());
+    desk.set("SERVER_CONFIG_FILE", &list);
+    desk.write("private/a", "tea");
+    desk.write("b", "tea");
+    desk.write("c.pdf", "tea");
+    let found = desk.ok(&[
+        "--deny",
+        "*(path=private/*)",
+        "call",
+        "search_files",
+        "pattern=tea",
+    ]);
+    assert_eq!(
+        found,
+        "b:1:tea\n[Not searched: 1 PDF. read_file gives the text of one.]\n"
+    );
 }
