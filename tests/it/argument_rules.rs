@@ -109,9 +109,9 @@ fn an_approval_offers_the_rule_that_fits() {
     Terminal::open(&desk, &[])
         .enter("Go.")
         .shows("Rule: a:run(command=cargo test *)")
-        .answer("Run it?", "r")
+        .answer(APPROVAL, "r")
         .shows("Rule: a:run(command=cargo publish)")
-        .answer("Run it?", "n")
+        .answer(APPROVAL, "n")
         .shows("Done.");
     assert_eq!(sent(&desk, "command"), commands[..2]);
 }

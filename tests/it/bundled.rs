@@ -1,7 +1,7 @@
 //! The bundled servers that stay on this computer, and serving over HTTP.
 
 mod files;
-#[cfg(unix)]
+#[cfg(target_os = "linux")]
 mod shell;
 mod sqlite;
 

@@ -197,7 +197,7 @@ fn an_approval_shows_what_a_write_replaces_and_holds_only_for_that() {
         .shows("- milk")
         .shows("+ rice");
     desk.write("list", "the user's own change");
-    terminal.answer("Run it?", "y").shows("Done.");
+    terminal.answer(APPROVAL, "y").shows("Done.");
     assert_eq!(desk.read("list"), "the user's own change");
     has(&model.contents("tool")[0], "old is not in the file");
     has(&model.contents("tool")[1], "has changed since");

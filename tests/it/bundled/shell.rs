@@ -12,7 +12,6 @@ fn running(desk: &Desk, command: &str, timeout: f64) -> desk::Run {
     desk.run(&["call", "run_command", "--args", &arguments.to_string()])
 }
 
-#[cfg(target_os = "linux")]
 fn has_ended(desk: &Desk) -> bool {
     let stat = std::fs::read_to_string(format!("/proc/{}/stat", desk.read("pid").trim()));
     stat.ok().is_none_or(|stat| stat.contains(") Z"))
@@ -42,7 +41,6 @@ fn a_command_gets_no_input_and_no_keys_and_its_output_is_bounded() {
         .says("needs a bearer token");
 }
 
-#[cfg(target_os = "linux")]
 #[test]
 fn nothing_is_left_running_after_an_exit_or_a_timeout() {
     let desk = desk_with(&["shell"]);
@@ -65,7 +63,6 @@ fn nothing_is_left_running_after_an_exit_or_a_timeout() {
     assert!(eventually(|| has_ended(&desk)));
 }
 
-#[cfg(target_os = "linux")]
 #[test]
 fn a_cancel_gives_the_model_what_was_printed() {
     let mut desk = desk_with(&["shell"]);

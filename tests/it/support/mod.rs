@@ -104,4 +104,5 @@ pub fn fetch(url: &str, headers: &[(&str, &str)]) -> (u16, String) {
 }
 
 /// The line at which a call is asked about.
+#[cfg(unix)]
 pub const APPROVAL: &str = "Run it?";
