@@ -7,9 +7,9 @@ use anyhow::{Result, bail, ensure};
 use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum};
 
 use crate::config::{
-    AnswerMode, Api, CommandLine, Detail, EntryOptions, Form, ModelOptions, Options, OutputOptions,
-    Patterns, Policy, Protocol, Ruling, Saving, Scripts, ServerSource, SessionOptions, Start,
-    ToolCalls, Tuning, TurnOptions,
+    Allowance, AnswerMode, Api, CommandLine, Detail, EntryOptions, Form, ModelOptions, Options,
+    OutputOptions, Patterns, Policy, Protocol, Ruling, Saving, Scripts, ServerSource,
+    SessionOptions, Start, ToolCalls, Tuning, TurnOptions,
 };
 use crate::net;
 use crate::servers::options::Bundled;
@@ -30,6 +30,8 @@ pub struct Cli {
     model: ModelFlags,
     #[command(flatten, next_help_heading = "Servers and tools")]
     servers: ServerFlags,
+    #[command(flatten, next_help_heading = "Long jobs")]
+    jobs: JobFlags,
     #[command(flatten, next_help_heading = "Conversation")]
     conversation: ConversationFlags,
     #[command(flatten, next_help_heading = "Output")]
@@ -37,7 +39,7 @@ pub struct Cli {
 }
 
 const EXIT_STATUS: &str = "Exit status: 0 done, 1 failed, 2 wrong usage, 3 done but a configured server was \
-    unavailable, 4 answered but incomplete, as when a call was refused, 130 interrupted.";
+    unavailable, 4 incomplete, as when a call was refused or a budget was spent, 130 interrupted.";
 
 #[derive(Debug, Args)]
 struct ModelFlags {
@@ -104,15 +106,25 @@ struct ServerFlags {
     /// Approve every tool call
     #[arg(long, global = true)]
     yes: bool,
-    /// The most model requests in one turn [default: 50]
-    #[arg(long, global = true, value_name = "N", value_parser = positive)]
-    max_steps: Option<usize>,
     /// Past this many tools, the model searches for them [default: 64]
     #[arg(long, global = true, value_name = "N")]
     max_tools: Option<usize>,
     /// Whether the model may run scripts that call tools. With auto, only once that saves tokens [default: auto]
     #[arg(long, global = true, value_name = "WHEN")]
     scripts: Option<Scripts>,
+}
+
+#[derive(Debug, Args)]
+struct JobFlags {
+    /// The most model requests in one turn, after which a terminal asks whether to go on [default: 50]
+    #[arg(long, global = true, value_name = "N", value_parser = positive)]
+    max_steps: Option<usize>,
+    /// Stop, with status 4, once this run has cost so much
+    #[arg(long, global = true, value_name = "DOLLARS", value_parser = dollars)]
+    max_cost: Option<f64>,
+    /// Stop, with status 4, once a turn has taken so long
+    #[arg(long, global = true, value_name = "SECONDS", value_parser = seconds)]
+    max_time: Option<Duration>,
 }
 
 #[derive(Debug, Args)]
@@ -157,7 +169,7 @@ struct OutputFlags {
 
 impl From<Cli> for Options {
     fn from(cli: Cli) -> Self {
-        let (model, servers) = (cli.model, cli.servers);
+        let (model, servers, jobs) = (cli.model, cli.servers, cli.jobs);
         let (conversation, output) = (cli.conversation, cli.output);
         let usual = Self::default();
         let usual_tuning = usual.model.tuning;
@@ -217,10 +229,14 @@ impl From<Cli> for Options {
                 start,
                 policy,
                 turn: TurnOptions {
-                    max_steps: servers.max_steps.unwrap_or(usual.session.turn.max_steps),
+                    max_steps: jobs.max_steps.unwrap_or(usual.session.turn.max_steps),
                     max_tools: servers.max_tools.unwrap_or(usual.session.turn.max_tools),
                     scripts: servers.scripts.unwrap_or(usual.session.turn.scripts),
                     answer: output.answer.unwrap_or(usual.session.turn.answer),
+                },
+                allowance: Allowance {
+                    dollars: jobs.max_cost,
+                    time: jobs.max_time,
                 },
                 ..usual.session
             },
@@ -419,6 +435,13 @@ fn positive(text: &str) -> Result<usize> {
 
 fn seconds(text: &str) -> Result<Duration> {
     Ok(Duration::from_secs(positive(text)? as u64))
+}
+
+fn dollars(text: &str) -> Result<f64> {
+    match text.trim_start_matches('$').parse::<f64>() {
+        Ok(value) if value.is_finite() && value > 0.0 => Ok(value),
+        _ => bail!("expected a number above 0, such as 0.50"),
+    }
 }
 
 fn temperature(text: &str) -> Result<f64> {

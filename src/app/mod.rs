@@ -25,7 +25,7 @@ use crate::config::{Config, Mode, Options, Retention, Secrets, Variables};
 use crate::documents;
 use crate::host::{Chat, Host, List, ServerRequest};
 use crate::platform::files;
-use crate::protocol::Problem;
+use crate::protocol::{Problem, Shortfall};
 use crate::tools::script;
 use crate::ui::commands::{self, call, inspect};
 use crate::ui::view::lists;
@@ -254,13 +254,16 @@ async fn with_chat(
     start_logging(&config);
     let mut console = Console::new(&config)?;
     let host = Host::new(config, console.reporter.clone(), &commands::names());
-    let outcome = Box::pin(work(&mut console, &mut host.open(session))).await;
+    let mut chat = host.open(session);
+    let outcome = Box::pin(work(&mut console, &mut chat)).await;
+    let conversation = chat.saved_id();
+    drop(chat);
     console.catch_up();
     let status = outcome.unwrap_or_else(|error| {
-        console.report(&error);
+        console.report_last(&error, conversation);
         Status::of(&error)
     });
-    if status == Status::Interrupted {
+    if status == Status::Interrupted || console.shortfall == Some(Shortfall::MaxTime) {
         tokio::time::sleep(CANCELLATION_GRACE).await;
     }
     Box::pin(host.close()).await;

@@ -64,9 +64,9 @@ pub use launch::{
 };
 pub use model_consent::FoldersModel;
 pub use options::{
-    AnswerMode, Api, CommandLine, Detail, EntryOptions, Form, Mode, ModelOptions, Options,
-    OutputOptions, Protocol, Retention, Saving, Scripts, ServerSource, SessionOptions, Start,
-    ToolCalls, Tuning, TurnOptions,
+    Allowance, AnswerMode, Api, CommandLine, Detail, EntryOptions, Form, Mode, ModelOptions,
+    Options, OutputOptions, Protocol, Retention, Saving, Scripts, ServerSource, SessionOptions,
+    Start, ToolCalls, Tuning, TurnOptions,
 };
 pub use own_prompts::OwnPrompt;
 pub use pattern::{Pattern, Patterns, ToolNames};

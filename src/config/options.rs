@@ -39,9 +39,18 @@ pub struct SessionOptions {
     pub start: Start,
     pub policy: Policy,
     pub turn: TurnOptions,
+    pub allowance: Allowance,
     /// What the answer has to fit.
     pub answer_schema: Option<serde_json::Value>,
     pub retention: Retention,
+}
+
+/// What a session may spend. `None` is no limit.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Allowance {
+    pub dollars: Option<f64>,
+    /// For each turn.
+    pub time: Option<Duration>,
 }
 
 /// Whether a session's records are kept.

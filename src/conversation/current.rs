@@ -150,6 +150,11 @@ impl Conversation {
         self.log.as_ref()?.lock().path.clone()
     }
 
+    /// The id, if there is a file to resume by it.
+    pub fn saved_id(&self) -> Option<String> {
+        self.path()?.exists().then(|| self.id.clone())
+    }
+
     /// Names the conversation in the lists.
     pub fn set_title(&self, title: &str) -> Result<()> {
         let log = self

@@ -18,8 +18,8 @@ use crate::conversation::{History, PastTurn, Record, Saved, store};
 use crate::llm::{Model, Need, portable};
 use crate::net;
 use crate::platform::files::{self, MIB};
-use crate::protocol::{Answer, Cancelled, Reporter, Speaker};
-use crate::session::{Inbox, Input, InputReader, Session};
+use crate::protocol::{Answer, AnswerSource, Cancelled, Event, Reporter, Speaker};
+use crate::session::{Inbox, Input, InputReader, Session, Spent};
 use crate::text::foreign::one_line;
 use crate::text::{count, shorten};
 
@@ -336,11 +336,42 @@ impl Chat {
 
     /// Runs one turn, with `piped` attached. The model is chosen and the servers are awaited first.
     pub async fn ask(&mut self, request: UserRequest, piped: &[u8]) -> Result<Answer> {
-        let inbox = self.inbox();
-        let input = inbox
-            .until_cancelled(self.input_for(request, piped))
-            .await?;
-        self.run_turn(input).await
+        self.within_budget(async |chat| {
+            let inbox = chat.inbox();
+            let input = inbox
+                .until_cancelled(chat.input_for(request, piped))
+                .await?;
+            chat.run_turn(input).await
+        })
+        .await
+    }
+
+    /// A job that its budget stops has an empty answer, which says so.
+    async fn within_budget(
+        &mut self,
+        job: impl AsyncFnOnce(&mut Self) -> Result<Answer>,
+    ) -> Result<Answer> {
+        let (budget, reporter) = (self.session.budget.clone(), self.reporter().clone());
+        let usage_before = self.history().usage();
+        let outcome = match budget.check() {
+            Ok(()) => budget.within_time(&reporter, job(self)).await,
+            Err(spent) => Err(spent.into()),
+        };
+        let spent: Spent = match outcome {
+            Ok(answer) => return Ok(answer),
+            Err(error) => error.downcast()?,
+        };
+        reporter.warn(spent.warning(self.saved_id()));
+        let answer = Answer {
+            text: String::new(),
+            usage: self.history().usage().since(usage_before),
+            incomplete: Some(spent.shortfall()),
+            all_calls_failed: false,
+            conversation: self.saved_id(),
+            source: AnswerSource::Nobody,
+        };
+        reporter.emit(Event::Answer(answer.clone()));
+        Ok(answer)
     }
 
     /// A local model may have to be asked about itself, or be loaded, which need not wait for the servers.
@@ -412,9 +443,12 @@ impl Chat {
 
     /// Takes the last turn back, and asks it again.
     pub async fn retry(&mut self) -> Result<Answer> {
-        self.inbox().until_cancelled(self.prepare()).await?;
-        let input = self.take_back()?;
-        self.run_turn(input).await
+        self.within_budget(async |chat| {
+            chat.inbox().until_cancelled(chat.prepare()).await?;
+            let input = chat.take_back()?;
+            chat.run_turn(input).await
+        })
+        .await
     }
 
     /// Runs a turn, and runs it again if its key is refused and the user has another.

@@ -7,7 +7,6 @@
 
 mod chat;
 mod consent;
-mod cost;
 mod first_run;
 mod keys;
 mod listing;

@@ -7,15 +7,20 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 
 use super::Chat;
-use super::cost::{self, Spending};
 use crate::conversation::{PastTurn, Trace};
 use crate::protocol::{Message, Part, Role, ToolCall};
+use crate::session::cost::{self, Spending};
 use crate::text::shorten;
 
 impl Chat {
     /// The conversation's id.
     pub fn id(&self) -> &str {
         &self.session.conversation.id
+    }
+
+    /// The id, if there is a file to resume by it.
+    pub fn saved_id(&self) -> Option<String> {
+        self.session.conversation.saved_id()
     }
 
     pub fn turns(&self) -> usize {

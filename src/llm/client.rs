@@ -1,5 +1,8 @@
 //! HTTP to one model endpoint: the key's header, and failures in words that name a remedy.
 
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
@@ -25,6 +28,8 @@ pub struct Client {
     /// It decides the headers, which stay the same for the whole run.
     is_anthropic_api: bool,
     http: reqwest::Client,
+    /// Once the endpoint has answered, its address is right, and a failure to connect may pass.
+    has_answered: Arc<AtomicBool>,
     pub(super) stall_timeout: Duration,
 }
 
@@ -37,6 +42,7 @@ impl Client {
             is_anthropic_api: endpoint.profile("").api == Api::Messages,
             endpoint,
             http,
+            has_answered: Arc::default(),
             stall_timeout,
         })
     }
@@ -90,6 +96,7 @@ impl Client {
         let sent = self.within(self.stall_timeout, request.send()).await?;
         let response = sent.map_err(|error| self.connection_error(error))?;
         if response.status().is_success() {
+            self.has_answered.store(true, Relaxed);
             return Ok(response);
         }
         let status = response.status().as_u16();
@@ -128,8 +135,11 @@ impl Client {
                 "that it is running"
             };
             let variable = provider.url_variable;
-            ModelError::fatal(format!("cannot reach {address}: {cause}. Check {suspect}."))
-                .with_hint(Hint::CheckBaseUrl { variable })
+            let message = format!("cannot reach {address}: {cause}. Check {suspect}.");
+            if self.has_answered.load(Relaxed) {
+                return ModelError::transient(message);
+            }
+            ModelError::fatal(message).with_hint(Hint::CheckBaseUrl { variable })
         } else if is_timeout {
             self.stalled()
         } else {

@@ -76,6 +76,8 @@ pub enum Step<'a> {
         usage: Usage,
     },
     Failed(&'a ModelError),
+    /// Whatever has come of the reply does not count, since it will be asked for again.
+    Abandoned,
     /// The request goes again, at once or after a wait, and the user should know why.
     Again {
         warning: String,
@@ -279,8 +281,8 @@ impl Model {
                 error.kind = Remedy::Refused;
                 return Err(error);
             }
-            // A second answer after half of the first would read as one.
-            if reader.has_spoken() {
+            let has_broken_off = matches!(error.kind, Remedy::Transient { .. });
+            if reader.has_spoken() && !has_broken_off {
                 return Err(error);
             }
             let confirmed = retries.confirmed(&error);
@@ -291,6 +293,7 @@ impl Model {
                 target: &target,
             };
             if let Some(warning) = trial.amend(&refusal, &mut suspects) {
+                observe(Step::Abandoned);
                 observe(Step::Again { warning });
                 if sent.body.pieces("tools").len() > trial.applied_to(self.profile()).max_tools {
                     error.kind = Remedy::TooManyTools;
@@ -307,6 +310,7 @@ impl Model {
             let Some(wait) = retries.wait_after(&mut error) else {
                 return Err(error);
             };
+            observe(Step::Abandoned);
             let warning = format!("Retrying in {:.1} s: {}", wait.as_secs_f64(), error.message);
             observe(match error.kind {
                 Remedy::Loading => Step::Loading,

@@ -28,9 +28,10 @@ pub enum Event {
     Text {
         text: String,
     },
-    /// The reply's text so far, which is given here whole, has turned out to be reasoning.
+    /// The reply's text so far, which is given here whole, is not part of the answer.
     Retract {
         text: String,
+        cause: Retraction,
     },
     /// The model's reply is complete.
     Reply {
@@ -96,6 +97,8 @@ pub enum Event {
     },
     Error {
         message: String,
+        /// As in [`Answer::conversation`].
+        conversation: Option<String>,
     },
     Answer(Answer),
 }
@@ -110,6 +113,15 @@ impl Event {
     }
 }
 
+/// Why the text of a reply is taken back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Retraction {
+    Reasoning,
+    /// The reply is asked for again.
+    BrokenOff,
+}
+
 /// How a turn ended that did not fail.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Answer {
@@ -121,6 +133,8 @@ pub struct Answer {
     /// Whether the model made calls and none succeeded, so that the answer rests on no result.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub all_calls_failed: bool,
+    /// The id that resumes it, if it is saved.
+    pub conversation: Option<String>,
     #[serde(skip)]
     pub source: AnswerSource,
 }
@@ -140,6 +154,9 @@ pub enum Shortfall {
     /// A call that may have changed something is missing from the conversation's file.
     NotSaved,
     TokenLimit,
+    /// The budget ended the turn, so that there is no answer at all.
+    MaxCost,
+    MaxTime,
 }
 
 /// Whose words an answer is.
@@ -148,6 +165,8 @@ pub enum AnswerSource {
     /// They have already come as [`Event::Text`].
     Model,
     Tools,
+    /// The turn was stopped before anybody answered.
+    Nobody,
 }
 
 /// The tool whose argument `code` is a script, and whose calls come as [`Event::ScriptCall`].

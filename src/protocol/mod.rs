@@ -9,7 +9,7 @@ mod problem;
 mod question;
 mod reporter;
 
-pub use event::{Answer, AnswerSource, Event, FIND_TOOLS, RUN_SCRIPT, Shortfall};
+pub use event::{Answer, AnswerSource, Event, FIND_TOOLS, RUN_SCRIPT, Retraction, Shortfall};
 pub use message::{Image, MAX_ATTACHMENT, Message, Native, Part, Role, ToolCall, ToolSpec, Usage};
 pub use problem::{Cancelled, Hint, Problem, ProblemKind};
 pub use question::{

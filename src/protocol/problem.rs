@@ -58,6 +58,8 @@ pub enum Hint {
     RaiseStallTimeout,
     ReadTrace,
     Restart(String),
+    /// Go on with the conversation that has this id.
+    Resume(String),
     SetUpModel,
     /// Go on with another model, which may be named.
     SwitchModel(Option<String>),

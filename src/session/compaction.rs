@@ -1,13 +1,13 @@
 //! Keeping requests inside the model's window. Only what the model sees shrinks: the log keeps everything.
 //!
-//! A request may fill the *budget*, which is the window less the room for a reply. Past it, three steps are
+//! A request may fill the *room*, which is the window less the room for a reply. Past it, three steps are
 //! taken in turn, each only if the one before was not enough:
 //!
 //! 1. Old results are shortened to a stub, which the model can expand with `read_result`.
 //! 2. Old messages are replaced by a summary.
 //! 3. The results of the latest round are cut.
 //!
-//! The first two aim well below the budget, so that the start of the request then stays the same for a while.
+//! The first two aim well below the room, so that the start of the request then stays the same for a while.
 
 use std::cell::Ref;
 use std::ops::Range;
@@ -27,14 +27,14 @@ use crate::text::count;
 
 /// What stays of an old result.
 const STUB_BYTES: usize = 300;
-/// The budget for a summary's request while the window is unknown. An overflow corrects it.
-const ASSUMED_BUDGET: usize = 100_000;
+/// The room for a summary's request while the window is unknown. An overflow corrects it.
+const ASSUMED_ROOM: usize = 100_000;
 
 /// The tokens that a request may have, and the shares of them that compaction aims for.
 #[derive(Clone, Copy)]
-struct Budget(usize);
+struct Room(usize);
 
-impl Budget {
+impl Room {
     /// The size to get down to.
     fn goal(self) -> usize {
         self.0 * 3 / 4
@@ -93,25 +93,25 @@ impl<'a> Compactor<'a> {
         self.calibrate(briefing, counted.max(window));
     }
 
-    /// Compacts if the next request is over its budget.
+    /// Compacts if the next request is over its room.
     pub async fn fit(&mut self, briefing: &Briefing) {
-        let budget = self.session.window().map(|window| self.budget(window));
-        let Some(budget) = budget.filter(|budget| self.size(briefing) > budget.0) else {
+        let room = self.session.window().map(|window| self.room(window));
+        let Some(room) = room.filter(|room| self.size(briefing) > room.0) else {
             return;
         };
-        self.compact(budget, briefing).await;
+        self.compact(room, briefing).await;
         self.warn_if_over_window(briefing);
     }
 
     /// Compacts after an overflow. Returns whether the next request will be smaller.
     pub async fn shrink(&mut self, briefing: &Briefing, window: Option<usize>) -> bool {
         let before = self.guess(briefing);
-        let budget = match window {
-            Some(window) => self.budget(window),
+        let room = match window {
+            Some(window) => self.room(window),
             // With no number to go by, each overflow takes off a third.
-            None => Budget(self.corrected(before) * 2 / 3),
+            None => Room(self.corrected(before) * 2 / 3),
         };
-        self.compact(budget, briefing).await;
+        self.compact(room, briefing).await;
         self.guess(briefing) < before
     }
 
@@ -129,27 +129,27 @@ impl<'a> Compactor<'a> {
         let all = self.history().summarised()..self.history().len();
         ensure!(!all.is_empty(), "there is nothing to compact.");
         let notice = format!("Compacted: summarised {}.", count(all.len(), "message"));
-        let budget = self.session.window().map(|window| self.budget(window));
-        let budget = budget.unwrap_or(Budget(ASSUMED_BUDGET));
-        self.summarise(all, budget, keep, Overrun::Fails).await?;
+        let room = self.session.window().map(|window| self.room(window));
+        let room = room.unwrap_or(Room(ASSUMED_ROOM));
+        self.summarise(all, room, keep, Overrun::Fails).await?;
         self.session.conversation.sync();
         self.session.reporter.notice(notice);
         Ok(())
     }
 
-    async fn compact(&mut self, budget: Budget, briefing: &Briefing) {
+    async fn compact(&mut self, room: Room, briefing: &Briefing) {
         let before = self.size(briefing);
         let mut steps = Vec::new();
         let old_messages = self.history().last_round();
         if self.shorten_results(old_messages, STUB_BYTES) {
             steps.push("shortened old results".to_owned());
         }
-        if self.size(briefing) > budget.goal()
+        if self.size(briefing) > room.goal()
             && !self.has_summary_failed
-            && let Some(old) = self.worth_summarising(budget)
+            && let Some(old) = self.worth_summarising(room)
         {
             let step = format!("summarised {}", count(old.len(), "message"));
-            match Box::pin(self.summarise(old, budget, "", Overrun::IsKept)).await {
+            match Box::pin(self.summarise(old, room, "", Overrun::IsKept)).await {
                 Ok(()) => steps.push(step),
                 // The request may still get through, and failing here would block every later turn too.
                 Err(error) => {
@@ -158,7 +158,7 @@ impl<'a> Compactor<'a> {
                 }
             }
         }
-        if self.cut_latest_results(budget, briefing) {
+        if self.cut_latest_results(room, briefing) {
             steps.push("cut the latest results".to_owned());
         }
         if !steps.is_empty() {
@@ -181,11 +181,11 @@ impl<'a> Compactor<'a> {
     }
 
     /// Cuts all results by a third at a time until the request fits. Returns whether it cut any.
-    fn cut_latest_results(&self, budget: Budget, briefing: &Briefing) -> bool {
+    fn cut_latest_results(&self, room: Room, briefing: &Briefing) -> bool {
         let all_messages = self.history().len();
         let mut has_cut = false;
         let mut max_bytes = MAX_RESULT;
-        while self.size(briefing) > budget.0 && max_bytes > STUB_BYTES {
+        while self.size(briefing) > room.0 && max_bytes > STUB_BYTES {
             max_bytes = max_bytes * 2 / 3;
             has_cut |= self.shorten_results(all_messages, max_bytes);
         }
@@ -193,15 +193,15 @@ impl<'a> Compactor<'a> {
     }
 
     /// The positions of the old messages, if summarising them would gain enough.
-    fn worth_summarising(&self, budget: Budget) -> Option<Range<usize>> {
+    fn worth_summarising(&self, room: Room) -> Option<Range<usize>> {
         let history = self.history();
-        let old = history.summarised()..self.start_of_recent(budget.kept_verbatim());
+        let old = history.summarised()..self.start_of_recent(room.kept_verbatim());
         // The question in hand stays word for word, so summarising it gains nothing.
         let question = history.opening();
         let numbered = old.clone().zip(history.shown(old.clone()));
         let replaced = numbered.filter(|(position, _)| !question.contains(position));
         let gain: usize = replaced.map(|(_, message)| message_tokens(message)).sum();
-        (gain > budget.least_gain()).then_some(old)
+        (gain > room.least_gain()).then_some(old)
     }
 
     /// Where the latest rounds that fit in `tokens` start. The very latest counts whatever its size.
@@ -227,7 +227,7 @@ impl<'a> Compactor<'a> {
     async fn summarise(
         &self,
         messages: Range<usize>,
-        budget: Budget,
+        room: Room,
         keep: &str,
         overrun: Overrun,
     ) -> Result<()> {
@@ -235,7 +235,7 @@ impl<'a> Compactor<'a> {
         let Self { session, model, .. } = *self;
         let summariser = Summariser {
             requester: Requester { session, model },
-            budget: budget.0 * SAMPLE / self.corrected(SAMPLE).max(1),
+            room: room.0 * SAMPLE / self.corrected(SAMPLE).max(1),
             keep,
             overrun,
         };
@@ -246,8 +246,9 @@ impl<'a> Compactor<'a> {
                 "The model's summary ran into the token limit, so it lacks some of what was said.",
             );
         }
-        let room = budget.own_words();
-        let own_words = word_for_word(self.history().whole().take(messages.end), room);
+        let said = self.history();
+        let own_words = word_for_word(said.whole().take(messages.end), room.own_words());
+        drop(said);
         if own_words.left_out > 0 {
             session.reporter.warn(format!(
                 "{} of yours did not fit beside the summary word for word. Repeat any rule that still holds.",
@@ -265,8 +266,8 @@ impl<'a> Compactor<'a> {
         self.session.conversation.history()
     }
 
-    fn budget(&self, window: usize) -> Budget {
-        Budget(window - reply_reserve(window, self.model.tuning().max_tokens))
+    fn room(&self, window: usize) -> Room {
+        Room(window - reply_reserve(window, self.model.tuning().max_tokens))
     }
 
     fn corrected(&self, guess: usize) -> usize {

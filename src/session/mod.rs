@@ -9,7 +9,9 @@
 mod attachments;
 mod breakdown;
 mod briefer;
+mod budget;
 mod compaction;
+pub mod cost;
 pub mod estimate;
 mod inbox;
 mod input;
@@ -45,6 +47,7 @@ use estimate::TokenEstimate;
 use results::Results;
 use turn::Turn;
 
+pub use budget::{Budget, Spent};
 pub use inbox::Inbox;
 pub use input::{Input, InputReader};
 
@@ -54,6 +57,7 @@ pub struct Session {
     pub reporter: Reporter,
     pub conversation: Rc<Conversation>,
     pub inbox: Inbox,
+    pub budget: Rc<Budget>,
     /// None until one is chosen, since much can be done without.
     pub model: Option<Model>,
     config: LiveConfig,
@@ -76,6 +80,7 @@ impl Session {
         options.folder = folder.components().collect();
         Self {
             conversation: new_conversation(&options, &config.get(), &reporter).into(),
+            budget: Budget::new(options.allowance).into(),
             options: options.into(),
             reporter,
             inbox: Inbox::default(),
@@ -99,6 +104,7 @@ impl Session {
             self.reporter.clone(),
         );
         child.inbox = self.inbox.child();
+        child.budget = self.budget.clone();
         child.model = self.model.as_ref().map(Model::for_another_session);
         let conversation = Rc::get_mut(&mut child.conversation).expect("nothing shares it yet");
         conversation.inherit(&self.conversation);

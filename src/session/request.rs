@@ -1,12 +1,14 @@
 //! Sending a request to the model, with each attempt going into the log.
 
+use std::mem;
+
 use serde_json::Value;
 
 use super::Session;
 use crate::conversation::{Briefing, Record};
 use crate::llm::{Delta, Model, ModelError, Reply, Request, Step, TurnFacts};
 use crate::net;
-use crate::protocol::{Event, Message, Role};
+use crate::protocol::{Event, Message, Retraction, Role};
 use crate::text::byte_size;
 
 /// Sends the requests of one conversation.
@@ -43,6 +45,10 @@ impl Requester<'_> {
         let mut call_bytes = 0;
         let observe = |step: Step| match step {
             Step::Delta(delta) => self.show(delta, shown, &mut call_bytes),
+            Step::Abandoned => {
+                call_bytes = 0;
+                self.withdraw(mem::take(shown));
+            }
             step => self.log(step, Occasion::Reply),
         };
         Box::pin(self.model.complete(request, observe)).await
@@ -69,8 +75,11 @@ impl Requester<'_> {
                 let is_summary = purpose == Occasion::Summary;
                 conversation.add_request(label, &net::display(url), is_summary, body);
             }
-            Step::Delta(_) => {}
-            Step::Received { body, usage } => conversation.append(Record::Response { body, usage }),
+            Step::Delta(_) | Step::Abandoned => {}
+            Step::Received { body, usage } => {
+                conversation.append(Record::Response { body, usage });
+                self.session.budget.pay(&conversation.history());
+            }
             Step::Failed(error) => conversation.append(Record::Failure {
                 error: error.message.clone(),
             }),
@@ -79,6 +88,13 @@ impl Requester<'_> {
                 reporter.status("Waiting to retry");
             }
             Step::Loading => reporter.detailed_status(waiting, "the server is loading it"),
+        }
+    }
+
+    fn withdraw(&self, text: String) {
+        if !text.is_empty() {
+            let cause = Retraction::BrokenOff;
+            self.session.reporter.emit(Event::Retract { text, cause });
         }
     }
 
@@ -98,7 +114,8 @@ impl Requester<'_> {
             }
             Delta::Retract(text) => {
                 shown.clear();
-                Event::Retract { text }
+                let cause = Retraction::Reasoning;
+                Event::Retract { text, cause }
             }
         });
     }

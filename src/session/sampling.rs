@@ -8,6 +8,7 @@ use anyhow::{Result, anyhow, bail, ensure};
 use serde_json::{Value, json};
 use tokio::sync::mpsc::Receiver;
 
+use super::Budget;
 use crate::conversation::{Record, Sample};
 use crate::json::{Lenient, RawJson};
 use crate::llm::{Model, Request, Step, Stop};
@@ -24,6 +25,7 @@ const MAX_REPLY_TOKENS: u64 = 4_096;
 /// Serves the requests of one turn.
 pub struct Sampler<'a> {
     pub model: &'a Model,
+    pub budget: &'a Budget,
     pub requests: Receiver<SamplingRequest>,
     pub served: usize,
 }
@@ -76,7 +78,11 @@ impl Sampler<'_> {
         let asking = self.model.complete_once(request, observe);
         // The time is the model's, so it does not count against the call's limit.
         let outcome = reporter.with_clock_stopped(asking).await;
+        let is_answered = !sample.response.is_null();
         executor.conversation.append(Record::Sample(sample.into()));
+        if is_answered {
+            self.budget.pay(&executor.conversation.history());
+        }
         let reply = outcome.map_err(|error| {
             reporter
                 .warn(Problem::from(error).behind(format!("The model gave {server} no reply: ")));
@@ -94,6 +100,7 @@ impl Sampler<'_> {
     }
 
     fn check_bounds(&mut self, params: &Value) -> Result<()> {
+        ensure!(self.budget.check().is_ok(), "the user's budget is spent");
         self.served += 1;
         if self.served > MAX_PER_TURN {
             bail!("servers may ask the model at most {MAX_PER_TURN} times in a turn");

@@ -33,7 +33,7 @@ const INSTRUCTION: &str = "Summarise this conversation so that an assistant can 
 pub struct Summariser<'a> {
     pub requester: Requester<'a>,
     /// The most tokens in one request, as they are guessed.
-    pub budget: usize,
+    pub room: usize,
 
     /// What the user wants kept. It may be empty.
     pub keep: &'a str,
@@ -59,6 +59,7 @@ impl Summariser<'_> {
         let mut summary = history().summary().map(String::from);
         let mut unread = transcript.as_str();
         while !unread.is_empty() {
+            self.requester.session.budget.check()?;
             let part = next_part(unread, part_bytes);
             let text = request_text(summary.as_deref(), part, self.keep);
             match self.requester.summary(text, self.reply_limit()).await {
@@ -101,7 +102,7 @@ impl Summariser<'_> {
 
     /// A part may take two thirds of a request. The rest is for the summary so far.
     fn part_bytes(&self, transcript: &str) -> usize {
-        let part_tokens = self.budget * 2 / 3;
+        let part_tokens = self.room * 2 / 3;
         (part_tokens * transcript.len() / text_tokens(transcript).max(1)).max(SMALLEST_PART)
     }
 

@@ -23,7 +23,7 @@ use crate::protocol::{
     Answer, AnswerSource, Cancelled, Event, Hint, Message, Part, Problem, Role, Shortfall,
     ToolCall, Usage,
 };
-use crate::text::shorten;
+use crate::text::{count, shorten};
 use crate::tools::{Caller, Executor};
 
 /// Each recovery makes the request smaller, so this only bounds an endpoint that refuses everything.
@@ -73,6 +73,7 @@ impl<'a> Turn<'a> {
             results: Results::default(),
             sampler: Sampler {
                 model,
+                budget: &session.budget,
                 requests,
                 served: 0,
             },
@@ -96,7 +97,13 @@ impl<'a> Turn<'a> {
             max_steps, answer, ..
         } = session.options.turn;
         let mut tried_contexts = HashSet::new();
-        for _ in 0..max_steps {
+        let mut step = 0;
+        loop {
+            session.budget.check()?;
+            if step > 0 && step % max_steps == 0 {
+                self.ask_to_go_on(step).await?;
+            }
+            step += 1;
             Box::pin(session.hub.refresh()).await;
             self.executor.tools = session.tools().into();
             system::read_contexts(session, &mut tried_contexts).await;
@@ -122,8 +129,15 @@ impl<'a> Turn<'a> {
                 );
             }
         }
-        let cause = format!("the model was still calling tools after {max_steps} requests.");
-        bail!(Hint::RaiseMaxSteps.after(cause))
+    }
+
+    async fn ask_to_go_on(&self, steps: usize) -> Result<()> {
+        let requests = count(steps, "request");
+        let question = format!("The model is still at work after {requests}. Go on?");
+        let cause = format!("the model was still calling tools after {requests}.");
+        let is_wanted = self.session.reporter.confirm(question).await;
+        ensure!(is_wanted, Hint::RaiseMaxSteps.after(cause));
+        Ok(())
     }
 
     /// Says how the turn ended, where it was not by being dropped.
@@ -193,6 +207,7 @@ impl<'a> Turn<'a> {
         let rebuilding = model.rebuilding();
         for _ in 0..MAX_RECOVERIES {
             let briefing = self.fitting_briefing(template).await;
+            session.budget.check()?;
             let catalog = &self.executor.tools.catalog;
             if briefing.is_searching && session.briefer.borrow_mut().announces_search() {
                 let count = catalog.tools.len();
@@ -312,6 +327,10 @@ impl<'a> Turn<'a> {
         let calls = pending.iter().map(|one| one.call.clone()).collect_vec();
         self.add_reply(&reply, &calls);
         ensure!(!calls.iter().any(is_last), Cancelled);
+        // Nobody would read their results, unless those are the answer.
+        if self.session.options.turn.answer != AnswerMode::Tools {
+            self.session.budget.check()?;
+        }
         self.results.expect(calls.iter(), &self.session.inbox);
         tokio::select! {
             biased;
@@ -393,6 +412,7 @@ impl<'a> Turn<'a> {
             usage: conversation.history().usage().since(self.usage_before),
             incomplete: shortfall.or(self.executor.refusal.get()).or(unsaved),
             all_calls_failed: self.results.have_all_failed(),
+            conversation: conversation.saved_id(),
             source,
         };
         self.session.reporter.emit(Event::Answer(answer.clone()));
@@ -403,6 +423,13 @@ impl<'a> Turn<'a> {
 impl Drop for Turn<'_> {
     fn drop(&mut self) {
         let conversation = &self.session.conversation;
+        let cause = match self.session.budget.check() {
+            Ok(()) => "The user cancelled the turn.".into(),
+            Err(spent) => {
+                self.failure = self.failure.take().map(|_| spent.to_string());
+                format!("The job was stopped. {spent}")
+            }
+        };
         let open_calls = conversation.history().open_calls();
         for call in open_calls {
             let outcome = if conversation.history().was_sent(&call.id) {
@@ -410,7 +437,7 @@ impl Drop for Turn<'_> {
             } else {
                 "This call was not run."
             };
-            let mut words = format!("The user cancelled the turn. {outcome}");
+            let mut words = format!("{cause} {outcome}");
             if let Some(progress) = conversation.last_progress.borrow_mut().remove(&call.id) {
                 words += &format!("\nUntil then it had reported:\n{}", progress.trim_end());
             }

@@ -12,7 +12,7 @@ use super::input::editor::Typed;
 use super::input::{external, piped};
 use super::{Console, Stream, greeting};
 use crate::host::{Chat, UserRequest};
-use crate::protocol::{Answer, Cancelled, Problem, ProblemKind};
+use crate::protocol::{Answer, Cancelled, Problem, ProblemKind, Shortfall};
 
 /// Whether every line of a chat succeeded. At a terminal, the user has seen and dealt with each failure.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -217,6 +217,10 @@ async fn from_pipe(console: &mut Console, chat: &mut Chat) -> Result<ChatEnd> {
         };
         let outcome = handle(console, chat, line).await;
         was_cancelled = is_cancelled(&outcome);
+        // The later lines would build on a job that is not done.
+        if let Some(Shortfall::MaxCost | Shortfall::MaxTime) = console.shortfall {
+            break;
+        }
         let Err(error) = outcome else { continue };
         if !was_cancelled {
             end = ChatEnd::SomeLineFailed;
@@ -226,7 +230,7 @@ async fn from_pipe(console: &mut Console, chat: &mut Chat) -> Result<ChatEnd> {
         }
         console.report(&error);
     }
-    if end == ChatEnd::Sound && (console.has_fallen_short || chat.lacks_change()) {
+    if end == ChatEnd::Sound && (console.shortfall.is_some() || chat.lacks_change()) {
         return Ok(ChatEnd::Incomplete);
     }
     Ok(end)

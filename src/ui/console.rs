@@ -24,7 +24,8 @@ use crate::config::{Config, Form, Mode};
 use crate::host::Inbox;
 use crate::platform::{Interrupts, Terminal};
 use crate::protocol::{
-    Attendance, Cancelled, Event, ListLength, News, Problem, Question, Reporter, Responder, Update,
+    Attendance, Cancelled, Event, ListLength, News, Problem, Question, Reporter, Responder,
+    Shortfall, Update,
 };
 
 /// Deltas that arrive within this are painted together.
@@ -50,8 +51,8 @@ pub struct Console {
     typing: Option<Typing>,
     /// Without `typing`, the lines that were entered while a wait could be skipped. The prompt takes them next.
     entered_ahead: VecDeque<String>,
-    /// Whether any answer so far has been incomplete.
-    pub(super) has_fallen_short: bool,
+    /// Why the latest incomplete answer was so.
+    pub shortfall: Option<Shortfall>,
 }
 
 impl Console {
@@ -80,7 +81,7 @@ impl Console {
             skip: None,
             typing: None,
             entered_ahead: VecDeque::new(),
-            has_fallen_short: false,
+            shortfall: None,
         })
     }
 
@@ -227,8 +228,9 @@ impl Console {
         if let Event::Notice { text, hint } | Event::Warning { text, hint } = &mut event {
             *text = with_hint(text, hint.as_ref());
         }
-        self.has_fallen_short |=
-            matches!(&event, Event::Answer(answer) if answer.incomplete.is_some());
+        if let Event::Answer(answer) = &event {
+            self.shortfall = answer.incomplete.or(self.shortfall);
+        }
         if self.events == Form::Json {
             write_event(&event, &mut self.screen);
         }
@@ -339,10 +341,17 @@ impl Console {
         Ok(())
     }
 
-    /// Shows an error, which is also the last event of a JSON stream.
-    pub fn report(&mut self, error: &anyhow::Error) {
+    /// Shows the error that ends the run, which is also the last event of a JSON stream.
+    pub fn report_last(&mut self, error: &anyhow::Error, conversation: Option<String>) {
         let message = worded(Problem::of(error));
-        self.reporter.emit(Event::Error { message });
+        self.reporter.emit(Event::Error {
+            message,
+            conversation,
+        });
+        self.report(error);
+    }
+
+    pub fn report(&mut self, error: &anyhow::Error) {
         self.catch_up();
         if error.is::<Cancelled>() {
             self.screen.hint("Cancelled.")

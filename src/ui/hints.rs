@@ -28,6 +28,7 @@ fn wording(hint: &Hint) -> Cow<'_, str> {
         }
         Hint::LogIn(name) => return format!("Run `hobnob login {}`.", shell_word(name)).into(),
         Hint::Restart(server) => return format!("`/reload {server}` starts it again.").into(),
+        Hint::Resume(id) => return format!("--resume {id} goes on from here.").into(),
         Hint::SwitchModel(Some(name)) => return format!("/model {name} uses it anyway.").into(),
         Hint::SwitchModel(None) => "/model PROVIDER:NAME chooses another.",
         Hint::AllowAll => "Only --yes approves it in advance.",

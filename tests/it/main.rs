@@ -7,6 +7,8 @@ mod architecture;
 mod argument_rules;
 #[cfg(unix)]
 mod attachments;
+mod broken_replies;
+mod budgets;
 mod bundled;
 mod caching;
 mod chat;

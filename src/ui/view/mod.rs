@@ -15,7 +15,7 @@ use serde_json::Value;
 use super::screen::{ACCENT, BOLD, DIM};
 use super::{ERROR, PLAIN, Screen, Stream, WARNING};
 use crate::config::{AnswerMode, Detail, Mode, Options};
-use crate::protocol::{Answer, AnswerSource, Event, RUN_SCRIPT, Shortfall};
+use crate::protocol::{Answer, AnswerSource, Event, RUN_SCRIPT, Retraction, Shortfall};
 use crate::text::foreign::{clean, escape, one_line};
 use crate::text::{byte_size, count, prefix, shorten};
 use flow::{Flow, Voice};
@@ -96,7 +96,7 @@ impl View {
                 });
             }
             Event::Text { text } => self.extend(Voice::Reply, &text, screen),
-            Event::Retract { text } => self.retract(text, screen),
+            Event::Retract { text, cause } => self.retract(text, cause, screen),
             Event::Reply { tool_calls, .. } => {
                 self.numbers_calls = tool_calls > 1;
                 // The text of a final reply that has been held back is dropped here, since `Event::Answer` repeats it.
@@ -107,8 +107,10 @@ impl View {
             }
             Event::Answer(answer) => {
                 self.end_flow(screen);
-                if self.holds_text || answer.source == AnswerSource::Tools {
-                    screen.print(&answer.text);
+                match answer.source {
+                    AnswerSource::Model if !self.holds_text => {}
+                    AnswerSource::Model | AnswerSource::Tools => screen.print(&answer.text),
+                    AnswerSource::Nobody => {}
                 }
                 if let Some(caveat) = caveat(&answer) {
                     self.line(WARNING, "! ", caveat, screen);
@@ -255,21 +257,26 @@ impl View {
         self.flow
             .get_or_insert_with(|| Flow::new(voice, self.detail, screen))
             .push(text);
-        if self.visible_flow().is_some() {
+        if self.visible_flow().is_some() && screen.is_terminal(voice.stream()) {
             self.wait = None;
         }
     }
 
     /// What is already in the scrollback cannot be taken back, so it is labelled instead.
-    fn retract(&mut self, text: String, screen: &mut Screen) {
+    fn retract(&mut self, text: String, cause: Retraction, screen: &mut Screen) {
         if let Some(flow) = self.flow.take_if(|flow| flow.voice == Voice::Reply)
             && flow.has_printed
         {
             flow.finish(screen);
-            let label = "(That was the model's thinking. Its answer follows.)";
+            let label = match cause {
+                Retraction::Reasoning => "(That was the model's thinking. Its answer follows.)",
+                Retraction::BrokenOff => "(That reply broke off, and does not count.)",
+            };
             return self.line(DIM, "", label, screen);
         }
-        self.show(Event::Reasoning { text }, screen);
+        if cause == Retraction::Reasoning {
+            self.show(Event::Reasoning { text }, screen);
+        }
     }
 
     /// The flow, unless its text is being held.
@@ -291,7 +298,10 @@ impl View {
 
     /// Brings the screen up to date. `typed` are the rows of what the user is typing.
     pub fn paint(&mut self, screen: &mut Screen, typed: Vec<String>) {
-        let flow = self.visible_flow();
+        // What is in a pipe cannot be taken back, so a reply goes there only once it is whole.
+        let is_piped = !screen.is_terminal(Stream::Out);
+        let may_advance = |flow: &&mut Flow| !is_piped || flow.voice == Voice::Reasoning;
+        let flow = self.visible_flow().filter(may_advance);
         let mut live = flow.map_or(Vec::new(), |flow| flow.advance(screen));
         if let Some(wait) = &self.wait
             && screen.is_rich(Stream::Err)
@@ -392,6 +402,7 @@ mod tests {
             usage: Usage::default(),
             incomplete: None,
             all_calls_failed: false,
+            conversation: None,
             source: AnswerSource::Model,
         })
     }
@@ -463,21 +474,19 @@ mod tests {
     }
 
     #[test]
-    fn text_that_was_thinking_is_withdrawn_or_else_labelled() {
+    fn text_that_was_thinking_stays_out_of_a_pipe() {
         let events = vec![
             text("Hm."),
-            Event::Retract { text: "Hm.".into() },
+            Event::Retract {
+                text: "Hm.".into(),
+                cause: Retraction::Reasoning,
+            },
             text("Teal."),
             reply(0),
             answer("Teal."),
         ];
-        assert_eq!(shown(Mode::OneAnswer, events.clone()), ["Teal.\n", "Hm.\n"]);
-        assert_eq!(
-            shown(Mode::Chat, events),
-            [
-                "Hm.\nTeal.\n",
-                "(That was the model's thinking. Its answer follows.)\n"
-            ]
-        );
+        for mode in [Mode::OneAnswer, Mode::Chat] {
+            assert_eq!(shown(mode, events.clone()), ["Teal.\n", "Hm.\n"]);
+        }
     }
 }

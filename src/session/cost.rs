@@ -55,6 +55,11 @@ pub fn by_model(history: &History) -> Vec<Spending> {
     all
 }
 
+/// What a request cost, if that is reported or can be estimated.
+pub fn dollars(charge: &Charge) -> Option<f64> {
+    charge.cost.or_else(|| estimate(charge))
+}
+
 fn cost_of(charge: &Charge) -> Cost {
     let estimated = || estimate(charge).map(Cost::Estimated);
     charge
