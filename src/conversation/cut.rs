@@ -28,7 +28,8 @@ pub fn shortened(result: &Message, max_bytes: usize) -> Message {
     let id = result.call_id.as_deref().unwrap_or_default();
     let whole = result.text();
     if whole.len() <= max_bytes {
-        return Message::result(id, vec![Part::Text(whole)], result.is_error);
+        let text = whole + "\n[Its images are no longer shown. Only a new call can show them.]";
+        return Message::result(id, vec![Part::Text(text)], result.is_error);
     }
     let mut start = prefix(&whole, max_bytes);
     if let Some(line_end) = start.rfind('\n').filter(|end| *end > max_bytes / 2) {

@@ -10,15 +10,16 @@
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
 
 use itertools::Itertools;
 use serde_json::Value;
 
+use super::ledger::{Charge, Destination, Ledger};
 use super::loaded_skills::LoadedSkills;
 use super::{Briefing, Call, Record, Source, cut};
 use crate::json::Lenient;
 use crate::protocol::{Message, Part, Role, ToolCall, Usage};
+use crate::text::quoted;
 
 /// What the model is told about a call that was sent, and whose answer never came.
 pub const UNKNOWN_OUTCOME: &str = "The outcome of this call is unknown: it may or may not have taken effect. Check before you repeat it.";
@@ -29,11 +30,13 @@ pub struct History {
     messages: Vec<Stored>,
     turns: Vec<PastTurn>,
     /// An earlier summary comes back into use when the turn of a later one is undone.
-    summaries: Vec<Summary>,
+    summaries: Vec<Digest>,
+    /// Only the latest counts, as with the summaries.
+    notes: Vec<Digest>,
     contexts: Vec<ServerContext>,
     /// None while the front of the next request is free to change.
     briefing: Option<Arc<Briefing>>,
-    /// The contexts, the summary and its skills. Their message is kept, so that it is encoded only once.
+    /// The contexts, the summary with its skills, and the notes. Their message is kept, so that it is encoded only once.
     lead: Option<Lead>,
     /// Each call's id, with the number by which the user knows it. An undo frees no number.
     call_numbers: HashMap<String, usize>,
@@ -45,37 +48,11 @@ pub struct History {
     skills: LoadedSkills,
     local_data: Vec<Source>,
     has_cut_results: bool,
-    usage: Usage,
+    ledger: Ledger,
     /// Where the latest request for a reply or a summary went.
     destination: Option<Arc<Destination>>,
-    charges: Vec<Charge>,
     /// The models that have made a call in their API's own way, and not as text.
     native_callers: HashSet<String>,
-}
-
-/// A model, and the address at which it was asked.
-#[derive(PartialEq)]
-pub struct Destination {
-    /// As the user would name it.
-    pub model: String,
-    pub url: String,
-}
-
-/// What one answered request used.
-pub struct Charge {
-    pub destination: Arc<Destination>,
-    pub usage: Usage,
-    /// In dollars, where the endpoint said it.
-    pub cost: Option<f64>,
-    /// When it was answered, where the endpoint said it. Some prices vary by the hour.
-    pub time: Option<SystemTime>,
-}
-
-impl Destination {
-    fn new(model: &str, url: &str) -> Arc<Self> {
-        let (model, url) = (model.into(), url.into());
-        Arc::new(Self { model, url })
-    }
 }
 
 /// A message, whole and as the model now sees it.
@@ -115,10 +92,12 @@ pub struct PastTurn {
     opening: usize,
     /// The calls that were sent and are not read-only.
     pub changes: Vec<Call>,
+    is_answered: bool,
 }
 
-struct Summary {
-    /// How many messages, from the first, it stands for.
+/// A summary, or notes.
+struct Digest {
+    /// How many messages, from the first, it is about.
     covers: usize,
     text: String,
 }
@@ -148,6 +127,7 @@ impl History {
                 start: self.len(),
                 opening: *opening,
                 changes: Vec::new(),
+                is_answered: false,
             }),
             Record::Message { message } if message.role == Role::Tool => self.add_result(message),
             Record::Message { message } => {
@@ -164,7 +144,8 @@ impl History {
             Record::Task { id, task } => drop(self.tasks.insert(id.clone(), task.clone())),
             Record::Sample(sample) => {
                 let destination = Destination::new(&sample.model, &sample.url);
-                self.charge(destination, sample.usage, &sample.response);
+                self.ledger
+                    .add(Charge::new(destination, sample.usage, &sample.response));
             }
             Record::Found { tools } => {
                 self.found_tools.retain(|name| !tools.contains(name));
@@ -205,7 +186,7 @@ impl History {
                     if has_native_call(body) {
                         self.native_callers.insert(destination.model.clone());
                     }
-                    self.charge(destination, *usage, body);
+                    self.ledger.add(Charge::new(destination, *usage, body));
                 }
             }
             Record::Shorten {
@@ -214,33 +195,24 @@ impl History {
             } => self.shorten(*messages, *max_bytes),
             Record::Summary { messages, text } => {
                 let (covers, text) = (self.start_of_round_at(*messages), text.clone());
-                self.summaries.push(Summary { covers, text });
+                self.summaries.push(Digest { covers, text });
                 self.end_briefing();
+            }
+            Record::Notes { messages, text } => {
+                let (covers, text) = (*messages, text.clone());
+                self.notes.push(Digest { covers, text });
+                self.end_briefing();
+            }
+            Record::End { error } => {
+                if let Some(turn) = self.turns.last_mut() {
+                    turn.is_answered = error.is_none();
+                }
             }
             Record::DropReasoning => self.drop_reasoning(),
             Record::Undo => self.undo(),
             _ => {}
         }
         self.join_lead();
-    }
-
-    fn charge(&mut self, destination: Arc<Destination>, usage: Usage, response: &Value) {
-        self.usage += usage;
-        let said = &response["usage"];
-        // With the user's own key for the provider behind it, OpenRouter's cost is only its fee.
-        let upstream = match said["is_byok"] == true {
-            true => said["cost_details"]["upstream_inference_cost"].as_f64(),
-            false => None,
-        };
-        let cost = said["cost"].as_f64().into_iter().chain(upstream).sum1();
-        let seconds = response["created"].as_u64().map(Duration::from_secs);
-        let time = seconds.and_then(|seconds| SystemTime::UNIX_EPOCH.checked_add(seconds));
-        self.charges.push(Charge {
-            destination,
-            usage,
-            cost,
-            time,
-        });
     }
 
     /// The calls that a crash has left without a result, and that are tasks at their servers. Each has its task's id.
@@ -345,6 +317,7 @@ impl History {
         self.skills.truncate(turn.start);
         self.summaries
             .retain(|summary| summary.covers <= turn.start);
+        self.notes.retain(|notes| notes.covers <= turn.start);
         self.end_briefing();
     }
 
@@ -353,7 +326,10 @@ impl History {
         let skills = self.skills.among_first(self.summarised());
         let introduced = |summary| format!("A summary of our conversation so far:\n\n{summary}");
         let summary = self.summary().map(introduced);
-        let sections = contexts.chain(skills).chain(summary.as_deref());
+        let about = "Your own notes on tool results that have since been shortened";
+        let notes = self.notes().map(|notes| quoted(about, "notes", notes));
+        let sections = contexts.chain(skills);
+        let sections = sections.chain(summary.as_deref()).chain(notes.as_deref());
         let text = sections.filter(|section| !section.is_empty()).join("\n\n");
         self.lead = (!text.is_empty()).then(|| Lead {
             alone: Message::from_text(Role::User, text).into(),
@@ -490,9 +466,28 @@ impl History {
 
     /// Whether a `Shorten` record with these values would gain anything.
     pub fn can_shorten(&self, messages: usize, max_bytes: usize) -> bool {
-        self.shown(self.summarised()..messages).any(|message| {
-            cut::is_worth_shortening(message, max_bytes) && !self.skills.are_in(message)
-        })
+        self.shown(self.summarised()..messages)
+            .any(|message| self.would_shorten(message, max_bytes))
+    }
+
+    pub fn would_shorten(&self, message: &Message, max_bytes: usize) -> bool {
+        cut::is_worth_shortening(message, max_bytes) && !self.skills.are_in(message)
+    }
+
+    pub fn notes(&self) -> Option<&str> {
+        let notes = self.notes.last().map(|notes| notes.text.as_str());
+        notes.filter(|text| !text.is_empty())
+    }
+
+    /// How many messages, from the first, have had their results noted.
+    pub fn noted(&self) -> usize {
+        self.notes.last().map_or(0, |notes| notes.covers)
+    }
+
+    /// Where the job in hand starts. A turn that was stopped is part of it, since the next may say only "go on".
+    pub fn start_of_job(&self) -> usize {
+        let unanswered = self.turns.iter().rev().take_while(|turn| !turn.is_answered);
+        unanswered.last().map_or(self.len(), |turn| turn.start)
     }
 
     /// How many messages, from the first, the summary stands for.
@@ -547,11 +542,11 @@ impl History {
 
     /// The tokens of all requests so far.
     pub fn usage(&self) -> Usage {
-        self.usage
+        self.ledger.usage
     }
 
     pub fn charges(&self) -> &[Charge] {
-        &self.charges
+        &self.ledger.charges
     }
 
     pub fn destination(&self) -> Option<&Destination> {
@@ -578,6 +573,7 @@ fn ends_round(record: &Record) -> bool {
         | Record::End { .. }
         | Record::Shorten { .. }
         | Record::Summary { .. }
+        | Record::Notes { .. }
         | Record::Undo => true,
         _ => false,
     }

@@ -153,6 +153,11 @@ pub enum Record {
         messages: usize,
         text: String,
     },
+    /// All the model's notes on the results among the first `messages`, which take the place of any earlier ones.
+    Notes {
+        messages: usize,
+        text: String,
+    },
     /// The provider's own JSON in the messages so far is no longer sent back.
     DropReasoning,
     Undo,

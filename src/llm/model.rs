@@ -233,7 +233,7 @@ impl Model {
         mut observe: impl FnMut(Step),
     ) -> Result<Reply, ModelError> {
         let reading = self.send(request, &mut observe).await?;
-        reading.map_err(|correction| ModelError::fatal(correction.cause))
+        reading.map_err(|correction| ModelError::new(Remedy::Refused, correction.cause))
     }
 
     /// Sends a request until the endpoint accepts it.

@@ -153,6 +153,8 @@ pub enum Shortfall {
     CallFailed,
     /// A call that may have changed something is missing from the conversation's file.
     NotSaved,
+    /// Results left the window, and the model gave no notes on them.
+    NotNoted,
     TokenLimit,
     /// The budget ended the turn, so that there is no answer at all.
     MaxCost,

@@ -7,18 +7,21 @@
 //! 2. Old messages are replaced by a summary.
 //! 3. The results of the latest round are cut.
 //!
-//! The first two aim well below the room, so that the start of the request then stays the same for a while.
+//! Before a result of the job in hand is shortened or cut, the model takes notes on it.
+//! The first two steps aim well below the room, so that the start of the request then stays the same for a while.
 
 use std::cell::Ref;
+use std::mem;
 use std::ops::Range;
 
 use anyhow::{Context, Result, ensure};
 
-use super::Session;
-use super::estimate::message_tokens;
+use super::estimate::{message_tokens, text_tokens};
+use super::notes::{NoteTaker, Notes};
 use super::own_words::word_for_word;
 use super::request::Requester;
 use super::summary::{CUT_OFF, Overrun, Summariser};
+use super::{Session, Spent};
 use crate::conversation::{Briefing, History, MAX_RESULT, Record};
 use crate::llm::Model;
 use crate::llm::wire::reply_reserve;
@@ -50,6 +53,11 @@ impl Room {
         (self.0 / 8).min(20_000)
     }
 
+    /// Longer notes are condensed.
+    fn notes(self) -> usize {
+        self.0 / 3
+    }
+
     /// A summary that would gain less is not worth its request.
     fn least_gain(self) -> usize {
         self.0 / 10
@@ -62,6 +70,8 @@ pub struct Compactor<'a> {
     model: &'a Model,
     /// Once one has, each later step does not pay for another try.
     has_summary_failed: bool,
+    /// Whether a result has left the window with no notes on it.
+    pub lacks_notes: bool,
 }
 
 impl<'a> Compactor<'a> {
@@ -70,6 +80,7 @@ impl<'a> Compactor<'a> {
             session,
             model,
             has_summary_failed: false,
+            lacks_notes: false,
         }
     }
 
@@ -94,25 +105,26 @@ impl<'a> Compactor<'a> {
     }
 
     /// Compacts if the next request is over its room.
-    pub async fn fit(&mut self, briefing: &Briefing) {
+    pub async fn fit(&mut self, briefing: &Briefing) -> Result<()> {
         let room = self.session.window().map(|window| self.room(window));
         let Some(room) = room.filter(|room| self.size(briefing) > room.0) else {
-            return;
+            return Ok(());
         };
-        self.compact(room, briefing).await;
+        Box::pin(self.compact(room, briefing)).await?;
         self.warn_if_over_window(briefing);
+        Ok(())
     }
 
     /// Compacts after an overflow. Returns whether the next request will be smaller.
-    pub async fn shrink(&mut self, briefing: &Briefing, window: Option<usize>) -> bool {
+    pub async fn shrink(&mut self, briefing: &Briefing, window: Option<usize>) -> Result<bool> {
         let before = self.guess(briefing);
         let room = match window {
             Some(window) => self.room(window),
             // With no number to go by, each overflow takes off a third.
             None => Room(self.corrected(before) * 2 / 3),
         };
-        self.compact(room, briefing).await;
-        self.guess(briefing) < before
+        Box::pin(self.compact(room, briefing)).await?;
+        Ok(self.guess(briefing) < before)
     }
 
     pub fn warn_if_over_window(&self, briefing: &Briefing) {
@@ -137,10 +149,13 @@ impl<'a> Compactor<'a> {
         Ok(())
     }
 
-    async fn compact(&mut self, room: Room, briefing: &Briefing) {
+    async fn compact(&mut self, room: Room, briefing: &Briefing) -> Result<()> {
         let before = self.size(briefing);
         let mut steps = Vec::new();
-        let old_messages = self.history().last_round();
+        let (old_messages, all_messages) = (self.history().last_round(), self.history().len());
+        if self.take_notes(old_messages, room).await? {
+            steps.push("took notes".to_owned());
+        }
         if self.shorten_results(old_messages, STUB_BYTES) {
             steps.push("shortened old results".to_owned());
         }
@@ -151,12 +166,19 @@ impl<'a> Compactor<'a> {
             let step = format!("summarised {}", count(old.len(), "message"));
             match Box::pin(self.summarise(old, room, "", Overrun::IsKept)).await {
                 Ok(()) => steps.push(step),
+                Err(error) if error.is::<Spent>() => return Err(error),
                 // The request may still get through, and failing here would block every later turn too.
                 Err(error) => {
                     self.has_summary_failed = true;
                     self.session.reporter.warn(error);
                 }
             }
+        }
+        if self.size(briefing) > room.0 && self.take_notes(all_messages, room).await? {
+            steps.push("took notes on the latest results".to_owned());
+        }
+        if self.condense_notes(room).await? {
+            steps.push("condensed the notes".to_owned());
         }
         if self.cut_latest_results(room, briefing) {
             steps.push("cut the latest results".to_owned());
@@ -166,6 +188,60 @@ impl<'a> Compactor<'a> {
             let notice = format!("Compacted from about {before} to {after} tokens: {steps}.");
             self.session.reporter.notice(notice);
         }
+        Ok(())
+    }
+
+    fn note_taker(&self, room: Room) -> NoteTaker<'a> {
+        let Self { session, model, .. } = *self;
+        NoteTaker {
+            requester: Requester { session, model },
+            room: self.uncorrected(room.0),
+        }
+    }
+
+    /// Adds notes on the job's results among the first `messages`. Returns whether the model wrote any.
+    async fn take_notes(&mut self, messages: usize, room: Room) -> Result<bool> {
+        let start = self.history().start_of_job();
+        let start = start
+            .max(self.history().noted())
+            .max(self.history().summarised());
+        let taker = self.note_taker(room);
+        let Notes { text, missed } = taker.take(start..messages, STUB_BYTES).await?;
+        if text.is_empty() && missed.is_empty() {
+            return Ok(false);
+        }
+        let earlier = self.history().notes().unwrap_or_default().to_owned();
+        let mut all = format!("{earlier}\n\n{text}");
+        for title in &missed {
+            all += &format!("[{title} has no notes. Read it again with read_result.]\n");
+        }
+        if !missed.is_empty() && !mem::replace(&mut self.lacks_notes, true) {
+            let warning = "The model gave no notes on some results that no longer fit, so its answer may lack them.";
+            self.session.reporter.warn(warning);
+        }
+        self.keep_notes(messages, &all);
+        Ok(!text.is_empty())
+    }
+
+    /// Returns whether the notes were too long, and are now shorter.
+    async fn condense_notes(&self, room: Room) -> Result<bool> {
+        let notes = self.history().notes().unwrap_or_default().to_owned();
+        if self.corrected(text_tokens(&notes)) <= room.notes() {
+            return Ok(false);
+        }
+        let shorter = self.note_taker(room).condense(&notes).await?;
+        let is_gain = shorter.missed.is_empty() && shorter.text.len() < notes.len();
+        if is_gain {
+            let noted = self.history().noted();
+            self.keep_notes(noted, &shorter.text);
+        }
+        Ok(is_gain)
+    }
+
+    fn keep_notes(&self, messages: usize, text: &str) {
+        let text = text.trim().into();
+        let record = Record::Notes { messages, text };
+        self.session.conversation.append(record);
     }
 
     /// Shortens the results among the first `messages`. Returns whether any was longer than `max_bytes`.
@@ -231,11 +307,14 @@ impl<'a> Compactor<'a> {
         keep: &str,
         overrun: Overrun,
     ) -> Result<()> {
-        const SAMPLE: usize = 1_000;
         let Self { session, model, .. } = *self;
+        // The notes of the job in hand stay word for word, and older ones go into the summary.
+        let are_old = self.history().noted() <= self.history().start_of_job().min(messages.end);
+        let old_notes = self.history().notes().filter(|_| are_old).map(String::from);
         let summariser = Summariser {
             requester: Requester { session, model },
-            room: room.0 * SAMPLE / self.corrected(SAMPLE).max(1),
+            room: self.uncorrected(room.0),
+            notes: old_notes.as_deref().unwrap_or_default(),
             keep,
             overrun,
         };
@@ -259,6 +338,9 @@ impl<'a> Compactor<'a> {
             messages: messages.end,
             text: format!("{text}\n\n{}", own_words.text).trim_end().into(),
         });
+        if old_notes.is_some() {
+            self.keep_notes(messages.end, "");
+        }
         Ok(())
     }
 
@@ -273,6 +355,12 @@ impl<'a> Compactor<'a> {
     fn corrected(&self, guess: usize) -> usize {
         let estimate = self.session.estimate.borrow();
         estimate.correct(guess, self.model.label())
+    }
+
+    /// The guess that stands for so many real tokens.
+    fn uncorrected(&self, tokens: usize) -> usize {
+        const SAMPLE: usize = 1_000;
+        tokens * SAMPLE / self.corrected(SAMPLE).max(1)
     }
 
     fn size(&self, briefing: &Briefing) -> usize {

@@ -24,14 +24,17 @@ pub fn text_tokens(text: &str) -> usize {
     text.bytes().map(eighths_of_a_token).sum::<usize>() / 8
 }
 
-pub fn message_tokens(message: &Message) -> usize {
-    let part_tokens = |part: &Part| match part {
+pub fn part_tokens(part: &Part) -> usize {
+    match part {
         Part::Text(text) => text_tokens(text),
         Part::Image(_) => IMAGE_TOKENS,
         // They are counted with the other tools.
         Part::Tools(_) => 0,
         Part::Call(call) => CALL_OVERHEAD + text_tokens(&call.arguments.to_string()),
-    };
+    }
+}
+
+pub fn message_tokens(message: &Message) -> usize {
     MESSAGE_OVERHEAD + message.parts.iter().map(part_tokens).sum::<usize>()
 }
 

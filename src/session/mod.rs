@@ -3,7 +3,7 @@
 //! Asking a [`Session`] starts a [`turn`], which takes steering and cancellation from the [`inbox`]. Before each
 //! request, [`offer`] chooses the tools, [`system`] writes the system prompt, and the [`briefer`] tells the
 //! model what has changed in them. [`compaction`] keeps the whole
-//! within the window, by the sizes in [`estimate`]. [`request`] sends it and logs each attempt, and [`results`]
+//! within the window, by the sizes in [`estimate`], and has the model take [`notes`] first. [`request`] sends it and logs each attempt, and [`results`]
 //! turns each call's outcome into a message.
 
 mod attachments;
@@ -15,6 +15,7 @@ pub mod cost;
 pub mod estimate;
 mod inbox;
 mod input;
+mod notes;
 mod offer;
 mod own_words;
 mod repeats;

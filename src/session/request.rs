@@ -8,8 +8,11 @@ use super::Session;
 use crate::conversation::{Briefing, Record};
 use crate::llm::{Delta, Model, ModelError, Reply, Request, Step, TurnFacts};
 use crate::net;
-use crate::protocol::{Event, Message, Retraction, Role};
+use crate::protocol::{Event, Message, Part, Retraction, Role};
 use crate::text::byte_size;
+
+/// In a smaller window a summary that rambles would fill it. In a larger one a limit could starve reasoning.
+const LARGE_WINDOW: usize = 32_000;
 
 /// Sends the requests of one conversation.
 pub struct Requester<'a> {
@@ -19,9 +22,10 @@ pub struct Requester<'a> {
 
 /// What a request is for.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Occasion {
+pub enum Occasion {
     Reply,
     Summary,
+    Notes,
 }
 
 impl Requester<'_> {
@@ -54,11 +58,13 @@ impl Requester<'_> {
         Box::pin(self.model.complete(request, observe)).await
     }
 
-    /// Asks for a summary, which is not shown. An empty one is not asked for again.
-    pub async fn summary(&self, text: String, limit: Option<usize>) -> Result<Reply, ModelError> {
-        let messages = [Message::from_text(Role::User, text).into()];
+    /// Asks for a summary or for notes, which are not shown. An empty reply is not asked for again.
+    pub async fn aside(&self, occasion: Occasion, parts: Vec<Part>) -> Result<Reply, ModelError> {
+        let is_small = |window: &usize| *window < LARGE_WINDOW;
+        let limit = self.session.window().filter(is_small).map(|all| all / 5);
+        let messages = [Message::new(Role::User, parts).into()];
         let request = Request::plain("", &messages, limit);
-        let observe = |step: Step| self.log(step, Occasion::Summary);
+        let observe = |step: Step| self.log(step, occasion);
         Box::pin(self.model.complete_once(request, observe)).await
     }
 
@@ -68,11 +74,12 @@ impl Requester<'_> {
         let waiting = match purpose {
             Occasion::Reply => format!("Waiting for {label}"),
             Occasion::Summary => "Summarising".into(),
+            Occasion::Notes => "Taking notes".into(),
         };
         match step {
             Step::Sending { url, body } => {
                 reporter.status(waiting);
-                let is_summary = purpose == Occasion::Summary;
+                let is_summary = purpose != Occasion::Reply;
                 conversation.add_request(label, &net::display(url), is_summary, body);
             }
             Step::Delta(_) | Step::Abandoned => {}

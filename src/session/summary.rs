@@ -12,18 +12,16 @@ use anyhow::{Result, bail};
 use itertools::Itertools;
 
 use super::estimate::text_tokens;
-use super::request::Requester;
+use super::request::{Occasion, Requester};
 use crate::llm::text::forms::is_written_call;
 use crate::llm::{Remedy, Reply, Stop};
-use crate::protocol::{Message, Role};
+use crate::protocol::{Message, Part, Role};
 use crate::text::{prefix, shorten};
 
 /// What the model and the tools said is clipped so as to fill about this many requests at most.
 const MAX_CLIPPED_PARTS: usize = 8;
 const SHORTEST_CLIP: usize = 80;
 const SMALLEST_PART: usize = 200;
-/// In a smaller window a summary that rambles would fill it. In a larger one a limit could starve reasoning.
-const LARGE_WINDOW: usize = 32_000;
 pub const CUT_OFF: &str = "[The summary was cut off here, and lacks some of what was said.]";
 const INSTRUCTION: &str = "Summarise this conversation so that an assistant can carry on from the summary alone. Keep \
     the user's goals, rules and preferences, names, numbers, decisions, what tools found or changed, and what is \
@@ -34,7 +32,8 @@ pub struct Summariser<'a> {
     pub requester: Requester<'a>,
     /// The most tokens in one request, as they are guessed.
     pub room: usize,
-
+    /// The model's notes, where the summary is to take their place too. It may be empty.
+    pub notes: &'a str,
     /// What the user wants kept. It may be empty.
     pub keep: &'a str,
     pub overrun: Overrun,
@@ -55,14 +54,21 @@ impl Summariser<'_> {
         let messages = history().said(positions).collect_vec();
         let mut part_bytes = self.part_bytes(&transcript(&messages, usize::MAX));
         let clip = clip_length(&messages, part_bytes * MAX_CLIPPED_PARTS);
-        let transcript = transcript(&messages, clip);
+        let mut transcript = transcript(&messages, clip);
+        if !self.notes.is_empty() {
+            let _ = write!(transcript, "Notes on the results: {}\n\n", self.notes);
+        }
         let mut summary = history().summary().map(String::from);
         let mut unread = transcript.as_str();
         while !unread.is_empty() {
             self.requester.session.budget.check()?;
             let part = next_part(unread, part_bytes);
             let text = request_text(summary.as_deref(), part, self.keep);
-            match self.requester.summary(text, self.reply_limit()).await {
+            match self
+                .requester
+                .aside(Occasion::Summary, vec![Part::Text(text)])
+                .await
+            {
                 Ok(reply) => {
                     summary = Some(self.summary_in(&reply, summary)?);
                     unread = &unread[part.len()..];
@@ -105,11 +111,6 @@ impl Summariser<'_> {
         let part_tokens = self.room * 2 / 3;
         (part_tokens * transcript.len() / text_tokens(transcript).max(1)).max(SMALLEST_PART)
     }
-
-    fn reply_limit(&self) -> Option<usize> {
-        let window = self.requester.session.window()?;
-        (window < LARGE_WINDOW).then_some(window / 5)
-    }
 }
 
 /// The length to which each message that is not the user's is cut, so that all of them fit in `room` bytes.
@@ -130,7 +131,7 @@ fn words_of(message: &Message) -> String {
     text
 }
 
-fn transcript(messages: &[Arc<Message>], clip: usize) -> String {
+pub fn transcript(messages: &[Arc<Message>], clip: usize) -> String {
     let mut transcript = String::new();
     for message in messages {
         let text = words_of(message);
@@ -144,7 +145,7 @@ fn transcript(messages: &[Arc<Message>], clip: usize) -> String {
 }
 
 /// A part ends after a line or a sentence where it can, so that no rule is split between two requests.
-fn next_part(unread: &str, max_bytes: usize) -> &str {
+pub fn next_part(unread: &str, max_bytes: usize) -> &str {
     let longest = prefix(unread, max_bytes);
     if longest.len() == unread.len() {
         return unread;

@@ -206,7 +206,7 @@ impl<'a> Turn<'a> {
         let Self { session, model, .. } = *self;
         let rebuilding = model.rebuilding();
         for _ in 0..MAX_RECOVERIES {
-            let briefing = self.fitting_briefing(template).await;
+            let briefing = self.fitting_briefing(template).await?;
             session.budget.check()?;
             let catalog = &self.executor.tools.catalog;
             if briefing.is_searching && session.briefer.borrow_mut().announces_search() {
@@ -245,12 +245,12 @@ impl<'a> Turn<'a> {
     }
 
     /// The briefing of a request that fits the window, as far as that is known.
-    async fn fitting_briefing(&mut self, template: &SystemTemplate) -> Arc<Briefing> {
+    async fn fitting_briefing(&mut self, template: &SystemTemplate) -> Result<Arc<Briefing>> {
         let (session, tools) = (self.session, &self.executor.tools);
         self.discover(&session.preview(template, tools)).await;
-        self.compactor.fit(&session.brief(template, tools)).await;
+        self.compactor.fit(&session.brief(template, tools)).await?;
         // A compaction ends the briefing.
-        session.brief(template, tools)
+        Ok(session.brief(template, tools))
     }
 
     async fn discover(&self, briefing: &Briefing) {
@@ -296,7 +296,7 @@ impl<'a> Turn<'a> {
                     .tools
                     .len();
                 let has_fewer_tools = tools_now < sent.tools.len();
-                if !has_fewer_tools && !self.compactor.shrink(sent, window).await {
+                if !has_fewer_tools && !self.compactor.shrink(sent, window).await? {
                     let cause = error.message + "\nThe request is too large even when compacted.";
                     bail!(Hint::Undo.after(cause));
                 }
@@ -407,10 +407,14 @@ impl<'a> Turn<'a> {
         }
         let conversation = &self.session.conversation;
         let unsaved = conversation.lacks_change().then_some(Shortfall::NotSaved);
+        let unnoted = self.compactor.lacks_notes.then_some(Shortfall::NotNoted);
         let answer = Answer {
             text,
             usage: conversation.history().usage().since(self.usage_before),
-            incomplete: shortfall.or(self.executor.refusal.get()).or(unsaved),
+            incomplete: shortfall
+                .or(self.executor.refusal.get())
+                .or(unsaved)
+                .or(unnoted),
             all_calls_failed: self.results.have_all_failed(),
             conversation: conversation.saved_id(),
             source,

@@ -170,7 +170,7 @@ fn ask_attaches_its_input_and_prints_events() {
     let usage = json!({"input_tokens": 7, "cached_tokens": 0, "output_tokens": 2});
     assert_eq!(
         events.last().unwrap(),
-        &json!({"type": "answer", "text": "Hi\u{9b}", "usage": usage})
+        &json!({"type": "answer", "text": "Hi\u{9b}", "usage": usage, "conversation": desk.conversations()[0].file_stem().unwrap().to_str()})
     );
     lacks(&run.out, "\u{9b}");
     has(&model.contents("user")[0], "piped @secret.txt");

@@ -27,6 +27,7 @@ mod folder_config;
 mod mcp;
 mod mcp_extensions;
 mod models;
+mod notes;
 #[cfg(unix)]
 mod oauth;
 mod providers;

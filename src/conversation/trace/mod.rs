@@ -271,6 +271,9 @@ impl<'a> StepKind<'a> {
             Record::Summary { messages, .. } => {
                 format!("a summary replaced {}", count(*messages, "message"))
             }
+            Record::Notes { text, .. } if !text.is_empty() => {
+                "the model's notes were brought up to date".into()
+            }
             Record::DropReasoning => "earlier reasoning was dropped".into(),
             Record::Message { message } if message.role == Role::Tool => {
                 format!("a call was not run: {}", message.text())
