@@ -57,6 +57,14 @@ pub enum Event {
         name: String,
         arguments: Value,
     },
+    /// What such a call has given the script.
+    ScriptResult {
+        script: String,
+        id: String,
+        name: String,
+        text: String,
+        is_error: bool,
+    },
     Progress {
         id: String,
         tool: String,

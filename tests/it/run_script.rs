@@ -55,7 +55,7 @@ fn structured_content_is_a_value_and_an_error_is_thrown() {
     let (_, result) = run(&mut Desk::with_server(json!({})), code, &["--yes"]);
     has(
         &result,
-        "failed after 3 calls. Error: no such column\n9007199254740995",
+        "failed after 3 calls. Error: no such column\nLine 4: await tools.fail({})\n9007199254740995",
     );
     lacks(&result, "private");
 }
@@ -250,4 +250,21 @@ fn the_model_is_shown_how_a_script_calls_a_tool() {
     let model = desk.script([say("Hi.")]);
     desk.ok(&["ask", "--scripts", "always", "Hi."]);
     has(&model.posts()[0].body, "await tools.NAME({...})");
+}
+
+#[test]
+fn a_script_pauses_and_each_of_its_calls_has_a_result_event() {
+    let mut desk = Desk::with_server(json!({}));
+    let code = "await tools.echo({n: 1});\nawait new Promise((go) => setTimeout(go, 20));\nawait tools.fail({});";
+    let model = desk.script([call(&[("run_script", json!({"code": code}))]), say("Done.")]);
+    let out = desk.ok(&["ask", "--json", "go"]);
+    let results = out
+        .lines()
+        .map(parse)
+        .filter(|event| event["type"] == "script_result");
+    let results: Value = results
+        .map(|event| json!([event["name"], event["is_error"]]))
+        .collect();
+    assert_eq!(results, json!([["echo", false], ["fail", true]]));
+    has(&model.contents("tool")[0], "Line 3: await tools.fail({});");
 }

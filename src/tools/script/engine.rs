@@ -2,6 +2,7 @@
 //!
 //! The script runs until it can only wait. The calls that it has made by then go to the host together, and it
 //! goes on when all are answered. It has nothing but what `prelude.js` and `values.js` give it.
+//! With no call to wait for, it pauses until its next timer.
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
@@ -30,12 +31,15 @@ pub struct Bounds {
     pub computing: Duration,
     /// Reading an earlier result counts as one.
     pub calls: usize,
+    /// All its pauses together.
+    pub pausing: Duration,
 }
 
 pub const BOUNDS: Bounds = Bounds {
     memory: 256 * MIB,
     computing: Duration::from_secs(10),
     calls: 1_000,
+    pausing: Duration::from_secs(120),
 };
 const MAX_OUTPUT: usize = 8 * MIB;
 const MAX_ERROR: usize = 4_000;
@@ -146,6 +150,9 @@ impl Script {
         let ending: Promise = driver.get::<_, Function>("start")?.call((code,))?;
         let take_calls: Function = driver.get("takeCalls")?;
         let settle: Function = driver.get("settle")?;
+        let next_timer: Function = driver.get("nextTimer")?;
+        let fire_timer: Function = driver.get("fireTimer")?;
+        let mut time_left = self.bounds.pausing;
         loop {
             // A job that throws has rejected a promise, or has been interrupted.
             while context.drain_jobs().is_err() && self.check_limits().is_ok() {}
@@ -154,12 +161,15 @@ impl Script {
             // Calls that it did not wait for are made all the same, as they would be in any JavaScript.
             let calls: Vec<List<(String, String)>> = take_calls.call(())?;
             if calls.is_empty() {
-                ensure!(
-                    has_returned,
-                    "It waits for a promise that nothing will settle."
-                );
-                let uncaught = self.uncaught.take().into_iter().next();
-                return uncaught.map_or(Ok(()), |error| bail!("Nothing caught this: {error}"));
+                let milliseconds: Option<f64> = next_timer.call(())?;
+                let pause = milliseconds.map(|ms| Duration::from_millis(ms as u64));
+                let Some(pause) = pause.filter(|pause| *pause <= time_left) else {
+                    return self.conclude(has_returned, pause);
+                };
+                time_left -= pause;
+                self.ask(ScriptRequest::Pause(pause))?;
+                fire_timer.call::<_, ()>(())?;
+                continue;
             }
             let call = |List((name, arguments))| ScriptCall { name, arguments };
             let replies = self.ask(ScriptRequest::Calls(calls.into_iter().map(call).collect()))?;
@@ -172,6 +182,24 @@ impl Script {
                 settle.call::<_, ()>((index, kind, text))?;
             }
         }
+    }
+
+    /// How a script ends that can go no further. `timer` is the wait for one that is past the limit.
+    fn conclude(&self, has_returned: bool, timer: Option<Duration>) -> Result<()> {
+        if let Some(error) = self.uncaught.take().into_iter().next() {
+            bail!("Nothing caught this: {error}");
+        }
+        let limit = format!("the limit of {:?} of pausing", self.bounds.pausing);
+        match (has_returned, timer) {
+            (false, None) => bail!("It waits for a promise that nothing will settle."),
+            (false, Some(_)) => bail!("Its next timer is past {limit}."),
+            (true, None) => {}
+            // It may be the loser of a race with a call, which the script has no more use for.
+            (true, Some(_)) => {
+                *self.output.lock() += &format!("[A timer did not run, since it is past {limit}.]")
+            }
+        }
+        Ok(())
     }
 
     fn set_up<'js>(self: &Rc<Self>, context: &Ctx<'js>) -> rquickjs::Result<Object<'js>> {
@@ -204,7 +232,8 @@ impl Script {
         let values: Function = context.eval(include_str!("values.js"))?;
         let values: Object = values.call((accept_traces, unexplained_traces))?;
         let prelude: Function = context.eval(include_str!("prelude.js"))?;
-        prelude.call((values, log, earlier_result))
+        let faults: Function = context.eval(include_str!("faults.js"))?;
+        prelude.call((values, faults, log, earlier_result))
     }
 
     /// The error is the reason to stop.
@@ -250,7 +279,11 @@ impl Script {
             CaughtError::Value(value) => text_of(value),
             CaughtError::Error(error) => error.to_string(),
         };
-        if words.ends_with("out of memory") {
+        if words
+            .lines()
+            .next()
+            .is_some_and(|first| first.ends_with("out of memory"))
+        {
             let limit = self.bounds.memory / MIB;
             return format!("It passed the limit of {limit} MiB of memory.");
         }
@@ -272,6 +305,7 @@ mod tests {
         memory: 16 * MIB,
         computing: Duration::from_secs(60),
         calls: 5,
+        pausing: Duration::from_secs(1),
     };
 
     /// Every tool returns its own arguments.
@@ -294,6 +328,10 @@ mod tests {
                 }
                 ScriptRequest::EarlierResult(_) => {
                     engine.answer(vec![ScriptReply::Error("none".into())])
+                }
+                ScriptRequest::Pause(time) => {
+                    std::thread::sleep(time);
+                    engine.answer(Vec::new());
                 }
                 ScriptRequest::End(ScriptEnd { output, error }) => {
                     return error.map_or(Ok(output), Err);
@@ -335,6 +373,17 @@ mod tests {
             ),
             ("const f = () => f() + 1; f()", SMALL, "stack"),
             ("await new Promise(() => {})", SMALL, "nothing will settle"),
+            (
+                "await new Promise((go) => setTimeout(go, 1e99))",
+                SMALL,
+                "of pausing",
+            ),
+            (
+                "for (;;) await new Promise((go) => setTimeout(go, 400))",
+                SMALL,
+                "of pausing",
+            ),
+            ("setTimeout(() => null.x)", SMALL, "TypeError"),
             ("let x: number = 1", SMALL, "SyntaxError"),
         ] {
             let error = run(code, bounds).unwrap_err();
@@ -477,6 +526,46 @@ mod tests {
         assert!(lost.unwrap_err().contains("TypeError"));
         let late = "const failing = Promise.reject(1); await tools.f(); return failing.catch(() => 6.02e23)";
         assert_eq!(run(late, SMALL).unwrap(), "6.02e+23\n");
+    }
+
+    #[test]
+    fn timers_run_in_order_unless_they_are_cleared() {
+        let code =
+            "setTimeout(console.log, 400, 'c'); clearTimeout(setTimeout(console.log, 1, 'never'));
+            setTimeout(() => console.log('a')); setTimeout(() => console.log('b'))";
+        assert_eq!(run(code, SMALL).unwrap(), "a\nb\nc\n");
+        let race =
+            "return Promise.race([tools.f({}), new Promise((_, fail) => setTimeout(fail, 9e6))])";
+        assert!(
+            run(race, SMALL)
+                .unwrap()
+                .starts_with("{}\n[A timer did not run")
+        );
+    }
+
+    #[test]
+    fn an_error_gives_its_line_and_the_shape_of_what_was_misused() {
+        let start = "const page = await tools.f({body: 'tea', rows: [{n: 1}]});\n";
+        for (code, words) in [
+            (
+                "return page.match(/t/)",
+                "Line 2: return page.match(/t/)\npage is {body: string, rows: [1 × {n: number}]}",
+            ),
+            (
+                "\npage.rows[0].name.trim()",
+                "Line 3: page.rows[0].name.trim()\npage.rows[0] is {n: number}",
+            ),
+            ("for (const row of page) {}", "page is {body: string"),
+            (
+                "{ const inner = await tools.f({a: null});\ninner.a.b }",
+                "The latest result, of f, is {a: null}",
+            ),
+            ("result('none')", "Line 2: result('none')"),
+            ("let x: number", "Line 2: let x: number"),
+        ] {
+            let error = run(&format!("{start}{code}"), SMALL).unwrap_err();
+            assert!(error.contains(words), "{code}: {error}");
+        }
     }
 
     #[test]

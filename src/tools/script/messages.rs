@@ -3,6 +3,7 @@
 //! The host sends the code. It then answers each [`ScriptRequest`] with as many [`ScriptReply`] lines as that asks for.
 
 use std::io;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncWrite, AsyncWriteExt};
@@ -13,6 +14,8 @@ pub enum ScriptRequest {
     Calls(Vec<ScriptCall>),
     /// The text of the call with this id.
     EarlierResult(String),
+    /// It has nothing to do but wait so long.
+    Pause(Duration),
     /// The last one.
     End(ScriptEnd),
 }
@@ -44,7 +47,7 @@ impl ScriptRequest {
         match self {
             Self::Calls(calls) => calls.len(),
             Self::EarlierResult(_) => 1,
-            Self::End(_) => 0,
+            Self::Pause(_) | Self::End(_) => 0,
         }
     }
 }

@@ -1,7 +1,8 @@
 //! `run_script`, by which a model makes many calls, or digests a large result, in one step.
 //!
 //! The [`engine`] runs the script in a [`process`] of its own, which sends us [`messages`], and each call that it
-//! makes goes through the executor. `values.js` and [`traces`] keep a value from being sent changed.
+//! makes goes through the executor. `values.js` and [`traces`] keep a value from being sent changed, and
+//! `faults.js` says where a script went wrong.
 
 mod engine;
 mod messages;
@@ -27,7 +28,7 @@ use crate::llm::WantedCall;
 use crate::mcp::FileStore;
 use crate::platform::files::MIB;
 use crate::protocol::message::text_of;
-use crate::protocol::{RUN_SCRIPT, ToolCall, ToolSpec};
+use crate::protocol::{Event, RUN_SCRIPT, ToolCall, ToolSpec};
 use crate::text::count;
 use engine::BOUNDS;
 use messages::{ScriptCall, ScriptEnd, ScriptReply, ScriptRequest};
@@ -38,7 +39,7 @@ pub use process::{COMMAND, serve};
 const DESCRIPTION: &str = "Run JavaScript, as the body of an async function, to make many tool calls or to digest a large \
     result. `await tools.NAME({...})` or `tools[\"a-name\"]` gives a tool's structured content, or else its text, uncut, \
     and throws if the call fails. `result(id)` gives the uncut text of an earlier call. You get only what it returns or \
-    passes to console.log. It has no files, network, imports, timers or web APIs. Integers past 2^53 are BigInt.";
+    passes to console.log. setTimeout can pause it for 120 s in all. It has no files, network, imports or other web APIs. Integers past 2^53 are BigInt.";
 
 pub struct RunScript;
 
@@ -99,6 +100,11 @@ async fn run(code: &str, id: &str, executor: &Executor) -> Outcome {
             }
             Ok(ScriptRequest::EarlierResult(id)) => {
                 vec![earlier_result(&id, &executor.conversation)]
+            }
+            Ok(ScriptRequest::Pause(time)) => {
+                executor.reporter.status("The script is pausing");
+                tokio::time::sleep(time).await;
+                Vec::new()
             }
             Ok(ScriptRequest::End(ScriptEnd { output, error })) => {
                 return outcome(&output, error, asked);
@@ -209,6 +215,13 @@ impl Listener for Replies {
                 ScriptReply::Error(reason)
             }
         };
+        executor.reporter.emit(Event::ScriptResult {
+            script: executor.script.clone().unwrap_or_default(),
+            id: call.id.clone(),
+            name: call.name.clone(),
+            text: reply.text().into(),
+            is_error: matches!(reply, ScriptReply::Error(_)),
+        });
         self.bytes += reply.text().len();
         if !self.is_full() {
             self.by_id.insert(call.id.clone(), reply);

@@ -178,6 +178,7 @@ impl View {
                 let line = format!("↳ call {}: {name}", self.script_calls);
                 self.update_progress(script, line, screen);
             }
+            Event::ScriptResult { .. } => {}
             Event::Progress {
                 id,
                 tool,
