@@ -6,20 +6,20 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::log::{Durability, Log};
 use super::pieces::Packer;
 use super::{
-    Contents, FORMAT, History, Line, Record, References, Saved, Source, record, store, upgrade,
+    Contents, FORMAT, History, Line, Record, References, Saved, Source, fork, record, store,
+    upgrade,
 };
 use crate::config::{Config, Mode, Saving, Secrets, Unfilled};
 use crate::json::Body;
 use crate::platform::files;
 use crate::protocol::{Message, Reporter};
-use crate::text::random_token;
 
 /// A conversation that can be added to. Calls that run together share it, so nothing that it lends may be held
 /// across an `await`, or while a record is added.
@@ -46,10 +46,9 @@ pub struct Conversation {
 impl Conversation {
     /// A new conversation in `folder`. Its file is made when the first message is added.
     pub fn new(folder: &Path, config: &Config, reporter: &Reporter) -> Self {
-        let date = jiff::Timestamp::now().strftime("%Y%m%d");
-        let id = format!("{date}-{}", &random_token()[..8]);
+        let (id, path) = store::new_place(&config.folders.conversations());
         let log = match config.options.saving {
-            Saving::On => Log::create(config.folders.conversations().join(format!("{id}.jsonl"))),
+            Saving::On => Log::create(path),
             Saving::Off => Log::default(),
         };
         let conversation = Self::over(Some(log), id, config, reporter);
@@ -81,6 +80,40 @@ impl Conversation {
         }
         conversation.restore(contents);
         Ok(conversation)
+    }
+
+    /// A new conversation that has this one's first `turns`, and knows what the later ones have changed.
+    pub fn fork(&self, turns: usize, config: &Config) -> Result<Self> {
+        ensure!(
+            self.path().is_some(),
+            "this conversation is not being saved, so a fork would lose it."
+        );
+        let history = self.history();
+        let (id, path) = store::new_place(&config.folders.conversations());
+        let first_left_out = history.turns().get(turns).map(|turn| turn.ordinal);
+        let bytes = fork::start_of(&self.stored()?, first_left_out, &id)?;
+        let contents = record::parse(&bytes, &id, References::FilledFrom(&config.secrets))?;
+        let mut log = Log::in_memory(bytes);
+        log.path = Some(path);
+        let fork = Self::over(Some(log), id, config, &self.reporter);
+        fork.restore(contents);
+        // The arguments of those changes may hold any of it.
+        for source in history.local_data() {
+            fork.add_local_data(source.clone());
+        }
+        fork.unfilled.replace(self.unfilled.borrow().clone());
+        let (from, changes) = (self.id.clone(), history.changes_after(turns));
+        fork.stage(Record::Fork { from, changes });
+        // The turns that are left out may have switched the model, which stays as it is.
+        if let Some(latest) = history.destination() {
+            let (model, url) = (latest.model.clone(), latest.url.clone());
+            fork.stage(Record::Model { model, url });
+        }
+        fork.sync();
+        if let Some(log) = &fork.log {
+            log.lock().mark_as_latest();
+        }
+        Ok(fork)
     }
 
     fn over(log: Option<Log>, id: String, config: &Config, reporter: &Reporter) -> Self {
@@ -258,12 +291,13 @@ impl Conversation {
 
     /// Every line so far, as it is stored.
     pub fn lines(&self) -> Result<Vec<Line>> {
+        Ok(record::parse(&self.stored()?, &self.id, References::Kept)?.lines)
+    }
+
+    fn stored(&self) -> Result<Vec<u8>> {
         let log = self.log.as_ref().context("nothing is logged here.")?;
-        let bytes = log
-            .lock()
-            .read_back()
-            .context("cannot read the conversation")?;
-        Ok(record::parse(&bytes, &self.id, References::Kept)?.lines)
+        let bytes = log.lock().read_back();
+        bytes.context("cannot read the conversation")
     }
 }
 

@@ -46,8 +46,13 @@ impl LoadedSkills {
         latest.into_iter().rev().map(|skill| &*skill.text)
     }
 
-    /// Forgets those that are not among the first `messages`.
-    pub(super) fn truncate(&mut self, messages: usize) {
-        self.0.retain(|skill| skill.position < messages);
+    /// Takes out those that are not among the first `messages`.
+    pub(super) fn split_off(&mut self, messages: usize) -> Self {
+        let is_later = |skill: &mut LoadedSkill| skill.position >= messages;
+        Self(self.0.extract_if(.., is_later).collect())
+    }
+
+    pub(super) fn append(&mut self, later: Self) {
+        self.0.extend(later.0);
     }
 }

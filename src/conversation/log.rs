@@ -9,6 +9,7 @@ use std::fs::{File, TryLockError};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
+use std::time::SystemTime;
 
 use anyhow::{Context, Result, bail};
 use parking_lot::Mutex;
@@ -137,6 +138,13 @@ impl Log {
         }
         bytes.extend_from_slice(&self.pending);
         Ok(bytes)
+    }
+
+    /// A file system's clock is coarse, and may give this file the time of one that was written just before.
+    pub fn mark_as_latest(&self) {
+        if let Some(file) = &self.file {
+            let _ = file.set_modified(SystemTime::now());
+        }
     }
 
     /// Writes what an earlier failure kept out, if anything.

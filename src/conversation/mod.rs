@@ -8,6 +8,7 @@
 mod briefing;
 mod current;
 mod cut;
+mod fork;
 mod history;
 mod ledger;
 mod loaded_skills;

@@ -16,6 +16,7 @@ use super::{Addendum, Briefing};
 use crate::config::{MASK, Secrets, ServerSpec, Unfilled};
 use crate::json::{self, RawJson};
 use crate::protocol::{Hint, Message, Usage};
+use crate::text::shorten;
 
 /// Version 2 stores secrets as references, and says where local data came in. Version 3 ties each reference to
 /// one value.
@@ -161,6 +162,13 @@ pub enum Record {
     /// The provider's own JSON in the messages so far is no longer sent back.
     DropReasoning,
     Undo,
+    /// The turn that was undone last comes back.
+    Redo,
+    /// The lines before this one are a copy of the start of the conversation `from`, which went on to make `changes`.
+    Fork {
+        from: String,
+        changes: Vec<Call>,
+    },
 }
 
 /// Written before the call is sent.
@@ -183,6 +191,13 @@ pub struct Call {
     pub script: Option<String>,
     pub arguments: Value,
     pub read_only: bool,
+}
+
+impl std::fmt::Display for Call {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let arguments = self.arguments.to_string();
+        write!(f, "{} {}", self.name, shorten(&arguments, 300))
+    }
 }
 
 /// A request that a server made of the model.

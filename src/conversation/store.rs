@@ -13,6 +13,7 @@ use super::{Contents, References, record};
 use crate::json::Lenient;
 use crate::platform::files;
 use crate::protocol::Hint;
+use crate::text::random_token;
 
 /// A conversation's file.
 #[derive(Clone)]
@@ -28,6 +29,14 @@ pub struct Beginning {
     pub folder: String,
     pub question: String,
     pub is_scripted: bool,
+}
+
+/// The id and the file for a new conversation.
+pub fn new_place(folder: &Path) -> (String, PathBuf) {
+    let date = jiff::Timestamp::now().strftime("%Y%m%d");
+    let id = format!("{date}-{}", &random_token()[..8]);
+    let path = folder.join(format!("{id}.jsonl"));
+    (id, path)
 }
 
 /// Newest first.
@@ -85,6 +94,10 @@ pub fn title_file(log: &Path) -> PathBuf {
     log.with_extension("title")
 }
 
+pub fn title_of(log: &Path) -> Option<String> {
+    fs::read_to_string(title_file(log)).ok()
+}
+
 /// Where the images and other files from a conversation's results are kept.
 pub fn files_folder(log: &Path) -> PathBuf {
     log.with_extension("files")
@@ -121,7 +134,7 @@ impl Saved {
 
     /// What the user has named it.
     pub fn title(&self) -> Option<String> {
-        fs::read_to_string(title_file(&self.path)).ok()
+        title_of(&self.path)
     }
 
     /// When it was last written to, in local time.

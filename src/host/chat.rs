@@ -20,8 +20,7 @@ use crate::net;
 use crate::platform::files::{self, MIB};
 use crate::protocol::{Answer, AnswerSource, Cancelled, Event, Reporter, Speaker};
 use crate::session::{Inbox, Input, InputReader, Session, Spent};
-use crate::text::foreign::one_line;
-use crate::text::{count, shorten};
+use crate::text::count;
 
 const MAX_IMPORTED_HISTORY: usize = 64 * MIB;
 
@@ -467,25 +466,6 @@ impl Chat {
             }
             (_, input) = self.session.undo()?;
         }
-    }
-
-    /// Takes the last turn back, and names the changes that remain.
-    pub fn undo(&mut self) -> Result<()> {
-        self.take_back().map(drop)
-    }
-
-    fn take_back(&mut self) -> Result<Input> {
-        let (turn, input) = self.session.undo()?;
-        let question = one_line(&turn.question);
-        self.reporter()
-            .notice(format!("Took back: {}", shorten(&question, 200)));
-        for call in turn.changes {
-            let arguments = call.arguments.to_string();
-            let change = format!("{} {}", call.name, shorten(&arguments, 300));
-            self.reporter()
-                .warn(format!("Whatever this changed remains in effect: {change}"));
-        }
-        Ok(input)
     }
 
     /// Replaces the history by a summary. `keep` is what the user wants kept in it, and may be empty.

@@ -15,6 +15,7 @@ mod output;
 mod own_commands;
 mod recorded_model;
 mod requests;
+mod rewinding;
 mod rules;
 mod saved;
 mod servers;

@@ -115,13 +115,23 @@ impl Session {
     /// Leaves the present conversation for a saved one, or else for a new one.
     pub fn open(&mut self, saved: Option<&Saved>) -> Result<()> {
         let config = self.config.get();
-        self.conversation = Rc::new(match saved {
+        self.go_on_with(match saved {
             Some(saved) => Conversation::resume(saved, &config, &self.reporter)?,
             None => new_conversation(&self.options, &config, &self.reporter),
         });
+        Ok(())
+    }
+
+    /// Leaves the present conversation for a copy of its first `turns`.
+    pub fn fork(&mut self, turns: usize) -> Result<()> {
+        self.go_on_with(self.conversation.fork(turns, &self.config.get())?);
+        Ok(())
+    }
+
+    fn go_on_with(&mut self, conversation: Conversation) {
+        self.conversation = conversation.into();
         self.estimate.take();
         self.briefer.take();
-        Ok(())
     }
 
     /// Adds messages that were written elsewhere.

@@ -231,7 +231,9 @@ fn undo_names_what_stays_changed_and_survives_a_restart() {
         .says("remains in effect: erase {\"text\":\"all\"}");
     lacks(&run.err, "effect: echo");
     desk.ok(&["ask", "--continue", "three"]);
-    assert_eq!(model.contents("user"), ["one", "three"]);
+    let said = model.contents("user");
+    assert!(said.len() == 2 && said[0] == "one" && said[1].starts_with("three\n"));
+    has(&said[1], r#"erase {"text":"all"}"#);
 }
 
 #[test]

@@ -24,6 +24,7 @@ mod docs;
 mod editing;
 mod exit_status;
 mod folder_config;
+mod forks;
 mod mcp;
 mod mcp_extensions;
 mod models;

@@ -7,6 +7,8 @@
 //! A *round* is a message with the results that answer its calls. Messages are never removed, except by an
 //! undo. Compaction only changes what is shown of them, so a position means the same in every later record.
 
+mod undo;
+
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
@@ -20,6 +22,7 @@ use super::{Briefing, Call, Record, Source, cut};
 use crate::json::Lenient;
 use crate::protocol::{Message, Part, Role, ToolCall, Usage};
 use crate::text::quoted;
+use undo::Undone;
 
 /// What the model is told about a call that was sent, and whose answer never came.
 pub const UNKNOWN_OUTCOME: &str = "The outcome of this call is unknown: it may or may not have taken effect. Check before you repeat it.";
@@ -29,6 +32,12 @@ pub const UNKNOWN_OUTCOME: &str = "The outcome of this call is unknown: it may o
 pub struct History {
     messages: Vec<Stored>,
     turns: Vec<PastTurn>,
+    /// How many turns have begun, the undone ones included.
+    begun: usize,
+    /// What can be brought back, until the next turn begins.
+    undone: Vec<Undone>,
+    /// The changes of turns that have left the history, until the model is told of them.
+    untold: Vec<Call>,
     /// An earlier summary comes back into use when the turn of a later one is undone.
     summaries: Vec<Digest>,
     /// Only the latest counts, as with the summaries.
@@ -92,6 +101,10 @@ pub struct PastTurn {
     opening: usize,
     /// The calls that were sent and are not read-only.
     pub changes: Vec<Call>,
+    /// Those of turns that had left the history, which its first message names.
+    told_changes: Vec<Call>,
+    /// How many `turn` records come before its own.
+    pub(super) ordinal: usize,
     is_answered: bool,
 }
 
@@ -122,23 +135,9 @@ impl History {
             self.close_open_calls();
         }
         match record {
-            Record::Turn { question, opening } => self.turns.push(PastTurn {
-                question: question.clone(),
-                start: self.len(),
-                opening: *opening,
-                changes: Vec::new(),
-                is_answered: false,
-            }),
+            Record::Turn { question, opening } => self.begin_turn(question, *opening),
             Record::Message { message } if message.role == Role::Tool => self.add_result(message),
-            Record::Message { message } => {
-                self.sent.clear();
-                self.tasks.clear();
-                for call in message.calls() {
-                    let next = self.call_numbers.len() + 1;
-                    self.call_numbers.entry(call.id.clone()).or_insert(next);
-                }
-                self.messages.push(Stored::new(message, message));
-            }
+            Record::Message { message } => self.begin_round(message),
             Record::Call(Call { by_user: true, .. }) => {}
             Record::Call(call) => self.note_sent(call),
             Record::Task { id, task } => drop(self.tasks.insert(id.clone(), task.clone())),
@@ -210,9 +209,44 @@ impl History {
             }
             Record::DropReasoning => self.drop_reasoning(),
             Record::Undo => self.undo(),
+            Record::Redo => self.redo(),
+            Record::Fork { changes, .. } => {
+                self.undone.clear();
+                self.untold.clone_from(changes);
+            }
             _ => {}
         }
         self.join_lead();
+    }
+
+    fn begin_turn(&mut self, question: &str, opening: usize) {
+        self.turns.push(PastTurn {
+            question: question.into(),
+            start: self.len(),
+            opening,
+            changes: Vec::new(),
+            told_changes: Vec::new(),
+            ordinal: self.begun,
+            is_answered: false,
+        });
+        self.begun += 1;
+        self.undone.clear();
+    }
+
+    fn begin_round(&mut self, message: &Arc<Message>) {
+        self.sent.clear();
+        self.tasks.clear();
+        for call in message.calls() {
+            let next = self.call_numbers.len() + 1;
+            self.call_numbers.entry(call.id.clone()).or_insert(next);
+        }
+        let mut stored = Stored::new(message, message);
+        if message.role == Role::User
+            && let Some(changes) = self.tell_changes()
+        {
+            Arc::make_mut(&mut stored.shown).parts.push(changes);
+        }
+        self.messages.push(stored);
     }
 
     /// The calls that a crash has left without a result, and that are tasks at their servers. Each has its task's id.
@@ -309,16 +343,6 @@ impl History {
                 Arc::make_mut(shown).native = None;
             }
         }
-    }
-
-    fn undo(&mut self) {
-        let Some(turn) = self.turns.pop() else { return };
-        self.messages.truncate(turn.start);
-        self.skills.truncate(turn.start);
-        self.summaries
-            .retain(|summary| summary.covers <= turn.start);
-        self.notes.retain(|notes| notes.covers <= turn.start);
-        self.end_briefing();
     }
 
     fn renew_lead(&mut self) {
@@ -574,6 +598,7 @@ fn ends_round(record: &Record) -> bool {
         | Record::Shorten { .. }
         | Record::Summary { .. }
         | Record::Notes { .. }
+        | Record::Fork { .. }
         | Record::Undo => true,
         _ => false,
     }

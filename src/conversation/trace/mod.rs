@@ -83,6 +83,7 @@ struct Exhibit {
 impl<'a> Trace<'a> {
     pub fn new(lines: &'a [Line]) -> Self {
         let mut trace = Self::default();
+        let mut undone = Vec::new();
         for Line { record, at } in lines {
             if let Record::Request { body, .. } = record {
                 trace.pieces.add(body);
@@ -95,9 +96,11 @@ impl<'a> Trace<'a> {
                     started: *at,
                     ..TracedTurn::default()
                 }),
-                Record::Undo if let Some(turn) = turns.iter_mut().rfind(|turn| !turn.is_undone) => {
-                    turn.is_undone = true
+                Record::Undo if let Some(last) = turns.iter().rposition(|turn| !turn.is_undone) => {
+                    turns[last].is_undone = true;
+                    undone.push(last);
                 }
+                Record::Redo if let Some(last) = undone.pop() => turns[last].is_undone = false,
                 _ if let Some(turn) = turns.last_mut() => turn.add(record, *at),
                 _ => {}
             }
@@ -274,6 +277,7 @@ impl<'a> StepKind<'a> {
             Record::Notes { text, .. } if !text.is_empty() => {
                 "the model's notes were brought up to date".into()
             }
+            Record::Fork { from, .. } => format!("all up to here is a copy from {from}"),
             Record::DropReasoning => "earlier reasoning was dropped".into(),
             Record::Message { message } if message.role == Role::Tool => {
                 format!("a call was not run: {}", message.text())

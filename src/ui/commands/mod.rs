@@ -97,6 +97,8 @@ pub const COMMANDS: &[SlashCommand] = &[
     command("context", "", "Show what fills the window", &[]),
     command("compact", "[WHAT TO KEEP]", "Give the model a summary in place of the history", &[]),
     command("undo", "[N]", "Take back the last turn, or the last N", &[]),
+    command("redo", "[N]", "Bring back the turn that /undo took last, or N of them", &[]),
+    command("fork", "[N]", "Go on from the first N turns in a new conversation, and keep this one", &[]),
     command("retry", "[MODEL]", "Ask the last question again", &[MODEL]),
     command("title", "TEXT", "Name this conversation", &[]),
     command("clear", "", "Start a new conversation", &[]),
@@ -237,6 +239,12 @@ async fn dispatch(
         ("undo", [turns]) if let Ok(turns @ 1..) = turns.parse() => {
             conversation::undo(chat, turns)?
         }
+        ("redo", []) => chat.redo()?,
+        ("redo", [turns]) if let Ok(turns @ 1_usize..) = turns.parse() => {
+            (0..turns).try_for_each(|_| chat.redo())?
+        }
+        ("fork", []) => chat.fork(None)?,
+        ("fork", [turns]) if let Ok(turns) = turns.parse() => chat.fork(Some(turns))?,
         ("retry", [] | [_]) => {
             if let Some(model) = first {
                 console.drive(chat.switch_model(model)).await?;
