@@ -7,8 +7,8 @@ use anyhow::{Result, bail, ensure};
 use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum};
 
 use crate::config::{
-    Allowance, AnswerMode, Api, CommandLine, Detail, EntryOptions, Form, ModelOptions, Options,
-    OutputOptions, Patterns, Policy, Protocol, Ruling, Saving, Scripts, ServerSource,
+    Allowance, AnswerMode, Api, CommandLine, Detail, EntryOptions, Form, ModelOptions, Offering,
+    Options, OutputOptions, Patterns, Policy, Protocol, Ruling, Saving, ServerSource,
     SessionOptions, Start, ToolCalls, Tuning, TurnOptions,
 };
 use crate::net;
@@ -111,7 +111,7 @@ struct ServerFlags {
     max_tools: Option<usize>,
     /// Whether the model may run scripts that call tools. With auto, only once that saves tokens [default: auto]
     #[arg(long, global = true, value_name = "WHEN")]
-    scripts: Option<Scripts>,
+    scripts: Option<Offering>,
 }
 
 #[derive(Debug, Args)]
@@ -125,6 +125,9 @@ struct JobFlags {
     /// Stop, with status 4, once a turn has taken so long
     #[arg(long, global = true, value_name = "SECONDS", value_parser = seconds)]
     max_time: Option<Duration>,
+    /// Whether the model may hand tasks to helpers. With auto, once you have agents or results no longer fit [default: auto]
+    #[arg(long, global = true, value_name = "WHEN")]
+    delegate: Option<Offering>,
 }
 
 #[derive(Debug, Args)]
@@ -132,6 +135,9 @@ struct ConversationFlags {
     /// The system prompt, in place of prompts/system.md
     #[arg(long, global = true, value_name = "FILE")]
     system: Option<PathBuf>,
+    /// Run as an agent from `hobnob agents`, with its prompt, tools and model
+    #[arg(long, global = true, value_name = "NAME", conflicts_with = "system")]
+    agent: Option<String>,
     /// Start from a history as /messages prints it
     #[arg(long, global = true, value_name = "FILE", conflicts_with_all = ["continue_latest", "resume"])]
     messages: Option<PathBuf>,
@@ -232,8 +238,10 @@ impl From<Cli> for Options {
                     max_steps: jobs.max_steps.unwrap_or(usual.session.turn.max_steps),
                     max_tools: servers.max_tools.unwrap_or(usual.session.turn.max_tools),
                     scripts: servers.scripts.unwrap_or(usual.session.turn.scripts),
+                    delegate: jobs.delegate.unwrap_or(usual.session.turn.delegate),
                     answer: output.answer.unwrap_or(usual.session.turn.answer),
                 },
+                agent: conversation.agent,
                 allowance: Allowance {
                     dollars: jobs.max_cost,
                     time: jobs.max_time,
@@ -295,6 +303,8 @@ pub enum ServerCommand {
     Prompts,
     /// List the skills
     Skills,
+    /// List the agents, and what is ignored in their files
+    Agents,
     /// Call a tool, with no model
     Call(CallOptions),
     /// Print a resource

@@ -145,6 +145,7 @@ async fn run_on_servers(
         ServerCommand::Resources => return list(console, chat, List::Resources).await,
         ServerCommand::Prompts => return list(console, chat, List::Prompts).await,
         ServerCommand::Skills => return list(console, chat, List::Skills).await,
+        ServerCommand::Agents => return list(console, chat, List::Agents).await,
         ServerCommand::Check { strict } => return workbench::check(console, chat, strict).await,
         ServerCommand::Test { files, junit } => {
             return workbench::test(console, chat, &files, junit.as_deref()).await;
@@ -225,6 +226,10 @@ async fn list(console: &mut Console, chat: &Chat, list: List<'_>) -> Result<Stat
         // The rows of this list say what is wrong with each server, so nothing else need say it.
         List::Servers => console.wait_for(host.settle()).await?,
         _ => console.wait_for(host.wait()).await?,
+    }
+    if let List::Agents = list {
+        host.report_unused_files();
+        console.catch_up();
     }
     if let List::Skills = list {
         host.report_unused_files();

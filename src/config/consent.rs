@@ -111,6 +111,11 @@ impl Consent {
         Self::new(folder, &json!([name, value]), vec![heading, effect.into()])
     }
 
+    pub(super) fn for_agents_model(folder: &Path, agent: &str, model: &str) -> Self {
+        let heading = format!("The agent {agent} sends what it reads to the model {model}");
+        Self::new(folder, &json!(["agent", agent, model]), vec![heading])
+    }
+
     /// To a credential of the folder's going into one of the user's own entries.
     pub(super) fn for_credential(folder: &Path, server: &str, name: &str, value: &str) -> Self {
         let subject = json!(["credential", server, name, value]);
@@ -122,7 +127,7 @@ impl Consent {
     /// To the user's own servers starting in this folder. It holds whatever the folder's files become.
     pub fn for_folder(folder: &Path) -> Self {
         let description = format!(
-            "Your own servers start in {}, where they may run its code, and its rules, skills and prompts are used.",
+            "Your own servers start in {}, where they may run its code, and its rules, skills, agents and prompts are used.",
             folder.display()
         );
         Self::new(folder, &json!("folder"), vec![description])
@@ -181,7 +186,8 @@ impl Config {
         let specs = self.configured_servers()?;
         let others = [self.model_consents()?, vec![self.folder_consent(&specs)]].concat();
         let of_servers = specs.iter().flat_map(|spec| &spec.consents);
-        Ok(Consent::merged(of_servers.chain(&others)))
+        let of_agents = self.consents_of_agents();
+        Ok(Consent::merged(of_servers.chain(&others).chain(&of_agents)))
     }
 
     /// The consent to the folder itself, with what it would put to use today.
@@ -194,10 +200,16 @@ impl Config {
         consent
     }
 
-    /// The folder's rules, skills and prompts that are not used until it is trusted.
+    /// The folder's rules, skills, agents and prompts that are not used until it is trusted.
     pub fn files_awaiting_trust(&self) -> Vec<String> {
         let mut paths = self.prompt_files().awaiting_trust;
         paths.extend(self.prompts_awaiting_trust());
+        let agents = self.agents();
+        let agents = agents
+            .awaiting_trust
+            .iter()
+            .flat_map(|path| path.strip_prefix(&self.folders.working));
+        paths.extend(agents.map(Path::to_owned));
         let mut names = Vec::from_iter(paths.iter().map(|path| path.display().to_string()));
         for name in &self.local_skills().awaiting_trust {
             names.push(format!("the skill {name}"));

@@ -8,12 +8,14 @@
 //! list, and [`import`] reads another host's.
 //!
 //! Whatever a stranger's folder would decide comes with a [`consent`], which [`trust`] stores once it is given.
-//! That also holds for the folder's [`system_prompt`], [`own_prompts`] and [`skills`]. Each key or token that is
+//! That also holds for the folder's [`system_prompt`], [`own_prompts`], [`skills`] and [`agents`]. Each key or token that is
 //! met on the way is noted in [`secrets`].
 //!
 //! A session's [`policy`] is a list of rules. Each has a [`pattern`] for tools, and perhaps a [`condition`] on each of
 //! some arguments. An approval offers the [`fitting_rule`].
 
+mod agent_tools;
+mod agents;
 mod condition;
 mod consent;
 mod definition;
@@ -53,6 +55,8 @@ use parking_lot::Mutex;
 
 use crate::protocol::Hint;
 
+pub use agent_tools::AgentTools;
+pub use agents::Agent;
 pub use condition::{ArgumentCondition, GivenArguments};
 pub use consent::Consent;
 pub use definition::{Definition, Grant, HttpKind, OAuth};
@@ -65,7 +69,7 @@ pub use launch::{
 pub use model_consent::FoldersModel;
 pub use options::{
     Allowance, AnswerMode, Api, CommandLine, Detail, EntryOptions, Form, Mode, ModelOptions,
-    Options, OutputOptions, Protocol, Retention, Saving, Scripts, ServerSource, SessionOptions,
+    Offering, Options, OutputOptions, Protocol, Retention, Saving, ServerSource, SessionOptions,
     Start, ToolCalls, Tuning, TurnOptions,
 };
 pub use own_prompts::OwnPrompt;
@@ -102,6 +106,7 @@ pub struct Config {
     /// The files as they were when their secrets were last noted.
     noted_files: Arc<Mutex<server_secrets::Stamps>>,
     skills: OnceLock<Arc<skills::LocalSkills>>,
+    agents: OnceLock<Arc<agents::Agents>>,
 }
 
 /// How a file came to be used, which decides whether it needs consent.
@@ -129,6 +134,7 @@ impl Config {
             folders_model: FoldersModel::Considered,
             noted_files: Arc::default(),
             skills: OnceLock::new(),
+            agents: OnceLock::new(),
         })
     }
 
@@ -141,6 +147,7 @@ impl Config {
     pub fn reload(&self) -> Self {
         let mut config = self.clone();
         config.skills.take();
+        config.agents.take();
         config.variables.read_files(&self.folders);
         for (name, value) in config.variables.all() {
             config.secrets.consider(name, name, value);

@@ -40,6 +40,8 @@ pub struct SessionOptions {
     pub policy: Policy,
     pub turn: TurnOptions,
     pub allowance: Allowance,
+    /// The name of the agent that it runs as.
+    pub agent: Option<String>,
     /// What the answer has to fit.
     pub answer_schema: Option<serde_json::Value>,
     pub retention: Retention,
@@ -147,7 +149,8 @@ pub struct TurnOptions {
     pub max_steps: usize,
     /// Past this many tools, the model searches for them.
     pub max_tools: usize,
-    pub scripts: Scripts,
+    pub scripts: Offering,
+    pub delegate: Offering,
     pub answer: AnswerMode,
 }
 
@@ -156,7 +159,8 @@ impl Default for TurnOptions {
         Self {
             max_steps: 50,
             max_tools: 64,
-            scripts: Scripts::Auto,
+            scripts: Offering::Auto,
+            delegate: Offering::Auto,
             answer: AnswerMode::Both,
         }
     }
@@ -238,9 +242,9 @@ pub enum ToolCalls {
     Text,
 }
 
-/// When the model may call tools from a script.
+/// When the model is offered one of the host's own tools.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub enum Scripts {
+pub enum Offering {
     Auto,
     Always,
     Never,

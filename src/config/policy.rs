@@ -1,5 +1,7 @@
 //! The approvals and the denials that a session has been given in advance.
 
+use std::sync::Arc;
+
 use parking_lot::Mutex;
 
 use super::{GivenArguments, Pattern, ToolNames};
@@ -7,7 +9,7 @@ use super::{GivenArguments, Pattern, ToolNames};
 /// Rules can be added while the session runs. A clone has its own.
 #[derive(Debug, Default)]
 pub struct Policy {
-    rules: Mutex<Vec<PolicyRule>>,
+    rules: Arc<Mutex<Vec<PolicyRule>>>,
     pub allows_all: bool,
 }
 
@@ -27,13 +29,21 @@ pub enum Ruling {
 impl Clone for Policy {
     fn clone(&self) -> Self {
         Self {
-            rules: self.rules().into(),
+            rules: Mutex::new(self.rules()).into(),
             allows_all: self.allows_all,
         }
     }
 }
 
 impl Policy {
+    /// The same policy, so that a rule which is added to either holds for both.
+    pub fn shared(&self) -> Self {
+        Self {
+            rules: self.rules.clone(),
+            allows_all: self.allows_all,
+        }
+    }
+
     pub fn add(&self, ruling: Ruling, patterns: impl IntoIterator<Item = Pattern>) {
         let mut rules = self.rules.lock();
         for pattern in patterns {

@@ -19,28 +19,39 @@ use super::{
 use crate::config::{Config, Mode, Saving, Secrets, Unfilled};
 use crate::json::Body;
 use crate::platform::files;
-use crate::protocol::{Message, Reporter};
+use crate::protocol::{Message, Reporter, ToolCall};
 
 /// A conversation that can be added to. Calls that run together share it, so nothing that it lends may be held
 /// across an `await`, or while a record is added.
+///
+/// A helper's conversation has a history of its own, and shares the file and all the rest with the one that it helps.
 pub struct Conversation {
     pub id: String,
     history: RefCell<History>,
+    helped: Option<Helped>,
     /// None where nothing is ever read back.
     log: Option<Arc<Mutex<Log>>>,
-    packer: RefCell<Packer>,
+    packer: Rc<RefCell<Packer>>,
     /// For each server, the version of its tools whose definitions are in the log.
-    logged_tools: RefCell<HashMap<String, u64>>,
+    logged_tools: Rc<RefCell<HashMap<String, u64>>>,
     /// The placeholders that stand in the history for secrets that are not known.
-    pub unfilled: RefCell<Unfilled>,
+    pub unfilled: Rc<RefCell<Unfilled>>,
     /// Whether this process has made a call that is not read-only.
-    has_changed_something: Cell<bool>,
+    has_changed_something: Rc<Cell<bool>>,
     /// The fingerprints of the tools that are approved for this conversation. A resume asks again.
     pub approved_tools: Rc<RefCell<HashSet<String>>>,
+    /// Held while the user is asked about a call, since the answer may settle another helper's call too.
+    pub approving: Rc<tokio::sync::Mutex<()>>,
     /// What the calls that were cancelled had reported, by their ids, until they are given a result.
     pub last_progress: RefCell<HashMap<String, String>>,
     secrets: Secrets,
     reporter: Reporter,
+}
+
+/// The conversation that a helper works for, and the call by which it does.
+struct Helped {
+    conversation: Rc<Conversation>,
+    call_id: String,
 }
 
 impl Conversation {
@@ -121,11 +132,13 @@ impl Conversation {
             id,
             history: RefCell::default(),
             log: log.map(Log::register),
-            packer: RefCell::default(),
-            logged_tools: RefCell::default(),
-            unfilled: RefCell::default(),
-            has_changed_something: Cell::new(false),
+            helped: None,
+            packer: Rc::default(),
+            logged_tools: Rc::default(),
+            unfilled: Rc::default(),
+            has_changed_something: Rc::default(),
             approved_tools: Rc::default(),
+            approving: Rc::default(),
             last_progress: RefCell::default(),
             secrets: config.secrets.clone(),
             reporter: reporter.clone(),
@@ -134,11 +147,37 @@ impl Conversation {
 
     /// Takes over what decides on the calls of `parent`, whose data may come here in a task's words.
     pub fn inherit(&mut self, parent: &Self) {
-        for source in parent.history().local_data() {
-            self.add_local_data(source.clone());
+        let sources = parent.history().local_data().to_vec();
+        for source in sources {
+            self.add_local_data(source);
         }
-        self.unfilled.clone_from(&parent.unfilled);
-        self.approved_tools.clone_from(&parent.approved_tools);
+        self.unfilled = parent.unfilled.clone();
+        self.approved_tools = parent.approved_tools.clone();
+        self.approving = parent.approving.clone();
+    }
+
+    /// The conversation of the helper that `call` starts. One that was stopped at the same task goes on.
+    pub fn for_helper(self: &Rc<Self>, call: &ToolCall, config: &Config) -> Self {
+        let id = format!("{}/{}", self.id, call.id);
+        let mut helper = Self::over(None, id, config, &self.reporter);
+        helper.helped = Some(Helped {
+            conversation: self.clone(),
+            call_id: call.id.clone(),
+        });
+        helper.log.clone_from(&self.log);
+        helper.packer = self.packer.clone();
+        helper.logged_tools = self.logged_tools.clone();
+        helper.has_changed_something = self.has_changed_something.clone();
+        helper.inherit(self);
+        let earlier = self.history().stopped_helper(call).map(History::as_records);
+        for record in earlier.unwrap_or_default() {
+            helper.stage(record);
+        }
+        let tools = self.history().found_tools().to_vec();
+        if !tools.is_empty() {
+            helper.stage(Record::Found { tools });
+        }
+        helper
     }
 
     fn stage_header(&self, folder: &Path, config: &Config) {
@@ -153,11 +192,11 @@ impl Conversation {
 
     fn restore(&self, contents: Contents) {
         let unnamed_sources = upgrade::unnamed_sources(&contents);
-        for Line { record, .. } in contents.lines {
-            if let Record::Request { body, .. } = &record {
+        for line in contents.lines {
+            if let Record::Request { body, .. } = &line.record {
                 self.packer.borrow_mut().restore(body);
             }
-            self.history.borrow_mut().apply(&record);
+            self.history.borrow_mut().apply_line(&line);
         }
         for source in unnamed_sources {
             self.add_local_data(source);
@@ -208,8 +247,17 @@ impl Conversation {
         if matches!(&record, Record::Call(call) if !call.read_only) {
             self.has_changed_something.set(true);
         }
+        let mut line = Line::now(record);
+        if let Some(Helped {
+            conversation,
+            call_id,
+        }) = &self.helped
+        {
+            line.helper = Some(call_id.clone());
+            conversation.history.borrow_mut().apply_line(&line);
+        }
         if let Some(log) = &self.log {
-            log.lock().push(Line::now(record).to_stored(&self.secrets));
+            log.lock().push(line.to_stored(&self.secrets));
         }
     }
 
@@ -303,6 +351,9 @@ impl Conversation {
 
 impl Drop for Conversation {
     fn drop(&mut self) {
+        if self.helped.is_some() {
+            return;
+        }
         self.secrets.save_key();
         if let Some(Err(error)) = self.log.as_ref().map(|log| log.lock().catch_up()) {
             let id = &self.id;

@@ -29,5 +29,6 @@ pub fn start_of(file: &[u8], ordinal: Option<usize>, id: &str) -> Result<Vec<u8>
 fn begins_turn(line: &[u8]) -> bool {
     let parsed = || serde_json::from_slice::<Line>(line).ok();
     line.starts_with(br#"{"type":"turn""#)
-        && parsed().is_some_and(|line| matches!(line.record, Record::Turn { .. }))
+        && parsed()
+            .is_some_and(|line| matches!(line.record, Record::Turn { .. }) && line.helper.is_none())
 }

@@ -45,6 +45,9 @@ const REFERENCES_MARK: &str = r#","secrets":true}"#;
 pub struct Line {
     #[serde(flatten)]
     pub record: Record,
+    /// The id of the `delegate` call, where the record is that helper's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub helper: Option<String>,
     /// Milliseconds since 1970.
     pub at: i64,
 }
@@ -96,6 +99,10 @@ pub enum Record {
     Model {
         model: String,
         url: String,
+    },
+    /// From here on the conversation runs as this agent.
+    Agent {
+        name: String,
     },
     Response {
         body: Value,
@@ -162,6 +169,10 @@ pub enum Record {
     /// The provider's own JSON in the messages so far is no longer sent back.
     DropReasoning,
     Undo,
+    /// A helper's records so far are a copy from one that was stopped, and that had made `changes`.
+    Inherited {
+        changes: Vec<Call>,
+    },
     /// The turn that was undone last comes back.
     Redo,
     /// The lines before this one are a copy of the start of the conversation `from`, which went on to make `changes`.
@@ -267,7 +278,11 @@ pub enum References<'a> {
 impl Line {
     pub fn now(record: Record) -> Self {
         let at = jiff::Timestamp::now().as_millisecond();
-        Self { record, at }
+        Self {
+            record,
+            helper: None,
+            at,
+        }
     }
 
     /// The line as it is stored, without its line break.
@@ -312,6 +327,7 @@ impl Line {
             error: Option<String>,
             #[serde(default)]
             forms: Vec<Value>,
+            helper: Option<String>,
             at: i64,
         }
         if !line.starts_with(r#"{"type":"result","#) {
@@ -326,6 +342,7 @@ impl Line {
         };
         Ok(Self {
             record,
+            helper: line.helper,
             at: line.at,
         })
     }

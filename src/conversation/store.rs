@@ -128,6 +128,7 @@ impl Saved {
             .split(|byte| *byte == b'\n')
             .filter(|line| line.starts_with(br#"{"type":"turn""#))
             .filter_map(|line| serde_json::from_slice::<Value>(line).ok())
+            .filter(|turn| turn["helper"].is_null())
             .map(|turn| turn["question"].text().into())
             .collect()
     }

@@ -19,7 +19,7 @@ use crate::llm::{Model, Need, portable};
 use crate::net;
 use crate::platform::files::{self, MIB};
 use crate::protocol::{Answer, AnswerSource, Cancelled, Event, Reporter, Speaker};
-use crate::session::{Inbox, Input, InputReader, Session, Spent};
+use crate::session::{AgentModels, Inbox, Input, InputReader, Session, Spent};
 use crate::text::count;
 
 const MAX_IMPORTED_HISTORY: usize = 64 * MIB;
@@ -120,6 +120,8 @@ impl Chat {
         self.check_system_prompt(&config)?;
         self.host.report_unused_files();
         config.note_secrets_of_servers();
+        self.session
+            .take_agent_for(&self.session.conversation.clone())?;
         match &self.session.options.start.clone() {
             Start::New => {}
             Start::Latest => self.resume_saved(&saved::latest(&self.host)?)?,
@@ -231,11 +233,24 @@ impl Chat {
                 if matches!(earlier, ModelChoice::Unfound) {
                     self.host.reread_variables();
                 }
-                Box::pin(self.host.shared_model()).await?
+                match self.agents_model().await? {
+                    Some(model) => model,
+                    None => Box::pin(self.host.shared_model()).await?,
+                }
             }
         };
         let model = self.host.with_renewed_key(&model).await?;
         Ok(self.set_model(model).label())
+    }
+
+    /// The model that the agent's file names, unless the user has named one.
+    async fn agents_model(&self) -> Result<Option<Model>> {
+        match self.session.agent() {
+            Some(agent) if self.config().options.model.name.is_none() => {
+                self.host.model_of(agent, None).await
+            }
+            _ => Ok(None),
+        }
     }
 
     /// Uses the model that a run would start with, given this name.
@@ -315,6 +330,9 @@ impl Chat {
         }
         if due != FirstWait::Over {
             self.warn_of_idle_rules();
+            if let Some(agent) = self.session.agent() {
+                self.session.name_what_is_ignored(agent);
+            }
         }
     }
 

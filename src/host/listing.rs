@@ -1,4 +1,4 @@
-//! The lists of servers, tools, resources, prompts, skills and conversations, each for people and as JSON.
+//! The lists of servers, tools, resources, prompts, skills, agents and conversations, each for people and as JSON.
 
 use std::collections::HashSet;
 use std::iter::once;
@@ -8,7 +8,7 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::{Chat, Shortcut};
-use crate::config::ServerSpec;
+use crate::config::{Agent, ServerSpec};
 use crate::conversation::{Beginning, Saved, store};
 use crate::json::{Lenient, LenientSchema};
 use crate::mcp::{Resource, Server, ServerState};
@@ -36,6 +36,7 @@ pub enum List<'a> {
     Resources,
     Prompts,
     Skills,
+    Agents,
 }
 
 impl Row {
@@ -79,6 +80,7 @@ impl Chat {
             List::Resources => self.marking_denied(catalog.resources().map(resource_row)),
             List::Prompts => self.marking_denied(self.shortcuts().iter().filter_map(prompt_row)),
             List::Skills => self.skill_rows(),
+            List::Agents => self.agent_rows(),
         }
     }
 
@@ -104,7 +106,7 @@ impl Chat {
     }
 
     pub fn tool_count(&self) -> usize {
-        self.host.hub.catalog().tools.len()
+        self.session.tools().catalog.tools.len()
     }
 
     /// The entries of the servers that are turned on.
@@ -112,6 +114,27 @@ impl Chat {
         let servers = self.host.hub.servers();
         let specs = servers.iter().map(|server| server.spec.clone());
         specs.filter(|spec| !spec.definition.disabled).collect()
+    }
+
+    fn agent_rows(&self) -> Vec<Row> {
+        let row = |agent: &Arc<Agent>| {
+            let (file, ignored) = (
+                agent.path.display().to_string(),
+                self.session.ignored_in(agent),
+            );
+            let remark = ignored
+                .iter()
+                .map(|words| format!("; ignored: {words}"))
+                .join("");
+            let json = json!({"name": agent.name, "description": agent.description, "file": file, "model": agent.model, "ignored": ignored});
+            Row::new(
+                &agent.name,
+                format!("({file}{remark})"),
+                &agent.description,
+                json,
+            )
+        };
+        self.config().agents().all.iter().map(row).collect()
     }
 
     /// A skill whose name another command has is shown without a slash.

@@ -5,6 +5,7 @@
 //! chat sees to the model, the servers and the turn. The user's own [`requests`] to servers, the [`rules`], the [`listing`]s
 //! and the [`transcript`] are methods of the chat too, so that a front end needs nothing below this layer.
 
+mod agents;
 mod chat;
 mod consent;
 mod first_run;
@@ -92,7 +93,13 @@ impl Host {
     /// Opens a session with a new conversation.
     pub fn open(&self, options: SessionOptions) -> Chat {
         let (config, hub) = (self.config.clone(), self.hub.clone());
-        let session = Session::new(options, config, hub, self.reporter.clone());
+        let session = Session::new(
+            options,
+            config,
+            hub,
+            Rc::new(self.clone()),
+            self.reporter.clone(),
+        );
         Chat::new(self.clone(), session)
     }
 

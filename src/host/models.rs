@@ -17,7 +17,7 @@ use crate::text::{near_ones, shorten};
 const LOCAL_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// A name that an endpoint does not list.
-struct Unlisted {
+pub(super) struct Unlisted {
     cause: String,
     is_near_another: bool,
 }
@@ -257,7 +257,7 @@ impl Host {
     }
 
     /// The endpoint in use or, before the first turn, the one that would be.
-    async fn present_endpoint(&self, present: Option<&Model>) -> Result<Endpoint> {
+    pub(super) async fn present_endpoint(&self, present: Option<&Model>) -> Result<Endpoint> {
         let config = self.config();
         let provider = match (present, config.named_model()?) {
             (Some(model), _) if !model.is_run_by_us() => {
@@ -303,7 +303,7 @@ impl Host {
 }
 
 /// `None` if the endpoint lists the model, or cannot be asked.
-async fn look_up(model: &Model) -> Option<Unlisted> {
+pub(super) async fn look_up(model: &Model) -> Option<Unlisted> {
     if model.is_run_by_us() {
         return None;
     }

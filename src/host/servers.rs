@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use futures::future::join_all;
-use itertools::Itertools;
+use itertools::{Itertools, chain};
 use tokio::time::sleep;
 
 use super::consent::untrusted;
@@ -250,10 +250,10 @@ impl Host {
         })
     }
 
-    /// Says which skills, rules and prompts are not used, and why.
+    /// Says which skills, agents, rules and prompts are not used, and why.
     pub fn report_unused_files(&self) {
         let config = self.config();
-        for warning in &config.local_skills().warnings {
+        for warning in chain(&config.local_skills().warnings, &config.agents().warnings) {
             self.reporter.warn(warning.clone());
         }
         let files = config.files_awaiting_trust();

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::mem;
+use std::path::Path;
 
 use anyhow::{Context, Result};
 use serde_json::Value;
@@ -25,6 +26,11 @@ impl Chat {
 
     pub fn turns(&self) -> usize {
         self.history().turns().len()
+    }
+
+    /// The file of the agent that it runs as.
+    pub fn agent_file(&self) -> Option<&Path> {
+        self.session.agent().map(|agent| agent.path.as_path())
     }
 
     pub fn window(&self) -> Option<usize> {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::{RequestScope, Wire};
@@ -19,7 +20,7 @@ pub const SHARED: &str = "shared";
 pub async fn elicit(wire: &Wire, request: &Value, scopes: &[Arc<RequestScope>]) -> Value {
     let (prepared, reporter) = match scopes {
         [only] => (only.prepared_answers.lock().pop_front(), &only.reporter),
-        _ => (None, &wire.reporter),
+        _ => (None, &reporter_of_any(wire, scopes)),
     };
     let answer = match prepared {
         Some(prepared) => prepared,
@@ -33,6 +34,21 @@ pub async fn elicit(wire: &Wire, request: &Value, scopes: &[Arc<RequestScope>]) 
         scope.given_answers.lock().push_back(noted.clone());
     }
     answer
+}
+
+/// For a form that may be that of any of `scopes`. It names each helper whose it may be.
+fn reporter_of_any(wire: &Wire, scopes: &[Arc<RequestScope>]) -> Reporter {
+    let helpers = scopes
+        .iter()
+        .flat_map(|scope| &scope.reporter.speaker.helper);
+    let helpers = helpers.unique_by(|helper| &helper.call_id).cloned();
+    let mut reporter = wire.reporter.clone();
+    reporter.speaker.helper = helpers.reduce(|mut some, other| {
+        some.label += &format!(" or {}", other.label);
+        some.task += &format!(" / {}", other.task);
+        some
+    });
+    reporter
 }
 
 async fn ask_user(server: String, request: &Value, reporter: &Reporter) -> Value {

@@ -184,3 +184,6 @@ pub const RUN_SCRIPT: &str = "run_script";
 
 /// The tool whose result brings other tools.
 pub const FIND_TOOLS: &str = "find_tools";
+
+/// The tool that starts a helper, whose updates have a [`super::HelperName`].
+pub const DELEGATE: &str = "delegate";

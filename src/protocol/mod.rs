@@ -9,11 +9,13 @@ mod problem;
 mod question;
 mod reporter;
 
-pub use event::{Answer, AnswerSource, Event, FIND_TOOLS, RUN_SCRIPT, Retraction, Shortfall};
+pub use event::{
+    Answer, AnswerSource, DELEGATE, Event, FIND_TOOLS, RUN_SCRIPT, Retraction, Shortfall,
+};
 pub use message::{Image, MAX_ATTACHMENT, Message, Native, Part, Role, ToolCall, ToolSpec, Usage};
 pub use problem::{Cancelled, Hint, Problem, ProblemKind};
 pub use question::{
     Approval, ApprovalRequest, Choices, FileChange, FormAnswer, FormWish, ListLength,
     PromptArgument, Question, Responder, ServerForm,
 };
-pub use reporter::{Attendance, News, Reporter, SessionId, Speaker, Update};
+pub use reporter::{Attendance, HelperName, News, Reporter, SessionId, Speaker, Update};

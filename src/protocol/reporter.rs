@@ -23,12 +23,23 @@ pub enum News {
     Question(Question),
 }
 
-/// Whose work an update is about. What concerns all sessions, such as a server's start, has neither part.
+/// Whose work an update is about. What concerns all sessions, such as a server's start, has no part.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Speaker {
     pub session: Option<SessionId>,
     /// The call on whose behalf the work is done, such as a script.
     pub parent_call: Option<String>,
+    pub helper: Option<HelperName>,
+}
+
+/// Which helper speaks.
+#[derive(Clone, Debug, PartialEq)]
+pub struct HelperName {
+    /// Of the `delegate` call that started it.
+    pub call_id: String,
+    /// What the user knows it as.
+    pub label: String,
+    pub task: String,
 }
 
 /// Tells the sessions of one process apart.

@@ -4,8 +4,10 @@
 //! request, [`offer`] chooses the tools, [`system`] writes the system prompt, and the [`briefer`] tells the
 //! model what has changed in them. [`compaction`] keeps the whole
 //! within the window, by the sizes in [`estimate`], and has the model take [`notes`] first. [`request`] sends it and logs each attempt, and [`results`]
-//! turns each call's outcome into a message.
+//! turns each call's outcome into a message. While calls run, the turn serves their wishes for [`sampling`] and for
+//! [`helpers`]. All of it stops at the [`budget`], and an [`agent`] may narrow it.
 
+mod agent;
 mod attachments;
 mod breakdown;
 mod briefer;
@@ -13,6 +15,7 @@ mod budget;
 mod compaction;
 pub mod cost;
 pub mod estimate;
+mod helpers;
 mod inbox;
 mod input;
 mod notes;
@@ -27,7 +30,7 @@ mod summary;
 mod system;
 mod turn;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
@@ -40,8 +43,8 @@ use crate::config::{Config, LiveConfig, Retention, SessionOptions};
 use crate::conversation::{Briefing, Conversation, PastTurn, Record, Saved, Source};
 use crate::llm::{Model, portable};
 use crate::mcp::Hub;
-use crate::protocol::{Answer, Message, Reporter, Role, SessionId, ToolCall};
-use crate::tools::{Caller, Executor, Toolset};
+use crate::protocol::{Answer, Message, Reporter, Role, SessionId, Shortfall, ToolCall};
+use crate::tools::{Caller, Executor, Narrowing, Toolset};
 use briefer::Briefer;
 use compaction::Compactor;
 use estimate::TokenEstimate;
@@ -49,6 +52,7 @@ use results::Results;
 use turn::Turn;
 
 pub use budget::{Budget, Spent};
+pub use helpers::AgentModels;
 pub use inbox::Inbox;
 pub use input::{Input, InputReader};
 
@@ -63,6 +67,10 @@ pub struct Session {
     pub model: Option<Model>,
     config: LiveConfig,
     hub: Hub,
+    narrowing: Rc<Narrowing>,
+    agent_models: Rc<dyn AgentModels>,
+    /// For a helper, where the turn that it helps notes a refused call.
+    parents_refusal: Option<Rc<Cell<Option<Shortfall>>>>,
     estimate: RefCell<TokenEstimate>,
     briefer: RefCell<Briefer>,
 }
@@ -73,6 +81,7 @@ impl Session {
         mut options: SessionOptions,
         config: LiveConfig,
         hub: Hub,
+        agent_models: Rc<dyn AgentModels>,
         mut reporter: Reporter,
     ) -> Self {
         static OPENED: AtomicUsize = AtomicUsize::new(0);
@@ -88,6 +97,9 @@ impl Session {
             model: None,
             config,
             hub,
+            narrowing: Rc::default(),
+            agent_models,
+            parents_refusal: None,
             estimate: RefCell::default(),
             briefer: RefCell::default(),
         }
@@ -102,9 +114,11 @@ impl Session {
             options,
             self.config.clone(),
             self.hub.clone(),
+            self.agent_models.clone(),
             self.reporter.clone(),
         );
         child.inbox = self.inbox.child();
+        child.narrowing = self.narrowing.clone();
         child.budget = self.budget.clone();
         child.model = self.model.as_ref().map(Model::for_another_session);
         let conversation = Rc::get_mut(&mut child.conversation).expect("nothing shares it yet");
@@ -118,20 +132,20 @@ impl Session {
         self.go_on_with(match saved {
             Some(saved) => Conversation::resume(saved, &config, &self.reporter)?,
             None => new_conversation(&self.options, &config, &self.reporter),
-        });
-        Ok(())
+        })
     }
 
     /// Leaves the present conversation for a copy of its first `turns`.
     pub fn fork(&mut self, turns: usize) -> Result<()> {
-        self.go_on_with(self.conversation.fork(turns, &self.config.get())?);
-        Ok(())
+        self.go_on_with(self.conversation.fork(turns, &self.config.get())?)
     }
 
-    fn go_on_with(&mut self, conversation: Conversation) {
+    fn go_on_with(&mut self, conversation: Conversation) -> Result<()> {
+        self.take_agent_for(&conversation)?;
         self.conversation = conversation.into();
         self.estimate.take();
         self.briefer.take();
+        Ok(())
     }
 
     /// Adds messages that were written elsewhere.
@@ -146,7 +160,8 @@ impl Session {
     pub fn tools(&self) -> Toolset {
         Toolset {
             hub: self.hub.clone(),
-            catalog: self.hub.catalog(),
+            catalog: self.narrowing.applied_to(self.hub.catalog()),
+            narrowing: self.narrowing.clone(),
             config: self.config.get(),
             options: self.options.clone(),
             window: self.window(),
@@ -230,7 +245,7 @@ impl Session {
     /// What the model would know at the next request.
     fn next_briefing(&self) -> Result<Arc<Briefing>> {
         self.briefer.borrow_mut().look_again();
-        Ok(self.preview(&self.config.get().system_template()?, &self.tools()))
+        Ok(self.preview(&self.template()?, &self.tools()))
     }
 
     /// The system prompt as it would be sent now.

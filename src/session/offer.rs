@@ -5,7 +5,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::estimate::tool_tokens;
-use crate::config::{CallStyle, LocalSkills, Profile, Scripts, ToolNames};
+use crate::config::{CallStyle, LocalSkills, Offering, Profile, ToolNames};
 use crate::conversation::{Briefing, History};
 use crate::mcp::{Catalog, CatalogTool};
 use crate::protocol::ToolSpec;
@@ -121,11 +121,13 @@ fn make_offer(tools: &Toolset, inputs: &Inputs) -> Offered {
     // Code inside a call that is written as text is more than such a model can quote.
     let would_gain =
         (all.is_none() || inputs.has_cut_results) && inputs.call_style == CallStyle::Native;
+    let has_use_for_helpers = inputs.has_cut_results || !tools.config.agents().all.is_empty();
     let situation = Situation {
         is_searching: all.is_none(),
         has_cut_results: inputs.has_cut_results,
         has_loaded_skills: inputs.has_loaded_skills,
-        wants_scripts: would_gain || options.turn.scripts == Scripts::Always,
+        wants_scripts: would_gain || options.turn.scripts == Offering::Always,
+        wants_helpers: has_use_for_helpers || options.turn.delegate == Offering::Always,
     };
     let found = inputs
         .found

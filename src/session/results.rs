@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use super::Inbox;
 use super::repeats::{Repeats, TELL_AFTER};
 use crate::protocol::{Event, FIND_TOOLS, Hint, Message, Part, ToolCall};
-use crate::tools::{CallError, Effect, Executor, Listener, Outcome, Output};
+use crate::tools::{CallError, Company, Effect, Executor, Listener, Outcome, Output};
 
 /// Follows the calls of one turn.
 #[derive(Default)]
@@ -79,7 +79,7 @@ impl Results {
 
 impl Listener for Results {
     fn admit(&mut self, call: &ToolCall, effect: &Effect) -> Result<(), CallError> {
-        if self.is_overtaken && effect.runs_alone() {
+        if self.is_overtaken && effect.company() != Company::Reads {
             Err(CallError::Overtaken)
         } else if self.repeats.is_exhausted(call) {
             Err(CallError::Repeated)

@@ -120,7 +120,12 @@ fn by_server(catalog: &Catalog) -> impl Iterator<Item = &[CatalogTool]> {
 /// The servers whose instructions the model is given.
 fn instructors(tools: &Toolset) -> impl Iterator<Item = &(Arc<Server>, Arc<Offer>)> {
     let offers = tools.permitted_offers();
-    offers.filter(|(_, offer)| !offer.info.instructions.is_empty())
+    offers.filter(|(server, offer)| {
+        let is_its = |tool: &CatalogTool| Arc::ptr_eq(&tool.server, server);
+        // An agent may have been left none of the tools that they are about.
+        let is_of_use = tools.narrowing.agent().is_none() || tools.catalog.tools.iter().any(is_its);
+        !offer.info.instructions.is_empty() && is_of_use
+    })
 }
 
 /// Records the local data that comes in with the servers' instructions, such as the tables of a database.

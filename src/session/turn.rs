@@ -9,6 +9,7 @@ use itertools::Itertools;
 use tokio::sync::mpsc;
 
 use super::compaction::Compactor;
+use super::helpers::Helpers;
 use super::repeats::STOP_AFTER;
 use super::request::Requester;
 use super::results::Results;
@@ -39,6 +40,7 @@ pub struct Turn<'a> {
     compactor: Compactor<'a>,
     results: Results,
     sampler: Sampler<'a>,
+    helpers: Helpers<'a>,
     usage_before: Usage,
     structured: Option<StructuredAnswer<'a>>,
     /// The question, and all that the user has typed since.
@@ -65,6 +67,9 @@ impl<'a> Turn<'a> {
         let (sampling, requests) = mpsc::channel(1);
         let mut executor = session.executor(Caller::Model);
         executor.sampling = Some(sampling);
+        let (sender, errands) = futures::channel::mpsc::unbounded();
+        executor.errands = Some(sender);
+        executor.refusal = session.parents_refusal.clone().unwrap_or_default();
         Self {
             session,
             model,
@@ -77,6 +82,11 @@ impl<'a> Turn<'a> {
                 requests,
                 served: 0,
             },
+            helpers: Helpers {
+                session,
+                errands,
+                models: Default::default(),
+            },
             usage_before: session.conversation.history().usage(),
             structured,
             words,
@@ -88,7 +98,7 @@ impl<'a> Turn<'a> {
     /// Asks the model and runs its calls, until it answers in plain text or wants a call that `is_last`.
     pub async fn run(&mut self, is_last: &dyn Fn(&ToolCall) -> bool) -> Result<Answer> {
         let session = self.session;
-        let template = session.config.get().system_template()?;
+        let template = session.template()?;
         for warning in &template.warnings {
             session.reporter.warn(warning.as_str());
         }
@@ -336,6 +346,7 @@ impl<'a> Turn<'a> {
             biased;
             () = self.executor.run(pending, &mut self.results) => Ok(calls),
             never = self.sampler.serve(&self.executor) => match never {},
+            never = self.helpers.serve(&self.executor) => match never {},
         }
     }
 
@@ -441,11 +452,14 @@ impl Drop for Turn<'_> {
             } else {
                 "This call was not run."
             };
-            let mut words = format!("{cause} {outcome}");
+            let mut outcome = outcome.to_owned();
             if let Some(progress) = conversation.last_progress.borrow_mut().remove(&call.id) {
-                words += &format!("\nUntil then it had reported:\n{}", progress.trim_end());
+                outcome += &format!("\nUntil then it had reported:\n{}", progress.trim_end());
             }
-            conversation.add_message(Message::failure(&call.id, words));
+            let result = conversation
+                .history()
+                .lacking_result(&call.id, &cause, &outcome);
+            conversation.add_message(result);
         }
         if !self.partial_text.trim().is_empty() {
             self.add(Role::Assistant, &self.partial_text);

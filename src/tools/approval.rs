@@ -360,7 +360,11 @@ fn names_of<'a>(call: &'a ToolCall, effect: &'a Effect) -> ToolNames<'a> {
 /// Only a stdio server's hints are believed, since such a server already runs as the user.
 fn is_harmless(effect: &Effect) -> bool {
     match effect {
-        Effect::None | Effect::MakesCalls | Effect::ReadsSkill | Effect::GetsPrompt(..) => true,
+        Effect::None
+        | Effect::MakesCalls
+        | Effect::Delegates
+        | Effect::ReadsSkill
+        | Effect::GetsPrompt(..) => true,
         Effect::Requests(..) => false,
         Effect::CallsTool(tool) => {
             tool.server.spec.is_stdio()

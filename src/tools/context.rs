@@ -86,7 +86,7 @@ impl<'a> CallContext<'a> {
             Effect::Requests(server, method) => {
                 Output::Json(request(server, method, arguments.clone()).await?)
             }
-            Effect::None | Effect::MakesCalls | Effect::ReadsSkill => {
+            Effect::None | Effect::MakesCalls | Effect::Delegates | Effect::ReadsSkill => {
                 return Err(anyhow!("it was approved for no server.").into());
             }
         })

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use futures::StreamExt;
+use futures::channel::mpsc::UnboundedSender;
 use futures::stream::FuturesUnordered;
 use itertools::Itertools;
 use serde_json::{Map, Value};
@@ -16,7 +17,10 @@ use tokio::sync::mpsc;
 use super::approval::Reach;
 use super::context::CallContext;
 use super::mend::mend_arguments;
-use super::{CallError, Caller, Effect, Gate, Outcome, Permission, READ_RESOURCE, Tool, Toolset};
+use super::{
+    CallError, Caller, Company, Effect, Errand, Gate, Outcome, Permission, READ_RESOURCE, Tool,
+    Toolset,
+};
 use crate::config::MASK;
 use crate::conversation::{Call, Conversation, Record};
 use crate::llm::WantedCall;
@@ -25,7 +29,7 @@ use crate::mcp::{FileStore, FormAnswers, MAX_NAME, SamplingRequest, Server};
 use crate::protocol::{Event, Hint, Reporter, Shortfall, ToolCall};
 use crate::text::{legal_name, prefix, random_token};
 
-/// The most read-only calls that run together.
+/// The most calls that run together.
 const MAX_TOGETHER: usize = 32;
 
 /// Makes the calls of one caller, in one conversation.
@@ -39,6 +43,8 @@ pub struct Executor {
     pub script: Option<String>,
     /// Where a server's requests for the model go. None refuses them.
     pub sampling: Option<mpsc::Sender<SamplingRequest>>,
+    /// Where tasks for helpers go. None refuses them.
+    pub errands: Option<UnboundedSender<Errand>>,
     /// What is answered to forms in place of asking the user.
     pub prepared_answers: FormAnswers,
     /// Where records wait that are to go into the log later, or never. With None they go there at once.
@@ -98,6 +104,7 @@ impl Executor {
             caller,
             script: None,
             sampling: None,
+            errands: None,
             prepared_answers: FormAnswers::default(),
             held_records: None,
             refusal: Rc::default(),
@@ -246,14 +253,20 @@ impl Executor {
         Box::pin(self.make(&call, &callee)).await
     }
 
-    /// Read-only calls run together. Any other waits for all before it, and all after it wait for it.
+    /// Read-only calls run together, and so do helpers. Any other waits for all before it, and all after it wait for it.
     pub async fn run(&self, calls: Vec<PendingCall<'_>>, listener: &mut dyn Listener) {
         let mut batch = Vec::new();
         let mut calls = VecDeque::from(calls);
         while let Some(mut pending) = calls.pop_front() {
             let call = pending.call.clone();
-            let runs_alone = matches!(&pending.target, Ok(callee) if callee.effect.runs_alone());
-            if runs_alone || batch.len() == MAX_TOGETHER {
+            let company = pending
+                .target
+                .as_ref()
+                .ok()
+                .map(|callee| callee.effect.company());
+            let is_stranger =
+                |(_, other): &(_, Callee)| company.is_some_and(|own| own != other.effect.company());
+            if batch.first().is_some_and(is_stranger) || batch.len() == MAX_TOGETHER {
                 self.dispatch(mem::take(&mut batch), listener).await;
             }
             if let Ok(callee) = &pending.target
@@ -265,7 +278,7 @@ impl Executor {
                 Ok(callee) => batch.push((call, callee)),
                 Err(refusal) => listener.finish(&call, Err(refusal), self),
             }
-            if runs_alone {
+            if company == Some(Company::Alone) {
                 self.dispatch(mem::take(&mut batch), listener).await;
             }
         }
@@ -375,7 +388,18 @@ impl Executor {
         {
             pending.target = Err(CallError::Placeholder(placeholder.into()));
         }
-        let permission = self.inspected_permission(&mut pending).await;
+        let mut permission = self.inspected_permission(&mut pending).await;
+        let approving = &self.conversation.approving;
+        let _turn_to_ask = match approving.try_lock() {
+            _ if permission != Permission::Asks => None,
+            Ok(turn) => Some(turn),
+            Err(_) => {
+                self.reporter.status("Waiting to ask you");
+                let turn = approving.lock().await;
+                permission = self.inspected_permission(&mut pending).await;
+                Some(turn)
+            }
+        };
         let PendingCall { call, target, .. } = pending;
         if self.caller == Caller::Model {
             self.announce(call.clone(), permission);
@@ -528,6 +552,7 @@ impl Executor {
             catalog: Arc::default(),
             config: config.into(),
             options: options.into(),
+            narrowing: Rc::default(),
             window: None,
             withdrawn: Vec::new(),
         };

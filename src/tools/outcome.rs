@@ -53,9 +53,9 @@ pub enum CallError {
         call again if it is still wanted."
     )]
     Overtaken,
-    /// A script failed. It may have made calls before that.
+    /// A script or a helper failed. It may have made calls before that.
     #[error("{0}")]
-    Script(String),
+    Midway(String),
     #[error("{}", describe(server, failure))]
     Failed {
         server: String,

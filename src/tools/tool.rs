@@ -67,6 +67,8 @@ pub enum Effect {
     None,
     /// Nothing by itself. Each call that it makes has an effect of its own.
     MakesCalls,
+    /// As `MakesCalls`, but by way of a helper.
+    Delegates,
     /// A file of one of the user's skills.
     ReadsSkill,
     CallsTool(CatalogTool),
@@ -81,7 +83,7 @@ pub enum Effect {
 impl Effect {
     pub fn server(&self) -> Option<&Arc<Server>> {
         match self {
-            Self::None | Self::MakesCalls | Self::ReadsSkill => None,
+            Self::None | Self::MakesCalls | Self::Delegates | Self::ReadsSkill => None,
             Self::CallsTool(CatalogTool { server, .. })
             | Self::ReadsResource(server, _)
             | Self::GetsPrompt(server, _)
@@ -104,8 +106,20 @@ impl Effect {
         }
     }
 
-    /// Whether it waits for all calls before it, and all after it wait for it.
-    pub fn runs_alone(&self) -> bool {
-        !self.is_read_only() || matches!(self, Self::MakesCalls)
+    pub fn company(&self) -> Company {
+        match self {
+            Self::Delegates => Company::Helpers,
+            Self::MakesCalls => Company::Alone,
+            _ if self.is_read_only() => Company::Reads,
+            _ => Company::Alone,
+        }
     }
+}
+
+/// With which of its neighbours a call runs together. It waits for all other calls before it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Company {
+    Reads,
+    Helpers,
+    Alone,
 }

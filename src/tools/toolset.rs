@@ -7,11 +7,11 @@ use std::sync::Arc;
 use anyhow::{Result, anyhow, ensure};
 use itertools::Itertools;
 
-use super::{BUILTINS, Builtin, Tool};
-use crate::config::{Config, Scripts, SessionOptions, ToolNames};
+use super::{BUILTINS, Builtin, Narrowing, Tool};
+use crate::config::{Config, Offering, SessionOptions, ToolNames};
 use crate::llm::text::names::{bare_name, meant_name};
 use crate::mcp::{Catalog, CatalogTool, Hub, Offer, Server};
-use crate::protocol::RUN_SCRIPT;
+use crate::protocol::{DELEGATE, RUN_SCRIPT};
 
 /// The servers' tools, and what the host's own are made from.
 #[derive(Clone)]
@@ -20,6 +20,7 @@ pub struct Toolset {
     pub catalog: Arc<Catalog>,
     pub config: Arc<Config>,
     pub options: Rc<SessionOptions>,
+    pub narrowing: Rc<Narrowing>,
     /// The model's, which sets how much a host tool returns at once.
     pub window: Option<usize>,
     /// The names that the model was given for tools which their servers no longer offer under them.
@@ -45,7 +46,8 @@ impl Toolset {
 
     /// Takes the catalog as it is now. A name that would then reach another tool than before reaches none.
     pub fn catch_up(&mut self) {
-        let earlier = mem::replace(&mut self.catalog, self.hub.catalog());
+        let live = self.narrowing.applied_to(self.hub.catalog());
+        let earlier = mem::replace(&mut self.catalog, live);
         for tool in &earlier.tools {
             let live = self.catalog.offered_as(&tool.name);
             if live.is_none_or(|live| live.names() != tool.names()) {
@@ -90,9 +92,15 @@ impl Toolset {
     }
 
     pub fn builtins(&self) -> impl Iterator<Item = &'static dyn Builtin> + Clone {
-        let has_scripts = self.options.turn.scripts != Scripts::Never;
-        let exists = move |builtin: &&dyn Builtin| has_scripts || builtin.name() != RUN_SCRIPT;
-        BUILTINS.into_iter().filter(exists)
+        let turn = self.options.turn;
+        BUILTINS.into_iter().filter(move |builtin| {
+            let offering = match builtin.name() {
+                RUN_SCRIPT => turn.scripts,
+                DELEGATE => turn.delegate,
+                _ => Offering::Auto,
+            };
+            offering != Offering::Never && self.narrowing.has(ToolNames::of_host(builtin.name()))
+        })
     }
 
     /// The names of everything that a pattern could match.

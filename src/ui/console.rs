@@ -9,6 +9,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use futures::FutureExt;
 use futures::future::LocalBoxFuture;
+use serde_json::json;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::{Instant, sleep_until};
 
@@ -17,16 +18,18 @@ use super::input::completion::Completions;
 use super::input::editor::{Editor, Typed};
 use super::input::typing::{Typing, Wish};
 use super::questions::Asker;
-use super::screen::BOLD;
+use super::screen::{ACCENT, BOLD};
 use super::view::View;
 use super::{Screen, Stream, exit};
 use crate::config::{Config, Form, Mode};
 use crate::host::Inbox;
 use crate::platform::{Interrupts, Terminal};
 use crate::protocol::{
-    Attendance, Cancelled, Event, ListLength, News, Problem, Question, Reporter, Responder,
-    Shortfall, Update,
+    Attendance, Cancelled, Event, HelperName, ListLength, News, Problem, Question, Reporter,
+    Responder, Shortfall, Update,
 };
+use crate::text::foreign::one_line;
+use crate::text::shorten;
 
 /// Deltas that arrive within this are painted together.
 const FRAME: Duration = Duration::from_millis(16);
@@ -152,13 +155,13 @@ impl Console {
                 }
                 Some(update) = self.updates.recv() => match update.news {
                     News::Event(event) => {
-                        self.show(event);
+                        self.show(event, update.speaker.helper);
                         next_paint = painted + FRAME;
                     }
                     News::Question(question) => {
                         // The work goes on meanwhile: other calls run, and it may end without the answer.
                         tokio::select! {
-                            answered = self.answer(question) => answered?,
+                            answered = self.answer(question, update.speaker.helper) => answered?,
                             outcome = &mut work => return outcome,
                         }
                         self.mute_echo();
@@ -224,24 +227,27 @@ impl Console {
         Ok(())
     }
 
-    fn show(&mut self, mut event: Event) {
+    fn show(&mut self, mut event: Event, helper: Option<HelperName>) {
         if let Event::Notice { text, hint } | Event::Warning { text, hint } = &mut event {
             *text = with_hint(text, hint.as_ref());
         }
-        if let Event::Answer(answer) = &event {
+        if let (Event::Answer(answer), None) = (&event, &helper) {
             self.shortfall = answer.incomplete.or(self.shortfall);
         }
         if self.events == Form::Json {
-            write_event(&event, &mut self.screen);
+            write_event(&event, helper.as_ref(), &mut self.screen);
+            // Beside a JSON stream, a person still needs to see the warnings and the wait.
+            if !matches!(event, Event::Warning { .. } | Event::Status { .. }) {
+                return;
+            }
         }
-        // Beside a JSON stream, a person still needs to see the warnings and the wait.
-        let is_for_person = matches!(event, Event::Warning { .. } | Event::Status { .. });
-        if self.events == Form::Text || is_for_person {
-            self.view.show(event, &mut self.screen);
+        match helper {
+            Some(helper) => self.view.show_helpers(event, &helper, &mut self.screen),
+            None => self.view.show(event, &mut self.screen),
         }
     }
 
-    async fn answer(&mut self, question: Question) -> Result<()> {
+    async fn answer(&mut self, question: Question, helper: Option<HelperName>) -> Result<()> {
         if let Question::Skip { reply } = question {
             self.skip = Some(reply);
             return Ok(());
@@ -249,6 +255,11 @@ impl Console {
         self.let_typing_pause().await?;
         self.view.pause(&mut self.screen);
         self.ring();
+        if let Some(HelperName { label, task, .. }) = helper {
+            let task = one_line(&shorten(&task, 200));
+            let heading = format!("{label} asks. Its task: {task}");
+            self.screen.show(Stream::Err, ACCENT, "", &heading);
+        }
         if let (Question::Approve { .. }, Some(typing)) = (&question, &self.typing) {
             for message in typing.inbox.queued() {
                 let warning =
@@ -275,7 +286,7 @@ impl Console {
     pub fn catch_up(&mut self) {
         while let Ok(update) = self.updates.try_recv() {
             if let News::Event(event) = update.news {
-                self.show(event);
+                self.show(event, update.speaker.helper);
             }
         }
         self.view.finish(&mut self.screen);
@@ -385,8 +396,13 @@ async fn despite_interrupts<T>(keys: &mut Interrupts, work: impl Future<Output =
 }
 
 /// Writes an event to stdout. A status only fills a wait, and is left out.
-fn write_event(event: &Event, screen: &mut Screen) {
-    let line = serde_json::to_string(event).expect("events have only string keys");
+///
+/// A helper's event stands inside one of its own type, so that no reader takes its text for the answer.
+fn write_event(event: &Event, helper: Option<&HelperName>, screen: &mut Screen) {
+    let line = match helper {
+        Some(helper) => json!({"type": "helper", "id": helper.call_id, "event": event}).to_string(),
+        None => serde_json::to_string(event).expect("events have only string keys"),
+    };
     match event {
         Event::Status { .. } => {}
         _ if event.is_diagnostic() => screen.json_text(&screen.secrets.mask_json(line)),

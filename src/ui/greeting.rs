@@ -1,5 +1,6 @@
 //! The line that a chat opens with.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -34,8 +35,11 @@ pub async fn greet(chat: &mut Chat) -> Result<()> {
     let mut facts = vec![version, model, servers];
     facts.extend(is_settled.then(|| count(chat.tool_count(), "tool")));
     let prompt = config.prompt_files();
-    let template = prompt.template.iter().map(|(path, _)| path);
-    let files = template.chain(&prompt.rules).map(|path| path.as_path());
+    let template = prompt.template.as_ref().map(|(path, _)| path);
+    let template = chat.agent_file().or(template.map(PathBuf::as_path));
+    let files = template
+        .into_iter()
+        .chain(prompt.rules.iter().map(PathBuf::as_path));
     let files = files.chain(config.variables.files());
     facts.extend(files.map(|path| path.display().to_string()));
     facts.push("/help".into());

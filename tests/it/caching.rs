@@ -166,7 +166,10 @@ fn claude_gets_a_found_tool_by_reference_and_a_servers_words_stay_in_their_resul
         results[1]["content"][0]["text"].as_str().unwrap(),
         "row 0000000",
     );
-    assert_eq!(results[2]["content"], json!([reference("read_result")]));
+    assert_eq!(
+        results[2]["content"],
+        json!([reference("read_result"), reference("delegate")])
+    );
     let tools = requests[2]["tools"].as_array().unwrap();
     let is_deferred = |name| {
         tools

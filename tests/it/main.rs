@@ -1,5 +1,6 @@
 //! Nearly every test here drives the real binary. Those under `real` need other programs, and `.ci/real` runs them.
 
+mod agents;
 mod approval;
 #[cfg(unix)]
 mod approval_answers;
@@ -25,6 +26,7 @@ mod editing;
 mod exit_status;
 mod folder_config;
 mod forks;
+mod helpers;
 mod mcp;
 mod mcp_extensions;
 mod models;

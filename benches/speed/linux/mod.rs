@@ -6,6 +6,7 @@ mod commands;
 mod contender;
 mod growth;
 mod hosts;
+mod long_job;
 mod script;
 mod stage;
 mod tokens;
@@ -18,7 +19,7 @@ use contender::Contender;
 /// Set once the benchmark is in a network namespace of its own.
 const ISOLATED: &str = "HOBNOB_BENCH_ISOLATED";
 
-const SECTIONS: [(&str, fn()); 7] = [
+const SECTIONS: [(&str, fn()); 8] = [
     ("hosts", hosts::compare),
     ("prompt", growth::prompt),
     ("rendering", growth::rendering),
@@ -26,6 +27,7 @@ const SECTIONS: [(&str, fn()); 7] = [
     ("files", work::beside_ripgrep),
     ("tokens", tokens::compare),
     ("bill", bill::compare),
+    ("long-job", long_job::compare),
 ];
 
 pub fn main() {

@@ -7,6 +7,7 @@
 //! A *round* is a message with the results that answer its calls. Messages are never removed, except by an
 //! undo. Compaction only changes what is shown of them, so a position means the same in every later record.
 
+mod helpers;
 mod undo;
 
 use std::collections::{HashMap, HashSet};
@@ -53,6 +54,9 @@ pub struct History {
     sent: HashMap<String, Call>,
     /// The task that each of those has become, if it has.
     tasks: HashMap<String, String>,
+    /// The own history of each helper whose answer is not here yet, by the id of its call.
+    helpers: HashMap<String, History>,
+    agent: Option<String>,
     found_tools: Vec<String>,
     skills: LoadedSkills,
     local_data: Vec<Source>,
@@ -208,6 +212,12 @@ impl History {
                 }
             }
             Record::DropReasoning => self.drop_reasoning(),
+            Record::Inherited { changes } => {
+                for call in changes {
+                    self.note_change(call);
+                }
+            }
+            Record::Agent { name } => self.agent = Some(name.clone()),
             Record::Undo => self.undo(),
             Record::Redo => self.redo(),
             Record::Fork { changes, .. } => {
@@ -261,8 +271,12 @@ impl History {
     /// Gives a result to each call that has none, as after a crash.
     pub fn close_open_calls(&mut self) {
         for call in self.open_calls() {
-            let text = format!("hobnob stopped before it had a result. {UNKNOWN_OUTCOME}");
-            self.add_result(&Arc::new(Message::failure(&call.id, text)));
+            let result = self.lacking_result(
+                &call.id,
+                "hobnob stopped before it had a result.",
+                UNKNOWN_OUTCOME,
+            );
+            self.add_result(&Arc::new(result));
         }
     }
 
@@ -275,6 +289,10 @@ impl History {
 
     fn note_sent(&mut self, call: &Call) {
         self.sent.insert(call.id.clone(), call.clone());
+        self.note_change(call);
+    }
+
+    fn note_change(&mut self, call: &Call) {
         if let Some(turn) = self.turns.last_mut()
             && !call.read_only
         {
@@ -298,6 +316,9 @@ impl History {
         else {
             return;
         };
+        if let Some(id) = result.call_id.as_ref().filter(|_| !result.is_error) {
+            self.helpers.remove(id);
+        }
         let cut = cut::first_view(result).map(Arc::new);
         self.has_cut_results |= cut.is_some();
         let stored = Stored::new(result, cut.as_ref().unwrap_or(result));
@@ -542,6 +563,10 @@ impl History {
             .any(|context| context.server.as_ref().is_none_or(|name| name == server))
     }
 
+    pub fn agent(&self) -> Option<&str> {
+        self.agent.as_deref()
+    }
+
     pub fn briefing(&self) -> Option<&Arc<Briefing>> {
         self.briefing.as_ref()
     }
@@ -599,6 +624,7 @@ fn ends_round(record: &Record) -> bool {
         | Record::Summary { .. }
         | Record::Notes { .. }
         | Record::Fork { .. }
+        | Record::Inherited { .. }
         | Record::Undo => true,
         _ => false,
     }

@@ -73,7 +73,8 @@ impl Diagram {
                 StepKind::Sample(sample) => (MODEL, format!("sampling for {}", sample.server)),
                 StepKind::Note(text) => (HOST, text.clone()),
             };
-            draw(HOST, to, &sent, Some(index));
+            let whose = step.helper.map(|number| format!("helper {number}: "));
+            draw(HOST, to, &(whose.unwrap_or_default() + &sent), Some(index));
             let calls = step.message.into_iter().flat_map(Message::calls);
             let called = calls.map(|call| &call.name).join(", ");
             let reply = match step.end {

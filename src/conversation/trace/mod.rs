@@ -4,6 +4,9 @@ mod diagram;
 pub mod html;
 pub mod markdown;
 
+use std::collections::HashMap;
+use std::mem;
+
 use anyhow::{Result, bail};
 use serde_json::Value;
 
@@ -46,6 +49,8 @@ struct TracedTurn<'a> {
     is_undone: bool,
     usage: Usage,
     steps: Vec<TracedStep<'a>>,
+    /// The work of each helper, by the id of its call, until it has joined the steps.
+    helpers: HashMap<&'a str, TracedTurn<'a>>,
 }
 
 struct TracedStep<'a> {
@@ -55,6 +60,8 @@ struct TracedStep<'a> {
     end: StepEnd<'a>,
     /// The reply or the result, as the history has it.
     message: Option<&'a Message>,
+    /// The number of the helper that took it, which is that of its call.
+    helper: Option<usize>,
 }
 
 enum StepKind<'a> {
@@ -84,12 +91,22 @@ impl<'a> Trace<'a> {
     pub fn new(lines: &'a [Line]) -> Self {
         let mut trace = Self::default();
         let mut undone = Vec::new();
-        for Line { record, at } in lines {
+        let mut call_numbers = HashMap::new();
+        for Line { record, helper, at } in lines {
             if let Record::Request { body, .. } = record {
                 trace.pieces.add(body);
             }
+            if let (Record::Message { message }, None) = (record, helper) {
+                for call in message.calls() {
+                    let next = call_numbers.len() + 1;
+                    call_numbers.entry(&*call.id).or_insert(next);
+                }
+            }
             let turns = &mut trace.turns;
             match record {
+                _ if let (Some(call_id), Some(turn)) = (helper, turns.last_mut()) => {
+                    turn.add_for_helper(call_id, record, *at)
+                }
                 Record::Conversation { id, .. } => trace.id = id,
                 Record::Turn { question, .. } => turns.push(TracedTurn {
                     question,
@@ -104,6 +121,9 @@ impl<'a> Trace<'a> {
                 _ if let Some(turn) = turns.last_mut() => turn.add(record, *at),
                 _ => {}
             }
+        }
+        for turn in &mut trace.turns {
+            turn.put_helpers_beneath_their_calls(&call_numbers);
         }
         trace
     }
@@ -199,6 +219,7 @@ impl<'a> TracedTurn<'a> {
                 ended: None,
                 end: StepEnd::None,
                 message: None,
+                helper: None,
             });
         }
         match record {
@@ -212,6 +233,35 @@ impl<'a> TracedTurn<'a> {
                 };
             }
             _ => {}
+        }
+    }
+
+    fn add_for_helper(&mut self, call_id: &'a str, record: &'a Record, at: i64) {
+        let helper = self.helpers.entry(call_id).or_default();
+        if let Record::Inherited { .. } = record {
+            // The messages before this are only copies.
+            helper.steps.clear();
+        }
+        helper.add(record, at);
+    }
+
+    fn put_helpers_beneath_their_calls(&mut self, call_numbers: &HashMap<&str, usize>) {
+        for step in mem::take(&mut self.steps) {
+            let work = match step.kind {
+                StepKind::Call(call) => self.helpers.remove_entry(&*call.id),
+                _ => None,
+            };
+            self.steps.push(step);
+            let Some((call_id, work)) = work else {
+                continue;
+            };
+            self.usage += work.usage;
+            let helper = call_numbers.get(call_id).copied();
+            self.steps.extend(
+                work.steps
+                    .into_iter()
+                    .map(|step| TracedStep { helper, ..step }),
+            );
         }
     }
 
@@ -278,6 +328,8 @@ impl<'a> StepKind<'a> {
                 "the model's notes were brought up to date".into()
             }
             Record::Fork { from, .. } => format!("all up to here is a copy from {from}"),
+            Record::Inherited { .. } => "it went on from a helper that had been stopped".into(),
+            Record::Agent { name } => format!("the agent is {name}"),
             Record::DropReasoning => "earlier reasoning was dropped".into(),
             Record::Message { message } if message.role == Role::Tool => {
                 format!("a call was not run: {}", message.text())
@@ -314,19 +366,21 @@ impl TracedStep<'_> {
             _ if self.result().is_some_and(|result| result.is_error) => facts += ", error",
             _ => {}
         }
-        one_line(&match &self.kind {
-            StepKind::Request(title, ..) => format!("{title}: {facts}"),
-            StepKind::Call(call) => {
-                let nesting = if call.script.is_some() { "↳ " } else { "" };
-                let server = call.server.as_deref().unwrap_or("the host");
-                format!("{nesting}Call {} on {server}: {facts}", call.name)
-            }
-            StepKind::Sample(sample) => {
-                let (server, model) = (&sample.server, &sample.model);
-                format!("Sampling request of {server} to {model}: {}", sample.usage)
-            }
-            StepKind::Note(text) => format!("Note: {}", shorten(text, 300)),
-        })
+        let whose = self.helper.map(|number| format!("↳ Helper {number}: "));
+        whose.unwrap_or_default()
+            + &one_line(&match &self.kind {
+                StepKind::Request(title, ..) => format!("{title}: {facts}"),
+                StepKind::Call(call) => {
+                    let nesting = if call.script.is_some() { "↳ " } else { "" };
+                    let server = call.server.as_deref().unwrap_or("the host");
+                    format!("{nesting}Call {} on {server}: {facts}", call.name)
+                }
+                StepKind::Sample(sample) => {
+                    let (server, model) = (&sample.server, &sample.model);
+                    format!("Sampling request of {server} to {model}: {}", sample.usage)
+                }
+                StepKind::Note(text) => format!("Note: {}", shorten(text, 300)),
+            })
     }
 }
 

@@ -97,7 +97,7 @@ impl Catalog {
             .map(|(server, tool)| qualified_name(server, tool))
             .collect();
         let mut catalog = Self::default();
-        for (position, (server, tool)) in all().enumerate() {
+        for (server, tool) in all() {
             let mut name = tool.name.clone();
             if !keeps_name(&name) {
                 let exact = qualified_name(server, tool);
@@ -109,16 +109,33 @@ impl Catalog {
                     name = format!("{}_{}", prefix(&name, MAX_NAME - 9), &mark[..8]);
                 }
             }
-            catalog.by_name.entry(name.clone()).or_insert(position);
-            let namesakes = catalog.by_own_name.entry(tool.name.clone()).or_default();
-            namesakes.push(position);
-            catalog.tools.push(CatalogTool {
+            catalog.push(CatalogTool {
                 name,
                 server: server.clone(),
                 definition: tool.clone(),
             });
         }
         Self { offers, ..catalog }
+    }
+
+    /// The same catalog with only some of the tools, under the same names.
+    pub fn narrowed(&self, is_kept: impl Fn(&CatalogTool) -> bool) -> Self {
+        let mut catalog = Self {
+            offers: self.offers.clone(),
+            ..Self::default()
+        };
+        for tool in self.tools.iter().filter(|tool| is_kept(tool)) {
+            catalog.push(tool.clone());
+        }
+        catalog
+    }
+
+    fn push(&mut self, tool: CatalogTool) {
+        let position = self.tools.len();
+        self.by_name.entry(tool.name.clone()).or_insert(position);
+        let namesakes = self.by_own_name.entry(tool.definition.name.clone());
+        namesakes.or_default().push(position);
+        self.tools.push(tool);
     }
 
     /// The tool that is offered under exactly this name.

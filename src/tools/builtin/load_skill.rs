@@ -4,21 +4,16 @@ use anyhow::{Context, Result, anyhow};
 use async_trait::async_trait;
 use serde_json::{Value, json};
 
-use super::list_within;
+use super::described_list;
 use crate::config::SKILL_FILE;
 use crate::conversation::Record;
 use crate::json::Lenient;
 use crate::protocol::ToolSpec;
-use crate::text::foreign::one_line;
-use crate::text::{shorten, suggestion};
+use crate::text::suggestion;
 use crate::tools::context::CallContext;
 use crate::tools::{Builtin, Effect, Executor, Outcome, Output, Situation, Skill, Tool, Toolset};
 
 pub const LOAD_SKILL: &str = "load_skill";
-/// The most bytes of the list of skills. Descriptions are shortened to share them.
-const MAX_LIST: usize = 7_500;
-const SHORTEST_DESCRIPTION: usize = 40;
-const LONGEST_DESCRIPTION: usize = 1_024;
 
 pub struct LoadSkill;
 
@@ -81,14 +76,13 @@ fn offered(tools: &Toolset) -> Vec<Skill> {
 
 fn description(skills: &[Skill]) -> String {
     let label = |skill: &Skill| match skill.server() {
-        Some(server) => format!("\n- {} (from the server {}): ", skill.name, server.name()),
-        None => format!("\n- {}: ", skill.name),
+        Some(server) => format!("{} (from the server {})", skill.name, server.name()),
+        None => skill.name.clone(),
     };
-    let labels = skills.iter().map(|skill| label(skill).len() + "…".len());
-    let share = MAX_LIST.saturating_sub(labels.sum()) / skills.len().max(1);
-    let share = share.clamp(SHORTEST_DESCRIPTION, LONGEST_DESCRIPTION);
-    let line = |skill: &Skill| label(skill) + &shorten(&one_line(skill.description()), share);
-    let list = list_within(skills.iter().map(line), MAX_LIST);
+    let items = skills
+        .iter()
+        .map(|skill| (label(skill), skill.description()));
+    let list = described_list(&Vec::from_iter(items));
     format!("Load a skill's instructions before a task that it fits.{list}")
 }
 

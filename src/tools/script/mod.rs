@@ -28,7 +28,7 @@ use crate::llm::WantedCall;
 use crate::mcp::FileStore;
 use crate::platform::files::MIB;
 use crate::protocol::message::text_of;
-use crate::protocol::{Event, RUN_SCRIPT, ToolCall, ToolSpec};
+use crate::protocol::{DELEGATE, Event, RUN_SCRIPT, ToolCall, ToolSpec};
 use crate::text::count;
 use engine::BOUNDS;
 use messages::{ScriptCall, ScriptEnd, ScriptReply, ScriptRequest};
@@ -144,7 +144,7 @@ fn read(ScriptCall { name, arguments }: ScriptCall, id: &str) -> WantedCall {
 fn prepare(call: WantedCall, executor: &Executor) -> PendingCall<'_> {
     let tool = match &*call.name {
         // These act on the conversation itself.
-        name @ (RUN_SCRIPT | LOAD_SKILL) => Err(anyhow!("a script cannot call {name}.")),
+        name @ (RUN_SCRIPT | LOAD_SKILL | DELEGATE) => Err(anyhow!("a script cannot call {name}.")),
         name => executor.tools.find(name),
     };
     executor.pending(call, tool)
@@ -155,7 +155,7 @@ fn outcome(output: &str, error: Option<String>, calls: usize) -> Outcome {
     if let Some(error) = error {
         // The failure comes first, since the end of a long result is cut.
         let words = format!("The script failed after {calls}. {error}\n{output}");
-        return Err(CallError::Script(words.trim_end().into()));
+        return Err(CallError::Midway(words.trim_end().into()));
     }
     Ok(Output::Text(match output {
         "" => format!("[The script made {calls}, and neither returned nor logged anything.]"),
@@ -192,7 +192,7 @@ impl Listener for Replies {
     fn admit(&mut self, _: &ToolCall, _: &Effect) -> Result<(), CallError> {
         if self.is_full() {
             self.withheld += 1;
-            return Err(CallError::Script(out_of_memory()));
+            return Err(CallError::Midway(out_of_memory()));
         }
         Ok(())
     }

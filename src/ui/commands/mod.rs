@@ -70,6 +70,7 @@ pub const COMMANDS: &[SlashCommand] = &[
     command("resources", "[URI]", "List the resources, or show one", &[Argument::Name(Named::Resource)]),
     command("prompts", "", "List the prompts, each of which is a command too", &[]),
     command("skills", "", "List the skills, each of which is a command too", &[]),
+    command("agents", "", "List the agents that a helper can be", &[]),
     command("servers", "[on|off NAME]", "List the servers, or turn one on or off",
         &[Argument::OneOf(&["on", "off"]), SERVER]),
     command("add", "NAME [URL | COMMAND]", "Add a server, such as files or shell, and start it",
@@ -167,6 +168,7 @@ async fn dispatch(
         }
         ("prompts", []) => list(console, chat, List::Prompts).await?,
         ("skills", []) => list(console, chat, List::Skills).await?,
+        ("agents", []) => list(console, chat, List::Agents).await?,
 
         ("servers", []) => servers::list(console, chat).await?,
         ("servers", ["on", name] | [name, "on"]) => {
@@ -216,6 +218,12 @@ async fn dispatch(
         ("system", []) => {
             let prompt = console.drive(chat.system_prompt()).await?;
             console.screen.print(&prompt);
+        }
+        ("system", ["edit"]) if let Some(file) = chat.agent_file() => {
+            bail!(
+                "the system prompt is the body of {}. Edit that, and start again.",
+                file.display()
+            )
         }
         ("system", ["edit"]) => model::edit_system(console, &chat.config()).await?,
         ("usage", []) => model::usage(&mut console.screen, chat),

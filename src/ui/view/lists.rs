@@ -22,6 +22,7 @@ pub fn show(screen: &mut Screen, chat: &Chat, list: List) {
         List::Resources => "resources",
         List::Prompts => "prompts",
         List::Skills => "skills",
+        List::Agents => "agents",
     };
     let form = chat.config().options.output.form;
     print(screen, chat.list(list, worded), what, form);

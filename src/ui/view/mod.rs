@@ -5,6 +5,7 @@
 
 pub mod arguments;
 mod flow;
+mod helpers;
 pub mod lists;
 mod markdown;
 
@@ -19,6 +20,7 @@ use crate::protocol::{Answer, AnswerSource, Event, RUN_SCRIPT, Retraction, Short
 use crate::text::foreign::{clean, escape, one_line};
 use crate::text::{byte_size, count, prefix, shorten};
 use flow::{Flow, Voice};
+use helpers::HelperRow;
 
 const SPINNER: [char; 10] = ['⠋', '⠙', '⠹', '⠸', '⠼', '⠴', '⠦', '⠧', '⠇', '⠏'];
 const RESULT_LINES: usize = 8;
@@ -35,6 +37,7 @@ pub struct View {
     wait: Option<Wait>,
     /// The id of each call that has reported progress, and its latest line.
     progress: Vec<(String, String)>,
+    helpers: Vec<HelperRow>,
     mode: Mode,
     /// Whether the latest reply has several calls, which are then told apart by their numbers.
     numbers_calls: bool,
@@ -78,6 +81,7 @@ impl View {
             flow: None,
             wait: None,
             progress: Vec::new(),
+            helpers: Vec::new(),
             mode: options.mode,
             numbers_calls: false,
             script_calls: 0,
@@ -198,6 +202,7 @@ impl View {
                 number,
             } => {
                 self.progress.retain(|(call_id, _)| *call_id != id);
+                self.helpers.retain(|row| row.call_id != id);
                 let mut excerpt = self.excerpt(&screen.secrets.mask(&text), number);
                 if self.numbers_calls {
                     excerpt = format!("[{number}] {name}: {excerpt}");
@@ -309,7 +314,8 @@ impl View {
         {
             let layout = screen.layout(Stream::Err);
             live.push(layout.dim_row(&wait.line(screen)));
-            for (_, line) in &self.progress {
+            let progress = self.progress.iter().map(|(_, line)| line.clone());
+            for line in progress.chain(self.helpers.iter().map(HelperRow::text)) {
                 live.push(layout.dim_row(&format!("  {line}")));
             }
         }
@@ -328,6 +334,7 @@ impl View {
         self.pause(screen);
         self.wait = None;
         self.progress.clear();
+        self.helpers.clear();
     }
 }
 

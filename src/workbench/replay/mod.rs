@@ -197,7 +197,9 @@ impl Replay<'_> {
         call.arguments = self.with_renewed_values(&filled.arguments);
         let name = call.tool.as_ref().unwrap_or(&call.name);
         let title = format!("{server}: {name} {}", call.arguments);
-        let Some((result_index, recorded, forms)) = self.recording.answer_to(&call, &given) else {
+        let Some((result_index, recorded, forms)) =
+            self.recording.answer_to((index, &call), &given)
+        else {
             let note = "It was skipped, because it has no recorded result.";
             self.add(&title, Verdict::Note, note);
             return false;

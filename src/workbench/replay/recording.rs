@@ -22,8 +22,8 @@ pub struct Recording<'a> {
     /// The text of each of the lines in `contents`.
     stored: Vec<String>,
     pub contents: Contents,
-    /// For each call's id, the index of the line that has its result.
-    results: HashMap<String, usize>,
+    /// For the index of each call's line, that of the line with its result.
+    results: HashMap<usize, usize>,
 }
 
 impl<'a> Recording<'a> {
@@ -38,10 +38,15 @@ impl<'a> Recording<'a> {
         if let Some(line) = contents.damaged.first() {
             bail!("{name}:{line}: this line is damaged. Record the conversation again.");
         }
-        let mut results = HashMap::new();
-        for (index, line) in contents.lines.iter().enumerate() {
-            if let Record::Result { id, .. } = &line.record {
-                results.insert(id.clone(), index);
+        let (mut calls, mut results) = (HashMap::new(), HashMap::new());
+        for (index, Line { record, helper, .. }) in contents.lines.iter().enumerate() {
+            // Helpers may use the same ids.
+            match record {
+                Record::Call(call) => _ = calls.insert((helper, &call.id), index),
+                Record::Result { id, .. } if let Some(call) = calls.get(&(helper, id)) => {
+                    results.insert(*call, index);
+                }
+                _ => {}
             }
         }
         let stored = text.lines().filter(|line| !line.trim_ascii().is_empty());
@@ -64,10 +69,10 @@ impl<'a> Recording<'a> {
     /// What a call was answered, with the index of that line and the answers that the user gave to its forms.
     pub fn answer_to(
         &self,
-        call: &Call,
+        (call_index, call): (usize, &Call),
         given: &[String],
     ) -> Option<(usize, ServerAnswer, Vec<Value>)> {
-        let index = *self.results.get(&call.id)?;
+        let index = *self.results.get(&call_index)?;
         let Record::Result {
             result,
             error,
@@ -93,9 +98,9 @@ impl<'a> Recording<'a> {
         }
         let mut text = String::new();
         for (index, (stored, line)) in self.stored.iter().zip(&self.contents.lines).enumerate() {
-            let at = line.at;
+            let (helper, at) = (line.helper.clone(), line.at);
             match changed.remove(&index) {
-                Some(record) => text += &Line { record, at }.to_stored(self.secrets),
+                Some(record) => text += &Line { record, helper, at }.to_stored(self.secrets),
                 None => text += stored,
             }
             text.push('\n');
