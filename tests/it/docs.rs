@@ -21,9 +21,15 @@ fn describe(desk: &Desk, path: &[&str]) -> String {
     // The options that every command takes are listed once, at the top.
     let own = help.split("\n\n").filter(|section| {
         path.is_empty()
-            || !["Model:", "Servers and tools:", "Conversation:", "Output:"]
-                .iter()
-                .any(|heading| section.starts_with(heading))
+            || ![
+                "Model:",
+                "Servers and tools:",
+                "Long jobs:",
+                "Conversation:",
+                "Output:",
+            ]
+            .iter()
+            .any(|heading| section.starts_with(heading))
     });
     let own = own.collect::<Vec<_>>().join("\n\n");
     let lines = own
