@@ -1,7 +1,7 @@
 //! The conversation that is in use: its history and its log, kept in step.
 
 use std::cell::{Cell, Ref, RefCell};
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
@@ -38,8 +38,8 @@ pub struct Conversation {
     pub unfilled: Rc<RefCell<Unfilled>>,
     /// Whether this process has made a call that is not read-only.
     has_changed_something: Rc<Cell<bool>>,
-    /// The fingerprints of the tools that are approved for this conversation. A resume asks again.
-    pub approved_tools: Rc<RefCell<HashSet<String>>>,
+    /// The digests of the tools and servers that are approved for this conversation.
+    approved: Rc<RefCell<BTreeSet<String>>>,
     /// Held while the user is asked about a call, since the answer may settle another helper's call too.
     pub approving: Rc<tokio::sync::Mutex<()>>,
     /// What the calls that were cancelled had reported, by their ids, until they are given a result.
@@ -113,6 +113,7 @@ impl Conversation {
             fork.add_local_data(source.clone());
         }
         fork.unfilled.replace(self.unfilled.borrow().clone());
+        fork.change_approved(|digests| digests.clone_from(&self.approved()));
         let (from, changes) = (self.id.clone(), history.changes_after(turns));
         fork.stage(Record::Fork { from, changes });
         // The turns that are left out may have switched the model, which stays as it is.
@@ -137,7 +138,7 @@ impl Conversation {
             logged_tools: Rc::default(),
             unfilled: Rc::default(),
             has_changed_something: Rc::default(),
-            approved_tools: Rc::default(),
+            approved: Rc::default(),
             approving: Rc::default(),
             last_progress: RefCell::default(),
             secrets: config.secrets.clone(),
@@ -152,7 +153,7 @@ impl Conversation {
             self.add_local_data(source);
         }
         self.unfilled = parent.unfilled.clone();
-        self.approved_tools = parent.approved_tools.clone();
+        self.approved = parent.approved.clone();
         self.approving = parent.approving.clone();
     }
 
@@ -193,8 +194,10 @@ impl Conversation {
     fn restore(&self, contents: Contents) {
         let unnamed_sources = upgrade::unnamed_sources(&contents);
         for line in contents.lines {
-            if let Record::Request { body, .. } = &line.record {
-                self.packer.borrow_mut().restore(body);
+            match &line.record {
+                Record::Request { body, .. } => self.packer.borrow_mut().restore(body),
+                Record::Approvals { digests } => self.approved.borrow_mut().clone_from(digests),
+                _ => {}
             }
             self.history.borrow_mut().apply_line(&line);
         }
@@ -277,6 +280,22 @@ impl Conversation {
         if !self.history().local_data().contains(&source) {
             self.stage(Record::LocalData { source });
         }
+    }
+
+    pub fn approved(&self) -> Ref<'_, BTreeSet<String>> {
+        self.approved.borrow()
+    }
+
+    /// Returns whether `change` made a difference, which is then on the disk.
+    pub fn change_approved(&self, change: impl FnOnce(&mut BTreeSet<String>)) -> bool {
+        let mut digests = self.approved().clone();
+        change(&mut digests);
+        let has_changed = self.approved.replace(digests.clone()) != digests;
+        if has_changed {
+            self.stage(Record::Approvals { digests });
+            self.sync();
+        }
+        has_changed
     }
 
     /// Records a server's tools, unless this version of them is recorded already.

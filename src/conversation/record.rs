@@ -3,6 +3,7 @@
 //! docs/conversations.md describes them. A change here is a change of format, and every file that an
 //! earlier release wrote must still open.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -99,6 +100,10 @@ pub enum Record {
     Model {
         model: String,
         url: String,
+    },
+    /// The digests of all the tools and servers that are approved for this conversation, from here on.
+    Approvals {
+        digests: BTreeSet<String>,
     },
     /// From here on the conversation runs as this agent.
     Agent {

@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 use super::{Chat, Row};
 use crate::config::{Config, Pattern, Patterns, PolicyRule, Ruling, ToolNames};
 use crate::json::Lenient;
-use crate::mcp::CatalogTool;
+use crate::mcp::Catalog;
 use crate::text::suggestion;
-use crate::tools::{READ_RESOURCE, Remembered, SAMPLING, Toolset};
+use crate::tools::{Lasting, READ_RESOURCE, Remembered, SAMPLING, Toolset};
 
 impl Chat {
     /// They hold for the rest of the session, whichever conversation it goes on with.
@@ -43,8 +43,11 @@ impl Chat {
         for rule in policy.rules() {
             rows.push(row(&rule.pattern.text, participle(rule.ruling)));
         }
-        for tool in self.approved_for_conversation() {
-            rows.push(row(&tool.name, "approved for this conversation"));
+        let catalog = self.host.hub.catalog();
+        for (name, approval) in lasting_approvals(&catalog) {
+            if approval.holds_in(&self.session.conversation) {
+                rows.push(row(&name, "approved for this conversation"));
+            }
         }
         for Remembered { server, name, .. } in Remembered::all(&self.config())? {
             rows.push(row(&format!("{server}:{name}"), "always approved"));
@@ -64,9 +67,13 @@ impl Chat {
     pub fn revoke(&self, name: &str) -> Result<()> {
         let policy = &self.session.options.policy;
         let mut count = policy.remove(|rule| rule.pattern.text == name).len();
-        if let Ok(tool) = self.host.hub.catalog().tool(name) {
-            let mut approved = self.session.conversation.approved_tools.borrow_mut();
-            count += usize::from(approved.remove(&Remembered::fingerprint(tool)));
+        let catalog = self.host.hub.catalog();
+        let server = catalog
+            .servers()
+            .find(|server| server.name() == name.trim_end_matches(":*"));
+        let tool = catalog.tool(name).ok().map(Lasting::Tool);
+        for approval in chain(tool, server.map(|server| Lasting::Server(server))) {
+            count += usize::from(approval.revoke(&self.session.conversation));
         }
         let config: &Config = &self.config();
         if !Remembered::all(config)?.is_empty() {
@@ -82,13 +89,6 @@ impl Chat {
         Ok(())
     }
 
-    fn approved_for_conversation(&self) -> Vec<CatalogTool> {
-        let approved = self.session.conversation.approved_tools.borrow();
-        let mut tools = self.host.hub.catalog().tools.clone();
-        tools.retain(|tool| approved.contains(&Remembered::fingerprint(tool)));
-        tools
-    }
-
     pub(super) fn warn_of_idle_rules(&self) {
         let tools = self.session.tools();
         for server in self.enabled_servers() {
@@ -102,6 +102,19 @@ impl Chat {
             }
         }
     }
+}
+
+/// All that could be approved for a conversation, each with the name by which it is taken back.
+fn lasting_approvals(catalog: &Catalog) -> impl Iterator<Item = (String, Lasting<'_>)> {
+    let servers = catalog
+        .servers()
+        .map(|server| (format!("{}:*", server.name()), Lasting::Server(server)));
+    servers.chain(
+        catalog
+            .tools
+            .iter()
+            .map(|tool| (tool.name.clone(), Lasting::Tool(tool))),
+    )
 }
 
 fn participle(ruling: Ruling) -> &'static str {

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::Chat;
 use crate::conversation::{PastTurn, Trace};
-use crate::protocol::{Message, Part, Role, ToolCall};
+use crate::protocol::{Event, Message, Part, Role, ToolCall};
 use crate::session::cost::{self, Spending};
 use crate::text::shorten;
 
@@ -52,6 +52,39 @@ impl Chat {
         let exchange =
             |(index, turn): (usize, &PastTurn)| (turn.question.clone(), history.answer_in(index));
         history.turns().iter().enumerate().map(exchange).collect()
+    }
+
+    /// The last calls of the turn at this index, as the events that told of them, and how many came before those.
+    pub fn calls_in(&self, index: usize, most: usize) -> (usize, Vec<Event>) {
+        let history = self.history();
+        let calls: Vec<_> = history.whole_turn(index).flat_map(Message::calls).collect();
+        let earlier = calls.len().saturating_sub(most);
+        let mut events = Vec::new();
+        for ToolCall {
+            id,
+            name,
+            arguments,
+        } in calls.into_iter().skip(earlier)
+        {
+            let number = history.call_number(id);
+            events.push(Event::ToolCall {
+                id: id.clone(),
+                name: name.clone(),
+                server: None,
+                arguments: arguments.clone(),
+                auto_approved: false,
+                number,
+                is_asked_about: false,
+            });
+            events.extend(history.whole_result(id).map(|result| Event::ToolResult {
+                id: id.clone(),
+                name: name.clone(),
+                text: result.text(),
+                is_error: result.is_error,
+                number,
+            }));
+        }
+        (earlier, events)
     }
 
     /// The call with this number, or else the latest, with its number and its whole result.

@@ -56,3 +56,10 @@ pub enum Caution {
     /// It writes a file that could later run code, or change what the host does.
     Steers,
 }
+
+impl Inspection {
+    /// Whether it tells the user more than the arguments do.
+    pub fn is_worth_showing(&self) -> bool {
+        self.caution.is_some() || self.remark.is_some() || self.change.is_some()
+    }
+}

@@ -67,6 +67,7 @@ pub struct ApprovalRequest {
     pub waiting: Vec<ToolCall>,
     /// Whether the answers include those that outlast this reply.
     pub can_remember: bool,
+    pub can_edit: bool,
     /// The pattern that [`Approval::Rule`] would allow.
     pub rule: Option<String>,
 }
@@ -88,11 +89,18 @@ pub enum Approval {
     Batch,
     /// The calls that match the rule on offer, for the rest of the session.
     Rule,
+    /// The tool, for the rest of the conversation.
     Conversation,
+    /// All that its server has, for the rest of the conversation.
+    Server,
     Always,
+    /// This call with other arguments.
+    Edited(serde_json::Map<String, Value>),
     No {
         reason: Option<String>,
     },
+    /// Neither this call nor those that are waiting.
+    NoneOfBatch,
 }
 
 /// The answer to a server's form, or to its wish that a page be opened.

@@ -126,6 +126,12 @@ impl Listener for Results {
                 .reporter
                 .warn(hint.after(format!("{} was not run.", call.name)));
         }
+        let edit = executor.conversation.history().edit_of(&call.id);
+        if let Some(edit) = edit {
+            let whole = self.whole_texts.entry(call.id.clone());
+            whole.or_insert_with(|| message.text());
+            message.parts.insert(0, Part::Text(edit));
+        }
         executor.conversation.add_message(message);
     }
 }

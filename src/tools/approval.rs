@@ -7,9 +7,9 @@ use std::path::Path;
 
 use itertools::Itertools;
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
-use super::{CallError, Effect, Executor, Remembered};
+use super::{CallError, Effect, Executor, Lasting, Remembered};
 use crate::config::{
     ArgumentCondition, GivenArguments, Key, PROVIDERS, Pattern, Policy, Ruling, ToolNames,
 };
@@ -61,11 +61,13 @@ pub enum Permission {
     Asks,
 }
 
-/// How far a yes reaches within one reply.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Reach {
-    ThisCall,
-    WaitingCallsToo,
+/// What the user has said about a call, unless that was a plain no.
+pub enum Decision {
+    Run,
+    RunWaitingToo,
+    RefuseWaitingToo,
+    /// With these arguments, which are yet to be checked.
+    Edited(Map<String, Value>),
 }
 
 /// Decides on the calls of one executor.
@@ -104,9 +106,11 @@ impl<'a> Gate<'a> {
         {
             return Permission::AutoApproved;
         }
+        let conversation = &self.0.conversation;
         match effect.tool() {
             Some(tool) if Remembered::covers(&self.0.tools.config, tool) => Permission::Remembered,
-            Some(tool) if self.is_approved_for_conversation(tool) => Permission::ForConversation,
+            Some(tool) if Lasting::Tool(tool).holds_in(conversation) => Permission::ForConversation,
+            _ if Lasting::Server(server).holds_in(conversation) => Permission::ForConversation,
             _ => Permission::Asks,
         }
     }
@@ -129,11 +133,6 @@ impl<'a> Gate<'a> {
         let is_meant =
             caution == Caution::ReadsKeys && self.policy().has(Ruling::Allow, is_for_keys);
         !(self.0.caller.is_user() || self.policy().allows_all || is_meant)
-    }
-
-    fn is_approved_for_conversation(self, tool: &CatalogTool) -> bool {
-        let approved = self.0.conversation.approved_tools.borrow();
-        approved.contains(&Remembered::fingerprint(tool))
     }
 
     fn is_denied(self, call: &ToolCall, effect: &Effect, given: Option<GivenArguments>) -> bool {
@@ -204,7 +203,7 @@ impl<'a> Gate<'a> {
             ..ApprovalRequest::default()
         };
         let approval = reporter.ask(|reply| Question::Approve { request, reply });
-        !matches!(approval.await, Some(Approval::No { .. }) | None)
+        approval.await == Some(Approval::Once)
     }
 
     /// Somebody else's recording may have a reference to the user's key, copied from one that the user has shared.
@@ -254,14 +253,14 @@ impl<'a> Gate<'a> {
         effect: &Effect,
         inspection: &Inspection,
         waiting: Vec<ToolCall>,
-    ) -> Result<Reach, CallError> {
+    ) -> Result<Decision, CallError> {
         let Executor {
             reporter,
             conversation,
             ..
         } = self.0;
         let Some(server) = effect.server() else {
-            return Ok(Reach::ThisCall);
+            return Ok(Decision::Run);
         };
         let reason = match inspection.caution {
             Some(Caution::ReadsKeys) => Some("This file may hold keys, which the model's provider would get.".into()),
@@ -302,17 +301,19 @@ impl<'a> Gate<'a> {
                 && tool.is_some_and(|tool| tool.definition.is_destructive()),
             waiting,
             can_remember,
+            // A script would go on as if its own arguments had been sent.
+            can_edit: tool.is_some() && self.0.caller == Caller::Model && self.0.script.is_none(),
             rule: rule.as_ref().map(|rule| rule.text.clone()),
         };
         let approval = reporter.ask(|reply| Question::Approve { request, reply });
         match (approval.await.ok_or(CallError::Declined(None))?, tool) {
             (Approval::No { reason }, _) => return Err(CallError::Declined(reason)),
-            (Approval::Batch, _) => return Ok(Reach::WaitingCallsToo),
+            (Approval::Batch, _) => return Ok(Decision::RunWaitingToo),
+            (Approval::NoneOfBatch, _) => return Ok(Decision::RefuseWaitingToo),
+            (Approval::Edited(arguments), _) => return Ok(Decision::Edited(arguments)),
+            (Approval::Server, _) => Lasting::Server(server).give(conversation),
             (Approval::Rule, _) => self.policy().add(Ruling::Allow, rule),
-            (Approval::Conversation, Some(tool)) => {
-                let mut approved = conversation.approved_tools.borrow_mut();
-                approved.insert(Remembered::fingerprint(tool));
-            }
+            (Approval::Conversation, Some(tool)) => Lasting::Tool(tool).give(conversation),
             (Approval::Always, Some(tool)) => {
                 if let Err(error) = Remembered::add(&self.0.tools.config, tool) {
                     reporter.warn(format!("The approval holds only this once: {error:#}"));
@@ -320,7 +321,7 @@ impl<'a> Gate<'a> {
             }
             (Approval::Once | Approval::Conversation | Approval::Always, _) => {}
         }
-        Ok(Reach::ThisCall)
+        Ok(Decision::Run)
     }
 
     /// Names the tools of the same server that need no approval, since a model may have picked the wrong one.

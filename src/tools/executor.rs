@@ -14,19 +14,15 @@ use itertools::Itertools;
 use serde_json::{Map, Value};
 use tokio::sync::mpsc;
 
-use super::approval::Reach;
 use super::context::CallContext;
 use super::mend::mend_arguments;
-use super::{
-    CallError, Caller, Company, Effect, Errand, Gate, Outcome, Permission, READ_RESOURCE, Tool,
-    Toolset,
-};
+use super::{CallError, Caller, Company, Effect, Errand, Outcome, READ_RESOURCE, Tool, Toolset};
 use crate::config::MASK;
 use crate::conversation::{Call, Conversation, Record};
 use crate::llm::WantedCall;
 use crate::mcp::inspection::Inspection;
 use crate::mcp::{FileStore, FormAnswers, MAX_NAME, SamplingRequest, Server};
-use crate::protocol::{Event, Hint, Reporter, Shortfall, ToolCall};
+use crate::protocol::{Hint, Reporter, Shortfall, ToolCall};
 use crate::text::{legal_name, prefix, random_token};
 
 /// The most calls that run together.
@@ -66,17 +62,17 @@ pub trait Listener {
 pub struct PendingCall<'a> {
     /// In a form that any API takes back in the history, whatever was wrong with it.
     pub call: ToolCall,
-    target: Result<Callee<'a>, CallError>,
+    pub(super) target: Result<Callee<'a>, CallError>,
     /// Whether the user has approved it together with an earlier one.
-    is_approved: bool,
+    pub(super) is_approved: bool,
 }
 
 /// What a call would reach, and the tool that makes it. With none, the effect's request is sent as it is.
-struct Callee<'a> {
-    tool: Option<&'a dyn Tool>,
-    effect: Effect,
+pub(super) struct Callee<'a> {
+    pub tool: Option<&'a dyn Tool>,
+    pub effect: Effect,
     /// Empty until its turn has come, since the calls before it may change what it would do.
-    inspection: Inspection,
+    pub inspection: Inspection,
 }
 
 impl<'a> Callee<'a> {
@@ -248,8 +244,7 @@ impl Executor {
     }
 
     async fn run_alone(&self, pending: PendingCall<'_>) -> Outcome {
-        let call = pending.call.clone();
-        let callee = self.clear(pending, &mut []).await?;
+        let (call, callee) = self.clear(pending, &mut []).await?;
         Box::pin(self.make(&call, &callee)).await
     }
 
@@ -275,7 +270,7 @@ impl Executor {
                 pending.target = Err(refusal);
             }
             match self.clear(pending, calls.make_contiguous()).await {
-                Ok(callee) => batch.push((call, callee)),
+                Ok(cleared) => batch.push(cleared),
                 Err(refusal) => listener.finish(&call, Err(refusal), self),
             }
             if company == Some(Company::Alone) {
@@ -334,121 +329,6 @@ impl Executor {
         }
         let effect = tool.effect(arguments, &self.tools)?;
         Ok(Callee::new(Some(tool), effect))
-    }
-
-    fn permission_of(&self, pending: &PendingCall) -> Permission {
-        let Ok(callee) = &pending.target else {
-            return Permission::Denied;
-        };
-        match Gate(self).permission(&pending.call, &callee.effect) {
-            Permission::Asks if pending.is_approved => Permission::Allowed,
-            permission => permission,
-        }
-    }
-
-    /// As [`Self::permission_of`], once the server has said what the call would do.
-    async fn inspected_permission(&self, pending: &mut PendingCall<'_>) -> Permission {
-        let permission = self.permission_of(pending);
-        let (Ok(callee), false) = (&mut pending.target, permission == Permission::Denied) else {
-            return permission;
-        };
-        let refusal = match self.inspect(&pending.call, &callee.effect).await {
-            Err(refusal) => refusal,
-            Ok(Inspection {
-                failure: Some(failure),
-                caution: None,
-                ..
-            }) if permission == Permission::Asks && self.reporter.is_attended() => {
-                CallError::Impossible(failure.into())
-            }
-            Ok(inspection) => {
-                let caution = inspection.caution;
-                callee.inspection = inspection;
-                let insists = |caution| Gate(self).insists(caution, &pending.call, &callee.effect);
-                return if caution.is_some_and(insists) {
-                    Permission::Asks
-                } else {
-                    permission
-                };
-            }
-        };
-        pending.target = Err(refusal);
-        Permission::Denied
-    }
-
-    /// Shows a call, and gets its approval. That may cover the `later` calls of its reply too.
-    async fn clear<'a>(
-        &self,
-        mut pending: PendingCall<'a>,
-        later: &mut [PendingCall<'_>],
-    ) -> Result<Callee<'a>, CallError> {
-        let unfilled = &self.conversation.unfilled;
-        if matches!(&pending.target, Ok(callee) if callee.effect.server().is_some())
-            && let Some(placeholder) = unfilled.borrow().find_in(&pending.call.arguments)
-        {
-            pending.target = Err(CallError::Placeholder(placeholder.into()));
-        }
-        let mut permission = self.inspected_permission(&mut pending).await;
-        let approving = &self.conversation.approving;
-        let _turn_to_ask = match approving.try_lock() {
-            _ if permission != Permission::Asks => None,
-            Ok(turn) => Some(turn),
-            Err(_) => {
-                self.reporter.status("Waiting to ask you");
-                let turn = approving.lock().await;
-                permission = self.inspected_permission(&mut pending).await;
-                Some(turn)
-            }
-        };
-        let PendingCall { call, target, .. } = pending;
-        if self.caller == Caller::Model {
-            self.announce(call.clone(), permission);
-        }
-        let callee = target?;
-        match permission {
-            Permission::Denied => return Err(Gate(self).denial(call, &callee.effect)),
-            Permission::Asks => {}
-            _ => return Ok(callee),
-        }
-        let mut waiting: Vec<_> = later.iter_mut().collect();
-        waiting.retain(|pending| self.permission_of(pending) == Permission::Asks);
-        let listed = waiting.iter().map(|pending| pending.call.clone()).collect();
-        let asking = Gate(self).ask(call, &callee.effect, &callee.inspection, listed);
-        if asking.await? == Reach::WaitingCallsToo {
-            for pending in waiting {
-                pending.is_approved = true;
-            }
-        }
-        Ok(callee)
-    }
-
-    fn announce(
-        &self,
-        ToolCall {
-            id,
-            name,
-            arguments,
-        }: ToolCall,
-        permission: Permission,
-    ) {
-        let tool = self.tools.catalog.offered_as(&name);
-        self.reporter.emit(match self.script.clone() {
-            Some(script) => Event::ScriptCall {
-                script,
-                id,
-                name,
-                arguments,
-            },
-            None => Event::ToolCall {
-                number: self.conversation.history().call_number(&id),
-                id,
-                name,
-                server: tool.map(|tool| tool.server.name().into()),
-                arguments,
-                auto_approved: permission == Permission::AutoApproved,
-                is_asked_about: permission == Permission::Asks && self.reporter.is_attended(),
-            },
-        });
     }
 
     async fn dispatch(&self, batch: Vec<(ToolCall, Callee<'_>)>, listener: &mut dyn Listener) {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::config::{Config, Launch, STEERING, Surroundings};
-use crate::mcp::CatalogTool;
+use crate::mcp::{CatalogTool, Server};
 use crate::platform::files;
 use crate::text::{digest, legal_name};
 
@@ -35,7 +35,7 @@ impl Remembered {
             server: tool.server.name().into(),
             name: tool.definition.name.clone(),
             fingerprint: Self::fingerprint(tool),
-            surroundings: Some(surroundings_of(tool)),
+            surroundings: Some(surroundings_of(&tool.server)),
         }
     }
 
@@ -69,7 +69,7 @@ impl Remembered {
         if self.fingerprint != Self::fingerprint(tool) {
             return Some("the tool or its server was different then".into());
         }
-        let now = surroundings_of(tool);
+        let now = surroundings_of(&tool.server);
         let Some(then) = &self.surroundings else {
             let unknown = now.keys().find(|name| STEERING.contains(&name.as_str()))?;
             return Some(format!("{unknown} was not noted then"));
@@ -104,8 +104,8 @@ impl Remembered {
 }
 
 /// As digests, since an address may hold a password.
-fn surroundings_of(tool: &CatalogTool) -> Surroundings {
-    let Ok(Launch::Stdio(program)) = &tool.server.spec.launch else {
+pub(super) fn surroundings_of(server: &Server) -> Surroundings {
+    let Ok(Launch::Stdio(program)) = &server.spec.launch else {
         return Surroundings::new();
     };
     let all = program.surroundings().into_iter();

@@ -145,7 +145,7 @@ async fn at_terminal(console: &mut Console, chat: &mut Chat) -> Result<()> {
         let typed = match reading.await {
             Ok(Typed::Line(typed)) => typed,
             Ok(Typed::Unfinished(start)) => {
-                match external::write_message(console, &chat.config(), &start).await {
+                match external::edit_text(console, &start, ".md").await {
                     Ok(written) => written,
                     Err(error) => {
                         console.report(&error);

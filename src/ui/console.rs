@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::ffi::OsStr;
+use std::mem;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,15 +10,17 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use futures::FutureExt;
 use futures::future::LocalBoxFuture;
-use serde_json::json;
+use serde_json::{Map, Value, json};
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::{Instant, sleep_until};
 
 use super::hints::{with_hint, worded};
 use super::input::completion::Completions;
 use super::input::editor::{Editor, Typed};
+use super::input::external;
 use super::input::typing::{Typing, Wish};
 use super::questions::Asker;
+use super::questions::approval::{self, ApprovalReply};
 use super::screen::{ACCENT, BOLD};
 use super::view::View;
 use super::{Screen, Stream, exit};
@@ -25,10 +28,10 @@ use crate::config::{Config, Form, Mode};
 use crate::host::Inbox;
 use crate::platform::{Interrupts, Terminal};
 use crate::protocol::{
-    Attendance, Cancelled, Event, HelperName, ListLength, News, Problem, Question, Reporter,
-    Responder, Shortfall, Update,
+    Approval, ApprovalRequest, Attendance, Cancelled, Event, HelperName, ListLength, News, Problem,
+    Question, Reporter, Responder, Shortfall, ToolCall, Update,
 };
-use crate::text::foreign::one_line;
+use crate::text::foreign::{one_line, pretty_json};
 use crate::text::shorten;
 
 /// Deltas that arrive within this are painted together.
@@ -54,6 +57,12 @@ pub struct Console {
     typing: Option<Typing>,
     /// Without `typing`, the lines that were entered while a wait could be skipped. The prompt takes them next.
     entered_ahead: VecDeque<String>,
+    /// The waiting calls that an approval has listed.
+    listed_calls: Vec<ToolCall>,
+    /// What the user made of a call's arguments, so that a slip in it can be mended.
+    last_edit: Option<(ToolCall, String)>,
+    /// `$VISUAL` or `$EDITOR`.
+    pub(super) own_editor: Option<String>,
     /// Why the latest incomplete answer was so.
     pub shortfall: Option<Shortfall>,
 }
@@ -84,6 +93,12 @@ impl Console {
             skip: None,
             typing: None,
             entered_ahead: VecDeque::new(),
+            listed_calls: Vec::new(),
+            last_edit: None,
+            own_editor: ["VISUAL", "EDITOR"]
+                .iter()
+                .find_map(|name| config.variables.real(name))
+                .map(String::from),
             shortfall: None,
         })
     }
@@ -107,6 +122,7 @@ impl Console {
         let began = Instant::now();
         let outcome = self.drive_muted(work).await;
         self.catch_up();
+        self.listed_calls.clear();
         if let Some(typing) = &mut self.typing {
             if outcome.is_ok() {
                 typing.pass_on();
@@ -268,6 +284,15 @@ impl Console {
             }
         }
         match question {
+            Question::Approve { request, mut reply } => tokio::select! {
+                biased;
+                () = reply.closed() => {}
+                approval = self.approve(&request) => {
+                    if let Some(approval) = approval? {
+                        let _ = reply.send(approval);
+                    }
+                }
+            },
             Question::Run { command, reply } => drop(reply.send(self.hand_over(&command).await)),
             Question::Choose { choice, reply }
                 if choice.length == ListLength::Long && self.screen.is_rich(Stream::Err) =>
@@ -280,6 +305,40 @@ impl Console {
             question => _ = self.ask(async |asker| asker.answer(question).await).await?,
         }
         Ok(())
+    }
+
+    async fn approve(&mut self, request: &ApprovalRequest) -> Result<Option<Approval>> {
+        loop {
+            let mut listed = mem::take(&mut self.listed_calls);
+            let reply = self
+                .ask(async |asker| approval::ask(asker, request, &mut listed).await)
+                .await;
+            self.listed_calls = listed;
+            match reply? {
+                None => return Ok(None),
+                Some(ApprovalReply::Given(approval)) => return Ok(Some(approval)),
+                Some(ApprovalReply::Edit) => match self.edit_arguments(&request.call).await {
+                    Ok(arguments) => return Ok(Some(Approval::Edited(arguments))),
+                    Err(error) => self
+                        .screen
+                        .warn(&format!("Your edit is not used: {error:#}")),
+                },
+            }
+        }
+    }
+
+    async fn edit_arguments(&mut self, call: &ToolCall) -> Result<Map<String, Value>> {
+        let earlier = self.last_edit.take().filter(|(edited, _)| edited == call);
+        let start = earlier.map_or_else(|| pretty_json(&call.arguments), |(_, text)| text);
+        let text = external::edit_text(self, &start, ".json").await?;
+        let arguments = serde_json::from_str(&text);
+        self.last_edit = Some((call.clone(), text));
+        let arguments: Map<String, Value> = arguments.context("it is not one JSON object")?;
+        ensure!(
+            Some(&arguments) != call.arguments.as_object(),
+            "it changes nothing."
+        );
+        Ok(arguments)
     }
 
     /// Shows the events that are waiting. A question that is still waiting has lost its occasion.
@@ -339,7 +398,7 @@ impl Console {
 
     /// Lends the terminal to another program, such as an editor. Ctrl-C is then that program's to handle.
     pub(super) async fn hand_over(&mut self, words: &[impl AsRef<OsStr>]) -> Result<()> {
-        self.catch_up();
+        self.view.pause(&mut self.screen);
         self.screen.restore_terminal();
         let (program, arguments) = words.split_first().context("the command is empty")?;
         let name = program.as_ref().display();

@@ -31,7 +31,8 @@ impl History {
     /// The result for a call that has none, because of `cause`. `outcome` is what is said where no helper says more.
     pub fn lacking_result(&self, call_id: &str, cause: &str, outcome: &str) -> Message {
         let Some(helper) = self.helpers.get(call_id) else {
-            return Message::failure(call_id, format!("{cause} {outcome}"));
+            let edit = self.edit_of(call_id);
+            return Message::failure(call_id, chain([cause, outcome], edit.as_deref()).join(" "));
         };
         let last = helper.turns.len().checked_sub(1);
         let answered = last.filter(|last| helper.turns[*last].is_answered);

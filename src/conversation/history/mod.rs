@@ -476,6 +476,15 @@ impl History {
         self.sent.contains_key(call_id)
     }
 
+    /// The words for the model, if a call of the latest round was sent with other arguments than it gave.
+    pub fn edit_of(&self, call_id: &str) -> Option<String> {
+        let sent = &self.sent.get(call_id)?.arguments;
+        let mut calls = self.messages.get(self.last_round())?.whole.calls();
+        let asked = calls.find(|call| call.id == call_id)?;
+        (asked.arguments != *sent)
+            .then(|| format!("[The user changed the arguments. The call was made with: {sent}]"))
+    }
+
     pub fn has_native_call_of(&self, model: &str) -> bool {
         self.native_callers.contains(model)
     }
@@ -494,12 +503,23 @@ impl History {
         self.messages.iter().map(|stored| &*stored.whole)
     }
 
+    /// The uncut messages of the turn at this index.
+    pub fn whole_turn(&self, index: usize) -> impl DoubleEndedIterator<Item = &Message> {
+        let start_of = |index| {
+            self.turns
+                .get(index)
+                .map_or(self.len(), |turn: &PastTurn| turn.start)
+        };
+        let messages = self.messages.get(start_of(index)..start_of(index + 1));
+        messages
+            .unwrap_or_default()
+            .iter()
+            .map(|stored| &*stored.whole)
+    }
+
     /// What the model answered in the turn at this index, if it did.
     pub fn answer_in(&self, index: usize) -> Option<String> {
-        let turn = self.turns.get(index)?;
-        let next = self.turns.get(index + 1);
-        let end = next.map_or(self.len(), |next| next.start);
-        let last = &self.messages.get(turn.start..end)?.last()?.whole;
+        let last = self.whole_turn(index).next_back()?;
         (last.role == Role::Assistant).then(|| last.text())
     }
 

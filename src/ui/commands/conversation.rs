@@ -16,7 +16,7 @@ use crate::ui::{Console, Stream};
 const RECENT: usize = 15;
 
 pub async fn edit(console: &mut Console, chat: &mut Chat) -> Result<()> {
-    let text = external::write_message(console, &chat.config(), "").await?;
+    let text = external::edit_text(console, "", ".md").await?;
     ensure!(
         !text.is_empty(),
         "the message is empty, so nothing is sent."

@@ -70,7 +70,7 @@ pub async fn edit_system(console: &mut Console, config: &Config) -> Result<()> {
     if !path.exists() {
         files::replace(&path, shipped::PROMPT)?;
     }
-    external::edit_file(console, config, &path).await?;
+    external::edit_file(console, &path).await?;
     let notice = format!("The next turn uses {}.", path.display());
     console.reporter.notice(notice);
     Ok(())

@@ -9,7 +9,7 @@ use super::WrongUsage;
 use crate::config::Saving;
 use crate::host::Chat;
 use crate::protocol::{Event, Usage};
-use crate::text::{byte_size, foreign, shorten};
+use crate::text::{byte_size, count, foreign, shorten};
 use crate::ui::input::external;
 use crate::ui::screen::{ACCENT, BOLD};
 use crate::ui::view::arguments;
@@ -18,15 +18,29 @@ use crate::ui::{Console, Screen, Stream};
 /// Shows the end of a conversation that has just been resumed.
 pub fn recap(console: &mut Console, chat: &Chat) {
     const TURNS: usize = 2;
+    const CALLS: usize = 6;
     const QUESTION_BYTES: usize = 500;
     const ANSWER_BYTES: usize = 3_000;
     const NO_ANSWER: &str = "(This turn ended with no answer.)";
     let exchanges = chat.exchanges();
-    for (question, answer) in &exchanges[exchanges.len().saturating_sub(TURNS)..] {
+    for (index, (question, answer)) in exchanges
+        .iter()
+        .enumerate()
+        .skip(exchanges.len().saturating_sub(TURNS))
+    {
         console.catch_up();
         console.screen.write(Stream::Err, b"\n");
         let question = shorten(question, QUESTION_BYTES);
         console.screen.show(Stream::Err, BOLD, "You: ", &question);
+        let (earlier, calls) = chat.calls_in(index, CALLS);
+        if earlier > 0 {
+            console
+                .reporter
+                .notice(format!("({})", count(earlier, "earlier call")));
+        }
+        for event in calls {
+            console.reporter.emit(event);
+        }
         let text = shorten(answer.as_deref().unwrap_or(NO_ANSWER), ANSWER_BYTES).into();
         console.reporter.emit(Event::Text { text });
         console.reporter.emit(Event::Reply {

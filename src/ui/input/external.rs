@@ -15,10 +15,11 @@ use crate::text::words;
 use crate::ui::{Console, Screen, Stream};
 
 /// Opens a file in `$VISUAL` or `$EDITOR`, and waits until that ends.
-pub async fn edit_file(console: &mut Console, config: &Config, path: &Path) -> Result<()> {
-    let variable = |name| config.variables.real(name);
-    let named = variable("VISUAL").or(variable("EDITOR"));
-    let editor = named.unwrap_or(platform::DEFAULT_EDITOR);
+pub async fn edit_file(console: &mut Console, path: &Path) -> Result<()> {
+    let editor = console
+        .own_editor
+        .as_deref()
+        .unwrap_or(platform::DEFAULT_EDITOR);
     // The path of a program may hold spaces, and so may a command with options.
     let editor = if Path::new(editor).is_file() {
         vec![editor.into()]
@@ -31,13 +32,13 @@ pub async fn edit_file(console: &mut Console, config: &Config, path: &Path) -> R
     outcome.context("set EDITOR to your editor")
 }
 
-/// Has the user write a message in their editor, beginning with `start`.
-pub async fn write_message(console: &mut Console, config: &Config, start: &str) -> Result<String> {
+/// Has the user edit `start` in a file whose name has this `ending`.
+pub async fn edit_text(console: &mut Console, start: &str, ending: &str) -> Result<String> {
     let mut name = tempfile::Builder::new();
-    let file = name.prefix("message-").suffix(".md").tempfile()?;
+    let file = name.prefix("hobnob-").suffix(ending).tempfile()?;
     let path = file.into_temp_path();
     std::fs::write(&path, start)?;
-    edit_file(console, config, &path).await?;
+    edit_file(console, &path).await?;
     let text =
         files::read_text(&path, MAX_ATTACHMENT)?.reporting(|damage| console.reporter.warn(damage));
     Ok(files::unix_newlines(text.trim()))

@@ -2,8 +2,9 @@
 
 use itertools::Itertools;
 
-use super::{Asker, picks};
-use crate::protocol::{Approval, ApprovalRequest};
+use super::Asker;
+use super::words::{Meaning, meaning_of};
+use crate::protocol::{Approval, ApprovalRequest, ToolCall};
 use crate::text::foreign::{escape, one_line};
 use crate::ui::screen::{BOLD, DIM};
 use crate::ui::view::arguments;
@@ -14,52 +15,97 @@ const LONG_ARGUMENTS: usize = 18;
 
 /// One answer on offer.
 struct Choice {
-    word: &'static str,
+    /// Each picks it, and so does the first letter of the first.
+    words: &'static [&'static str],
     meaning: String,
-    approval: Approval,
+    reply: ApprovalReply,
 }
 
-/// Shows the call, and asks. `None` on Ctrl-D.
-pub async fn ask(asker: &mut Asker<'_>, request: &ApprovalRequest) -> Option<Approval> {
+/// What the user does about a call.
+#[derive(Clone)]
+pub enum ApprovalReply {
+    Given(Approval),
+    /// They want its arguments in their editor.
+    Edit,
+}
+
+/// Shows the call, and asks. `listed` are the waiting calls that have been shown before. `None` on Ctrl-D.
+pub async fn ask(
+    asker: &mut Asker<'_>,
+    request: &ApprovalRequest,
+    listed: &mut Vec<ToolCall>,
+) -> Option<ApprovalReply> {
+    list_waiting(asker, request, listed);
     show(asker, request);
     let choices = choices(request);
     // With no-break spaces, a row never ends inside a choice.
     let help = |choice: &Choice| {
-        format!("{} {}", &choice.word[..1], choice.meaning).replace(' ', "\u{a0}")
+        format!("{} {}", &choice.words[0][..1], choice.meaning).replace(' ', "\u{a0}")
     };
-    let help = choices.iter().map(help).join(", ") + ", or say why not";
+    let help = choices.iter().map(help).join(", ") + ", or\u{a0}say\u{a0}why\u{a0}not";
+    asker.tell(DIM, "", &help);
+    let mut reason = None;
     loop {
-        asker.tell(DIM, "", &help);
-        let answer = asker.edited_line("Run it?").await?;
-        let word = if answer.is_empty() { "no" } else { &answer };
-        if let Some(choice) = choices.iter().find(|choice| picks(word, choice.word)) {
-            return Some(choice.approval.clone());
-        }
-        // One letter is a slip, and a command is no reason either.
-        let is_command = answer.starts_with('/') && !answer.contains(' ');
-        if answer.chars().count() > 1 && !is_command {
-            let reason = Some(answer);
-            return Some(Approval::No { reason });
-        }
+        let answer = asker.line_worth_keeping("Run it?").await?;
+        let word = if answer.is_empty() {
+            "no".into()
+        } else {
+            answer.to_lowercase()
+        };
+        let is_picked =
+            |choice: &&Choice| choice.words.contains(&&*word) || word == choice.words[0][..1];
+        let approval = match choices.iter().find(is_picked).map(|choice| &choice.reply) {
+            Some(ApprovalReply::Given(Approval::No { .. })) => Approval::No { reason },
+            Some(reply) => return Some(reply.clone()),
+            None => {
+                match meaning_of(&answer) {
+                    Meaning::Yes => Approval::Once,
+                    Meaning::No if !answer.starts_with('/') => Approval::No {
+                        reason: Some(answer),
+                    },
+                    // One letter is a slip, and a command is no reason either.
+                    _ if answer.chars().count() == 1
+                        || (answer.starts_with('/') && !answer.contains(' ')) =>
+                    {
+                        asker.tell(DIM, "", &help);
+                        continue;
+                    }
+                    _ => {
+                        asker.tell(DIM, "", "That could mean yes. y runs the call, and n declines it with those words.");
+                        reason = Some(answer);
+                        continue;
+                    }
+                }
+            }
+        };
+        return Some(ApprovalReply::Given(approval));
     }
 }
 
-fn show(asker: &mut Asker, request: &ApprovalRequest) {
-    let (call, waiting) = (&request.call, &request.waiting);
-    let layout = asker.screen.layout(Stream::Err);
-    if !waiting.is_empty() {
-        let heading = format!("{} calls are waiting:", waiting.len() + 1);
-        asker.tell(PLAIN, "", &heading);
-        let mut lines = vec![format!(
-            "  • {}, which is shown below",
-            one_line(&call.name)
-        )];
-        // `b` approves the later ones unasked, so nothing of them may be cut.
-        for later in waiting {
-            lines.push(escape(&format!("  • {} {}", later.name, later.arguments)));
-        }
-        asker.screen.queue(Stream::Err, lines);
+/// `b` approves the later calls unasked, so nothing of them may be cut. Each is listed only once.
+fn list_waiting(asker: &mut Asker, request: &ApprovalRequest, listed: &mut Vec<ToolCall>) {
+    let waiting = &request.waiting;
+    if waiting.iter().all(|call| listed.contains(call)) {
+        return;
     }
+    let heading = format!(
+        "{} calls are waiting. After the one below come:",
+        waiting.len() + 1
+    );
+    asker.tell(PLAIN, "", &heading);
+    for later in waiting {
+        asker.tell(PLAIN, "• ", &one_line(&later.name));
+        let layout = asker.screen.layout(Stream::Err);
+        asker.screen.queue(
+            Stream::Err,
+            arguments::lines(&later.arguments, None, layout),
+        );
+    }
+    listed.clone_from(waiting);
+}
+
+fn show(asker: &mut Asker, request: &ApprovalRequest) {
+    let (call, layout) = (&request.call, asker.screen.layout(Stream::Err));
     let heading = one_line(&format!("{} on the server {}", call.name, request.server));
     asker.tell(BOLD, "? ", &heading);
     let lines = arguments::lines(&call.arguments, request.change.as_ref(), layout);
@@ -84,30 +130,50 @@ fn show(asker: &mut Asker, request: &ApprovalRequest) {
 }
 
 fn choices(request: &ApprovalRequest) -> Vec<Choice> {
+    use ApprovalReply::{Edit, Given};
     let mut choices = Vec::new();
-    let mut offer = |word, meaning: &str, approval| {
+    let mut offer = |words, meaning: &str, reply| {
+        let meaning = meaning.into();
         choices.push(Choice {
-            word,
-            meaning: meaning.into(),
-            approval,
-        })
+            words,
+            meaning,
+            reply,
+        });
     };
-    offer("yes", "yes", Approval::Once);
-    offer("no", "no", Approval::No { reason: None });
+    offer(&["yes"], "yes", Given(Approval::Once));
+    offer(&["no"], "no", Given(Approval::No { reason: None }));
+    if request.can_edit {
+        offer(&["edit"], "edit", Edit);
+    }
     if !request.waiting.is_empty() {
-        let meaning = format!("all {} calls", request.waiting.len() + 1);
-        offer("batch", &meaning, Approval::Batch);
+        let all = request.waiting.len() + 1;
+        offer(
+            &["batch", "yes to all"],
+            &format!("run all {all}"),
+            Given(Approval::Batch),
+        );
+        let words = &["decline all", "none", "no to all"];
+        offer(
+            words,
+            &format!("decline all {all}"),
+            Given(Approval::NoneOfBatch),
+        );
     }
     if request.rule.is_some() {
-        offer("rule", "by this rule until you leave", Approval::Rule);
+        offer(&["rule"], "by this rule", Given(Approval::Rule));
     }
     if request.can_remember {
         offer(
-            "conversation",
-            "in this conversation",
-            Approval::Conversation,
+            &["conversation"],
+            "this tool in this conversation",
+            Given(Approval::Conversation),
         );
-        offer("always", "always", Approval::Always);
+        offer(
+            &["server"],
+            "this server in this conversation",
+            Given(Approval::Server),
+        );
+        offer(&["always"], "always", Given(Approval::Always));
     }
     choices
 }

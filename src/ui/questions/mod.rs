@@ -1,7 +1,8 @@
 //! Questions at the terminal. They are read from the terminal itself, and never from keys typed ahead.
 
-mod approval;
+pub mod approval;
 pub mod form;
+mod words;
 
 use std::sync::Arc;
 
@@ -22,7 +23,7 @@ pub struct Asker<'a> {
     pub screen: &'a mut Screen,
     terminal: Arc<Terminal>,
     is_mid_line: bool,
-    /// What has been typed in [`Self::edited_line`], and not entered.
+    /// What has been typed in [`Self::line_worth_keeping`], and not entered.
     pub draft: Draft,
     /// Whether the user has pressed Esc there.
     pub is_cancelled: bool,
@@ -87,7 +88,7 @@ impl<'a> Asker<'a> {
     }
 
     /// As [`Self::line`], for an answer that may be a sentence: it can be edited, and a paste does not enter it.
-    pub async fn edited_line(&mut self, prompt: &str) -> Option<String> {
+    pub async fn line_worth_keeping(&mut self, prompt: &str) -> Option<String> {
         if !self.screen.is_rich(Stream::Err) {
             return self.line(prompt).await;
         }
@@ -191,10 +192,7 @@ impl<'a> Asker<'a> {
                 FormWish::Open(url) => respond(reply, self.open_url(&form, url)).await,
             },
             Question::Authorize { url, reply } => respond(reply, self.authorize(&url)).await,
-            Question::Approve { request, reply } => {
-                respond(reply, approval::ask(self, &request)).await
-            }
-            Question::Run { .. } | Question::Skip { .. } => None,
+            Question::Approve { .. } | Question::Run { .. } | Question::Skip { .. } => None,
         }
     }
 

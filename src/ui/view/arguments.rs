@@ -76,9 +76,7 @@ impl ArgumentLines {
     }
 
     fn value(&mut self, name: &str, value: &Value, depth: usize) {
-        let is_nested = |item: &Value| {
-            item.is_object() || item.as_str().is_some_and(|text| text.contains('\n'))
-        };
+        let is_nested = |item: &Value| item.is_object() || item.to_string().contains('\\');
         match value {
             Value::Object(fields) if !fields.is_empty() => {
                 self.named(name, "", depth);
@@ -89,7 +87,9 @@ impl ArgumentLines {
                     self.value(&format!("{name}[{index}]"), item, depth);
                 }
             }
-            Value::String(text) if text.contains('\n') => {
+            Value::String(text)
+                if text.contains('\n') || (!is_plain(text) && text.contains(['"', '\\', '\t'])) =>
+            {
                 self.named(name, "", depth);
                 for line in text.split('\n') {
                     self.marked(PLAIN, '│', line, depth);

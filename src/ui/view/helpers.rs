@@ -5,8 +5,8 @@ use crate::config::Detail;
 use crate::protocol::{Event, HelperName};
 use crate::text::count;
 use crate::text::foreign::one_line;
-use crate::ui::screen::{ACCENT, DIM};
-use crate::ui::{ERROR, PLAIN, Screen, Stream, WARNING};
+use crate::ui::screen::DIM;
+use crate::ui::{PLAIN, Screen, Stream, WARNING};
 
 /// How far one helper has got.
 pub struct HelperRow {
@@ -41,17 +41,17 @@ impl View {
             } => {
                 self.row_of(helper).calls += 1;
                 if has_lines {
-                    let call = format!("{name} {}", self.arguments(&arguments));
-                    self.line(ACCENT, "  ↳ ", &marked(&call), screen);
+                    self.call(
+                        &format!("  ↳ {}", marked("")),
+                        &name,
+                        &arguments,
+                        "",
+                        screen,
+                    );
                 }
             }
             Event::ToolResult { text, is_error, .. } if self.detail >= Detail::WholeResults => {
-                let (style, lead) = if is_error {
-                    (ERROR, "  ✗ ")
-                } else {
-                    (DIM, "  ← ")
-                };
-                self.line(style, lead, &marked(text.trim_end()), screen);
+                self.result("  ", &marked(""), &text, is_error, screen);
             }
             _ => {}
         }

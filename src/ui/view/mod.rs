@@ -4,27 +4,25 @@
 //! or in its place, stand the live lines: a spinner for what is being waited for, and each call's progress.
 
 pub mod arguments;
+mod calls;
 mod flow;
+mod gist;
 mod helpers;
 pub mod lists;
 mod markdown;
 
 use std::time::Instant;
 
-use serde_json::Value;
-
-use super::screen::{ACCENT, BOLD, DIM};
-use super::{ERROR, PLAIN, Screen, Stream, WARNING};
+use super::screen::{BOLD, DIM};
+use super::{PLAIN, Screen, Stream, WARNING};
 use crate::config::{AnswerMode, Detail, Mode, Options};
-use crate::protocol::{Answer, AnswerSource, Event, RUN_SCRIPT, Retraction, Shortfall};
+use crate::protocol::{Answer, AnswerSource, Event, Retraction, Shortfall};
+use crate::text::byte_size;
 use crate::text::foreign::{clean, escape, one_line};
-use crate::text::{byte_size, count, prefix, shorten};
 use flow::{Flow, Voice};
 use helpers::HelperRow;
 
 const SPINNER: [char; 10] = ['⠋', '⠙', '⠹', '⠸', '⠼', '⠴', '⠦', '⠧', '⠇', '⠏'];
-const RESULT_LINES: usize = 8;
-const RESULT_BYTES: usize = 800;
 const PROGRESS_CELLS: usize = 12;
 
 /// Shows events as they come.
@@ -152,21 +150,10 @@ impl View {
                 number,
                 ..
             } => {
-                let heading = if self.numbers_calls {
-                    format!("[{number}] {name}")
-                } else {
-                    name.clone()
-                };
-                if name == RUN_SCRIPT
-                    && let Some(code) = arguments["code"].as_str()
-                {
-                    self.script_calls = 0;
-                    self.line(ACCENT, "→ ", &heading, screen);
-                    return self.line(DIM, "  ", &escape(code.trim()), screen);
-                }
-                let mark = if auto_approved { " (autoApprove)" } else { "" };
-                let line = format!("{heading} {}{mark}", self.arguments(&arguments));
-                self.line(ACCENT, "→ ", &line, screen);
+                self.script_calls = 0;
+                let lead = format!("→ {}", self.label(number));
+                let remark = if auto_approved { " (autoApprove)" } else { "" };
+                self.call(&lead, &name, &arguments, remark, screen);
             }
             Event::ScriptCall {
                 script,
@@ -176,8 +163,7 @@ impl View {
             } => {
                 self.script_calls += 1;
                 if self.detail >= Detail::WholeResults {
-                    let line = format!("{name} {}", self.arguments(&arguments));
-                    return self.line(ACCENT, "  ↳ ", &line, screen);
+                    return self.call("  ↳ ", &name, &arguments, "", screen);
                 }
                 let line = format!("↳ call {}: {name}", self.script_calls);
                 self.update_progress(script, line, screen);
@@ -196,50 +182,31 @@ impl View {
             }
             Event::ToolResult {
                 id,
-                name,
                 text,
                 is_error,
                 number,
+                ..
             } => {
                 self.progress.retain(|(call_id, _)| *call_id != id);
                 self.helpers.retain(|row| row.call_id != id);
-                let mut excerpt = self.excerpt(&screen.secrets.mask(&text), number);
-                if self.numbers_calls {
-                    excerpt = format!("[{number}] {name}: {excerpt}");
-                }
-                if is_error {
-                    self.line(ERROR, "✗ ", &excerpt, screen);
-                } else if self.answer_mode != AnswerMode::Tools {
-                    self.line(DIM, "← ", &excerpt, screen);
+                if is_error || self.answer_mode != AnswerMode::Tools {
+                    self.result("", &self.label(number), &text, is_error, screen);
                 }
             }
+        }
+    }
+
+    /// A call's number is for `/show`, and for telling the calls of one reply apart.
+    fn label(&self, number: usize) -> String {
+        match self.mode == Mode::Chat || self.numbers_calls {
+            true => format!("[{number}] "),
+            false => String::new(),
         }
     }
 
     fn line(&mut self, style: anstyle::Style, lead: &str, text: &str, screen: &mut Screen) {
         self.end_flow(screen);
         screen.queue(Stream::Err, screen.format(Stream::Err, style, lead, text));
-    }
-
-    fn arguments(&self, arguments: &Value) -> String {
-        let is_whole = self.detail >= Detail::WholeResults;
-        let limit = if is_whole { usize::MAX } else { RESULT_BYTES };
-        escape(&shorten(&arguments.to_string(), limit))
-    }
-
-    fn excerpt(&self, text: &str, number: usize) -> String {
-        let lines = prefix(text, RESULT_BYTES).split_inclusive('\n');
-        let start: String = lines.take(RESULT_LINES).collect();
-        if self.detail >= Detail::WholeResults || start.len() >= text.trim_end().len() {
-            return text.trim_end().into();
-        }
-        let remedy = match self.mode {
-            Mode::Chat => format!("/show {number}"),
-            Mode::OneAnswer => "-v".into(),
-        };
-        let lines = count(text.lines().count(), "line");
-        let (start, size) = (start.trim_end(), byte_size(text.len()));
-        format!("{start}…\n({lines}, {size} in all; {remedy} shows them)")
     }
 
     fn update_progress(&mut self, call_id: String, line: String, screen: &mut Screen) {
@@ -459,10 +426,7 @@ mod tests {
             Mode::Chat,
             vec![reply(2), call("a"), call("bb"), result("bb"), result("a")],
         );
-        assert_eq!(
-            err,
-            "→ [1] look {}\n→ [2] look {}\n← [2] look: seen bb\n← [1] look: seen a\n"
-        );
+        assert_eq!(err, "→ [1] look\n→ [2] look\n← [2] seen bb\n← [1] seen a\n");
     }
 
     #[test]
