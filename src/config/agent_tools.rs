@@ -37,13 +37,25 @@ struct ListedTool {
 impl AgentTools {
     /// Each value is a list, a text with commas, or an object whose `false` fields refuse a tool.
     pub fn new(listed: &[Value], refused: &[Value]) -> Self {
-        let is_off = |(_, value): &(&String, &Value)| **value != true;
+        let as_list = |value: &Value| {
+            let switched_on = value.entries().filter(|(_, value)| **value == true);
+            match value {
+                Value::Object(_) if value["*"] == false => {
+                    Some(switched_on.map(|(name, _)| ListedTool::new(name)).collect())
+                }
+                Value::Object(_) => None,
+                list => Some(entries(list)),
+            }
+        };
+        let is_off = |(name, value): &(&String, &Value)| **value != true && *name != "*";
         let switched_off = listed.iter().flat_map(Value::entries).filter(is_off);
-        let lists = || listed.iter().filter(|value| !value.is_object());
+        let switched_off = switched_off.map(|(name, _)| ListedTool::new(name));
         Self {
-            listed: lists().next().map(|_| lists().flat_map(entries).collect()),
+            listed: listed
+                .iter()
+                .filter_map(as_list)
+                .reduce(|all, more| all.into_iter().chain(more).collect()),
             refused: switched_off
-                .map(|(name, _)| ListedTool::new(name))
                 .chain(refused.iter().flat_map(entries))
                 .collect(),
         }
@@ -150,6 +162,7 @@ mod tests {
             json!("[\"box:*_file\"]"),
             json!("- Read - Write - Bash(git add:*, git diff)"),
             json!({"bash": false, "read": true}),
+            json!({"*": false, "read": true, "write": true}),
         ] {
             assert_eq!(kept(std::slice::from_ref(&list), &[]), "re wr", "{list}");
         }

@@ -116,10 +116,13 @@ impl Conversation {
         fork.change_approved(|digests| digests.clone_from(&self.approved()));
         let (from, changes) = (self.id.clone(), history.changes_after(turns));
         fork.stage(Record::Fork { from, changes });
-        // The turns that are left out may have switched the model, which stays as it is.
+        // The turns that are left out may have switched the model or the agent, which stay as they are.
         if let Some(latest) = history.destination() {
             let (model, url) = (latest.model.clone(), latest.url.clone());
             fork.stage(Record::Model { model, url });
+        }
+        if let Some(name) = history.agent().map(String::from) {
+            fork.stage(Record::Agent { name });
         }
         fork.sync();
         if let Some(log) = &fork.log {
@@ -170,7 +173,7 @@ impl Conversation {
         helper.logged_tools = self.logged_tools.clone();
         helper.has_changed_something = self.has_changed_something.clone();
         helper.inherit(self);
-        let earlier = self.history().stopped_helper(call).map(History::as_records);
+        let earlier = self.history().inheritance_of(call);
         for record in earlier.unwrap_or_default() {
             helper.stage(record);
         }

@@ -174,9 +174,11 @@ pub enum Record {
     /// The provider's own JSON in the messages so far is no longer sent back.
     DropReasoning,
     Undo,
-    /// A helper's records so far are a copy from one that was stopped, and that had made `changes`.
+    /// A helper's records so far are a copy from one that was stopped, and that had made `changes`. `done` has the
+    /// ids of those that are known to have succeeded.
     Inherited {
         changes: Vec<Call>,
+        done: Vec<String>,
     },
     /// The turn that was undone last comes back.
     Redo,

@@ -18,7 +18,7 @@ use crate::conversation::{History, PastTurn, Record, Saved, store};
 use crate::llm::{Model, Need, portable};
 use crate::net;
 use crate::platform::files::{self, MIB};
-use crate::protocol::{Answer, AnswerSource, Cancelled, Event, Reporter, Speaker};
+use crate::protocol::{Answer, AnswerSource, Cancelled, Event, Hint, Problem, Reporter, Speaker};
 use crate::session::{AgentModels, Inbox, Input, InputReader, Session, Spent};
 use crate::text::count;
 
@@ -369,7 +369,7 @@ impl Chat {
         job: impl AsyncFnOnce(&mut Self) -> Result<Answer>,
     ) -> Result<Answer> {
         let (budget, reporter) = (self.session.budget.clone(), self.reporter().clone());
-        let usage_before = self.history().usage();
+        let (usage_before, begun_before) = (self.history().usage(), self.history().begun());
         let outcome = match budget.check() {
             Ok(()) => budget.within_time(&reporter, job(self)).await,
             Err(spent) => Err(spent.into()),
@@ -378,7 +378,15 @@ impl Chat {
             Ok(answer) => return Ok(answer),
             Err(error) => error.downcast()?,
         };
-        reporter.warn(spent.warning(self.saved_id()));
+        let warning = match self.history().begun() == begun_before {
+            true => format!("Your message was not sent. {spent}"),
+            false => format!("The job was stopped before its end. {spent}"),
+        };
+        let hint = self.saved_id().map(Hint::Resume);
+        reporter.warn(Problem {
+            hint,
+            ..warning.into()
+        });
         let answer = Answer {
             text: String::new(),
             usage: self.history().usage().since(usage_before),

@@ -70,7 +70,7 @@ pub enum Step<'a> {
         body: &'a Body,
     },
     Delta(Delta),
-    /// A whole response has arrived, in the provider's own shape. It may yet be asked for again.
+    /// A response has arrived, or as much of one as is billed, in the provider's own shape. It may yet be asked for again.
     Received {
         body: Value,
         usage: Usage,
@@ -233,7 +233,7 @@ impl Model {
         mut observe: impl FnMut(Step),
     ) -> Result<Reply, ModelError> {
         let reading = self.send(request, &mut observe).await?;
-        reading.map_err(|correction| ModelError::new(Remedy::Refused, correction.cause))
+        reading.map_err(|correction| ModelError::new(Remedy::BadCall, correction.cause))
     }
 
     /// Sends a request until the endpoint accepts it.
@@ -352,14 +352,18 @@ impl Model {
         let response = client.post(url.clone(), body.to_json()).await?;
         let events = sse::body_until_stalled(response, client.stall_timeout).boxed();
         let show = |delta| reader.take(delta, &mut |delta| observe(Step::Delta(delta)));
-        let mut raw = match stream::read(events, format.decoder(), show).await {
-            Err(error) if error.is_unknown_path() => {
-                return Err(error.with_hint(Hint::Advice(client.address_hint())));
+        let (mut raw, outcome) = stream::read(events, format.decoder(), show).await;
+        let (body, usage) = (raw.assembled.take(), raw.usage);
+        if let Err(error) = outcome {
+            // A provider bills what it has counted, even if the reply then broke off.
+            if usage != Usage::default() {
+                observe(Step::Received { body, usage });
             }
-            outcome => outcome?,
-        };
-        let body = raw.assembled.take();
-        let usage = raw.usage;
+            return Err(match error.is_unknown_path() {
+                true => error.with_hint(Hint::Advice(client.address_hint())),
+                false => error,
+            });
+        }
         let outcome = reader.finish(raw, &mut |delta| observe(Step::Delta(delta)));
         self.learned().note_success(sent, &body, reader.opening());
         observe(Step::Received { body, usage });

@@ -22,13 +22,28 @@ const CUT_OFF: &str = "the reply was cut off before its end";
 
 type ByteStream = BoxStream<'static, io::Result<Bytes>>;
 
+/// The reply as far as it came, and the error if that is not all of it.
 pub async fn read(
     body: ByteStream,
     mut decoder: Box<dyn Decoder>,
     mut show: impl FnMut(Delta),
-) -> Result<RawReply, ModelError> {
-    let mut payloads = payloads(body).await.map_err(failure)?;
+) -> (RawReply, Result<(), ModelError>) {
     let mut output = Decoded::default();
+    let outcome = feed(body, &mut *decoder, &mut output, &mut show).await;
+    let reply = decoder.finish(&mut output);
+    if outcome.is_ok() {
+        output.deltas.into_iter().for_each(show);
+    }
+    (reply, outcome)
+}
+
+async fn feed(
+    body: ByteStream,
+    decoder: &mut dyn Decoder,
+    output: &mut Decoded,
+    show: &mut impl FnMut(Delta),
+) -> Result<(), ModelError> {
+    let mut payloads = payloads(body).await.map_err(failure)?;
     let mut deadline = None;
     while decoder.progress() != Decoding::Closed {
         let payload = if decoder.progress() == Decoding::Complete {
@@ -46,20 +61,18 @@ pub async fn read(
             "[DONE]" => decoder.done(),
             text => {
                 for event in events_in(text)? {
-                    decoder.feed(&event, &mut output)?;
+                    decoder.feed(&event, output)?;
                 }
             }
         }
         if output.kept_bytes > MAX_REPLY {
             return Err(failure(ErrorKind::FileTooLarge.into()));
         }
-        output.deltas.drain(..).for_each(&mut show);
+        output.deltas.drain(..).for_each(&mut *show);
     }
     // A connection is reused only once its response has been read to the end.
     tokio::spawn(timeout(LINGER, payloads.count()));
-    let reply = decoder.finish(&mut output);
-    output.deltas.into_iter().for_each(show);
-    Ok(reply)
+    Ok(())
 }
 
 fn events_in(payload: &str) -> Result<Vec<Value>, ModelError> {
@@ -141,14 +154,9 @@ mod tests {
             .unwrap();
         let mut shown = Vec::new();
         let body = stream::iter(pieces).map(Ok).boxed();
-        (
-            runtime.block_on(read(
-                body,
-                crate::llm::wire::format_of(api).decoder(),
-                |delta| shown.push(delta),
-            )),
-            shown,
-        )
+        let decoder = crate::llm::wire::format_of(api).decoder();
+        let (reply, outcome) = runtime.block_on(read(body, decoder, |delta| shown.push(delta)));
+        (outcome.map(|()| reply), shown)
     }
 
     #[test]

@@ -163,6 +163,8 @@ pub enum Shortfall {
     NotSaved,
     /// Results left the window, and the model gave no notes on them.
     NotNoted,
+    /// A helper gave no answer.
+    HelperFailed,
     TokenLimit,
     /// The budget ended the turn, so that there is no answer at all.
     MaxCost,

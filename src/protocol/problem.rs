@@ -40,6 +40,7 @@ pub enum Hint {
         variable: &'static str,
     },
     CheckDenials,
+    ChooseAgent,
     ChooseModel,
     ChooseServer,
     GiveRoots,

@@ -9,6 +9,7 @@ use super::Session;
 use crate::config::{Agent, SystemTemplate, ToolNames};
 use crate::conversation::{Conversation, Record};
 use crate::mcp::CatalogTool;
+use crate::protocol::Hint;
 use crate::tools::{BUILTINS, Narrowing};
 
 impl Session {
@@ -22,7 +23,14 @@ impl Session {
         let name = self.options.agent.as_ref().or(recorded.as_ref());
         let agent = name
             .map(|name| self.config.get().agents().named(name))
-            .transpose()?;
+            .transpose();
+        let agent = agent.map_err(|error| match self.options.agent {
+            Some(_) => error,
+            None => Hint::ChooseAgent
+                .after(error)
+                .behind("this conversation ran as an agent, but ")
+                .into(),
+        })?;
         if let Some(name) = name
             .filter(|name| Some(*name) != recorded.as_ref())
             .cloned()
@@ -36,7 +44,9 @@ impl Session {
     /// The user's side of the system prompt. An agent's body takes the place of the template, and the rules stay.
     pub(super) fn template(&self) -> Result<SystemTemplate> {
         let mut template = self.config.get().system_template()?;
-        if let Some(agent) = self.agent().filter(|agent| !agent.prompt.is_empty()) {
+        if let Some(agent) = self.agent().filter(|agent| !agent.prompt.is_empty())
+            && self.config.get().options.system_file.is_none()
+        {
             template.written.clone_from(&agent.prompt);
         }
         Ok(template)

@@ -6,16 +6,16 @@ use std::time::Duration;
 use super::cost;
 use crate::config::Allowance;
 use crate::conversation::History;
-use crate::protocol::{Hint, Problem, Reporter, Shortfall};
+use crate::protocol::{Reporter, Shortfall};
 
 /// Why no more may be done.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Spent {
-    #[error("It has cost ${spent:.4}, and its budget is ${limit}.")]
+    #[error("The whole run has cost ${spent:.4}, and its budget is ${limit}.")]
     Money { spent: f64, limit: f64 },
-    #[error("{0} reports no cost and has no list price, so its budget cannot be kept.")]
+    #[error("{0} reports no cost and has no list price, so the budget cannot be kept.")]
     Unpriced(String),
-    #[error("It has run for its limit of {} s.", .0.as_secs())]
+    #[error("The turn has run for its limit of {} s.", .0.as_secs())]
     Time(Duration),
 }
 
@@ -24,14 +24,6 @@ impl Spent {
         match self {
             Self::Money { .. } | Self::Unpriced(_) => Shortfall::MaxCost,
             Self::Time(_) => Shortfall::MaxTime,
-        }
-    }
-
-    /// The words for the user. `saved` is the id of the conversation, if it can be resumed.
-    pub fn warning(&self, saved: Option<String>) -> Problem {
-        Problem {
-            hint: saved.map(Hint::Resume),
-            ..format!("The job was stopped before its end. {self}").into()
         }
     }
 }

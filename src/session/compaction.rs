@@ -183,6 +183,12 @@ impl<'a> Compactor<'a> {
         if self.cut_latest_results(room, briefing) {
             steps.push("cut the latest results".to_owned());
         }
+        // An endpoint may drop the start of a request that does not fit, which is where the notes are.
+        let is_over = self
+            .session
+            .window()
+            .is_some_and(|window| self.size(briefing) > window);
+        self.lacks_notes |= is_over && self.history().notes().is_some();
         if !steps.is_empty() {
             let (after, steps) = (self.size(briefing), steps.join(", "));
             let notice = format!("Compacted from about {before} to {after} tokens: {steps}.");

@@ -3,29 +3,28 @@
 //! A helper is a child session that writes to its parent's file. It runs inside the parent's turn, so whatever ends
 //! that turn ends the helper too.
 
-use std::collections::HashMap;
-use std::convert::Infallible;
+use std::cell::RefCell;
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 use std::sync::Arc;
 
 use anyhow::Result;
 use async_trait::async_trait;
-use futures::StreamExt;
 use futures::channel::mpsc::UnboundedReceiver;
+use futures::{StreamExt, TryStreamExt};
 use tokio::sync::Mutex;
 
 use super::{Input, Session};
 use crate::config::{Agent, AnswerMode, Offering, SessionOptions};
 use crate::llm::Model;
-use crate::protocol::{Answer, HelperName, Part, Shortfall, ToolCall};
+use crate::protocol::{Answer, Cancelled, HelperName, Part, Shortfall, ToolCall};
 use crate::tools::{CallError, Errand, Executor, Outcome, Output};
 
 /// More wait their turn, since a provider limits the rate of requests.
 const MAX_AT_ONCE: usize = 8;
 const ROLE: &str = "\n[You are a helper. Another assistant gave you this task, and gets only your last message. Put all \
     that it needs in that, and say what you changed or could not do.]";
-const GO_ON: &str =
-    "You were stopped. Go on with the task from where you were, and make no change twice.";
+const GO_ON: &str = "You were stopped. Go on with the task from where you were.";
 
 /// Finds the model that an agent's file names. Only the host can, since that may need a key or the user's consent.
 #[async_trait(?Send)]
@@ -34,18 +33,29 @@ pub trait AgentModels {
     async fn model_of(&self, agent: &Agent, present: Option<&Model>) -> Result<Option<Model>>;
 }
 
+/// How the user stops a helper, short of cancelling the turn.
+#[derive(Debug, thiserror::Error)]
+pub enum Interruption {
+    #[error("the user has sent a message that you had not seen. Read it first.")]
+    Steered,
+    #[error("the user did not let it go on.")]
+    Declined,
+}
+
 /// Serves the errands of one turn.
 pub struct Helpers<'a> {
     pub session: &'a Session,
     pub errands: UnboundedReceiver<Errand>,
     /// The model of each agent that has been used, by the agent's name.
     pub models: Mutex<HashMap<String, Option<Model>>>,
+    /// The tasks whose latest helper has failed.
+    pub unfinished: RefCell<HashSet<String>>,
 }
 
 impl Helpers<'_> {
-    /// Serves the errands that the calls of `executor` bring, until it is dropped.
-    pub async fn serve(&mut self, executor: &Executor) -> Infallible {
-        let (session, models) = (self.session, &self.models);
+    /// Serves the errands that the calls of `executor` bring. It returns only if the user wants the job ended.
+    pub async fn serve(&mut self, executor: &Executor) {
+        let (session, models, unfinished) = (self.session, &self.models, &self.unfinished);
         let run = async |errand: Errand| {
             let Errand {
                 call,
@@ -53,22 +63,30 @@ impl Helpers<'_> {
                 agent,
                 reply,
             } = errand;
-            let outcome = async {
-                let mut helper = session.helper(&call, &task, agent.clone(), executor);
+            let mut helper = session.helper(&call, &task, agent.clone(), executor);
+            let answer = async {
                 if let Some(agent) = &agent {
                     helper
                         .take_up(agent, &mut *models.lock().await, session)
                         .await?;
                 }
-                let answer = helper.ask(helper.input_for(&task)).await;
-                outcome_of(answer, &call, executor)
+                helper.ask(helper.input_for(&task)).await
             };
-            let _ = reply.send(Box::pin(outcome).await);
+            let answer = Box::pin(answer).await;
+            match answer.as_ref().map_err(|error| error.downcast_ref()) {
+                Err(Some(Interruption::Declined)) => return Err(Cancelled),
+                Err(Some(Interruption::Steered)) => {}
+                Err(None) => _ = unfinished.borrow_mut().insert(task),
+                Ok(_) => _ = unfinished.borrow_mut().remove(&task),
+            }
+            let _ = reply.send(outcome_of(answer, &call, executor));
+            Ok(())
         };
-        (&mut self.errands)
-            .for_each_concurrent(MAX_AT_ONCE, |errand| run(errand))
+        let errands = self.errands.by_ref().map(Ok);
+        // The executor holds the channel's other end, so the errands never run out.
+        let _ = errands
+            .try_for_each_concurrent(MAX_AT_ONCE, |errand| run(errand))
             .await;
-        std::future::pending().await
     }
 }
 
@@ -97,6 +115,7 @@ impl Session {
             label,
             task: task.into(),
         });
+        helper.inbox = self.inbox.for_helper();
         helper.narrowing = Rc::new(self.narrowing.with(agent));
         helper.parents_refusal = Some(executor.refusal.clone());
         helper.conversation = self
@@ -129,8 +148,9 @@ impl Session {
 
     /// The task is a model's words, so an `@` in it attaches nothing.
     fn input_for(&self, task: &str) -> Input {
-        if self.conversation.history().len() > 0 {
-            return Input::plain(GO_ON);
+        let history = self.conversation.history();
+        if history.len() > 0 {
+            return Input::plain(&format!("{GO_ON}\n{}", history.report_of_changes(|_| true)));
         }
         let mut input = Input::plain(task);
         input.messages[0].parts.push(Part::Text(ROLE.into()));

@@ -15,6 +15,8 @@ pub struct Inbox {
     cancellation: Rc<Notify>,
     /// The cancellations of the sessions that this one descends from.
     inherited: Vec<Rc<Notify>>,
+    /// For a helper, the messages that wait for its parent.
+    parents_steering: Rc<RefCell<Vec<String>>>,
 }
 
 impl Inbox {
@@ -23,6 +25,19 @@ impl Inbox {
         let mut child = Self::default();
         child.inherited.extend(self.cancellations().cloned());
         child
+    }
+
+    /// As [`Self::child`], for a helper.
+    pub(super) fn for_helper(&self) -> Self {
+        Self {
+            parents_steering: self.steering.clone(),
+            ..self.child()
+        }
+    }
+
+    /// Whether the user has said something that a helper's parent has to hear first.
+    pub(super) fn has_news_for_parent(&self) -> bool {
+        !self.parents_steering.borrow().is_empty()
     }
 
     fn cancellations(&self) -> impl Iterator<Item = &Rc<Notify>> {

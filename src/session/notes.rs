@@ -16,7 +16,7 @@ use super::summary::{next_part, transcript};
 use crate::conversation::History;
 use crate::llm::text::forms::is_written_call;
 use crate::llm::{Remedy, Stop};
-use crate::protocol::{Message, Part, Role};
+use crate::protocol::{Message, Part, Problem, Role};
 use crate::text::{quoted, shorten};
 
 /// A model overlooks more in a longer text, and smaller requests cost hardly more in all.
@@ -93,9 +93,12 @@ impl NoteTaker<'_> {
                     tokens = batch.iter().map(Passage::tokens).sum::<usize>() / 2;
                     unread = batch.into_iter().chain(unread).collect();
                 }
-                Taking::TooLarge | Taking::Refused => {
-                    notes.missed.extend(batch.into_iter().map(|one| one.title));
+                // A model that cannot finish notes on so little would spend a request on each crumb of the rest.
+                Taking::TooLarge => {
+                    let rest = batch.into_iter().chain(unread.drain(..));
+                    notes.missed.extend(rest.map(|one| one.title));
                 }
+                Taking::Refused => notes.missed.extend(batch.into_iter().map(|one| one.title)),
             }
         }
         notes.missed.dedup();
@@ -112,8 +115,10 @@ impl NoteTaker<'_> {
             Err(error) => {
                 return match error.kind {
                     Remedy::Overflow { .. } => Ok(Taking::TooLarge),
-                    Remedy::Refused | Remedy::BadCall => Ok(Taking::Refused),
-                    _ => Err(error.into()),
+                    Remedy::BadCall => Ok(Taking::Refused),
+                    _ => Err(Problem::from(error)
+                        .behind("no notes could be taken, so nothing was shortened: ")
+                        .into()),
                 };
             }
         };

@@ -68,6 +68,7 @@ struct Inputs {
     found: Vec<String>,
     has_cut_results: bool,
     has_loaded_skills: bool,
+    has_stopped_helpers: bool,
     call_style: CallStyle,
 }
 
@@ -94,6 +95,7 @@ impl ToolOffer {
             found: history.found_tools().to_vec(),
             has_cut_results: history.has_cut_results(),
             has_loaded_skills: !history.loaded_skills().is_empty(),
+            has_stopped_helpers: history.has_stopped_helpers(),
             call_style: profile.tool_calls,
         };
         if let Some(latest) = &self.latest
@@ -121,7 +123,9 @@ fn make_offer(tools: &Toolset, inputs: &Inputs) -> Offered {
     // Code inside a call that is written as text is more than such a model can quote.
     let would_gain =
         (all.is_none() || inputs.has_cut_results) && inputs.call_style == CallStyle::Native;
-    let has_use_for_helpers = inputs.has_cut_results || !tools.config.agents().all.is_empty();
+    let has_use_for_helpers = inputs.has_cut_results
+        || inputs.has_stopped_helpers
+        || !tools.config.agents().all.is_empty();
     let situation = Situation {
         is_searching: all.is_none(),
         has_cut_results: inputs.has_cut_results,

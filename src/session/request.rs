@@ -3,6 +3,7 @@
 use std::mem;
 
 use serde_json::Value;
+use tokio::sync::Notify;
 
 use super::Session;
 use crate::conversation::{Briefing, Record};
@@ -47,15 +48,23 @@ impl Requester<'_> {
             ..Request::plain(&briefing.system, &messages, None)
         };
         let mut call_bytes = 0;
+        let no_retry = Notify::new();
         let observe = |step: Step| match step {
             Step::Delta(delta) => self.show(delta, shown, &mut call_bytes),
             Step::Abandoned => {
                 call_bytes = 0;
                 self.withdraw(mem::take(shown));
+                if self.session.budget.check().is_err() {
+                    no_retry.notify_one();
+                }
             }
             step => self.log(step, Occasion::Reply),
         };
-        Box::pin(self.model.complete(request, observe)).await
+        tokio::select! {
+            biased;
+            () = no_retry.notified() => Err(ModelError::fatal("the budget is spent.")),
+            outcome = Box::pin(self.model.complete(request, observe)) => outcome,
+        }
     }
 
     /// Asks for a summary or for notes, which are not shown. An empty reply is not asked for again.

@@ -2,9 +2,10 @@
 //! result for the model to read.
 
 use std::collections::HashMap;
+use std::rc::Rc;
 
-use super::Inbox;
 use super::repeats::{Repeats, TELL_AFTER};
+use super::{Budget, Session};
 use crate::protocol::{Event, FIND_TOOLS, Hint, Message, Part, ToolCall};
 use crate::tools::{CallError, Company, Effect, Executor, Listener, Outcome, Output};
 
@@ -12,6 +13,7 @@ use crate::tools::{CallError, Company, Effect, Executor, Listener, Outcome, Outp
 #[derive(Default)]
 pub struct Results {
     pub repeats: Repeats,
+    budget: Option<Rc<Budget>>,
     /// How many calls have had a result, and how many of those failed.
     finished: usize,
     failed: usize,
@@ -26,10 +28,12 @@ pub struct Results {
 }
 
 impl Results {
-    /// Takes the calls of the next reply, and the inbox as it was when the model had chosen them.
-    pub fn expect<'c>(&mut self, calls: impl Iterator<Item = &'c ToolCall>, inbox: &Inbox) {
+    /// Takes the calls of the next reply, and the session's inbox as it was when the model had chosen them.
+    pub fn expect<'c>(&mut self, calls: impl Iterator<Item = &'c ToolCall>, session: &Session) {
+        let inbox = &session.inbox;
+        self.budget = Some(session.budget.clone());
         self.repeats.expect(calls);
-        self.is_overtaken = !inbox.queued().is_empty();
+        self.is_overtaken = !inbox.queued().is_empty() || inbox.has_news_for_parent();
         self.whole_texts.clear();
         self.last_failure = None;
     }
@@ -79,7 +83,9 @@ impl Results {
 
 impl Listener for Results {
     fn admit(&mut self, call: &ToolCall, effect: &Effect) -> Result<(), CallError> {
-        if self.is_overtaken && effect.company() != Company::Reads {
+        if let Some(Err(spent)) = self.budget.as_ref().map(|budget| budget.check()) {
+            Err(CallError::Impossible(spent.to_string().into()))
+        } else if self.is_overtaken && effect.company() != Company::Reads {
             Err(CallError::Overtaken)
         } else if self.repeats.is_exhausted(call) {
             Err(CallError::Repeated)

@@ -9,7 +9,7 @@ use itertools::Itertools;
 use tokio::sync::mpsc;
 
 use super::compaction::Compactor;
-use super::helpers::Helpers;
+use super::helpers::{Helpers, Interruption};
 use super::repeats::STOP_AFTER;
 use super::request::Requester;
 use super::results::Results;
@@ -86,6 +86,7 @@ impl<'a> Turn<'a> {
                 session,
                 errands,
                 models: Default::default(),
+                unfinished: Default::default(),
             },
             usage_before: session.conversation.history().usage(),
             structured,
@@ -110,6 +111,7 @@ impl<'a> Turn<'a> {
         let mut step = 0;
         loop {
             session.budget.check()?;
+            ensure!(!session.inbox.has_news_for_parent(), Interruption::Steered);
             if step > 0 && step % max_steps == 0 {
                 self.ask_to_go_on(step).await?;
             }
@@ -131,7 +133,9 @@ impl<'a> Turn<'a> {
             }
             let calls = Box::pin(self.run_calls(reply, is_last)).await?;
             if answer == AnswerMode::Tools && !self.results.is_overtaken {
-                return self.answer_with_results(&calls);
+                let answer = self.answer_with_results(&calls);
+                return answer
+                    .map_err(|error| session.budget.check().map_or_else(Into::into, |()| error));
             }
             if let Some(tool) = self.results.repeats.stuck_on() {
                 bail!(
@@ -145,9 +149,16 @@ impl<'a> Turn<'a> {
         let requests = count(steps, "request");
         let question = format!("The model is still at work after {requests}. Go on?");
         let cause = format!("the model was still calling tools after {requests}.");
-        let is_wanted = self.session.reporter.confirm(question).await;
-        ensure!(is_wanted, Hint::RaiseMaxSteps.after(cause));
-        Ok(())
+        let reporter = &self.session.reporter;
+        if reporter.confirm(question).await {
+            return Ok(());
+        }
+        let is_helper = reporter.speaker.helper.is_some();
+        ensure!(
+            !(is_helper && reporter.is_attended()),
+            Interruption::Declined
+        );
+        bail!(Hint::RaiseMaxSteps.after(cause))
     }
 
     /// Says how the turn ended, where it was not by being dropped.
@@ -248,7 +259,10 @@ impl<'a> Turn<'a> {
             self.partial_text.clear();
             match outcome {
                 Ok(reply) => return Ok(rebuilding.succeeded(reply)),
-                Err(error) => self.recover(error, &briefing, template).await?,
+                Err(error) => {
+                    session.budget.check()?;
+                    self.recover(error, &briefing, template).await?
+                }
             }
         }
         bail!(Hint::ReadTrace.after("the endpoint kept refusing the request."))
@@ -337,16 +351,12 @@ impl<'a> Turn<'a> {
         let calls = pending.iter().map(|one| one.call.clone()).collect_vec();
         self.add_reply(&reply, &calls);
         ensure!(!calls.iter().any(is_last), Cancelled);
-        // Nobody would read their results, unless those are the answer.
-        if self.session.options.turn.answer != AnswerMode::Tools {
-            self.session.budget.check()?;
-        }
-        self.results.expect(calls.iter(), &self.session.inbox);
+        self.results.expect(calls.iter(), self.session);
         tokio::select! {
             biased;
             () = self.executor.run(pending, &mut self.results) => Ok(calls),
             never = self.sampler.serve(&self.executor) => match never {},
-            never = self.helpers.serve(&self.executor) => match never {},
+            () = self.helpers.serve(&self.executor) => Err(Cancelled.into()),
         }
     }
 
@@ -419,13 +429,16 @@ impl<'a> Turn<'a> {
         let conversation = &self.session.conversation;
         let unsaved = conversation.lacks_change().then_some(Shortfall::NotSaved);
         let unnoted = self.compactor.lacks_notes.then_some(Shortfall::NotNoted);
+        let unhelped =
+            (!self.helpers.unfinished.borrow().is_empty()).then_some(Shortfall::HelperFailed);
         let answer = Answer {
             text,
             usage: conversation.history().usage().since(self.usage_before),
             incomplete: shortfall
                 .or(self.executor.refusal.get())
                 .or(unsaved)
-                .or(unnoted),
+                .or(unnoted)
+                .or(unhelped),
             all_calls_failed: self.results.have_all_failed(),
             conversation: conversation.saved_id(),
             source,

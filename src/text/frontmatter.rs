@@ -43,11 +43,15 @@ fn split(text: &str) -> Option<(&str, &str)> {
 /// Here each value is the text after its name, with any indented lines that follow.
 fn read_as_lines(yaml: &str) -> Option<Map<String, Value>> {
     let mut fields: Vec<(&str, String)> = Vec::new();
+    let mut is_in_example = false;
     for line in yaml.lines() {
+        // Claude Code writes such blocks into a description, with lines that look like fields.
+        let is_example = is_in_example || line.starts_with("<example>");
+        is_in_example = is_example && !line.contains("</example>");
         if line.trim().is_empty() || line.starts_with('#') {
             continue;
         }
-        if line.starts_with([' ', '\t', '-']) {
+        if is_example || line.starts_with([' ', '\t', '-']) {
             fields.last_mut()?.1 += &format!(" {}", line.trim());
         } else {
             let (name, value) = line.split_once(':')?;
@@ -84,6 +88,17 @@ mod tests {
         let fields = parse(text).unwrap().fields;
         assert_eq!(fields["name"], "n");
         assert_eq!(fields["description"], "`Ship` it. Triggers: a, b");
+    }
+
+    #[test]
+    fn an_example_stays_in_its_description() {
+        let text = "---\ndescription: For reviews. Examples:\n<example>\nmodel: A car.\n</example>\ntools: Read\n---\n";
+        let fields = Value::from(parse(text).unwrap().fields);
+        let description = "For reviews. Examples: <example> model: A car. </example>";
+        assert_eq!(
+            fields,
+            serde_json::json!({"description": description, "tools": "Read"})
+        );
     }
 
     proptest! {

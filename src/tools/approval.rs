@@ -62,7 +62,7 @@ pub enum Permission {
 }
 
 /// What the user has said about a call, unless that was a plain no.
-pub enum Decision {
+pub enum UsersWord {
     Run,
     RunWaitingToo,
     RefuseWaitingToo,
@@ -253,14 +253,14 @@ impl<'a> Gate<'a> {
         effect: &Effect,
         inspection: &Inspection,
         waiting: Vec<ToolCall>,
-    ) -> Result<Decision, CallError> {
+    ) -> Result<UsersWord, CallError> {
         let Executor {
             reporter,
             conversation,
             ..
         } = self.0;
         let Some(server) = effect.server() else {
-            return Ok(Decision::Run);
+            return Ok(UsersWord::Run);
         };
         let reason = match inspection.caution {
             Some(Caution::ReadsKeys) => Some("This file may hold keys, which the model's provider would get.".into()),
@@ -308,9 +308,9 @@ impl<'a> Gate<'a> {
         let approval = reporter.ask(|reply| Question::Approve { request, reply });
         match (approval.await.ok_or(CallError::Declined(None))?, tool) {
             (Approval::No { reason }, _) => return Err(CallError::Declined(reason)),
-            (Approval::Batch, _) => return Ok(Decision::RunWaitingToo),
-            (Approval::NoneOfBatch, _) => return Ok(Decision::RefuseWaitingToo),
-            (Approval::Edited(arguments), _) => return Ok(Decision::Edited(arguments)),
+            (Approval::Batch, _) => return Ok(UsersWord::RunWaitingToo),
+            (Approval::NoneOfBatch, _) => return Ok(UsersWord::RefuseWaitingToo),
+            (Approval::Edited(arguments), _) => return Ok(UsersWord::Edited(arguments)),
             (Approval::Server, _) => Lasting::Server(server).give(conversation),
             (Approval::Rule, _) => self.policy().add(Ruling::Allow, rule),
             (Approval::Conversation, Some(tool)) => Lasting::Tool(tool).give(conversation),
@@ -321,7 +321,7 @@ impl<'a> Gate<'a> {
             }
             (Approval::Once | Approval::Conversation | Approval::Always, _) => {}
         }
-        Ok(Decision::Run)
+        Ok(UsersWord::Run)
     }
 
     /// Names the tools of the same server that need no approval, since a model may have picked the wrong one.

@@ -3,7 +3,7 @@
 use anyhow::Context;
 use serde_json::{Map, Value};
 
-use super::approval::Decision;
+use super::approval::UsersWord;
 use super::executor::{Callee, PendingCall};
 use super::{CallError, Caller, Executor, Gate, Permission};
 use crate::llm::WantedCall;
@@ -100,19 +100,19 @@ impl Executor {
             let listed = waiting.iter().map(|pending| pending.call.clone()).collect();
             let asking = Gate(self).ask(call.clone(), &callee.effect, &callee.inspection, listed);
             match asking.await? {
-                Decision::Run => {}
-                Decision::RunWaitingToo => {
+                UsersWord::Run => {}
+                UsersWord::RunWaitingToo => {
                     for pending in waiting {
                         pending.is_approved = true;
                     }
                 }
-                Decision::RefuseWaitingToo => {
+                UsersWord::RefuseWaitingToo => {
                     for pending in waiting {
                         pending.target = Err(CallError::Declined(None));
                     }
                     return Err(CallError::Declined(None));
                 }
-                Decision::Edited(arguments) => {
+                UsersWord::Edited(arguments) => {
                     match self.edited(&call, &callee, arguments).await {
                         Ok(edited) => (call, callee) = edited,
                         Err(fault) => {

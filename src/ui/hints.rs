@@ -33,6 +33,7 @@ fn wording(hint: &Hint) -> Cow<'_, str> {
         Hint::SwitchModel(None) => "/model PROVIDER:NAME chooses another.",
         Hint::AllowAll => "Only --yes approves it in advance.",
         Hint::CheckDenials => "--deny forbids it.",
+        Hint::ChooseAgent => "Put its file back, or name another with --agent.",
         Hint::ChooseModel => "--model PROVIDER:NAME chooses the model.",
         Hint::ChooseServer => "Choose one with --server NAME.",
         Hint::GiveRoots => {

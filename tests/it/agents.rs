@@ -43,6 +43,11 @@ fn a_resumed_conversation_keeps_its_agent_or_does_not_go_on() {
     desk.ok(&["ask", "--agent", "clerk", "one"]);
     desk.ok(&["ask", "--continue", "two"]);
     assert_eq!(offered(&model.last()), ["echo"]);
+    desk.ok(&["ask", "plain"]);
+    desk.ok(&["ask", "--continue", "--agent", "clerk", "narrow"]);
+    desk.pipe(&["--continue"], "/fork 1\nstill narrow\n")
+        .exits(0);
+    assert_eq!(offered(&model.last()), ["echo"]);
     std::fs::remove_file(file).unwrap();
     desk.run(&["ask", "--continue", "three"])
         .exits(1)

@@ -31,7 +31,7 @@ fn a_batch_covers_the_listed_calls_and_no_later_one() {
     terminal
         .enter("go")
         .answer(APPROVAL, "n")
-        .shows("2 calls are waiting")
+        .shows("b\u{a0}run\u{a0}all\u{a0}2")
         .answer(APPROVAL, "b");
     terminal
         .shows("text: \"4\"")

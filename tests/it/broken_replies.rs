@@ -6,7 +6,11 @@ use crate::support::*;
 fn broken() -> Response {
     let function = json!({"name": "erase", "arguments": "{}"});
     let call = json!({"tool_calls": [{"index": 0, "id": "c", "function": function}]});
-    Response::events(chunk(json!({"content": "The tide was\n\n"}), None) + &chunk(call, None))
+    Response::events(
+        chunk(json!({"content": "The tide was\n\n"}), None)
+            + &chunk(json!({"reasoning": "Hm."}), None)
+            + &chunk(call, None),
+    )
 }
 
 #[test]
@@ -36,4 +40,16 @@ fn a_json_stream_retracts_its_text() {
         &desk.ok(&["ask", "--json", "go"]),
         r#"{"type":"retract","text":"The tide was\n\n","cause":"broken_off"}"#,
     );
+}
+
+#[test]
+fn what_it_has_cost_counts_against_the_budget() {
+    let mut desk = Desk::with_server(json!({}));
+    let mut reply = broken();
+    reply.body += "data: {\"choices\": [], \"usage\": {\"prompt_tokens\": 9, \"cost\": 2}}\n\n";
+    let model = desk.script([reply]);
+    desk.run(&["ask", "--max-cost", "1", "go"])
+        .exits(4)
+        .says("has cost $2");
+    assert_eq!(model.posts().len(), 1);
 }

@@ -21,7 +21,7 @@ fn a_job_stops_at_its_cost_and_its_last_event_resumes_it() {
     let steps = [1, 2, 3, 4].map(|n| costing(0.4, call(&[("erase", json!({"n": n}))])));
     let model = desk.script(steps);
     let run = desk.run(&["ask", "--yes", "--json", "--max-cost", "1", "go"]);
-    let last = last_event(&run.exits(4).says("It has cost $1.2000"));
+    let last = last_event(&run.exits(4).says("has cost $1.2000"));
     assert_eq!((model.posts().len(), desk.called().len()), (3, 2));
     assert_eq!(last["incomplete"], "max_cost");
     assert_eq!(last["usage"]["input_tokens"], 27);
@@ -35,7 +35,7 @@ fn a_job_stops_at_its_cost_and_its_last_event_resumes_it() {
     ]);
     has(
         &model.contents("tool")[2],
-        "its budget is $1. This call was not run.",
+        "was not run: The whole run has cost $1.2000",
     );
 }
 
@@ -53,7 +53,10 @@ fn the_cost_counts_over_all_the_lines_of_a_piped_chat() {
     let mut desk = Desk::new();
     let model = desk.script([costing(0.6, say("Yes."))]);
     let run = desk.pipe(&["--max-cost", "1"], "one\n/clear\ntwo\nthree\n/help\n");
-    assert_eq!(run.exits(4).out, "Yes.\nYes.\n");
+    assert_eq!(
+        run.exits(4).says("Your message was not sent").out,
+        "Yes.\nYes.\n"
+    );
     assert_eq!(model.posts().len(), 2);
 }
 

@@ -18,7 +18,7 @@ fn calls_alternate_with_the_model_until_it_answers() {
         .run(&["ask", "go"])
         .exits(0)
         .says("Let me look.")
-        .says(r#"→ echo {"text":"é"}"#)
+        .says(r#"→ echo text: é"#)
         .says("✗ no such column");
     assert_eq!(run.out, "Done.\n");
     assert_eq!(

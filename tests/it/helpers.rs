@@ -59,7 +59,7 @@ fn only_the_answers_come_back_and_all_the_work_is_on_record() {
     assert!(
         offered(&requests[0]).contains(&"delegate") && !offered(&requests[1]).contains(&"delegate")
     );
-    has(&run.err, r#"↳ Helper 2: echo {"text":"BULK of echo b"}"#);
+    has(&run.err, "↳ Helper 2: echo text: BULK of echo b");
     has(&run.out, "m: 6 requests, 18 tokens in");
     let calls = run
         .out
@@ -299,5 +299,92 @@ fn each_helper_has_a_live_row_and_is_cancelled_with_the_turn() {
         .received("notifications/cancelled")
         .len()
         == 2));
-    terminal.enter("/show").shows("It has changed nothing.");
+    terminal.enter("/show").shows("Nothing has been changed.");
+}
+
+#[test]
+fn a_stopped_script_or_helper_is_reported_with_the_changes_that_it_made() {
+    let code = "await tools.erase({n: 1}); await new Promise((go) => setTimeout(go, 100000))";
+    let script = move || call(&[("run_script", json!({"code": code}))]);
+    for is_delegated in [false, true] {
+        let mut desk = Desk::with_server(json!({}));
+        let _model = desk.talk_to(match is_delegated {
+            true => delegating(tasks(&["a"]), move |_, _| script()),
+            false => Model::script([script()]),
+        });
+        let mut running = desk.start(&["ask", "--yes", "go"]);
+        drop(running.0.stdin.take());
+        let has_result = |log: &std::path::PathBuf| {
+            std::fs::read_to_string(log)
+                .unwrap()
+                .contains(r#"{"type":"result""#)
+        };
+        assert!(eventually(|| desk.conversations().iter().any(has_result)));
+        drop(running);
+        let model = desk.script([say("Fine.")]);
+        desk.ok(&["ask", "--continue", "go on"]);
+        has(&model.contents("tool")[0], r#"erase {"n":1} (done)"#);
+        assert_eq!(offered(&model.last()).contains(&"delegate"), is_delegated);
+    }
+}
+
+fn endless_eraser(desk: &mut Desk) -> Model {
+    desk.talk_to(delegating(tasks(&["a"]), |_, replies| {
+        call(&[("erase", json!({"n": replies}))])
+    }))
+}
+
+#[test]
+fn a_helper_that_fails_leaves_the_answer_incomplete() {
+    let mut desk = Desk::with_server(json!({}));
+    let _model = endless_eraser(&mut desk);
+    desk.run(&["ask", "--yes", "--max-steps", "3", "go"])
+        .exits(4)
+        .says("A helper did not finish");
+}
+
+#[test]
+fn no_call_is_made_once_a_helper_has_spent_the_budget() {
+    let mut desk = Desk::with_server(json!({}));
+    let calls = call(&[("delegate", json!({"task": "a"})), ("erase", json!({}))]);
+    let _model = desk.script([costing(0.1, calls), costing(2.0, say("Done."))]);
+    desk.run(&["ask", "--yes", "--max-cost", "1", "go"])
+        .exits(4);
+    assert!(desk.called().is_empty());
+}
+
+#[cfg(unix)]
+#[test]
+fn a_no_to_a_helpers_going_on_ends_the_turn() {
+    let mut desk = Desk::with_server(json!({}));
+    let model = endless_eraser(&mut desk);
+    let mut terminal = Terminal::open(&desk, &["--yes", "--max-steps", "3"]);
+    terminal
+        .enter("go")
+        .answer("[N]o:", "n")
+        .shows("Cancelled.")
+        .at_prompt();
+    assert_eq!(model.posts().len(), 4);
+}
+
+#[cfg(unix)]
+#[test]
+fn a_message_reaches_the_parent_before_a_helper_changes_anything() {
+    let (mut desk, gate) = (Desk::with_server(json!({})), Gate::closed());
+    let erasing = call(&[("erase", json!({}))]).behind(&gate);
+    let model = desk.script([
+        call(&[("delegate", json!({"task": "a"}))]),
+        erasing,
+        say("Stopped."),
+    ]);
+    let mut terminal = Terminal::open(&desk, &["--yes"]);
+    terminal
+        .enter("go")
+        .shows("Helper 1 ·")
+        .press("erase nothing\r")
+        .shows("queued:");
+    gate.open();
+    terminal.shows("Stopped.");
+    assert!(desk.called().is_empty());
+    assert_eq!(model.contents("user"), ["go", "erase nothing"]);
 }

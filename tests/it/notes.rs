@@ -107,8 +107,8 @@ fn an_answer_is_incomplete_if_the_model_would_take_no_notes() {
 #[test]
 fn nothing_is_shortened_while_the_endpoint_cannot_take_notes() {
     let mut desk = Desk::new();
-    let _model = reader(&mut desk, 2, |_| refuse(402, "insufficient quota"));
-    ask(&desk, &["Go."]).exits(1);
+    let _model = reader(&mut desk, 2, |_| refuse(400, "that is not allowed"));
+    ask(&desk, &["Go."]).exits(1).says("that is not allowed");
     lacks(
         &desk.ok(&["trace", "--format", "jsonl"]),
         r#""type":"shorten""#,

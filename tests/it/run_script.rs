@@ -21,7 +21,9 @@ fn inner_calls_are_whole_and_shown_and_traced_and_replayed() {
     let mut desk = Desk::with_server(json!({}));
     let code = "const all = await Promise.all([1, 2, 3].map(n => tools.big({n: n * 10000})));\nreturn all.map(rows => rows.trim().split('\\n').length)";
     let (run, result) = run(&mut desk, code, &[]);
-    run.exits(0).says("\n  const all").says("↳ call 1: big");
+    run.exits(0)
+        .says("→ run_script code: const all")
+        .says("↳ call 1: big");
     assert_eq!(result, "[10000,20000,30000]\n[The script made 3 calls.]");
     assert_eq!(desk.ok(&["trace"]).matches("↳ Call big").count(), 3);
     desk.ok(&["replay", desk.conversations()[0].to_str().unwrap()]);

@@ -155,7 +155,7 @@ fn the_user_sees_a_call_as_it_is_mended() {
     ]);
     desk.run(&["ask", "go"])
         .exits(0)
-        .says(r#"→ echo {"n":12,"text":"a\nb"}"#);
+        .says("→ echo n: 12, text: a … (2 lines)");
     assert_eq!(
         desk.received("tools/call")[0]["arguments"],
         json!({"n": 12, "text": "a\nb"})

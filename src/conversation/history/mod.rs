@@ -8,6 +8,7 @@
 //! undo. Compaction only changes what is shown of them, so a position means the same in every later record.
 
 mod helpers;
+mod stopped;
 mod undo;
 
 use std::collections::{HashMap, HashSet};
@@ -23,6 +24,7 @@ use super::{Briefing, Call, Record, Source, cut};
 use crate::json::Lenient;
 use crate::protocol::{Message, Part, Role, ToolCall, Usage};
 use crate::text::quoted;
+use helpers::HelperPast;
 use undo::Undone;
 
 /// What the model is told about a call that was sent, and whose answer never came.
@@ -55,7 +57,9 @@ pub struct History {
     /// The task that each of those has become, if it has.
     tasks: HashMap<String, String>,
     /// The own history of each helper whose answer is not here yet, by the id of its call.
-    helpers: HashMap<String, History>,
+    helpers: HashMap<String, HelperPast>,
+    /// The ids of the changes that their servers have reported as done.
+    done: HashSet<String>,
     agent: Option<String>,
     found_tools: Vec<String>,
     skills: LoadedSkills,
@@ -212,7 +216,14 @@ impl History {
                 }
             }
             Record::DropReasoning => self.drop_reasoning(),
-            Record::Inherited { changes } => {
+            Record::Result {
+                id,
+                result,
+                error: None,
+                ..
+            } => self.note_outcome(id, result),
+            Record::Inherited { changes, done } => {
+                self.done.extend(done.iter().cloned());
                 for call in changes {
                     self.note_change(call);
                 }
@@ -562,6 +573,10 @@ impl History {
 
     pub fn summary(&self) -> Option<&str> {
         self.summaries.last().map(|summary| summary.text.as_str())
+    }
+
+    pub fn begun(&self) -> usize {
+        self.begun
     }
 
     pub fn turns(&self) -> &[PastTurn] {

@@ -56,7 +56,7 @@ impl ModelError {
         }
     }
 
-    pub(super) fn fatal(message: impl Into<String>) -> Self {
+    pub fn fatal(message: impl Into<String>) -> Self {
         Self::new(Remedy::Final, message)
     }
 

@@ -157,14 +157,17 @@ impl Script {
             // A job that throws has rejected a promise, or has been interrupted.
             while context.drain_jobs().is_err() && self.check_limits().is_ok() {}
             self.check_limits()?;
-            let has_returned = ending.result::<()>().transpose()?.is_some();
+            // Whether it has returned a value, once it has returned.
+            let has_answered = ending.result::<bool>().transpose()?;
             // Calls that it did not wait for are made all the same, as they would be in any JavaScript.
             let calls: Vec<List<(String, String)>> = take_calls.call(())?;
             if calls.is_empty() {
                 let milliseconds: Option<f64> = next_timer.call(())?;
                 let pause = milliseconds.map(|ms| Duration::from_millis(ms as u64));
-                let Some(pause) = pause.filter(|pause| *pause <= time_left) else {
-                    return self.conclude(has_returned, pause);
+                // After an answer, a timer is most likely the loser of a race with a call.
+                let is_awaited = has_answered != Some(true);
+                let Some(pause) = pause.filter(|pause| is_awaited && *pause <= time_left) else {
+                    return self.conclude(has_answered.is_some(), pause);
                 };
                 time_left -= pause;
                 self.ask(ScriptRequest::Pause(pause))?;
@@ -173,6 +176,12 @@ impl Script {
             }
             let call = |List((name, arguments))| ScriptCall { name, arguments };
             let replies = self.ask(ScriptRequest::Calls(calls.into_iter().map(call).collect()))?;
+            // A timer that became due during the calls was sooner than their results.
+            let overdue: usize = driver.get::<_, Function>("countDueTimers")?.call(())?;
+            for _ in 0..overdue {
+                fire_timer.call::<_, ()>(())?;
+                while context.drain_jobs().is_err() && self.check_limits().is_ok() {}
+            }
             for (index, reply) in replies.into_iter().enumerate() {
                 let (kind, text) = match reply {
                     ScriptReply::Json(json) => ("json", json),
@@ -184,7 +193,7 @@ impl Script {
         }
     }
 
-    /// How a script ends that can go no further. `timer` is the wait for one that is past the limit.
+    /// How a script ends that can go no further. `timer` is the wait for one that is not waited for.
     fn conclude(&self, has_returned: bool, timer: Option<Duration>) -> Result<()> {
         if let Some(error) = self.uncaught.take().into_iter().next() {
             bail!("Nothing caught this: {error}");
@@ -194,9 +203,8 @@ impl Script {
             (false, None) => bail!("It waits for a promise that nothing will settle."),
             (false, Some(_)) => bail!("Its next timer is past {limit}."),
             (true, None) => {}
-            // It may be the loser of a race with a call, which the script has no more use for.
             (true, Some(_)) => {
-                *self.output.lock() += &format!("[A timer did not run, since it is past {limit}.]")
+                *self.output.lock() += "[A timer did not run, since the script had returned.]"
             }
         }
         Ok(())
@@ -383,7 +391,16 @@ mod tests {
                 SMALL,
                 "of pausing",
             ),
-            ("setTimeout(() => null.x)", SMALL, "TypeError"),
+            (
+                "setTimeout(() => null.x); await new Promise((go) => setTimeout(go, 50)); for (;;);",
+                SMALL,
+                "TypeError",
+            ),
+            (
+                "'use strict'; Object.freeze({a: 1}).a = 2",
+                SMALL,
+                "TypeError",
+            ),
             ("let x: number = 1", SMALL, "SyntaxError"),
         ] {
             let error = run(code, bounds).unwrap_err();
@@ -535,7 +552,7 @@ mod tests {
             setTimeout(() => console.log('a')); setTimeout(() => console.log('b'))";
         assert_eq!(run(code, SMALL).unwrap(), "a\nb\nc\n");
         let race =
-            "return Promise.race([tools.f({}), new Promise((_, fail) => setTimeout(fail, 9e6))])";
+            "return Promise.race([tools.f({}), new Promise((_, fail) => setTimeout(fail, 900))])";
         assert!(
             run(race, SMALL)
                 .unwrap()

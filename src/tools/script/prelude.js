@@ -35,23 +35,24 @@
   let source = "";
   let valueOf;
   let latest;
-  const explained = async (work) => {
-    try {
-      await work();
-    } catch (thrown) {
-      // Null is what the engine throws when it has no memory left.
-      if (thrown === null) throw thrown;
-      throw thrown instanceof Error ? explain(thrown, source, valueOf, latest) : show(thrown);
-    }
+  const explained = (thrown) => {
+    // Null is what the engine throws when it has no memory left.
+    if (thrown === null) return thrown;
+    return thrown instanceof Error ? explain(thrown, source, valueOf, latest) : show(thrown);
   };
 
   return {
-    start: (code) =>
-      explained(async () => {
-        source = code;
+    // Gives whether the script has returned a value.
+    async start(code) {
+      source = code;
+      try {
         const value = await compile(code)((lookUp) => (valueOf = lookUp));
         if (value !== undefined) print(value);
-      }),
+        return value !== undefined;
+      } catch (thrown) {
+        throw explained(thrown);
+      }
+    },
     takeCalls() {
       [sent, waiting] = [waiting, []];
       return sent.map(({ name, json }) => [name, json]);
@@ -64,10 +65,15 @@
     },
     // The milliseconds until the next timer, if one is set.
     nextTimer: () => (timers.size > 0 ? Math.max(earliestTimer()[1].due - Date.now(), 0) : undefined),
+    countDueTimers: () => [...timers.values()].filter(({ due }) => due <= Date.now()).length,
     fireTimer() {
-      const [id, { run }] = earliestTimer();
+      const [id, timer] = earliestTimer() ?? [];
       timers.delete(id);
-      explained(run);
+      try {
+        timer?.run();
+      } catch (thrown) {
+        throw explained(thrown);
+      }
     },
   };
 };

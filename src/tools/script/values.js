@@ -129,7 +129,8 @@
   const AsyncFunction = (async () => {}).constructor;
   const compile = (code) => {
     // The program hands out a way to read its variables, for the words of an error.
-    const program = new AsyncFunction(`arguments[0]((__name) => eval(__name)); ${code}`);
+    const directive = /^\s*["']use strict["']/.test(code) ? '"use strict"; ' : "";
+    const program = new AsyncFunction(`${directive}arguments[0]((__name) => eval(__name)); ${code}`);
     // The engine's own parser tells code from strings and comments: only those can hold an @.
     const isCode = (at) => {
       try {

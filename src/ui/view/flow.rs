@@ -45,7 +45,7 @@ pub enum Voice {
 }
 
 impl Voice {
-    pub fn stream(self) -> Stream {
+    fn stream(self) -> Stream {
         match self {
             Self::Reply => Stream::Out,
             Self::Reasoning => Stream::Err,

@@ -11,6 +11,7 @@ mod helpers;
 pub mod lists;
 mod markdown;
 
+use std::mem;
 use std::time::Instant;
 
 use super::screen::{BOLD, DIM};
@@ -32,6 +33,8 @@ pub struct View {
     answer_mode: AnswerMode,
     detail: Detail,
     flow: Option<Flow>,
+    /// What is in a pipe cannot be taken back, so a reply waits here until it is whole.
+    for_pipe: String,
     wait: Option<Wait>,
     /// The id of each call that has reported progress, and its latest line.
     progress: Vec<(String, String)>,
@@ -77,6 +80,7 @@ impl View {
                 _ => options.output.detail,
             },
             flow: None,
+            for_pipe: String::new(),
             wait: None,
             progress: Vec::new(),
             helpers: Vec::new(),
@@ -97,6 +101,9 @@ impl View {
                     since,
                 });
             }
+            Event::Text { text } if !self.holds_text && !screen.is_terminal(Stream::Out) => {
+                self.for_pipe += &text
+            }
             Event::Text { text } => self.extend(Voice::Reply, &text, screen),
             Event::Retract { text, cause } => self.retract(text, cause, screen),
             Event::Reply { tool_calls, .. } => {
@@ -105,7 +112,7 @@ impl View {
                 if tool_calls == 0 && self.visible_flow().is_none() {
                     self.flow = None;
                 }
-                self.end_flow(screen);
+                self.end_reply(screen);
             }
             Event::Answer(answer) => {
                 self.end_flow(screen);
@@ -230,13 +237,14 @@ impl View {
         self.flow
             .get_or_insert_with(|| Flow::new(voice, self.detail, screen))
             .push(text);
-        if self.visible_flow().is_some() && screen.is_terminal(voice.stream()) {
+        if self.visible_flow().is_some() {
             self.wait = None;
         }
     }
 
     /// What is already in the scrollback cannot be taken back, so it is labelled instead.
     fn retract(&mut self, text: String, cause: Retraction, screen: &mut Screen) {
+        self.for_pipe.clear();
         if let Some(flow) = self.flow.take_if(|flow| flow.voice == Voice::Reply)
             && flow.has_printed
         {
@@ -269,12 +277,16 @@ impl View {
         }
     }
 
+    fn end_reply(&mut self, screen: &mut Screen) {
+        self.end_flow(screen);
+        if !self.for_pipe.is_empty() {
+            screen.print(&mem::take(&mut self.for_pipe));
+        }
+    }
+
     /// Brings the screen up to date. `typed` are the rows of what the user is typing.
     pub fn paint(&mut self, screen: &mut Screen, typed: Vec<String>) {
-        // What is in a pipe cannot be taken back, so a reply goes there only once it is whole.
-        let is_piped = !screen.is_terminal(Stream::Out);
-        let may_advance = |flow: &&mut Flow| !is_piped || flow.voice == Voice::Reasoning;
-        let flow = self.visible_flow().filter(may_advance);
+        let flow = self.visible_flow();
         let mut live = flow.map_or(Vec::new(), |flow| flow.advance(screen));
         if let Some(wait) = &self.wait
             && screen.is_rich(Stream::Err)
@@ -298,6 +310,7 @@ impl View {
 
     /// Leaves nothing live, and nothing that is waited for.
     pub fn finish(&mut self, screen: &mut Screen) {
+        self.end_reply(screen);
         self.pause(screen);
         self.wait = None;
         self.progress.clear();
@@ -312,6 +325,9 @@ fn caveat(answer: &Answer) -> Option<&'static str> {
             Some("No tool ran for this answer: the model wrote a call, and did not make it.")
         }
         Some(Shortfall::CallFailed) => Some("A call failed, and the answer lacks its result."),
+        Some(Shortfall::HelperFailed) => {
+            Some("A helper did not finish its task, whatever the answer says.")
+        }
         Some(Shortfall::NotSaved) => {
             Some("A call may have changed something, and the conversation's file lacks it.")
         }
