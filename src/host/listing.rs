@@ -254,15 +254,12 @@ fn resource_row((server, resource): (&Arc<Server>, &Resource)) -> Row {
 }
 
 fn prompt_row(shortcut: &Shortcut) -> Option<Row> {
-    let (key, place, description) = match shortcut {
-        Shortcut::Served(served) => (
-            "server",
-            served.server.name().into(),
-            served.prompt.description.clone(),
-        ),
-        Shortcut::Prompt(own) => ("file", own.path.display().to_string(), own.description()),
+    let (key, place) = match shortcut {
+        Shortcut::Served(served) => ("server", served.server.name().into()),
+        Shortcut::Prompt(own) => ("file", own.path.display().to_string()),
         Shortcut::Skill(_) => return None,
     };
+    let description = shortcut.description();
     let (name, arguments) = (shortcut.name(), shortcut.arguments().unwrap_or_default());
     let json =
         json!({"name": name, "description": description, "arguments": arguments, key: place});

@@ -27,6 +27,14 @@ impl Shortcut {
         }
     }
 
+    pub fn description(&self) -> String {
+        match self {
+            Self::Served(served) => served.prompt.description.clone(),
+            Self::Prompt(prompt) => prompt.description(),
+            Self::Skill(skill) => skill.description().into(),
+        }
+    }
+
     pub(super) fn server(&self) -> Option<&Arc<Server>> {
         match self {
             Self::Served(prompt) => Some(&prompt.server),

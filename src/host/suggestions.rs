@@ -29,9 +29,11 @@ pub enum Named {
 }
 
 /// Tab may wait for a server or a large folder, and the hint that follows each key may not.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub enum Effort {
     Instant,
+    /// Anything but a wait for a server or a model, which would hold up a turn that is running.
+    Local,
     Full,
 }
 

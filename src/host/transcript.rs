@@ -145,8 +145,7 @@ impl Chat {
     }
 
     /// The guessed tokens of each kind of thing in the next request.
-    pub async fn breakdown(&mut self) -> Result<Vec<(String, usize)>> {
-        self.wait().await;
+    pub fn breakdown(&self) -> Result<Vec<(String, usize)>> {
         self.session.breakdown()
     }
 

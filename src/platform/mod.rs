@@ -24,7 +24,7 @@ mod terminal;
 
 pub use child::Child;
 pub use os::{
-    Interrupts, Supervisor, copy_attributes, create_private_folder, has_desktop,
+    Interrupts, Supervisor, Suspensions, copy_attributes, create_private_folder, has_desktop,
     limit_own_resources, make_private, open_as_only_writer, private_options, shell_command,
     sync_folder, termination,
 };

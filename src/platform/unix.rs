@@ -6,7 +6,7 @@ use std::os::fd::AsFd;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
 use std::path::Path;
 
-use rustix::process::{Resource, Rlimit, setrlimit};
+use rustix::process::{Resource, Rlimit, Signal, getpgrp, getpid, getsid, kill_process, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 
 pub use super::watcher::Supervisor;
@@ -111,4 +111,25 @@ pub fn termination() -> io::Result<impl Future<Output = i32>> {
             _ = hangup.recv() => 129,
         }
     })
+}
+
+/// Ctrl-Z. While this exists, and after, only [`Self::stop`] stops the process.
+pub struct Suspensions(tokio::signal::unix::Signal);
+
+impl Suspensions {
+    pub fn listen() -> io::Result<Self> {
+        signal(SignalKind::from_raw(Signal::TSTP.as_raw())).map(Self)
+    }
+
+    /// Waits for one that a shell could undo. In the group that leads its session, there is no shell.
+    pub async fn next(&mut self) {
+        while self.0.recv().await.is_some()
+            && getsid(None).is_ok_and(|session| session == getpgrp())
+        {}
+    }
+
+    /// Returns once the process is continued.
+    pub fn stop(&self) {
+        let _ = kill_process(getpid(), Signal::STOP);
+    }
 }

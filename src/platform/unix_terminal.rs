@@ -46,7 +46,7 @@ impl Terminal {
     }
 
     /// A background job that changed the modes, or read, would be stopped.
-    fn is_ours(&self) -> bool {
+    pub fn is_ours(&self) -> bool {
         let foreground = termios::tcgetpgrp(&self.device).ok();
         foreground.is_none_or(|group| group == getpgrp())
     }
@@ -75,27 +75,20 @@ impl Terminal {
         keys
     }
 
-    /// Makes the line editor's next read end at once if no key is waiting. Returns whether that can be done.
-    pub fn stop_waiting_for_keys(&self) -> bool {
-        self.set_least_read(0)
-    }
-
-    pub fn wait_for_keys(&self) {
-        self.set_least_read(1);
+    /// Makes the line editor's reads end after `patience` with no key, until its line ends. Returns whether that can be done.
+    pub fn wait_for_keys_at_most(&self, patience: Duration) -> bool {
+        let Ok(mut modes) = termios::tcgetattr(&self.device) else {
+            return false;
+        };
+        modes.special_codes[SpecialCodeIndex::VMIN] = 0;
+        modes.special_codes[SpecialCodeIndex::VTIME] = (patience.as_millis() / 100) as u8;
+        self.set(&modes);
+        true
     }
 
     /// How much input waits that the line editor has not read.
     pub fn unread_bytes(&self) -> u64 {
         rustix::io::ioctl_fionread(&self.device).unwrap_or(0)
-    }
-
-    fn set_least_read(&self, bytes: u8) -> bool {
-        let Ok(mut modes) = termios::tcgetattr(&self.device) else {
-            return false;
-        };
-        modes.special_codes[SpecialCodeIndex::VMIN] = bytes;
-        self.set(&modes);
-        true
     }
 
     /// Stops the process as Ctrl-Z does, and returns once it is in the foreground again, with the same modes.

@@ -128,3 +128,18 @@ pub fn termination() -> io::Result<impl Future<Output = i32>> {
         143
     })
 }
+
+/// Windows has no job control.
+pub struct Suspensions;
+
+impl Suspensions {
+    pub fn listen() -> io::Result<Self> {
+        Ok(Self)
+    }
+
+    pub async fn next(&mut self) {
+        std::future::pending().await
+    }
+
+    pub fn stop(&self) {}
+}

@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use crossterm::event::{self, KeyCode};
+use crossterm::event::{self, KeyCode, KeyEvent, KeyModifiers};
 
 /// The console. Its keys are read as events, which it does not echo by itself.
 #[derive(Default)]
@@ -35,25 +35,19 @@ impl Terminal {
         let mut keys = String::new();
         while event::poll(Duration::ZERO).unwrap_or(false) {
             let Ok(event) = event::read() else { break };
-            match event.as_key_press_event().map(|key| key.code) {
-                Some(KeyCode::Char(character)) => keys.push(character),
-                Some(KeyCode::Enter) => keys.push('\r'),
-                Some(KeyCode::Backspace) => keys.push('\x7f'),
-                Some(KeyCode::Esc) => keys.push('\x1b'),
-                Some(KeyCode::Left) => keys.push_str("\x1b[D"),
-                Some(KeyCode::Right) => keys.push_str("\x1b[C"),
-                _ => {}
-            }
+            keys.extend(event.as_key_press_event().and_then(as_on_unix));
         }
         keys.into_bytes()
     }
 
     /// The console's reads always wait. The later lines of a paste then reach the turn as steering.
-    pub fn stop_waiting_for_keys(&self) -> bool {
+    pub fn wait_for_keys_at_most(&self, _: Duration) -> bool {
         false
     }
 
-    pub fn wait_for_keys(&self) {}
+    pub fn is_ours(&self) -> bool {
+        true
+    }
 
     /// The console counts events, of which many are not keys.
     pub fn unread_bytes(&self) -> u64 {
@@ -94,4 +88,32 @@ impl Terminal {
             }
         }
     }
+}
+
+fn as_on_unix(key: KeyEvent) -> Option<String> {
+    // AltGr reports both, with the character that it types.
+    let [has_control, has_alt] =
+        [KeyModifiers::CONTROL, KeyModifiers::ALT].map(|one| key.modifiers.contains(one));
+    Some(match key.code {
+        KeyCode::Char(c) if has_control && !has_alt && c.is_ascii() => {
+            char::from(c as u8 & 0x1f).into()
+        }
+        KeyCode::Char(c) if has_alt && !has_control => format!("\x1b{c}"),
+        KeyCode::Char(c) => c.into(),
+        KeyCode::Enter if key.modifiers.is_empty() => "\r".into(),
+        KeyCode::Enter => "\x1b\r".into(),
+        KeyCode::Left if has_control => "\x1bb".into(),
+        KeyCode::Right if has_control => "\x1bf".into(),
+        KeyCode::Backspace => "\x7f".into(),
+        KeyCode::Tab => "\t".into(),
+        KeyCode::Esc => "\x1b".into(),
+        KeyCode::Up => "\x1b[A".into(),
+        KeyCode::Down => "\x1b[B".into(),
+        KeyCode::Right => "\x1b[C".into(),
+        KeyCode::Left => "\x1b[D".into(),
+        KeyCode::Home => "\x1b[H".into(),
+        KeyCode::End => "\x1b[F".into(),
+        KeyCode::Delete => "\x1b[3~".into(),
+        _ => return None,
+    })
 }

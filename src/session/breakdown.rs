@@ -7,6 +7,14 @@ use super::estimate::{message_tokens, text_tokens, tool_tokens};
 use crate::protocol::{Part, Role};
 
 impl Session {
+    /// The tokens of the next request, unless its front is yet to be written.
+    pub fn tokens(&self) -> Option<usize> {
+        let (history, mut estimate) = (self.conversation.history(), self.estimate.borrow_mut());
+        let briefing = history.briefing()?;
+        let guess = estimate.guess(&briefing.system, &briefing.tools, &history.for_model());
+        Some(estimate.correct(guess, self.model.as_ref()?.label()))
+    }
+
     /// The guessed tokens of each kind of thing in the next request, in the order in which they stand.
     pub fn breakdown(&self) -> Result<Vec<(String, usize)>> {
         let mut sums: Vec<(String, usize)> = Vec::new();

@@ -64,12 +64,19 @@ impl Inbox {
         self.steering.borrow().clone()
     }
 
-    /// Removes the oldest message, once it is in the history. Until then a cancellation leaves it queued.
-    pub(super) fn mark_delivered(&self) {
+    /// Removes and returns the latest message, unless it has been delivered.
+    pub fn take_latest(&self) -> Option<String> {
+        self.steering.borrow_mut().pop()
+    }
+
+    /// Removes the oldest message if it is still `text`, which may have been taken back while its attachments were read.
+    pub(super) fn deliver(&self, text: &str) -> bool {
         let mut steering = self.steering.borrow_mut();
-        if !steering.is_empty() {
+        let is_still_there = steering.first().is_some_and(|oldest| oldest == text);
+        if is_still_there {
             steering.remove(0);
         }
+        is_still_there
     }
 
     /// Runs `work` unless it is cancelled first.

@@ -71,7 +71,7 @@ pub struct Session {
     agent_models: Rc<dyn AgentModels>,
     /// For a helper, where the turn that it helps notes a refused call.
     parents_refusal: Option<Rc<Cell<Option<Shortfall>>>>,
-    estimate: RefCell<TokenEstimate>,
+    estimate: Rc<RefCell<TokenEstimate>>,
     briefer: RefCell<Briefer>,
 }
 
@@ -100,7 +100,7 @@ impl Session {
             narrowing: Rc::default(),
             agent_models,
             parents_refusal: None,
-            estimate: RefCell::default(),
+            estimate: Rc::default(),
             briefer: RefCell::default(),
         }
     }
@@ -124,6 +124,15 @@ impl Session {
         let conversation = Rc::get_mut(&mut child.conversation).expect("nothing shares it yet");
         conversation.inherit(&self.conversation);
         child
+    }
+
+    /// This session as it is now, for looking at while a turn has the original.
+    pub fn twin(&self) -> Self {
+        let mut twin = self.child(|options| options.policy = self.options.policy.shared());
+        twin.conversation = self.conversation.clone();
+        twin.estimate = self.estimate.clone();
+        twin.model.clone_from(&self.model);
+        twin
     }
 
     /// Leaves the present conversation for a saved one, or else for a new one.

@@ -177,15 +177,17 @@ impl<'a> Turn<'a> {
             inbox, reporter, ..
         } = self.session;
         for text in inbox.queued() {
-            reporter.emit(Event::Steered { text: text.clone() });
             let input = InputReader::new(self.session).question(&text).await;
+            if !inbox.deliver(&text) {
+                continue;
+            }
+            reporter.emit(Event::Steered { text: text.clone() });
             // The words matter even where an attachment cannot be read.
             let input = input.unwrap_or_else(|error| {
                 reporter.warn(error);
                 Input::plain(&text)
             });
             input.add_to(&self.session.conversation);
-            inbox.mark_delivered();
             self.words = format!("{}\n{text}", self.words);
         }
     }

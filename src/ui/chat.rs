@@ -102,7 +102,9 @@ pub async fn ask(console: &mut Console, chat: &mut Chat, text: &str) -> Result<A
         InputLine::Message(escaped) if text.starts_with('/') => UserRequest::Text(escaped.into()),
         _ => UserRequest::Text(text.into()),
     };
-    console.drive(chat.ask(request, &input)).await
+    console
+        .drive_turn(chat.onlooker(), chat.ask(request, &input))
+        .await
 }
 
 /// Chats until the user leaves, or until the piped lines end.

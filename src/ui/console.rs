@@ -23,9 +23,9 @@ use super::questions::Asker;
 use super::questions::approval::{self, ApprovalReply};
 use super::screen::{ACCENT, BOLD};
 use super::view::View;
-use super::{Screen, Stream, exit};
+use super::{Screen, Stream, commands, exit};
 use crate::config::{Config, Form, Mode};
-use crate::host::Inbox;
+use crate::host::{Inbox, Onlooker};
 use crate::platform::{Interrupts, Terminal};
 use crate::protocol::{
     Approval, ApprovalRequest, Attendance, Cancelled, Event, HelperName, ListLength, News, Problem,
@@ -55,6 +55,8 @@ pub struct Console {
     skip: Option<Responder<()>>,
     /// Set in a chat at a terminal that can show it.
     typing: Option<Typing>,
+    /// Set during a turn.
+    onlooker: Option<Onlooker>,
     /// Without `typing`, the lines that were entered while a wait could be skipped. The prompt takes them next.
     entered_ahead: VecDeque<String>,
     /// The waiting calls that an approval has listed.
@@ -73,7 +75,7 @@ impl Console {
         let screen = Screen::new(&config.variables, config.secrets.clone());
         let is_rich = screen.is_rich(Stream::Err);
         let farewell = if is_rich { BRACKETED_PASTE_OFF } else { "" };
-        exit::install(screen.terminal.clone(), farewell)?;
+        exit::install(&screen, farewell)?;
         let attendance = match screen.terminal {
             Some(_) => Attendance::Attended,
             None => Attendance::Unattended,
@@ -92,6 +94,7 @@ impl Console {
             updates,
             skip: None,
             typing: None,
+            onlooker: None,
             entered_ahead: VecDeque::new(),
             listed_calls: Vec::new(),
             last_edit: None,
@@ -118,11 +121,23 @@ impl Console {
         Box::pin(self.drive_and_restore(Box::pin(work)))
     }
 
+    /// As [`Self::drive`], with a status line, Tab and the commands that only look, all by way of the `onlooker`.
+    pub fn drive_turn<'a, T: 'a>(
+        &'a mut self,
+        onlooker: Onlooker,
+        work: impl Future<Output = Result<T>> + 'a,
+    ) -> impl Future<Output = Result<T>> {
+        self.onlooker = Some(onlooker);
+        self.view.begin_turn();
+        self.drive(work)
+    }
+
     async fn drive_and_restore<T>(&mut self, work: LocalBoxFuture<'_, Result<T>>) -> Result<T> {
         let began = Instant::now();
         let outcome = self.drive_muted(work).await;
         self.catch_up();
         self.listed_calls.clear();
+        self.onlooker = None;
         if let Some(typing) = &mut self.typing {
             if outcome.is_ok() {
                 typing.pass_on();
@@ -166,7 +181,7 @@ impl Console {
                     next_paint = painted + SPINNER_STEP;
                 }
                 Some(wish) = async { Some(self.typing.as_mut()?.next().await) } => {
-                    self.obey(wish)?;
+                    self.obey(wish).await?;
                     self.paint();
                 }
                 Some(update) = self.updates.recv() => match update.news {
@@ -186,7 +201,7 @@ impl Console {
                 outcome = &mut work => return outcome,
                 Some(line) = async { terminal?.read_line().await }, if reads_lines => {
                     if line.is_empty() {
-                        self.obey(Wish::Skip)?;
+                        self.obey(Wish::Skip).await?;
                     } else {
                         self.entered_ahead.push_back(line);
                     }
@@ -210,9 +225,18 @@ impl Console {
     }
 
     fn paint(&mut self) {
+        if self.screen.take_suspension() {
+            self.mute_echo();
+        }
         let layout = self.screen.layout(Stream::Out);
         let typed = self.typing.as_ref().map(|typing| typing.rows(layout));
-        self.view.paint(&mut self.screen, typed.unwrap_or_default());
+        let onlooker = self
+            .onlooker
+            .as_mut()
+            .filter(|_| self.screen.is_rich(Stream::Err));
+        let gauge = onlooker.map(Onlooker::gauge).unwrap_or_default();
+        self.view
+            .paint(&mut self.screen, gauge, typed.unwrap_or_default());
     }
 
     fn ring(&mut self) {
@@ -221,11 +245,27 @@ impl Console {
         }
     }
 
-    fn obey(&mut self, wish: Wish) -> Result<()> {
+    async fn obey(&mut self, wish: Wish) -> Result<()> {
+        ensure!(wish != Wish::Cancel, Cancelled);
         if let Some(skip) = self.skip.take_if(|_| wish == Wish::Skip) {
             let _ = skip.send(());
         }
-        ensure!(wish != Wish::Cancel, Cancelled);
+        let chat = self.onlooker.as_ref().map(|onlooker| &onlooker.chat);
+        let Some(typing) = &mut self.typing else {
+            return Ok(());
+        };
+        match (wish, chat) {
+            (Wish::Command(line), Some(chat))
+                if commands::answer_at_once(&mut self.screen, chat, &line) => {}
+            (Wish::Command(line), _) => typing.queue(line),
+            (Wish::Complete, Some(chat)) => {
+                Box::pin(typing.complete(&Completions::new(chat))).await
+            }
+            (_, Some(chat)) if typing.wants_menu() => {
+                Box::pin(typing.show_menu(&Completions::new(chat))).await
+            }
+            _ => {}
+        }
         Ok(())
     }
 
@@ -236,7 +276,7 @@ impl Console {
             tokio::select! {
                 () = self.interrupts.next() => return Err(Cancelled.into()),
                 () = sleep_until(end) => {}
-                wish = typing.next() => self.obey(wish)?,
+                wish = typing.next() => self.obey(wish).await?,
             }
             self.paint();
         }
@@ -298,7 +338,11 @@ impl Console {
                 if choice.length == ListLength::Long && self.screen.is_rich(Stream::Err) =>
             {
                 self.screen.restore_terminal();
-                if let Some(index) = self.editor.pick(&choice.prompt, &choice.labels).await? {
+                if let Some(index) = self
+                    .editor
+                    .pick(&mut self.screen, &choice.prompt, &choice.labels)
+                    .await?
+                {
                     let _ = reply.send(index);
                 }
             }
@@ -362,7 +406,7 @@ impl Console {
         let dialogue = Box::pin(dialogue(&mut asker));
         let answer = unless_interrupted(&mut self.interrupts, dialogue).await;
         if let Some(typing) = &mut self.typing {
-            typing.keep(asker.draft.take());
+            typing.keep(&asker.unsent());
         }
         ensure!(!asker.is_cancelled, Cancelled);
         answer
@@ -385,7 +429,9 @@ impl Console {
         unsent.extend(self.typing.as_mut().map(Typing::take_draft));
         let suggest = async |typed: &str, effort| completions.suggest(typed, effort).await;
         let conversation = Some(conversation);
-        let reading = self.editor.read(PROMPT, &unsent, conversation, suggest);
+        let reading = self
+            .editor
+            .read(&mut self.screen, PROMPT, &unsent, conversation, suggest);
         // A dumb terminal raises the signal and clears the line by itself. It must not cancel the next turn.
         despite_interrupts(&mut self.interrupts, reading).await
     }

@@ -13,6 +13,7 @@ mod exit;
 mod greeting;
 pub mod hints;
 mod input;
+mod live;
 mod questions;
 mod screen;
 pub mod view;

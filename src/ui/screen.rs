@@ -4,14 +4,16 @@
 //! never more than a screen, which are repainted in one write so that nothing flickers.
 
 use std::io::{self, IsTerminal, Write};
-use std::iter;
 use std::sync::Arc;
+use std::{iter, mem};
 
 use anstyle::{AnsiColor, Style};
+use parking_lot::Mutex;
 use textwrap::core::display_width;
 
 use super::exit;
 use super::hints::worded;
+use super::live::{LiveRows, erasure};
 use crate::config::{Secrets, Variables};
 use crate::platform::{self, Terminal};
 use crate::protocol::{Problem, ProblemKind};
@@ -40,6 +42,12 @@ pub struct Layout {
 }
 
 impl Layout {
+    /// The same layout at the terminal's present width.
+    pub fn as_now(self) -> Self {
+        let width = self.width.map(|_| size().0);
+        Self { width, ..self }
+    }
+
     pub fn style(self, style: Style, text: &str) -> String {
         if self.has_colour && style != PLAIN && !text.is_empty() {
             format!("{style}{text}{style:#}")
@@ -104,7 +112,7 @@ pub struct Screen {
     wants_colour: bool,
     /// Finished lines that wait for the next paint.
     queued: String,
-    live: Vec<String>,
+    pub(super) live: Arc<Mutex<LiveRows>>,
 }
 
 /// Where one stream goes.
@@ -123,7 +131,7 @@ impl Device {
 }
 
 /// The terminal's columns and rows.
-fn size() -> (usize, usize) {
+pub fn size() -> (usize, usize) {
     terminal_size::terminal_size().map_or((80, 24), |(width, height)| {
         (width.0.into(), height.0.into())
     })
@@ -140,7 +148,7 @@ impl Screen {
             is_dumb: variables.real("TERM") == Some("dumb"),
             wants_colour: variables.real("NO_COLOR").is_none(),
             queued: String::new(),
-            live: Vec::new(),
+            live: Arc::default(),
         }
     }
 
@@ -195,31 +203,35 @@ impl Screen {
         let Some(stream) = streams.into_iter().find(|stream| self.is_rich(*stream)) else {
             return;
         };
-        if self.queued.is_empty() && live == self.live {
-            return;
+        // A job in the background must not paint over the shell.
+        if !live.is_empty()
+            && self
+                .terminal
+                .as_ref()
+                .is_some_and(|terminal| !terminal.is_ours())
+        {
+            live.clear();
         }
-        // Counted at today's width: after a resize the terminal has wrapped the old lines anew.
-        let (width, height) = size();
-        let rows = |line: &String| display_width(line).div_ceil(width).max(1);
-        let mut used = 0;
-        if let Some(last_hidden) = live.iter().rposition(|line| {
-            used += rows(line);
-            used >= height
-        }) {
-            live.drain(..=last_hidden);
+        let rows = self.live.clone();
+        let mut rows = rows.lock();
+        let frame = rows.frame(&mem::take(&mut self.queued), live);
+        if !frame.is_empty() {
+            self.send(stream, frame.as_bytes());
         }
+    }
 
-        let stays = |(new, old): &(&String, &String)| self.queued.is_empty() && new == old;
-        let unchanged = live.iter().zip(&self.live).take_while(stays).count();
-        let mut frame = match self.live[unchanged..].iter().map(rows).sum() {
-            0_usize => String::new(),
-            // Erasing from the second row: from the top left corner, tmux would copy the screen to scrollback.
-            stale => format!("\r\x1b[{stale}A\x1b[2K\x1b[B\x1b[J\x1b[A"),
-        };
-        frame += &std::mem::take(&mut self.queued);
-        frame.extend(live[unchanged..].iter().flat_map(|line| [line, "\n"]));
-        self.live = live;
-        self.send(stream, frame.as_bytes());
+    /// Whether the process has been stopped since this was last asked.
+    pub fn take_suspension(&self) -> bool {
+        mem::take(&mut self.live.lock().was_suspended)
+    }
+
+    /// Erases `text`, which the line editor has written and then ended with a line break.
+    pub fn erase_written(&mut self, text: &str) {
+        let rows = |line: &str| display_width(&line.replace('\t', "        ")) / size().0 + 1;
+        self.write(
+            Stream::Err,
+            erasure(text.split('\n').map(rows).sum()).as_bytes(),
+        );
     }
 
     /// Writes what is already safe, at once.

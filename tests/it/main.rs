@@ -15,6 +15,8 @@ mod caching;
 mod chat;
 #[cfg(unix)]
 mod commands;
+#[cfg(unix)]
+mod completion;
 mod config;
 #[cfg(unix)]
 mod consent;
@@ -33,6 +35,8 @@ mod models;
 mod notes;
 #[cfg(unix)]
 mod oauth;
+#[cfg(unix)]
+mod pictures;
 mod providers;
 #[cfg(target_os = "linux")]
 mod real;

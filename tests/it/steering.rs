@@ -39,14 +39,14 @@ fn a_line_typed_during_the_answer_starts_the_next_turn() {
         .press("second\r")
         .shows("queued: second");
     terminal
-        .press("/usage\r")
-        .shows("queued: /usage")
+        .press("/messages\r")
+        .shows("queued: /messages")
         .press("thi")
         .shows("› thi");
     gate.open();
     terminal
         .shows("Two.")
-        .shows("2 requests")
+        .shows(r#""content": "Two.""#)
         .wait(|screen| screen.ends_with("You: thi"));
     assert_eq!(model.contents("user"), ["first", "second"]);
 }
@@ -80,4 +80,89 @@ fn a_question_sets_the_draft_aside_and_brings_it_back() {
         .wait(|screen| screen.ends_with("You: y"));
     assert_eq!(desk.called(), ["echo"]);
     has(&terminal.bytes(), "\x07");
+}
+
+#[test]
+fn a_command_that_only_looks_answers_at_once() {
+    let (desk, model, mut terminal) = during_a_call(&[say("Fine.")]);
+    for (command, answer) in [
+        ("/tools echo", "Parameters:"),
+        ("/usage", "m: 1 request"),
+        ("/show 1", "  after: go"),
+        ("/context", "That is about"),
+        ("/logs a", "a has printed nothing"),
+        ("/show 9", "no such call"),
+    ] {
+        terminal.press(command).press("\r").shows(answer);
+    }
+    lacks(&terminal.screen(), "queued");
+    desk.release("go");
+    terminal.shows("Fine.").at_prompt();
+    assert_eq!(model.contents("user"), ["start"]);
+}
+
+#[test]
+fn tab_completes_and_up_takes_a_queued_message_back() {
+    let (desk, model, mut terminal) = during_a_call(&[say("Fine.")]);
+    desk.write("deep/down/units.txt", "SI only");
+    terminal
+        .press("/us")
+        .shows("Show the tokens and the money")
+        .press("\x15");
+    terminal
+        .press("wrong\r")
+        .shows("queued: wrong")
+        .press("\x1b[A")
+        .shows("› wrong");
+    terminal
+        .press("\x17see @nits\t")
+        .shows("› see @deep/down/units.txt");
+    terminal.press("\r").shows("queued: see");
+    desk.release("go");
+    terminal.shows("Fine.");
+    assert_eq!(model.contents("user").len(), 2);
+    has(&model.contents("user")[1], "SI only");
+}
+
+#[test]
+fn the_status_line_has_the_wait_the_time_the_window_and_the_cost() {
+    let mut desk = Desk::with_server(json!({}));
+    let _model = desk.script([crate::budgets::costing(0.25, call(&[("hang", json!({}))]))]);
+    for (columns, line) in [
+        (100, r"Running hang · \d+ s · \d+% of the window · \$0.25$"),
+        (32, r"Runn.*… · \d+ s · \d+% · \$0.25$"),
+    ] {
+        let line = regex::Regex::new(line).unwrap();
+        let mut terminal = Terminal::sized(&desk, &["--context-tokens", "9000"], columns, 20);
+        terminal.enter("go").wait(|screen| line.is_match(screen));
+    }
+}
+
+#[test]
+fn a_suspension_in_mid_stream_leaves_nothing_behind() {
+    let (mut desk, gate) = (Desk::new(), Gate::closed());
+    let first = chunk(json!({"content": "First.\n\nSecond"}), None);
+    let rest = chunk(json!({"content": " and last."}), Some("stop"));
+    let _model = desk.script([Response::events(first + &rest).behind(&gate)]);
+    desk.set("PS1", "shell>").set("HOBNOB", desk::BINARY);
+    let mut terminal = Terminal::running("bash", &desk, &["--norc", "-i"], 80, 40);
+    gate.let_through(1);
+    terminal
+        .answer("shell>", "$HOBNOB -q")
+        .enter("go")
+        .shows("Second")
+        .press("\x1a");
+    terminal.answer("shell>", "fg").shows("Second");
+    gate.open();
+    let screen = terminal.shows("Second and last.").at_prompt().screen();
+    assert_eq!(screen.matches("Second").count(), 1, "{screen}");
+    assert!(
+        screen.contains("Stopped") && screen.contains("shell>fg") && !screen.contains(" s ·"),
+        "{screen}"
+    );
+    terminal
+        .press("\x1a")
+        .answer("shell>", "fg")
+        .enter("/help")
+        .shows("/exit");
 }

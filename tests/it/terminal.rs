@@ -420,3 +420,14 @@ fn the_spinner_says_when_a_call_is_being_written() {
         .enter("go")
         .shows("writing a call: 2 ");
 }
+
+#[test]
+fn the_recap_of_a_resumed_chat_has_its_last_calls() {
+    let mut desk = Desk::with_server(json!({}));
+    let calls = [1, 2, 3, 4, 5, 6, 7, 8].map(|n| ("big", json!({"n": n})));
+    let _model = desk.script([call(&calls), say("Done.")]);
+    desk.ok(&["ask", "go"]);
+    let mut terminal = Terminal::open(&desk, &["--continue"]);
+    terminal.shows("You: go\n(2 earlier calls)\n→ [3] big n: 3\n← [3] 3 lines, 35 bytes\n");
+    terminal.shows("← [8] 8 lines, 95 bytes\nDone.");
+}

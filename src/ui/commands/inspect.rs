@@ -12,8 +12,13 @@ use crate::ui::{Console, PLAIN, Screen, Stream};
 
 /// Prints one tool, with the type of each parameter.
 pub async fn tool(console: &mut Console, chat: &Chat, name: &str) -> Result<()> {
-    let tool = console.drive(chat.await_tool(name)).await?;
-    let (definition, screen) = (&tool.definition, &mut console.screen);
+    console.drive(chat.await_tool(name)).await?;
+    show_tool(&mut console.screen, chat, name)
+}
+
+pub fn show_tool(screen: &mut Screen, chat: &Chat, name: &str) -> Result<()> {
+    let tool = chat.tool(name)?;
+    let definition = &tool.definition;
     if chat.config().options.output.form == Form::Json {
         screen.json(definition);
         return Ok(());

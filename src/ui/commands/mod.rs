@@ -1,10 +1,11 @@
 //! The slash commands. Help and completion are made from [`COMMANDS`], and [`dispatch`] has an arm for each form.
 //!
-//! To add a command, give it a row and an arm. An arm that needs more than a few lines calls one of the files here.
+//! To add a command, give it a row and an arm, which is in [`looking`] if it changes nothing. An arm that needs more than a few lines calls one of the files here.
 
 pub mod call;
 mod conversation;
 pub mod inspect;
+mod looking;
 mod model;
 pub mod prompts;
 mod servers;
@@ -15,13 +16,14 @@ use std::io::IsTerminal;
 use anyhow::{Result, bail};
 use serde_json::Map;
 
-use super::screen::DIM;
+use super::screen::{BOLD, DIM};
 use super::view::lists;
 use super::{Console, PLAIN, PrintTo, Screen, Stream};
 use crate::config::Ruling;
-use crate::host::{Chat, List, Named, ServerLog, ServerRequest, UserRequest};
+use crate::host::{Chat, List, Named, ServerRequest, UserRequest};
 use crate::text::words;
 
+use looking::Look;
 pub use transcript::recap;
 
 /// One row of the table.
@@ -29,7 +31,7 @@ pub struct SlashCommand {
     pub name: &'static str,
     /// Its arguments, as `/help` and the grey hint show them.
     pub usage: &'static str,
-    about: &'static str,
+    pub about: &'static str,
     /// What Tab offers for each argument in turn.
     pub arguments: &'static [Argument],
 }
@@ -109,8 +111,8 @@ pub const COMMANDS: &[SlashCommand] = &[
 ];
 
 const KEYS: &str = "@path attaches a file, @folder/ its files and @URI a resource. !COMMAND runs a command, whose output \
-    goes with your next message. Tab completes, Ctrl-R searches earlier input, Alt-Enter \
-    adds a line, and Ctrl-X Ctrl-E opens your editor. During a turn, Enter sends what you type to its next step, and Esc \
+    goes with your next message. Tab completes, Ctrl-R searches earlier input, Shift-Enter or \
+    Alt-Enter adds a line, and Ctrl-X Ctrl-E opens your editor. During a turn, Enter sends what you type to its next step, Up takes it back, and Esc \
     or Ctrl-C cancels. // and !! start a message with that sign.";
 
 pub fn find(name: &str) -> Option<&'static SlashCommand> {
@@ -148,29 +150,42 @@ pub async fn run(console: &mut Console, chat: &mut Chat, line: &str) -> Result<(
     }
 }
 
+/// Answers a line that was entered during a turn, if it is a command that only looks. Returns whether it was.
+pub fn answer_at_once(screen: &mut Screen, chat: &Chat, line: &str) -> bool {
+    let words = line.trim().strip_prefix('/').map(words::split);
+    let words = words.and_then(Result::ok).unwrap_or_default();
+    let words: Vec<&str> = words.iter().map(String::as_str).collect();
+    let Some(look) = words
+        .split_first()
+        .and_then(|(name, rest)| Look::of(name, rest))
+    else {
+        return false;
+    };
+    screen.show(Stream::Err, BOLD, "You: ", line);
+    if let Err(error) = look.show(screen, chat) {
+        screen.error(error.into());
+    }
+    true
+}
+
 async fn dispatch(
     console: &mut Console,
     chat: &mut Chat,
     name: &str,
     words: &[&str],
 ) -> Result<()> {
+    if let Some(look) = Look::of(name, words) {
+        look.prepare(console, chat).await?;
+        return look.show(&mut console.screen, chat);
+    }
     let first = words.first().copied();
     match (name, words) {
-        ("help", []) => help(&mut console.screen),
-
-        ("tools", []) => list(console, chat, List::Tools).await?,
-        ("tools", [name]) => inspect::tool(console, chat, name).await?,
         ("call", _) => call::tool(console, chat, call::parse(words)?, PrintTo::Chat).await?,
-        ("resources", []) => list(console, chat, List::Resources).await?,
         ("resources", [uri]) => {
             let request = ServerRequest::Read(uri.to_string());
             call::send(console, chat, request, Map::new(), PrintTo::Chat).await?;
         }
-        ("prompts", []) => list(console, chat, List::Prompts).await?,
-        ("skills", []) => list(console, chat, List::Skills).await?,
-        ("agents", []) => list(console, chat, List::Agents).await?,
 
-        ("servers", []) => servers::list(console, chat).await?,
         ("servers", ["on", name] | [name, "on"]) => {
             console.drive(chat.host.turn_on(name)).await?;
             lists::show(&mut console.screen, chat, List::Server(name));
@@ -181,10 +196,6 @@ async fn dispatch(
         }
         ("add", [_, ..]) => servers::add(console, chat, words).await?,
         ("reload", [] | [_]) => servers::reload(console, chat, first).await?,
-        ("logs", [name]) => servers::logs(console, chat, name, ServerLog::Stderr).await?,
-        ("logs", [name, "--frames"] | ["--frames", name]) => {
-            servers::logs(console, chat, name, ServerLog::Frames).await?
-        }
         ("login", [name]) => {
             console.drive(chat.host.login(name)).await?;
             console.screen.say(&format!("Logged in to {name}."));
@@ -200,15 +211,6 @@ async fn dispatch(
             console
                 .drive(chat.add_rules(Ruling::Deny, patterns))
                 .await?
-        }
-        ("approvals", []) => {
-            let form = chat.config().options.output.form;
-            lists::print(
-                &mut console.screen,
-                chat.approvals()?,
-                "rules or approvals",
-                form,
-            );
         }
         ("approvals", ["revoke" | "--revoke", rule]) => chat.revoke(rule)?,
 
@@ -226,23 +228,20 @@ async fn dispatch(
             )
         }
         ("system", ["edit"]) => model::edit_system(console, &chat.config()).await?,
-        ("usage", []) => model::usage(&mut console.screen, chat),
-        ("context", []) => model::context(console, chat).await?,
 
-        ("show", []) => transcript::show(&mut console.screen, chat, None)?,
-        ("show", [number]) if let Ok(number) = number.parse() => {
-            transcript::show(&mut console.screen, chat, Some(number))?
-        }
         ("copy", _) => transcript::copy(&mut console.screen, chat, words)?,
         ("save", [file]) => transcript::save(&mut console.screen, chat, file)?,
         ("messages", []) => {
             let messages = console.drive(chat.messages()).await?;
             console.screen.json(&messages);
         }
-        ("trace", []) => transcript::trace(&mut console.screen, chat)?,
 
         ("edit", []) => conversation::edit(console, chat).await?,
-        ("compact", _) => console.drive(chat.compact(&words.concat())).await?,
+        ("compact", _) => {
+            console
+                .drive_turn(chat.onlooker(), chat.compact(&words.concat()))
+                .await?
+        }
         ("undo", []) => chat.undo()?,
         ("undo", [turns]) if let Ok(turns @ 1..) = turns.parse() => {
             conversation::undo(chat, turns)?
@@ -257,7 +256,7 @@ async fn dispatch(
             if let Some(model) = first {
                 console.drive(chat.switch_model(model)).await?;
             }
-            console.drive(chat.retry()).await?;
+            console.drive_turn(chat.onlooker(), chat.retry()).await?;
         }
         ("title", [title]) => {
             chat.set_title(title)?;
@@ -287,15 +286,11 @@ fn help(screen: &mut Screen) {
     screen.say(&format!("\n{KEYS}"));
 }
 
-/// Prints a list, once the servers are ready.
-async fn list(console: &mut Console, chat: &mut Chat, list: List<'_>) -> Result<()> {
-    console.wait_for(chat.wait()).await?;
-    lists::show(&mut console.screen, chat, list);
-    Ok(())
-}
-
 pub async fn ask(console: &mut Console, chat: &mut Chat, request: UserRequest) -> Result<()> {
-    console.drive(chat.ask(request, &[])).await.map(drop)
+    console
+        .drive_turn(chat.onlooker(), chat.ask(request, &[]))
+        .await
+        .map(drop)
 }
 
 /// Whether the chat's lines come from a pipe, and not from the `You:` prompt.

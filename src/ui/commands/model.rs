@@ -45,10 +45,9 @@ pub fn usage(screen: &mut Screen, chat: &Chat) {
     }
 }
 
-pub async fn context(console: &mut Console, chat: &mut Chat) -> Result<()> {
-    let breakdown = console.drive(chat.breakdown()).await?;
+pub fn context(screen: &mut Screen, chat: &Chat) -> Result<()> {
+    let breakdown = chat.breakdown()?;
     let total = breakdown.iter().map(|(_, tokens)| tokens).sum::<usize>();
-    let screen = &mut console.screen;
     for (kind, tokens) in &breakdown {
         let figures = format!("{tokens:>7} {:>3}% ", tokens * 100 / total.max(1));
         screen.show(Stream::Out, PLAIN, &figures, &one_line(kind));

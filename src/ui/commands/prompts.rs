@@ -8,7 +8,8 @@ use crate::host::{Chat, Effort, Shortcut, UserRequest};
 use crate::protocol::{Problem, PromptArgument};
 use crate::text::foreign::one_line;
 use crate::text::{shorten, suggestion, words};
-use crate::ui::input::editor::{Suggestions, Typed};
+use crate::ui::input::editor::Typed;
+use crate::ui::input::suggestions::Suggestions;
 use crate::ui::screen::DIM;
 use crate::ui::{Console, Stream};
 
@@ -73,7 +74,9 @@ async fn values_for(
             console.screen.show(Stream::Err, DIM, "  ", about);
             let need = if argument.required { "" } else { " (optional)" };
             let label = format!("{}{need}: ", one_line(name));
-            let typed = console.editor.read(&label, "", None, suggest);
+            let typed = console
+                .editor
+                .read(&mut console.screen, &label, "", None, suggest);
             if let Typed::Line(value) | Typed::Unfinished(value) = typed.await?
                 && !value.trim().is_empty()
             {

@@ -3,19 +3,12 @@
 use anyhow::Result;
 use clap::Parser;
 
-use super::is_piped;
 use crate::host::{Chat, List, ServerLog};
 use crate::protocol::Problem;
 use crate::text::foreign;
-use crate::ui::Console;
 use crate::ui::adding::{self, AddInChat};
 use crate::ui::view::lists;
-
-pub async fn list(console: &mut Console, chat: &Chat) -> Result<()> {
-    wait_unless_watched(console, chat).await?;
-    lists::show(&mut console.screen, chat, List::Servers);
-    Ok(())
-}
+use crate::ui::{Console, Screen};
 
 pub async fn add(console: &mut Console, chat: &Chat, words: &[&str]) -> Result<()> {
     let AddInChat { server, entry } = AddInChat::try_parse_from(words).map_err(|error| {
@@ -50,10 +43,8 @@ pub async fn reload(console: &mut Console, chat: &Chat, restarted: Option<&str>)
     Ok(())
 }
 
-pub async fn logs(console: &mut Console, chat: &Chat, name: &str, log: ServerLog) -> Result<()> {
-    wait_unless_watched(console, chat).await?;
+pub fn logs(screen: &mut Screen, chat: &Chat, name: &str, log: ServerLog) -> Result<()> {
     let lines = chat.host.log_of(name, log)?.join("\n");
-    let screen = &mut console.screen;
     let text = screen.secrets.mask(&lines);
     match log {
         _ if lines.is_empty() => screen.hint(&format!(
@@ -61,14 +52,6 @@ pub async fn logs(console: &mut Console, chat: &Chat, name: &str, log: ServerLog
         )),
         ServerLog::Stderr => screen.print(&text),
         ServerLog::Frames => screen.print(&foreign::escape(&text)),
-    }
-    Ok(())
-}
-
-/// At the prompt, `/servers` and `/logs` are how one sees who is still starting, and why.
-async fn wait_unless_watched(console: &mut Console, chat: &Chat) -> Result<()> {
-    if is_piped() {
-        console.wait_for(chat.host.settle()).await?;
     }
     Ok(())
 }

@@ -1,18 +1,17 @@
 //! The keys that mean more at our prompt than rustyline gives them. All of this runs on the editor's thread.
 //!
-//! A terminal that does not bracket a paste sends its line breaks as Enter. So Enter does not end the line at
-//! once: it makes the next read return even if no key is waiting. If a key then comes, that Enter was a line
-//! break. If none does, rustyline reports the end of input, and [`KeyState::take_ending`] has the line.
-//!
-//! rustyline also draws the whole message again for each new row. So a long paste is gathered, and inserted at once.
+//! A terminal that does not bracket a paste sends its line breaks as Enter. So Enter does not end the line at once.
+//! It starts a [`Paste`], and makes the next read return even if no key is waiting. Each key that does come is gathered,
+//! and nothing is drawn, since rustyline would draw the whole message for each new row. When the keys run out,
+//! rustyline reports the end of input, and the editor takes the paste from [`KeyState::ending`].
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, MutexGuard};
 use rustyline::{
-    Cmd, ConditionalEventHandler, Event, EventContext, KeyCode, KeyEvent, Modifiers, Movement,
-    RepeatCount,
+    CharSearch, Cmd, ConditionalEventHandler, Event, EventContext, KeyCode, KeyEvent, Modifiers,
+    Movement, RepeatCount, Word,
 };
 use tokio::runtime::Handle;
 
@@ -21,10 +20,10 @@ use crate::platform::Terminal;
 
 /// Nobody types faster than this.
 const BURST: Duration = Duration::from_millis(30);
-/// Drawing a long message holds up the next key of a paste.
-const PAUSE_IN_PASTE: Duration = Duration::from_millis(500);
 /// With this many bytes waiting to be read, the keys are a paste.
 const LONG_PASTE: u64 = 512;
+/// A paste may come in parts, with pauses of up to this between them.
+const PAUSE_IN_PASTE: Duration = Duration::from_millis(100);
 
 /// The handler of every key. Clones share their state.
 #[derive(Clone)]
@@ -39,17 +38,34 @@ pub struct KeyState {
     pub picker: Option<Picker>,
     pub ending: Option<LineEnd>,
     latest: Option<(KeyEvent, Instant)>,
-    /// Whether the present burst of keys is long, or has had a line break in it.
-    is_pasting: bool,
-    /// The part of a long paste that is not in the line yet.
-    gathered: Option<String>,
+    /// What has come since an escape sequence that rustyline does not know, while that may be the rest of it.
+    rest_of_sequence: Option<String>,
 }
 
-/// How a line has ended, where rustyline does not know.
+/// How a line is ending, where rustyline does not know.
 pub enum LineEnd {
-    Entered(String),
+    Gathering(Paste),
     /// The user wants to go on in their own editor.
     ToEditor,
+}
+
+/// Keys that came together, and the line on each side of the cursor.
+pub struct Paste {
+    pub before: String,
+    pub text: String,
+    pub after: String,
+}
+
+impl Paste {
+    pub fn is_only_enter(&self) -> bool {
+        self.text == "\n"
+    }
+
+    /// The whole line, if the last key was Enter.
+    pub fn entered(&self) -> Option<String> {
+        let text = self.text.strip_suffix('\n')?;
+        Some(format!("{}{text}{}", self.before, self.after))
+    }
 }
 
 impl Bindings {
@@ -76,9 +92,9 @@ impl ConditionalEventHandler for Bindings {
 }
 
 impl KeyState {
-    pub fn take_ending(&mut self) -> Option<LineEnd> {
-        self.gathered = None;
-        self.ending.take()
+    /// Whether nothing should be drawn after the line any more.
+    pub fn is_line_over(&self) -> bool {
+        self.ending.is_some()
     }
 
     fn terminal(&self) -> Option<&Terminal> {
@@ -88,30 +104,20 @@ impl KeyState {
     fn press(&mut self, key: KeyEvent, context: &EventContext) -> Option<Cmd> {
         let line = context.line();
         let previous = self.latest.replace((key, Instant::now()));
-        let pause = previous.map_or(Duration::MAX, |(_, time)| time.elapsed());
-        self.is_pasting &= pause < PAUSE_IN_PASTE;
-        let is_burst = self.is_pasting || pause < BURST;
-        // A carriage return and a line feed are one line break.
-        let ends_pair = key == LINE_FEED && matches!(previous, Some((ENTER, _)));
-        if self.ending.take().is_some() {
-            // This key has followed an Enter at once.
-            self.terminal()?.wait_for_keys();
-            self.is_pasting = true;
-            return match (key, text_of(key)) {
-                _ if ends_pair => self.hold_enter(line.into(), Cmd::Noop),
-                (LINE_FEED | ENTER, _) => self.hold_enter(line.into(), Cmd::Newline),
-                (_, Some(character)) => Some(Cmd::Insert(1, format!("\n{character}"))),
-                (_, None) => Some(Cmd::AcceptLine),
-            };
+        let is_burst = previous.is_some_and(|(_, time)| time.elapsed() < BURST);
+        if let Some(LineEnd::Gathering(paste)) = self.ending.take() {
+            // A carriage return and a line feed are one line break.
+            let ends_pair = key == LINE_FEED && matches!(previous, Some((ENTER, _)));
+            return self.gather(paste, key, ends_pair);
         }
-        let starts_long_paste = || text_of(key).is_some() && self.unread_bytes() >= LONG_PASTE;
-        if self.gathered.is_some() || (self.picker.is_none() && starts_long_paste()) {
-            let mut text = self.gathered.take().unwrap_or_default();
-            if ends_pair {
-                text.pop();
-            }
-            return self.gather(text, key, context);
+        if let Some(rest) = self.rest_of_sequence.take().filter(|_| is_burst)
+            && let Some(command) = self.go_on_with_sequence(rest, key)
+        {
+            return Some(command);
         }
+        let is_long_paste = self
+            .terminal()
+            .is_some_and(|terminal| terminal.unread_bytes() >= LONG_PASTE);
         match (key, &mut self.picker) {
             // Ctrl-C clears a line that has text, and interrupts only on an empty one.
             (CTRL_C, _) => (!line.is_empty()).then_some(Cmd::Kill(Movement::WholeBuffer)),
@@ -121,44 +127,73 @@ impl KeyState {
                 Some(Cmd::Repaint)
             }
             (_, Some(picker)) => move_in(picker, key, line),
+            // rustyline knows neither form of Shift-Enter, and does not say which sequence it has read.
+            (KeyEvent(KeyCode::UnknownEscSeq, _), None) => {
+                self.rest_of_sequence = Some(String::new());
+                Some(Cmd::Newline)
+            }
             (LINE_FEED | ENTER, None) if is_burst || context.pos() == line.len() => {
-                self.hold_enter(line.into(), Cmd::Repaint)
+                self.start_paste('\n', Duration::ZERO, context)
             }
-            (KeyEvent(KeyCode::Tab, _), None) if self.is_pasting => {
-                Some(Cmd::Insert(1, "\t".into()))
-            }
+            _ if is_long_paste => self.start_paste(text_of(key)?, PAUSE_IN_PASTE, context),
             _ => None,
         }
     }
 
-    /// Holds an Enter back until it is known whether a key follows it.
-    fn hold_enter(&mut self, line: String, command: Cmd) -> Option<Cmd> {
-        if !self.terminal()?.stop_waiting_for_keys() {
+    /// rustyline stops reading `ESC [27;2;13~` at its second semicolon. The `13` that follows means Enter.
+    fn go_on_with_sequence(&mut self, mut rest: String, key: KeyEvent) -> Option<Cmd> {
+        match text_of(key)? {
+            digit @ '0'..='9' => {
+                rest.push(digit);
+                self.rest_of_sequence = Some(rest);
+                Some(Cmd::SelfInsert(1, digit))
+            }
+            '~' if rest == "13" => Some(Cmd::Kill(Movement::BackwardWord(1, Word::Emacs))),
+            '~' if !rest.is_empty() => Some(Cmd::Kill(Movement::ViCharSearch(
+                1,
+                CharSearch::Backward('\n'),
+            ))),
+            _ => None,
+        }
+    }
+
+    fn start_paste(
+        &mut self,
+        first: char,
+        patience: Duration,
+        context: &EventContext,
+    ) -> Option<Cmd> {
+        if !self.terminal()?.wait_for_keys_at_most(patience) {
             return None;
         }
-        self.ending = Some(LineEnd::Entered(line));
-        Some(command)
-    }
-
-    fn unread_bytes(&self) -> u64 {
-        self.terminal().map_or(0, Terminal::unread_bytes)
-    }
-
-    /// Adds a key to the `text` of a long paste, which goes into the line when no more input waits.
-    fn gather(&mut self, mut text: String, key: KeyEvent, context: &EventContext) -> Option<Cmd> {
-        self.is_pasting = true;
-        let is_line_break = matches!(key, ENTER | LINE_FEED);
-        text.extend(text_of(key));
-        if self.unread_bytes() > 0 {
-            text.extend(is_line_break.then_some('\n'));
-            self.gathered = Some(text);
-            return Some(Cmd::Noop);
-        }
-        if !is_line_break {
-            return Some(Cmd::Insert(1, text));
-        }
         let (before, after) = context.line().split_at(context.pos());
-        self.hold_enter(format!("{before}{text}{after}"), Cmd::Insert(1, text))
+        let (before, text, after) = (before.into(), first.into(), after.into());
+        self.ending = Some(LineEnd::Gathering(Paste {
+            before,
+            text,
+            after,
+        }));
+        // This takes the hint away.
+        Some(Cmd::Repaint)
+    }
+
+    fn gather(&mut self, mut paste: Paste, key: KeyEvent, ends_pair: bool) -> Option<Cmd> {
+        let terminal = self.terminal()?;
+        match text_of(key) {
+            _ if ends_pair => {}
+            Some(character) => {
+                if paste.is_only_enter() {
+                    terminal.wait_for_keys_at_most(PAUSE_IN_PASTE);
+                }
+                paste.text.push(character);
+            }
+            None if paste.is_only_enter() => return Some(Cmd::AcceptLine),
+            None if key == CTRL_C => return Some(Cmd::Interrupt),
+            // A terminal's codes in pasted text are not part of the message.
+            None => {}
+        }
+        self.ending = Some(LineEnd::Gathering(paste));
+        Some(Cmd::Noop)
     }
 }
 
@@ -171,6 +206,7 @@ fn text_of(key: KeyEvent) -> Option<char> {
     match key {
         KeyEvent(KeyCode::Char(character), Modifiers::NONE) => Some(character),
         KeyEvent(KeyCode::Tab, Modifiers::NONE) => Some('\t'),
+        ENTER | LINE_FEED => Some('\n'),
         _ => None,
     }
 }

@@ -1,6 +1,9 @@
-//! What Tab offers at the prompt.
+//! What Tab and the menu offer for a message or a command.
 
-use super::editor::Suggestions;
+use itertools::Itertools;
+
+use super::paths;
+use super::suggestions::{MenuItem, Suggestions, is_printable, plain};
 use crate::host::{Chat, Effort, Named, Shortcut, ToolView};
 use crate::json::Lenient;
 use crate::text::words;
@@ -33,15 +36,54 @@ impl<'a> Completions<'a> {
                 None => Vec::new(),
             },
         };
-        let plain = |text: &str| text.replace(['"', '\''], "").to_lowercase();
         candidates.retain(|candidate| plain(candidate).starts_with(&plain(word)));
         candidates.sort();
         candidates.dedup();
+        if let Some(part) = word.strip_prefix('@').map(plain)
+            && !is_command
+            && candidates.is_empty()
+            && effort > Effort::Instant
+        {
+            let found = paths::anywhere(&part, &self.chat.config().folders.working);
+            candidates.extend(found.iter().map(|path| format!("@{path}")));
+        }
+        candidates.retain(|candidate| is_printable(candidate));
         Suggestions {
             start,
             candidates,
             usage: self.usage(typed),
+            menu: if is_command && start == 0 {
+                self.menu(&word[1..])
+            } else {
+                Vec::new()
+            },
         }
+    }
+
+    /// The commands that start with what is `typed`, and then those that hold it.
+    fn menu(&self, typed: &str) -> Vec<MenuItem> {
+        let typed = typed.to_lowercase();
+        let is_meant = |name: &str| name.to_lowercase().contains(&typed);
+        let item = |name: &str, usage: String, about: String| MenuItem {
+            name: format!("/{name}"),
+            usage,
+            about,
+        };
+        let ours = COMMANDS.iter().filter(|command| is_meant(command.name));
+        let ours =
+            ours.map(|command| item(command.name, command.usage.into(), command.about.into()));
+        let served = self.chat.served_prompts();
+        let others = self
+            .shortcuts
+            .iter()
+            .chain(&served)
+            .unique_by(|one| one.name());
+        let others = others.filter(|one| is_meant(one.name()));
+        let mut menu = ours
+            .chain(others.map(|one| item(one.name(), one.usage(), one.description())))
+            .collect_vec();
+        menu.sort_by_key(|item| !item.name[1..].to_lowercase().starts_with(&typed));
+        menu
     }
 
     /// A server may have become ready since the prompt was shown.
@@ -114,26 +156,9 @@ impl<'a> Completions<'a> {
     }
 
     async fn mentions(&self, name: &str, effort: Effort) -> Vec<String> {
-        const MOST: usize = 5_000;
         let name = name.trim_start_matches('"');
         let mut names = self.chat.names(Named::Resource, name, effort).await;
-        let (folder, start) =
-            name.split_at(name.rfind(std::path::is_separator).map_or(0, |end| end + 1));
-        let folders = &self.chat.config().folders;
-        let entries = std::fs::read_dir(folders.working.join(folders.expand_tilde(folder)));
-        for entry in entries.into_iter().flatten().flatten().take(MOST) {
-            let Ok(file) = entry.file_name().into_string() else {
-                continue;
-            };
-            let path = format!("{folder}{file}");
-            names.push(match (path.contains(' '), entry.path().is_dir()) {
-                _ if file.starts_with('.') && !start.starts_with('.') => continue,
-                (true, true) => format!("\"{path}/"),
-                (true, false) => format!("\"{path}\""),
-                (false, true) => path + "/",
-                (false, false) => path,
-            });
-        }
+        names.extend(paths::in_folder(name, &self.chat.config().folders));
         names.iter().map(|name| format!("@{name}")).collect()
     }
 }

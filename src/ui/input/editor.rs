@@ -8,6 +8,7 @@ use std::io;
 use std::sync::mpsc;
 
 use anyhow::{Context, Result, bail};
+use rustyline::completion::Pair;
 use rustyline::error::ReadlineError;
 use rustyline::history::FileHistory;
 use rustyline::{
@@ -16,9 +17,10 @@ use rustyline::{
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::sync::oneshot;
 
-use super::bindings::{Bindings, LineEnd};
+use super::bindings::{Bindings, LineEnd, Paste};
 use super::input_history::InputHistory;
 use super::picker::Picker;
+use super::suggestions::{Suggestions, is_printable};
 use crate::config::Config;
 use crate::host::Effort;
 use crate::protocol::Cancelled;
@@ -26,23 +28,17 @@ use crate::text::foreign;
 use crate::ui::screen::{BOLD, DIM, Layout};
 use crate::ui::{Screen, Stream};
 
-/// What Tab and the grey hint offer for the text before the cursor.
-#[derive(Default)]
-pub struct Suggestions {
-    /// Where the text starts that a candidate would replace.
-    pub start: usize,
-    pub candidates: Vec<String>,
-    /// How the command that has been typed is used.
-    pub usage: Option<String>,
-}
-
 /// The editor's thread waits for these, which the main one works out.
 type Wanted = (String, Effort, oneshot::Sender<Suggestions>);
 
-pub enum GreyHint {
-    /// The right arrow accepts it.
-    Completion(String),
-    Usage(String),
+/// A longer line is a paste, and looking through it at each key would slow the typing.
+const LONGEST_HINTED: usize = 8_000;
+
+/// What stands after the line, and beneath it.
+struct GreyHint {
+    text: String,
+    /// The start of the text, if the right arrow accepts it.
+    completion: Option<String>,
 }
 
 /// How the user left a line.
@@ -56,11 +52,18 @@ pub enum Typed {
 
 struct LineRequest {
     prompt: String,
-    /// What the line starts with.
-    draft: String,
+    /// What the line starts with, before and after the cursor.
+    draft: (String, String),
     conversation: Option<String>,
     helper: Helper,
-    reply: oneshot::Sender<rustyline::Result<Typed>>,
+    reply: oneshot::Sender<rustyline::Result<Pause>>,
+}
+
+/// Why the editor has stopped reading.
+enum Pause {
+    Done(Typed),
+    /// It has not drawn the paste.
+    Pasted(Paste),
 }
 
 /// The line editor.
@@ -84,10 +87,17 @@ impl Editor {
     }
 
     /// The index of the label that the user picks. `None` on Ctrl-D.
-    pub async fn pick(&mut self, prompt: &str, labels: &[String]) -> Result<Option<usize>> {
+    pub async fn pick(
+        &mut self,
+        screen: &mut Screen,
+        prompt: &str,
+        labels: &[String],
+    ) -> Result<Option<usize>> {
         self.bindings.state().picker = Some(Picker::new(labels));
         let nothing = async |_: &str, _| Suggestions::default();
-        let typed = self.read(&format!("{prompt} "), "", None, nothing).await;
+        let typed = self
+            .read(screen, &format!("{prompt} "), "", None, nothing)
+            .await;
         let picker = self.bindings.state().picker.take();
         let (Typed::Line(typed) | Typed::Unfinished(typed), Some(mut picker)) = (typed?, picker)
         else {
@@ -102,11 +112,42 @@ impl Editor {
     /// Only a line that is typed in a `conversation` goes into the input history.
     pub async fn read(
         &mut self,
+        screen: &mut Screen,
         prompt: &str,
         draft: &str,
         conversation: Option<&str>,
         suggest: impl AsyncFn(&str, Effort) -> Suggestions,
     ) -> Result<Typed> {
+        let mut draft = (draft.to_owned(), String::new());
+        loop {
+            let paste = match self
+                .read_until_pause(prompt, draft, conversation, &suggest)
+                .await?
+            {
+                Pause::Done(typed) => return Ok(typed),
+                Pause::Pasted(paste) => paste,
+            };
+            screen.erase_written(&format!("{prompt}{}", paste.before));
+            if let Some(line) = paste.entered() {
+                let shown = format!(
+                    "{}{}\n",
+                    self.layout.style(BOLD, prompt),
+                    foreign::clean(&line)
+                );
+                screen.write(Stream::Err, shown.as_bytes());
+                return Ok(Typed::Line(line));
+            }
+            draft = (paste.before + &paste.text, paste.after);
+        }
+    }
+
+    async fn read_until_pause(
+        &mut self,
+        prompt: &str,
+        draft: (String, String),
+        conversation: Option<&str>,
+        suggest: &impl AsyncFn(&str, Effort) -> Suggestions,
+    ) -> Result<Pause> {
         if let Some((requests, history)) = self.unstarted.take() {
             let bindings = self.bindings.clone();
             std::thread::spawn(|| serve(requests, history, bindings));
@@ -115,7 +156,7 @@ impl Editor {
         let (wanted, mut wishes) = tokio::sync::mpsc::unbounded_channel();
         let _ = self.requests.send(LineRequest {
             prompt: prompt.into(),
-            draft: draft.into(),
+            draft,
             conversation: conversation.map(String::from),
             helper: Helper {
                 wanted,
@@ -131,11 +172,11 @@ impl Editor {
             }
         };
         match line.context("cannot read from the terminal")? {
-            Ok(typed) => Ok(typed),
-            Err(ReadlineError::Eof) => Ok(Typed::End),
+            Ok(pause) => Ok(pause),
+            Err(ReadlineError::Eof) => Ok(Pause::Done(Typed::End)),
             Err(ReadlineError::Interrupted) => bail!(Cancelled),
             Err(ReadlineError::Io(error)) if error.kind() == io::ErrorKind::InvalidData => {
-                Ok(Typed::Line(String::new()))
+                Ok(Pause::Done(Typed::Line(String::new())))
             }
             Err(error) => Err(error).context("cannot read from the terminal"),
         }
@@ -176,17 +217,27 @@ fn serve(
     }
     for request in requests {
         editor.set_helper(Some(request.helper));
-        let read = editor.readline_with_initial(&request.prompt, (&request.draft, ""));
-        let outcome = match (read, bindings.state().take_ending()) {
-            (Ok(line), Some(LineEnd::ToEditor)) => Ok(Typed::Unfinished(line)),
-            (Err(ReadlineError::Eof), Some(LineEnd::Entered(line))) => Ok(Typed::Line(line)),
-            (read, _) => read.map(Typed::Line),
+        let (before, after) = &request.draft;
+        let read = editor.readline_with_initial(&request.prompt, (before, after));
+        let outcome = match (read, bindings.state().ending.take()) {
+            (Ok(line), Some(LineEnd::ToEditor)) => Ok(Pause::Done(Typed::Unfinished(line))),
+            // Bytes that are not text end the read, and must not take the paste so far with them.
+            (Err(_), Some(LineEnd::Gathering(paste))) => Ok(match paste.entered() {
+                Some(line) if paste.is_only_enter() => Pause::Done(Typed::Line(line)),
+                _ => Pause::Pasted(paste),
+            }),
+            (read, _) => read.map(|line| Pause::Done(Typed::Line(line))),
         };
-        if let (Ok(Typed::Line(line)), Some(conversation)) = (&outcome, &request.conversation)
+        let entered = match &outcome {
+            Ok(Pause::Done(Typed::Line(line))) => Some(line.clone()),
+            Ok(Pause::Pasted(paste)) => paste.entered(),
+            _ => None,
+        };
+        if let (Some(line), Some(conversation)) = (entered, &request.conversation)
             && !line.trim().is_empty()
         {
+            history.save(&line, conversation);
             editor.add_history_entry(line)?;
-            history.save(line, conversation);
         }
         let _ = request.reply.send(outcome);
     }
@@ -212,21 +263,26 @@ impl Helper {
 impl rustyline::Helper for Helper {}
 impl rustyline::validate::Validator for Helper {}
 
-fn is_printable(text: &str) -> bool {
-    foreign::escape(text) == text && !text.contains(['\n', '\t'])
-}
-
 impl rustyline::completion::Completer for Helper {
-    type Candidate = String;
+    type Candidate = Pair;
 
     fn complete(
         &self,
         line: &str,
         cursor: usize,
         _: &rustyline::Context,
-    ) -> rustyline::Result<(usize, Vec<String>)> {
+    ) -> rustyline::Result<(usize, Vec<Pair>)> {
         let found = self.suggestions(&line[..cursor], Effort::Full);
-        Ok((found.start, found.candidates))
+        // rustyline would put in what the candidates start with, even where that loses what was typed.
+        let replacement = found.completed(&line[found.start..cursor]);
+        let pair = |display| Pair {
+            display,
+            replacement: replacement.clone(),
+        };
+        Ok((
+            found.start,
+            found.candidates.into_iter().map(pair).collect(),
+        ))
     }
 }
 
@@ -234,41 +290,51 @@ impl rustyline::hint::Hinter for Helper {
     type Hint = GreyHint;
 
     fn hint(&self, line: &str, cursor: usize, _: &rustyline::Context) -> Option<GreyHint> {
-        let mut state = self.bindings.state();
-        if state.ending.is_some() {
+        let (mut state, layout) = (self.bindings.state(), self.layout.as_now());
+        if state.is_line_over() {
             return None;
         }
         if let Some(picker) = &mut state.picker {
             picker.narrow(line);
-            return Some(GreyHint::Usage(picker.render(self.layout)));
+            return Some(GreyHint {
+                text: picker.render(layout),
+                completion: None,
+            });
         }
-        // Without colour, a hint could not be told from what was typed.
-        if !self.layout.has_colour || cursor < line.len() {
+        if cursor < line.len() || line.len() > LONGEST_HINTED {
             return None;
         }
         let found = self.suggestions(line, Effort::Instant);
         let word = &line[found.start..];
-        if let [only] = &found.candidates[..]
-            && let Some(rest) = only.strip_prefix(word)
-            && !word.is_empty()
-            && !rest.trim().is_empty()
+        // Without colour, a hint in the line could not be told from what was typed.
+        let rest = match &found.candidates[..] {
+            [only] if layout.has_colour && !word.is_empty() => only.strip_prefix(word),
+            _ => None,
+        };
+        let completion = rest
+            .filter(|rest| !rest.trim().is_empty())
+            .map(String::from);
+        let mut text = completion.clone().unwrap_or_default();
+        if !found.menu.is_empty() {
+            text.extend(found.rows(layout).iter().flat_map(|row| ["\n", row]));
+        } else if let Some(usage) = found.usage.filter(|usage| is_printable(usage))
+            && layout.has_colour
+            && completion.is_none()
         {
-            return Some(GreyHint::Completion(rest.into()));
+            let gap = if line.ends_with(' ') { "" } else { " " };
+            text = format!("{gap}{usage}");
         }
-        let usage = found.usage.filter(|usage| is_printable(usage))?;
-        let gap = if line.ends_with(' ') { "" } else { " " };
-        Some(GreyHint::Usage(format!("{gap}{usage}")))
+        (!text.is_empty()).then_some(GreyHint { text, completion })
     }
 }
 
 impl rustyline::hint::Hint for GreyHint {
     fn display(&self) -> &str {
-        let (Self::Completion(text) | Self::Usage(text)) = self;
-        text
+        &self.text
     }
 
     fn completion(&self) -> Option<&str> {
-        matches!(self, Self::Completion(_)).then(|| self.display())
+        self.completion.as_deref()
     }
 }
 

@@ -7,6 +7,8 @@ pub mod editor;
 pub mod external;
 pub mod input_history;
 pub mod keys;
+mod paths;
 mod picker;
 pub mod piped;
+pub mod suggestions;
 pub mod typing;

@@ -5,9 +5,12 @@ pub mod form;
 mod words;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anstyle::Style;
 use serde_json::{Map, Value};
+use textwrap::core::display_width;
+use tokio::time::timeout;
 
 use super::input::draft::{Action, Draft};
 use super::input::keys::Keys;
@@ -15,7 +18,7 @@ use super::screen::{BOLD, DIM, reaches};
 use super::{ERROR, PLAIN, Screen, Stream};
 use crate::platform::Terminal;
 use crate::protocol::{FormAnswer, FormWish, Question, Responder, ServerForm};
-use crate::text::foreign;
+use crate::text::{foreign, prefix};
 use form::FormField;
 
 /// Holds the terminal for one dialogue.
@@ -23,10 +26,16 @@ pub struct Asker<'a> {
     pub screen: &'a mut Screen,
     terminal: Arc<Terminal>,
     is_mid_line: bool,
-    /// What has been typed in [`Self::line_worth_keeping`], and not entered.
-    pub draft: Draft,
-    /// Whether the user has pressed Esc there.
+    draft: Draft,
+    keeps_draft: bool,
+    /// Whether the user has pressed Esc.
     pub is_cancelled: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Visibility {
+    Shown,
+    Hidden,
 }
 
 /// What the user does with a server's request.
@@ -61,6 +70,7 @@ impl<'a> Asker<'a> {
             terminal,
             is_mid_line: false,
             draft: Draft::default(),
+            keeps_draft: false,
             is_cancelled: false,
         })
     }
@@ -76,64 +86,118 @@ impl<'a> Asker<'a> {
         self.screen.write(Stream::Err, lines.as_bytes());
     }
 
-    /// `None` on Ctrl-D.
+    /// `None` on Ctrl-D or Esc.
     pub async fn line(&mut self, prompt: &str) -> Option<String> {
-        let layout = self.screen.layout(Stream::Err);
-        let prompt = layout.style(BOLD, &foreign::one_line(prompt)) + " ";
-        self.screen.write(Stream::Err, prompt.as_bytes());
-        self.is_mid_line = true;
-        let line = self.terminal.read_line().await?;
-        self.is_mid_line = false;
-        Some(line)
+        self.read(prompt, Visibility::Shown).await
     }
 
-    /// As [`Self::line`], for an answer that may be a sentence: it can be edited, and a paste does not enter it.
+    /// As [`Self::line`]. If the question is abandoned, what was typed goes to the next prompt.
     pub async fn line_worth_keeping(&mut self, prompt: &str) -> Option<String> {
-        if !self.screen.is_rich(Stream::Err) {
-            return self.line(prompt).await;
+        self.keeps_draft = true;
+        self.line(prompt).await
+    }
+
+    pub async fn secret(&mut self, prompt: &str) -> Option<String> {
+        self.read(prompt, Visibility::Hidden).await
+    }
+
+    /// What was typed at a question that was abandoned, if it is worth keeping.
+    pub fn unsent(&mut self) -> String {
+        if self.keeps_draft {
+            self.draft.take()
+        } else {
+            String::new()
         }
-        let mut keys = Keys::new(self.terminal.clone());
+    }
+
+    async fn read(&mut self, prompt: &str, echo: Visibility) -> Option<String> {
+        let prompt = foreign::one_line(prompt);
+        if !self.screen.is_rich(Stream::Err) {
+            return self.read_plainly(&prompt, echo).await;
+        }
+        let (mut keys, mut unread) = (Keys::new(self.terminal.clone()), String::new());
         keys.listen();
+        let lead = self.lead_for(&prompt);
         self.is_mid_line = true;
         let line = loop {
-            self.draw_draft(prompt);
-            let pressed = keys.next().await;
-            if pressed == "\x04" && self.draft.is_empty() {
-                return None;
+            if unread.is_empty() {
+                self.draw_draft(&lead, echo);
+                unread = self.next_keys(&mut keys).await;
             }
-            match self.draft.feed(&pressed) {
+            match self.draft.feed(&mut unread) {
                 Some(Action::Submit(line)) => break line,
+                Some(Action::End) => return None,
                 Some(Action::Cancel) => {
                     self.is_cancelled = true;
                     return None;
                 }
-                None => {}
+                Some(Action::Complete | Action::Recall) | None => {}
             }
         };
         self.is_mid_line = false;
         self.screen.write(Stream::Err, b"\r\x1b[K");
-        self.tell(PLAIN, "", &format!("{prompt} {line}"));
+        let shown = if echo == Visibility::Shown { &line } else { "" };
+        self.tell(PLAIN, "", &format!("{lead} {shown}"));
         Some(line.trim().into())
     }
 
-    /// Draws the draft on one row, which scrolls sideways to keep the cursor in sight.
-    fn draw_draft(&mut self, prompt: &str) {
-        let layout = self.screen.layout(Stream::Err);
-        let flat = |text: &str| foreign::clean(text).replace(['\n', '\t'], "↵");
-        let room = layout.width.unwrap_or(80).saturating_sub(prompt.len() + 3);
-        let before = flat(&self.draft.before);
-        let before = before.rsplit(reaches(room + 1)).next().unwrap_or_default();
-        let row = layout.fit(&format!("{prompt} {before}{}", flat(&self.draft.after)));
-        // Writing the start again leaves the cursor where it belongs.
-        let frame = format!("\r{row}\x1b[K\r{} {before}", layout.style(BOLD, prompt));
-        self.screen.write(Stream::Err, frame.as_bytes());
+    /// A terminal that cannot move its cursor has only its own line editing.
+    async fn read_plainly(&mut self, prompt: &str, echo: Visibility) -> Option<String> {
+        if echo == Visibility::Hidden {
+            self.terminal.mute_echo();
+        }
+        self.screen
+            .write(Stream::Err, format!("{prompt} ").as_bytes());
+        self.is_mid_line = true;
+        let line = self.terminal.read_line().await?;
+        self.is_mid_line = echo == Visibility::Hidden;
+        Some(line)
     }
 
-    pub async fn secret(&mut self, prompt: &str) -> Option<String> {
-        self.terminal.mute_echo();
-        let line = self.line(prompt).await;
-        self.is_mid_line = true;
-        line
+    /// There are none if the row has to be drawn again, because a shell has had the terminal.
+    async fn next_keys(&self, keys: &mut Keys) -> String {
+        loop {
+            match timeout(Duration::from_millis(200), keys.next()).await {
+                Ok(keys) => return keys,
+                Err(_) if self.terminal.is_ours() && self.screen.take_suspension() => {
+                    return String::new();
+                }
+                Err(_) => {}
+            }
+        }
+    }
+
+    /// What stands before the answer. A prompt that would leave it too little room gets lines of its own.
+    fn lead_for(&mut self, prompt: &str) -> String {
+        const LEAST_ROOM: usize = 8;
+        let width = self.screen.layout(Stream::Err).width.unwrap_or(80);
+        if display_width(prompt) + LEAST_ROOM <= width {
+            return prompt.into();
+        }
+        self.tell(BOLD, "", prompt);
+        "›".into()
+    }
+
+    /// Draws the draft on one row, which scrolls sideways to keep the cursor in sight.
+    fn draw_draft(&mut self, lead: &str, echo: Visibility) {
+        let layout = self.screen.layout(Stream::Err);
+        let room = layout
+            .width
+            .unwrap_or(80)
+            .saturating_sub(display_width(lead) + 3);
+        let (before, after) = match echo {
+            Visibility::Shown => (self.draft.before(), self.draft.after()),
+            Visibility::Hidden => ("", ""),
+        };
+        let enough = room * size_of::<char>();
+        let flat = |text: &str| foreign::clean(text).replace(['\n', '\t'], "↵");
+        let before =
+            flat(&before[before.floor_char_boundary(before.len().saturating_sub(enough))..]);
+        let before = before.rsplit(reaches(room + 1)).next().unwrap_or_default();
+        let row = layout.fit(&format!("{lead} {before}{}", flat(prefix(after, enough))));
+        // Writing the start again leaves the cursor where it belongs.
+        let frame = format!("\r{row}\x1b[K\r{} {before}", layout.style(BOLD, lead));
+        self.screen.write(Stream::Err, frame.as_bytes());
     }
 
     /// Each choice comes with the words that pick it, or their first letters. Enter picks the last.

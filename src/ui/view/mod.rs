@@ -1,7 +1,8 @@
 //! How the core's events look at a terminal, or in a log of its two streams.
 //!
 //! The answer goes to stdout, and all else to stderr. Text that is still arriving is a [`Flow`]. Beneath it,
-//! or in its place, stand the live lines: a spinner for what is being waited for, and each call's progress.
+//! or in its place, stand the live lines: the [`status`], each call's progress, and the [`helpers`].
+//! Each of the [`calls`] is a row with its [`gist`], and an approval lays out its [`arguments`] whole.
 
 pub mod arguments;
 mod calls;
@@ -10,20 +11,21 @@ mod gist;
 mod helpers;
 pub mod lists;
 mod markdown;
+mod status;
 
 use std::mem;
-use std::time::Instant;
 
 use super::screen::{BOLD, DIM};
 use super::{PLAIN, Screen, Stream, WARNING};
 use crate::config::{AnswerMode, Detail, Mode, Options};
+use crate::host::Gauge;
 use crate::protocol::{Answer, AnswerSource, Event, Retraction, Shortfall};
 use crate::text::byte_size;
 use crate::text::foreign::{clean, escape, one_line};
 use flow::{Flow, Voice};
 use helpers::HelperRow;
+use status::StatusLine;
 
-const SPINNER: [char; 10] = ['⠋', '⠙', '⠹', '⠸', '⠼', '⠴', '⠦', '⠧', '⠇', '⠏'];
 const PROGRESS_CELLS: usize = 12;
 
 /// Shows events as they come.
@@ -35,7 +37,7 @@ pub struct View {
     flow: Option<Flow>,
     /// What is in a pipe cannot be taken back, so a reply waits here until it is whole.
     for_pipe: String,
-    wait: Option<Wait>,
+    status: Option<StatusLine>,
     /// The id of each call that has reported progress, and its latest line.
     progress: Vec<(String, String)>,
     helpers: Vec<HelperRow>,
@@ -44,27 +46,6 @@ pub struct View {
     numbers_calls: bool,
     /// How many calls the running script has made.
     script_calls: usize,
-}
-
-/// What is being waited for.
-struct Wait {
-    text: String,
-    detail: String,
-    since: Instant,
-}
-
-impl Wait {
-    fn line(&self, screen: &Screen) -> String {
-        let waited = self.since.elapsed();
-        let spinner = SPINNER[(waited.as_millis() / 100) as usize % SPINNER.len()];
-        let gap = if self.detail.is_empty() { "" } else { ": " };
-        let words = format!("{}{gap}{}", self.text, self.detail);
-        let words = one_line(&screen.secrets.mask(&words));
-        match waited.as_secs() {
-            0..2 => format!("{spinner} {words}"),
-            seconds => format!("{spinner} {seconds} s {words}"),
-        }
-    }
 }
 
 impl View {
@@ -81,7 +62,7 @@ impl View {
             },
             flow: None,
             for_pipe: String::new(),
-            wait: None,
+            status: None,
             progress: Vec::new(),
             helpers: Vec::new(),
             mode: options.mode,
@@ -90,17 +71,21 @@ impl View {
         }
     }
 
+    /// The status line counts its time from here.
+    pub fn begin_turn(&mut self) {
+        self.status = Some(StatusLine::new("Starting".into()));
+    }
+
+    fn set_status(&mut self, words: String) {
+        self.status
+            .get_or_insert_with(|| StatusLine::new(String::new()))
+            .words = words;
+    }
+
     pub fn show(&mut self, event: Event, screen: &mut Screen) {
         match event {
-            Event::Status { text, detail } => {
-                let same = self.wait.take().filter(|wait| wait.text == text);
-                let since = same.map_or_else(Instant::now, |wait| wait.since);
-                self.wait = Some(Wait {
-                    text,
-                    detail,
-                    since,
-                });
-            }
+            Event::Status { text, detail } if detail.is_empty() => self.set_status(text),
+            Event::Status { text, detail } => self.set_status(format!("{text}: {detail}")),
             Event::Text { text } if !self.holds_text && !screen.is_terminal(Stream::Out) => {
                 self.for_pipe += &text
             }
@@ -237,8 +222,11 @@ impl View {
         self.flow
             .get_or_insert_with(|| Flow::new(voice, self.detail, screen))
             .push(text);
-        if self.visible_flow().is_some() {
-            self.wait = None;
+        if let Some(status) = &mut self.status {
+            status.words = match voice {
+                Voice::Reply => "The model is writing".into(),
+                Voice::Reasoning => "The model is thinking".into(),
+            };
         }
     }
 
@@ -285,14 +273,14 @@ impl View {
     }
 
     /// Brings the screen up to date. `typed` are the rows of what the user is typing.
-    pub fn paint(&mut self, screen: &mut Screen, typed: Vec<String>) {
+    pub fn paint(&mut self, screen: &mut Screen, gauge: Gauge, typed: Vec<String>) {
         let flow = self.visible_flow();
         let mut live = flow.map_or(Vec::new(), |flow| flow.advance(screen));
-        if let Some(wait) = &self.wait
+        if let Some(status) = &self.status
             && screen.is_rich(Stream::Err)
         {
             let layout = screen.layout(Stream::Err);
-            live.push(layout.dim_row(&wait.line(screen)));
+            live.push(status.row(gauge, screen));
             let progress = self.progress.iter().map(|(_, line)| line.clone());
             for line in progress.chain(self.helpers.iter().map(HelperRow::text)) {
                 live.push(layout.dim_row(&format!("  {line}")));
@@ -312,7 +300,7 @@ impl View {
     pub fn finish(&mut self, screen: &mut Screen) {
         self.end_reply(screen);
         self.pause(screen);
-        self.wait = None;
+        self.status = None;
         self.progress.clear();
         self.helpers.clear();
     }
@@ -370,7 +358,7 @@ mod tests {
         );
         for event in events {
             view.show(event, &mut screen);
-            view.paint(&mut screen, Vec::new());
+            view.paint(&mut screen, Gauge::default(), Vec::new());
         }
         view.finish(&mut screen);
         files.map(|file| std::fs::read_to_string(file).unwrap())

@@ -21,6 +21,10 @@ impl Terminal {
     }
 
     pub fn sized(desk: &Desk, args: &[&str], cols: u16, rows: u16) -> Self {
+        Self::running(BINARY, desk, args, cols, rows)
+    }
+
+    pub fn running(program: &str, desk: &Desk, args: &[&str], cols: u16, rows: u16) -> Self {
         let pair = portable_pty::native_pty_system()
             .openpty(PtySize {
                 rows,
@@ -28,7 +32,7 @@ impl Terminal {
                 ..PtySize::default()
             })
             .unwrap();
-        let mut command = CommandBuilder::new(BINARY);
+        let mut command = CommandBuilder::new(program);
         command.args(args);
         command.cwd(&desk.folder);
         command.env_clear();
@@ -66,6 +70,11 @@ impl Terminal {
             .collect::<String>()
             .trim_end()
             .into()
+    }
+
+    /// The screen with its colours.
+    pub fn cells(&self) -> vt100::Screen {
+        self.seen.lock().unwrap().0.screen().clone()
     }
 
     pub fn bytes(&self) -> String {
