@@ -188,8 +188,7 @@ fn long_job(desk: &mut Desk) -> Model {
 #[ignore = "docs/draw runs it"]
 fn the_pictures_to_look_at() {
     let unit = json!({"type": "string", "description": "The unit of the heights", "enum": ["metres", "feet"]});
-    let schema =
-        json!({"properties": {"port": {"type": "string"}, "unit": unit}, "required": ["port"]});
+    let schema = json!({"type": "object", "properties": {"port": {"type": "string"}, "unit": unit}, "required": ["port"]});
     let form = json!({"message": "Which table of tides do you want?", "requestedSchema": schema});
     for columns in [40, 120] {
         keep(&editing_a_list(columns).1, "approval", columns);

@@ -42,6 +42,7 @@ pub const BOUNDS: Bounds = Bounds {
     pausing: Duration::from_secs(120),
 };
 const MAX_OUTPUT: usize = 8 * MIB;
+const TICK: Duration = Duration::from_millis(1);
 const MAX_ERROR: usize = 4_000;
 /// Their words are kept outside the memory that QuickJS counts.
 const MAX_UNCAUGHT: usize = 10_000;
@@ -166,10 +167,11 @@ impl Script {
                 let pause = milliseconds.map(|ms| Duration::from_millis(ms as u64));
                 // After an answer, a timer is most likely the loser of a race with a call.
                 let is_awaited = has_answered != Some(true);
-                let Some(pause) = pause.filter(|pause| is_awaited && *pause <= time_left) else {
+                let Some(pause) = pause.filter(|pause| is_awaited && *pause < time_left) else {
                     return self.conclude(has_answered.is_some(), pause);
                 };
-                time_left -= pause;
+                // A chain of timers that are due at once has to end too.
+                time_left = time_left.saturating_sub(pause.max(TICK));
                 self.ask(ScriptRequest::Pause(pause))?;
                 fire_timer.call::<_, ()>(())?;
                 continue;

@@ -146,7 +146,7 @@ impl KeyState {
             digit @ '0'..='9' => {
                 rest.push(digit);
                 self.rest_of_sequence = Some(rest);
-                Some(Cmd::SelfInsert(1, digit))
+                Some(Cmd::Insert(1, digit.into()))
             }
             '~' if rest == "13" => Some(Cmd::Kill(Movement::BackwardWord(1, Word::Emacs))),
             '~' if !rest.is_empty() => Some(Cmd::Kill(Movement::ViCharSearch(
