@@ -64,7 +64,7 @@ const EDITS: [(&str, &str); 9] = [
     ("ab cd\x1b[1;5D\x0b\x08\x14", "ba"),
     ("e\u{301}x\x02\x7fy", "yx"),
     ("one\x1b[13;2u13\x1b[27;2;13~three", "one\n13\nthree"),
-    ("abc\x1b\rde\x1b[AX\x1b[BY\x15Z", "abXc\nZ"),
+    ("abc\x1b\rde\x1b[A\x05X\x1b[BY\x15Z", "abcX\nZ"),
     ("keep this\x15\x1f!", "keep this!"),
 ];
 

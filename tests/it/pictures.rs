@@ -104,7 +104,7 @@ fn editing_a_list(columns: u16) -> (Desk, Terminal) {
     desk.servers(json!({"files": bundled(&["files"]), "time": bundled(&["time"])}));
     desk.write(
         "todo.md",
-        "# This week\n\n- Buy tea\n- Mend the kitchen tap\n- Call the plumber\n",
+        "This week\nBuy tea\nMend the kitchen tap\nCall the plumber\n",
     );
     desk.write(
         "notes/house.md",

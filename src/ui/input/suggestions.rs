@@ -8,7 +8,7 @@ use crate::ui::screen::Layout;
 /// The most rows of a menu.
 const ROWS: usize = 8;
 /// A longer usage pushes its own description to the right, and not those of the others.
-const WIDEST_FORM: usize = 26;
+const WIDEST_FORM: usize = 28;
 /// On a narrower screen a command is shown without its usage.
 const NARROW: usize = 64;
 

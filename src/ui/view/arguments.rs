@@ -102,6 +102,9 @@ impl ArgumentLines {
 
     /// Of the lines that stay, `around` are shown on each side of a change.
     fn diff(&mut self, old: &str, new: &str, around: usize, depth: usize) {
+        // A last line break is worth a row only where it comes or goes.
+        let ended = old.strip_suffix('\n').zip(new.strip_suffix('\n'));
+        let (old, new) = ended.unwrap_or((old, new));
         let old: Vec<&str> = old.split('\n').collect();
         let new: Vec<&str> = new.split('\n').collect();
         let diff = TextDiff::configure()

@@ -33,9 +33,31 @@ impl<'a> Gist<'a> {
     /// A short argument such as a path tells more than the start of a long one, so the long ones come last.
     pub fn of_arguments(&self, arguments: &Value) -> String {
         let fields = arguments.as_object().into_iter().flatten();
-        let mut fields = fields.map(|field| self.field(field)).collect_vec();
-        fields.sort_by_key(|field| display_width(field) > self.columns / 2);
-        self.fit(&fields.join(", "))
+        let mut fields = fields
+            .map(|field| (self.field(field), field.1))
+            .collect_vec();
+        fields.sort_by_key(|(field, value)| {
+            display_width(field) > self.columns / 2 && as_path(value).is_none()
+        });
+        if let Some((field, value)) = fields.first()
+            && let Some(path) = as_path(value)
+            && display_width(field) >= self.columns
+        {
+            return self.end_of(&self.line(path));
+        }
+        self.fit(&fields.iter().map(|(field, _)| field).join(", "))
+    }
+
+    /// The end of a path tells more than its start.
+    fn end_of(&self, path: &str) -> String {
+        let ends = path
+            .rmatch_indices('/')
+            .map(|(at, _)| format!("…{}", &path[at..]));
+        let fitting = ends
+            .chain([path.into()])
+            .take_while(|end| display_width(end) < self.columns);
+        let name = path.rsplit('/').next().unwrap_or(path);
+        fitting.last().unwrap_or_else(|| self.fit(name))
     }
 
     /// A result that fits is shown, and of any other only the size.
@@ -119,6 +141,14 @@ impl<'a> Gist<'a> {
     }
 }
 
+/// A URL does not count, since its host tells the most.
+fn as_path(value: &Value) -> Option<&str> {
+    let text = value.as_str().filter(|text| text.len() < ENOUGH_BYTES)?;
+    let is_path =
+        text.contains('/') && !text.contains("://") && !text.contains(char::is_whitespace);
+    is_path.then_some(text)
+}
+
 /// Whether a text holds JSON whose strings would be hard to read.
 fn has_escapes(text: &str) -> bool {
     text.contains("\\\"") || (text.contains("\\n") && text.contains('"'))
@@ -146,6 +176,19 @@ mod tests {
     }
 
     #[test]
+    fn a_path_that_does_not_fit_keeps_its_end() {
+        let (secrets, arguments) = (Secrets::default(), json!({"path": "my/papers/tides.md"}));
+        for (columns, shown) in [
+            (25, "path: my/papers/tides.md"),
+            (20, "my/papers/tides.md"),
+            (12, "…/tides.md"),
+            (9, "tides.md"),
+        ] {
+            assert_eq!(gist(&secrets, columns).of_arguments(&arguments), shown);
+        }
+    }
+
+    #[test]
     fn a_result_is_shown_if_it_fits_and_is_otherwise_measured() {
         let secrets = Secrets::default();
         for (result, shown) in [
@@ -164,7 +207,7 @@ mod tests {
         #![proptest_config(crate::seeded_cases())]
 
         #[test]
-        fn a_gist_is_one_row_with_no_part_of_a_secret(text in "[a-z \n\x1b\"漢]{0,50}", columns in 8..60_usize) {
+        fn a_gist_is_one_row_with_no_part_of_a_secret(text in "[a-z/ \n\x1b\"漢]{0,50}", columns in 8..60_usize) {
             let secrets = Secrets::default();
             secrets.consider("MY_TOKEN", "MY_TOKEN", "ZZ12345678abcdef");
             let (gist, text) = (gist(&secrets, columns), format!("{text}ZZ12345678abcdef"));
