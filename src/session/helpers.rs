@@ -84,9 +84,7 @@ impl Helpers<'_> {
         };
         let errands = self.errands.by_ref().map(Ok);
         // The executor holds the channel's other end, so the errands never run out.
-        let _ = errands
-            .try_for_each_concurrent(MAX_AT_ONCE, |errand| run(errand))
-            .await;
+        let _ = errands.try_for_each_concurrent(MAX_AT_ONCE, run).await;
     }
 }
 

@@ -58,6 +58,42 @@ pub fn prompt() {
         "| Processor time in 5 idle seconds, ms | {:.2} |",
         (nanoseconds() - before) / 1e6
     );
+    typing(desk.servers(json!({})));
+}
+
+fn typing(desk: &Desk) {
+    let time = |keys: &str, shown: &str| {
+        let once = |_| {
+            let mut terminal = Terminal::open(desk, &[]);
+            terminal.at_prompt();
+            let started = Instant::now();
+            wait_for_bytes(terminal.press(keys), shown);
+            milliseconds(started, Instant::now())
+        };
+        median((0..7).map(once).collect())
+    };
+    for kilobytes in [40, 400] {
+        let text = "An ordinary line of forty bytes or so. \r".repeat(kilobytes * 25) + "The end.";
+        for (kind, keys) in [
+            ("bracketed", format!("\x1b[200~{text}\x1b[201~")),
+            ("plain", text),
+        ] {
+            let shown = time(&keys, "The end.");
+            println!("| A {kind} paste of {kilobytes} KB, ms | {shown:.0} |");
+        }
+    }
+    for number in 0..50_000 {
+        desk.write(
+            &format!(
+                "part{}/module{}/file{number}.rs",
+                number % 20,
+                number % 1_000
+            ),
+            "",
+        );
+    }
+    let shown = time("@le49999\t", "module999/file49999.rs");
+    println!("| Tab after `@`, among 50,000 files, ms | {shown:.0} |");
 }
 
 pub fn rendering() {
