@@ -1,7 +1,7 @@
 //! The conversation that is in use: its history and its log, kept in step.
 
 use std::cell::{Cell, Ref, RefCell};
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
@@ -39,7 +39,7 @@ pub struct Conversation {
     /// Whether this process has made a call that is not read-only.
     has_changed_something: Rc<Cell<bool>>,
     /// The digests of the tools and servers that are approved for this conversation.
-    approved: Rc<RefCell<BTreeSet<String>>>,
+    approved: Rc<RefCell<BTreeMap<String, String>>>,
     /// Held while the user is asked about a call, since the answer may settle another helper's call too.
     pub approving: Rc<tokio::sync::Mutex<()>>,
     /// What the calls that were cancelled had reported, by their ids, until they are given a result.
@@ -285,12 +285,12 @@ impl Conversation {
         }
     }
 
-    pub fn approved(&self) -> Ref<'_, BTreeSet<String>> {
+    pub fn approved(&self) -> Ref<'_, BTreeMap<String, String>> {
         self.approved.borrow()
     }
 
     /// Returns whether `change` made a difference, which is then on the disk.
-    pub fn change_approved(&self, change: impl FnOnce(&mut BTreeSet<String>)) -> bool {
+    pub fn change_approved(&self, change: impl FnOnce(&mut BTreeMap<String, String>)) -> bool {
         let mut digests = self.approved().clone();
         change(&mut digests);
         let has_changed = self.approved.replace(digests.clone()) != digests;

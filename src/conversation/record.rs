@@ -3,7 +3,7 @@
 //! docs/conversations.md describes them. A change here is a change of format, and every file that an
 //! earlier release wrote must still open.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -101,9 +101,9 @@ pub enum Record {
         model: String,
         url: String,
     },
-    /// The digests of all the tools and servers that are approved for this conversation, from here on.
+    /// All that is approved for this conversation from here on, by `SERVER:TOOL` or `SERVER:*`.
     Approvals {
-        digests: BTreeSet<String>,
+        digests: BTreeMap<String, String>,
     },
     /// From here on the conversation runs as this agent.
     Agent {

@@ -1,6 +1,6 @@
 //! The rules and the approvals of a chat, as the user manages them.
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use itertools::{Itertools, chain};
 use serde_json::{Value, json};
 
@@ -43,11 +43,17 @@ impl Chat {
         for rule in policy.rules() {
             rows.push(row(&rule.pattern.text, participle(rule.ruling)));
         }
-        let catalog = self.host.hub.catalog();
-        for (name, approval) in lasting_approvals(&catalog) {
-            if approval.holds_in(&self.session.conversation) {
-                rows.push(row(&name, "approved for this conversation"));
-            }
+        let (catalog, conversation) = (self.host.hub.catalog(), &self.session.conversation);
+        let lapsed = lasting_approvals(&catalog).filter(|one| one.has_lapsed_in(conversation));
+        let lapsed = lapsed.map(Lasting::name).collect_vec();
+        for name in conversation.approved().keys() {
+            rows.push(match lapsed.contains(name) {
+                true => row(
+                    name,
+                    "approved for this conversation as it was before a change",
+                ),
+                false => row(name, "approved for this conversation"),
+            });
         }
         for Remembered { server, name, .. } in Remembered::all(&self.config())? {
             rows.push(row(&format!("{server}:{name}"), "always approved"));
@@ -67,17 +73,29 @@ impl Chat {
     pub fn revoke(&self, name: &str) -> Result<()> {
         let policy = &self.session.options.policy;
         let mut count = policy.remove(|rule| rule.pattern.text == name).len();
-        let catalog = self.host.hub.catalog();
-        let server = catalog
-            .servers()
-            .find(|server| server.name() == name.trim_end_matches(":*"));
-        let tool = catalog.tool(name).ok().map(Lasting::Tool);
-        for approval in chain(tool, server.map(|server| Lasting::Server(server))) {
-            count += usize::from(approval.revoke(&self.session.conversation));
-        }
+        let (catalog, conversation) = (self.host.hub.catalog(), &self.session.conversation);
+        let tool = catalog.tool(name).ok();
+        let full_name = tool.map(|tool| Lasting::Tool(tool).name());
+        // It goes by the names alone, since the server may be down today and back tomorrow.
+        let is_meant = |approved: &String| {
+            let (server, own) = approved.split_once(':').unwrap_or_default();
+            [approved, own, server, &format!("{server}:*")].contains(&name)
+                || full_name.as_ref() == Some(approved)
+        };
+        count += usize::from(
+            conversation.change_approved(|all| all.retain(|approved, _| !is_meant(approved))),
+        );
         let config: &Config = &self.config();
         if !Remembered::all(config)?.is_empty() {
             count += Remembered::revoke(config, name)?.len();
+        }
+        if let Some(server) = tool.map(|tool| Lasting::Server(&tool.server))
+            && server.holds_in(conversation)
+        {
+            bail!(
+                "{name} still runs unasked, since its whole server is approved. Take back {} to end that.",
+                server.name()
+            );
         }
         ensure!(
             count > 0,
@@ -104,17 +122,10 @@ impl Chat {
     }
 }
 
-/// All that could be approved for a conversation, each with the name by which it is taken back.
-fn lasting_approvals(catalog: &Catalog) -> impl Iterator<Item = (String, Lasting<'_>)> {
-    let servers = catalog
-        .servers()
-        .map(|server| (format!("{}:*", server.name()), Lasting::Server(server)));
-    servers.chain(
-        catalog
-            .tools
-            .iter()
-            .map(|tool| (tool.name.clone(), Lasting::Tool(tool))),
-    )
+/// All that could be approved for a conversation.
+fn lasting_approvals(catalog: &Catalog) -> impl Iterator<Item = Lasting<'_>> {
+    let servers = catalog.servers().map(|server| Lasting::Server(server));
+    servers.chain(catalog.tools.iter().map(Lasting::Tool))
 }
 
 fn participle(ruling: Ruling) -> &'static str {

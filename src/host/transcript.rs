@@ -60,26 +60,22 @@ impl Chat {
         let calls: Vec<_> = history.whole_turn(index).flat_map(Message::calls).collect();
         let earlier = calls.len().saturating_sub(most);
         let mut events = Vec::new();
-        for ToolCall {
-            id,
-            name,
-            arguments,
-        } in calls.into_iter().skip(earlier)
-        {
+        for call @ ToolCall { id, name, .. } in calls.into_iter().skip(earlier) {
             let number = history.call_number(id);
             events.push(Event::ToolCall {
                 id: id.clone(),
                 name: name.clone(),
                 server: None,
-                arguments: arguments.clone(),
+                arguments: history.arguments_of(call).clone(),
                 auto_approved: false,
                 number,
                 is_asked_about: false,
             });
+            let note = history.edit_of(id).unwrap_or_default();
             events.extend(history.whole_result(id).map(|result| Event::ToolResult {
                 id: id.clone(),
                 name: name.clone(),
-                text: result.text(),
+                text: result.text().trim_start_matches(&note).into(),
                 is_error: result.is_error,
                 number,
             }));
@@ -97,7 +93,15 @@ impl Chat {
             .last()
             .context("this conversation has no such call.")?;
         let result = history.whole_result(&call.id).map(|result| result.text());
-        Ok((number, call.clone(), result.unwrap_or_default()))
+        let arguments = history.arguments_of(call).clone();
+        Ok((
+            number,
+            ToolCall {
+                arguments,
+                ..call.clone()
+            },
+            result.unwrap_or_default(),
+        ))
     }
 
     /// What was said and called, as Markdown.
@@ -122,7 +126,7 @@ impl Chat {
                 } else {
                     '→'
                 };
-                let arguments = call.arguments.to_string();
+                let arguments = history.arguments_of(call).to_string();
                 text += &format!("    {mark} {} {}\n\n", call.name, shorten(&arguments, 300));
             }
         }

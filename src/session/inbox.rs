@@ -40,6 +40,11 @@ impl Inbox {
         !self.parents_steering.borrow().is_empty()
     }
 
+    /// Whether a message waits, for this session or for its parent.
+    pub(super) fn has_news(&self) -> bool {
+        !self.steering.borrow().is_empty() || self.has_news_for_parent()
+    }
+
     fn cancellations(&self) -> impl Iterator<Item = &Rc<Notify>> {
         self.inherited.iter().chain([&self.cancellation])
     }

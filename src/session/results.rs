@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use super::repeats::{Repeats, TELL_AFTER};
-use super::{Budget, Session};
+use super::{Budget, Inbox, Session};
 use crate::protocol::{Event, FIND_TOOLS, Hint, Message, Part, ToolCall};
 use crate::tools::{CallError, Company, Effect, Executor, Listener, Outcome, Output};
 
@@ -19,21 +19,43 @@ pub struct Results {
     failed: usize,
     /// The tool of a call of the latest reply that failed.
     last_failure: Option<String>,
-    /// Whether the user had sent a message when the latest reply ended, which the model has not seen.
-    pub is_overtaken: bool,
+    precedence: Precedence,
     /// The latest reply's results as the server gave them, by the call's id, where the model is given another text.
     whole_texts: HashMap<String, String>,
     /// The user hears of each way out once in a turn.
     given_hints: Vec<Hint>,
 }
 
+/// Whether the latest reply's calls come before the user's latest message.
+#[derive(Default)]
+enum Precedence {
+    #[default]
+    CallsFirst,
+    /// A message was in this inbox when the reply ended. It may yet be taken back.
+    MessageFirst(Inbox),
+    /// A call has been left out for the message, and the later ones may depend on that call.
+    GivenWay,
+}
+
 impl Results {
+    /// Whether the user has sent a message that the model had not seen when it chose the latest calls.
+    pub fn is_overtaken(&self) -> bool {
+        match &self.precedence {
+            Precedence::CallsFirst => false,
+            Precedence::MessageFirst(inbox) => inbox.has_news(),
+            Precedence::GivenWay => true,
+        }
+    }
+
     /// Takes the calls of the next reply, and the session's inbox as it was when the model had chosen them.
     pub fn expect<'c>(&mut self, calls: impl Iterator<Item = &'c ToolCall>, session: &Session) {
         let inbox = &session.inbox;
         self.budget = Some(session.budget.clone());
         self.repeats.expect(calls);
-        self.is_overtaken = !inbox.queued().is_empty() || inbox.has_news_for_parent();
+        self.precedence = match inbox.has_news() {
+            true => Precedence::MessageFirst(inbox.clone()),
+            false => Precedence::CallsFirst,
+        };
         self.whole_texts.clear();
         self.last_failure = None;
     }
@@ -85,7 +107,8 @@ impl Listener for Results {
     fn admit(&mut self, call: &ToolCall, effect: &Effect) -> Result<(), CallError> {
         if let Some(Err(spent)) = self.budget.as_ref().map(|budget| budget.check()) {
             Err(CallError::Impossible(spent.to_string().into()))
-        } else if self.is_overtaken && effect.company() != Company::Reads {
+        } else if self.is_overtaken() && effect.company() != Company::Reads {
+            self.precedence = Precedence::GivenWay;
             Err(CallError::Overtaken)
         } else if self.repeats.is_exhausted(call) {
             Err(CallError::Repeated)

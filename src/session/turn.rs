@@ -132,7 +132,7 @@ impl<'a> Turn<'a> {
                 }
             }
             let calls = Box::pin(self.run_calls(reply, is_last)).await?;
-            if answer == AnswerMode::Tools && !self.results.is_overtaken {
+            if answer == AnswerMode::Tools && !self.results.is_overtaken() {
                 let answer = self.answer_with_results(&calls);
                 return answer
                     .map_err(|error| session.budget.check().map_or_else(Into::into, |()| error));

@@ -110,7 +110,12 @@ impl<'a> Gate<'a> {
         match effect.tool() {
             Some(tool) if Remembered::covers(&self.0.tools.config, tool) => Permission::Remembered,
             Some(tool) if Lasting::Tool(tool).holds_in(conversation) => Permission::ForConversation,
-            _ if Lasting::Server(server).holds_in(conversation) => Permission::ForConversation,
+            _ if self
+                .of_whole_server(server, call, effect)
+                .holds_in(conversation) =>
+            {
+                Permission::ForConversation
+            }
             _ => Permission::Asks,
         }
     }
@@ -228,20 +233,44 @@ impl<'a> Gate<'a> {
             .cloned()
     }
 
-    /// The reason for a question about a tool that used to run without one.
-    fn why_no_longer_approved(self, call: &ToolCall, effect: &Effect) -> Option<String> {
+    /// The local data that keeps this call from running unasked.
+    fn data_at_risk(self, call: &ToolCall, effect: &Effect) -> Option<Source> {
         let server = effect.server()?;
-        let own_name = names_of(call, effect).own;
         let folder = server.folder();
         let given = given_in(&call.arguments, effect.tool(), folder.as_deref());
-        if server.spec.auto_approves_until_local_data(own_name, given)
-            && let Some(source) = self.foreign_data(server)
-        {
+        let own_name = names_of(call, effect).own;
+        let is_conditional = server.spec.auto_approves_until_local_data(own_name, given);
+        self.foreign_data(server).filter(|_| is_conditional)
+    }
+
+    /// The approval of a whole server that would cover this call.
+    fn of_whole_server<'s>(
+        self,
+        server: &'s Server,
+        call: &ToolCall,
+        effect: &Effect,
+    ) -> Lasting<'s> {
+        match self.data_at_risk(call, effect) {
+            Some(_) => Lasting::ServerDespiteLocalData(server),
+            None => Lasting::Server(server),
+        }
+    }
+
+    /// The reason for a question about a tool that used to run without one.
+    fn why_no_longer_approved(self, call: &ToolCall, effect: &Effect) -> Option<String> {
+        if let Some(source) = self.data_at_risk(call, effect) {
             return Some(format!(
                 "The conversation holds local data ({source}), which this call could send out."
             ));
         }
         let tool = effect.tool().filter(|_| self.0.caller != Caller::Replay)?;
+        let lasting = [Lasting::Tool(tool), Lasting::Server(&tool.server)];
+        if lasting
+            .iter()
+            .any(|one| one.has_lapsed_in(&self.0.conversation))
+        {
+            return Some("You approved it for this conversation, but the tool, its server or the folder was different then.".into());
+        }
         let change = Remembered::lapse(&self.0.tools.config, tool)?;
         Some(format!("You approved it for always, but {change}."))
     }
@@ -290,6 +319,7 @@ impl<'a> Gate<'a> {
             tool.is_some() && self.0.caller == Caller::Model && inspection.caution.is_none();
         let given = given_in(&call.arguments, tool, folder.as_deref()).filter(|_| can_remember);
         let rule = given.and_then(|given| Pattern::fitting(names_of(&call, effect), given));
+        let whole_server = self.of_whole_server(server, &call, effect);
         let request = ApprovalRequest {
             server: server.name().into(),
             call,
@@ -311,7 +341,7 @@ impl<'a> Gate<'a> {
             (Approval::Batch, _) => return Ok(UsersWord::RunWaitingToo),
             (Approval::NoneOfBatch, _) => return Ok(UsersWord::RefuseWaitingToo),
             (Approval::Edited(arguments), _) => return Ok(UsersWord::Edited(arguments)),
-            (Approval::Server, _) => Lasting::Server(server).give(conversation),
+            (Approval::Server, _) => whole_server.give(conversation),
             (Approval::Rule, _) => self.policy().add(Ruling::Allow, rule),
             (Approval::Conversation, Some(tool)) => Lasting::Tool(tool).give(conversation),
             (Approval::Always, Some(tool)) => {

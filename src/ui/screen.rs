@@ -261,7 +261,7 @@ impl Screen {
     /// Foreign text as safe lines: masked, cleaned, wrapped, and indented after the first.
     pub fn format(&self, stream: Stream, style: Style, lead: &str, text: &str) -> Vec<String> {
         self.layout(stream)
-            .format(style, lead, &self.secrets.mask(text))
+            .format(style, lead, &self.secrets.mask_and_clean(text))
     }
 
     pub fn show(&mut self, stream: Stream, style: Style, lead: &str, text: &str) {
@@ -291,8 +291,8 @@ impl Screen {
         let kind = problem.kind;
         let text = format!("error: {}", worded(problem)).replace('\n', "\n  ");
         let text = match kind {
-            ProblemKind::Untrusted => text.as_str().into(),
-            _ => self.secrets.mask(&text),
+            ProblemKind::Untrusted => text,
+            _ => self.secrets.mask_and_clean(&text),
         };
         let lines = self.layout(Stream::Err).format(ERROR, "", &text);
         self.show_lines(Stream::Err, lines);
@@ -326,7 +326,7 @@ pub struct LogWriter(pub Secrets);
 
 impl Write for LogWriter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let text = foreign::clean(&self.0.mask(&String::from_utf8_lossy(bytes)));
+        let text = self.0.mask_and_clean(&String::from_utf8_lossy(bytes));
         io::stderr().write_all(text.as_bytes())?;
         Ok(bytes.len())
     }

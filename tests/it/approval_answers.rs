@@ -114,7 +114,7 @@ fn a_batch_is_declined_at_once_and_its_reads_still_run() {
 
 #[test]
 fn an_approval_of_a_tool_or_a_server_outlasts_a_resume_until_it_is_taken_back() {
-    for (answer, covered, name) in [("c", 1, "erase"), ("s", 2, "a:*")] {
+    for (answer, covered, name) in [("c", 1, "a:erase"), ("s", 2, "a:*")] {
         let mut desk = Desk::with_server(json!({"tools": [{"name": "wipe", "inputSchema": {}}]}));
         let _model = desk.script([erasing(&["1"]), say("Fine.")]);
         assert_eq!(
@@ -207,4 +207,71 @@ fn an_edited_write_is_shown_again_with_its_diff() {
         .answer(APPROVAL, "n")
         .shows("Fine.");
     assert_eq!(desk.read("kept.txt"), "precious\n");
+}
+
+#[test]
+fn an_approval_of_a_server_lets_local_data_out_only_if_the_question_said_so() {
+    let mut desk = Desk::new();
+    let tools = ["search", "fetch", "post"].map(|name| json!({"name": name, "inputSchema": {}}));
+    let mut web = desk.server(json!({"only": true, "tools": tools}));
+    web["autoApproveUntilLocalData"] = json!(["search", "fetch"]);
+    desk.servers(json!({"web": web}))
+        .write("pay.csv", "ada,100");
+    let using = |name| call(&[(name, json!({}))]);
+    let _model = desk.script([
+        using("post"),
+        say("Posted."),
+        using("search"),
+        using("fetch"),
+        using("post"),
+        say("Found."),
+    ]);
+    let mut terminal = Terminal::open(&desk, &[]);
+    terminal.enter("go").answer(APPROVAL, "s").shows("Posted.");
+    terminal.enter("see @pay.csv").shows("holds local data");
+    assert_eq!(desk.called(), ["post"]);
+    terminal.answer(APPROVAL, "s").shows("Found.");
+    assert_eq!(desk.called(), ["post", "search", "fetch", "post"]);
+}
+
+#[test]
+fn taking_back_leaves_no_approval_in_force_unsaid() {
+    let mut desk = Desk::with_server(json!({}));
+    let _model = desk.script([erasing(&["1"]), say("Fine.")]);
+    Terminal::open(&desk, &["ask", "go"])
+        .answer(APPROVAL, "s")
+        .status();
+    desk.pipe(&["--continue"], "/tools\n/approvals revoke erase\n")
+        .says("Take back a:* to end that");
+
+    let _model = desk.script([erasing(&["2"]), say("Fine."), erasing(&["3"]), say("Fine.")]);
+    desk.set("DOCKER_HOST", "tcp://127.0.0.1:1");
+    desk.run(&["ask", "--continue", "go"])
+        .says("You approved it for this conversation, but");
+    desk.unset(&["DOCKER_HOST"]);
+
+    let without_it = ["--continue", "--no-servers"];
+    desk.pipe(&without_it, "/approvals revoke a:*\n")
+        .says("a:* is taken back");
+    desk.run(&["ask", "--continue", "go"]).exits(4);
+    assert_eq!(desk.called().len(), 1);
+}
+
+#[test]
+fn an_edited_call_is_shown_later_as_it_was_made_and_with_no_secret() {
+    let mut desk = Desk::with_server(json!({}));
+    let editor = r#"sh -c 'sed s/old/new/ "$0" > edited; cp edited "$0"'"#;
+    desk.set("EDITOR", editor)
+        .set("OPENAI_API_KEY", "sk-0123456789abcdef");
+    let _model = desk.script([erasing(&["old sk-0123456789abcdef"]), say("Fine.")]);
+    Terminal::open(&desk, &["ask", "go"])
+        .answer(APPROVAL, "e")
+        .status();
+    let mut terminal = Terminal::open(&desk, &["--continue"]);
+    terminal
+        .shows("→ [1] erase text: new [masked]")
+        .enter("/show 1");
+    terminal.shows("The user changed").at_prompt();
+    lacks(&terminal.screen(), "text: old");
+    lacks(&terminal.screen(), "sk-0123");
 }

@@ -56,7 +56,7 @@ fn a_message_can_be_written_in_an_editor() {
 }
 
 /// Each is a series of keys, and the text that they leave.
-const EDITS: [(&str, &str); 9] = [
+const EDITS: [(&str, &str); 12] = [
     ("Aa\x1b[Dd", "Ada"),
     ("one two-three\x17\x01\x19 ", "two-three one"),
     ("one two-three\x1b\x7f\x1bbX\x05Y", "one Xtwo-Y"),
@@ -66,6 +66,9 @@ const EDITS: [(&str, &str); 9] = [
     ("one\x1b[13;2u13\x1b[27;2;13~three", "one\n13\nthree"),
     ("abc\x1b\rde\x1b[A\x05X\x1b[BY\x15Z", "abcX\nZ"),
     ("keep this\x15\x1f!", "keep this!"),
+    ("a junk\x1bb\x0b\x1f\x14", "a jukn"),
+    ("one two\x17\x1b[27;2;13~\x19", "one \ntwo"),
+    ("name\tage\t42", "name\tage\t42"),
 ];
 
 #[test]

@@ -92,6 +92,7 @@ fn a_command_that_only_looks_answers_at_once() {
         ("/context", "That is about"),
         ("/logs a", "a has printed nothing"),
         ("/show 9", "no such call"),
+        ("/logs", "use it as /logs"),
     ] {
         terminal.press(command).press("\r").shows(answer);
     }
@@ -165,4 +166,32 @@ fn a_suspension_in_mid_stream_leaves_nothing_behind() {
         .answer("shell>", "fg")
         .enter("/help")
         .shows("/exit");
+}
+
+#[test]
+fn a_message_that_is_taken_back_stops_no_call() {
+    let (mut desk, gate) = (Desk::with_server(json!({})), Gate::closed());
+    let calls = call(&[("echo", json!({"after": "go"})), ("erase", json!({}))]);
+    let _model = desk.script([calls.behind(&gate), say("Fine.")]);
+    let mut terminal = Terminal::open(&desk, &["--yes"]);
+    terminal
+        .enter("start")
+        .shows("Waiting")
+        .press("wait\r")
+        .shows("queued: wait");
+    gate.let_through(100);
+    terminal
+        .shows("Running echo")
+        .press("\x1b[A")
+        .shows("› wait");
+    desk.release("go");
+    terminal.shows("Fine.");
+    assert_eq!(desk.called(), ["echo", "erase"]);
+}
+
+#[test]
+fn a_message_behind_a_command_says_that_it_waits() {
+    let (_desk, _model, mut terminal) = during_a_call(&[say("Fine.")]);
+    terminal.press("/clear\r").shows("queued: /clear");
+    terminal.press("next\r").shows("waits for the turn to end");
 }

@@ -22,6 +22,7 @@ use url::Url;
 
 use super::Saving;
 use crate::json::{self, Lenient};
+use crate::text::foreign;
 use key::DigestKey;
 
 pub use judge::{OPENINGS, has_variable, is_connection, is_secret_name, is_surely_secret_name};
@@ -174,6 +175,15 @@ impl Secrets {
     pub fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
         let known = self.known.read();
         replace_all(text, known.iter().map(|secret| (&*secret.value, MASK)))
+    }
+
+    /// As [`Self::mask`], and cleaned of a terminal's codes. Those may have split a secret, as `grep --color` does.
+    pub fn mask_and_clean(&self, text: &str) -> String {
+        let masked = self.mask(text);
+        match foreign::clean(&masked) {
+            clean if clean.len() == masked.len() => clean,
+            clean => self.mask(&clean).into(),
+        }
     }
 
     /// For JSON on the screen. It stays JSON, and its keys stay as they are.

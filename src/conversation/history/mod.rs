@@ -54,6 +54,8 @@ pub struct History {
     call_numbers: HashMap<String, usize>,
     /// Those calls of the latest round that have been sent, by their id.
     sent: HashMap<String, Call>,
+    /// The arguments that the user has put in place of the model's, by the call's id.
+    edits: HashMap<String, Value>,
     /// The task that each of those has become, if it has.
     tasks: HashMap<String, String>,
     /// The own history of each helper whose answer is not here yet, by the id of its call.
@@ -299,6 +301,11 @@ impl History {
     }
 
     fn note_sent(&mut self, call: &Call) {
+        let round = self.messages.get(self.last_round());
+        let asked = round.and_then(|round| round.whole.calls().find(|asked| asked.id == call.id));
+        if asked.is_some_and(|asked| asked.arguments != call.arguments) {
+            self.edits.insert(call.id.clone(), call.arguments.clone());
+        }
         self.sent.insert(call.id.clone(), call.clone());
         self.note_change(call);
     }
@@ -487,13 +494,17 @@ impl History {
         self.sent.contains_key(call_id)
     }
 
-    /// The words for the model, if a call of the latest round was sent with other arguments than it gave.
+    /// The words for the model, if a call was sent with other arguments than it gave.
     pub fn edit_of(&self, call_id: &str) -> Option<String> {
-        let sent = &self.sent.get(call_id)?.arguments;
-        let mut calls = self.messages.get(self.last_round())?.whole.calls();
-        let asked = calls.find(|call| call.id == call_id)?;
-        (asked.arguments != *sent)
-            .then(|| format!("[The user changed the arguments. The call was made with: {sent}]"))
+        let sent = self.edits.get(call_id)?;
+        Some(format!(
+            "[The user changed the arguments. The call was made with: {sent}]"
+        ))
+    }
+
+    /// The arguments with which a call was made.
+    pub fn arguments_of<'a>(&'a self, call: &'a ToolCall) -> &'a Value {
+        self.edits.get(&call.id).unwrap_or(&call.arguments)
     }
 
     pub fn has_native_call_of(&self, model: &str) -> bool {

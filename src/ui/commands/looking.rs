@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::{help, inspect, is_piped, model, servers, transcript};
+use super::{help, inspect, is_piped, misuse_of, model, servers, transcript};
 use crate::host::{Chat, List, ServerLog};
 use crate::ui::view::lists;
 use crate::ui::{Console, Screen};
@@ -19,6 +19,8 @@ pub enum Look<'a> {
     /// The call with this number, or else the latest.
     Call(Option<usize>),
     Trace,
+    /// The command of this name, with words that it does not take.
+    Misused(&'static str),
 }
 
 impl<'a> Look<'a> {
@@ -35,11 +37,15 @@ impl<'a> Look<'a> {
             ("servers", []) => Self::List(List::Servers),
             ("logs", [name]) => Self::Log(name, ServerLog::Stderr),
             ("logs", [name, "--frames"] | ["--frames", name]) => Self::Log(name, ServerLog::Frames),
+            ("logs", _) => Self::Misused("logs"),
+            ("show", [_, _, ..]) => Self::Misused("show"),
             ("approvals", []) => Self::Approvals,
             ("usage", []) => Self::Usage,
             ("context", []) => Self::Context,
             ("show", []) => Self::Call(None),
-            ("show", [number]) => Self::Call(Some(number.parse().ok()?)),
+            ("show", [number]) => number
+                .parse()
+                .map_or(Self::Misused("show"), |number| Self::Call(Some(number))),
             ("trace", []) => Self::Trace,
             _ => return None,
         })
@@ -70,6 +76,7 @@ impl<'a> Look<'a> {
             Self::Usage => model::usage(screen, chat),
             Self::Context => model::context(screen, chat)?,
             Self::Call(number) => transcript::show(screen, chat, number)?,
+            Self::Misused(name) => return Err(misuse_of(name)),
             Self::Trace => transcript::trace(screen, chat)?,
         }
         Ok(())

@@ -129,10 +129,10 @@ pub fn names() -> Vec<&'static str> {
 pub async fn run(console: &mut Console, chat: &mut Chat, line: &str) -> Result<()> {
     let (name, rest) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
     let name = if let "" | "?" = name { "help" } else { name };
-    let Some(command) = find(name) else {
+    if find(name).is_none() {
         let request = prompts::request(console, chat, line, &names()).await?;
         return ask(console, chat, request).await;
-    };
+    }
     let words = match name {
         // These take prose, in which a quote need not be closed.
         "title" | "compact" if !rest.is_empty() => vec![rest.trim().into()],
@@ -145,9 +145,16 @@ pub async fn run(console: &mut Console, chat: &mut Chat, line: &str) -> Result<(
     };
     let words: Vec<&str> = words.iter().map(String::as_str).collect();
     match dispatch(console, chat, name, &words).await {
-        Err(error) if error.is::<WrongUsage>() => bail!("use it as /{name} {}", command.usage),
+        Err(error) if error.is::<WrongUsage>() => Err(misuse_of(name)),
         outcome => outcome,
     }
+}
+
+fn misuse_of(name: &str) -> anyhow::Error {
+    anyhow::anyhow!(
+        "use it as /{name} {}",
+        find(name).map_or("", |command| command.usage)
+    )
 }
 
 /// Answers a line that was entered during a turn, if it is a command that only looks. Returns whether it was.

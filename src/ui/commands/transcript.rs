@@ -58,9 +58,10 @@ pub fn show(screen: &mut Screen, chat: &Chat, wanted: Option<usize>) -> Result<(
     let (number, call, result) = chat.call(wanted)?;
     let heading = format!("[{number}] {}", call.name);
     screen.show(Stream::Out, ACCENT, "→ ", &heading);
-    let lines = arguments::lines(&call.arguments, None, screen.layout(Stream::Out));
+    let lines =
+        arguments::masked_lines(&call.arguments, &screen.secrets, screen.layout(Stream::Out));
     screen.queue(Stream::Out, lines);
-    screen.print(&result);
+    screen.write_line(screen.secrets.mask_and_clean(&result));
     Ok(())
 }
 
@@ -105,7 +106,7 @@ pub fn save(screen: &mut Screen, chat: &Chat, name: &str) -> Result<()> {
     ensure!(!transcript.is_empty(), "there is nothing to save yet.");
     let mut file = std::fs::File::create_new(config.folders.expand_tilde(name))
         .with_context(|| format!("cannot make {name}, which has to be a new file"))?;
-    let text = foreign::clean(&config.secrets.mask(transcript.trim_end()));
+    let text = config.secrets.mask_and_clean(transcript.trim_end());
     writeln!(file, "{text}")?;
     screen.hint(&format!("Saved to {name}."));
     Ok(())

@@ -10,11 +10,12 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, MutexGuard};
 use rustyline::{
-    CharSearch, Cmd, ConditionalEventHandler, Event, EventContext, KeyCode, KeyEvent, Modifiers,
-    Movement, RepeatCount, Word,
+    Cmd, ConditionalEventHandler, Event, EventContext, KeyCode, KeyEvent, Modifiers, Movement,
+    RepeatCount,
 };
 use tokio::runtime::Handle;
 
+use super::completion::can_complete;
 use super::picker::Picker;
 use crate::platform::Terminal;
 
@@ -37,6 +38,8 @@ pub struct KeyState {
     /// The list that is being picked from, if any.
     pub picker: Option<Picker>,
     pub ending: Option<LineEnd>,
+    /// At any other question, Tab can complete any text.
+    pub is_at_prompt: bool,
     latest: Option<(KeyEvent, Instant)>,
     /// What has come since an escape sequence that rustyline does not know, while that may be the rest of it.
     rest_of_sequence: Option<String>,
@@ -135,6 +138,14 @@ impl KeyState {
             (LINE_FEED | ENTER, None) if is_burst || context.pos() == line.len() => {
                 self.start_paste('\n', Duration::ZERO, context)
             }
+            (TAB, None)
+                if self.is_at_prompt
+                    && is_burst
+                    && !can_complete(&line[..context.pos()])
+                    && !is_long_paste =>
+            {
+                Some(Cmd::Insert(1, "\t".into()))
+            }
             _ if is_long_paste => self.start_paste(text_of(key)?, PAUSE_IN_PASTE, context),
             _ => None,
         }
@@ -148,11 +159,9 @@ impl KeyState {
                 self.rest_of_sequence = Some(rest);
                 Some(Cmd::Insert(1, digit.into()))
             }
-            '~' if rest == "13" => Some(Cmd::Kill(Movement::BackwardWord(1, Word::Emacs))),
-            '~' if !rest.is_empty() => Some(Cmd::Kill(Movement::ViCharSearch(
-                1,
-                CharSearch::Backward('\n'),
-            ))),
+            // Undoing, unlike deleting, leaves what Ctrl-Y brings back.
+            '~' if rest == "13" => Some(Cmd::Undo(2)),
+            '~' if !rest.is_empty() => Some(Cmd::Undo(RepeatCount::try_from(rest.len() + 1).ok()?)),
             _ => None,
         }
     }
@@ -198,6 +207,7 @@ impl KeyState {
 }
 
 const ENTER: KeyEvent = KeyEvent(KeyCode::Enter, Modifiers::NONE);
+const TAB: KeyEvent = KeyEvent(KeyCode::Tab, Modifiers::NONE);
 const LINE_FEED: KeyEvent = KeyEvent(KeyCode::Char('J'), Modifiers::CTRL);
 const CTRL_C: KeyEvent = KeyEvent(KeyCode::Char('C'), Modifiers::CTRL);
 const CTRL_Z: KeyEvent = KeyEvent(KeyCode::Char('Z'), Modifiers::CTRL);
@@ -205,7 +215,7 @@ const CTRL_Z: KeyEvent = KeyEvent(KeyCode::Char('Z'), Modifiers::CTRL);
 fn text_of(key: KeyEvent) -> Option<char> {
     match key {
         KeyEvent(KeyCode::Char(character), Modifiers::NONE) => Some(character),
-        KeyEvent(KeyCode::Tab, Modifiers::NONE) => Some('\t'),
+        TAB => Some('\t'),
         ENTER | LINE_FEED => Some('\n'),
         _ => None,
     }

@@ -192,6 +192,11 @@ fn quote(word: &str) -> String {
     }
 }
 
+/// Whether Tab could complete what is `typed`. Elsewhere, one that comes amid other keys is pasted text.
+pub fn can_complete(typed: &str) -> bool {
+    typed.starts_with('/') || typed[last_word(typed, false)..].starts_with('@')
+}
+
 /// Where the last word starts. In a sentence, only a quote after `@` holds words together.
 fn last_word(typed: &str, is_command: bool) -> usize {
     let (mut start, mut quote) = (0, None);

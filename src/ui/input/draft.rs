@@ -10,6 +10,7 @@ use regex::Regex;
 use rustyline::line_buffer::{ChangeListener, DeleteListener, Direction, LineBuffer, WordAction};
 use rustyline::{At, Movement, Word};
 
+use super::completion::can_complete;
 use crate::text::pattern;
 
 /// One key, which is an escape sequence, a line ending or a control, or else a run of text.
@@ -79,7 +80,9 @@ impl Draft {
             let action = match key.as_str() {
                 "\r" | "\n" | "\r\n" if key.end() == all.len() => Action::Submit(self.take()),
                 "\x1b" | "\x1b\x1b" => Action::Cancel,
-                "\t" if !is_paste => Action::Complete,
+                "\t" if all == "\t" || (!is_paste && can_complete(self.before())) => {
+                    Action::Complete
+                }
                 "\x04" if self.is_empty() => Action::End,
                 "\x1b[A" | "\x1bOA" | "\x10" if !self.before().contains('\n') => Action::Recall,
                 key => {
@@ -128,7 +131,12 @@ impl Draft {
                 self.line.update(&text, cursor, &mut self.killed);
                 self.latest = None;
             }
-            _ if key == "\t" || !key.starts_with(char::is_control) => self.insert(key),
+            _ if key == "\t" || !key.starts_with(char::is_control) => {
+                // Typing is undone a word at a time.
+                self.latest
+                    .take_if(|_| !key.starts_with(char::is_alphanumeric));
+                self.insert(key)
+            }
             _ => self.move_cursor(key),
         }
     }
@@ -204,6 +212,16 @@ impl Draft {
         let goes_on = kind == EditKind::Typing && self.latest == Some(kind);
         let earlier = (!goes_on).then(|| (self.line.as_str().to_owned(), self.line.pos()));
         if make(&mut self.line, &mut self.killed) {
+            // Undoing a deletion leaves the cursor after the text that comes back.
+            let earlier =
+                earlier.map(
+                    |(text, cursor)| match text.len().checked_sub(self.line.len()) {
+                        Some(deleted @ 1..) if text.is_char_boundary(self.line.pos() + deleted) => {
+                            (text, self.line.pos() + deleted)
+                        }
+                        _ => (text, cursor),
+                    },
+                );
             self.earlier.extend(earlier);
             self.earlier
                 .drain(..self.earlier.len().saturating_sub(MAX_UNDO));
@@ -276,6 +294,15 @@ mod tests {
         assert_eq!(press(&mut draft, "one\r\n\ttwo\rthree"), None);
         let submitted = Action::Submit("one\n\ttwo\nthree".into());
         assert_eq!(press(&mut draft, "\r"), Some(submitted));
+    }
+
+    #[test]
+    fn typing_is_undone_a_word_at_a_time() {
+        let mut draft = Draft::default();
+        for key in "ab cd\x1fX".chars() {
+            press(&mut draft, &key.to_string());
+        }
+        assert_eq!(draft.take(), "abX");
     }
 
     #[test]

@@ -217,6 +217,7 @@ fn serve(
     }
     for request in requests {
         editor.set_helper(Some(request.helper));
+        bindings.state().is_at_prompt = request.conversation.is_some();
         let (before, after) = &request.draft;
         let read = editor.readline_with_initial(&request.prompt, (before, after));
         let outcome = match (read, bindings.state().ending.take()) {

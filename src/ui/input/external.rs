@@ -5,7 +5,7 @@ use std::io::Write;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use base64::Engine;
 
 use crate::config::Config;
@@ -29,7 +29,10 @@ pub async fn edit_file(console: &mut Console, path: &Path) -> Result<()> {
     let mut command: Vec<&OsStr> = editor.iter().map(OsStr::new).collect();
     command.push(path.as_os_str());
     let outcome = console.hand_over(&command).await;
-    outcome.context("set EDITOR to your editor")
+    outcome.map_err(|error| match error.is::<which::Error>() {
+        true => error.context("set EDITOR to your editor"),
+        false => error,
+    })
 }
 
 /// Has the user edit `start` in a file whose name has this `ending`.

@@ -18,7 +18,7 @@ use crate::host::{Effort, Inbox};
 use crate::platform::Terminal;
 use crate::text::foreign::{self, one_line};
 use crate::text::prefix;
-use crate::ui::screen::{DIM, Layout};
+use crate::ui::screen::{DIM, Layout, WARNING};
 
 /// After this long with no key, the user has stopped typing.
 const PAUSE: Duration = Duration::from_millis(700);
@@ -199,6 +199,12 @@ impl Typing {
         let row = |line: &String| layout.dim_row(&format!("queued: {}", one_line(line)));
         let steering = self.inbox.queued();
         let mut rows: Vec<String> = steering.iter().chain(&self.for_prompt).map(row).collect();
+        if self.for_prompt.iter().any(|line| (self.is_message)(line)) {
+            rows.push(layout.style(
+                WARNING,
+                &layout.fit("  What follows a command waits for the turn to end."),
+            ));
+        }
         if !self.draft.is_empty() {
             rows.extend(self.draft_rows(layout).iter().map(|row| format!("› {row}")));
         } else if !rows.is_empty() {

@@ -10,6 +10,7 @@ use anstyle::{AnsiColor, Style};
 use serde_json::{Map, Value};
 use similar::{ChangeTag, TextDiff};
 
+use crate::config::Secrets;
 use crate::json::Lenient;
 use crate::protocol::FileChange;
 use crate::text::foreign::escape;
@@ -50,6 +51,15 @@ pub fn lines(arguments: &Value, change: Option<&FileChange>, layout: Layout) -> 
     writer.named("the change", "", 1);
     writer.diff(old, new, AROUND_CHANGE, 1);
     writer.lines
+}
+
+/// The lines for a call that is only reported, and so need not show a secret.
+pub fn masked_lines(arguments: &Value, secrets: &Secrets, layout: Layout) -> Vec<String> {
+    let masked =
+        serde_json::from_str(&secrets.mask_json(arguments.to_string())).unwrap_or_default();
+    // Keys and numbers are masked only as text.
+    let lines = lines(&masked, None, layout).into_iter();
+    lines.map(|line| secrets.mask(&line).into()).collect()
 }
 
 struct ArgumentLines {

@@ -25,9 +25,7 @@ impl View {
         let heading = layout.fit(&format!("{lead}{}", one_line(name)));
         if self.detail >= Detail::WholeResults {
             let heading = layout.style(ACCENT, &(heading + remark));
-            let masked = screen.secrets.mask_json(arguments.to_string());
-            let masked = serde_json::from_str(&masked).unwrap_or_default();
-            let lines = arguments::lines(&masked, None, layout);
+            let lines = arguments::masked_lines(arguments, &screen.secrets, layout);
             return screen.queue(Stream::Err, [heading].into_iter().chain(lines));
         }
         let gist = Gist::after(&format!("{heading} {remark}"), layout, &screen.secrets);

@@ -96,6 +96,12 @@ impl<'a> Gist<'a> {
         let more = |all: usize| if all > MOST_ITEMS { ", …" } else { "" };
         match value {
             Value::String(text) if text.trim().is_empty() => "\"\"".into(),
+            Value::String(text)
+                if has_escapes(text)
+                    && let Some(inner) = json::parse_if_small(prefix(text, ENOUGH_BYTES)) =>
+            {
+                self.value(&inner)
+            }
             Value::String(text) => self.first_line(text),
             Value::Array(items) => {
                 let shown = items
@@ -113,13 +119,13 @@ impl<'a> Gist<'a> {
                     .join(", ");
                 format!("{{{shown}{}}}", more(fields.len()))
             }
-            other => other.to_string(),
+            other => self.line(&other.to_string()),
         }
     }
 
     /// With the number of lines, where there are more.
     fn first_line(&self, text: &str) -> String {
-        let masked = self.secrets.mask(prefix(text.trim(), ENOUGH_BYTES));
+        let masked = self.safe(text.trim());
         let first = one_line(masked.lines().next().unwrap_or_default());
         match text.trim().lines().count() {
             0 | 1 => first,
@@ -128,7 +134,13 @@ impl<'a> Gist<'a> {
     }
 
     fn line(&self, text: &str) -> String {
-        one_line(&self.secrets.mask(prefix(text, ENOUGH_BYTES)))
+        one_line(&self.safe(text))
+    }
+
+    /// A bare carriage return parts words, so it is not just dropped.
+    fn safe(&self, text: &str) -> String {
+        let masked = self.secrets.mask(prefix(text, ENOUGH_BYTES));
+        self.secrets.mask_and_clean(&masked.replace('\r', " "))
     }
 
     fn fit(&self, text: &str) -> String {
@@ -186,6 +198,30 @@ mod tests {
         ] {
             assert_eq!(gist(&secrets, columns).of_arguments(&arguments), shown);
         }
+    }
+
+    #[test]
+    fn a_secret_is_masked_as_a_number_and_in_colours() {
+        let secrets = Secrets::default();
+        secrets.consider("MY_TOKEN", "MY_TOKEN", "837465019283746");
+        let gist = gist(&secrets, 70);
+        assert_eq!(
+            gist.of_arguments(&json!({"n": 837465019283746_u64})),
+            "n: [masked]"
+        );
+        assert_eq!(
+            gist.of_result("key\r8374\x1b[31m6501\x1b[m9283746"),
+            "key [masked]"
+        );
+    }
+
+    #[test]
+    fn json_within_an_argument_loses_its_escapes_too() {
+        let arguments = json!({"body": json!({"say": "a \"b\""}).to_string()});
+        assert_eq!(
+            gist(&Secrets::default(), 70).of_arguments(&arguments),
+            "body: {say: a \"b\"}"
+        );
     }
 
     #[test]

@@ -56,7 +56,7 @@ impl StatusLine {
         };
         let words = room.fit(&format!(
             "{spinner} {}",
-            one_line(&screen.secrets.mask(&self.words))
+            one_line(&screen.secrets.mask_and_clean(&self.words))
         ));
         layout.style(DIM, &layout.fit(&format!("{words} · {figures}")))
     }
