@@ -103,7 +103,7 @@ pub fn pdf_pages(count: usize) -> Vec<(&'static str, f64)> {
 pub fn photo(megapixels: usize) -> Vec<(&'static str, f64)> {
     let mut desk = Desk::new();
     let side = (megapixels as f64 * 1e6).sqrt() as u32;
-    let grain = |x: u32, y: u32| ((x * 31 + y * 17) ^ (x / 3 * y)) as u8;
+    let grain = |x: u32, y: u32| (x / 8 + (((x * 31 + y * 17) ^ (x / 3 * y)) & 15)) as u8;
     let photo = RgbImage::from_fn(side, side, |x, y| {
         [grain(x, y), grain(y, x), (x / 16) as u8].into()
     });
