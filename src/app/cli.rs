@@ -15,7 +15,9 @@ use crate::net;
 use crate::servers::options::Bundled;
 use crate::text::words;
 use crate::ui::adding::{Add, EntryFlags, ScopeFlags, assignment, existing_path};
-use crate::workbench::ReplayOptions;
+use crate::workbench::hosts::OtherHost;
+use crate::workbench::tap::TapOptions;
+use crate::workbench::{CheckOptions, ReplayOptions};
 
 /// A terminal chatbot and MCP host that shows everything it sends.
 ///
@@ -231,6 +233,7 @@ impl From<Cli> for Options {
             },
             watched: servers.watch,
             mode: usual.mode,
+            strictness: Default::default(),
             session: SessionOptions {
                 start,
                 policy,
@@ -284,6 +287,8 @@ pub enum Command {
         #[arg(long, global = true, value_name = "[HOST:]PORT")]
         http: Option<String>,
     },
+    /// Stand between another host and a stdio server, and record what passes
+    Tap(TapOptions),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
     /// Print the man page
@@ -323,11 +328,7 @@ pub enum ServerCommand {
         params: Option<serde_json::Map<String, serde_json::Value>>,
     },
     /// Report what is wrong with each server, without calling a tool
-    Check {
-        /// Fail on a warning too
-        #[arg(long)]
-        strict: bool,
-    },
+    Check(CheckOptions),
     /// Run the tests in TOML files against the servers
     Test {
         #[arg(required = true, value_name = "FILE")]
@@ -349,6 +350,15 @@ pub enum ServerCommand {
         #[command(flatten)]
         scope: ScopeFlags,
     },
+}
+
+impl ServerCommand {
+    pub fn is_strict(&self) -> bool {
+        matches!(
+            self,
+            Self::Call(_) | Self::Check(_) | Self::Test { .. } | Self::Replay(_)
+        )
+    }
 }
 
 // The commands that start no server and ask nothing.
@@ -404,6 +414,9 @@ pub struct TraceOptions {
     /// Show only this turn, with its requests whole
     #[arg(long, value_name = "N", value_parser = positive)]
     pub turn: Option<usize>,
+    /// Show each step as it happens, until Ctrl-C
+    #[arg(long, conflicts_with_all = ["format", "turn"])]
+    pub follow: bool,
 }
 
 #[derive(Debug, Args)]
@@ -419,6 +432,12 @@ pub struct CallOptions {
     /// Send the arguments as they are, unchecked and unmended
     #[arg(long, requires = "tool")]
     pub raw: bool,
+    /// Add the call and its answer to this recording, for `replay`
+    #[arg(long, value_name = "FILE")]
+    pub record: Option<PathBuf>,
+    /// Print what the model of claude-code, codex or gemini would get
+    #[arg(long, value_name = "NAME", value_parser = |name: &str| OtherHost::named(name).map(Box::new), conflicts_with = "json")]
+    pub host: Option<Box<OtherHost>>,
 }
 
 /// The value of `trace --format`.

@@ -88,6 +88,9 @@ pub fn trace(config: &Config, screen: &mut Screen, options: TraceOptions) -> Res
         Some(id) => store::find(&config.folders.conversations(), id)?,
         None => latest(config, screen)?,
     };
+    if options.follow {
+        return follow(&saved, extent, screen);
+    }
     let (bytes, contents) = saved.read_whole(References::Kept)?;
     if let Some(warning) = contents.damage_warning(&saved.path) {
         screen.warn(&warning);
@@ -106,6 +109,21 @@ pub fn trace(config: &Config, screen: &mut Screen, options: TraceOptions) -> Res
         }
     }
     Ok(())
+}
+
+fn follow(saved: &Saved, extent: Extent, screen: &mut Screen) -> Result<()> {
+    let (mut follower, mut known_size) = (trace::markdown::Follower::default(), 0);
+    loop {
+        let size = std::fs::metadata(&saved.path)
+            .context("the conversation is gone")?
+            .len();
+        if std::mem::replace(&mut known_size, size) != size {
+            let (_, contents) = saved.read_whole(References::Kept)?;
+            let trace = Trace::new(&contents.lines).limited_to(extent)?;
+            follower.write_news(&trace, |text| screen.write(Stream::Out, text.as_bytes()));
+        }
+        std::thread::sleep(Duration::from_millis(200));
+    }
 }
 
 /// This folder's latest conversation. Another folder's is taken only if it has none, and that is said.

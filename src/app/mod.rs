@@ -21,7 +21,7 @@ use serde_json::{Map, Value};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use crate::config::{Config, Mode, Options, Retention, Secrets, Variables};
+use crate::config::{Config, Mode, Options, Retention, Secrets, Strictness, Variables};
 use crate::documents;
 use crate::host::{Chat, Host, List, ServerRequest};
 use crate::platform::files;
@@ -29,7 +29,7 @@ use crate::protocol::{Problem, Shortfall};
 use crate::tools::script;
 use crate::ui::commands::{self, call, inspect};
 use crate::ui::view::lists;
-use crate::ui::{ChatEnd, Console, LogWriter, PrintTo, Screen, Stream, TypedCall, adding, chat};
+use crate::ui::{ChatEnd, Console, LogWriter, PrintTo, Screen, Stream, adding, chat};
 use cli::{Cli, Command, FileCommand, ServerCommand};
 use status::Status;
 
@@ -86,6 +86,10 @@ async fn dispatch(command: Option<Command>, mut options: Options) -> Result<Stat
             let serving = crate::servers::run(server, http.as_deref(), &config, announce);
             Box::pin(serving).await?;
         }
+        // Its status is the server's, and so none of ours.
+        Some(Command::Tap(tap)) => {
+            std::process::exit(Box::pin(crate::workbench::tap::run(tap, options)).await?)
+        }
         Some(Command::Completions { shell }) => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "hobnob", &mut script);
@@ -105,7 +109,13 @@ async fn dispatch(command: Option<Command>, mut options: Options) -> Result<Stat
             .await;
         }
         Some(Command::OnServers(command)) => {
-            options.session.retention = Retention::Unlogged;
+            if command.is_strict() {
+                options.strictness = Strictness::Strict;
+            }
+            options.session.retention = match &command {
+                ServerCommand::Call(call) if call.record.is_some() => Retention::Unsaved,
+                _ => Retention::Unlogged,
+            };
             return with_chat(options, async |console, chat| {
                 run_on_servers(command, console, chat).await
             })
@@ -146,7 +156,7 @@ async fn run_on_servers(
         ServerCommand::Prompts => return list(console, chat, List::Prompts).await,
         ServerCommand::Skills => return list(console, chat, List::Skills).await,
         ServerCommand::Agents => return list(console, chat, List::Agents).await,
-        ServerCommand::Check { strict } => return workbench::check(console, chat, strict).await,
+        ServerCommand::Check(options) => return workbench::check(console, chat, &options).await,
         ServerCommand::Test { files, junit } => {
             return workbench::test(console, chat, &files, junit.as_deref()).await;
         }
@@ -155,16 +165,7 @@ async fn run_on_servers(
             console.drive(chat.start_servers()).await?;
             inspect::tool(console, chat, &name).await?;
         }
-        ServerCommand::Call(options) => {
-            let typed = TypedCall {
-                tool: options.tool,
-                values: options.values,
-                json: options.args.unwrap_or_default(),
-                is_raw: options.raw,
-            };
-            console.drive(chat.start_servers()).await?;
-            call::tool(console, chat, typed, PrintTo::Stdout).await?;
-        }
+        ServerCommand::Call(options) => workbench::call(console, chat, options).await?,
         ServerCommand::Read { uri } => {
             send(console, chat, ServerRequest::Read(uri), Map::new()).await?
         }

@@ -1,10 +1,11 @@
-//! Running `check`, `test` and `replay`, and printing what they find.
+//! Running `call`, `check`, `test` and `replay`, and printing what they find.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
+use super::cli::CallOptions;
 use super::status::Status;
 use crate::config::{Config, Detail, Form};
 use crate::host::{Chat, Host, Snapshot};
@@ -12,17 +13,64 @@ use crate::platform::files;
 use crate::protocol::Cancelled;
 use crate::text::count;
 use crate::ui::hints::worded;
-use crate::ui::{Console, ERROR, PLAIN, Screen, Stream, WARNING};
+use crate::ui::{Console, ERROR, PLAIN, PrintTo, Screen, Stream, TypedCall, WARNING, commands};
+use crate::workbench::hosts::OtherHost;
 use crate::workbench::{
-    Case, Checkup, Finding, ReplayOptions, Report, Severity, Verdict, check, replay, test,
+    Case, CheckOptions, Checkup, Finding, ReplayOptions, Report, Severity, Verdict, check, replay,
+    test,
 };
 
 /// How many of a server's tools have their size shown without `-v`.
 const LARGEST_TOOLS: usize = 5;
 
-/// An error fails the run, and so does a warning if it `is_strict`.
-pub async fn check(console: &mut Console, chat: &Chat, is_strict: bool) -> Result<Status> {
-    let checkup = console.drive(check::run(chat)).await?;
+/// An answer is recorded even if it is an error, since a replay can expect that too.
+pub async fn call(console: &mut Console, chat: &Chat, options: CallOptions) -> Result<()> {
+    let typed = TypedCall {
+        tool: options.tool,
+        values: options.values,
+        json: options.args.unwrap_or_default(),
+        is_raw: options.raw,
+    };
+    let config = chat.config();
+    let recorder = options
+        .record
+        .as_deref()
+        .map(|path| replay::Recorder::open(path, &config));
+    let recorder = recorder.transpose()?;
+    console.drive(chat.start_servers()).await?;
+    let outcome = match &options.host {
+        Some(other) => call_as(other, console, chat, typed).await,
+        None => commands::call::tool(console, chat, typed, PrintTo::Stdout).await,
+    };
+    recorder.map_or(Ok(()), |recorder| recorder.add_calls_of(chat))?;
+    outcome
+}
+
+async fn call_as(
+    other: &OtherHost,
+    console: &mut Console,
+    chat: &Chat,
+    typed: TypedCall,
+) -> Result<()> {
+    let (tool, request, arguments) = commands::call::prepare(console, chat, typed).await?;
+    if let Some(reason) = other.why_dropped(&tool.server, &tool.definition) {
+        bail!("{} was not called. {reason}", tool.name);
+    }
+    let served = console.drive(chat.request(request, arguments)).await?;
+    let (text, losses) = served
+        .tool_result()
+        .map(|result| other.result_for_model(result))
+        .unwrap_or_default();
+    console.screen.print(&text);
+    for loss in losses {
+        console.screen.hint(&loss);
+    }
+    served.fault.map_or(Ok(()), |fault| bail!(fault))
+}
+
+/// An error fails the run, and so does a warning with `--strict`.
+pub async fn check(console: &mut Console, chat: &Chat, options: &CheckOptions) -> Result<Status> {
+    let checkup = console.drive(check::run(options, chat)).await?;
     let config = chat.config();
     let is_error = |finding: &&Finding| finding.severity == Severity::Error;
     let errors = checkup.findings.iter().filter(is_error).count();
@@ -36,7 +84,9 @@ pub async fn check(console: &mut Console, chat: &Chat, is_strict: bool) -> Resul
         let counts = [count(errors, "error"), count(warnings, "warning")];
         screen.say(&(counts.join(", ") + "."));
     }
-    Ok(Status::failed_if(errors > 0 || (is_strict && warnings > 0)))
+    Ok(Status::failed_if(
+        errors > 0 || (options.strict && warnings > 0),
+    ))
 }
 
 fn print_checkup(checkup: &Checkup, detail: Detail, screen: &mut Screen) {
@@ -53,7 +103,11 @@ fn print_checkup(checkup: &Checkup, detail: Detail, screen: &mut Screen) {
             }
         }
     }
-    for finding in &checkup.findings {
+    let findings = match detail >= Detail::WholeResults {
+        true => checkup.findings.clone(),
+        false => check::finding::folded(&checkup.findings),
+    };
+    for finding in findings {
         let style = match finding.severity {
             Severity::Error => ERROR,
             Severity::Warning => WARNING,

@@ -70,7 +70,7 @@ pub use model_consent::FoldersModel;
 pub use options::{
     Allowance, AnswerMode, Api, CommandLine, Detail, EntryOptions, Form, Mode, ModelOptions,
     Offering, Options, OutputOptions, Protocol, Retention, Saving, ServerSource, SessionOptions,
-    Start, ToolCalls, Tuning, TurnOptions,
+    Start, Strictness, ToolCalls, Tuning, TurnOptions,
 };
 pub use own_prompts::OwnPrompt;
 pub use pattern::{Pattern, Patterns, ToolNames};

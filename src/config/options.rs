@@ -24,6 +24,7 @@ pub struct Options {
     /// The paths whose changes restart the servers.
     pub watched: Vec<PathBuf>,
     pub mode: Mode,
+    pub strictness: Strictness,
     pub session: SessionOptions,
     /// The system prompt that the user named.
     pub system_file: Option<PathBuf>,
@@ -60,8 +61,20 @@ pub struct Allowance {
 pub enum Retention {
     #[default]
     Logged,
+    /// In memory alone, for a recording.
+    Unsaved,
     /// For calls that belong to no conversation.
     Unlogged,
+}
+
+/// How the frames of servers are taken.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Strictness {
+    /// All that can be read is used.
+    #[default]
+    Lenient,
+    /// What an official client would refuse is noted too.
+    Strict,
 }
 
 /// How a run talks to the model.

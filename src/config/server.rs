@@ -158,6 +158,13 @@ fn name_of_url(url: &Url) -> String {
     }
 }
 
+impl CommandLine {
+    /// What a server is called that has no other name.
+    pub fn server_name(&self) -> String {
+        name_of_command(self)
+    }
+}
+
 /// The script or the package, which says more than `python3` or `npx` does.
 fn name_of_command(CommandLine(words): &CommandLine) -> String {
     const LAUNCHERS: [&str; 14] = [

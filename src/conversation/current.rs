@@ -67,6 +67,14 @@ impl Conversation {
         conversation
     }
 
+    /// One whose log stays in memory.
+    pub fn unsaved(folder: &Path, config: &Config, reporter: &Reporter) -> Self {
+        let (id, _) = store::new_place(&config.folders.conversations());
+        let conversation = Self::over(Some(Log::default()), id, config, reporter);
+        conversation.stage_header(folder, config);
+        conversation
+    }
+
     /// One that keeps no log, for calls that belong to no conversation.
     pub fn unlogged(config: &Config, reporter: &Reporter) -> Self {
         Self::over(None, String::new(), config, reporter)
@@ -364,7 +372,8 @@ impl Conversation {
         Ok(record::parse(&self.stored()?, &self.id, References::Kept)?.lines)
     }
 
-    fn stored(&self) -> Result<Vec<u8>> {
+    /// The log so far, as a file has it.
+    pub fn stored(&self) -> Result<Vec<u8>> {
         let log = self.log.as_ref().context("nothing is logged here.")?;
         let bytes = log.lock().read_back();
         bytes.context("cannot read the conversation")

@@ -128,6 +128,11 @@ pub enum Record {
         task: String,
     },
     Sample(Box<Sample>),
+    /// JSON-RPC messages, each after `→` or `←`. They are those of the call `id`, or else those of a tap that belong to no call.
+    Frames {
+        id: Option<String>,
+        frames: Vec<String>,
+    },
     /// What the server answered, whole. `error` is a JSON-RPC error.
     Result {
         id: String,

@@ -20,7 +20,34 @@ struct OutputMark {
     stray_lines: usize,
 }
 
+impl Host {
+    /// Why an official client would have refused frames, since this was last asked. Only a strict host finds any.
+    pub fn take_refused_frames(&self) -> Option<String> {
+        const MOST: usize = 10;
+        let of_server = |server: Arc<Server>| {
+            let refusals = server.wire.take_refused_frames().into_iter();
+            refusals.map(move |refusal| format!("Server {}: {}", server.name(), refusal.words))
+        };
+        let mut lines: Vec<String> = self.hub.servers().into_iter().flat_map(of_server).collect();
+        if lines.len() > MOST {
+            let more = lines.drain(MOST..).len();
+            lines.push(format!("There are {more} more."));
+        }
+        (!lines.is_empty()).then(|| lines.join("\n"))
+    }
+}
+
 impl OutputWatch {
+    /// One that takes in all that the servers have printed so far.
+    pub fn from_start(host: &Host) -> Self {
+        let from_start = |mark| OutputMark {
+            stderr_lines: 0,
+            stray_lines: 0,
+            ..mark
+        };
+        Self(Self::begin(host).0.into_iter().map(from_start).collect())
+    }
+
     pub fn begin(host: &Host) -> Self {
         let mark = |server: Arc<Server>| OutputMark {
             wire: server.wire.clone(),

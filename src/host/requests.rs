@@ -12,7 +12,7 @@ use super::{Chat, OutputWatch};
 use crate::config::{Detail, Dialect, Saving};
 use crate::llm::schema;
 use crate::mcp::content::decode_base64;
-use crate::mcp::{Catalog, CatalogTool, FileStore, Server, ServerState};
+use crate::mcp::{Catalog, CatalogTool, FileStore, Server, ServerState, ToolResult};
 use crate::protocol::message::text_of;
 use crate::protocol::{Hint, ListLength, Message, Problem, Role};
 use crate::text::{count, first_line};
@@ -84,6 +84,13 @@ impl Served {
         self.files.prompt(prompt).iter().map(with_role).join("\n")
     }
 
+    pub fn tool_result(&self) -> Option<&ToolResult> {
+        match &self.output {
+            Output::Tool(result) => Some(result),
+            _ => None,
+        }
+    }
+
     /// The bytes of a resource that is one binary item.
     pub fn bytes(&self) -> Option<Result<Vec<u8>>> {
         let Output::Resource(result) = &self.output else {
@@ -147,7 +154,7 @@ impl Chat {
             ServerRequest::CallVerbatim(_) => Caller::Verbatim,
             _ => Caller::User,
         });
-        let tool = effect.tool().cloned();
+        let (tool, server) = (effect.tool().cloned(), effect.server().cloned());
         let watch = OutputWatch::begin(&self.host);
         let began = Instant::now();
         let outcome = executor.request(effect, arguments).await;
@@ -175,12 +182,27 @@ impl Chat {
             }
         };
         let name = tool.as_ref().map_or("the request", |tool| &tool.name);
-        let mut fault = match output.fault(tool.as_ref()) {
+        let fault = match output.fault(tool.as_ref()) {
             Some(fault) => Some(format!("the result of {name} is malformed: {fault}.")),
             None => output
                 .is_error()
                 .then(|| format!("{name} returned an error.")),
         };
+        // A list's faults are no reason to fail a call of a sound tool. `check` has them all.
+        let refused = server
+            .iter()
+            .flat_map(|server| server.wire.take_refused_frames());
+        let (in_lists, others): (Vec<_>, Vec<_>) = refused.partition(|frame| frame.is_list);
+        if let Some(first) = in_lists.first() {
+            executor.reporter.warn(format!(
+                "Other hosts may not get as far as this call: {}",
+                first.words
+            ));
+        }
+        let faults = fault
+            .into_iter()
+            .chain(others.into_iter().map(|frame| frame.words));
+        let mut fault = faults.reduce(|first, second| format!("{first}\n{second}"));
         if let Some(fault) = &mut fault {
             *fault += &watch.stderr().await;
         }

@@ -1,5 +1,6 @@
 //! What is wrong with a server, as values that are kept with it and not only printed.
 
+use super::strict::Slip;
 use crate::text::shorten;
 
 /// A fault that a server has, and that we work around.
@@ -29,6 +30,30 @@ pub enum Diagnostic {
     RefreshFailed(String),
     #[error("the result of {tool} is malformed: {fault}")]
     MalformedResult { tool: String, fault: String },
+    #[error("{0}")]
+    Slip(Slip),
+}
+
+impl Diagnostic {
+    /// `None` unless it makes an official client refuse a frame.
+    pub fn as_refusal(&self) -> Option<RefusedFrame> {
+        let is_list = matches!(self, Self::Slip(slip) if slip.is_in_list());
+        let words = match self {
+            Self::Slip(slip) => slip.to_string(),
+            Self::RepairedJson => "it sent what is not valid JSON. The official TypeScript client refuses NaN and Infinity, and the \
+                Python one half an emoji. Send null for such a number, and cut text only between characters.".into(),
+            Self::StrayError(_) => format!("{self}. Give each error its request's id, and answer no notification."),
+            _ => return None,
+        };
+        Some(RefusedFrame { words, is_list })
+    }
+}
+
+/// Why an official client would have refused a frame.
+#[derive(PartialEq)]
+pub struct RefusedFrame {
+    pub words: String,
+    pub is_list: bool,
 }
 
 /// Why a listed tool cannot be offered.

@@ -8,7 +8,7 @@ use futures::future::join_all;
 use parking_lot::Mutex;
 
 use super::{Catalog, Offer, Server};
-use crate::config::{Config, Detail, Folders, Saving, Secrets, ServerSpec};
+use crate::config::{Config, Detail, Folders, Saving, Secrets, ServerSpec, Strictness};
 use crate::platform::Supervisor;
 use crate::protocol::Reporter;
 use crate::text::suggestion;
@@ -37,6 +37,7 @@ impl Hub {
             secrets: config.secrets.clone(),
             saving: config.options.saving,
             detail: config.options.output.detail,
+            strictness: config.options.strictness,
         };
         Self {
             shared: shared.into(),
@@ -128,4 +129,5 @@ pub struct Shared {
     pub secrets: Secrets,
     pub saving: Saving,
     pub detail: Detail,
+    pub strictness: Strictness,
 }

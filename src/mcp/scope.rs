@@ -29,6 +29,8 @@ pub struct RequestScope {
     /// Whether progress has been reported since this was last cleared.
     pub has_progressed: AtomicBool,
     pub progress_messages: Mutex<Option<Excerpt>>,
+    /// Each request that was sent for it, and each reply.
+    pub frames: Mutex<Vec<String>>,
 }
 
 /// Results of `elicitation/create`, in order.
@@ -53,6 +55,7 @@ impl RequestScope {
             given_answers: FormAnswers::default(),
             has_progressed: AtomicBool::new(false),
             progress_messages: Mutex::default(),
+            frames: Mutex::default(),
         }
     }
 

@@ -79,7 +79,12 @@ pub struct Server {
 impl Server {
     pub fn new(spec: ServerSpec, shared: Arc<Shared>) -> Arc<Self> {
         Arc::new(Self {
-            wire: Wire::new(&spec.name, shared.reporter.clone(), shared.detail),
+            wire: Wire::new(
+                &spec.name,
+                shared.reporter.clone(),
+                shared.detail,
+                shared.strictness,
+            ),
             status: watch::Sender::default(),
             needed: Notify::new(),
             reconnecting: tokio::sync::Mutex::default(),
@@ -201,6 +206,17 @@ impl Server {
         self.stop();
         if let Some(connection) = connection.and_then(Arc::into_inner) {
             connection.close().await;
+        }
+    }
+
+    /// Ends its input, and returns whether its program is still running after `patience`.
+    pub async fn outlives_its_input(&self, patience: Duration) -> bool {
+        let exit = self
+            .live_connection()
+            .and_then(|connection| connection.end_input());
+        match exit {
+            Some(exit) => clock::timeout(patience, exit).await.is_none(),
+            None => false,
         }
     }
 

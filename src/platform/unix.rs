@@ -133,3 +133,50 @@ impl Suspensions {
         let _ = kill_process(getpid(), Signal::STOP);
     }
 }
+
+/// The signals that are meant for a program which this one stands in front of.
+pub struct PassedSignals(Vec<(rustix::process::Signal, tokio::signal::unix::Signal)>);
+
+impl PassedSignals {
+    pub fn listen() -> io::Result<Self> {
+        use rustix::process::Signal;
+        let kinds = [
+            Signal::TERM,
+            Signal::INT,
+            Signal::HUP,
+            Signal::QUIT,
+            Signal::USR1,
+            Signal::USR2,
+        ];
+        let listen = |kind: Signal| Ok((kind, signal(SignalKind::from_raw(kind.as_raw()))?));
+        kinds
+            .into_iter()
+            .map(listen)
+            .collect::<io::Result<_>>()
+            .map(Self)
+    }
+
+    /// Returns the child's status, which is 128 and the signal's number if one ended it.
+    pub async fn pass_until_exit(mut self, mut child: std::process::Child) -> io::Result<i32> {
+        use std::os::unix::process::ExitStatusExt;
+        let mut exits = signal(SignalKind::child())?;
+        loop {
+            // The child is reaped only here, so its id is still its own when a signal is sent.
+            if let Some(status) = child.try_wait()? {
+                return Ok(status
+                    .code()
+                    .unwrap_or(128 + status.signal().unwrap_or_default()));
+            }
+            let waits = self
+                .0
+                .iter_mut()
+                .map(|(kind, signals)| Box::pin(async { signals.recv().await.map(|()| *kind) }));
+            tokio::select! {
+                _ = exits.recv() => {}
+                (Some(kind), ..) = futures::future::select_all(waits) => {
+                    rustix::process::kill_process(rustix::process::Pid::from_child(&child), kind)?;
+                }
+            }
+        }
+    }
+}

@@ -143,3 +143,18 @@ impl Suspensions {
 
     pub fn stop(&self) {}
 }
+
+/// Ctrl-C reaches every program of a console by itself, so it only must not end this one.
+pub struct PassedSignals(Interrupts);
+
+impl PassedSignals {
+    pub fn listen() -> io::Result<Self> {
+        Interrupts::listen().map(Self)
+    }
+
+    pub async fn pass_until_exit(self, mut child: std::process::Child) -> io::Result<i32> {
+        let _listening = self.0;
+        let status = tokio::task::spawn_blocking(move || child.wait()).await??;
+        Ok(status.code().unwrap_or(1))
+    }
+}

@@ -48,6 +48,7 @@ pub enum Hint {
     ImportFile,
     ListConversations,
     ListPrompts,
+    WriteSnapshot,
     ListTools,
     LogIn(String),
     LogOut,

@@ -281,6 +281,7 @@ fn new_conversation(
 ) -> Conversation {
     match options.retention {
         Retention::Logged => Conversation::new(&options.folder, config, reporter),
+        Retention::Unsaved => Conversation::unsaved(&options.folder, config, reporter),
         Retention::Unlogged => Conversation::unlogged(config, reporter),
     }
 }

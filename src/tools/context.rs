@@ -145,6 +145,11 @@ impl<'a> CallContext<'a> {
     /// Records whatever a server answered, even an error, and tells the user what only they can act on.
     pub(super) fn conclude(&self, outcome: &Outcome) {
         self.scope.take_progress_messages();
+        let frames = std::mem::take(&mut *self.scope.frames.lock());
+        if !frames.is_empty() {
+            let id = Some(self.call.id.clone());
+            self.executor.stage(Record::Frames { id, frames });
+        }
         let (result, error) = match outcome {
             Ok(Output::Text(_)) => return,
             Ok(output) => (Some(output.raw()), None),

@@ -119,6 +119,14 @@ impl Executor {
         }
     }
 
+    /// As [`Self::record`], for a record that can wait to be written with the next.
+    pub(super) fn stage(&self, record: Record) {
+        match &self.held_records {
+            Some(held) => held.borrow_mut().push(record),
+            None => self.conversation.stage(record),
+        }
+    }
+
     /// This executor, once the servers that `calls` need have started. What is only remembered of a server
     /// decides nothing about a call.
     pub async fn ready_for(&self, calls: &[WantedCall]) -> Self {

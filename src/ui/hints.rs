@@ -42,6 +42,7 @@ fn wording(hint: &Hint) -> Cow<'_, str> {
         Hint::GiveServer => "Give one with --stdio or --connect.",
         Hint::ImportFile => "Use `hobnob import`.",
         Hint::ListConversations => "`hobnob history` lists the conversations, with their ids.",
+        Hint::WriteSnapshot => "Give --update to write it.",
         Hint::ListPrompts => {
             "`hobnob prompts` lists theirs and your own, and `hobnob ask /NAME` runs either."
         }

@@ -16,6 +16,8 @@ use crate::tools::{Outcome, Output};
 /// After this long, a diff is still right, but no longer the shortest.
 const DIFF_TIMEOUT: Duration = Duration::from_millis(200);
 
+const BINARY_FIELDS: [&str; 3] = ["/data", "/blob", "/resource/blob"];
+
 /// What a server answered.
 pub enum ServerAnswer {
     Given(Output),
@@ -57,6 +59,35 @@ impl ServerAnswer {
         result.blocks().filter_map(text_in).join("\n")
     }
 
+    /// Whether `part` is in its text, or in any string of it, such as a link or what is meant for the user alone.
+    pub fn holds(&self, part: &str) -> bool {
+        let whole = self.whole();
+        self.text().contains(part) || strings_in(&whole).any(|text| text.contains(part))
+    }
+
+    /// The bytes of its text, and of its binary content as it was sent.
+    pub fn size(&self) -> usize {
+        let blocks = match self {
+            Self::Given(Output::Tool(result)) => result.blocks().collect(),
+            Self::Given(Output::Resource(result)) => result.contents().collect(),
+            Self::Given(Output::Prompt(result)) => result
+                .messages()
+                .map(|mut message| message["content"].take())
+                .collect(),
+            _ => Vec::new(),
+        };
+        let binary = blocks.iter().cartesian_product(BINARY_FIELDS);
+        let binary = binary.filter_map(|(block, place)| block.pointer(place)?.as_str());
+        self.text().len() + binary.map(str::len).sum::<usize>()
+    }
+
+    fn whole(&self) -> Value {
+        match self {
+            Self::Given(output) => serde_json::from_str(output.raw().text()).unwrap_or_default(),
+            Self::Refusal(words) => words.as_str().into(),
+        }
+    }
+
     /// Its structured content, or else its text if that is JSON.
     pub fn json(&self) -> Option<Value> {
         match self {
@@ -92,11 +123,21 @@ impl ServerAnswer {
     }
 }
 
+/// Those that are the server's own words. A block's type and its binary content are not.
+fn strings_in(value: &Value) -> Box<dyn Iterator<Item = &str> + '_> {
+    let is_words = |(name, field): &(&String, &Value)| {
+        !(field.is_string() && ["type", "resultType", "data", "blob"].contains(&name.as_str()))
+    };
+    let fields = value.entries().filter(is_words).map(|(_, field)| field);
+    let inner = value.items().iter().chain(fields).flat_map(strings_in);
+    Box::new(value.as_str().into_iter().chain(inner))
+}
+
 fn comparable_block(mut block: Value) -> String {
     if let Some(text) = block["text"].as_str() {
         return canonical(text);
     }
-    for place in ["/data", "/blob", "/resource/blob"] {
+    for place in BINARY_FIELDS {
         if let Some(Value::String(data)) = block.pointer_mut(place) {
             *data = format!("digest {}", digest(&*data));
         }

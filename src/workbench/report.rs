@@ -3,6 +3,7 @@
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use crate::host::Host;
 use crate::text::foreign::escape_html;
 
 /// The cases of one run, in order.
@@ -48,6 +49,19 @@ impl Case {
 }
 
 impl Report {
+    /// Adds a failure if an official client would have refused a frame that no case has answered for.
+    pub fn add_refused_frames(&mut self, host: &Host) {
+        if let Some(faults) = host.take_refused_frames() {
+            let faults = host.config().secrets.mask(&faults).into_owned();
+            self.0.push(Case::new(
+                "servers",
+                "the official clients take every frame",
+                Verdict::Failed,
+                &faults,
+            ));
+        }
+    }
+
     pub fn count(&self, verdict: Verdict) -> usize {
         self.0.iter().filter(|case| case.verdict == verdict).count()
     }

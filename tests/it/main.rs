@@ -54,6 +54,8 @@ mod steering;
 mod structured_answers;
 mod support;
 #[cfg(unix)]
+mod tap;
+#[cfg(unix)]
 mod terminal;
 #[cfg(unix)]
 mod trust;

@@ -168,7 +168,7 @@ fn a_move_is_followed_only_within_the_origin() {
 fn asking(request: Value) -> Http {
     modern(move |_, params| match params["inputResponses"].get("it") {
         Some(answer) => {
-            json!({"result": {"content": [{"type": "text", "text": answer.to_string()}]}})
+            json!({"result": {"resultType": "complete", "content": [{"type": "text", "text": answer.to_string()}]}})
         }
         None => {
             json!({"result": {"resultType": "input_required", "inputRequests": {"it": request}}})

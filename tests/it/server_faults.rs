@@ -154,11 +154,11 @@ fn a_reply_that_is_not_quite_json_is_kept_or_fails_at_once() {
         )
     };
     for (frame, status, words) in [
-        (text(r"half \ud83d") + "}}", 0, "half \u{fffd}"),
+        (text(r"half \ud83d") + "}}", 1, "half \u{fffd}"),
         (
             text("mean") + r#","structuredContent":{"mean":NaN}}}"#,
-            0,
-            "NaN",
+            1,
+            r#""mean":"NaN""#,
         ),
         (
             r#"{"jsonrpc":"2.0","id":ID,"error":{"message":"boom"}}"#.into(),

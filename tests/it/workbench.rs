@@ -209,6 +209,16 @@ fn a_file_that_would_check_less_than_it_seems_is_refused() {
             "t.toml:3: unknown field `contain`",
         ),
         ("# none", "has no tests"),
+        ("[[test]]\ncall = 'echo'\nhas = {}", "checks nothing"),
+        (
+            "[[test]]\ncall = 'echo'\nhas.status = 'x'",
+            "Write \"/status\"",
+        ),
+        ("[[test]]\ncall = 'echo'\ntimeout = -1", "above 0"),
+        (
+            "[[test]]\ncall = 'echo'\n[test.args]\nlacks = 'x'",
+            "is among the args",
+        ),
         (
             "[[test]]\ncall = 'echo'\nanswers = ['declien']",
             "each of answers",
@@ -283,7 +293,7 @@ fn a_replay_covers_what_the_user_did_and_never_passes_on_nothing() {
 
 #[test]
 fn a_replay_carries_a_new_id_forward_and_can_be_updated() {
-    let tools = json!([tool("ticket", json!({}))]);
+    let tools = json!([tool("ticket", taking(json!({})))]);
     let mut desk = Desk::with_server(json!({"tools": tools}));
     let _model = desk.talk_to(Model::answering(|request| match roles(request).len() {
         2 => call(&[("ticket", json!({}))]),
@@ -340,4 +350,284 @@ fn a_slow_replay_shows_how_far_it_is() {
         recording.replace(r#""after":"echo""#, r#""after":"never""#),
     );
     Terminal::open(&desk, &["replay", "run.jsonl"]).shows("Replaying run.jsonl: call 2 of 2, echo");
+}
+
+#[test]
+fn a_test_checks_fields_absence_size_and_time() {
+    let ticket = json!({"status": "reopened", "tags": ["a"], "n": 2.0});
+    let image = json!({"type": "image", "mimeType": "image/png", "data": "AAAA".repeat(500)});
+    let result =
+        json!({"content": [image], "structuredContent": ticket, "_meta": {"trace": "hunter2"}});
+    let desk = Desk::with_server(json!({"results": {"echo": result}}));
+    for (keys, verdict) in [
+        (
+            "has = { '/status' = 'reopened', '/tags/0' = 'a', '/n' = 2 }",
+            "1 passed",
+        ),
+        (
+            "has = { '/status' = 'open' }",
+            r#"has "reopened" at /status, and not "open""#,
+        ),
+        ("has = { '/n' = '2' }", "at /n, and not"),
+        ("has = { '/gone' = 1 }", "nothing at"),
+        ("lacks = 'secret'", "1 passed"),
+        ("lacks = 'tags'", "contains \"tags\""),
+        ("lacks = 'hunter2'", "contains \"hunter2\""),
+        ("max_bytes = 3000\ntimeout = 60", "1 passed"),
+        ("max_bytes = 1000", "which is over 1000"),
+    ] {
+        let file = desk.write("t.toml", format!("[[test]]\ncall = 'echo'\n{keys}"));
+        has(&desk.run(&["test", &file]).out, verdict);
+    }
+    let file = desk.write(
+        "t.toml",
+        "[[test]]\ncall = 'hang'\ntimeout = 0.1\n[[test]]\ncall = 'echo'",
+    );
+    let out = desk.run(&["test", &file]).exits(1).out;
+    has(&out, "no answer within 0.1 s");
+    has(&out, "1 passed, 1 failed");
+}
+
+#[test]
+fn an_ask_test_makes_the_calls_that_a_rule_allows() {
+    let mut desk = Desk::with_server(json!({}));
+    let _model = desk.script([
+        call(&[
+            ("erase", json!({"text": "mine"})),
+            ("erase", json!({"text": "yours"})),
+        ]),
+        call(&[("echo", json!({}))]),
+    ]);
+    let file = desk.write("t.toml", "[[test]]\nask = 'go'\nexpect = 'echo'");
+    desk.ok(&["test", &file, "--allow", "erase(text=mine)"]);
+    assert_eq!(desk.called(), ["erase"]);
+}
+
+#[test]
+fn calls_from_the_command_line_are_recorded_and_replayed() {
+    let mut desk = Desk::with_server(json!({}));
+    desk.set("OPENAI_API_KEY", "sk-0123456789abcdef");
+    let record = |words: &[&str]| desk.run(&[&["call", "--record", "run.jsonl"], words].concat());
+    record(&["missing"]).exits(1);
+    assert!(!desk.folder.join("run.jsonl").exists());
+    std::thread::scope(|scope| {
+        for text in ["text=one", "text=two", "text=sk-0123456789abcdef"] {
+            scope.spawn(move || record(&["echo", text]).exits(0));
+        }
+    });
+    record(&["fail"]).exits(1);
+    let recording = std::fs::read_to_string(desk.folder.join("run.jsonl")).unwrap();
+    lacks(&recording, "sk-0123");
+    assert_eq!(recording.matches(r#""type":"tools""#).count(), 1);
+    has(
+        &desk.ok(&["replay", "run.jsonl", "--yes"]),
+        "Replayed 4 calls: 0 differences",
+    );
+    assert!(desk.conversations().is_empty());
+}
+
+#[test]
+fn a_file_that_is_no_recording_is_refused_before_the_call() {
+    let desk = Desk::with_server(json!({}));
+    let file = desk.write("notes.txt", "precious");
+    desk.run(&["call", "--record", &file, "erase"])
+        .exits(1)
+        .says("cannot add to the recording");
+    assert_eq!(std::fs::read_to_string(file).unwrap(), "precious");
+    assert!(desk.called().is_empty());
+}
+
+#[test]
+fn repeats_of_a_rule_fold_and_a_rule_can_be_skipped() {
+    let bare = |n| json!({"name": format!("t{n}"), "description": "A tool.", "inputSchema": taking(json!({}))});
+    let desk =
+        Desk::with_server(json!({"only": true, "tools": (0..12).map(bare).collect::<Vec<_>>()}));
+    let out = desk.ok(&["check"]);
+    assert_eq!(out.matches("[annotations]").count(), 1);
+    has(&out, "11 more of this rule, in t1, t2");
+    has(&out, "12 warnings");
+    assert_eq!(
+        desk.ok(&["check", "-v"]).matches("[annotations]").count(),
+        12
+    );
+    desk.ok(&["check", "--strict", "--skip", "annotations"]);
+    desk.run(&["check", "--skip", "anotations"])
+        .exits(2)
+        .says("annotations");
+}
+
+#[test]
+fn a_snapshot_fails_on_what_breaks_callers_or_removes_a_question() {
+    let purge = |hints: Value, schema: Value| json!({"name": "purge", "description": "For sk-0123456789abcdef.", "inputSchema": schema, "annotations": hints});
+    let (destructive, schema) = (
+        json!({"destructiveHint": true}),
+        taking(json!({"a": {"type": "string"}})),
+    );
+    let mut desk = Desk::with_server(
+        json!({"only": true, "tools": [purge(destructive.clone(), schema.clone())]}),
+    );
+    desk.set("OPENAI_API_KEY", "sk-0123456789abcdef");
+    let compare = ["check", "--snapshot", "c.json"];
+    desk.run(&compare).exits(1).says("Give --update");
+    desk.ok(&["check", "--snapshot", "c.json", "--update"]);
+    has(&desk.ok(&compare), "0 errors, 0 warnings");
+    let written = std::fs::read_to_string(desk.folder.join("c.json")).unwrap();
+    lacks(&written, "sk-0123");
+    for (tools, status, words) in [
+        (
+            json!([purge(json!({"readOnlyHint": true}), schema.clone())]),
+            1,
+            "now says that it is read-only",
+        ),
+        (
+            json!([purge(json!({"destructiveHint": false}), schema.clone())]),
+            1,
+            "destroys nothing",
+        ),
+        (
+            json!([purge(destructive.clone(), taking(json!({})))]),
+            1,
+            "arguments.a is gone",
+        ),
+        (json!([]), 1, "purge: The tool is gone"),
+        (
+            json!([purge(
+                destructive,
+                taking(json!({"a": {"type": "string"}, "b": {}}))
+            )]),
+            0,
+            "[contract-changed]",
+        ),
+    ] {
+        desk.servers(json!({"a": desk.server(json!({"only": true, "tools": tools}))}));
+        has(&desk.run(&compare).exits(status).out, words);
+    }
+    desk.servers(json!({"a": {"command": "no-such-program"}}));
+    desk.run(&["check", "--snapshot", "c.json", "--update"])
+        .exits(1)
+        .says("left as it was");
+    assert_eq!(
+        std::fs::read_to_string(desk.folder.join("c.json")).unwrap(),
+        written
+    );
+    desk.run(&["check", "--snapshot", "servers_config.json", "--update"])
+        .exits(1)
+        .says("is not a snapshot");
+}
+
+#[test]
+fn a_frame_that_an_official_client_refuses_fails_each_strict_command_and_no_chat() {
+    let result = json!({"content": [{"type": "text", "text": "readable", "annotations": null}]});
+    let mut desk = Desk::with_server(json!({"results": {"echo": result}}));
+    let fault = "result.content[0].annotations is null. Leave it out. The official TypeScript client refuses that.";
+    has(
+        &desk
+            .run(&["call", "echo", "--record", "run.jsonl"])
+            .exits(1)
+            .says(fault)
+            .out,
+        "readable",
+    );
+    has(&desk.run(&["replay", "run.jsonl"]).exits(1).out, fault);
+    let file = desk.write(
+        "t.toml",
+        "[[test]]\ncall = 'echo'\n[[test]]\ncall = 'erase'",
+    );
+    let out = desk.run(&["test", &file]).exits(1).out;
+    has(&out, fault);
+    has(&out, "1 passed, 1 failed");
+    let _model = desk.script([call(&[("echo", json!({}))]), say("Fine.")]);
+    lacks(&desk.run(&["ask", "go"]).exits(0).err, "refuses");
+
+    let mut untitled = described("untitled", taking(json!({})));
+    untitled["title"] = Value::Null;
+    let desk = Desk::with_server(json!({"only": true, "tools": [untitled]}));
+    assert_eq!(findings(&desk), ["frame untitled"]);
+}
+
+#[cfg(unix)]
+#[test]
+fn a_banner_fails_a_test_and_lingering_is_a_warning() {
+    let desk = Desk::new();
+    let wrapped = |script: &str| {
+        let mut entry = desk.server(json!({}));
+        let words = [json!("-c"), json!(script), entry["command"].take()];
+        entry["args"] = words
+            .iter()
+            .chain(entry["args"].as_array().unwrap())
+            .cloned()
+            .collect();
+        entry["command"] = "sh".into();
+        desk.write(
+            "servers_config.json",
+            json!({"mcpServers": {"a": entry}}).to_string(),
+        );
+        desk.ok(&["trust"]);
+    };
+    wrapped(r#"echo Starting; exec "$0" "$@""#);
+    let file = desk.write("t.toml", "[[test]]\ncall = 'echo'");
+    has(
+        &desk.run(&["test", &file]).exits(1).out,
+        "printed \"Starting\"",
+    );
+    wrapped(r#""$0" "$@"; sleep 30"#);
+    has(&desk.run(&["check"]).out, "warning [lingers]");
+}
+
+#[test]
+fn check_says_what_each_other_host_drops_cuts_or_renames() {
+    let tools = [
+        described("find", taking(json!({"filter[name]": {"type": "string"}}))),
+        described(
+            "get-one",
+            taking(json!({"pattern": {"type": "string", "default": null}})),
+        ),
+        described(
+            "bounded",
+            taking(json!({"n": {"type": "number", "minimum": 1}})),
+        ),
+    ];
+    let desk = Desk::with_server(json!({"only": true, "tools": tools, "page": 2}));
+    desk.ok(&["check"]);
+    let checkup = parse(&desk.run(&["check", "--json", "--host", "all"]).exits(1).out);
+    let summary = |one: &Value| json!([one["host"], one["rule"], one["tool"]]);
+    let found: Vec<_> = checkup["findings"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(summary)
+        .collect();
+    let expected = [
+        json!(["codex", "host-renames", "get-one"]),
+        json!(["codex", "host-cuts", "bounded"]),
+        json!(["claude-code", "host-drops", "find"]),
+        json!(["gemini", "host-drops", null]),
+    ];
+    assert_eq!(found, expected);
+    desk.run(&["check", "--host", "cursor"])
+        .exits(2)
+        .says("the hosts are claude-code, codex, gemini");
+    desk.run(&["call", "find", "--host", "claude-code"])
+        .exits(1)
+        .says("filter[name]");
+    assert!(desk.called().is_empty());
+}
+
+#[test]
+fn call_prints_what_another_hosts_model_gets() {
+    let both =
+        json!({"content": [{"type": "text", "text": "words"}], "structuredContent": {"v": 1}});
+    let desk = Desk::with_server(json!({"results": {"echo": both}}));
+    assert_eq!(desk.ok(&["call", "echo", "--host", "codex"]), "{\"v\":1}\n");
+    assert_eq!(
+        desk.run(&["call", "echo", "--host", "gemini"])
+            .says("leaves out the structuredContent")
+            .out,
+        "words\n"
+    );
+    let long = desk
+        .run(&["call", "big", "n=2000", "--host", "codex"])
+        .says("cuts a result")
+        .out;
+    assert!(long.len() < 12_100 && long.contains("[…]"));
 }

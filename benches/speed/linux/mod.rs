@@ -9,6 +9,7 @@ mod hosts;
 mod long_job;
 mod script;
 mod stage;
+mod tap;
 mod tokens;
 mod work;
 
@@ -19,12 +20,13 @@ use contender::Contender;
 /// Set once the benchmark is in a network namespace of its own.
 const ISOLATED: &str = "HOBNOB_BENCH_ISOLATED";
 
-const SECTIONS: [(&str, fn()); 8] = [
+const SECTIONS: [(&str, fn()); 9] = [
     ("hosts", hosts::compare),
     ("prompt", growth::prompt),
     ("rendering", growth::rendering),
     ("commands", commands::time_all),
     ("files", work::beside_ripgrep),
+    ("tap", tap::time),
     ("tokens", tokens::compare),
     ("bill", bill::compare),
     ("long-job", long_job::compare),

@@ -72,6 +72,7 @@ impl Diagram {
                 }
                 StepKind::Sample(sample) => (MODEL, format!("sampling for {}", sample.server)),
                 StepKind::Note(text) => (HOST, text.clone()),
+                StepKind::Exchange(_) => continue,
             };
             let whose = step.helper.map(|number| format!("helper {number}: "));
             draw(HOST, to, &(whose.unwrap_or_default() + &sent), Some(index));

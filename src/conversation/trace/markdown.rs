@@ -1,5 +1,8 @@
 //! The trace as Markdown. Foreign text stands only in fences that it cannot close, or with its punctuation escaped.
 
+use std::collections::HashMap;
+
+use super::TracedStep;
 use super::diagram::Diagram;
 use crate::conversation::Trace;
 use crate::text::{fence_around, foreign};
@@ -15,9 +18,53 @@ pub fn write(trace: &Trace, mut out: impl FnMut(&str)) {
         let diagram = Diagram::new(turn).mermaid();
         out(&fenced("Sequence", "mermaid", &diagram));
         for (number, step) in (1..).zip(&turn.steps) {
-            out(&format!("\n### {number}. {}\n", inline(&step.heading())));
-            for body in trace.bodies(step) {
-                out(&fenced(body.title, body.language, &body.text));
+            write_step(trace, number, step, &mut out);
+        }
+    }
+}
+
+fn write_step<'a>(
+    trace: &Trace<'a>,
+    number: usize,
+    step: &TracedStep<'a>,
+    mut out: impl FnMut(&str),
+) {
+    out(&format!("\n### {number}. {}\n", inline(&step.heading())));
+    for body in trace.bodies(step) {
+        out(&fenced(body.title, body.language, &body.text));
+    }
+}
+
+/// Writes the steps of a conversation that is going on. Each comes when it begins, and again when it has ended.
+#[derive(Default)]
+pub struct Follower {
+    /// Whether each step had ended when it was written, by its turn, its helper and its place among that helper's.
+    written: HashMap<(usize, Option<usize>, usize), bool>,
+    turns: usize,
+}
+
+impl Follower {
+    pub fn write_news(&mut self, trace: &Trace, mut out: impl FnMut(&str)) {
+        for (turn_number, turn) in trace.shown_turns() {
+            if turn_number > self.turns {
+                self.turns = turn_number;
+                out(&format!("\n## Turn {turn_number}\n"));
+                out(&fenced("Question", "text", &foreign::escape(turn.question)));
+            }
+            let mut places = HashMap::new();
+            for step in &turn.steps {
+                let place = *places
+                    .entry(step.helper)
+                    .and_modify(|place| *place += 1)
+                    .or_insert(1);
+                let has_ended = step.ended.is_some();
+                if self
+                    .written
+                    .insert((turn_number, step.helper, place), has_ended)
+                    != Some(has_ended)
+                {
+                    write_step(trace, place, step, &mut out);
+                }
             }
         }
     }

@@ -62,6 +62,7 @@ struct TracedStep<'a> {
     message: Option<&'a Message>,
     /// The number of the helper that took it, which is that of its call.
     helper: Option<usize>,
+    frames: Vec<&'a str>,
 }
 
 enum StepKind<'a> {
@@ -70,6 +71,8 @@ enum StepKind<'a> {
     Call(&'a Call),
     Sample(&'a Sample),
     Note(String),
+    /// JSON-RPC messages that belong to no call.
+    Exchange(&'a [String]),
 }
 
 /// What came back, as it was received.
@@ -185,6 +188,7 @@ impl<'a> Trace<'a> {
                 json("Response", &sample.response),
             ],
             StepKind::Note(_) => Vec::new(),
+            StepKind::Exchange(frames) => vec![text("JSON-RPC", &frames.join("\n"))],
         };
         bodies.extend(match step.end {
             StepEnd::Response(body, _) => Some(json("Response", body)),
@@ -192,14 +196,29 @@ impl<'a> Trace<'a> {
             StepEnd::Result(raw) => Some(exhibit("Result", "json", &raw.pretty())),
             StepEnd::None => step.result().map(|result| text("Result", &result.text())),
         });
+        if !step.frames.is_empty() {
+            bodies.push(text("JSON-RPC", &step.frames.join("\n")));
+        }
         bodies
     }
 }
 
 impl<'a> TracedTurn<'a> {
     fn add(&mut self, record: &'a Record, at: i64) {
-        if let Some(step) = self.step_ended_by(record) {
+        if let Record::Frames {
+            id: Some(id),
+            frames,
+        } = record
+        {
+            let is_its = |step: &&mut TracedStep| matches!(step.kind, StepKind::Call(call) if call.id == *id);
+            if let Some(step) = self.steps.iter_mut().rfind(is_its) {
+                step.frames.extend(frames.iter().map(String::as_str));
+            }
+        } else if let Some(step) = self.step_ended_by(record) {
             match record {
+                Record::Result {
+                    error: Some(error), ..
+                } => step.end = StepEnd::Failure(error),
                 Record::Response { body, usage } => step.end = StepEnd::Response(body, *usage),
                 Record::Failure { error } => step.end = StepEnd::Failure(error),
                 Record::Result { result, .. } => step.end = StepEnd::Result(result),
@@ -220,6 +239,7 @@ impl<'a> TracedTurn<'a> {
                 end: StepEnd::None,
                 message: None,
                 helper: None,
+                frames: Vec::new(),
             });
         }
         match record {
@@ -268,12 +288,14 @@ impl<'a> TracedTurn<'a> {
     fn step_ended_by(&mut self, record: &Record) -> Option<&mut TracedStep<'a>> {
         let call_id = match record {
             Record::Message { message } if message.role != Role::User => message.call_id.as_ref(),
-            Record::Result { id, error, .. } if error.is_none() => Some(id),
+            Record::Result { id, .. } => Some(id),
             Record::Response { .. } | Record::Failure { .. } => None,
             _ => return None,
         };
+        // The model's call that was refused ends with the message that tells it so.
+        let is_refusal = matches!(record, Record::Result { error: Some(_), .. });
         self.steps.iter_mut().rfind(|step| match step.kind {
-            StepKind::Call(call) => call_id == Some(&call.id),
+            StepKind::Call(call) => call_id == Some(&call.id) && (call.by_user || !is_refusal),
             StepKind::Request(..) => call_id.is_none(),
             _ => false,
         })
@@ -316,6 +338,7 @@ impl<'a> StepKind<'a> {
             }
             Record::Call(call) => return Some(Self::Call(call)),
             Record::Sample(sample) => return Some(Self::Sample(sample)),
+            Record::Frames { frames, .. } => return Some(Self::Exchange(frames)),
             Record::Task { task, .. } => format!("the call went on as the task {task}"),
             Record::ScriptFault { name, reason, .. } => {
                 format!("the script's call of {name} gave no output: {reason}")
@@ -379,8 +402,21 @@ impl TracedStep<'_> {
                     let (server, model) = (&sample.server, &sample.model);
                     format!("Sampling request of {server} to {model}: {}", sample.usage)
                 }
+                StepKind::Exchange(frames) => heading_of(frames),
                 StepKind::Note(text) => format!("Note: {}", shorten(text, 300)),
             })
+    }
+}
+
+/// The direction and the method of the first of some frames.
+fn heading_of(frames: &[String]) -> String {
+    let (arrow, frame) = frames
+        .first()
+        .and_then(|first| first.split_once(' '))
+        .unwrap_or_default();
+    match serde_json::from_str::<Value>(frame).unwrap_or_default()["method"].as_str() {
+        Some(method) => format!("{arrow} {}", shorten(method, 100)),
+        None => format!("{arrow} {}", shorten(frame, 100)),
     }
 }
 

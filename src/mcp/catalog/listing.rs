@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -32,6 +32,7 @@ struct ListReader<'a> {
     lifetimes: Mutex<Vec<u64>>,
     /// Over HTTP: the tools whose arguments rmcp can put in headers, as their schemas ask.
     sendable: Mutex<Option<HashSet<String>>>,
+    tools_on_later_pages: AtomicUsize,
 }
 
 /// Reads all that the server offers, but for the tools that its entry leaves out.
@@ -41,6 +42,7 @@ pub async fn read_offer(connection: &Connection, spec: &ServerSpec) -> Result<Of
         connection,
         lifetimes: Mutex::default(),
         sendable: Mutex::default(),
+        tools_on_later_pages: AtomicUsize::new(0),
     };
     let (tools, mut resources, templates, prompts, skills) = tokio::join!(
         reader.tools(spec),
@@ -55,6 +57,7 @@ pub async fn read_offer(connection: &Connection, spec: &ServerSpec) -> Result<Of
         version: READINGS.fetch_add(1, Relaxed),
         is_remembered: false,
         lost_tools: Vec::new(),
+        tools_on_later_pages: reader.tools_on_later_pages.into_inner(),
         info: connection.info.clone(),
         startup: Duration::ZERO,
         lifetime: shortest_lifetime.map(Duration::from_millis),
@@ -167,6 +170,9 @@ impl ListReader<'_> {
             // Only what an earlier page had is dropped here. Twins on one page are the server's own fault.
             items.retain(|item| seen.is_empty() || !seen.contains(&item.hash()));
             all.extend_from_slice(&items);
+            if key == "tools" && !cursors.is_empty() {
+                self.tools_on_later_pages.fetch_add(items.len(), Relaxed);
+            }
             let Some(cursor) = page.field("nextCursor").and_then(parse_if_small) else {
                 return Ok(all);
             };

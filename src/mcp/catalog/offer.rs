@@ -25,6 +25,8 @@ pub struct Offer {
     /// For how long the server says that its lists hold.
     pub lifetime: Option<std::time::Duration>,
     pub tools: Vec<Arc<ToolDefinition>>,
+    /// How many tools were listed after the first page.
+    pub tools_on_later_pages: usize,
     /// The names of the tools that an unavailable server had, which must not pass to another's.
     pub lost_tools: Vec<String>,
     /// Templates too.
@@ -114,10 +116,14 @@ impl ToolDefinition {
         self.json["annotations"]["readOnlyHint"] == true
     }
 
+    pub fn is_for_app_alone(&self) -> bool {
+        let visibility = self.json["_meta"]["ui"]["visibility"].as_array();
+        visibility.is_some_and(|viewers| !viewers.iter().any(|viewer| viewer == "model"))
+    }
+
     /// Why it is not offered to a model, if it is not.
     pub fn why_withheld(&self) -> Option<&'static str> {
-        let visibility = self.json["_meta"]["ui"]["visibility"].as_array();
-        if visibility.is_some_and(|viewers| !viewers.iter().any(|viewer| viewer == "model")) {
+        if self.is_for_app_alone() {
             return Some("it is only for its server's own app");
         }
         (self.json["execution"]["taskSupport"] == "required")

@@ -105,6 +105,13 @@ impl Connection {
         });
     }
 
+    /// Closes a child's stdin, and returns the wait for its exit. `None` for a remote server.
+    pub fn end_input(&self) -> Option<impl Future + use<>> {
+        let exit = self.child.as_ref()?.exited();
+        self.service.cancellation_token().cancel();
+        Some(exit)
+    }
+
     /// Ends the session at a remote server. A child is ended by being dropped.
     pub async fn close(mut self) {
         if self.child.is_none() {
@@ -221,6 +228,12 @@ impl Connection {
         }
         let outcome = (&mut pending.handle.insert(handle).rx).await;
         pending.handle = None;
+        if let Some(scope) = scope {
+            scope
+                .frames
+                .lock()
+                .extend(self.tap.take_frames(&pending.id));
+        }
         let outcome = outcome.unwrap_or(Err(ServiceError::TransportClosed));
         match (self.tap.take_reply(&pending.id), outcome) {
             (Some(reply), outcome) => Ok((reply?, outcome.ok())),

@@ -20,10 +20,12 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::frame::{self, Frame, NonFinite};
+use crate::config::Strictness;
 use crate::json::{Lenient, RawJson, depth};
 use crate::mcp::catalog::offer::MAX_SCHEMA_DEPTH;
 use crate::mcp::failure::RpcError;
-use crate::mcp::{Diagnostic, Failure, Wire};
+use crate::mcp::strict::{self, Era, Slip};
+use crate::mcp::{Diagnostic, Failure, Wire, without_bulk};
 use crate::text::shorten;
 
 /// Clones belong to the same connection.
@@ -34,10 +36,14 @@ pub struct Tap {
     requests: Arc<Mutex<HashMap<String, AwaitedReply>>>,
     /// Whether the server writes `jsonrpc` in its frames. JSON without that is then a line of its log.
     names_protocol: Arc<AtomicBool>,
+    has_sent_initialize: Arc<AtomicBool>,
 }
 
 struct AwaitedReply {
     id: RequestId,
+    method: String,
+    /// The request and its reply, for the log.
+    frames: Vec<String>,
     reader: Recipient,
     non_finite: NonFinite,
     reply: Option<Result<RawJson, Failure>>,
@@ -103,12 +109,17 @@ impl Tap {
             wire,
             requests: Arc::default(),
             names_protocol: Arc::default(),
+            has_sent_initialize: Arc::default(),
         }
     }
 
     /// Takes note of a message that is about to be sent, and returns its text.
     pub fn send(&self, message: &ClientJsonRpcMessage, carrier: Carrier) -> String {
+        let text = serde_json::to_string(message).expect("rmcp's messages have only string keys");
         if let JsonRpcMessage::Request(request) = message {
+            let method = request.request.method();
+            self.has_sent_initialize
+                .fetch_or(method == "initialize", Relaxed);
             let reader = match &request.request {
                 ClientRequest::InitializeRequest(_)
                 | ClientRequest::DiscoverRequest(_)
@@ -118,19 +129,20 @@ impl Tap {
                 }
                 _ => Recipient::Us,
             };
-            let non_finite = match request.request.method() {
+            let non_finite = match method {
                 "tools/call" | "tasks/get" => NonFinite::Word,
                 _ => NonFinite::Null,
             };
             let awaited = AwaitedReply {
                 id: request.id.clone(),
+                method: method.into(),
+                frames: vec![format!("→ {}", without_bulk(&text))],
                 reader,
                 non_finite,
                 reply: None,
             };
             self.requests.lock().insert(request.id.to_string(), awaited);
         }
-        let text = serde_json::to_string(message).expect("rmcp's messages have only string keys");
         self.wire.log_sent(&text);
         text
     }
@@ -156,6 +168,7 @@ impl Tap {
             self.wire.note(Diagnostic::RepairedJson);
         }
         if let Some(method) = &frame.method {
+            self.judge(|| strict::judge_message(json, method));
             self.wire.observe(method, json);
             return Some(Passed::Frame(json.into()));
         }
@@ -171,15 +184,48 @@ impl Tap {
             if frame.id.is_null() && !frame.error.is_null() {
                 let error = RpcError::read(&frame.error).to_string();
                 self.wire.note(Diagnostic::StrayError(error));
+            } else if frame.id.is_null() {
+                self.judge(strict::answer_to_notification);
             }
             return Some(Passed::Frame(empty_result(&frame.id)));
         };
+        request.frames.push(format!("← {}", without_bulk(json)));
+        // A client that does not know this server's revision expects any kind of refusal, and so does one over HTTP.
+        let may_be_any_refusal = request.method == "server/discover"
+            || matches!(origin, Channel::Body(_, status) if !status.is_success());
+        if frame.error.is_null() || !may_be_any_refusal {
+            self.judge(|| strict::judge_reply(json, &request.method, self.era()));
+        }
         if json != text && request.non_finite == NonFinite::Word {
             let worded = frame::repair(text, NonFinite::Word);
             let frame = serde_json::from_str(&worded).ok()?;
             return Some(request.answer(reply_in(&frame, origin)));
         }
         Some(request.answer(reply_in(&frame, origin)))
+    }
+
+    fn judge(&self, find_slips: impl FnOnce() -> Vec<Slip>) {
+        if self.wire.strictness == Strictness::Strict {
+            for slip in find_slips() {
+                self.wire.note(Diagnostic::Slip(slip));
+            }
+        }
+    }
+
+    fn era(&self) -> Era {
+        match self.has_sent_initialize.load(Relaxed) {
+            true => Era::Legacy,
+            false => Era::Modern,
+        }
+    }
+
+    /// The frames of a request that is still awaited.
+    pub fn take_frames(&self, id: &RequestId) -> Vec<String> {
+        let mut requests = self.requests.lock();
+        let request = requests.get_mut(&id.to_string());
+        request
+            .map(|request| std::mem::take(&mut request.frames))
+            .unwrap_or_default()
     }
 
     /// Takes text that [`Self::receive`] could not read. If it was meant as a reply, its request fails now.

@@ -2,7 +2,7 @@
 //! its stderr and its faults. Notifications take effect here, in the order in which they arrived, and so
 //! before the reply that follows them.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -10,10 +10,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use itertools::Itertools;
 use parking_lot::Mutex;
 use serde_json::Value;
+use serde_json::value::RawValue;
 
-use crate::config::Detail;
+use crate::config::{Detail, Strictness};
 use crate::json::Lenient;
-use crate::mcp::diagnostic::HangUp;
+use crate::mcp::diagnostic::{HangUp, RefusedFrame};
 use crate::mcp::{Diagnostic, RequestScope};
 use crate::protocol::{Event, Hint, Problem, Reporter};
 use crate::text::{Tail, shorten};
@@ -35,6 +36,9 @@ pub struct Wire {
     /// The resources that the user has attached, and so should hear of a change to.
     pub attached: Mutex<HashSet<String>>,
     detail: Detail,
+    pub strictness: Strictness,
+    /// Why an official client would have refused some frames, until that has been reported.
+    refused_frames: Mutex<Vec<RefusedFrame>>,
     /// The requests that have no reply yet, oldest first, each with its progress token.
     open: Mutex<Vec<(String, Arc<RequestScope>)>>,
     pub diagnostics: Mutex<Vec<Diagnostic>>,
@@ -42,7 +46,12 @@ pub struct Wire {
 }
 
 impl Wire {
-    pub fn new(server: &str, reporter: Reporter, detail: Detail) -> Arc<Self> {
+    pub fn new(
+        server: &str,
+        reporter: Reporter,
+        detail: Detail,
+        strictness: Strictness,
+    ) -> Arc<Self> {
         Arc::new(Self {
             server: server.into(),
             reporter,
@@ -53,6 +62,8 @@ impl Wire {
             lists_changed: AtomicBool::new(false),
             attached: Mutex::default(),
             detail,
+            strictness,
+            refused_frames: Mutex::default(),
             open: Mutex::default(),
             diagnostics: Mutex::default(),
             hang_up: Mutex::default(),
@@ -159,6 +170,14 @@ impl Wire {
             Diagnostic::RefreshFailed(_) | Diagnostic::MalformedResult { .. } => {
                 self.warn(&diagnostic)
             }
+            _ if let (Strictness::Strict, Some(refusal)) =
+                (self.strictness, diagnostic.as_refusal()) =>
+            {
+                let mut refused = self.refused_frames.lock();
+                if refused.len() < MAX_DIAGNOSTICS && !refused.contains(&refusal) {
+                    refused.push(refusal);
+                }
+            }
             _ if is_new => self.warn(&diagnostic),
             _ => {}
         }
@@ -167,9 +186,38 @@ impl Wire {
         }
     }
 
+    /// Why an official client would have refused frames, since this was last asked.
+    pub fn take_refused_frames(&self) -> Vec<RefusedFrame> {
+        std::mem::take(&mut self.refused_frames.lock())
+    }
+
     fn warn(&self, diagnostic: &Diagnostic) {
         let mut problem = Problem::from(format!("Server {}: {diagnostic}", self.server));
         problem.hint = (*diagnostic == Diagnostic::WantsRoots).then_some(Hint::GiveRoots);
         self.reporter.warn(problem);
+    }
+}
+
+/// A call's frame for the log, which has its arguments and its result already. If those are long, `…` stands for them.
+///
+/// They are left out whole, since a cut could leave a part of a secret that is no longer known for one.
+pub fn without_bulk(frame: &str) -> String {
+    const LONG: usize = 500;
+    let field = |json, name: &str| {
+        Some(
+            serde_json::from_str::<HashMap<&str, &RawValue>>(json)
+                .ok()?
+                .get(name)?
+                .get(),
+        )
+    };
+    let bulk = || field(frame, "result").or_else(|| field(field(frame, "params")?, "arguments"));
+    let frame = frame.trim_end();
+    match (frame.len() > LONG).then(bulk).flatten() {
+        Some(bulk) if bulk.len() > LONG => {
+            let start = bulk.as_ptr().addr() - frame.as_ptr().addr();
+            format!("{}…{}", &frame[..start], &frame[start + bulk.len()..])
+        }
+        _ => frame.into(),
     }
 }

@@ -59,6 +59,16 @@ pub async fn tool(
     typed: TypedCall,
     print_to: PrintTo,
 ) -> Result<()> {
+    let (_, request, arguments) = prepare(console, chat, typed).await?;
+    send(console, chat, request, arguments, print_to).await
+}
+
+/// The tool that is meant, with the request for it and its arguments.
+pub async fn prepare(
+    console: &mut Console,
+    chat: &Chat,
+    typed: TypedCall,
+) -> Result<(ToolView, ServerRequest, Map<String, Value>)> {
     let tool = match &typed.tool {
         Some(name) => console.drive(chat.await_tool(name)).await?,
         None => console.drive(chat.pick_tool()).await?,
@@ -68,7 +78,7 @@ pub async fn tool(
         false => ServerRequest::Call(tool.name.clone()),
     };
     let arguments = arguments(console, &tool, typed).await?;
-    send(console, chat, request, arguments, print_to).await
+    Ok((tool, request, arguments))
 }
 
 /// Makes a request, and prints its result. A binary resource goes into a pipe as its bytes.

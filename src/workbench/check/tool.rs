@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::finding::Findings;
+use super::finding::{CheckRule, Findings};
 use crate::config::MAX_DESCRIPTION;
 use crate::json::{Checker, Faults, Fit, Lenient, LenientSchema, schema_fault};
 use crate::mcp::{MAX_NAME, ToolDefinition};
@@ -15,15 +15,15 @@ const SCHEMA_VALUES: [&str; 2] = ["items", "additionalProperties"];
 
 pub fn check(tool: &ToolDefinition, findings: &mut Findings) {
     if legal_name(&tool.name) != tool.name || tool.name.len() > MAX_NAME {
-        findings.warn("tool-name", format!("Model APIs refuse this name, so hosts have to change it. Use at most {MAX_NAME} letters, digits, _ and -."));
+        findings.warn(CheckRule::ToolName, format!("Model APIs refuse this name, so hosts have to change it. Use at most {MAX_NAME} letters, digits, _ and -."));
     }
     match tool.json["description"].text().trim().len() {
         0 => findings.warn(
-            "description",
+            CheckRule::Description,
             "It has no description, so a model has to guess when to call it. Add one.",
         ),
         length if length > MAX_DESCRIPTION => findings.warn(
-            "description",
+            CheckRule::Description,
             format!(
                 "Its description has {length} bytes, and is cut at {MAX_DESCRIPTION}. Shorten it."
             ),
@@ -32,12 +32,12 @@ pub fn check(tool: &ToolDefinition, findings: &mut Findings) {
     }
     let hints = &tool.json["annotations"];
     if !hints["readOnlyHint"].is_boolean() && !hints["destructiveHint"].is_boolean() {
-        findings.warn("annotations", "It does not say whether it changes anything, so hosts ask before every call. Set readOnlyHint in its annotations.");
+        findings.warn(CheckRule::Annotations, "It does not say whether it changes anything, so hosts ask before every call. Set readOnlyHint in its annotations.");
     } else if tool.is_read_only() && !hints["openWorldHint"].is_boolean() {
-        findings.warn("annotations", "It does not say whether it reaches beyond this computer, so hosts assume that it does. Set openWorldHint.");
+        findings.warn(CheckRule::Annotations, "It does not say whether it reaches beyond this computer, so hosts assume that it does. Set openWorldHint.");
     }
     if let Some(hidden) = first_hidden_character(&tool.json) {
-        findings.warn("hidden-characters", format!("Its definition holds U+{:04X}, which a model reads and a person cannot see. Remove it.", u32::from(hidden)));
+        findings.warn(CheckRule::HiddenCharacters, format!("Its definition holds U+{:04X}, which a model reads and a person cannot see. Remove it.", u32::from(hidden)));
     }
     check_input_root(tool.schema(), findings);
     for key in ["inputSchema", "outputSchema"] {
@@ -69,12 +69,12 @@ fn check_input_root(schema: &Value, findings: &mut Findings) {
             && field.get("type").is_some()
     });
     if has_bare_parameter && schema.get("properties").is_none() {
-        findings.error("missing-wrapper", "inputSchema lists its parameters at the top, where no host looks for them. Put them in {\"type\": \"object\", \"properties\": {...}}.");
+        findings.error(CheckRule::MissingWrapper, "inputSchema lists its parameters at the top, where no host looks for them. Put them in {\"type\": \"object\", \"properties\": {...}}.");
     } else if schema["type"] != "object" {
-        findings.error("root-type", "inputSchema lacks \"type\": \"object\", so the TypeScript SDK's client refuses the whole list of tools. Add it.");
+        findings.error(CheckRule::RootType, "inputSchema lacks \"type\": \"object\", so the TypeScript SDK's client refuses the whole list of tools. Add it.");
     }
     if let Some(key) = COMBINATORS.iter().find(|key| schema.get(key).is_some()) {
-        findings.warn("root-combinator", format!("inputSchema has {key} at the top, which the OpenAI and Anthropic APIs refuse. Make it one object, or several tools."));
+        findings.warn(CheckRule::RootCombinator, format!("inputSchema has {key} at the top, which the OpenAI and Anthropic APIs refuse. Make it one object, or several tools."));
     }
 }
 
@@ -83,9 +83,11 @@ fn check_schema(schema: &Value, name: &str, findings: &mut Findings) {
     check_required(schema, name, findings);
     walk(schema, schema, name, findings);
     let found = &findings.all[before..];
-    let has_dangling_reference = found.iter().any(|finding| finding.rule == "dangling-ref");
+    let has_dangling_reference = found
+        .iter()
+        .any(|finding| finding.rule == CheckRule::DanglingRef);
     if !has_dangling_reference && let Some(fault) = schema_fault(schema) {
-        findings.error("invalid-schema", format!("{name}{fault}. Model APIs and validators refuse a schema that is not valid. Mend it."));
+        findings.error(CheckRule::InvalidSchema, format!("{name}{fault}. Model APIs and validators refuse a schema that is not valid. Mend it."));
     }
 }
 
@@ -93,18 +95,18 @@ fn check_schema(schema: &Value, name: &str, findings: &mut Findings) {
 fn walk(root: &Value, schema: &Value, place: &str, findings: &mut Findings) {
     let reference = schema["$ref"].text();
     if reference.starts_with("#/") && root.pointed_at(reference).is_none() {
-        findings.error("dangling-ref", format!("{place} refers to {reference}, which is not in the schema, so nobody can tell what it takes. Add that definition."));
+        findings.error(CheckRule::DanglingRef, format!("{place} refers to {reference}, which is not in the schema, so nobody can tell what it takes. Add that definition."));
     }
     // Generators write a null default for whatever is optional, and no host sends it.
     if !schema["default"].is_null()
         && let Fit::Misfit(Faults(fault)) = Checker::default().check(schema, &schema["default"])
     {
         let fault = shorten(&fault, 200);
-        findings.error("default-misfit", format!("The default of {place} does not fit it: {fault}. A host that sends the default is refused. Change one of them."));
+        findings.error(CheckRule::DefaultMisfit, format!("The default of {place} does not fit it: {fault}. A host that sends the default is refused. Change one of them."));
     }
     let has_items = has_any(schema, &["items", "prefixItems", "$ref"]);
     if schema["type"] == "array" && !has_items && place.starts_with("inputSchema") {
-        findings.warn("array-items", format!("{place} is an array with no items, which the OpenAI and Gemini APIs refuse. Say what it holds."));
+        findings.warn(CheckRule::ArrayItems, format!("{place} is an array with no items, which the OpenAI and Gemini APIs refuse. Say what it holds."));
     }
     let mut check_part = |part, place: String| {
         check_required(part, &place, findings);
@@ -134,7 +136,7 @@ fn check_required(schema: &Value, place: &str, findings: &mut Findings) {
         || schema["additionalProperties"].is_object();
     for name in schema["required"].items().iter().filter_map(Value::as_str) {
         if !is_described_elsewhere && schema["properties"].get(name).is_none() {
-            findings.error("required-unknown", format!("{place} requires \"{name}\", which is not among its properties, so a model cannot know to send it. Add it there, or drop it."));
+            findings.error(CheckRule::RequiredUnknown, format!("{place} requires \"{name}\", which is not among its properties, so a model cannot know to send it. Add it there, or drop it."));
         }
     }
 }

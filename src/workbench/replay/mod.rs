@@ -2,9 +2,10 @@
 //!
 //! A [`recording`] names servers, and never what to launch. Its calls go through the executor like a model's,
 //! and [`definitions`] judges what has changed in the tools themselves. [`forms`] finds the answers that a call was given.
+//! The [`recorder`] adds the calls of the command line to a recording.
 
-mod definitions;
 mod forms;
+mod recorder;
 mod recording;
 
 use std::collections::{HashMap, HashSet};
@@ -19,7 +20,7 @@ use regex::Regex;
 use serde_json::{Map, Value, json};
 
 use super::answer::{ServerAnswer, as_strings, difference, sorted};
-use super::{Case, Report, Verdict};
+use super::{Case, Report, Verdict, definitions};
 use crate::config::{Config, Launch, ServerSource};
 use crate::conversation::{Call, Line, Record, Source};
 use crate::host::{Chat, Host};
@@ -29,6 +30,7 @@ use crate::text::digest;
 use crate::tools::{Caller, Effect};
 use crate::ui::hints::worded;
 use forms::AnswerChoices;
+pub use recorder::Recorder;
 use recording::Recording;
 
 const SIDES: [&str; 2] = ["recorded", "today"];
@@ -36,7 +38,7 @@ const SIDES: [&str; 2] = ["recorded", "today"];
 // How to replay. A doc comment here would become the help of `replay`.
 #[derive(Debug, Args)]
 pub struct ReplayOptions {
-    /// Recordings from `hobnob trace --format jsonl`
+    /// Recordings from `hobnob call --record` or `hobnob trace --format jsonl`
     #[arg(required = true, value_name = "FILE")]
     pub files: Vec<PathBuf>,
     /// Mask what matches this regular expression before comparing (repeatable)
@@ -84,12 +86,14 @@ pub async fn run(options: &ReplayOptions, host: &Host) -> Result<(Report, usize)
             calls: 0,
         };
         replay.run().await;
+        let mut cases = Report(replay.cases);
+        cases.add_refused_frames(host);
         // Half an update would leave a recording that no server has ever matched.
-        if options.update && !replay.cases.iter().any(Case::has_failed) {
+        if options.update && !cases.0.iter().any(Case::has_failed) {
             recording.update(replay.changed)?;
         }
         calls += replay.calls;
-        report.0.extend(replay.cases);
+        report.0.extend(cases.0);
     }
     Ok((report, calls))
 }

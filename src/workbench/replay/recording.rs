@@ -105,6 +105,33 @@ impl<'a> Recording<'a> {
             }
             text.push('\n');
         }
+        self.write(text)
+    }
+
+    /// Adds lines at the end. A server's tools that are as they were last recorded are left out.
+    pub fn extend(&self, lines: &[Line]) -> Result<()> {
+        let mut latest_tools = HashMap::new();
+        for Line { record, .. } in &self.contents.lines {
+            if let Record::Tools { server, .. } = record {
+                latest_tools.insert(server, record);
+            }
+        }
+        let is_new = |line: &&Line| !latest_tools.values().any(|tools| **tools == line.record);
+        let added = lines
+            .iter()
+            .filter(is_new)
+            .map(|line| line.to_stored(self.secrets));
+        self.write(
+            self.stored
+                .iter()
+                .cloned()
+                .chain(added)
+                .map(|line| line + "\n")
+                .collect(),
+        )
+    }
+
+    fn write(&self, mut text: String) -> Result<()> {
         if self.contents.format < FORMAT {
             for source in upgrade::unnamed_sources(&self.contents) {
                 text += &Line::now(Record::LocalData { source }).to_stored(self.secrets);

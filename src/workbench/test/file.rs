@@ -1,6 +1,7 @@
 //! A file of tests, read strictly: a key that is mistyped must not make a test that checks nothing.
 
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use regex::Regex;
@@ -27,6 +28,12 @@ pub struct Written {
     pub contains: Option<String>,
     pub equals: Option<Value>,
     pub matches: Option<String>,
+    /// JSON pointers into the answer, each with the value that has to be there.
+    pub has: Option<Map<String, Value>>,
+    pub lacks: Option<String>,
+    pub max_bytes: Option<usize>,
+    /// In seconds.
+    timeout: Option<f64>,
     pub error: Option<bool>,
     expect: Option<Value>,
     runs: Option<usize>,
@@ -85,6 +92,11 @@ pub fn read(path: &Path) -> Result<Vec<Test>> {
 }
 
 impl Written {
+    pub fn timeout(&self) -> Option<Duration> {
+        let timeout = Duration::try_from_secs_f64(self.timeout?).ok();
+        timeout.filter(|timeout| !timeout.is_zero())
+    }
+
     fn resolve(self, number: usize) -> Result<Test> {
         let keys = [&self.call, &self.read, &self.prompt, &self.ask];
         let (title, probe) = match keys.map(Option::clone) {
@@ -118,6 +130,19 @@ impl Written {
         {
             Regex::new(pattern).context("matches")?;
         }
+        ensure!(
+            self.timeout.is_none() || self.timeout().is_some(),
+            "timeout is a number of seconds above 0."
+        );
+        if let Some(fields) = &self.has {
+            ensure!(!fields.is_empty(), "has is empty, so it checks nothing.");
+            if let Some(key) = fields
+                .keys()
+                .find(|key| !key.is_empty() && !key.starts_with('/'))
+            {
+                bail!("each key of has is a JSON pointer. Write \"/{key}\", with the quotes.");
+            }
+        }
         let is_answer =
             |answer: &Value| answer.is_object() || answer == "decline" || answer == "cancel";
         ensure!(
@@ -131,6 +156,10 @@ impl Written {
         let checks_result = self.contains.is_some()
             || self.equals.is_some()
             || self.matches.is_some()
+            || self.has.is_some()
+            || self.lacks.is_some()
+            || self.max_bytes.is_some()
+            || self.timeout.is_some()
             || self.error.is_some();
         ensure!(
             !checks_result && self.save.is_none() && self.answers.is_none(),

@@ -15,7 +15,7 @@ use anyhow::Result;
 use itertools::Itertools;
 
 use super::{Case, Report, Verdict};
-use crate::host::Chat;
+use crate::host::{Chat, OutputWatch};
 use crate::ui::hints::worded;
 use file::{Subject, Test};
 use values::SavedValues;
@@ -34,6 +34,7 @@ pub async fn run(paths: &[PathBuf], chat: &mut Chat) -> Result<Report> {
             report.0.push(case);
         }
     }
+    report.add_refused_frames(&host);
     for (path, tests) in paths.iter().zip(files) {
         let file = path.display().to_string();
         let mut saved = SavedValues::default();
@@ -42,6 +43,19 @@ pub async fn run(paths: &[PathBuf], chat: &mut Chat) -> Result<Report> {
             host.reporter.detailed_status(status, &test.name);
             let cases = run_test(&file, test, &mut saved, chat).await?;
             report.0.extend(cases);
+        }
+    }
+    report.add_refused_frames(&host);
+    // A banner, or what came between two tests, has failed none of them.
+    for stray in OutputWatch::from_start(&host).stray_output() {
+        if !report.0.iter().any(|case| case.detail.contains(&stray)) {
+            let stray = host.config().secrets.mask(&stray).into_owned();
+            report.0.push(Case::new(
+                "servers",
+                "stdout has only JSON-RPC",
+                Verdict::Failed,
+                &stray,
+            ));
         }
     }
     Ok(report)

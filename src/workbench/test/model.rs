@@ -7,7 +7,6 @@ use itertools::Itertools;
 use serde_json::{Map, Value};
 
 use super::file::ToolChoice;
-use crate::config::Ruling;
 use crate::host::Chat;
 use crate::protocol::{Attendance, Message, Reporter, ToolCall, Usage};
 use crate::session::{Input, Session};
@@ -70,12 +69,9 @@ pub async fn run(
     Ok((Verdict::Failed, detail))
 }
 
-/// A session that shows nothing and is refused whatever needs approval, since a test of wording must change nothing.
+/// A session that shows nothing. It makes the calls that a rule names, but `--yes` lets a test of wording change nothing.
 fn rehearsal(parent: &Session) -> Session {
-    let mut session = parent.child(|options| {
-        options.policy.allows_all = false;
-        options.policy.remove(|rule| rule.ruling == Ruling::Allow);
-    });
+    let mut session = parent.child(|options| options.policy.allows_all = false);
     (session.reporter, _) = Reporter::channel(Attendance::Unattended);
     session
 }

@@ -24,14 +24,18 @@ pub async fn run(
     chat: &Chat,
 ) -> Result<()> {
     let watch = OutputWatch::begin(&chat.host);
-    let answers = expected.answers.as_deref().unwrap_or_default();
-    let answer = ask(probe, arguments, answers, saved, chat).await;
+    let answer = ask(probe, arguments, expected, saved, chat).await;
     let outcome = answer.and_then(|answer| {
         check(&answer, expected, saved)?;
         save(&answer, expected, saved)
     });
-    if let Err(fault) = outcome {
-        bail!(worded(fault) + &watch.stderr().await);
+    let faults = outcome
+        .err()
+        .map(worded)
+        .into_iter()
+        .chain(chat.host.take_refused_frames());
+    if let Some(faults) = faults.reduce(|first, second| format!("{first}\n{second}")) {
+        bail!(faults + &watch.stderr().await);
     }
     let stray = watch.stray_output().next();
     stray.map_or(Ok(()), |warning| bail!(warning))
@@ -40,7 +44,7 @@ pub async fn run(
 async fn ask(
     probe: &Probe,
     mut arguments: Map<String, Value>,
-    answers: &[Value],
+    expected: &Written,
     saved: &SavedValues,
     chat: &Chat,
 ) -> Result<ServerAnswer> {
@@ -63,7 +67,7 @@ async fn ask(
         }
     };
     let executor = chat.session.executor(Caller::Verbatim);
-    for answer in answers {
+    for answer in expected.answers.iter().flatten() {
         // A table accepts a form with those values. "decline" and "cancel" do as they say.
         let result = match saved.fill(answer)? {
             Value::String(action) => json!({"action": action}),
@@ -71,7 +75,14 @@ async fn ask(
         };
         executor.prepared_answers.lock().push_back(result);
     }
-    let outcome = executor.request(effect.clone(), arguments).await;
+    let request = executor.request(effect.clone(), arguments);
+    let outcome = match expected.timeout() {
+        None => request.await,
+        Some(limit) => match tokio::time::timeout(limit, request).await {
+            Ok(outcome) => outcome,
+            Err(_) => bail!("There was no answer within {} s.", limit.as_secs_f64()),
+        },
+    };
     if let Ok(output) = &outcome
         && let Some(fault) = output.fault(effect.tool())
     {
@@ -86,7 +97,17 @@ async fn ask(
 }
 
 fn refuse_misplaced_checks(arguments: &Map<String, Value>, schema: &Value) -> Result<()> {
-    for key in ["contains", "equals", "matches", "error", "save"] {
+    for key in [
+        "contains",
+        "equals",
+        "matches",
+        "has",
+        "lacks",
+        "max_bytes",
+        "timeout",
+        "error",
+        "save",
+    ] {
         if arguments.contains_key(key) && schema["properties"].get(key).is_none() {
             bail!("{key} is among the args, where it checks nothing. Write it above [test.args].");
         }
@@ -116,6 +137,28 @@ fn check(answer: &ServerAnswer, expected: &Written, saved: &SavedValues) -> Resu
             "The result does not match {pattern}. {it_was}"
         );
     }
+    if let Some(part) = &expected.lacks {
+        let part = saved.fill_text(part)?;
+        ensure!(
+            !answer.holds(&part),
+            "The result contains {part:?}. {it_was}"
+        );
+    }
+    if let Some(limit) = expected.max_bytes {
+        let size = answer.size();
+        ensure!(
+            size <= limit,
+            "The result has {size} bytes, which is over {limit}."
+        );
+    }
+    for (pointer, wanted) in expected.has.iter().flatten() {
+        let (wanted, found) = (saved.fill(wanted)?, part_of(answer, pointer)?);
+        ensure!(
+            sorted(wanted.clone()) == sorted(found.clone()),
+            "The result has {} at {pointer}, and not {wanted}.",
+            shorten(&found.to_string(), SHOWN_BYTES)
+        );
+    }
     let Some(wanted) = &expected.equals else {
         return Ok(());
     };
@@ -128,13 +171,18 @@ fn check(answer: &ServerAnswer, expected: &Written, saved: &SavedValues) -> Resu
 }
 
 fn save(answer: &ServerAnswer, expected: &Written, saved: &mut SavedValues) -> Result<()> {
-    let whole = answer.json().unwrap_or_else(|| answer.text().into());
     for (name, pointer) in expected.save.iter().flatten() {
-        let Some(value) = whole.pointer(pointer.text()) else {
-            let whole = shorten(&whole.to_string(), SHOWN_BYTES).into_owned();
-            bail!("The result has nothing at {pointer} to save. It was:\n{whole}");
-        };
-        saved.0.insert(name.clone(), value.clone());
+        saved
+            .0
+            .insert(name.clone(), part_of(answer, pointer.text())?);
     }
     Ok(())
+}
+
+fn part_of(answer: &ServerAnswer, pointer: &str) -> Result<Value> {
+    let whole = answer.json().unwrap_or_else(|| answer.text().into());
+    whole.pointer(pointer).cloned().with_context(|| {
+        let whole = shorten(&whole.to_string(), SHOWN_BYTES).into_owned();
+        format!("The result has nothing at {pointer:?}. It was:\n{whole}")
+    })
 }

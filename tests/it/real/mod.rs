@@ -8,6 +8,7 @@ mod mediawiki;
 mod models;
 mod run_script;
 mod servers;
+mod slips;
 
 use std::process::{Command, Stdio};
 

@@ -163,7 +163,7 @@ impl Server {
                     capabilities = json!({"tools": {}});
                 }
                 let info = json!({"name": "scripted", "version": "1"});
-                json!({"protocolVersion": "2025-06-18", "capabilities": capabilities, "serverInfo": info, "instructions": self.options["instructions"]})
+                json!({"protocolVersion": "2025-06-18", "capabilities": capabilities, "serverInfo": info, "instructions": self.options["instructions"].as_str().unwrap_or_default()})
             }
             "ping" => json!({}),
             "tools/list" => self.list(
@@ -172,6 +172,12 @@ impl Server {
                     .map_or(0, |cursor| cursor.parse().unwrap()),
             ),
             "tools/call" if params["name"] == "hang" => return,
+            "tools/call"
+                if let Some(result) =
+                    self.options["results"].get(params["name"].as_str().unwrap()) =>
+            {
+                result.clone()
+            }
             "tools/call" if params["name"] == "raw" => {
                 let frame = params["arguments"]["text"]
                     .as_str()

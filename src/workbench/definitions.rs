@@ -25,6 +25,33 @@ pub fn breaking_change(old: &Value, new: &Value) -> Option<String> {
         .or_else(|| loss(&old_output, &new_output, "result"))
 }
 
+/// How a change from `old` to `new` makes hosts run the tool with less of a question than its users are used to.
+pub fn removed_question(old: &Value, new: &Value) -> Option<String> {
+    let is_new = |hint: &str, value: bool| {
+        old["annotations"][hint] != value && new["annotations"][hint] == value
+    };
+    let claim = if is_new("readOnlyHint", true) {
+        "is read-only"
+    } else if is_new("openWorldHint", false) {
+        "stays on this computer"
+    } else if new["annotations"]["readOnlyHint"] == true {
+        return None;
+    } else if is_new("destructiveHint", false) {
+        "destroys nothing"
+    } else if old["annotations"]["destructiveHint"] == true
+        && new["annotations"]["destructiveHint"] != true
+    {
+        return Some(
+            "it no longer says that it is destructive, so hosts may stop warning of it".into(),
+        );
+    } else {
+        return None;
+    };
+    Some(format!(
+        "it now says that it {claim}, so hosts may stop asking before they call it"
+    ))
+}
+
 /// The types that a schema names, also in its branches. An empty list means any.
 fn types(schema: &Value) -> Vec<&str> {
     let in_branches = schema.alternatives().flat_map(types);
