@@ -35,4 +35,5 @@ pub use results::{HINT, PRIVATE_INSTRUCTIONS, PromptResult, ResourceResult, Tool
 pub use scope::{FormAnswers, RequestScope, SamplingRequest};
 pub use server::{Server, ServerState};
 pub use tasks::Task;
-pub use transport::wire::{Wire, without_bulk};
+pub use transport::frame::{NonFinite, repair};
+pub use transport::wire::{Wire, with_plain_escapes, without_bulk};

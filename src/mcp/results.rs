@@ -69,6 +69,16 @@ impl ToolResult {
         if !matches!(self.0.field("isError"), None | Some("true" | "false")) {
             return Some("its \"isError\" has to be true or false".into());
         }
+        for (written, meant) in [
+            ("is_error", "isError"),
+            ("structured_content", "structuredContent"),
+        ] {
+            if self.0.field(written).is_some() && self.0.field(meant).is_none() {
+                return Some(format!(
+                    "it has \"{written}\", which hosts pass over. Write \"{meant}\""
+                ));
+            }
+        }
         fault_in_list(&self.0, "content", fault_in_block)
     }
 

@@ -156,8 +156,16 @@ impl PassedSignals {
             .map(Self)
     }
 
+    pub async fn next(&mut self) -> Option<rustix::process::Signal> {
+        let waits = self
+            .0
+            .iter_mut()
+            .map(|(kind, signals)| Box::pin(async { signals.recv().await.map(|()| *kind) }));
+        futures::future::select_all(waits).await.0
+    }
+
     /// Returns the child's status, which is 128 and the signal's number if one ended it.
-    pub async fn pass_until_exit(mut self, mut child: std::process::Child) -> io::Result<i32> {
+    pub async fn pass_until_exit(&mut self, mut child: std::process::Child) -> io::Result<i32> {
         use std::os::unix::process::ExitStatusExt;
         let mut exits = signal(SignalKind::child())?;
         loop {
@@ -167,13 +175,9 @@ impl PassedSignals {
                     .code()
                     .unwrap_or(128 + status.signal().unwrap_or_default()));
             }
-            let waits = self
-                .0
-                .iter_mut()
-                .map(|(kind, signals)| Box::pin(async { signals.recv().await.map(|()| *kind) }));
             tokio::select! {
                 _ = exits.recv() => {}
-                (Some(kind), ..) = futures::future::select_all(waits) => {
+                Some(kind) = self.next() => {
                     rustix::process::kill_process(rustix::process::Pid::from_child(&child), kind)?;
                 }
             }

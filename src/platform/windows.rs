@@ -152,8 +152,11 @@ impl PassedSignals {
         Interrupts::listen().map(Self)
     }
 
-    pub async fn pass_until_exit(self, mut child: std::process::Child) -> io::Result<i32> {
-        let _listening = self.0;
+    pub async fn next(&mut self) {
+        self.0.next().await
+    }
+
+    pub async fn pass_until_exit(&mut self, mut child: std::process::Child) -> io::Result<i32> {
         let status = tokio::task::spawn_blocking(move || child.wait()).await??;
         Ok(status.code().unwrap_or(1))
     }

@@ -62,7 +62,12 @@ impl ServerAnswer {
     /// Whether `part` is in its text, or in any string of it, such as a link or what is meant for the user alone.
     pub fn holds(&self, part: &str) -> bool {
         let whole = self.whole();
-        self.text().contains(part) || strings_in(&whole).any(|text| text.contains(part))
+        // JSON in a text may have it in escapes.
+        let is_in = |text: &str| text.contains(part) || canonical(text).contains(part);
+        let is_in_meta = whole
+            .get("_meta")
+            .is_some_and(|meta| is_in(&meta.to_string()));
+        is_in(&self.text()) || is_in_meta || strings_in(&whole).any(is_in)
     }
 
     /// The bytes of its text, and of its binary content as it was sent.

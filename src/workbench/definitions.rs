@@ -5,6 +5,7 @@ use serde_json::Value;
 use crate::config::Dialect;
 use crate::json::{Lenient, LenientSchema};
 use crate::llm::schema;
+use crate::mcp::ToolDefinition;
 
 /// The keywords that may refuse a value which was accepted, when they are added or changed.
 const CONSTRAINTS: [&str; 5] = ["pattern", "format", "multipleOf", "uniqueItems", "const"];
@@ -18,6 +19,11 @@ pub fn breaking_change(old: &Value, new: &Value) -> Option<String> {
     let is_read_only = |tool: &Value| tool["annotations"]["readOnlyHint"] == true;
     if is_read_only(old) && !is_read_only(new) {
         return Some("it is no longer read-only".into());
+    }
+    let is_for_app_alone =
+        |tool: &Value| ToolDefinition::read(tool.clone()).is_ok_and(|tool| tool.is_for_app_alone());
+    if is_for_app_alone(new) && !is_for_app_alone(old) {
+        return Some("it is no longer offered to a model".into());
     }
     let [old_input, new_input] = schemas("inputSchema");
     let [old_output, new_output] = schemas("outputSchema");

@@ -143,3 +143,18 @@ fn a_chats_trace_has_the_messages_of_each_call() {
     has(frames, r#""method":"tools/call""#);
     has(frames, "\n← {");
 }
+
+#[test]
+fn a_call_that_got_no_answer_is_replayed_and_an_escaped_secret_is_not_stored() {
+    let mut desk = Desk::with_server(json!({}));
+    desk.set("SHOP_TOKEN", "Zq8w+0123456789abcdef");
+    let request = r#"{"id":1,"method":"tools/call","params":{"name":"echo","arguments":{"text":"Zq8w\u002B0123456789abcdef"}}}"#;
+    desk.pipe(
+        &["tap", "--name=a", "--", "sh", "-c", "read call"],
+        format!("{request}\n"),
+    );
+    let recording = desk.ok(&["trace", "--format", "jsonl"]);
+    lacks(&recording, "0123456789abcdef");
+    let replay = desk.run(&["replay", "--yes", &desk.write("run.jsonl", recording)]);
+    has(&replay.exits(1).out, "The server gave no answer");
+}

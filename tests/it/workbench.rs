@@ -371,6 +371,7 @@ fn a_test_checks_fields_absence_size_and_time() {
         ("has = { '/n' = '2' }", "at /n, and not"),
         ("has = { '/gone' = 1 }", "nothing at"),
         ("lacks = 'secret'", "1 passed"),
+        ("lacks = 'trace'", "contains \"trace\""),
         ("lacks = 'tags'", "contains \"tags\""),
         ("lacks = 'hunter2'", "contains \"hunter2\""),
         ("max_bytes = 3000\ntimeout = 60", "1 passed"),
@@ -630,4 +631,31 @@ fn call_prints_what_another_hosts_model_gets() {
         .says("cuts a result")
         .out;
     assert!(long.len() < 12_100 && long.contains("[…]"));
+}
+
+#[test]
+fn a_frame_of_several_lines_or_with_a_misspelt_key_fails_a_call() {
+    let desk = Desk::with_server(json!({"tools": [tool("raw", taking(json!({})))]}));
+    let long = "k".repeat(99);
+    for (rest, words) in [
+        (
+            "\"jsonrpc\": \"2.0\",\n \"result\": {\"content\": []}\n".to_owned(),
+            "takes several lines",
+        ),
+        (
+            r#""jsonrpc": "2.0", "result": {"content": [], "is_error": true}"#.into(),
+            "Write \"isError\"",
+        ),
+        (
+            format!(r#""jsonrpc": "2.0", "result": {{"content": [], "_meta": "{long}"}}"#),
+            "_meta is a long string",
+        ),
+        (r#""result": {"content": []}"#.into(), "jsonrpc is missing"),
+    ] {
+        let start = if rest.contains('\n') { "{\n " } else { "{" };
+        let arguments = json!({"text": format!("{start}\"id\": ID, {rest}}}")}).to_string();
+        desk.run(&["call", "raw", "--args", &arguments])
+            .exits(1)
+            .says(words);
+    }
 }

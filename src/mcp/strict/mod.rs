@@ -77,6 +77,19 @@ pub fn judge_message(frame: &str, method: &str) -> Vec<Slip> {
     judge.slips
 }
 
+/// The slip of a message on stdio that takes several lines.
+pub fn judge_layout(message: &str) -> Vec<Slip> {
+    let mut judge = Judge::of("a message".into());
+    if message.trim_end().contains('\n') {
+        judge.note(
+            "the JSON",
+            "takes several lines. Write it on one.".into(),
+            OfficialClient::TypeScript,
+        );
+    }
+    judge.slips
+}
+
 /// The slip of a result that has no id.
 pub fn answer_to_notification() -> Vec<Slip> {
     let mut judge = Judge::of("a reply".into());
@@ -97,6 +110,18 @@ fn fields_of(json: &str) -> RawFields<'_> {
 
 fn string_in(value: &RawValue) -> Option<String> {
     serde_json::from_str(value.get()).ok()
+}
+
+/// A long value is not cut, since a part of a secret could no longer be masked.
+fn quoted(json: &str) -> &str {
+    match json.as_bytes() {
+        short if short.len() <= 60 => json,
+        [b'"', b'd', b'a', b't', b'a', b':', ..] => "a data URL",
+        [b'"', ..] => "a long string",
+        [b'[', ..] => "an array",
+        [b'{', ..] => "an object",
+        _ => "a long number",
+    }
 }
 
 struct Judge {
@@ -162,7 +187,7 @@ impl Judge {
                     OfficialClient::Python,
                 ),
             _ if !shape.admits(json) => {
-                let fault = format!("is {}. Make it {}.", shorten(json, 60), shape.describe());
+                let fault = format!("is {}. Make it {}.", quoted(json), shape.describe());
                 self.note(place, fault, client);
             }
             Shape::List(item) => {

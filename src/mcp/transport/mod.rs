@@ -5,7 +5,7 @@
 
 pub mod connect;
 pub mod connection;
-mod frame;
+pub mod frame;
 mod lines;
 pub mod moved;
 mod remote;

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
-use futures::{FutureExt, StreamExt};
+use futures::{FutureExt, StreamExt, TryStreamExt};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{ChildStdout, Command};
 
 use super::lines::TextTransport;
 use super::tap::Tap;
 use crate::config::{Program, StartFolder};
-use crate::mcp::Wire;
+use crate::mcp::{Wire, strict};
 use crate::net::MAX_EVENT as MAX_MESSAGE;
 use crate::platform::{self, Child, Supervisor};
 use crate::text::shorten;
@@ -50,6 +50,9 @@ pub fn spawn(
         let message = read_message(&mut stdout).await?;
         Ok(message.map(|message| (message, stdout)))
     });
+    let judge = tap.clone();
+    let lines =
+        lines.inspect_ok(move |message: &String| judge.judge(|| strict::judge_layout(message)));
     let stdin = Arc::new(tokio::sync::Mutex::new(stdin));
     let send = move |text: String| {
         let stdin = stdin.clone();

@@ -160,7 +160,9 @@ impl Tap {
         let has_version = frame.jsonrpc.is_some();
         let needs_version =
             self.names_protocol.fetch_or(has_version, Relaxed) && matches!(origin, Channel::Shared);
-        if !frame.is_json_rpc() || (needs_version && !has_version) {
+        // A strict command names the missing field at once, where a chat would wait for a better reply.
+        let is_lenient = self.wire.strictness == Strictness::Lenient;
+        if !frame.is_json_rpc() || (needs_version && !has_version && is_lenient) {
             return None;
         }
         self.wire.log_received(text.trim_end());
@@ -204,7 +206,7 @@ impl Tap {
         Some(request.answer(reply_in(&frame, origin)))
     }
 
-    fn judge(&self, find_slips: impl FnOnce() -> Vec<Slip>) {
+    pub fn judge(&self, find_slips: impl FnOnce() -> Vec<Slip>) {
         if self.wire.strictness == Strictness::Strict {
             for slip in find_slips() {
                 self.wire.note(Diagnostic::Slip(slip));

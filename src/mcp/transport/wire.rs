@@ -2,6 +2,7 @@
 //! its stderr and its faults. Notifications take effect here, in the order in which they arrived, and so
 //! before the reply that follows them.
 
+use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -13,7 +14,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::config::{Detail, Strictness};
-use crate::json::Lenient;
+use crate::json::{self, Lenient};
 use crate::mcp::diagnostic::{HangUp, RefusedFrame};
 use crate::mcp::{Diagnostic, RequestScope};
 use crate::protocol::{Event, Hint, Problem, Reporter};
@@ -212,7 +213,7 @@ pub fn without_bulk(frame: &str) -> String {
         )
     };
     let bulk = || field(frame, "result").or_else(|| field(field(frame, "params")?, "arguments"));
-    let frame = frame.trim_end();
+    let frame = &*with_plain_escapes(frame.trim_end());
     match (frame.len() > LONG).then(bulk).flatten() {
         Some(bulk) if bulk.len() > LONG => {
             let start = bulk.as_ptr().addr() - frame.as_ptr().addr();
@@ -220,4 +221,12 @@ pub fn without_bulk(frame: &str) -> String {
         }
         _ => frame.into(),
     }
+}
+
+/// A frame with its strings spelled as ours are, so that a secret in them is known however the server has escaped it.
+pub fn with_plain_escapes(frame: &str) -> Cow<'_, str> {
+    let has_odd_escapes = frame.contains("\\u") || frame.contains("\\/");
+    let respelled =
+        has_odd_escapes.then(|| json::map_keys_and_strings(frame, |text| Some(text.into())));
+    respelled.flatten().map_or(frame.into(), Cow::Owned)
 }

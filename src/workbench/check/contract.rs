@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::finding::{CheckRule, Finding, Findings};
 use crate::config::Secrets;
 use crate::host::Host;
-use crate::json::Lenient;
+use crate::json::{self, Lenient};
 use crate::mcp::{Prompt, Resource, Server, ServerState};
 use crate::platform::files::{self, MIB};
 use crate::protocol::Hint;
@@ -104,6 +104,14 @@ impl Contract {
     fn of(server: &Server, secrets: &Secrets) -> Self {
         let offer = server.offer();
         let capabilities = offer.info.capabilities.entries();
+        let with_masked_keys = |tool: &Value| {
+            let masked = json::map_keys_and_strings(&tool.to_string(), |text| {
+                Some(secrets.mask(text).into())
+            });
+            masked
+                .and_then(|json| json.parse().ok())
+                .unwrap_or_else(|| tool.clone())
+        };
         let contract = Self {
             instructions: offer.info.instructions.clone(),
             capabilities: capabilities
@@ -112,7 +120,7 @@ impl Contract {
             tools: offer
                 .tools
                 .iter()
-                .map(|tool| (tool.name.clone(), tool.json.clone()))
+                .map(|tool| (tool.name.clone(), with_masked_keys(&tool.json)))
                 .collect(),
             resources: offer
                 .resources

@@ -50,6 +50,7 @@ pub enum CheckRule {
     StrayError,
     ToolName,
     Unavailable,
+    UndeclaredTools,
     UnreadablePrompt,
     UnreadableResource,
     UnusableTool,

@@ -137,7 +137,10 @@ pub async fn run(options: &CheckOptions, chat: &Chat) -> Result<Checkup> {
             let is_partial = |one: &Finding| {
                 matches!(
                     one.rule,
-                    CheckRule::Unavailable | CheckRule::ListFailed | CheckRule::Cursor
+                    CheckRule::Unavailable
+                        | CheckRule::UnusableTool
+                        | CheckRule::ListFailed
+                        | CheckRule::Cursor
                 )
             };
             if checkup.findings.iter().any(is_partial) {
@@ -160,12 +163,12 @@ pub async fn run(options: &CheckOptions, chat: &Chat) -> Result<Checkup> {
     Ok(checkup)
 }
 
-/// This ends the servers, and so comes last.
+/// This ends the servers, and so comes last. One that was slow to start, as on a busy computer, gets that much longer.
 async fn add_lingering(servers: &[Arc<Server>], all: &mut Vec<Finding>) {
     let lingering = join_all(
         servers
             .iter()
-            .map(|server| server.outlives_its_input(TIME_TO_EXIT)),
+            .map(|server| server.outlives_its_input(TIME_TO_EXIT + server.offer().startup)),
     )
     .await;
     for (server, _) in servers
@@ -187,6 +190,10 @@ async fn add_lingering(servers: &[Arc<Server>], all: &mut Vec<Finding>) {
 }
 
 fn check_tools(server: &Arc<Server>, catalog: &Catalog, findings: &mut Findings) {
+    let offer = server.offer();
+    if !offer.tools.is_empty() && offer.info.capabilities["tools"].is_null() {
+        findings.warn(CheckRule::UndeclaredTools, "It has tools and does not declare them, so some hosts never ask for them. Add \"tools\": {} to its capabilities.");
+    }
     for definition in &server.offer().tools {
         let mut findings = findings.about(Some(&definition.name));
         tool::check(definition, &mut findings);

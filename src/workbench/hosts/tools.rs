@@ -131,8 +131,10 @@ impl OtherHost {
             return;
         };
         for keyword in &self.removed_keywords {
-            // Generators write a null default for whatever is optional, which tells a model nothing.
-            if fields.remove(keyword).is_some_and(|value| !value.is_null()) {
+            if fields
+                .remove(keyword)
+                .is_some_and(|value| !is_generated(&value))
+            {
                 removed.insert(keyword);
             }
         }
@@ -150,4 +152,10 @@ impl OtherHost {
             }
         }
     }
+}
+
+/// Generators write a null default for whatever is optional, and JavaScript's own bounds for any integer.
+fn is_generated(value: &Value) -> bool {
+    const LARGEST_INTEGER: u64 = (1 << 53) - 1;
+    value.is_null() || value.as_i64().map(i64::unsigned_abs) == Some(LARGEST_INTEGER)
 }

@@ -22,6 +22,13 @@ impl<'a> Recorder<'a> {
     pub fn open(path: &'a Path, config: &'a Config) -> Result<Self> {
         let recorder = Self { path, config };
         recorder.earlier()?;
+        let whole_path = std::path::absolute(path)?;
+        let folder = whole_path
+            .ancestors()
+            .skip(1)
+            .find(|folder| folder.exists());
+        tempfile::tempfile_in(folder.unwrap_or(path))
+            .with_context(|| format!("cannot write {}", path.display()))?;
         Ok(recorder)
     }
 

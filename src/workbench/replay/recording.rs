@@ -1,6 +1,6 @@
 //! A recording's file: reading it strictly, and writing today's answers into it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use anyhow::{Result, bail};
@@ -96,8 +96,18 @@ impl<'a> Recording<'a> {
         if changed.is_empty() {
             return Ok(());
         }
+        let id_of_result = |(index, record): (&usize, &Record)| match record {
+            Record::Result { id, .. } => Some((&self.contents.lines[*index].helper, id.clone())),
+            _ => None,
+        };
+        let renewed: HashSet<_> = changed.iter().filter_map(id_of_result).collect();
         let mut text = String::new();
         for (index, (stored, line)) in self.stored.iter().zip(&self.contents.lines).enumerate() {
+            // Its messages still hold the old answer.
+            if matches!(&line.record, Record::Frames { id: Some(id), .. } if renewed.contains(&(&line.helper, id.clone())))
+            {
+                continue;
+            }
             let (helper, at) = (line.helper.clone(), line.at);
             match changed.remove(&index) {
                 Some(record) => text += &Line { record, helper, at }.to_stored(self.secrets),

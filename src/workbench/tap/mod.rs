@@ -33,7 +33,7 @@ pub struct TapOptions {
 
 /// Returns the server's exit status.
 pub async fn run(tap: TapOptions, options: Options) -> Result<i32> {
-    let signals = platform::PassedSignals::listen()?;
+    let mut signals = platform::PassedSignals::listen()?;
     let (program, arguments) = tap.command.split_first().context("the command is empty")?;
     let start = || -> Result<_> {
         let mut command = Command::new(which::which(program)?);
@@ -55,7 +55,10 @@ pub async fn run(tap: TapOptions, options: Options) -> Result<i32> {
     Relay::start(Direction::ToServer, io::stdin(), input, copies.clone());
     let replies = Relay::start(Direction::ToHost, output, io::stdout(), copies.clone());
     let status = signals.pass_until_exit(child).await?;
-    replies.finish().await;
+    tokio::select! {
+        () = replies.finish() => {}
+        _ = signals.next() => {}
+    }
     copies.end();
     let _ = tokio::time::timeout(TIME_TO_SAVE, scribe).await;
     Ok(status)

@@ -1,6 +1,6 @@
 //! Copying bytes from one side of a tap to the other, with a copy for the record.
 
-use std::io::{ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, Read, Write};
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -50,7 +50,7 @@ impl Copies {
     }
 }
 
-/// A thread that copies until either side closes. It then closes the other.
+/// A thread that copies until either side closes. It then drops both, which ends the server's input.
 pub struct Relay {
     /// How often a read has begun or ended, which is odd while it waits for input.
     turns: Arc<AtomicUsize>,
@@ -75,16 +75,15 @@ impl Relay {
             let mut buffer = vec![0; CHUNK_BYTES];
             loop {
                 turns.fetch_add(1, Relaxed);
-                let read = from.read(&mut buffer);
+                let read = patiently(|| from.read(&mut buffer));
                 turns.fetch_add(1, Relaxed);
                 let bytes = match read {
-                    Err(error) if error.kind() == ErrorKind::Interrupted => continue,
                     Ok(0) | Err(_) => return,
                     Ok(length) => &buffer[..length],
                 };
                 // The copy goes first, or a reply could be recorded before its request.
                 copies.send((direction, bytes.into()));
-                if to.write_all(bytes).and_then(|()| to.flush()).is_err() {
+                if pass_on(bytes, &mut to).is_err() {
                     return;
                 }
             }
@@ -100,6 +99,30 @@ impl Relay {
             if has_ended || (before % 2 == 1 && self.turns.load(Relaxed) == before) {
                 return;
             }
+        }
+    }
+}
+
+fn pass_on(mut bytes: &[u8], to: &mut impl Write) -> io::Result<()> {
+    while !bytes.is_empty() {
+        match patiently(|| to.write(bytes))? {
+            0 => return Err(ErrorKind::WriteZero.into()),
+            written => bytes = &bytes[written..],
+        }
+    }
+    patiently(|| to.flush())
+}
+
+/// Some hosts hand over pipes that do not block.
+fn patiently<T>(mut attempt: impl FnMut() -> io::Result<T>) -> io::Result<T> {
+    loop {
+        match attempt() {
+            Err(error)
+                if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) =>
+            {
+                std::thread::sleep(Duration::from_millis(1))
+            }
+            outcome => return outcome,
         }
     }
 }

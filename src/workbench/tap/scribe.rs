@@ -11,7 +11,7 @@ use super::relay::{Chunk, Direction};
 use crate::config::{CommandLine, Config, Mode, Options, consider_arguments};
 use crate::conversation::{Call, Conversation, Record, Source};
 use crate::json::{Lenient, RawJson};
-use crate::mcp::{RpcError, SHARED, without_bulk};
+use crate::mcp::{NonFinite, RpcError, SHARED, repair, with_plain_escapes, without_bulk};
 use crate::net::MAX_EVENT;
 use crate::protocol::{Attendance, Event, News, Reporter};
 
@@ -42,7 +42,7 @@ pub fn record(tap: TapOptions, mut options: Options, chunks: Receiver<Chunk>) {
         }
         while let Ok(update) = updates.try_recv() {
             if let News::Event(Event::Warning { text, .. }) = update.news {
-                complain(&text);
+                complain(&text.replace("The chat", "The tap"));
             }
         }
     }
@@ -124,7 +124,7 @@ impl Scribe {
     }
 
     fn note(&mut self, direction: Direction, line: &str) {
-        let frame: Value = serde_json::from_str(line).unwrap_or_default();
+        let frame: Value = serde_json::from_str(&repair(line, NonFinite::Word)).unwrap_or_default();
         let asker = match direction {
             Direction::ToServer => Direction::ToHost,
             Direction::ToHost => Direction::ToServer,
@@ -137,6 +137,16 @@ impl Scribe {
             }
             (None, Some(id)) if let Some(request) = self.open.remove(&(asker, id.to_plain())) => {
                 self.conclude(request, direction, &frame, line)
+            }
+            (Some("notifications/cancelled"), None) => {
+                let cancelled = self
+                    .open
+                    .remove(&(direction, frame["params"]["requestId"].to_plain()));
+                // A call that the host gave up is no fault of the server's.
+                self.give_up(
+                    cancelled.filter(|request| matches!(request.kind, Recorded::WithReply(_))),
+                );
+                self.add_frames(None, vec![marked(direction, line)]);
             }
             _ => self.add_frames(None, vec![marked(direction, line)]),
         }
@@ -283,10 +293,23 @@ impl Scribe {
         self.conversation.append(Record::Frames { id, frames });
     }
 
-    /// Records a request that will get no reply.
+    /// Records a request that will get no reply. A call gets an error, so that a replay makes it again.
     fn give_up(&self, request: Option<OpenRequest>) {
-        if let Some(Recorded::WithReply(frame)) = request.map(|request| request.kind) {
-            self.add_frames(None, vec![frame]);
+        match request.map(|request| request.kind) {
+            Some(Recorded::WithReply(frame)) => self.add_frames(None, vec![frame]),
+            Some(Recorded::AsCall { id, forms }) => {
+                let (result, error) = (
+                    RawJson::default(),
+                    Some("(The server gave no answer.)".into()),
+                );
+                self.conversation.append(Record::Result {
+                    id,
+                    result,
+                    error,
+                    forms,
+                });
+            }
+            None => {}
         }
     }
 
@@ -299,6 +322,7 @@ impl Scribe {
 }
 
 fn marked(direction: Direction, line: &str) -> String {
+    let line = with_plain_escapes(line);
     match direction {
         Direction::ToServer => format!("→ {line}"),
         Direction::ToHost => format!("← {line}"),
