@@ -82,13 +82,11 @@ fn we_fail_what_an_official_client_refuses_and_blame_none_wrongly() {
             installed("python/bin/python"),
             fixture("real/slips.py")
         );
-        // `check` calls no tool.
-        let command: &[&str] = if slip.contains("tools/call") {
-            &["call", "a"]
-        } else {
-            &["check", "-v"]
-        };
-        let run = desk.run(&[&["--stdio", &server], command].concat());
+        // `check` calls no tool, and only a call shows whether a result fits its schema.
+        let mut run = desk.run(&["--stdio", &server, "check", "-v"]);
+        if run.status == 0 && (slip.contains("tools/") || slip.contains(" none ")) {
+            run = desk.run(&["--stdio", &server, "call", "a"]);
+        }
         let said = format!("{}{}", run.out, run.err);
         let (python, typescript) = (by_python.contains(*slip), by_typescript.contains(*slip));
         let is_missed = (python || typescript) && run.status != 1;
