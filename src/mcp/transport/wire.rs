@@ -204,6 +204,7 @@ impl Wire {
 /// They are left out whole, since a cut could leave a part of a secret that is no longer known for one.
 pub fn without_bulk(frame: &str) -> String {
     const LONG: usize = 500;
+    let frame = &*with_plain_escapes(frame.trim_end());
     let field = |json, name: &str| {
         Some(
             serde_json::from_str::<HashMap<&str, &RawValue>>(json)
@@ -213,7 +214,6 @@ pub fn without_bulk(frame: &str) -> String {
         )
     };
     let bulk = || field(frame, "result").or_else(|| field(field(frame, "params")?, "arguments"));
-    let frame = &*with_plain_escapes(frame.trim_end());
     match (frame.len() > LONG).then(bulk).flatten() {
         Some(bulk) if bulk.len() > LONG => {
             let start = bulk.as_ptr().addr() - frame.as_ptr().addr();
@@ -229,4 +229,20 @@ pub fn with_plain_escapes(frame: &str) -> Cow<'_, str> {
     let respelled =
         has_odd_escapes.then(|| json::map_keys_and_strings(frame, |text| Some(text.into())));
     respelled.flatten().map_or(frame.into(), Cow::Owned)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::without_bulk;
+
+    #[test]
+    fn a_long_result_is_left_out_whatever_its_escapes() {
+        for filling in ["x", "é", r"\u00e9", r"\/", r"\ud83c"] {
+            let frame = format!(
+                r#"{{"id":"\u0041","result":["{}"],"n":1}}"#,
+                filling.repeat(600)
+            );
+            assert_eq!(without_bulk(&frame), r#"{"id":"A","result":…,"n":1}"#);
+        }
+    }
 }
