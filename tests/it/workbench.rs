@@ -407,22 +407,28 @@ fn an_ask_test_makes_the_calls_that_a_rule_allows() {
 #[test]
 fn calls_from_the_command_line_are_recorded_and_replayed() {
     let mut desk = Desk::with_server(json!({}));
-    desk.set("OPENAI_API_KEY", "sk-0123456789abcdef");
+    desk.set("SHOP_TOKEN", "sk-0123456789abcdef");
     let record = |words: &[&str]| desk.run(&[&["call", "--record", "run.jsonl"], words].concat());
     record(&["missing"]).exits(1);
     assert!(!desk.folder.join("run.jsonl").exists());
     std::thread::scope(|scope| {
-        for text in ["text=one", "text=two", "text=sk-0123456789abcdef"] {
+        for text in ["text=one", "text=two", "text=three"] {
             scope.spawn(move || record(&["echo", text]).exits(0));
         }
     });
+    record(&["echo", "text=sk-0123456789abcdef"]).exits(0);
     record(&["fail"]).exits(1);
     let recording = std::fs::read_to_string(desk.folder.join("run.jsonl")).unwrap();
     lacks(&recording, "sk-0123");
     assert_eq!(recording.matches(r#""type":"tools""#).count(), 1);
     has(
         &desk.ok(&["replay", "run.jsonl", "--yes"]),
-        "Replayed 4 calls: 0 differences",
+        "Replayed 5 calls: 0 differences",
+    );
+    let calls = desk.received("tools/call");
+    assert_eq!(
+        calls[calls.len() - 2]["arguments"]["text"],
+        "sk-0123456789abcdef"
     );
     assert!(desk.conversations().is_empty());
 }

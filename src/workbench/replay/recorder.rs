@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 
 use super::recording::Recording;
 use crate::config::Config;
-use crate::conversation::{Line, Record};
+use crate::conversation::{Line, Record, References, record};
 use crate::host::Chat;
 use crate::platform::files;
 
@@ -40,8 +40,10 @@ impl<'a> Recorder<'a> {
 
     /// Nothing is written if no call has been answered.
     pub fn add_calls_of(&self, chat: &Chat) -> Result<()> {
-        let conversation = &chat.session.conversation;
-        let lines = conversation.lines()?;
+        let stored = chat.session.conversation.stored()?;
+        // The references are filled, since these lines are stored anew.
+        let references = References::FilledFrom(&self.config.secrets);
+        let lines = record::parse(&stored, "the call", references)?.lines;
         if !lines
             .iter()
             .any(|line| matches!(line.record, Record::Result { .. }))
@@ -53,7 +55,7 @@ impl<'a> Recorder<'a> {
         let is_header = |line: &Line| matches!(line.record, Record::Conversation { .. });
         match self.earlier()? {
             Some(recording) => recording.extend(&lines[lines.partition_point(is_header)..]),
-            None => files::replace(self.path, conversation.stored()?),
+            None => files::replace(self.path, stored),
         }
     }
 }

@@ -45,6 +45,7 @@ fn reference_servers_work_alone_and_beside_ours() {
             .script([call(std::slice::from_ref(one)), say("Done.")]);
         desk.ok(&["ask", "--yes", "go"]);
         has(&model.contents("tool")[0], expected);
+        has(&desk.ok(&["check"]), "0 errors");
     }
 
     let mut all = theirs;
