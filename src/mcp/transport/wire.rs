@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::frame::{NonFinite, repair};
 use crate::config::{Detail, Strictness};
 use crate::json::{self, Lenient};
 use crate::mcp::diagnostic::{HangUp, RefusedFrame};
@@ -225,15 +226,24 @@ pub fn without_bulk(frame: &str) -> String {
 
 /// A frame with its strings spelled as ours are, so that a secret in them is known however the server has escaped it.
 pub fn with_plain_escapes(frame: &str) -> Cow<'_, str> {
-    let has_odd_escapes = frame.contains("\\u") || frame.contains("\\/");
-    let respelled =
-        has_odd_escapes.then(|| json::map_keys_and_strings(frame, |text| Some(text.into())));
-    respelled.flatten().map_or(frame.into(), Cow::Owned)
+    if !frame.contains("\\u") && !frame.contains("\\/") {
+        return frame.into();
+    }
+    // A string with half an emoji cannot be read until it is repaired.
+    let repaired = repair(frame, NonFinite::Word);
+    let respelled = json::map_keys_and_strings(&repaired, |text| Some(text.into()));
+    respelled.unwrap_or(repaired).into()
 }
 
 #[cfg(test)]
 mod tests {
-    use super::without_bulk;
+    use super::{with_plain_escapes, without_bulk};
+
+    #[test]
+    fn half_an_emoji_keeps_no_escape_beside_it() {
+        let respelled = with_plain_escapes(r#"["\ud83c a\u002Bb"]"#);
+        assert_eq!(respelled, "[\"\u{fffd} a+b\"]");
+    }
 
     #[test]
     fn a_long_result_is_left_out_whatever_its_escapes() {
