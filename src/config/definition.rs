@@ -70,7 +70,17 @@ pub struct OAuth {
     pub private_key: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub signing_algorithm: Option<String>,
+    /// Whether the issuer is known to do PKCE, though it does not say so.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub assume_pkce: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub redirect_uri: Option<String>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub parameters: LoginParameters,
 }
+
+/// More for the address that the browser opens. One with no value is left out of it.
+pub type LoginParameters = BTreeMap<String, Option<String>>;
 
 /// A way to log in other than by a browser.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

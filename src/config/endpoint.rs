@@ -12,7 +12,7 @@ use crate::protocol::Hint;
 
 /// The header by which a key for several of Anthropic's workspaces names one.
 pub const WORKSPACE_HEADER: &str = "anthropic-workspace-id";
-pub const HEADER_VARIABLES: [&str; 2] = ["ANTHROPIC_WORKSPACE_ID", "ANTHROPIC_CUSTOM_HEADERS"];
+pub const WORKSPACE_VARIABLE: &str = "ANTHROPIC_WORKSPACE_ID";
 
 #[derive(Clone, Debug)]
 pub struct Endpoint {
@@ -194,9 +194,7 @@ impl Config {
         };
         self.secrets.consider_url(url_variable, &url);
         let mut endpoint = Endpoint::new(provider, url, key);
-        if *provider == ANTHROPIC {
-            endpoint.headers = self.anthropic_headers()?;
-        }
+        endpoint.headers = self.headers_for(provider)?;
         endpoint.consents = self.consents_to(&endpoint, set_by)?;
         if is_initial {
             endpoint.api = self.named_api()?;
@@ -204,16 +202,19 @@ impl Config {
         Ok(endpoint)
     }
 
-    /// The headers that Anthropic's own tools take from the environment.
-    fn anthropic_headers(&self) -> Result<HeaderMap> {
-        let [workspace, custom] = HEADER_VARIABLES;
+    fn headers_for(&self, provider: &Provider) -> Result<HeaderMap> {
         let mut lines = Vec::new();
-        if let Some(id) = self.variables.get(workspace)? {
-            lines.push((workspace, format!("{WORKSPACE_HEADER}: {}", id.value)));
-        }
-        if let Some(all) = self.variables.get(custom)? {
-            let written = all.value.lines().filter(|line| !line.trim().is_empty());
-            lines.extend(written.map(|line| (custom, line.to_owned())));
+        for &variable in header_variables(provider) {
+            match self.variables.get(variable)? {
+                Some(id) if variable == WORKSPACE_VARIABLE => {
+                    lines.push((variable, format!("{WORKSPACE_HEADER}: {}", id.value)));
+                }
+                Some(all) => {
+                    let written = all.value.lines().filter(|line| !line.trim().is_empty());
+                    lines.extend(written.map(|line| (variable, line.to_owned())));
+                }
+                None => {}
+            }
         }
         let mut headers = HeaderMap::new();
         for (variable, line) in lines {
@@ -249,6 +250,15 @@ impl Config {
         let api = Api::from_str(&variable.value, true).ok();
         api.context("HOBNOB_API should be chat, responses or messages.")
             .map(Some)
+    }
+}
+
+/// The variables from which the provider's own tools take headers.
+pub fn header_variables(provider: &Provider) -> &'static [&'static str] {
+    match provider {
+        _ if *provider == ANTHROPIC => &[WORKSPACE_VARIABLE, "ANTHROPIC_CUSTOM_HEADERS"],
+        _ if *provider == OPENAI => &["OPENAI_CUSTOM_HEADERS"],
+        _ => &[],
     }
 }
 

@@ -95,7 +95,7 @@ impl<'a> Expander<'a> {
             return Ok(("${".into(), after));
         }
         if OPENINGS.iter().any(|opening| text.starts_with(opening))
-            && let Some((braced, after)) = text.split_once('}')
+            && let Some((braced, after)) = split_at_closing_brace(text)
             && let Some(value) = self.braced(braced, purpose)?
         {
             return Ok((value, after));
@@ -204,8 +204,9 @@ impl<'a> Expander<'a> {
     fn lookup(&mut self, name: &str, default: Option<&str>, purpose: Purpose) -> Result<String> {
         let variables = &self.config.variables;
         let Some(Variable { value, is_folders }) = variables.get(name)? else {
-            return match self.own.get(name).map(String::as_str).or(default) {
-                Some(value) => Ok(value.into()),
+            return match self.own.get(name) {
+                Some(value) => Ok(value.clone()),
+                None if let Some(default) = default => self.text(default, purpose),
                 None if variables.is_defined(name) => Ok(String::new()),
                 None => {
                     bail!("the variable {name} is not set. Set it in the environment or in .env.")
@@ -221,6 +222,22 @@ impl<'a> Expander<'a> {
         }
         Ok(value)
     }
+}
+
+/// What stands before and after the brace that closes a reference, whose default may hold others.
+fn split_at_closing_brace(text: &str) -> Option<(&str, &str)> {
+    /// Each level takes room on the stack.
+    const MAX_DEPTH: usize = 8;
+    let mut depth = 0_usize;
+    for (at, brace) in text.match_indices(['{', '}']) {
+        match brace {
+            "{" if depth == MAX_DEPTH => return None,
+            "{" => depth += 1,
+            _ if depth == 1 => return Some((&text[..at], &text[at + 1..])),
+            _ => depth -= 1,
+        }
+    }
+    None
 }
 
 /// Whether it has the form of VS Code's `${config:editor.font}`.

@@ -17,6 +17,7 @@ use crate::net;
 use crate::platform::sandbox::Sandbox;
 use crate::text::digest;
 
+const SSH_AGENT: &str = "SSH_AUTH_SOCK";
 /// The command that stands for the running program.
 pub(super) const OURSELVES: &str = "hobnob";
 
@@ -42,7 +43,11 @@ pub struct Program {
 pub type Surroundings = BTreeMap<String, String>;
 
 /// The inherited variables that choose which code runs, or on which computer.
-pub const STEERING: [&str; 8] = [
+pub const STEERING: [&str; 12] = [
+    "KUBECONFIG",
+    "AWS_PROFILE",
+    "AZURE_CONFIG_DIR",
+    "CLOUDSDK_ACTIVE_CONFIG_NAME",
     "DOCKER_HOST",
     "DOCKER_CONTEXT",
     "DOCKER_CONFIG",
@@ -248,6 +253,12 @@ impl Expander<'_> {
         let mut env = BTreeMap::from_iter(config.variables.inherited());
         // Python would hold a stray `print` back until it exits, and so hide it from its author.
         env.insert("PYTHONUNBUFFERED".into(), "1".into());
+        // The agent signs for whoever can reach it, so no other program is told where it is.
+        if definition.command.as_deref() == Some("ssh")
+            && let Some(agent) = config.variables.real(SSH_AGENT)
+        {
+            env.insert(SSH_AGENT.into(), agent.into());
+        }
         for (name, value) in &self.own {
             env.insert(name.clone(), value.into());
         }

@@ -59,9 +59,9 @@ pub use agent_tools::AgentTools;
 pub use agents::Agent;
 pub use condition::{ArgumentCondition, GivenArguments};
 pub use consent::Consent;
-pub use definition::{Definition, Grant, HttpKind, OAuth};
+pub use definition::{Definition, Grant, HttpKind, LoginParameters, OAuth};
 pub use edit::{Scope, ServerList};
-pub use endpoint::{Endpoint, HEADER_VARIABLES, Key, ModelName, WORKSPACE_HEADER};
+pub use endpoint::{Endpoint, Key, ModelName, WORKSPACE_HEADER, WORKSPACE_VARIABLE};
 pub use folders::Folders;
 pub use launch::{
     Launch, Program, Remote, STEERING, StartFolder, Surroundings, consider_arguments,

@@ -6,7 +6,8 @@
 use anyhow::Result;
 use itertools::Itertools;
 
-use super::{Config, Consent, Endpoint, HEADER_VARIABLES, ModelName, PROVIDERS, Provider};
+use super::endpoint::header_variables;
+use super::{Config, Consent, Endpoint, ModelName, PROVIDERS, Provider};
 
 const MODEL: &str = "HOBNOB_MODEL";
 const API: &str = "HOBNOB_API";
@@ -48,7 +49,7 @@ impl Config {
         }
         let effect = "your conversations would go to that account";
         if !endpoint.headers.is_empty() {
-            for variable in HEADER_VARIABLES {
+            for variable in header_variables(endpoint.provider) {
                 consents.extend(self.consent_to(variable, effect)?);
             }
         }
@@ -97,9 +98,10 @@ impl Config {
     }
 
     pub(super) fn drop_folders_model(&mut self) {
-        let mut names = [[MODEL, API], HEADER_VARIABLES].concat();
+        let mut names = vec![MODEL, API];
         for provider in PROVIDERS {
             names.push(provider.url_variable);
+            names.extend(header_variables(provider));
             names.extend(provider.keys.iter().map(|key| key.name));
         }
         let values = &mut self.variables.folders_file.values;

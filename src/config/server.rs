@@ -10,6 +10,7 @@ use serde_json::Value;
 use url::Url;
 
 use super::condition::{ArgumentCondition, GivenArguments};
+use super::definition::unread_keys;
 use super::expand::Expander;
 use super::pattern::split_rule;
 use super::secrets::is_secret_name;
@@ -39,6 +40,8 @@ pub struct ServerSpec {
     pub consents: Vec<Consent>,
     /// Whether the working folder's files define it.
     pub is_folders: bool,
+    /// Another host's keys in the entry of a remote server, one of which may have logged it in there.
+    pub unread_keys: Vec<String>,
 }
 
 impl ServerSpec {
@@ -52,6 +55,7 @@ impl ServerSpec {
             login_name: name.into(),
             consents: Vec::new(),
             is_folders: false,
+            unread_keys: Vec::new(),
         }
     }
 
@@ -159,29 +163,26 @@ fn name_of_url(url: &Url) -> String {
 }
 
 impl CommandLine {
-    /// What a server is called that has no other name.
+    /// What a server is called that has no other name: the script or the package, which says more than `npx` does.
     pub fn server_name(&self) -> String {
-        name_of_command(self)
+        const LAUNCHERS: [&str; 14] = [
+            "python", "node", "npx", "uv", "uvx", "run", "deno", "bun", "bunx", "cargo", "go",
+            "docker", "hobnob", "serve",
+        ];
+        const SCRIPT_ENDINGS: [&str; 4] = [".py", ".js", ".mjs", ".ts"];
+        let stem =
+            |word: &String| Some(legal_name(&Path::new(word).file_stem()?.to_string_lossy()));
+        let is_script = |word: &&String| SCRIPT_ENDINGS.iter().any(|ending| word.ends_with(ending));
+        let is_telling = |stem: &String| {
+            !stem.starts_with(['-', '_'])
+                && !LAUNCHERS.contains(&stem.trim_end_matches(char::is_numeric))
+        };
+        let words = &self.0;
+        let script = words.iter().find(is_script).and_then(stem);
+        script
+            .or_else(|| words.iter().filter_map(stem).find(is_telling))
+            .unwrap_or_else(|| "server".into())
     }
-}
-
-/// The script or the package, which says more than `python3` or `npx` does.
-fn name_of_command(CommandLine(words): &CommandLine) -> String {
-    const LAUNCHERS: [&str; 14] = [
-        "python", "node", "npx", "uv", "uvx", "run", "deno", "bun", "bunx", "cargo", "go",
-        "docker", "hobnob", "serve",
-    ];
-    const SCRIPT_ENDINGS: [&str; 4] = [".py", ".js", ".mjs", ".ts"];
-    let stem = |word: &String| Some(legal_name(&Path::new(word).file_stem()?.to_string_lossy()));
-    let is_script = |word: &&String| SCRIPT_ENDINGS.iter().any(|ending| word.ends_with(ending));
-    let is_telling = |stem: &String| {
-        !stem.starts_with(['-', '_'])
-            && !LAUNCHERS.contains(&stem.trim_end_matches(char::is_numeric))
-    };
-    let script = words.iter().find(is_script).and_then(stem);
-    script
-        .or_else(|| words.iter().filter_map(stem).find(is_telling))
-        .unwrap_or_else(|| "server".into())
 }
 
 fn names(patterns: &[String], tool: &str) -> bool {
@@ -302,7 +303,7 @@ impl Config {
                 env: extras.env.iter().cloned().collect(),
                 ..Definition::default()
             };
-            add(name_of_command(line), definition);
+            add(line.server_name(), definition);
         }
         for url in urls {
             let definition = Definition {
@@ -327,6 +328,9 @@ impl Config {
             Err(fault) => ServerSpec::new(&entry.name, Err(fault)),
         };
         spec.is_folders = author == Author::Folder;
+        if spec.definition.url.is_some() {
+            spec.unread_keys = unread_keys(&entry.written);
+        }
         spec
     }
 

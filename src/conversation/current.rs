@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use parking_lot::Mutex;
@@ -44,6 +45,8 @@ pub struct Conversation {
     pub approving: Rc<tokio::sync::Mutex<()>>,
     /// What the calls that were cancelled had reported, by their ids, until they are given a result.
     pub last_progress: RefCell<HashMap<String, String>>,
+    /// The model has been told of each server that was started again before this.
+    pub told_of_restarts: Cell<Instant>,
     secrets: Secrets,
     reporter: Reporter,
 }
@@ -152,6 +155,7 @@ impl Conversation {
             approved: Rc::default(),
             approving: Rc::default(),
             last_progress: RefCell::default(),
+            told_of_restarts: Instant::now().into(),
             secrets: config.secrets.clone(),
             reporter: reporter.clone(),
         }

@@ -12,7 +12,7 @@ use serde_json::Value;
 use url::Url;
 
 use super::{ModelError, Remedy};
-use crate::config::{Api, Endpoint, HEADER_VARIABLES, KeyHeader, Listing, WORKSPACE_HEADER};
+use crate::config::{Api, Endpoint, KeyHeader, Listing, WORKSPACE_HEADER, WORKSPACE_VARIABLE};
 use crate::json::Lenient;
 use crate::net;
 use crate::platform::clock;
@@ -69,8 +69,9 @@ impl Client {
             Some(key) if self.is_anthropic_api && key.variable.header == KeyHeader::Usual => {
                 request.header("x-api-key", &key.secret)
             }
-            Some(key) => request.bearer_auth(&key.secret),
-            None => request,
+            // A password in the URL takes the same header, and was written for this very address.
+            Some(key) if self.endpoint.url.password().is_none() => request.bearer_auth(&key.secret),
+            _ => request,
         };
         with_key.headers(self.endpoint.headers.clone())
     }
@@ -106,7 +107,7 @@ impl Client {
         let error = ModelError::from_response(status, &headers, &String::from_utf8_lossy(&body));
         let advice = match (error.kind, status) {
             _ if error.message.contains(WORKSPACE_HEADER) => {
-                format!("Set {} to the id of a workspace.", HEADER_VARIABLES[0])
+                format!("Set {WORKSPACE_VARIABLE} to the id of a workspace.")
             }
             (Remedy::Authentication, _) => self.key_hint(),
             (Remedy::Refused, 404 | 405) => self.address_hint(),
@@ -174,6 +175,10 @@ impl Client {
             Some(likelier) => {
                 format!("The base URL is {address}. It should probably be {likelier}")
             }
+            None if self.endpoint.provider.name == "ollama" => format!(
+                "Check the model's name, and that the server has Ollama's OpenAI-compatible API, {address}/chat/completions. \
+                Some imitate only its /api/chat, which hobnob does not use."
+            ),
             None => format!("Check the model's name, and that the base URL is right: {address}"),
         }
     }

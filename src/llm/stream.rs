@@ -85,6 +85,8 @@ fn events_in(payload: &str) -> Result<Vec<Value>, ModelError> {
     match serde_json::from_str(payload) {
         Ok(Value::Array(events)) => Ok(events),
         Ok(event) => Ok(vec![event]),
+        // Some gateways put their comments, such as ": keepalive", in the data of an event.
+        Err(_) if payload.trim_start().starts_with(':') => Ok(Vec::new()),
         Err(error) if error.is_eof() => Err(ModelError::transient(CUT_OFF)),
         Err(_) => Err(ModelError::fatal(not_json())),
     }

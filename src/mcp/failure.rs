@@ -49,6 +49,11 @@ pub struct RpcError {
 #[error("it asks for a login")]
 pub struct Challenge(pub String);
 
+/// A remote server cannot be reached, or its gateway says that it is not there yet.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Outage(pub String);
+
 impl Failure {
     /// Of the JSON-RPC error, if it is one.
     pub fn code(&self) -> Option<i64> {

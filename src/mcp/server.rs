@@ -15,7 +15,7 @@ use serde_json::Value;
 use tokio::sync::{Notify, watch};
 
 use super::catalog::listing::read_offer;
-use super::failure::{Challenge, RpcError};
+use super::failure::{Challenge, Outage, RpcError};
 use super::handler::Handler;
 use super::hub::Shared;
 use super::inspection::{INSPECT, Inspectable};
@@ -38,6 +38,8 @@ const PROGRESS_CHECK: Duration = Duration::from_millis(250);
 const HEAD_START: Duration = Duration::from_millis(20);
 const STARTUP_TIMEOUT: Duration = Duration::from_secs(60);
 const REFRESH_TIMEOUT: Duration = Duration::from_secs(10);
+/// Between two tries at a server that is down.
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 /// A server that keeps asking for more scopes must not keep the user logging in.
 const MAX_LOGINS: usize = 2;
 
@@ -74,6 +76,8 @@ pub struct Server {
     reported: AtomicBool,
     /// When its lists have to be read again: at the time that it has named, or now if they could not be read.
     lists_expire: Mutex<Option<Instant>>,
+    /// When a connection that had ended was last replaced.
+    renewed: Mutex<Option<Instant>>,
 }
 
 impl Server {
@@ -91,6 +95,7 @@ impl Server {
             restarts: AtomicUsize::new(0),
             reported: AtomicBool::new(false),
             lists_expire: Mutex::default(),
+            renewed: Mutex::default(),
             spec,
             shared,
         })
@@ -140,6 +145,11 @@ impl Server {
         matches!(self.state(), ServerState::Ready) && self.live_connection().is_none()
     }
 
+    /// Whether it may have forgotten what it was told before `time`.
+    pub fn was_renewed_since(&self, time: Instant) -> bool {
+        self.renewed.lock().is_some_and(|renewed| renewed > time)
+    }
+
     /// Why it is unavailable, if it is.
     pub fn problem(&self) -> Option<Problem> {
         match self.state() {
@@ -182,12 +192,38 @@ impl Server {
                 prepare_first_check();
                 server.connect().await
             };
-            tokio::select! {
+            let outage = tokio::select! {
                 biased;
-                _ = changes.changed() => {}
-                () = connect => {}
+                _ = changes.changed() => None,
+                outage = connect => outage,
+            };
+            if outage.is_some() {
+                changes.mark_unchanged();
+                tokio::select! {
+                    biased;
+                    _ = changes.changed() => {}
+                    () = Box::pin(server.outlast_outage()) => {}
+                }
             }
         });
+    }
+
+    /// Tries again in the background, so that no turn waits for a server that is down.
+    async fn outlast_outage(&self) {
+        let mut pause = Duration::from_secs(1);
+        loop {
+            tokio::time::sleep(pause).await;
+            pause = (pause * 2).min(LONGEST_PAUSE);
+            match self.open().await {
+                Err(error) if error.is::<Outage>() => continue,
+                Err(error) => self.fail(error),
+                Ok(_) => {
+                    let notice = format!("Server {} is available now.", self.name());
+                    self.shared.reporter.notice(notice);
+                }
+            }
+            return;
+        }
     }
 
     /// Also asks again which revision it speaks, since its author may just have changed that.
@@ -264,11 +300,15 @@ impl Server {
         Ok(connection)
     }
 
-    /// As [`Self::open`], but a failure becomes the server's state.
-    pub(super) async fn connect(&self) {
-        let Err(error) = self.open().await else {
-            return;
-        };
+    /// As [`Self::open`], but a failure becomes the server's state. Returns it if it may pass by itself.
+    pub(super) async fn connect(&self) -> Option<Outage> {
+        let error = self.open().await.err()?;
+        let outage = error.downcast_ref().cloned();
+        self.fail(error);
+        outage
+    }
+
+    fn fail(&self, error: anyhow::Error) {
         // The next run waits for it, and so reports the failure.
         self.outdate();
         self.set(match error.downcast() {
@@ -394,8 +434,9 @@ impl Server {
         self.shared.reporter.notice(if self.spec.is_stdio() {
             format!("Restarting {}.", self.name())
         } else {
-            format!("Reconnecting to {}.", self.name())
+            format!("Reconnecting to {}, in a new session.", self.name())
         });
+        *self.renewed.lock() = Some(Instant::now());
         let failure = |error: anyhow::Error| Failure::NotSent(error.into());
         self.open()
             .await

@@ -1,13 +1,15 @@
 //! The one way that HTTP clients are made, with what their users share: URLs, bounded bodies, [`sse`] streams and
 //! the wording of errors.
 
+mod cookies;
 pub mod sse;
 
 use std::error::Error;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use reqwest::header::HeaderMap;
+use reqwest::header::{ACCEPT_ENCODING, CONTENT_ENCODING, COOKIE, HeaderMap, HeaderValue};
 use reqwest::redirect::Policy;
 use url::{Host, Url};
 
@@ -27,7 +29,10 @@ pub fn client_for(url: &Url) -> reqwest::ClientBuilder {
             attempt.stop()
         }
     });
+    // Without this a gateway may choose any compression, and would hold back the events of a stream for it.
+    let uncompressed = (ACCEPT_ENCODING, HeaderValue::from_static("identity"));
     let mut builder = reqwest::Client::builder()
+        .default_headers(HeaderMap::from_iter([uncompressed]))
         .user_agent(USER_AGENT)
         .connect_timeout(Duration::from_secs(10))
         .redirect(redirects);
@@ -39,6 +44,15 @@ pub fn client_for(url: &Url) -> reqwest::ClientBuilder {
         builder = builder.tls_certs_only([]);
     }
     builder
+}
+
+/// A client for the origin of an MCP server, which sends `headers` and keeps cookies. It follows no redirect.
+pub fn client_with_session(url: &Url, mut headers: HeaderMap) -> reqwest::ClientBuilder {
+    let cookies = cookies::Cookies::beside(headers.remove(COOKIE));
+    client_for(url)
+        .default_headers(headers)
+        .cookie_provider(Arc::new(cookies))
+        .redirect(Policy::none())
 }
 
 pub fn is_loopback(url: &Url) -> bool {
@@ -113,6 +127,11 @@ fn certificate_fault(cause: &str) -> Option<&'static str> {
 }
 
 pub async fn read_body(mut response: reqwest::Response, limit: usize) -> Result<Vec<u8>> {
+    if let Some(coding) = response.headers().get(CONTENT_ENCODING)
+        && let Ok(coding @ ("gzip" | "deflate" | "br" | "zstd")) = coding.to_str()
+    {
+        bail!("the response is compressed with {coding}, though it was asked not to be");
+    }
     let mut body = Vec::new();
     let without_url = reqwest::Error::without_url;
     while let Some(chunk) = response.chunk().await.map_err(without_url)? {

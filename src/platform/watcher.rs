@@ -46,29 +46,35 @@ enum Order {
 pub struct Supervisor(Arc<Mutex<Option<PipeWriter>>>);
 
 impl Supervisor {
-    pub(super) fn start(&self, mut command: Command, report: ExitReport) -> io::Result<Pipes> {
-        self.start_watcher()?;
-        let tag = random_token();
-        os::detach(&mut command);
-        let mut child = command.env(TAG_VARIABLE, &tag).spawn()?;
-        let leader = child.id().ok_or(io::ErrorKind::BrokenPipe)?;
-        let family = Family { leader, tag };
-        self.send(&Order::Watch(family.clone()));
-        let pipes = (child.stdin.take(), child.stdout.take(), child.stderr.take());
+    pub(super) fn start(&self, command: Command, report: ExitReport) -> io::Result<Pipes> {
+        let (mut child, family) = self.start_family(command)?;
+        let (stdin, stdout) = (child.stdin().take(), child.stdout().take());
+        let pipes = (stdin, stdout, child.stderr().take());
         let supervisor = self.clone();
         tokio::spawn(async move {
             tokio::select! {
-                _ = child.wait() => {}
+                _ = child.inner_mut().wait() => {}
                 () = report.closed() => {}
             }
             supervisor.send(&Order::Stop(family));
-            report.send_replace(child.wait().await.ok());
+            report.send_replace(child.inner_mut().wait().await.ok());
         });
         Ok(pipes)
     }
 
-    /// A session of its own keeps it from the terminal, so a question for a password fails and does not hang.
-    pub(super) fn start_job(&self, mut command: Command) -> io::Result<Job> {
+    pub(super) fn start_job(&self, command: Command) -> io::Result<Job> {
+        let (child, family) = self.start_family(command)?;
+        let supervisor = self.clone();
+        Ok(Job {
+            child,
+            family,
+            supervisor,
+        })
+    }
+
+    /// A session of its own keeps it from the terminal. In ours, `bash -i` or a question for a password would be
+    /// stopped in silence.
+    fn start_family(&self, mut command: Command) -> io::Result<(Box<dyn ChildWrapper>, Family)> {
         self.start_watcher()?;
         let tag = random_token();
         command.env(TAG_VARIABLE, &tag);
@@ -76,12 +82,7 @@ impl Supervisor {
         let leader = child.id().ok_or(io::ErrorKind::BrokenPipe)?;
         let family = Family { leader, tag };
         self.send(&Order::Watch(family.clone()));
-        let supervisor = self.clone();
-        Ok(Job {
-            child,
-            family,
-            supervisor,
-        })
+        Ok((child, family))
     }
 
     fn start_watcher(&self) -> io::Result<()> {

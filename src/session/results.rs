@@ -3,6 +3,9 @@
 
 use std::collections::HashMap;
 use std::rc::Rc;
+use std::time::Instant;
+
+use itertools::Itertools;
 
 use super::repeats::{Repeats, TELL_AFTER};
 use super::{Budget, Inbox, Session};
@@ -161,6 +164,28 @@ impl Listener for Results {
             whole.or_insert_with(|| message.text());
             message.parts.insert(0, Part::Text(edit));
         }
+        if let Some(note) = note_of_restarts(executor) {
+            let whole = self.whole_texts.entry(call.id.clone());
+            whole.or_insert_with(|| message.text());
+            message.parts.insert(0, Part::Text(note));
+        }
         executor.conversation.add_message(message);
     }
+}
+
+/// A model would otherwise take an empty basket, or a closed page, for the result of its earlier calls.
+fn note_of_restarts(executor: &Executor) -> Option<String> {
+    let since = executor
+        .conversation
+        .told_of_restarts
+        .replace(Instant::now());
+    let servers = executor.tools.catalog.servers();
+    let renewed = servers.filter(|server| server.was_renewed_since(since));
+    let names = renewed.map(|server| server.name()).join(" and ");
+    (!names.is_empty()).then(|| {
+        format!(
+            "[The session with the server {names} had ended, and a new one was opened. What the server held in \
+            memory from earlier calls may be gone.]"
+        )
+    })
 }

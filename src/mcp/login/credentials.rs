@@ -1,4 +1,4 @@
-//! Where OAuth tokens are kept: the system keyring, or else a private file. Each set belongs to one URL.
+//! Where OAuth tokens are kept: a private file, which is sealed where there is a system keyring. Each set belongs to one URL.
 
 use std::path::PathBuf;
 
@@ -7,11 +7,16 @@ use rmcp::transport::{AuthError, CredentialRefreshGuard, CredentialStore, Stored
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::seal::Sealed;
 use crate::config::{Remote, Secrets};
 use crate::json::Lenient;
 use crate::mcp::hub::Shared;
 use crate::platform::files;
 use crate::text::digest;
+
+/// The endings of the names in the keyring.
+const KEY: &str = "-key";
+const WHOLE_LOGIN: &str = "";
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Login {
@@ -20,12 +25,14 @@ pub struct Login {
     pub client_secret: Option<String>,
 }
 
-/// The file exists in both cases, so that a server with no login never waits for a keyring.
+/// The file exists in each case, so that a server with no login never waits for a keyring.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum StoredLogin {
-    InKeyring,
+    Sealed(Sealed),
     Here(Box<Login>),
+    /// As 0.1.0 and 0.2.0 stored it. The next refresh seals it.
+    InKeyring,
 }
 
 #[derive(Clone)]
@@ -46,8 +53,16 @@ impl Vault {
     }
 
     /// Named after the file, so that each `HOBNOB_HOME` has its own.
-    fn keyring_entry(&self) -> keyring::Result<keyring::Entry> {
-        keyring::Entry::new("hobnob", &digest(self.path.as_os_str().as_encoded_bytes()))
+    fn keyring_entry(&self, ending: &str) -> keyring::Result<keyring::Entry> {
+        let name = digest(self.path.as_os_str().as_encoded_bytes()) + ending;
+        keyring::Entry::new("hobnob", &name)
+    }
+
+    fn delete_from_keyring(&self, ending: &str) -> keyring::Result<()> {
+        match self.keyring_entry(ending)?.delete_credential() {
+            Err(keyring::Error::NoEntry) => Ok(()),
+            outcome => outcome,
+        }
     }
 
     async fn blocking<T: Send + 'static>(
@@ -62,8 +77,13 @@ impl Vault {
         let login = match files::load_json(&self.path)? {
             None => None,
             Some(StoredLogin::Here(login)) => Some(*login),
+            Some(StoredLogin::Sealed(sealed)) => {
+                let opened = self.blocking(move |vault| sealed.open(&vault.keyring_entry(KEY)?));
+                serde_json::from_slice(&opened.await.unwrap_or_default()).ok()
+            }
             Some(StoredLogin::InKeyring) => {
-                let secret = self.blocking(|vault| Ok(vault.keyring_entry()?.get_password()?));
+                let secret =
+                    self.blocking(|vault| Ok(vault.keyring_entry(WHOLE_LOGIN)?.get_password()?));
                 serde_json::from_str(&secret.await.unwrap_or_default()).ok()
             }
         };
@@ -73,24 +93,28 @@ impl Vault {
     async fn write(&self, login: Login) -> Result<()> {
         self.note_secrets(&login);
         self.blocking(move |vault| {
-            let secret = serde_json::to_string(&login)?;
-            let entry = vault.keyring_entry();
-            let stored = match entry.and_then(|entry| entry.set_password(&secret)) {
-                Ok(()) => StoredLogin::InKeyring,
+            let earlier = files::load_json(&vault.path);
+            let seal = || Sealed::new(serde_json::to_vec(&login)?, &vault.keyring_entry(KEY)?);
+            let stored = match seal() {
+                Ok(sealed) => StoredLogin::Sealed(sealed),
                 Err(_) => StoredLogin::Here(login.into()),
             };
-            files::replace(&vault.path, serde_json::to_vec(&stored)?)
+            files::replace(&vault.path, serde_json::to_vec(&stored)?)?;
+            if let Ok(Some(StoredLogin::InKeyring)) = earlier {
+                let _ = vault.delete_from_keyring(WHOLE_LOGIN);
+            }
+            Ok(())
         })
         .await
     }
 
     pub async fn forget(&self) -> Result<bool> {
         self.blocking(|vault| {
-            if let Ok(Some(StoredLogin::InKeyring)) = files::load_json(&vault.path) {
-                match vault.keyring_entry()?.delete_credential() {
-                    Ok(()) | Err(keyring::Error::NoEntry) => {}
-                    Err(error) => return Err(error.into()),
-                }
+            match files::load_json(&vault.path) {
+                Ok(Some(StoredLogin::InKeyring)) => vault.delete_from_keyring(WHOLE_LOGIN)?,
+                // A key that cannot be deleted opens nothing once the file is gone.
+                Ok(Some(StoredLogin::Sealed(_))) => _ = vault.delete_from_keyring(KEY),
+                _ => {}
             }
             files::remove(&vault.path)
         })
@@ -119,6 +143,10 @@ impl CredentialStore for Vault {
     }
 
     async fn save(&self, credentials: StoredCredentials) -> Result<(), AuthError> {
+        // This is another form of `clear`.
+        if credentials.token_response.is_none() {
+            return Ok(());
+        }
         let login = Login {
             credentials,
             client_secret: self.client_secret.clone(),
@@ -126,8 +154,10 @@ impl CredentialStore for Vault {
         self.write(login).await.map_err(store_error)
     }
 
+    /// rmcp asks for this when the server does not name the login's issuer, as during an outage. It does not use the
+    /// login then, so that is kept for when the server is back.
     async fn clear(&self) -> Result<(), AuthError> {
-        self.forget().await.map(drop).map_err(store_error)
+        Ok(())
     }
 
     /// A refresh token may work only once, so two processes must not both spend it.

@@ -1,12 +1,16 @@
 //! What a [`Server`] does when it is refused: offering a login, or else naming the remedy.
 //!
-//! [`oauth`] logs a person in, and keeps the tokens in [`credentials`]. [`machine_login`] needs no person. Both
-//! check the [`issuer`] before they send it a client's secret.
+//! [`oauth`] logs a person in, and keeps the tokens in [`credentials`], under a [`seal`]. [`machine_login`] needs no
+//! person. Both check the [`issuer`] before they send it a client's secret. Their requests go through the [`client`],
+//! which allows for the [`quirks`] of real issuers.
 
+mod client;
 mod credentials;
 mod issuer;
 mod machine_login;
 pub mod oauth;
+mod quirks;
+mod seal;
 
 use anyhow::{Result, bail};
 use reqwest::header::AUTHORIZATION;
@@ -65,6 +69,10 @@ impl Server {
             Ok(_) => Hint::LogIn(self.spec.login_name.clone()).after("it asks for a login."),
             Err(_) => "it refused the Authorization header. Check the token.".into(),
         };
+        if !self.spec.unread_keys.is_empty() {
+            let keys = self.spec.unread_keys.join(", ");
+            problem.cause += &format!(" hobnob does not use these keys of its entry: {keys}.");
+        }
         if let Some(refusal) = &*self.wire.refusal.lock() {
             problem.cause += &format!("\nIn full, {refusal}");
         }

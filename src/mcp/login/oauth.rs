@@ -8,30 +8,26 @@ use rmcp::transport::auth::{AuthorizationMetadata, OAuthClientConfig};
 use rmcp::transport::{
     AuthorizationManager, AuthorizationRequest, AuthorizationSession, WWWAuthenticateParams,
 };
+use serde_json::json;
 use tokio::net::TcpListener;
 use url::Url;
 
+use super::client::LoginClient;
 use super::credentials::Vault;
-use super::{issuer, machine_login};
-use crate::config::Remote;
+use super::{issuer, machine_login, quirks};
+use crate::config::{OAuth, Remote};
 use crate::mcp::hub::Shared;
 use crate::net;
 use crate::protocol::{Question, Reporter};
+use crate::text::count;
 
 const PATIENCE: Duration = Duration::from_secs(600);
 
-async fn manager(remote: &Remote) -> Result<AuthorizationManager> {
-    Ok(if remote.oauth.allow_private_addresses {
-        AuthorizationManager::new_allowing_private_addresses(remote.url.clone()).await?
-    } else {
-        AuthorizationManager::new(remote.url.clone()).await?
-    })
-}
-
 /// A machine's new login, or else the stored one, if there is one and the server still names the issuer that gave it.
 pub async fn restore(remote: &Remote, shared: &Shared) -> Result<Option<AuthorizationManager>> {
+    let http = LoginClient::new(remote);
     if remote.oauth.grant.is_some() {
-        let manager = machine_login::login(remote, shared, manager(remote).await?)
+        let manager = machine_login::login(remote, shared, http.manager().await?)
             .await
             .context("cannot log in with its client credentials")?;
         shared.secrets.add_token(&manager.get_access_token().await?);
@@ -43,12 +39,12 @@ pub async fn restore(remote: &Remote, shared: &Shared) -> Result<Option<Authoriz
     };
     let is_configured_client =
         remote.oauth.client_id.as_ref() == Some(&login.credentials.client_id);
-    // A login of 0.2.0 has no binding, and rmcp is about to forget it if the issuer has changed.
+    // A login of 0.2.0 has no binding.
     if is_configured_client && let Some(issuer) = &login.credentials.issuer {
         issuer::bind_if_new(remote, shared, issuer)?;
     }
     vault.client_secret.clone_from(&login.client_secret);
-    let mut manager = manager(remote).await?;
+    let mut manager = http.manager().await?;
     manager.set_credential_store(vault);
     let restored = manager.initialize_from_store().await;
     if !restored.context("cannot use the stored login")? {
@@ -71,23 +67,22 @@ pub async fn login(remote: &Remote, challenge: &str, shared: &Shared) -> Result<
     if !shared.reporter.is_attended() {
         bail!("a login needs a terminal, to show its address and to take the answer.");
     }
-    let port = remote.oauth.callback_port.unwrap_or(0);
-    let listener = TcpListener::bind(("127.0.0.1", port))
-        .await
-        .with_context(|| format!("cannot listen on port {port}"))?;
-    let host = if remote.oauth.redirects_to_localhost {
-        "localhost"
-    } else {
-        "127.0.0.1"
-    };
-    let redirect = format!("http://{host}:{}/callback", listener.local_addr()?.port());
-
+    let (listener, redirect) = listen(&remote.oauth).await?;
     let challenge = (!challenge.is_empty()).then_some(challenge);
-    let mut manager = manager(remote).await?;
+    let http = LoginClient::new(remote);
+    let mut manager = http.manager().await?;
     let resolved = manager.resolve_metadata_from_challenge(challenge).await?;
+    if !resolved.source.is_discovered() {
+        let obstacle = http.obstacle.lock().take();
+        let cause = obstacle.unwrap_or("it publishes no OAuth metadata".into());
+        bail!("cannot find its authorization server: {cause}");
+    }
     let metadata = resolved.metadata;
-    if metadata.code_challenge_methods_supported.is_none() {
-        bail!("its authorization server does not declare PKCE support, which MCP requires");
+    if metadata.code_challenge_methods_supported.is_none() && !remote.oauth.assume_pkce {
+        bail!(
+            "its authorization server does not declare PKCE support, which MCP requires. If you know that it does PKCE, \
+            as Entra ID and Cognito do, put \"assumePkce\": true under \"oauth\" in its entry."
+        );
     }
     net::parse_url(&metadata.authorization_endpoint).context("its authorization endpoint")?;
     issuer::check(remote, shared, &metadata)?;
@@ -114,17 +109,51 @@ pub async fn login(remote: &Remote, challenge: &str, shared: &Shared) -> Result<
     let session = AuthorizationSession::new(manager, request)
         .await
         .map_err(|(_, error)| error)?;
-    let waiting = await_redirect(listener, &session.auth_url, &shared.reporter);
+    let address = quirks::with_parameters(&session.auth_url, &remote.oauth.parameters)?;
+    let waiting = await_redirect(listener, &address, &shared.reporter);
     let returned = tokio::time::timeout(PATIENCE, waiting).await;
     let returned = returned.context("nobody logged in within 10 minutes")??;
     if let Some(refusal) =
         query_value(&returned, "error_description").or_else(|| query_value(&returned, "error"))
     {
         check_issuer(&returned, &metadata)?;
+        if query_value(&returned, "error").is_some_and(|code| code == "invalid_target") {
+            bail!(
+                "the authorization server refused the resource: {refusal}\n\
+                To name none, put \"parameters\": {{\"resource\": null}} under \"oauth\" in its entry."
+            );
+        }
         bail!("the authorization server refused: {refusal}");
     }
-    session.handle_callback_url(&returned).await?;
+    let token = json!(session.handle_callback_url(&returned).await?);
+    if let Some(seconds) = token["expires_in"].as_u64()
+        && token["refresh_token"].is_null()
+    {
+        shared.reporter.warn(format!(
+            "This login ends in {}, since it came with no refresh token. For one, some issuers need the scope \
+            offline_access, and Google needs \"parameters\": {{\"access_type\": \"offline\"}} under \"oauth\".",
+            count(seconds.div_ceil(60) as usize, "minute")
+        ));
+    }
     Ok(())
+}
+
+/// Returns the address that the browser is to be sent back to. One that is not ours is pasted by the user.
+async fn listen(oauth: &OAuth) -> Result<(TcpListener, String)> {
+    let given = oauth.redirect_uri.as_deref().map(Url::parse).transpose();
+    let own = given.context("\"redirectUri\"")?.filter(net::is_loopback);
+    let port = own.and_then(|url| url.port()).or(oauth.callback_port);
+    let port = port.unwrap_or(0);
+    let listener = TcpListener::bind(("127.0.0.1", port))
+        .await
+        .with_context(|| format!("cannot listen on port {port}"))?;
+    let host = if oauth.redirects_to_localhost {
+        "localhost"
+    } else {
+        "127.0.0.1"
+    };
+    let usual = format!("http://{host}:{}/callback", listener.local_addr()?.port());
+    Ok((listener, oauth.redirect_uri.clone().unwrap_or(usual)))
 }
 
 fn declares(metadata: &AuthorizationMetadata, feature: &str) -> bool {
@@ -178,7 +207,7 @@ async fn await_redirect(listener: TcpListener, url: &str, reporter: &Reporter) -
         let _ = found.try_send(redirect);
         "You can close this tab and return to hobnob."
     };
-    let router = axum::Router::new().route("/callback", axum::routing::get(callback));
+    let router = axum::Router::new().fallback(axum::routing::get(callback));
     let serving = axum::serve(listener, router);
     tokio::select! {
         Some(redirect) = redirects.recv() => Ok(redirect),

@@ -18,6 +18,7 @@ use super::remote::{self, Dialer};
 use super::stdio;
 use super::tap::Tap;
 use crate::config::{HttpKind, Launch, Program, ServerSpec};
+use crate::mcp::failure::Outage;
 use crate::mcp::login::oauth;
 use crate::mcp::{Failure, Server, Wire};
 use crate::platform::{Child, files};
@@ -53,7 +54,7 @@ enum Setback {
     Final(anyhow::Error),
     /// The server speaks only a newer revision than the one that was tried.
     WantsModern(String),
-    Other(String),
+    Other(anyhow::Error),
 }
 
 /// The file that names the approach that worked the last time. It is only a cache, so no failure to use it matters.
@@ -82,7 +83,7 @@ pub async fn connect(server: &Server) -> Result<Connection> {
             continue;
         }
         let started = Instant::now();
-        let words = match attempt(approach, &route, server, &tap).await {
+        let error = match attempt(approach, &route, server, &tap).await {
             Ok(connection) => {
                 // A server that declines the probe promptly is probed each time, so that its upgrade is noticed.
                 let fell_back = approach == Approach::Negotiate && connection.info.is_legacy();
@@ -97,16 +98,16 @@ pub async fn connect(server: &Server) -> Result<Connection> {
             Err(Setback::Final(error)) => return Err(error),
             Err(Setback::WantsModern(words)) => {
                 may_be_modern_only = true;
-                words
+                anyhow!(words)
             }
-            Err(Setback::Other(words)) => words,
+            Err(Setback::Other(error)) => error,
         };
         // Every server is meant to understand `initialize` or say why not, so that reason is the telling one.
         if reason.is_none() || approach == Approach::Initialize {
-            reason = Some(words);
+            reason = Some(error);
         }
     }
-    Err(anyhow!(reason.unwrap_or_default()))
+    Err(reason.expect("there is always an approach to try"))
 }
 
 fn allowed_approaches(spec: &ServerSpec) -> Vec<Approach> {
@@ -154,7 +155,7 @@ async fn attempt(
         Route::Remote(dialer) if approach == Approach::Sse => {
             let setback = |error: anyhow::Error| match error.downcast::<Failure>() {
                 Ok(failure) => failure.into(),
-                Err(error) => Setback::Other(format!("{error:#}")),
+                Err(error) => Setback::Other(error),
             };
             let transport = dialer.sse().await.map_err(setback)?;
             handler.serve_with_lifecycle(transport, mode).await
@@ -184,7 +185,7 @@ async fn explain(error: HandshakeError, child: Option<Child>, wire: &Wire) -> Se
         && let Some(child) = child
         && let Some(last_words) = stdio::last_words(&child, wire).await
     {
-        return Setback::Other(last_words);
+        return Setback::Other(anyhow!(last_words));
     }
     let words = format!("the handshake failed: {}", shorten(&error.to_string(), 400));
     let wrong_revision = ErrorCode::UNSUPPORTED_PROTOCOL_VERSION;
@@ -193,7 +194,7 @@ async fn explain(error: HandshakeError, child: Option<Child>, wire: &Wire) -> Se
         HandshakeError::JsonRpcError(error) if error.code == wrong_revision => {
             Setback::WantsModern(words)
         }
-        _ => Setback::Other(words),
+        _ => Setback::Other(anyhow!(words)),
     }
 }
 
@@ -201,10 +202,13 @@ impl From<Failure> for Setback {
     fn from(failure: Failure) -> Self {
         match failure {
             Failure::Unauthorized(challenge) => Self::Final(challenge.into()),
-            Failure::NotSent(cause) => Self::Final(anyhow!(
+            Failure::NotSent(cause) => Self::Final(anyhow!(Outage(format!(
                 "cannot reach it: {cause}. Check its \"url\", and that it is running."
-            )),
-            other => Self::Other(other.to_string()),
+            )))),
+            Failure::Status { status, .. } if matches!(status.as_u16(), 429 | 502..=504) => {
+                Self::Other(anyhow!(Outage(failure.to_string())))
+            }
+            other => Self::Other(anyhow!(other.to_string())),
         }
     }
 }

@@ -6,7 +6,6 @@ use std::io;
 use anyhow::{Context, Result, anyhow, ensure};
 use futures::{FutureExt, StreamExt, TryStreamExt};
 use reqwest::header::{ACCEPT, CONTENT_TYPE};
-use reqwest::redirect::Policy;
 use reqwest::{RequestBuilder, Response};
 use rmcp::transport::streamable_http_client::{
     StreamableHttpClient, StreamableHttpClientTransport, StreamableHttpClientTransportConfig,
@@ -35,8 +34,7 @@ pub struct Dialer {
 impl Dialer {
     pub fn new(remote: &Remote, login: Option<AuthorizationManager>, tap: Tap) -> Result<Self> {
         let url = remote.url.clone();
-        let builder = net::client_for(&url).default_headers(remote.headers.clone());
-        let http = builder.redirect(Policy::none()).build();
+        let http = net::client_with_session(&url, remote.headers.clone()).build();
         let http = http.map_err(|error| anyhow!(net::root_cause(&error)))?;
         let address = Default::default();
         let client = TappedClient { http, tap, address };
@@ -45,7 +43,9 @@ impl Dialer {
     }
 
     pub fn streamable<C: StreamableHttpClient>(&self, http: C) -> StreamableHttpClientTransport<C> {
-        let config = StreamableHttpClientTransportConfig::with_uri(self.url.as_str());
+        // rmcp would replace a session unsaid, even for a 404 to the optional GET. The `Server` does it and says so.
+        let config = StreamableHttpClientTransportConfig::with_uri(self.url.as_str())
+            .reinit_on_expired_session(false);
         StreamableHttpClientTransport::with_client(http, config)
     }
 
@@ -113,6 +113,9 @@ pub fn failure_of(error: &(dyn Error + 'static)) -> Failure {
             } else {
                 Failure::Lost(cause)
             }
+        }
+        Some(HttpError::SessionExpired) => {
+            Failure::NotSent("it does not know the session that it gave (HTTP 404)".into())
         }
         Some(HttpError::Io(error)) => from_io(error),
         _ if let Some(error) = error.downcast_ref() => from_io(error),

@@ -1,6 +1,7 @@
 //! Starting a server as a child process.
 
 use std::io;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,8 +15,18 @@ use super::tap::Tap;
 use crate::config::{Program, StartFolder};
 use crate::mcp::{Wire, strict};
 use crate::net::MAX_EVENT as MAX_MESSAGE;
-use crate::platform::{self, Child, Supervisor};
+use crate::platform::{self, Child, Supervisor, files};
 use crate::text::shorten;
+
+/// What a shell, sudo, docker and ssh print where they would have asked at the terminal.
+const WANTS_TERMINAL: [&str; 6] = [
+    "/dev/tty",
+    "a terminal is required",
+    "not a TTY",
+    "Host key verification failed",
+    "Permission denied (publickey",
+    "Permission denied, please try again",
+];
 
 pub fn spawn(
     program: &Program,
@@ -43,6 +54,7 @@ pub fn spawn(
     command.env_clear().envs(&program.env);
     let (child, stdin, stdout, stderr) = supervisor
         .spawn(command)
+        .map_err(|error| why_not_started(error, &path))
         .with_context(|| format!("cannot start {}", program.command))?;
     tap.wire.stderr.follow(stderr);
 
@@ -86,6 +98,19 @@ async fn read_message(stdout: &mut BufReader<ChildStdout>) -> io::Result<Option<
     }
 }
 
+/// The system says "no such file" of a script whose interpreter is gone, as after a virtual environment has moved.
+fn why_not_started(error: io::Error, program: &Path) -> anyhow::Error {
+    let script = files::read_bytes(program, files::MIB).unwrap_or_default();
+    let first_line = script.split(|byte| *byte == b'\n').next();
+    match first_line.and_then(|line| line.strip_prefix(b"#!")) {
+        Some(interpreter) if error.kind() == io::ErrorKind::NotFound => {
+            let interpreter = String::from_utf8_lossy(interpreter);
+            anyhow!("the interpreter that its first line names was not found: {interpreter:?}")
+        }
+        _ => error.into(),
+    }
+}
+
 fn not_found(program: &Program) -> anyhow::Error {
     let name = &program.command;
     if program.folder.path().join(name).is_file() {
@@ -120,6 +145,10 @@ pub fn stderr_excerpt(wire: &Wire) -> String {
     if shows("mcp.server.fastmcp") || shows("'Server' object has no attribute") {
         excerpt += "\nIt was written for version 1 of the Python SDK. Pin that: put \"--with\", \"mcp<2\" in the \
             \"args\" of uv or uvx, or pip install 'mcp<2'.";
+    }
+    if WANTS_TERMINAL.into_iter().any(shows) {
+        excerpt += "\nA server gets no terminal, so it cannot ask for a password. Log in beforehand, as with ssh-add, \
+            and give docker no -t.";
     }
     excerpt
 }
