@@ -4,11 +4,14 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 
-use crate::config::{Config, Consent, Definition, Scope, ServerList, import, workspace};
+use crate::config::registry::Published;
+use crate::config::{
+    Config, Consent, Definition, EntryOptions, Scope, ServerList, import, workspace,
+};
 use crate::text::count;
 use crate::text::foreign::one_line;
 use crate::ui::Console;
-use crate::ui::adding::{describe, note_if_first, show_written, warn_of_secrets};
+use crate::ui::adding::{Addition, describe, note_if_first, show_written, warn_of_secrets};
 
 /// A file to import.
 struct ForeignFile {
@@ -25,6 +28,12 @@ pub async fn run(
     file: Option<PathBuf>,
     scope: Scope,
 ) -> Result<()> {
+    if let Some(path) = &file
+        && let Some(published) = Published::in_file(path)?
+    {
+        let addition = Addition::of_published(&published, config, EntryOptions::default())?;
+        return addition.write(scope, config, &mut console.screen);
+    }
     let reporter = console.reporter.clone();
     let needs_no_consent = ServerList::for_adding(config, scope)?.needs_no_consent();
     let mut sources = match file {
@@ -50,7 +59,7 @@ pub async fn run(
     let mut copied = Vec::new();
     for source in &sources {
         for entry in &source.entries {
-            match copy(entry, &mut list) {
+            match copy(entry, &source.path, &mut list, config) {
                 Ok(definition) => copied.push((source, entry, definition)),
                 Err(error) => reporter.warn(format!("{} is passed over: {error}", entry.name)),
             }
@@ -70,7 +79,7 @@ pub async fn run(
         }
         screen.say(&one_line(&origin));
         if source.is_vouched_for {
-            let consent = consent_to(name, definition, &source.path, config);
+            let consent = consent_to(name, definition, &source.path, &list.folder, config);
             show_written(consent, &list, config, screen)?;
         }
         if !entry.unread_keys.is_empty() {
@@ -90,19 +99,35 @@ pub async fn run(
 }
 
 /// A file in the working folder may be a stranger's, so nothing of its commands is hidden.
-fn consent_to(name: &str, definition: &Definition, file: &Path, config: &Config) -> Consent {
-    let folder = &config.folders.working;
+fn consent_to(
+    name: &str,
+    definition: &Definition,
+    file: &Path,
+    folder: &Path,
+    config: &Config,
+) -> Consent {
     let consent = Consent::for_entry(folder, name, definition);
-    if !config.folders.home.starts_with(folder) && workspace::check_inside(file, folder).is_ok() {
+    if !config.folders.home.starts_with(folder)
+        && workspace::check_inside(&config.folders.working.join(file), folder).is_ok()
+    {
         consent
     } else {
         consent.masking_secrets_of(definition)
     }
 }
 
-fn copy(entry: &import::ForeignEntry, list: &mut ServerList) -> Result<Definition> {
+fn copy(
+    entry: &import::ForeignEntry,
+    file: &Path,
+    list: &mut ServerList,
+    config: &Config,
+) -> Result<Definition> {
     let definition = entry.definition.clone().map_err(anyhow::Error::msg)?;
-    let definition = definition.without_approvals();
+    let mut definition = definition.without_approvals();
+    let working = &config.folders.working;
+    if list.folder != *working && workspace::check_inside(file, working).is_ok() {
+        list.adapt_paths(&mut definition, config);
+    }
     list.add(&entry.name, &definition)?;
     Ok(definition)
 }
@@ -123,7 +148,13 @@ async fn found_sources(config: &Config, console: &mut Console) -> Result<Vec<For
             for entry in &entries {
                 if let Ok(definition) = entry.definition.clone().map(Definition::without_approvals)
                 {
-                    let consent = consent_to(&entry.name, &definition, &path, config);
+                    let consent = consent_to(
+                        &entry.name,
+                        &definition,
+                        &path,
+                        &config.folders.working,
+                        config,
+                    );
                     describe(&[consent.description], &mut console.screen);
                 }
             }

@@ -27,9 +27,10 @@ use crate::host::{Chat, Host, List, ServerRequest};
 use crate::platform::files;
 use crate::protocol::{Problem, Shortfall};
 use crate::tools::script;
+use crate::ui::adding::Addition;
 use crate::ui::commands::{self, call, inspect};
 use crate::ui::view::lists;
-use crate::ui::{ChatEnd, Console, LogWriter, PrintTo, Screen, Stream, adding, chat};
+use crate::ui::{ChatEnd, Console, LogWriter, PrintTo, Screen, Stream, chat};
 use cli::{Cli, Command, FileCommand, ServerCommand};
 use status::Status;
 
@@ -77,7 +78,7 @@ async fn dispatch(command: Option<Command>, mut options: Options) -> Result<Stat
             // These listen for no signal, so that Ctrl-C ends even a long trace at once.
             let config = Config::load(options)?;
             let mut screen = Screen::new(&config.variables, config.secrets.clone());
-            run_on_files(command, &config, &mut screen)?;
+            Box::pin(run_on_files(command, &config, &mut screen)).await?;
         }
         Some(Command::Serve { server, http }) => {
             let config = Config::without_dotenv(options, Variables::from_process())?;
@@ -126,13 +127,14 @@ async fn dispatch(command: Option<Command>, mut options: Options) -> Result<Stat
     Ok(Status::Done)
 }
 
-fn run_on_files(command: FileCommand, config: &Config, screen: &mut Screen) -> Result<()> {
+async fn run_on_files(command: FileCommand, config: &Config, screen: &mut Screen) -> Result<()> {
     match command {
         FileCommand::History(options) => conversations::history(config, screen, options),
         FileCommand::Trace(options) => conversations::trace(config, screen, options),
         FileCommand::Init => setup::init(config, screen),
         FileCommand::Add(server) => {
-            adding::add(config, screen, server, config.options.entry.clone())
+            let addition = Addition::of(&server, config, config.options.entry.clone()).await?;
+            addition.write(server.scope.into(), config, screen)
         }
         FileCommand::Remove { name, scope } => setup::remove(config, screen, &name, scope.into()),
         FileCommand::Trust => setup::trust(config, screen),

@@ -1,5 +1,7 @@
 //! The commands that change the user's files, trust, approvals and logins.
 
+use std::path::Path;
+
 use anyhow::{Result, bail};
 use serde_json::json;
 
@@ -28,7 +30,7 @@ pub fn init(config: &Config, screen: &mut Screen) -> Result<()> {
         }
     }
     let prompts = config.prompt_files();
-    if prompts.awaiting_trust.contains(&SYSTEM_FILE.into()) {
+    if (prompts.awaiting_trust.iter()).any(|file| file.path == Path::new(SYSTEM_FILE)) {
         screen.hint(&format!("Your own system prompt is used in place of {SYSTEM_FILE}, until you run `hobnob trust` here."));
     }
     Ok(())

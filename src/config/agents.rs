@@ -7,11 +7,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use itertools::Itertools;
+use itertools::{Itertools, chain};
 use serde_json::Value;
 
-use super::workspace::{self, name_of};
-use super::{AgentTools, Config, Consent, Folders, ModelName};
+use super::workspace::name_of;
+use super::{AgentTools, Config, Consent, Folders, ModelName, ProjectFile};
 use crate::json::Lenient;
 use crate::platform::files::{self, MIB};
 use crate::text::{first_line, frontmatter, suggestion};
@@ -30,7 +30,7 @@ pub struct Agents {
     /// Why each file that is skipped is so.
     pub warnings: Vec<String>,
     /// The files of a folder that is not trusted.
-    pub awaiting_trust: Vec<PathBuf>,
+    pub awaiting_trust: Vec<ProjectFile>,
 }
 
 pub struct Agent {
@@ -115,9 +115,10 @@ impl Agent {
         })
     }
 
-    fn read_in_project(path: &Path, folder: &Path) -> Result<Self> {
-        workspace::check_inside(path, folder)?;
-        let mut agent = Self::read(path)?;
+    fn read_in_project(file: &ProjectFile) -> Result<Self> {
+        file.check_inside()?;
+        let folder = &file.folder;
+        let mut agent = Self::read(&folder.join(&file.path))?;
         let elsewhere = agent
             .model
             .as_ref()
@@ -143,46 +144,39 @@ impl Config {
 
     /// What the working folder's agents need beyond trust in the folder, whether or not it has that yet.
     pub(super) fn consents_of_agents(&self) -> Vec<Consent> {
-        let (agents, working) = (self.agents(), &self.folders.working);
+        let agents = self.agents();
         let awaiting = agents.awaiting_trust.iter();
-        let awaiting =
-            awaiting.filter_map(|path| Agent::read_in_project(path, working).ok()?.consent);
+        let awaiting = awaiting.filter_map(|file| Agent::read_in_project(file).ok()?.consent);
         let in_use = agents.all.iter().filter_map(|agent| agent.consent.clone());
         in_use.chain(awaiting).collect()
     }
 
     fn find_agents(&self) -> Agents {
-        let Folders {
-            working,
-            home,
-            config,
-            ..
-        } = &self.folders;
         let mut found = Agents::default();
-        let is_trusted = LazyCell::new(|| self.is_folder_trusted());
-        if working != home {
-            for path in agent_files(working, &SHARED_PLACES) {
+        for place in self.folders.shared_places(&SHARED_PLACES) {
+            let is_trusted = LazyCell::new(|| self.trusts(&place.folder));
+            for path in agent_files(&place.path) {
+                let file = place.beside(path);
                 if *is_trusted {
-                    found.add(&path, Agent::read_in_project(&path, working));
+                    found.add(&file.path, Agent::read_in_project(&file));
                 } else {
-                    found.awaiting_trust.push(path);
+                    found.awaiting_trust.push(file);
                 }
             }
         }
-        for path in [
-            agent_files(config, &["agents"]),
-            agent_files(home, &SHARED_PLACES),
-        ]
-        .concat()
-        {
-            found.add(&path, Agent::read(&path));
+        let Folders { config, home, .. } = &self.folders;
+        let shared = SHARED_PLACES.map(|place| home.join(place));
+        for place in chain([config.join("agents")], shared) {
+            for path in agent_files(&place) {
+                found.add(&path, Agent::read(&path));
+            }
         }
         found
     }
 }
 
-fn agent_files(root: &Path, places: &[&str]) -> Vec<PathBuf> {
-    let mut level = places.iter().map(|place| root.join(place)).collect_vec();
+fn agent_files(place: &Path) -> Vec<PathBuf> {
+    let mut level = vec![place.to_owned()];
     let mut found = Vec::new();
     for _ in 0..MAX_DEPTH {
         level = level

@@ -1,13 +1,14 @@
 //! Consent to what a folder's files would start or contact.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::secrets::{has_variable, is_connection, is_secret_name, mask_within};
-use super::{Config, Definition, MASK, ServerSpec};
+use super::workspace::name_of;
+use super::{Config, Definition, MASK, ProjectFile, ServerSpec};
 use crate::text::digest;
 
 /// One thing to accept. Any change to it, or another folder, gives another fingerprint.
@@ -184,36 +185,43 @@ impl Config {
     /// Everything that the working folder can be trusted with, as it stands.
     pub fn all_consents(&self) -> Result<Vec<Consent>> {
         let specs = self.configured_servers()?;
-        let others = [self.model_consents()?, vec![self.folder_consent(&specs)]].concat();
+        let others = [self.model_consents()?, self.folder_consents(&specs)].concat();
         let of_servers = specs.iter().flat_map(|spec| &spec.consents);
         let of_agents = self.consents_of_agents();
         Ok(Consent::merged(of_servers.chain(&others).chain(&of_agents)))
     }
 
-    /// The consent to the folder itself, with what it would put to use today.
-    pub fn folder_consent(&self, specs: &[ServerSpec]) -> Consent {
-        let mut consent = Consent::for_folder(&self.folders.working);
+    /// The consent to the working folder, and to each above it that has files to use, with what they are today.
+    pub fn folder_consents(&self, specs: &[ServerSpec]) -> Vec<Consent> {
+        let mut own = Consent::for_folder(&self.folders.working);
         let moved = specs.iter().filter(|spec| spec.starts_privately());
-        let lines = &mut consent.description;
-        lines.extend(moved.map(|spec| format!("{} would start here", spec.name)));
-        lines.extend(self.files_awaiting_trust());
-        consent
+        let lines = moved.map(|spec| format!("{} would start here", spec.name));
+        own.description.extend(lines);
+        let mut consents = vec![own];
+        for (folder, name) in self.awaiting_trust() {
+            let mut consent = Consent::for_folder(&folder);
+            consent.description.push(name);
+            consents.push(consent);
+        }
+        Consent::merged(&consents)
     }
 
-    /// The folder's rules, skills, agents and prompts that are not used until it is trusted.
+    /// The project's rules, skills, agents and prompts that are not used until their folder is trusted.
     pub fn files_awaiting_trust(&self) -> Vec<String> {
-        let mut paths = self.prompt_files().awaiting_trust;
-        paths.extend(self.prompts_awaiting_trust());
-        let agents = self.agents();
-        let agents = agents
-            .awaiting_trust
-            .iter()
-            .flat_map(|path| path.strip_prefix(&self.folders.working));
-        paths.extend(agents.map(Path::to_owned));
-        let mut names = Vec::from_iter(paths.iter().map(|path| path.display().to_string()));
-        for name in &self.local_skills().awaiting_trust {
-            names.push(format!("the skill {name}"));
+        let files = self.awaiting_trust().into_iter();
+        files.map(|(_, name)| name).collect()
+    }
+
+    fn awaiting_trust(&self) -> Vec<(PathBuf, String)> {
+        let mut files = self.prompt_files().awaiting_trust;
+        files.extend(self.prompts_awaiting_trust());
+        files.extend(self.agents().awaiting_trust.clone());
+        let by_path = |file: ProjectFile| (file.folder, file.path.display().to_string());
+        let mut named = Vec::from_iter(files.into_iter().map(by_path));
+        for skill in &self.local_skills().awaiting_trust {
+            let name = format!("the skill {}", name_of(&skill.path));
+            named.push((skill.folder.clone(), name));
         }
-        names
+        named
     }
 }

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use jsonc_parser::cst::{CstInputValue, CstObject, CstRootNode};
 use serde_json::Value;
 
@@ -17,6 +17,8 @@ use crate::text::suggestion;
 pub struct ServerList {
     pub path: PathBuf,
     pub entries: Vec<Entry>,
+    /// Where its entries start: the working folder, or the one above it that has the file.
+    pub folder: PathBuf,
     origin: Origin,
     document: CstRootNode,
     /// Another process that edits the file waits, so that neither loses the other's change.
@@ -66,8 +68,10 @@ impl ServerList {
             (Scope::User, _) => Ok(config.folders.config.join(SERVER_FILE)),
             (Scope::InUse, Some((path, _))) => Ok(path),
             (Scope::InUse, None) | (Scope::Project, _) => {
-                workspace::check_inside(Path::new(SERVER_FILE), &config.folders.working)?;
-                Ok(SERVER_FILE.into())
+                let here = || config.folders.locate_file(Path::new(SERVER_FILE));
+                let file = config.folders.nearest(SERVER_FILE).unwrap_or_else(here);
+                file.check_inside()?;
+                Ok(file.path)
             }
         }
     }
@@ -84,10 +88,14 @@ impl ServerList {
         let in_use = config.server_files()?;
         let origin = match in_use.iter().find(|(used, _)| *used == path) {
             Some((_, origin)) => *origin,
-            None if path.is_absolute() => Origin::ConfigFolder,
+            None if path == config.folders.config.join(SERVER_FILE) => Origin::ConfigFolder,
             None => Origin::Folder,
         };
         Ok(Self {
+            folder: match origin {
+                Origin::Folder => config.folders.locate_file(&path).folder,
+                _ => config.folders.working.clone(),
+            },
             origin,
             path,
             entries,
@@ -110,6 +118,27 @@ impl ServerList {
     /// Whether its entries start without a question, as they do unless the working folder supplies the file.
     pub fn needs_no_consent(&self) -> bool {
         self.origin != Origin::Folder
+    }
+
+    /// Makes the paths that were typed in the working folder lead to the same files from this list. Returns each word
+    /// that changed with its new form.
+    pub fn adapt_paths(
+        &self,
+        definition: &mut Definition,
+        config: &Config,
+    ) -> Vec<(String, String)> {
+        let working = &config.folders.working;
+        if self.is_users(config) {
+            return rewrite_paths(definition, working, |absolute| absolute);
+        }
+        if self.folder == *working {
+            return Vec::new();
+        }
+        // A project's list is shared, and so must not name this computer's folders.
+        let top = self.folder.display().to_string();
+        rewrite_paths(definition, working, |absolute| {
+            absolute.replacen(&top, ".", 1)
+        })
     }
 
     pub fn add(&mut self, name: &str, definition: &Definition) -> Result<()> {
@@ -193,6 +222,12 @@ fn text_or(path: &Path, limit: usize, starter: &str) -> Result<String> {
     if !path.exists() {
         return Ok(starter.into());
     }
+    // A password manager's pipe would be replaced by a file of all its secrets.
+    ensure!(
+        path.is_file(),
+        "{} is not a plain file, so it is not changed.",
+        path.display()
+    );
     files::read_text(path, limit)?.intact()
 }
 
@@ -208,8 +243,12 @@ fn to_input(value: Value) -> CstInputValue {
     }
 }
 
-/// Makes an entry the same server wherever it is started from, and returns each word that changed with its new form.
-pub fn make_paths_absolute(definition: &mut Definition, folder: &Path) -> Vec<(String, String)> {
+/// Makes each path that starts from `folder` absolute, and then has `spell` write it.
+fn rewrite_paths(
+    definition: &mut Definition,
+    folder: &Path,
+    spell: impl Fn(String) -> String,
+) -> Vec<(String, String)> {
     /// The paths in their arguments are those of a container or of another computer.
     const RUN_ELSEWHERE: [&str; 6] = ["docker", "podman", "nerdctl", "kubectl", "ssh", "wsl"];
     /// Their options that take a path on this computer after all.
@@ -219,6 +258,7 @@ pub fn make_paths_absolute(definition: &mut Definition, folder: &Path) -> Vec<(S
     let mut changes = Vec::new();
     let mut change = |word: &mut String, new: String| {
         if new != *word {
+            let new = spell(new);
             changes.push((std::mem::replace(word, new.clone()), new));
         }
     };

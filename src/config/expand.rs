@@ -198,7 +198,7 @@ impl<'a> Expander<'a> {
         if self.is_folders(path) {
             workspace::check_inside(path.strip_prefix(working)?, working)?;
         }
-        files::read_text(path, files::MIB)?.intact()
+        files::read_text_or_pipe(path, files::MIB)?.intact()
     }
 
     fn lookup(&mut self, name: &str, default: Option<&str>, purpose: Purpose) -> Result<String> {

@@ -5,12 +5,16 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use etcetera::BaseStrategy;
 
-use super::Variables;
+use super::{Variables, project};
 use crate::text::{digest, legal_name, prefix};
 
 #[derive(Clone, Debug)]
 pub struct Folders {
     pub working: PathBuf,
+    /// The working folder, and those above it up to the top of its repository.
+    pub(super) project: Vec<PathBuf>,
+    /// Whether a relative path starts from `working`, as it does unless that has been moved.
+    pub(super) is_current: bool,
     pub home: PathBuf,
     pub config: PathBuf,
     pub data: PathBuf,
@@ -28,12 +32,21 @@ impl Folders {
                 .map(|folder| folder.join("hobnob")),
         };
         Ok(Self {
+            project: project::folders_from(&working, base.home_dir()),
+            is_current: true,
             home: base.home_dir().into(),
             working,
             config,
             data,
             cache,
         })
+    }
+
+    /// Takes another folder for the working one. The process stays where it is.
+    pub fn move_to(&mut self, folder: &Path) {
+        self.working = folder.into();
+        self.project = project::folders_from(folder, &self.home);
+        self.is_current = false;
     }
 
     pub fn conversations(&self) -> PathBuf {

@@ -5,11 +5,11 @@
 //!
 //! [`server_file`] finds the entries of a list of servers, and reads each as a [`definition`]. [`server`] resolves
 //! them: [`expand`] fills in the variables, and [`launch`] says what is started or reached. [`edit`] changes such a
-//! list, and [`import`] reads another host's.
+//! list, [`import`] reads another host's, and [`registry`] makes an entry from a server's published description.
 //!
 //! Whatever a stranger's folder would decide comes with a [`consent`], which [`trust`] stores once it is given.
-//! That also holds for the folder's [`system_prompt`], [`own_prompts`], [`skills`] and [`agents`]. Each key or token that is
-//! met on the way is noted in [`secrets`].
+//! That also holds for its [`system_prompt`], [`rules`], [`own_prompts`], [`skills`] and [`agents`], and for those of the
+//! [`project`] around it. Each key or token that is met on the way is noted in [`secrets`].
 //!
 //! A session's [`policy`] is a list of rules. Each has a [`pattern`] for tools, and perhaps a [`condition`] on each of
 //! some arguments. An approval offers the [`fitting_rule`].
@@ -33,7 +33,10 @@ mod own_prompts;
 mod pattern;
 mod policy;
 pub mod profile;
+mod project;
 mod providers;
+pub mod registry;
+mod rules;
 mod secrets;
 mod server;
 mod server_file;
@@ -46,7 +49,7 @@ mod variables;
 pub mod workspace;
 
 use std::cell::{Cell, RefCell};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::{Arc, OnceLock};
 
@@ -72,7 +75,7 @@ pub use options::{
     Offering, Options, OutputOptions, Protocol, Retention, Saving, ServerSource, SessionOptions,
     Start, Strictness, ToolCalls, Tuning, TurnOptions,
 };
-pub use own_prompts::OwnPrompt;
+pub use own_prompts::{OwnPrompt, PromptPiece, shell_lines};
 pub use pattern::{Pattern, Patterns, ToolNames};
 pub use policy::{Policy, PolicyRule, Ruling};
 pub use profile::{
@@ -80,6 +83,7 @@ pub use profile::{
     MAX_DESCRIPTION, NoThinking, Profile, ReasoningReplay, RoleOrder, Setting, SystemPrompt,
     Thinking,
 };
+pub use project::ProjectFile;
 pub use providers::{
     ANTHROPIC, FactSource, KeyHeader, KeyRank, LLAMACPP, Listing, OPENAI, PROVIDERS, Provider,
 };
@@ -195,7 +199,9 @@ impl Config {
                 let path = PathBuf::from(self.folders.expand_tilde(&named.value));
                 // In the user's own `.env`, a relative name would pick a file out of any folder they visit.
                 let is_in_dotenv = self.variables.real(SERVER_FILE_VARIABLE).is_none();
-                if named.is_folders || (is_in_dotenv && path.is_relative()) {
+                if named.is_folders && self.dotenv_folder() != self.folders.working {
+                    vec![(self.dotenv_folder().join(path), Origin::Folder)]
+                } else if named.is_folders || (is_in_dotenv && path.is_relative()) {
                     vec![(path, Origin::Folder)]
                 } else {
                     vec![(path, Origin::UsersVariable)]
@@ -204,7 +210,8 @@ impl Config {
             None => self.candidates(SERVER_FILE),
         };
         for (path, _) in found.iter().filter(|(_, origin)| *origin == Origin::Folder) {
-            workspace::check_inside(path, &self.folders.working)
+            let file = self.folders.locate_file(path);
+            file.check_inside()
                 .map_err(|error| Hint::NameConfig.after(error))?;
         }
         Ok(found)
@@ -226,14 +233,30 @@ impl Config {
         matches!(named, Ok(Some(_))) || self.folders.config.join(SERVER_FILE).exists()
     }
 
-    /// The files of this name that exist, first in the config folder and then in the working folder.
+    /// The files of this name that exist, first in the config folder and then the project's nearest.
     fn candidates(&self, name: &str) -> Vec<(PathBuf, Origin)> {
         let mut files = vec![(self.folders.config.join(name), Origin::ConfigFolder)];
-        if self.folders.working != self.folders.config {
-            files.push((name.into(), Origin::Folder));
-        }
+        let nearest = self.folders.nearest(name);
+        files.extend(nearest.map(|file| (file.path, Origin::Folder)));
         files.retain(|(path, _)| path.is_file());
         files
+    }
+
+    /// The folder of the project whose `.env` is in use.
+    fn dotenv_folder(&self) -> &Path {
+        let folder = self.variables.dotenv_folder.as_deref();
+        folder.unwrap_or(&self.folders.working)
+    }
+
+    /// The config as it would be in a folder above, whose entries then run and are trusted as they are there.
+    fn seen_from(&self, folder: &Path) -> Self {
+        let mut config = self.clone();
+        config.folders.move_to(folder);
+        if folder.starts_with(self.dotenv_folder()) {
+            config
+        } else {
+            config.reload()
+        }
     }
 }
 

@@ -119,7 +119,9 @@ impl Config {
             return Ok(None);
         };
         let is_news = self.variables.users_value(name)?.as_ref() != Some(&found.value);
-        Ok(is_news
-            .then(|| Consent::for_variable(&self.folders.working, name, &found.value, effect)))
+        Ok(
+            is_news
+                .then(|| Consent::for_variable(self.dotenv_folder(), name, &found.value, effect)),
+        )
     }
 }

@@ -1,17 +1,22 @@
-//! The user's own prompts: `prompts/NAME.md`, in the working folder or the config folder.
+//! The user's own prompts: `prompts/NAME.md`, in the project or the config folder.
 
+use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use anyhow::{Result, ensure};
+use regex::{NoExpand, Regex};
 use serde_json::Value;
 
-use super::workspace::check_inside;
-use super::{Config, SYSTEM_FILE};
+use super::{Config, ProjectFile, SYSTEM_FILE};
 use crate::platform::files::{self, MIB};
-use crate::text::{first_line, frontmatter};
+use crate::text::{first_line, frontmatter, pattern};
 
 const FOLDER: &str = "prompts";
-const INPUT: &str = "{input}";
+/// The second is Claude Code's.
+static INPUT: LazyLock<Regex> = LazyLock::new(|| pattern(r"\{input\}|\$ARGUMENTS"));
+/// The mark starts a word, unlike that of `` `panic!` `` or of "Stop!".
+static SHELL_LINE: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?:^|[ \t\n(:])(!`([^`\n]+)`)"));
 
 #[derive(Clone)]
 pub struct OwnPrompt {
@@ -20,11 +25,15 @@ pub struct OwnPrompt {
 }
 
 impl Config {
-    /// Of two with one name, the working folder's counts once that is trusted.
+    /// Of two with one name, the project's nearest counts once its folder is trusted.
     pub fn own_prompts(&self) -> Vec<OwnPrompt> {
         let held_back = self.prompts_awaiting_trust();
-        let mut prompts = self.folders_prompts();
-        prompts.retain(|prompt| !held_back.contains(&prompt.path));
+        let mut files = self.project_prompts();
+        files.retain(|file| !held_back.contains(file));
+        let in_project = files
+            .into_iter()
+            .filter_map(|file| OwnPrompt::at(file.path));
+        let mut prompts = Vec::from_iter(in_project);
         prompts.extend(prompts_in(&self.folders.config.join(FOLDER)));
         prompts.sort_by(|a, b| a.name.cmp(&b.name));
         prompts.dedup_by(|later, earlier| later.name == earlier.name);
@@ -32,24 +41,32 @@ impl Config {
     }
 
     /// Those of an untrusted folder that would take the command of one of the user's prompts or skills.
-    pub(super) fn prompts_awaiting_trust(&self) -> Vec<PathBuf> {
-        let mut prompts = self.folders_prompts();
-        if prompts.is_empty() || self.is_folder_trusted() {
-            return Vec::new();
+    pub(super) fn prompts_awaiting_trust(&self) -> Vec<ProjectFile> {
+        let mut files = self.project_prompts();
+        if files.is_empty() {
+            return files;
         }
         let own = prompts_in(&self.folders.config.join(FOLDER));
         let skills = self.local_skills();
-        prompts.retain(|prompt| {
+        let takes_a_command = |prompt: OwnPrompt| {
             own.iter().any(|other| other.name == prompt.name)
                 || skills.skills.iter().any(|skill| skill.name == prompt.name)
+        };
+        files.retain(|file| {
+            OwnPrompt::at(file.path.clone()).is_some_and(takes_a_command)
+                && !self.trusts(&file.folder)
         });
-        prompts.into_iter().map(|prompt| prompt.path).collect()
+        files
     }
 
-    fn folders_prompts(&self) -> Vec<OwnPrompt> {
-        let mut prompts = prompts_in(Path::new(FOLDER));
-        prompts.retain(|prompt| check_inside(&prompt.path, &self.folders.working).is_ok());
-        prompts
+    fn project_prompts(&self) -> Vec<ProjectFile> {
+        let mut files = Vec::new();
+        for place in self.folders.in_project(FOLDER) {
+            let prompts = prompts_in(&place.path).into_iter();
+            files.extend(prompts.map(|prompt| place.beside(prompt.path)));
+        }
+        files.retain(|file| file.check_inside().is_ok());
+        files
     }
 }
 
@@ -79,18 +96,45 @@ impl OwnPrompt {
         described().unwrap_or_default()
     }
 
-    /// The message that it makes of the words after the command. With no `{input}`, they follow its text.
-    pub fn filled(&self, words: &str, warn: impl FnOnce(String)) -> Result<String> {
+    /// The message that it makes of the words after the command. With no place for them, they follow its text.
+    pub fn filled(&self, words: &str, warn: impl FnOnce(String)) -> Result<Vec<PromptPiece>> {
         let text = files::unix_newlines(&files::read_text(&self.path, MIB)?.reporting(warn));
         // What only looks like frontmatter is part of the prompt.
         let body = frontmatter::parse(&text).map_or(&*text, |document| document.body);
-        let message = if body.contains(INPUT) {
-            body.replace(INPUT, words)
-        } else {
-            format!("{body}\n\n{words}")
-        };
-        let message = message.trim();
-        ensure!(!message.is_empty(), "{} is empty.", self.path.display());
-        Ok(message.into())
+        let is_empty = INPUT.replace_all(body, "").trim().is_empty() && words.is_empty();
+        ensure!(!is_empty, "{} is empty.", self.path.display());
+        // The commands are found first, so that none comes from the user's words.
+        let filled = |text| PromptPiece::Text(INPUT.replace_all(text, NoExpand(words)).into());
+        let (mut pieces, mut end) = (Vec::new(), 0);
+        for (place, command) in shell_lines(body) {
+            pieces.push(filled(&body[end..place.start]));
+            pieces.push(match INPUT.is_match(command) {
+                true => PromptPiece::CommandWithInput(command.into()),
+                false => PromptPiece::Command(command.into()),
+            });
+            end = place.end;
+        }
+        pieces.push(filled(&body[end..]));
+        if !INPUT.is_match(&SHELL_LINE.replace_all(body, "")) {
+            pieces.push(PromptPiece::Text(format!("\n\n{words}")));
+        }
+        Ok(pieces)
     }
+}
+
+/// A part of a prompt's message.
+pub enum PromptPiece {
+    Text(String),
+    /// Its output belongs here.
+    Command(String),
+    /// It is never run, since the user's words would be read by a shell.
+    CommandWithInput(String),
+}
+
+/// Where each of Claude Code's ``!`command` `` stands, and its command.
+pub fn shell_lines(text: &str) -> impl Iterator<Item = (Range<usize>, &str)> {
+    SHELL_LINE.captures_iter(text).filter_map(|found| {
+        let (whole, command) = (found.get(1)?, found.get(2)?);
+        Some((whole.range(), command.as_str()))
+    })
 }

@@ -247,7 +247,12 @@ impl Config {
         }
         let mut specs = Vec::new();
         for (path, origin) in files {
-            let upper = self.servers_in(&path, origin)?;
+            let folder = self.folders.locate_file(&path).folder;
+            let upper = if origin == Origin::Folder && folder != self.folders.working {
+                self.seen_from(&folder).servers_in(&path, origin)?
+            } else {
+                self.servers_in(&path, origin)?
+            };
             server_file::overlay(&mut specs, upper, |spec| &spec.name);
         }
         Ok(specs)

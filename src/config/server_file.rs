@@ -15,7 +15,7 @@ use super::Definition;
 use super::definition::near_miss;
 use crate::json::Lenient;
 use crate::platform::files::{self, MIB, line_at};
-use crate::protocol::Problem;
+use crate::protocol::{Hint, Problem};
 
 pub const MAX_SIZE: usize = 4 * MIB;
 const MAX_SERVERS: usize = 256;
@@ -235,6 +235,16 @@ impl<'t> JsonFile<'t> {
         }
         if has_wrapper || !found.is_empty() {
             return Ok(found);
+        }
+        // Such a file has a `repository` with a `url`, which is no server.
+        if let Some(name) = root.get_string("name")
+            && root.get_string("version").is_some()
+        {
+            let place = self.place(name);
+            let cause = format!(
+                "{place}: this describes one package, as a server.json does, and is no list of servers."
+            );
+            bail!(Hint::ImportFile.after(cause));
         }
         for property in &root.properties {
             let key = property.name.as_str();

@@ -4,6 +4,7 @@
 //! reads the files as mere text.
 
 use std::collections::BTreeSet;
+use std::fs::Metadata;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -12,8 +13,9 @@ use super::{
 };
 use crate::platform::files;
 
-/// Other programs' variables in the working folder. We use none of them, but a tool may read them out.
-const OTHER_DOTENVS: [&str; 5] = [
+/// The project's variables. We use only the nearest `.env`, but a tool may read any of them out.
+const DOTENVS: [&str; 6] = [
+    ".env",
     ".env.local",
     ".env.development",
     ".env.production",
@@ -33,8 +35,8 @@ impl Config {
         if !matches!(self.options.servers, ServerSource::ConfigFile) {
             let _ = self.configured_servers();
         }
-        for name in OTHER_DOTENVS {
-            self.note_env_file(name);
+        for path in self.dotenvs() {
+            self.note_env_file(&path.to_string_lossy());
         }
         for path in self.files_with_secrets() {
             for (name, value) in named_strings(&text_of(&path)) {
@@ -55,19 +57,27 @@ impl Config {
 
     fn stamps(&self) -> Stamps {
         let stamp = |path: PathBuf| {
-            let metadata = path.metadata().ok()?;
+            // A pipe's time changes whenever it is read.
+            let metadata = path.metadata().ok().filter(Metadata::is_file)?;
             Some((metadata.modified().ok()?, metadata.len()))
         };
         let mut paths = Vec::from_iter(self.files_with_secrets());
-        paths.extend([".env".into(), self.folders.config.join(".env")]);
-        paths.extend(OTHER_DOTENVS.map(PathBuf::from));
+        paths.push(self.folders.config.join(".env"));
+        paths.extend(self.dotenvs());
         paths.into_iter().map(stamp).collect()
+    }
+
+    fn dotenvs(&self) -> impl Iterator<Item = PathBuf> {
+        let files = DOTENVS
+            .iter()
+            .flat_map(|name| self.folders.in_project(name));
+        files.map(|file| file.path)
     }
 
     fn files_with_secrets(&self) -> BTreeSet<PathBuf> {
         let mut paths = BTreeSet::from_iter(self.options.server_files.clone());
-        let usual = self.candidates(SERVER_FILE);
-        paths.extend(usual.into_iter().map(|(path, _)| path));
+        paths.insert(self.folders.config.join(SERVER_FILE));
+        paths.extend(self.folders.in_project(SERVER_FILE).map(|file| file.path));
         for (name, value) in self.variables.all() {
             if name == SERVER_FILE_VARIABLE {
                 paths.insert(self.folders.expand_tilde(value).into());

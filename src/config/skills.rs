@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
+use itertools::chain;
 
 use super::workspace::{self, name_of};
-use super::{Config, Folders};
+use super::{Config, Folders, ProjectFile};
 use crate::platform::files::{self, MIB};
 use crate::text::frontmatter;
 
@@ -23,8 +24,8 @@ pub struct LocalSkills {
     pub warnings: Vec<String>,
     /// What is odd about any that is used.
     pub remarks: Vec<String>,
-    /// The names of those of a folder that is not trusted.
-    pub awaiting_trust: Vec<String>,
+    /// Those of a folder that is not trusted.
+    pub awaiting_trust: Vec<ProjectFile>,
 }
 
 pub struct LocalSkill {
@@ -38,7 +39,15 @@ impl LocalSkills {
     fn add(&mut self, folder: PathBuf) {
         let subject = format!("The skill in {}", folder.join(SKILL_FILE).display());
         match LocalSkill::read(folder) {
-            Ok(skill) if self.skills.iter().any(|known| known.name == skill.name) => {}
+            Ok(skill) if let Some(first) = self.skills.iter().find(|it| it.name == skill.name) => {
+                // Installers put a copy, or a link, in each host's place.
+                if first.read_file(SKILL_FILE).ok() != skill.read_file(SKILL_FILE).ok() {
+                    let first = first.folder.join(SKILL_FILE);
+                    let reason = format!("{} has the same name.", first.display());
+                    self.warnings
+                        .push(format!("{subject} is skipped: {reason}"));
+                }
+            }
             Ok(skill) => {
                 let name = &skill.name;
                 if *name != name_of(&skill.folder) {
@@ -121,6 +130,8 @@ impl LocalSkill {
 
 /// Where skills are by convention, beneath the home folder and beneath a project.
 const SHARED_PLACES: [&str; 2] = [".agents/skills", ".claude/skills"];
+/// Collections sort their skills into folders.
+const MAX_DEPTH: usize = 4;
 
 impl Config {
     /// The skills are looked for once, and again after a reload.
@@ -130,35 +141,43 @@ impl Config {
     }
 
     fn find_skills(&self) -> LocalSkills {
-        let Folders { working, home, .. } = &self.folders;
         let mut found = LocalSkills::default();
-        let is_trusted = LazyCell::new(|| self.is_folder_trusted());
-        if working != home {
-            for folder in skill_folders(working, &SHARED_PLACES) {
+        for place in self.folders.shared_places(&SHARED_PLACES) {
+            let is_trusted = LazyCell::new(|| self.trusts(&place.folder));
+            for folder in skill_folders(&place.path, MAX_DEPTH) {
                 if !*is_trusted {
-                    found.awaiting_trust.push(name_of(&folder));
-                } else if let Err(error) =
-                    workspace::check_inside(&folder.join(SKILL_FILE), working)
-                {
+                    found.awaiting_trust.push(place.beside(folder));
+                } else if let Err(error) = place.beside(folder.join(SKILL_FILE)).check_inside() {
                     found.warnings.push(format!("{error}, so it is not used."));
                 } else {
-                    found.add(folder);
+                    found.add(place.folder.join(folder));
                 }
             }
         }
-        let own = skill_folders(&self.folders.config, &["skills"]);
-        for folder in own.into_iter().chain(skill_folders(home, &SHARED_PLACES)) {
-            found.add(folder);
+        let Folders { config, home, .. } = &self.folders;
+        let shared = SHARED_PLACES.map(|place| home.join(place));
+        for place in chain([config.join("skills")], shared) {
+            for folder in skill_folders(&place, MAX_DEPTH) {
+                found.add(folder);
+            }
         }
         found
     }
 }
 
-fn skill_folders(root: &Path, places: &[&str]) -> Vec<PathBuf> {
-    let places = places.iter().map(|place| root.join(place));
-    let mut folders = Vec::from_iter(places.flat_map(|place| files::entries(&place)));
-    folders.retain(|folder| folder.join(SKILL_FILE).is_file() || has_misnamed_file(folder));
-    folders
+/// The skills in `place`, and then those in its other folders. What is inside a skill belongs to that skill.
+fn skill_folders(place: &Path, depth: usize) -> Vec<PathBuf> {
+    let is_skill =
+        |folder: &PathBuf| folder.join(SKILL_FILE).is_file() || has_misnamed_file(folder);
+    let (mut skills, others): (Vec<_>, Vec<_>) =
+        files::entries(place).into_iter().partition(is_skill);
+    for folder in others {
+        let name = name_of(&folder);
+        if depth > 1 && !name.starts_with('.') && name != "node_modules" {
+            skills.extend(skill_folders(&folder, depth - 1));
+        }
+    }
+    skills
 }
 
 /// A skill whose file has other capitals works where file names ignore case, so its author needs to be told.

@@ -1,27 +1,41 @@
 //! The user's side of the system prompt: its template, and the rules in `AGENTS.md`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::workspace::check_inside;
-use super::{Config, Origin, SYSTEM_FILE, shipped};
-use crate::platform::files::{self, MIB};
+use super::rules::{RULES_FILES, RulesReader};
+use super::{Config, Origin, ProjectFile, SYSTEM_FILE, shipped};
+use crate::platform::files;
 use crate::protocol::{Hint, Problem};
-
-const RULES_FILE: &str = "AGENTS.md";
 
 /// The files that the system prompt is made of.
 #[derive(Default)]
 pub struct PromptFiles {
     /// `None` means the shipped one.
     pub template: Option<(PathBuf, Origin)>,
-    /// The user's own first.
-    pub rules: Vec<PathBuf>,
-    /// Why each of the working folder's files that cannot be used was passed over.
+    /// The user's own first, and the working folder's last.
+    pub rules: Vec<(PathBuf, Origin)>,
+    /// Why each of the project's files that cannot be used was passed over.
     pub passed_over: Vec<Problem>,
-    /// The working folder's files that would be used if it were trusted.
-    pub awaiting_trust: Vec<PathBuf>,
+    /// The project's files that would be used if their folder were trusted.
+    pub awaiting_trust: Vec<ProjectFile>,
+}
+
+impl PromptFiles {
+    /// Notes why not, if the file cannot be used.
+    fn admits(&mut self, file: &ProjectFile, is_trusted: impl FnOnce() -> bool) -> bool {
+        if let Err(error) = file.check_inside() {
+            let cause = format!("{error}, so it is not used.");
+            self.passed_over.push(Hint::NameSystemPrompt.after(cause));
+            return false;
+        }
+        let is_trusted = is_trusted();
+        if !is_trusted {
+            self.awaiting_trust.push(file.clone());
+        }
+        is_trusted
+    }
 }
 
 impl Config {
@@ -31,21 +45,21 @@ impl Config {
             files.template = Some((path.clone(), Origin::Option));
             return files;
         }
-        for name in [SYSTEM_FILE, RULES_FILE] {
-            for (path, origin) in self.candidates(name) {
-                let is_folders = origin == Origin::Folder;
-                // A folder's template needs trust only to replace the user's own.
-                let needs_trust = is_folders && (name == RULES_FILE || files.template.is_some());
-                if is_folders && let Err(error) = check_inside(&path, &self.folders.working) {
-                    let cause = format!("{error}, so it is not used.");
-                    files.passed_over.push(Hint::NameSystemPrompt.after(cause));
-                } else if needs_trust && !self.is_folder_trusted() {
-                    files.awaiting_trust.push(path);
-                } else if name == RULES_FILE {
-                    files.rules.push(path);
-                } else {
-                    files.template = Some((path, origin));
-                }
+        let own = |name| Some(self.folders.config.join(name)).filter(|path| path.is_file());
+        files.template = own(SYSTEM_FILE).map(|path| (path, Origin::ConfigFolder));
+        if let Some(file) = self.folders.nearest(SYSTEM_FILE) {
+            // The working folder's template needs trust only to replace the user's own.
+            let is_free = files.template.is_none() && file.folder == self.folders.working;
+            if file.path.is_file() && files.admits(&file, || is_free || self.trusts(&file.folder)) {
+                files.template = Some((file.path, Origin::Folder));
+            }
+        }
+        let own_rules = RULES_FILES.into_iter().find_map(own);
+        let own_rules = own_rules.map(|path| (path, Origin::ConfigFolder));
+        files.rules.extend(own_rules);
+        for file in self.folders.project_rules() {
+            if files.admits(&file, || self.trusts(&file.folder)) {
+                files.rules.push((file.path, Origin::Folder));
             }
         }
         files
@@ -53,23 +67,18 @@ impl Config {
 
     pub fn system_template(&self) -> Result<SystemTemplate> {
         let sources = self.prompt_files();
-        let mut warnings = Vec::new();
-        let mut read = |path: &Path| -> Result<String> {
-            let text = files::read_text(path, MIB)?.reporting(|damage| warnings.push(damage));
-            Ok(files::unix_newlines(text.trim()))
-        };
+        let mut reader = RulesReader::new(self);
         let written = match sources.template {
-            Some((path, _)) => read(&path)?,
+            Some((path, _)) => reader.text_of(&path)?,
             None => files::unix_newlines(shipped::PROMPT.trim()),
         };
-        let mut rules = Vec::new();
-        for path in sources.rules {
-            rules.push((path.display().to_string(), read(&path)?));
+        for (path, origin) in sources.rules {
+            reader.read(path, origin)?;
         }
         Ok(SystemTemplate {
             written,
-            rules,
-            warnings,
+            rules: reader.rules,
+            warnings: reader.warnings,
         })
     }
 }
@@ -78,7 +87,7 @@ impl Config {
 pub struct SystemTemplate {
     /// With its placeholders.
     pub written: String,
-    /// The name and the text of each file of rules.
-    pub rules: Vec<(String, String)>,
+    /// Each file of rules with its text, followed by those that it imports.
+    pub rules: Vec<(PathBuf, String)>,
     pub warnings: Vec<String>,
 }

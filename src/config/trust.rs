@@ -3,7 +3,7 @@
 //! There is one way in: [`Trust::grant`] takes only [`Shown`], and only showing consents makes one of those.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
@@ -77,10 +77,14 @@ impl Config {
         }
     }
 
-    /// A file of consents that cannot be read gives none.
     pub fn is_folder_trusted(&self) -> bool {
-        let consent = Consent::for_folder(&self.folders.working);
-        self.folders.working == self.folders.config
+        self.trusts(&self.folders.working)
+    }
+
+    /// A file of consents that cannot be read gives none.
+    pub(super) fn trusts(&self, folder: &Path) -> bool {
+        let consent = Consent::for_folder(folder);
+        folder == self.folders.config
             || matches!(self.trust().missing([&consent]).as_deref(), Ok([]))
     }
 }

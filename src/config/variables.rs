@@ -8,7 +8,7 @@ use anyhow::Result;
 
 use super::dotenv::{self, DotEnv};
 use super::secrets::is_surely_secret_name;
-use super::{Folders, Secrets, workspace};
+use super::{Folders, Secrets};
 use crate::platform::files::{self, MIB};
 
 #[derive(Clone, Debug)]
@@ -25,6 +25,8 @@ pub struct Variables {
     pub(super) entered: HashMap<String, String>,
     real: BTreeMap<String, OsString>,
     pub(super) folders_file: DotEnv,
+    /// Where that file is.
+    pub(super) dotenv_folder: Option<PathBuf>,
     users_file: DotEnv,
     /// The `.env` files that were read.
     paths: Vec<PathBuf>,
@@ -73,9 +75,11 @@ impl Variables {
         self.paths.clear();
         self.warnings.clear();
         self.folders_file = DotEnv::default();
-        if folders.working != folders.config {
-            match workspace::check_inside(Path::new(".env"), &folders.working) {
-                Ok(()) => self.folders_file = self.read_file(".env".into()),
+        let nearest = folders.nearest(".env");
+        self.dotenv_folder = nearest.as_ref().map(|file| file.folder.clone());
+        if let Some(file) = nearest {
+            match file.check_inside() {
+                Ok(()) => self.folders_file = self.read_file(file.path),
                 Err(error) => self.warnings.push(format!("{error}, so it is not used.")),
             }
         }
@@ -88,13 +92,12 @@ impl Variables {
         }
     }
 
-    /// A folder named `.env` is a Python environment, not ours.
     /// The file may be another program's, so no fault in it stops a command that does not need it.
     fn read_file(&mut self, path: PathBuf) -> DotEnv {
-        if !path.is_file() {
+        if !path.exists() || path.is_dir() {
             return DotEnv::default();
         }
-        let content = match files::read_text(&path, MIB) {
+        let content = match files::read_text_or_pipe(&path, MIB) {
             Ok(content) => content,
             Err(error) => {
                 let warning = format!("{error:#}, so it is not used.");

@@ -354,7 +354,7 @@ impl Conversation {
         let was_behind = log.is_behind;
         match log.write(durability) {
             Err(error) if !was_behind => self.reporter.warn(format!(
-                "The conversation cannot be saved to {}: {error}. The chat goes on, and is saved once that is mended.",
+                "The conversation cannot be saved to {}: {error}. It goes on, and is saved once that is mended.",
                 log.path.clone().unwrap_or_default().display()
             )),
             Ok(()) if was_behind => {

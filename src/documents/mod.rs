@@ -1,9 +1,8 @@
 //! The user's files as a model can read them, for attachments and for the bundled files server.
 //!
 //! [`read`] tells text, a [`pdf`] and a [`photo`] apart. The last two are a stranger's bytes, so they are decoded by a
-//! [`worker`] process. [`tree`] walks a folder as git sees it, and [`keys`] knows the files that hold keys.
+//! [`worker`] process. [`tree`] walks a folder as git sees it.
 
-pub mod keys;
 mod pdf;
 mod photo;
 pub mod tree;

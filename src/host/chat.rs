@@ -430,8 +430,10 @@ impl Chat {
             } => Input {
                 question: typed,
                 ..match shortcut {
-                    Shortcut::Served(prompt) => reader.prompt(&prompt, arguments).await?,
-                    Shortcut::Prompt(prompt) => reader.own_prompt(&prompt, &words).await?,
+                    Shortcut::Served(prompt) => reader.prompt(&prompt, arguments, &words).await?,
+                    Shortcut::Prompt(prompt) => {
+                        Box::pin(self.own_prompt(&prompt, &words, &reader)).await?
+                    }
                     Shortcut::Skill(skill) => reader.skill(&skill, &words).await?,
                 }
             },

@@ -81,9 +81,12 @@ pub async fn ask_on_entering(host: &Host) -> Result<Vec<Consent>> {
     let for_model = trust.missing(&config.first_model_consents())?;
     let files = config.files_awaiting_trust();
     let has_use_for_folder = !files.is_empty() || specs.iter().any(|spec| spec.starts_privately());
-    let for_folder = has_use_for_folder.then(|| config.folder_consent(&specs));
+    let for_folder = match has_use_for_folder {
+        true => trust.missing(&config.folder_consents(&specs))?,
+        false => Vec::new(),
+    };
     let offered_for_model = trust.never_declined(&for_model)?;
-    let offered_for_folder = trust.never_declined(for_folder.as_slice())?;
+    let offered_for_folder = trust.never_declined(&for_folder)?;
 
     // One question of `ask` is not worth an interruption for rules and skills.
     let offers_files =

@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::{Component, Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use serde::Serialize;
@@ -93,6 +94,34 @@ pub fn decode(bytes: &[u8], name: &str) -> Result<Text> {
 
 pub fn read_text(path: &Path, limit: usize) -> Result<Text> {
     decode(&read_bytes(path, limit)?, &path.display().to_string())
+}
+
+/// As [`read_text`], for a file that may be a named pipe, which is how a password manager serves a `.env`.
+pub fn read_text_or_pipe(path: &Path, limit: usize) -> Result<Text> {
+    const TO_OPEN: Duration = Duration::from_secs(2);
+    /// The manager may first ask for its password.
+    const TO_WRITE: Duration = Duration::from_secs(60);
+    if path.is_file() {
+        return read_text(path, limit);
+    }
+    let name = path.display().to_string();
+    let (owned, named) = (path.to_owned(), name.clone());
+    let file = within(TO_OPEN, move || File::open(owned))
+        .with_context(|| format!("{name} is a pipe that no program writes to"))?
+        .with_context(|| format!("cannot read {name}"))?;
+    let bytes = within(TO_WRITE, move || read_bounded(file, limit, &named))
+        .with_context(|| format!("{name} is a pipe whose writer did not finish in a minute"))??;
+    decode(&bytes, &name)
+}
+
+/// A blocked call cannot be given up, so it is left to a thread.
+fn within<T: Send + 'static>(
+    limit: Duration,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Option<T> {
+    let (sender, outcome) = std::sync::mpsc::channel();
+    std::thread::spawn(move || sender.send(work()));
+    outcome.recv_timeout(limit).ok()
 }
 
 impl Text {

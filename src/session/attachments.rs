@@ -9,10 +9,10 @@ use itertools::Itertools;
 
 use super::Session;
 use crate::config::Config;
-use crate::documents::{self, FileContent, MAX_FILE, Pdf, keys, tree};
+use crate::documents::{self, FileContent, MAX_FILE, Pdf, tree};
 use crate::platform::files::{self, MIB};
 use crate::protocol::{Event, Image, MAX_ATTACHMENT, Message, Part, Reporter, Role};
-use crate::text::{byte_size, count, quoted};
+use crate::text::{byte_size, count, keys, quoted};
 
 const MAX_FILES: usize = 1_000;
 /// The most that Anthropic takes.

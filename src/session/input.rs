@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 use super::Session;
 use super::attachments::Attacher;
 use super::estimate::message_tokens;
-use crate::config::{OwnPrompt, SKILL_FILE};
+use crate::config::{SKILL_FILE, shell_lines};
 use crate::conversation::{Conversation, Record, Source};
 use crate::documents::MAX_FILE;
 use crate::mcp::{CatalogPrompt, PromptResult};
@@ -129,14 +129,6 @@ impl InputReader {
         Ok(input)
     }
 
-    /// One of the user's own prompts. Only the words that they typed can attach anything.
-    pub async fn own_prompt(&self, prompt: &OwnPrompt, words: &str) -> Result<Input> {
-        let text = prompt.filled(words, |damage| self.warn(damage))?;
-        let notice = format!("Using {}.", prompt.path.display());
-        self.executor.reporter.notice(notice);
-        self.in_place_of(words, text).await
-    }
-
     /// A skill that the user runs, with the words that they typed after it.
     pub async fn skill(&self, skill: &Skill, words: &str) -> Result<Input> {
         let request = self
@@ -144,6 +136,9 @@ impl InputReader {
             .request(skill.effect_of_reading(SKILL_FILE)?, Map::new());
         let text = skill.read_file(SKILL_FILE, request).await?;
         let text = skill.instructions(&text, self.executor.tools.window)?;
+        for (_, command) in shell_lines(&text) {
+            self.warn(format!("The skill's shell line `{command}` is not run."));
+        }
         // The `skill` record has the text, so the read needs none of its own.
         self.take_records();
         let task = match words {
@@ -159,18 +154,19 @@ impl InputReader {
         Ok(input)
     }
 
-    /// A message that says `text`, with what `words` mention attached.
-    async fn in_place_of(&self, words: &str, text: String) -> Result<Input> {
+    /// A message that says `text`. Only the `words` that the user typed can attach anything.
+    pub async fn in_place_of(&self, words: &str, text: String) -> Result<Input> {
         let mut input = self.question(words).await?;
         input.messages[0].parts[0] = Part::Text(text);
         Ok(input)
     }
 
-    /// The messages of a server's prompt. Mentions in them are left alone.
+    /// The messages of a server's prompt, and then any `words` of the user's. Only those can attach anything.
     pub async fn prompt(
         &self,
         prompt: &CatalogPrompt,
         arguments: Map<String, Value>,
+        words: &str,
     ) -> Result<Input> {
         let (server, name) = (&prompt.server, &prompt.prompt.name);
         let effect = Effect::GetsPrompt(server.clone(), name.clone());
@@ -183,18 +179,20 @@ impl InputReader {
             self.executor.reporter.emit(event);
         }
         let mut messages = files.prompt(&for_model);
-        match messages.last().map(|last| last.role) {
-            None => bail!("the prompt {name} has no messages."),
+        let Some(last) = messages.last().map(|last| last.role) else {
+            bail!("the prompt {name} has no messages.");
+        };
+        let mut input = Input::default();
+        if !words.is_empty() {
+            input = self.question(words).await?;
+        } else if last == Role::Assistant {
             // Some models refuse a history that ends with their own words.
-            Some(Role::Assistant) => messages.push(Message::from_text(Role::User, "Go on.")),
-            Some(_) => {}
+            messages.push(Message::from_text(Role::User, "Go on."));
         }
-        Ok(Input {
-            question: String::new(),
-            messages,
-            local_data: Vec::from_iter(Source::of_server(&server.spec)),
-            records: self.take_records(),
-        })
+        input.messages.splice(0..0, messages);
+        input.local_data.extend(Source::of_server(&server.spec));
+        input.records.extend(self.take_records());
+        Ok(input)
     }
 
     fn path_of(&self, name: &str) -> PathBuf {

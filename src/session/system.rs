@@ -62,6 +62,7 @@ impl SystemText {
             system.note("the date".into(), format!("Today is {date}."));
         }
         for (file, rules) in &template.rules {
+            let file = file.display();
             let about = format!("The user's rules, from {file}");
             system.add(
                 format!("the rules from {file}"),

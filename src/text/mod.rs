@@ -2,12 +2,13 @@
 //!
 //! [`foreign`] makes text from elsewhere safe to show. [`command`], [`frontmatter`], [`markdown`] and [`words`]
 //! each read one syntax. An [`Index`] ranks documents, a [`Tail`] keeps the last lines of a server's output,
-//! and an [`Excerpt`] both ends of a command's.
+//! and an [`Excerpt`] both ends of a command's. [`keys`] knows the files that hold keys.
 
 pub mod command;
 mod excerpt;
 pub mod foreign;
 pub mod frontmatter;
+pub mod keys;
 pub mod markdown;
 mod search;
 mod tail;

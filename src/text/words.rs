@@ -1,28 +1,47 @@
 //! Splitting a command into its values.
 
+use std::ops::Range;
+
 use anyhow::{Result, ensure};
 
 use crate::protocol::Problem;
 
-/// Only quotes are special: a backslash belongs to a Windows path.
+/// One value of a command.
+pub struct TypedWord {
+    pub value: String,
+    /// Where it was typed, with its quotes.
+    pub place: Range<usize>,
+}
+
 pub fn split(line: &str) -> Result<Vec<String>> {
-    let (mut words, mut word, mut quote) = (Vec::new(), None::<String>, None);
-    let mut characters = line.chars().peekable();
-    while let Some(c) = characters.next() {
-        let starts_value = |word: &String| word.ends_with(['=', ':']) && !word.contains('{');
+    Ok(locate(line)?.into_iter().map(|word| word.value).collect())
+}
+
+/// Only quotes are special: a backslash belongs to a Windows path.
+pub fn locate(line: &str) -> Result<Vec<TypedWord>> {
+    let (mut words, mut word, mut quote) = (Vec::new(), None::<TypedWord>, None);
+    let mut characters = line.char_indices().peekable();
+    while let Some((at, c)) = characters.next() {
+        if quote.is_none() && c.is_whitespace() {
+            words.extend(word.take());
+            continue;
+        }
+        let is_new = word.is_none();
+        let TypedWord { value, place } = word.get_or_insert_with(|| TypedWord {
+            value: String::new(),
+            place: at..at,
+        });
+        let starts_value = is_new || (value.ends_with(['=', ':']) && !value.contains('{'));
         match (quote, c) {
             (Some('"'), '\\') => {
-                let escaped = characters.next_if(|next| matches!(next, '"' | '\\'));
-                word.get_or_insert_default().push(escaped.unwrap_or(c));
+                let escaped = characters.next_if(|(_, next)| matches!(next, '"' | '\\'));
+                value.push(escaped.map_or(c, |(_, escaped)| escaped));
             }
             (Some(open), _) if open == c => quote = None,
-            (None, '"' | '\'') if word.as_ref().is_none_or(starts_value) => {
-                quote = Some(c);
-                word.get_or_insert_default();
-            }
-            (None, _) if c.is_whitespace() => words.extend(word.take()),
-            _ => word.get_or_insert_default().push(c),
+            (None, '"' | '\'') if starts_value => quote = Some(c),
+            _ => value.push(c),
         }
+        place.end = characters.peek().map_or(line.len(), |(next, _)| *next);
     }
     ensure!(quote.is_none(), Problem::misuse("a quote is not closed."));
     words.extend(word);

@@ -67,9 +67,9 @@ impl Executor {
         if effect.is_read_only() {
             return has_keys.then_some(Caution::ReadsKeys);
         }
-        let prompts = config.prompt_files();
-        let mut orders = prompts.rules;
-        orders.extend(prompts.template.map(|(path, _)| path));
+        let rules = config.system_template().map(|template| template.rules);
+        let mut orders = Vec::from_iter(rules.into_iter().flatten().map(|(path, _)| path));
+        orders.extend(config.prompt_files().template.map(|(path, _)| path));
         for server in self.tools.catalog.servers() {
             if let Ok(Launch::Stdio(program)) = &server.spec.launch {
                 orders.extend(program.named_files());

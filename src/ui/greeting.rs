@@ -39,7 +39,7 @@ pub async fn greet(chat: &mut Chat) -> Result<()> {
     let template = chat.agent_file().or(template.map(PathBuf::as_path));
     let files = template
         .into_iter()
-        .chain(prompt.rules.iter().map(PathBuf::as_path));
+        .chain(prompt.rules.iter().map(|(path, _)| path.as_path()));
     let files = files.chain(config.variables.files());
     facts.extend(files.map(|path| path.display().to_string()));
     facts.push("/help".into());

@@ -27,7 +27,9 @@ fn sources() -> BTreeMap<String, String> {
     while let Some(path) = open.pop() {
         if let Ok(entries) = path.read_dir() {
             open.extend(entries.map(|entry| entry.unwrap().path()));
-        } else if path.extension().is_some_and(|ending| ending == "rs") {
+        } else if path.extension().is_some_and(|ending| ending == "rs")
+            && !path.ends_with("tests.rs")
+        {
             let source = std::fs::read_to_string(&path).unwrap();
             let lines = source.lines().take_while(|line| *line != "mod tests {");
             let code: Vec<&str> = lines

@@ -26,7 +26,7 @@ impl FrontEnd {
                 .map(|(name, value)| (name.into(), value.into())),
         );
         let mut config = Config::without_dotenv(Options::default(), variables).unwrap();
-        config.folders.working = desk.folder.clone();
+        config.folders.move_to(&desk.folder);
         let (reporter, updates) = Reporter::channel(Attendance::Attended);
         let mut chat = Host::new(config, reporter, &[]).open(options);
         chat.start().await.unwrap();

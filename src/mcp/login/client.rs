@@ -25,7 +25,7 @@ use crate::platform::files::MIB;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 
-type Answer = http::Response<Vec<u8>>;
+type IssuerAnswer = http::Response<Vec<u8>>;
 
 /// Makes the requests for one server's login.
 pub struct LoginClient {
@@ -91,7 +91,7 @@ impl LoginClient {
         &self,
         request: http::Request<Vec<u8>>,
         redirects: OAuthHttpRedirectPolicy,
-    ) -> Result<Answer> {
+    ) -> Result<IssuerAnswer> {
         let request = Request::try_from(request)?;
         let url = request.url().clone();
         let place = net::display(&url);
@@ -114,12 +114,12 @@ impl LoginClient {
         }
         // The body may yet be mended.
         headers.remove(CONTENT_LENGTH);
-        let mut answer = Answer::new(net::read_body(response, MIB).await?);
+        let mut answer = IssuerAnswer::new(net::read_body(response, MIB).await?);
         (*answer.status_mut(), *answer.headers_mut()) = (status, headers);
         Ok(answer)
     }
 
-    async fn ask_for_token(&self, mut request: http::Request<Vec<u8>>) -> Result<Answer> {
+    async fn ask_for_token(&self, mut request: http::Request<Vec<u8>>) -> Result<IssuerAnswer> {
         let stop = OAuthHttpRedirectPolicy::Stop;
         quirks::set_resource(request.body_mut(), &self.remote.oauth.parameters);
         let mut answer = self.send(request.clone(), stop).await?;

@@ -7,11 +7,11 @@ use serde_json::json;
 
 use super::edit;
 use super::folders::{FilePlace, ServedFolders};
-use crate::documents::{MAX_FILE, keys};
+use crate::documents::MAX_FILE;
 use crate::mcp::inspection::{Caution, Inspection};
 use crate::platform::files::{self, MIB};
 use crate::protocol::FileChange;
-use crate::text::{byte_size, digest};
+use crate::text::{byte_size, digest, keys};
 
 /// Files that give orders to hobnob or another host, in lower case. A `HEAD` makes its folder a repository.
 const ORDERS: [&str; 7] = [

@@ -19,10 +19,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::folders::{ServedFolder, ServedFolders};
 use crate::config::ArgumentCondition;
-use crate::documents::{MAX_FILE, keys, tree};
+use crate::documents::{MAX_FILE, tree};
 use crate::mcp::inspection::Withheld;
 use crate::platform::files::MIB;
-use crate::text::{count, shorten};
+use crate::text::{count, keys, shorten};
 
 const MAX_LISTED: usize = 1_000;
 const MAX_MATCHES: usize = 200;

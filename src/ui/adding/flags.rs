@@ -19,6 +19,7 @@ pub struct AddInChat {
 
 #[derive(Debug, Args)]
 pub struct Add {
+    /// A name for it, or its name in the MCP registry, such as io.example/tides[@VERSION]
     pub name: String,
     #[command(flatten)]
     pub scope: ScopeFlags,

@@ -8,7 +8,8 @@ use anyhow::{Result, bail, ensure};
 use itertools::Itertools;
 
 use super::{Screen, Stream};
-use crate::config::{Config, Consent, Definition, EntryOptions, ServerList, Shown, edit, shipped};
+use crate::config::registry::Published;
+use crate::config::{Config, Consent, Definition, EntryOptions, Scope, ServerList, Shown, shipped};
 use crate::protocol::Problem;
 use crate::text::foreign::{self, one_line};
 
@@ -60,41 +61,114 @@ pub fn warn_of_secrets(
     }
 }
 
-/// `entry` has what the options give for it.
-pub fn add(config: &Config, screen: &mut Screen, server: Add, entry: EntryOptions) -> Result<()> {
-    let (name, scope) = (server.name, server.scope.into());
-    let bundled = bundled_definition(&name, &server.target, config)?;
-    let mut list = match bundled {
-        Some(_) => ServerList::beside_shipped(config, scope)?,
-        None => ServerList::for_adding(config, scope)?,
-    };
-    if server.target.is_empty() && list.has_bundled(&name) {
-        return turn_on(&name, list, screen);
-    }
-    let mut definition = match bundled {
-        Some(bundled) => with_options(bundled, entry)?,
-        None => {
-            let definition = definition_of(server.target, entry)?;
-            note_if_first(config, screen)?;
-            definition
+/// A server that is about to be added.
+pub struct Addition {
+    pub name: String,
+    definition: Definition,
+    kind: AddedKind,
+}
+
+enum AddedKind {
+    Bundled,
+    Typed,
+    /// From a stranger's description, with what the user has to be told of it.
+    Published(Vec<String>),
+}
+
+impl Addition {
+    /// `entry` has what the options give for it.
+    pub async fn of(server: &Add, config: &Config, entry: EntryOptions) -> Result<Self> {
+        if server.target.is_empty() && server.name.contains('/') {
+            let published = Published::fetch(&server.name, config).await?;
+            return Self::of_published(&published, config, entry);
         }
-    };
-    let mut changes = Vec::new();
-    if list.is_users(config) {
-        changes = edit::make_paths_absolute(&mut definition, &config.folders.working);
+        let (definition, kind) = match bundled_definition(&server.name, &server.target, config)? {
+            Some(bundled) => (with_options(bundled, entry)?, AddedKind::Bundled),
+            None => (
+                definition_of(server.target.clone(), entry)?,
+                AddedKind::Typed,
+            ),
+        };
+        let name = server.name.clone();
+        Ok(Self {
+            name,
+            definition,
+            kind,
+        })
     }
-    list.add(&name, &definition)?;
-    list.save()?;
-    screen.say(&format!("Added {name} to {}.", list.path.display()));
-    for (typed, written) in changes {
-        screen.say(&one_line(&format!(
-            "{typed} is written as {written}, so that it is found from any folder."
-        )));
+
+    pub fn of_published(server: &Published, config: &Config, entry: EntryOptions) -> Result<Self> {
+        let proposal = server.propose(config, &entry)?;
+        let mut definition = proposal.definition;
+        if definition.url.is_some() {
+            definition.headers.extend(entry.headers);
+        } else {
+            definition = with_options(definition, entry)?;
+        }
+        Ok(Self {
+            name: server.short_name(),
+            definition,
+            kind: AddedKind::Published(proposal.notes),
+        })
     }
-    let consent = Consent::for_entry(&config.folders.working, &name, &definition);
-    let consent = consent.masking_secrets_of(&definition);
-    show_written(consent, &list, config, screen)?;
-    warn_of_secrets(&name, &definition, &list, config, screen);
+
+    /// What it would run, if the user has not typed that themselves.
+    pub fn unseen(&self, config: &Config) -> Option<Vec<String>> {
+        let consent = Consent::for_entry(&config.folders.working, &self.name, &self.definition);
+        matches!(self.kind, AddedKind::Published(_)).then_some(consent.description)
+    }
+
+    pub fn write(self, scope: Scope, config: &Config, screen: &mut Screen) -> Result<()> {
+        let Self {
+            name,
+            mut definition,
+            kind,
+        } = self;
+        let mut list = match kind {
+            AddedKind::Bundled => ServerList::beside_shipped(config, scope)?,
+            _ => ServerList::for_adding(config, scope)?,
+        };
+        let is_as_shipped = |shipped: Definition| shipped.args == definition.args;
+        if matches!(kind, AddedKind::Bundled) {
+            if shipped::bundled(&name).is_some_and(is_as_shipped) && list.has_bundled(&name) {
+                return turn_on(&name, list, screen);
+            }
+        } else {
+            note_if_first(config, screen)?;
+        }
+        let changes = match kind {
+            AddedKind::Published(_) => Vec::new(),
+            _ => list.adapt_paths(&mut definition, config),
+        };
+        list.add(&name, &definition)?;
+        list.save()?;
+        screen.say(&format!("Added {name} to {}.", list.path.display()));
+        for (typed, written) in changes {
+            screen.say(&one_line(&format!(
+                "{typed} is written as {written}, so that it is found from any folder."
+            )));
+        }
+        let consent = Consent::for_entry(&list.folder, &name, &definition);
+        if let AddedKind::Published(notes) = kind {
+            show_written(consent, &list, config, screen)?;
+            for note in notes {
+                screen.say(&one_line(&note));
+            }
+        } else {
+            let consent = consent.masking_secrets_of(&definition);
+            show_written(consent, &list, config, screen)?;
+        }
+        warn_of_secrets(&name, &definition, &list, config, screen);
+        say_what_holds_it_back(&name, &list, config, screen)
+    }
+}
+
+fn say_what_holds_it_back(
+    name: &str,
+    list: &ServerList,
+    config: &Config,
+    screen: &mut Screen,
+) -> Result<()> {
     let in_use = config.configured_servers()?;
     match in_use.iter().find(|spec| spec.name == name) {
         Some(spec) if spec.is_folders && !list.is_folders(config) => {
@@ -149,7 +223,7 @@ fn bundled_definition(
     let Some(mut definition) = shipped::bundled(name) else {
         let names = shipped::bundled_names().join(", ");
         bail!(Problem::misuse(format!(
-            "give the URL or the command of {name}. Only the bundled servers need none: {names}."
+            "give the URL or the command of {name}. Only the bundled servers need none: {names}. Nor does a name in the MCP registry, such as io.example/tides."
         )));
     };
     for folder in target {

@@ -7,6 +7,7 @@ mod conversation;
 pub mod inspect;
 mod looking;
 mod model;
+mod prompt_input;
 pub mod prompts;
 mod servers;
 mod transcript;

@@ -1,20 +1,17 @@
 //! Prompts and skills as commands: from `NAME arg=value`, or `NAME some words`, to what the chat is asked.
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail};
 use itertools::Itertools;
-use serde_json::{Map, Value};
 
+use super::prompt_input::PromptInput;
 use crate::host::{Chat, Effort, Shortcut, UserRequest};
-use crate::protocol::{Problem, PromptArgument};
+use crate::protocol::Problem;
 use crate::text::foreign::one_line;
-use crate::text::{shorten, suggestion, words};
+use crate::text::{shorten, suggestion};
 use crate::ui::input::editor::Typed;
 use crate::ui::input::suggestions::Suggestions;
 use crate::ui::screen::DIM;
 use crate::ui::{Console, Stream};
-
-/// A prompt's arguments, by name.
-type Values = Map<String, Value>;
 
 /// The request for the prompt that `line` names. With no values in it, a user is asked for the optional ones too.
 ///
@@ -29,36 +26,37 @@ pub async fn request(
     console.wait_for(chat.wait_for_shortcut(name)).await?;
     let takes_prose =
         |shortcut: &Shortcut| shortcut.name() == name && shortcut.arguments().is_none();
-    let (shortcut, arguments) = match chat.shortcuts().into_iter().find(takes_prose) {
-        Some(shortcut) => (shortcut, Values::new()),
+    let (shortcut, given) = match chat.shortcuts().into_iter().find(takes_prose) {
+        Some(shortcut) => (shortcut, PromptInput::after(prose.trim())),
         None => {
-            let words = words::split(line)?;
-            let name = words.first().map_or("", String::as_str);
+            // A server's name may have a space in it.
+            let quoted = line.strip_prefix('"').and_then(|rest| rest.split_once('"'));
+            let (name, prose) = quoted.unwrap_or((name, prose));
             let Some(prompt) = chat.served_prompt(name) else {
                 bail!(unknown(name, chat, commands));
             };
-            let values = values_for(&prompt, &words[1..], console, chat).await?;
-            (prompt, values)
+            let given = values_for(&prompt, prose.trim(), console, chat).await?;
+            (prompt, given)
         }
     };
     Ok(UserRequest::Shortcut {
         shortcut,
-        words: prose.trim().into(),
-        arguments,
+        words: given.words,
+        arguments: given.values,
         typed: format!("/{line}"),
     })
 }
 
 async fn values_for(
     prompt: &Shortcut,
-    given: &[String],
+    given: &str,
     console: &mut Console,
     chat: &Chat,
-) -> Result<Values> {
+) -> Result<PromptInput> {
     let arguments = prompt.arguments().unwrap_or_default();
     let usage = format!("Use it as /{} {}", prompt.name(), prompt.usage());
     let misuse = |fault: anyhow::Error| Problem::misuse(format!("{fault} {usage}"));
-    let mut values = inline_values(arguments, given).map_err(misuse)?;
+    let PromptInput { mut values, words } = PromptInput::read(given, arguments).map_err(misuse)?;
     for argument in arguments {
         let name = &argument.name;
         let is_wanted = (argument.required || given.is_empty()) && !values.contains_key(name);
@@ -87,7 +85,7 @@ async fn values_for(
             bail!(misuse(anyhow!("the argument {name} is required.")));
         }
     }
-    Ok(values)
+    Ok(PromptInput { values, words })
 }
 
 fn unknown(name: &str, chat: &Chat, commands: &[&str]) -> Problem {
@@ -109,24 +107,4 @@ fn unknown(name: &str, chat: &Chat, commands: &[&str]) -> Problem {
     Problem::misuse(format!(
         "there is no {kind} /{name}.{near} To send a slash, start with //."
     ))
-}
-
-/// Values without a name fill the remaining arguments in order.
-fn inline_values(arguments: &[PromptArgument], words: &[String]) -> Result<Values> {
-    let names = || arguments.iter().map(|argument| argument.name.as_str());
-    let mut values = Values::new();
-    let mut unnamed = Vec::new();
-    for word in words {
-        match word.split_once('=').filter(|(name, _)| !name.contains(' ')) {
-            Some((name, _)) if !names().contains(name) => bail!("it has no argument {name}."),
-            Some((name, value)) => drop(values.insert(name.into(), value.into())),
-            None => unnamed.push(word.as_str()),
-        }
-    }
-    for value in unnamed {
-        let open = names().find(|name| !values.contains_key(*name));
-        let open = open.context("there are too many values; put quotes around one with spaces.")?;
-        values.insert(open.into(), value.into());
-    }
-    Ok(values)
 }

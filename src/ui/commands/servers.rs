@@ -6,7 +6,7 @@ use clap::Parser;
 use crate::host::{Chat, List, ServerLog};
 use crate::protocol::Problem;
 use crate::text::foreign;
-use crate::ui::adding::{self, AddInChat};
+use crate::ui::adding::{AddInChat, Addition, describe};
 use crate::ui::view::lists;
 use crate::ui::{Console, Screen};
 
@@ -20,8 +20,22 @@ pub async fn add(console: &mut Console, chat: &Chat, words: &[&str]) -> Result<(
                 .to_owned(),
         )
     })?;
-    let name = server.name.clone();
-    adding::add(&chat.config(), &mut console.screen, server, entry.into())?;
+    let config = chat.config();
+    let addition = console
+        .drive(Box::pin(Addition::of(&server, &config, entry.into())))
+        .await?;
+    let name = addition.name.clone();
+    if let Some(description) = addition.unseen(&config)
+        && console.reporter.is_attended()
+    {
+        describe(&[description], &mut console.screen);
+        let reporter = console.reporter.clone();
+        let question = reporter.confirm(format!("Add {name}, and start it?"));
+        if !console.wait_for(question).await? {
+            return Ok(());
+        }
+    }
+    addition.write(server.scope.into(), &config, &mut console.screen)?;
     console.drive(chat.host.reload(None)).await?;
     if chat.enabled_servers().iter().all(|spec| spec.name != name) {
         console.screen.warn(&format!(

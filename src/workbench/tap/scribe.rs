@@ -42,7 +42,7 @@ pub fn record(tap: TapOptions, mut options: Options, chunks: Receiver<Chunk>) {
         }
         while let Ok(update) = updates.try_recv() {
             if let News::Event(Event::Warning { text, .. }) = update.news {
-                complain(&text.replace("The chat", "The tap"));
+                complain(&text);
             }
         }
     }
