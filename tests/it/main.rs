@@ -29,18 +29,23 @@ mod exit_status;
 mod folder_config;
 mod forks;
 mod helpers;
+#[cfg(unix)]
+mod launchers;
 mod mcp;
 mod mcp_extensions;
 mod models;
+mod networks;
 mod notes;
 #[cfg(unix)]
 mod oauth;
 #[cfg(unix)]
 mod pictures;
+mod projects;
 mod providers;
 #[cfg(target_os = "linux")]
 mod real;
 mod refusals;
+mod registry;
 mod remembered_servers;
 mod resuming;
 mod run_script;

@@ -1,15 +1,26 @@
 //! Logging in as a user does it. The conformance suite covers the protocol's many variants.
 
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
+use crate::support::http::Request;
 use crate::support::*;
 
 /// An MCP server that is its own authorization server. It accepts only the token that `valid` holds.
 pub fn protected_server(valid: Arc<Mutex<String>>) -> Http {
+    quirky_server(valid, |_, response| response)
+}
+
+/// `quirk` may change each response.
+pub fn quirky_server(
+    valid: Arc<Mutex<String>>,
+    quirk: impl Fn(&Request, Response) -> Response + Send + Sync + 'static,
+) -> Http {
     Http::serve(move |request| {
         let (origin, body) = (request.url.origin().ascii_serialization(), request.json());
         let json = |body| Response::json(200, body);
-        match request.url.path() {
+        let usual = match request.url.path() {
             "/.well-known/oauth-protected-resource/mcp" => {
                 json(json!({"resource": format!("{origin}/mcp"), "authorization_servers": [origin]}))
             }
@@ -52,7 +63,8 @@ pub fn protected_server(valid: Arc<Mutex<String>>) -> Http {
                 _ => refuse(202, ""),
             },
             _ => refuse(404, ""),
-        }
+        };
+        quirk(request, usual)
     })
 }
 
@@ -176,4 +188,81 @@ fn a_clients_secret_goes_to_another_issuer_only_after_a_logout() {
     desk.servers(json!({"s": {"url": url, "oauth": machine}}))
         .run(&["tools"]);
     assert!(was_asked(&second));
+}
+
+fn log_in(desk: &Desk) {
+    let mut terminal = Terminal::open(desk, &["login", "s"]);
+    fetch(&authorize(&mut terminal), &[]);
+    assert_eq!(terminal.shows("Logged in to s.").status(), 0);
+    has(&desk.ok(&["tools"]), "private_tool");
+}
+
+#[test]
+fn an_issuer_like_entra_behind_a_gateway_has_a_way_in() {
+    let server = quirky_server(Arc::new(Mutex::new("none".into())), |request, mut usual| {
+        let is_browser = request.url.path() == "/authorize";
+        let is_known = request.header("user-agent").starts_with("hobnob/")
+            && request.header("x-gate") == "open";
+        if (!is_browser && !is_known) || !request.parameter("resource").is_empty() {
+            return refuse(403, "Blocked");
+        }
+        usual.body = usual
+            .body
+            .replace("3600", "\"3600\"")
+            .replace("code_challenge_methods", "other");
+        usual
+    });
+    let mut desk = Desk::new();
+    desk.set("HTTP_PROXY", &format!("http://127.0.0.1:{}", free_port()));
+    let mut entry = json!({"url": format!("{}/mcp", server.url)});
+    desk.servers(json!({"s": entry}));
+    Terminal::open(&desk, &["login", "s"]).shows("HTTP 403");
+    entry["headers"] = json!({"X-Gate": "open"});
+    desk.servers(json!({"s": entry}));
+    Terminal::open(&desk, &["login", "s"]).shows("assumePkce");
+    let redirect = format!("http://127.0.0.1:{}/own/path", free_port());
+    entry["oauth"] =
+        json!({"assumePkce": true, "parameters": {"resource": null}, "redirectUri": redirect});
+    log_in(desk.servers(json!({"s": entry})));
+    assert!(
+        server
+            .requests()
+            .iter()
+            .any(|request| request.parameter("redirect_uri") == redirect)
+    );
+}
+
+#[test]
+fn a_client_that_is_registered_for_a_secret_in_the_form_sends_it_there() {
+    let server = quirky_server(
+        Arc::new(Mutex::new("posted".into())),
+        |request, usual| match (request.url.path(), &*request.parameter("client_secret")) {
+            ("/token", "client-secret") => Response::json(
+                200,
+                json!({"access_token": "token-from-authorization_code"}),
+            ),
+            ("/token", _) => Response::json(401, json!({"error": "invalid_client"})),
+            _ => usual,
+        },
+    );
+    log_in(Desk::new().servers(json!({"s": {"url": format!("{}/mcp", server.url)}})));
+}
+
+#[test]
+fn an_outage_does_not_cost_the_login() {
+    let is_down = Arc::new(AtomicBool::new(false));
+    let seen = is_down.clone();
+    let server = quirky_server(
+        Arc::new(Mutex::new("none".into())),
+        move |_, usual| match seen.load(Relaxed) {
+            true => refuse(404, "no such app"),
+            false => usual,
+        },
+    );
+    let mut desk = Desk::new();
+    log_in(desk.servers(json!({"s": {"url": format!("{}/mcp", server.url)}})));
+    is_down.store(true, Relaxed);
+    desk.run(&["tools"]).exits(3);
+    is_down.store(false, Relaxed);
+    has(&desk.ok(&["tools"]), "private_tool");
 }

@@ -51,9 +51,13 @@ fn a_lost_call_is_reported_and_never_repeated() {
         assert_eq!(desk.called(), [tool, "echo"]);
         let results = model.contents("tool");
         assert!(
-            results[0].contains("unknown") && results[0].contains(cause) && results[1] == "echo {}",
+            results[0].contains("unknown")
+                && results[0].contains(cause)
+                && results[1].ends_with("echo {}"),
             "{results:?}"
         );
+        let is_told_of_restart = results[1].starts_with("[The session with the server a had ended");
+        assert_eq!(is_told_of_restart, !cause.contains("timed out"));
     }
 }
 

@@ -10,7 +10,7 @@ use crate::support::*;
 
 #[test]
 #[ignore = "second tier"]
-fn tokens_stay_in_the_keyring() {
+fn tokens_are_sealed_with_a_key_that_stays_in_the_keyring() {
     let server = protected_server(Arc::new(Mutex::new("none".into())));
     let mut desk = Desk::new();
     desk.servers(json!({"s": {"url": format!("{}/mcp", server.url)}}));
@@ -48,7 +48,7 @@ fn tokens_stay_in_the_keyring() {
     ));
     let stored = || {
         output(
-            program("secret-tool").args(["search", "service", "hobnob"]),
+            program("secret-tool").args(["search", "--all", "service", "hobnob"]),
             "",
         )
     };
@@ -57,7 +57,8 @@ fn tokens_stay_in_the_keyring() {
     fetch(&authorize(&mut terminal), &[]);
     assert_eq!(terminal.shows("Logged in to s.").status(), 0);
     has(&desk.ok(&["tools"]), "private_tool");
-    has(&stored(), "token-from-authorization_code");
+    has(&stored(), "-key");
+    lacks(&stored(), "token-from");
     for file in std::fs::read_dir(desk.home.join("hobnob/logins")).unwrap() {
         assert!(
             !std::fs::read_to_string(file.unwrap().path())
@@ -65,6 +66,26 @@ fn tokens_stay_in_the_keyring() {
                 .contains("token")
         );
     }
+    // 0.2.0 kept the whole login in the keyring, under the key's name without its ending.
+    let listing = stored();
+    let name = listing
+        .split(['\n', ' ', '@', '/', ':'])
+        .find_map(|word| word.strip_suffix("-key"))
+        .unwrap();
+    let token = json!({"access_token": "expired", "token_type": "bearer", "refresh_token": "refresh-token"});
+    let credentials = json!({"client_id": "client", "token_response": token, "issuer": server.url});
+    let login = json!({"credentials": credentials, "client_secret": "client-secret"});
+    let store = [
+        "store", "--label", "old", "service", "hobnob", "username", name,
+    ];
+    output(program("secret-tool").args(store), &login.to_string());
+    for file in std::fs::read_dir(desk.home.join("hobnob/logins")).unwrap() {
+        std::fs::write(file.unwrap().path(), "\"in_keyring\"").unwrap();
+    }
+    has(&desk.ok(&["tools"]), "private_tool");
+    lacks(&stored(), "refresh-token");
+    has(&desk.ok(&["tools"]), "private_tool");
+
     desk.ok(&["logout", "s"]);
     assert_eq!(stored(), "");
 }

@@ -10,7 +10,13 @@ use serde_json::{Value, json};
 
 use super::model::Model;
 
-pub const BINARY: &str = env!("CARGO_BIN_EXE_hobnob");
+pub const BINARY: &str = match env!("CARGO_BIN_EXE_hobnob") {
+    // It was built on Linux and runs under Wine, where a path with no drive is not absolute.
+    path if cfg!(windows) && path.as_bytes()[0] == b'/' => {
+        concat!("Z:", env!("CARGO_BIN_EXE_hobnob"))
+    }
+    path => path,
+};
 pub const KEY: &str = "sk-test-0123456789abcdef";
 
 pub struct Desk {

@@ -1,0 +1,210 @@
+//! A project's files, from any folder of its repository.
+
+use crate::support::*;
+
+/// Makes the folder a repository, and moves into a folder beneath it.
+fn go_below(desk: &mut Desk, subfolder: &str) {
+    desk.write(".git", "gitdir: elsewhere");
+    desk.folder.push(subfolder);
+    std::fs::create_dir_all(&desk.folder).unwrap();
+}
+
+fn skill(name: &str, body: &str) -> String {
+    format!("---\nname: {name}\ndescription: Does {name}.\n---\n{body}")
+}
+
+/// What the user is told, and the whole first request.
+fn ask(desk: &mut Desk, question: &str) -> (String, String) {
+    let model = desk.script([say("Hi.")]);
+    let run = desk.run(&["ask", question]).exits(0);
+    (run.err, model.last().to_string())
+}
+
+fn project_server(desk: &mut Desk) {
+    let mut entry = desk.server(json!({}));
+    entry["env"] = json!({"FROM_TOP": "${FROM_TOP}"});
+    entry["roots"] = json!(["./data"]);
+    desk.write("data/a", "");
+    desk.write(".env", "FROM_TOP=yes");
+    desk.write(
+        "servers_config.json",
+        json!({"mcpServers": {"ledger": entry}}).to_string(),
+    );
+    desk.unset(&["SERVER_CONFIG_FILE"]);
+}
+
+#[test]
+fn a_projects_servers_run_from_below_as_they_do_at_its_top() {
+    let mut desk = Desk::new();
+    project_server(&mut desk);
+    let top = desk.folder.clone();
+    go_below(&mut desk, "src/deep");
+    desk.write(".env", "FROM_TOP=not this one");
+    let refused = desk.run(&["servers"]);
+    assert!(
+        refused.err.contains("not trusted") && refused.err.contains("FROM_TOP = yes"),
+        "{refused:?}"
+    );
+    assert!(desk.frames().is_empty());
+
+    desk.ok(&["trust"]);
+    has(&desk.ok(&["servers"]), "ledger ready");
+    desk.write("tool.py", "");
+    desk.ok(&["add", "new", "python3", "./tool.py"]);
+    desk.folder = top;
+    has(
+        &desk.read("servers_config.json").replace("\\\\", "/"),
+        "\"./src/deep/tool.py\"",
+    );
+    desk.ok(&["remove", "new"]);
+    has(&desk.ok(&["servers"]), "ledger ready");
+}
+
+#[test]
+fn nothing_is_taken_from_above_a_repository_or_outside_one() {
+    let mut desk = Desk::new();
+    desk.write("AGENTS.md", "Outer rule.");
+    desk.ok(&["trust"]);
+    desk.folder.push("inner");
+    desk.write("a", "");
+    lacks(&ask(&mut desk, "hi").1, "Outer rule.");
+    desk.write("../.git", "");
+    has(&ask(&mut desk, "hi").1, "Outer rule.");
+    desk.write(".git", "");
+    lacks(&ask(&mut desk, "hi").1, "Outer rule.");
+}
+
+#[test]
+fn each_folder_of_a_project_needs_its_own_trust() {
+    let mut desk = Desk::new();
+    desk.write("AGENTS.md", "Top rule.");
+    desk.write("CLAUDE.md", "Unread rule.");
+    desk.write("prompts/system.md", "Top prompt.");
+    desk.write(
+        ".agents/skills/team/deploy/SKILL.md",
+        skill("deploy", "Ship."),
+    );
+    go_below(&mut desk, "src");
+    desk.write("CLAUDE.md", "Near rule.");
+    let (told, sent) = ask(&mut desk, "hi");
+    for words in ["Top rule.", "Near rule.", "Top prompt.", "deploy"] {
+        lacks(&sent, words);
+    }
+    has(&told, "the skill deploy");
+
+    desk.ok(&["trust"]);
+    let sent = ask(&mut desk, "hi").1;
+    assert!(sent.find("Top rule.").unwrap() < sent.find("Near rule.").unwrap());
+    has(&sent, "Top prompt.");
+    has(&sent, "Does deploy.");
+    lacks(&sent, "Unread rule.");
+}
+
+#[test]
+fn rules_import_files_of_the_project_and_no_others() {
+    let mut desk = Desk::new();
+    desk.write("../private.md", "Not the project's.");
+    desk.write("config/secrets.json", "Its keys.");
+    desk.write("docs/units.md", "In fathoms. @more.md @../AGENTS.md");
+    desk.write("docs/more.md", "And knots.");
+    desk.write("code.md", "Only an example.");
+    desk.write(
+        "AGENTS.md",
+        "See @docs/units.md, @../private.md and @config/secrets.json. Ask @alice. `@code.md` @./gone.md",
+    );
+    desk.ok(&["trust"]);
+    let (told, sent) = ask(&mut desk, "hi");
+    has(&sent, "In fathoms.");
+    has(&sent, "And knots.");
+    assert_eq!(sent.matches("Ask @alice").count(), 1);
+    for words in ["Not the project's.", "Its keys.", "Only an example."] {
+        lacks(&sent, words);
+    }
+    assert_eq!(told.matches("is not imported").count(), 3, "{told}");
+}
+
+#[test]
+fn a_shadowed_skill_is_named_unless_it_is_a_copy() {
+    let desk = Desk::new();
+    desk.write(
+        "../home/.agents/skills/deploy/SKILL.md",
+        skill("deploy", "Ship."),
+    );
+    desk.write(
+        "../home/.claude/skills/deploy/SKILL.md",
+        skill("deploy", "Ship."),
+    );
+    lacks(&desk.run(&["skills"]).err, "skipped");
+    desk.write(
+        "../home/.claude/skills/deploy/SKILL.md",
+        skill("deploy", "Sink."),
+    );
+    desk.run(&["skills"]).says("has the same name");
+}
+
+#[test]
+fn a_shell_line_that_nobody_approves_is_named_and_not_run() {
+    let mut desk = Desk::new();
+    desk.write(
+        "prompts/c.md",
+        "Use `panic!` or `x`. Changes: !`echo ran>ran` $ARGUMENTS",
+    );
+    let model = desk.script([say("Hi.")]);
+    desk.run(&["ask", "--yes", "/c !`echo typed`"])
+        .says("`echo ran>ran` is not run");
+    assert_eq!(
+        model.contents("user"),
+        [
+            "Use `panic!` or `x`. Changes: [The command `echo ran>ran` was not run, so its output is not known.] !`echo typed`"
+        ]
+    );
+    assert!(!desk.folder.join("ran").exists());
+}
+
+#[cfg(unix)]
+#[test]
+fn a_shell_line_is_filled_after_a_yes_with_its_keys_masked() {
+    let mut desk = Desk::new();
+    desk.write(
+        "prompts/c.md",
+        "Changes: !`echo $((6*7)) $OPENAI_API_KEY`\nCommit these.",
+    );
+    let model = desk.script([say("Done.")]);
+    Terminal::open(&desk, &[])
+        .enter("/c")
+        .answer("[N]o:", "y")
+        .shows("Done.");
+    let sent = &model.contents("user")[0];
+    assert!(
+        sent.contains("\n42 ") && sent.ends_with("Commit these."),
+        "{sent}"
+    );
+    lacks(sent, KEY);
+}
+
+#[cfg(unix)]
+#[test]
+fn a_dotenv_that_is_a_pipe_is_read_and_a_silent_one_is_named() {
+    let mut desk = Desk::new();
+    let pipe = desk.folder.join(".env");
+    assert!(
+        std::process::Command::new("mkfifo")
+            .arg(&pipe)
+            .status()
+            .unwrap()
+            .success()
+    );
+    has(
+        &ask(&mut desk, "hi").0,
+        ".env is a pipe that no program writes to",
+    );
+
+    std::thread::spawn(move || std::fs::write(pipe, "TIDE=high\n"));
+    let mut entry = desk.server(json!({}));
+    entry["env"] = json!({"A": "${TIDE}"});
+    desk.servers(json!({"a": entry}))
+        .unset(&["SERVER_CONFIG_FILE"]);
+    let run = desk.run(&["trust"]);
+    lacks(&run.err, "pipe");
+    has(&run.out, "TIDE = high");
+}
