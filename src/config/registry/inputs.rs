@@ -164,9 +164,10 @@ impl<'a> Filler<'a> {
 
     /// A variable that is for this server alone.
     fn own_name(&self, name: &str) -> String {
-        let (server, name) = (shell_name(&self.server), shell_name(name));
+        let [server, name] = [&self.server, name].map(|name| shell_name(name).to_uppercase());
+        let server = server.trim_start_matches("MCP_");
         let name = name.strip_prefix(&format!("{server}_")).unwrap_or(&name);
-        format!("MCP_{server}_{name}").to_uppercase()
+        format!("MCP_{server}_{name}")
     }
 
     pub fn finish(self, definition: Definition) -> Result<Proposal> {
