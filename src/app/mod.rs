@@ -15,7 +15,7 @@ use std::path::Path;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow};
 use clap::{CommandFactory, Parser};
 use serde_json::{Map, Value};
 use tracing_subscriber::filter::Targets;
@@ -190,8 +190,13 @@ async fn run_on_servers(
 
 fn read_schema(path: &Path) -> Result<Value> {
     let text = files::read_text(path, files::MIB)?.intact()?;
-    let schema =
-        serde_json::from_str(&text).with_context(|| format!("{} is not JSON", path.display()))?;
+    let schema = serde_json::from_str(&text).map_err(|error| {
+        let line = text.lines().nth(error.line().saturating_sub(1));
+        match line.and_then(files::fault_of_pasting) {
+            Some(fault) => anyhow!("{}:{}: {fault}", path.display(), error.line()),
+            None => anyhow!("{} is not JSON: {error}", path.display()),
+        }
+    })?;
     jsonschema::validator_for(&schema)
         .map_err(|error| anyhow!("{} is not a usable JSON Schema: {error}", path.display()))?;
     Ok(schema)

@@ -69,9 +69,14 @@ pub struct ForeignEntry {
 pub fn read(path: &Path, config: &Config) -> Result<Vec<ForeignEntry>> {
     let mut entries = server_file::read(path)?;
     let mut settings = vec![server_file::read_settings(path)?];
-    let folder = config.folders.working.to_string_lossy().replace('\\', "/");
+    let project_in = |settings: &Value| {
+        // On Windows, its versions differ in their slashes.
+        let mut projects = settings["projects"].entries();
+        let own = projects.find(|(path, _)| Path::new(path) == config.folders.working);
+        own.map(|(_, project)| project.clone()).unwrap_or_default()
+    };
     if path.ends_with(".claude.json") {
-        let project = settings[0]["projects"][&folder].clone();
+        let project = project_in(&settings[0]);
         if project["mcpServers"].is_object() {
             let servers = json!({"mcpServers": project["mcpServers"]}).to_string();
             let upper = server_file::parse(&servers, &path.display().to_string())?;
@@ -80,7 +85,7 @@ pub fn read(path: &Path, config: &Config) -> Result<Vec<ForeignEntry>> {
         settings.push(project);
     } else if path.ends_with(".mcp.json") {
         let own = settings_if_any(&config.folders.home.join(".claude.json"))?;
-        settings.push(own["projects"][&folder].clone());
+        settings.push(project_in(&own));
     }
     for (ends, companions) in COMPANIONS {
         if ends.iter().any(|end| path.ends_with(end)) {

@@ -34,7 +34,7 @@ impl ProjectFile {
 
 /// The working folder first. A home folder that is a repository holds dotfiles, and is no project.
 pub(super) fn folders_from(working: &Path, home: &Path) -> Vec<PathBuf> {
-    let home = home.canonicalize().unwrap_or(home.into());
+    let home = dunce::canonicalize(home).unwrap_or(home.into());
     let mut folders = Vec::new();
     for folder in working.ancestors() {
         if home.starts_with(folder) {

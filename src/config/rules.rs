@@ -68,7 +68,9 @@ impl<'a> RulesReader<'a> {
 
     fn add(&mut self, path: PathBuf, text: String, origin: Origin, depth: usize) {
         let mentions = mentions(&text);
-        self.rules.push((path.clone(), text));
+        if !text.is_empty() {
+            self.rules.push((path.clone(), text));
+        }
         for mention in mentions {
             if let Err(error) = self.import(&mention, &path, origin, depth + 1) {
                 let file = path.display();

@@ -187,12 +187,7 @@ impl<'t> JsonFile<'t> {
         let line = self.text.lines().nth(row - 1).unwrap_or_default();
         let cause = match error.kind() {
             ParseErrorKind::String(_) if line.contains('\\') => BACKSLASHES,
-            _ if line.contains(['“', '”']) => {
-                "this line has curly quotes. Use straight ones (\")."
-            }
-            _ if line.trim_start().starts_with("```") => {
-                "this line is Markdown's code fence. Delete it."
-            }
+            _ if let Some(fault) = files::fault_of_pasting(line) => fault,
             ParseErrorKind::ExpectedComma => "a comma is missing. Put one between the two items.",
             ParseErrorKind::SingleQuotedStringsNotAllowed => "JSON needs double quotes (\") here.",
             ParseErrorKind::UnexpectedWord | ParseErrorKind::ExpectedStringObjectProperty => {

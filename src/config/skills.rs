@@ -1,11 +1,12 @@
 //! A skill on disk: a folder with a `SKILL.md`.
 
 use std::cell::LazyCell;
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
-use itertools::chain;
+use itertools::{Itertools, chain};
 
 use super::workspace::{self, name_of};
 use super::{Config, Folders, ProjectFile};
@@ -72,7 +73,7 @@ impl LocalSkill {
         }
         // Tools for dotfiles link each file, and the skill's folder is then where its files really are.
         if file.is_symlink() {
-            let real = file.canonicalize()?;
+            let real = dunce::canonicalize(file)?;
             if !real.ends_with(SKILL_FILE) {
                 bail!("it links to a file of another name.");
             }
@@ -118,7 +119,7 @@ impl LocalSkill {
                     continue;
                 }
                 if path.is_file() {
-                    names.push(relative.to_string_lossy().into());
+                    names.push(relative.iter().map(OsStr::display).join("/"));
                 } else if !path.is_symlink() {
                     folders.push_back(path);
                 }

@@ -165,8 +165,8 @@ impl Log {
         let Some(path) = &self.path else {
             return Ok(());
         };
-        if self.standing == FileStanding::Outdated {
-            self.file = Some(replace(path, &self.pending)?);
+        if let (FileStanding::Outdated, Some(file)) = (&self.standing, &mut self.file) {
+            replace(file, path, &self.pending)?;
             self.length = std::mem::take(&mut self.pending).len() as u64;
             self.standing = FileStanding::New;
         }
@@ -204,14 +204,26 @@ pub fn draft_file(log: &Path) -> PathBuf {
 }
 
 /// Puts a new file in place of one whose lock is held. It is whole and locked before it gets that name.
-fn replace(path: &Path, content: &[u8]) -> io::Result<File> {
+fn replace(old: &mut File, path: &Path, content: &[u8]) -> io::Result<()> {
     let draft = draft_file(path);
     let mut options = platform::private_options();
     let mut file = platform::open_as_only_writer(options.create(true).truncate(true), &draft)?;
     file.write_all(content)?;
     file.sync_data()?;
-    std::fs::rename(draft, path)?;
-    Ok(file)
+    match std::fs::rename(&draft, path) {
+        Ok(()) => *old = file,
+        // Outside NTFS, Windows cannot replace an open file. The draft stays as its copy until it is whole again.
+        Err(error) if cfg!(windows) && error.kind() == io::ErrorKind::PermissionDenied => {
+            old.rewind()?;
+            old.write_all(content)?;
+            old.set_len(content.len() as u64)?;
+            old.sync_data()?;
+            drop(file);
+            let _ = std::fs::remove_file(draft);
+        }
+        Err(error) => return Err(error),
+    }
+    Ok(())
 }
 
 /// Opens a conversation's file for this process alone.

@@ -146,10 +146,25 @@ impl Text {
 
 /// The error names the line in the file `name`, and does not quote it, since it may hold a token.
 pub fn parse_toml<T: DeserializeOwned>(text: &str, name: &str) -> Result<T> {
-    toml::from_str(text).map_err(|error| {
-        let line = line_at(text, error.span().map_or(0, |span| span.start));
-        anyhow!("{name}:{line}: {}", error.message())
+    let text = unix_newlines(text);
+    toml::from_str(&text).map_err(|error| {
+        let row = line_at(&text, error.span().map_or(0, |span| span.start));
+        let pasted = text.lines().nth(row - 1).and_then(fault_of_pasting);
+        anyhow!("{name}:{row}: {}", pasted.unwrap_or(error.message()))
     })
+}
+
+/// What a web page or a chat has left in a line that cannot be read.
+pub fn fault_of_pasting(line: &str) -> Option<&'static str> {
+    if line.contains(['“', '”']) {
+        Some("this line has curly quotes. Use straight ones (\").")
+    } else if line.trim_start().starts_with("```") {
+        Some("this line is Markdown's code fence. Delete it.")
+    } else if line.contains('\u{a0}') {
+        Some("this line has a no-break space. Type a plain one in its place.")
+    } else {
+        None
+    }
 }
 
 pub fn unix_newlines(text: &str) -> String {
@@ -221,4 +236,19 @@ where
     let outcome = change(&mut stored);
     replace(path, serde_json::to_vec_pretty(&stored)?)?;
     Ok(outcome)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn toml_takes_any_line_ending_and_names_what_was_pasted() {
+        let read = |text| super::parse_toml::<serde_json::Value>(text, "f");
+        assert_eq!(read("a = 1\rb = 2\r").unwrap()["b"], 2);
+        for (text, cause) in [
+            ("```toml\na = 1", "f:1: this line is Markdown"),
+            ("a = 1\nb =\u{a0}2", "f:2: this line has a no-break"),
+        ] {
+            assert!(read(text).unwrap_err().to_string().starts_with(cause));
+        }
+    }
 }

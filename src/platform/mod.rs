@@ -24,9 +24,9 @@ mod terminal;
 
 pub use child::Child;
 pub use os::{
-    Interrupts, PassedSignals, Supervisor, Suspensions, copy_attributes, create_private_folder,
-    has_desktop, limit_own_resources, make_private, open_as_only_writer, private_options,
-    shell_command, sync_folder, termination,
+    Interrupts, PassedSignals, Supervisor, Suspensions, WAIT_FOR_CHILDREN, copy_attributes,
+    create_private_folder, has_desktop, limit_own_resources, make_private, open_as_only_writer,
+    private_options, shell_command, sync_folder, termination,
 };
 pub use own_program::{isolated_copy, own_program};
 pub use terminal::Terminal;

@@ -5,11 +5,15 @@ use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
 use std::path::Path;
+use std::time::Duration;
 
 use rustix::process::{Resource, Rlimit, Signal, getpgrp, getpid, getsid, kill_process, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 
 pub use super::watcher::Supervisor;
+
+/// The watcher gives them their time after we have gone.
+pub const WAIT_FOR_CHILDREN: Option<Duration> = None;
 
 pub fn private_options() -> OpenOptions {
     let mut options = OpenOptions::new();

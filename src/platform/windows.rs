@@ -17,6 +17,8 @@ const CREATE_NO_WINDOW: u32 = 0x0800_0000;
 const DETACHED: u32 = CREATE_NEW_PROCESS_GROUP | CREATE_NO_WINDOW;
 /// How long a child that is stopped has, to end by itself.
 const GRACE: Duration = Duration::from_secs(2);
+/// They are ended with us, so they need their time to save their work before we go.
+pub const WAIT_FOR_CHILDREN: Option<Duration> = Some(GRACE);
 
 /// The user's profile folder is already private.
 pub fn private_options() -> OpenOptions {

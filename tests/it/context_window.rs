@@ -208,10 +208,8 @@ fn the_response_of_a_failed_summary_is_saved() {
 fn the_summariser_reads_all_of_the_users_words() {
     let mut desk = Desk::new();
     let model = desk.script([say("Noted.")]);
-    desk.ok(&[
-        "ask",
-        &("Some filler. ".repeat(3000) + "Never touch recipes."),
-    ]);
+    desk.pipe(&[], "Some filler. ".repeat(3000) + "Never touch recipes.")
+        .exits(0);
     desk.pipe(&["--continue", "--context-tokens", "2000"], "/compact\n")
         .exits(0);
     let summaries = &model.posts()[1..];

@@ -48,19 +48,25 @@ fn a_first_add_copies_no_other_server_and_the_users_paths_are_absolute() {
         "to servers_config.json",
     );
     let own = parse(&desk.read("../home/hobnob/servers_config.json"));
-    let script = desk.folder.canonicalize().unwrap().join("server.py");
+    let script = dunce::canonicalize(&desk.folder).unwrap().join("server.py");
     assert_eq!(
         own,
         json!({"mcpServers": {"mine": {"command": "uv", "args": ["run", script]}}})
     );
-    has(&desk.ok(&["remove", "mine"]), "hobnob/servers_config.json");
+    has(
+        &desk.ok(&["remove", "mine"]).replace('\\', "/"),
+        "hobnob/servers_config.json",
+    );
 }
 
 #[test]
 fn claude_codes_servers_for_this_folder_are_imported() {
     let desk = Desk::new();
     let server = json!({"url": "http://127.0.0.1:1/mcp", "oauth": {"clientId": "c", "scopes": "read write"}});
-    let folder = desk.folder.canonicalize().unwrap().display().to_string();
+    let folder = dunce::canonicalize(&desk.folder)
+        .unwrap()
+        .display()
+        .to_string();
     let projects = json!({folder: {"mcpServers": {"here": server}}, "/other": {"mcpServers": {"there": server}}});
     desk.write(
         "../home/.claude.json",

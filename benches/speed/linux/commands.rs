@@ -3,21 +3,23 @@
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::stage::{self, base_url, median_time};
-use super::work;
+use super::{set_ups, work};
 use crate::support::*;
 
 /// What was timed, and its milliseconds.
-type Times = Vec<(&'static str, f64)>;
+pub type Times = Vec<(&'static str, f64)>;
 
 /// What there is more of, its usual number, and the commands that depend on it.
 type Subject = (&'static str, usize, fn(usize) -> Times);
 
-const SUBJECTS: [Subject; 9] = [
+const SUBJECTS: [Subject; 11] = [
     ("saved conversations", 1_000, saved_conversations),
     ("messages", 1_000, long_conversation),
     ("tools", 500, large_catalog),
     ("KB of data", 800, large_data),
     ("skills", 100, many_skills),
+    ("files of each kind in a project", 20, set_ups::project),
+    ("settings of a server", 20, set_ups::registry),
     ("servers", 10, many_servers),
     ("KB in a file", 200, work::one_file),
     ("pages of a PDF", 30, work::pdf_pages),
@@ -33,17 +35,17 @@ pub fn time_all() {
     }
 }
 
-fn command(desk: &Desk, arguments: &[&str]) -> f64 {
+pub fn command(desk: &Desk, arguments: &[&str]) -> f64 {
     median_time(5, || desk.ok(arguments))
 }
 
 /// A chat that is given these lines.
-fn chat(desk: &Desk, arguments: &[&str], lines: &str) -> f64 {
+pub fn chat(desk: &Desk, arguments: &[&str], lines: &str) -> f64 {
     median_time(5, || desk.pipe(arguments, lines).exits(0))
 }
 
 /// A desk whose model calls `echo` once for each question, and then answers.
-fn talkative_desk() -> (Desk, Http) {
+pub fn talkative_desk() -> (Desk, Http) {
     let requests = AtomicUsize::new(0);
     let model = stage::model(move |_| match requests.fetch_add(1, Relaxed) {
         number if number % 2 == 0 => call(&[("echo", json!({"text": format!("item {number}")}))]),
@@ -160,6 +162,10 @@ fn large_catalog(count: usize) -> Times {
         ("`call`", command(&desk, &["call", &names[7]])),
         ("`ask`, with one search", command(&desk, &["ask", "go"])),
         ("`check`", command(&desk, &["check"])),
+        (
+            "`check --host codex`",
+            command(&desk, &["check", "--host", "codex"]),
+        ),
         (
             "`test`, calling each",
             command(&desk, &["test", "tests.toml"]),

@@ -8,6 +8,7 @@ mod growth;
 mod hosts;
 mod long_job;
 mod script;
+mod set_ups;
 mod stage;
 mod tap;
 mod tokens;

@@ -167,3 +167,30 @@ impl CredentialStore for Vault {
         Ok(Some(CredentialRefreshGuard::new(lock)))
     }
 }
+
+#[cfg(all(test, windows))]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_long_token_fits_the_credential_store_and_is_not_in_the_file() {
+        let folder = tempfile::tempdir().unwrap();
+        let vault = Vault {
+            path: folder.path().join("login.json"),
+            secrets: Secrets::default(),
+            client_secret: None,
+        };
+        let token = json!({"access_token": "long-token".repeat(1_000), "token_type": "bearer"});
+        let credentials = json!({"client_id": "c", "token_response": token});
+        vault
+            .save(serde_json::from_value(credentials).unwrap())
+            .await
+            .unwrap();
+        let stored = std::fs::read_to_string(&vault.path).unwrap();
+        let read = vault.load().await.unwrap();
+        assert!(vault.forget().await.unwrap());
+        assert_eq!(json!(read.unwrap().token_response), token);
+        assert!(stored.contains("sealed") && !stored.contains("long-token"));
+        assert!(vault.keyring_entry(KEY).unwrap().get_password().is_err());
+    }
+}

@@ -20,7 +20,7 @@ use crate::mcp::failure::RpcError;
 use crate::mcp::handler::Handler;
 use crate::mcp::results::{Capability, ServerInfo};
 use crate::mcp::{Failure, RequestScope, Wire};
-use crate::platform::{Child, clock};
+use crate::platform::{self, Child, clock};
 
 const MAX_INPUT_ROUNDS: u32 = 10;
 /// Every log message is asked for, since the wire keeps them all.
@@ -117,6 +117,10 @@ impl Connection {
         if self.child.is_none() {
             let patience = Duration::from_millis(500);
             let _ = self.service.close_with_timeout(patience).await;
+        } else if let Some(patience) = platform::WAIT_FOR_CHILDREN
+            && let Some(exit) = self.end_input()
+        {
+            clock::timeout(patience, exit).await;
         }
     }
 
