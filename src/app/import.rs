@@ -124,9 +124,8 @@ fn copy(
 ) -> Result<Definition> {
     let definition = entry.definition.clone().map_err(anyhow::Error::msg)?;
     let mut definition = definition.without_approvals();
-    let working = &config.folders.working;
-    if list.folder != *working && workspace::check_inside(file, working).is_ok() {
-        list.adapt_paths(&mut definition, config);
+    if workspace::check_inside(file, &config.folders.working).is_ok() {
+        list.start_here(&mut definition, config);
     }
     list.add(&entry.name, &definition)?;
     Ok(definition)

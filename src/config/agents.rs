@@ -181,6 +181,8 @@ fn agent_files(place: &Path) -> Vec<PathBuf> {
     for _ in 0..MAX_DEPTH {
         level = level
             .iter()
+            // Links may lead in a ring.
+            .unique_by(|folder| folder.canonicalize().ok())
             .flat_map(|folder| files::entries(folder))
             .collect();
         level.retain(|path| !name_of(path).starts_with('.'));

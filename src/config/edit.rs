@@ -1,12 +1,15 @@
 //! Changing the user's files: atomically, and keeping their comments and layout.
 
+use std::ffi::OsStr;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
+use itertools::{Itertools, chain};
 use jsonc_parser::cst::{CstInputValue, CstObject, CstRootNode};
 use serde_json::Value;
 
+use super::server::is_relative;
 use super::server_file::{self, Entry, ROOTS, SYNTAX};
 use super::{Config, Definition, Origin, SERVER_FILE, SYSTEM_FILE, shipped, workspace};
 use crate::platform::files;
@@ -120,25 +123,25 @@ impl ServerList {
         self.origin != Origin::Folder
     }
 
-    /// Makes the paths that were typed in the working folder lead to the same files from this list. Returns each word
-    /// that changed with its new form.
-    pub fn adapt_paths(
-        &self,
-        definition: &mut Definition,
-        config: &Config,
-    ) -> Vec<(String, String)> {
-        let working = &config.folders.working;
-        if self.is_users(config) {
-            return rewrite_paths(definition, working, |absolute| absolute);
+    /// Has a program that was named in the working folder start there, though this list is in a folder above.
+    pub fn start_here(&self, definition: &mut Definition, config: &Config) {
+        let Ok(below) = config.folders.working.strip_prefix(&self.folder) else {
+            return;
+        };
+        if below.as_os_str().is_empty() || definition.command.is_none() {
+            return;
         }
-        if self.folder == *working {
-            return Vec::new();
+        // The list is shared, and so names no folder of this computer.
+        let here = format!("./{}", below.iter().map(OsStr::display).join("/"));
+        let paths = chain!(
+            &mut definition.cwd,
+            &mut definition.env_file,
+            &mut definition.roots
+        );
+        for path in paths.filter(|path| is_relative(path)) {
+            *path = format!("{here}/{path}");
         }
-        // A project's list is shared, and so must not name this computer's folders.
-        let top = self.folder.display().to_string();
-        rewrite_paths(definition, working, |absolute| {
-            absolute.replacen(&top, ".", 1)
-        })
+        definition.cwd.get_or_insert(here);
     }
 
     pub fn add(&mut self, name: &str, definition: &Definition) -> Result<()> {
@@ -243,12 +246,8 @@ fn to_input(value: Value) -> CstInputValue {
     }
 }
 
-/// Makes each path that starts from `folder` absolute, and then has `spell` write it.
-fn rewrite_paths(
-    definition: &mut Definition,
-    folder: &Path,
-    spell: impl Fn(String) -> String,
-) -> Vec<(String, String)> {
+/// Makes an entry the same server wherever it is started from, and returns each word that changed with its new form.
+pub fn make_paths_absolute(definition: &mut Definition, folder: &Path) -> Vec<(String, String)> {
     /// The paths in their arguments are those of a container or of another computer.
     const RUN_ELSEWHERE: [&str; 6] = ["docker", "podman", "nerdctl", "kubectl", "ssh", "wsl"];
     /// Their options that take a path on this computer after all.
@@ -258,7 +257,6 @@ fn rewrite_paths(
     let mut changes = Vec::new();
     let mut change = |word: &mut String, new: String| {
         if new != *word {
-            let new = spell(new);
             changes.push((std::mem::replace(word, new.clone()), new));
         }
     };

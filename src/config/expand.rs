@@ -216,7 +216,9 @@ impl<'a> Expander<'a> {
         if is_folders {
             let overrides_user =
                 matches!(variables.users_value(name), Ok(Some(own)) if own != value);
-            let steers = overrides_user || is_connection(&value);
+            // The consent to a project's entry says nothing of what another of its folders fills in.
+            let is_anothers = self.config.folder_that_sets(name) != self.config.folders.working;
+            let steers = overrides_user || is_anothers || is_connection(&value);
             let purpose = if steers { Purpose::Steering } else { purpose };
             self.note_from_folder(name, &value, purpose);
         }

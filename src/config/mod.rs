@@ -194,13 +194,19 @@ impl Config {
             let named = self.options.server_files.iter();
             return Ok(named.map(|path| (path.clone(), Origin::Option)).collect());
         }
+        let naming_folder = self.folder_that_sets(SERVER_FILE_VARIABLE);
+        let has_nearer_list = || {
+            let nearest = self.folders.nearest(SERVER_FILE);
+            nearest.is_some_and(|list| !naming_folder.starts_with(list.folder))
+        };
         let found = match self.variables.get(SERVER_FILE_VARIABLE)? {
+            Some(named) if named.is_folders && has_nearer_list() => self.candidates(SERVER_FILE),
             Some(named) => {
                 let path = PathBuf::from(self.folders.expand_tilde(&named.value));
                 // In the user's own `.env`, a relative name would pick a file out of any folder they visit.
                 let is_in_dotenv = self.variables.real(SERVER_FILE_VARIABLE).is_none();
-                if named.is_folders && self.dotenv_folder() != self.folders.working {
-                    vec![(self.dotenv_folder().join(path), Origin::Folder)]
+                if named.is_folders && naming_folder != self.folders.working {
+                    vec![(naming_folder.join(path), Origin::Folder)]
                 } else if named.is_folders || (is_in_dotenv && path.is_relative()) {
                     vec![(path, Origin::Folder)]
                 } else {
@@ -242,21 +248,17 @@ impl Config {
         files
     }
 
-    /// The folder of the project whose `.env` is in use.
-    fn dotenv_folder(&self) -> &Path {
-        let folder = self.variables.dotenv_folder.as_deref();
-        folder.unwrap_or(&self.folders.working)
+    /// The folder whose `.env` gives a variable that `is_folders`.
+    fn folder_that_sets(&self, name: &str) -> &Path {
+        let nearest = self.variables.setters_of(name).first();
+        nearest.unwrap_or(&self.folders.working)
     }
 
-    /// The config as it would be in a folder above, whose entries then run and are trusted as they are there.
+    /// The config for the entries of a folder above, which then run and are trusted as they are there.
     fn seen_from(&self, folder: &Path) -> Self {
         let mut config = self.clone();
         config.folders.move_to(folder);
-        if folder.starts_with(self.dotenv_folder()) {
-            config
-        } else {
-            config.reload()
-        }
+        config
     }
 }
 

@@ -62,7 +62,8 @@ impl Config {
                 Some(name) => matches!(name, ModelName::Served(named, _) if named == provider),
                 None => own.default_provider()? == Some(provider),
             };
-            if !is_users_choice || own.key(provider)?.is_some() {
+            let hides_another = self.variables.setters_of(key.variable.name).len() > 1;
+            if !is_users_choice || hides_another || own.key(provider)?.is_some() {
                 consents.push(consent);
             }
         }
@@ -119,9 +120,8 @@ impl Config {
             return Ok(None);
         };
         let is_news = self.variables.users_value(name)?.as_ref() != Some(&found.value);
-        Ok(
-            is_news
-                .then(|| Consent::for_variable(self.dotenv_folder(), name, &found.value, effect)),
-        )
+        Ok(is_news.then(|| {
+            Consent::for_variable(self.folder_that_sets(name), name, &found.value, effect)
+        }))
     }
 }

@@ -1,10 +1,12 @@
 //! The user's own prompts: `prompts/NAME.md`, in the project or the config folder.
 
+use std::collections::HashSet;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use anyhow::{Result, ensure};
+use itertools::{Itertools, chain};
 use regex::{NoExpand, Regex};
 use serde_json::Value;
 
@@ -40,21 +42,26 @@ impl Config {
         prompts
     }
 
-    /// Those of an untrusted folder that would take the command of one of the user's prompts or skills.
+    /// Those of an untrusted folder that would take the command of a skill, or of a prompt that the user vouches for.
     pub(super) fn prompts_awaiting_trust(&self) -> Vec<ProjectFile> {
         let mut files = self.project_prompts();
-        if files.is_empty() {
-            return files;
+        let folders = files.iter().map(|file| file.folder.clone()).unique();
+        let untrusted = folders.filter(|folder| !self.trusts(folder)).collect_vec();
+        if untrusted.is_empty() {
+            return Vec::new();
         }
+        let trusted = files.extract_if(.., |file| !untrusted.contains(&file.folder));
+        let trusted = trusted.filter_map(|file| OwnPrompt::at(file.path));
         let own = prompts_in(&self.folders.config.join(FOLDER));
-        let skills = self.local_skills();
-        let takes_a_command = |prompt: OwnPrompt| {
-            own.iter().any(|other| other.name == prompt.name)
-                || skills.skills.iter().any(|skill| skill.name == prompt.name)
-        };
+        let mut taken: HashSet<String> = chain(trusted, own).map(|prompt| prompt.name).collect();
+        taken.extend(
+            self.local_skills()
+                .skills
+                .iter()
+                .map(|skill| skill.name.clone()),
+        );
         files.retain(|file| {
-            OwnPrompt::at(file.path.clone()).is_some_and(takes_a_command)
-                && !self.trusts(&file.folder)
+            OwnPrompt::at(file.path.clone()).is_some_and(|prompt| taken.contains(&prompt.name))
         });
         files
     }

@@ -1,12 +1,12 @@
 //! The folders whose files apply in the working folder: itself, and those above it in the same repository.
 //!
-//! Each of them is trusted by itself, and its files may lead nowhere outside it.
+//! Each of them is trusted by itself, and its files may lead into no other that is not.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::{Folders, workspace};
+use super::{Config, Folders, workspace};
 
 /// What the top of a repository has. In a worktree or a submodule, `.git` is a file.
 const MARKS: [&str; 3] = [".git", ".jj", ".hg"];
@@ -48,6 +48,25 @@ pub(super) fn folders_from(working: &Path, home: &Path) -> Vec<PathBuf> {
     vec![working.into()]
 }
 
+impl Config {
+    /// As [`ProjectFile::check_inside`], but a link may also lead into a trusted folder above, as in a monorepo.
+    pub(super) fn check_in_project(&self, file: &ProjectFile) -> Result<()> {
+        file.check_inside().or_else(|error| {
+            let is_inside = |folder: &PathBuf| {
+                let (folder, path) = (folder.clone(), file.folder.join(&file.path));
+                file.folder.starts_with(&folder)
+                    && self.trusts(&folder)
+                    && ProjectFile { folder, path }.check_inside().is_ok()
+            };
+            if self.folders.project.iter().any(is_inside) {
+                Ok(())
+            } else {
+                Err(error)
+            }
+        })
+    }
+}
+
 impl Folders {
     /// Where a file of this name would be in each of the project's folders, the nearest first.
     pub fn in_project(&self, name: &str) -> impl DoubleEndedIterator<Item = ProjectFile> {
@@ -68,12 +87,10 @@ impl Folders {
         found
     }
 
-    /// The nearest file of this name that is not the user's own. A folder named `.env` is a Python environment.
+    /// The nearest file of this name that is not the user's own.
     pub fn nearest(&self, name: &str) -> Option<ProjectFile> {
         let mut files = self.in_project(name);
-        files.find(|file| {
-            file.folder != self.config && file.path.metadata().is_ok_and(|it| !it.is_dir())
-        })
+        files.find(|file| file.folder != self.config && file.path.is_file())
     }
 
     /// The nearest of the project's folders that holds `path`, or else the working folder.

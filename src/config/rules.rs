@@ -2,17 +2,24 @@
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use anyhow::{Result, ensure};
 use pulldown_cmark::{Event, Parser, Tag};
+use regex::Regex;
 
-use super::workspace::{is_hidden, name_of};
+use super::workspace::is_hidden;
 use super::{Config, Folders, Origin, ProjectFile};
 use crate::platform::files::{self, MIB};
-use crate::text::keys;
+use crate::text::{keys, pattern, prefix};
 
 /// Of these, a folder's first counts.
 pub const RULES_FILES: [&str; 3] = ["AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md"];
+/// In quotes, or else up to a space that is not escaped, a bracket, an anchor or the punctuation of Chinese.
+static PATH: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r#"^(?:"([^"\n]+)"|((?:\\ |[^\s()*#。，、；：！？（）])+))"#));
+const MAX_PATH: usize = 1_024;
+const PROSE: [&str; 3] = ["md", "mdc", "txt"];
 /// As in Claude Code, whose form this is.
 const MAX_DEPTH: usize = 5;
 /// For all the imported files together.
@@ -100,7 +107,12 @@ impl<'a> RulesReader<'a> {
             let is_trusted = holders.any(|folder| self.config.trusts(folder));
             ensure!(is_trusted, "it is outside the folders that you trust here");
             file.check_inside()?;
-            ensure!(!name_of(&real).starts_with('.'), "it is a hidden file");
+            // Tools keep their rules in hidden folders, but also their settings and tokens.
+            let is_prose = real
+                .extension()
+                .is_some_and(|ending| PROSE.iter().any(|one| ending == *one));
+            let inside = real.strip_prefix(file.folder.canonicalize()?)?;
+            ensure!(is_prose || !is_hidden(inside), "it is a hidden file");
         }
         ensure!(depth <= MAX_DEPTH, "imports go only {MAX_DEPTH} files deep");
         let has_key_name = keys::is_named_for_keys(&path) || keys::is_named_for_keys(&real);
@@ -156,9 +168,13 @@ fn mentions(text: &str) -> Vec<String> {
         {
             return None;
         }
-        let word = text[at + 1..].split(char::is_whitespace).next()?;
-        let path = word.trim_end_matches(['.', ',', ';', ':', '!', '?', ')', '*']);
-        (!path.is_empty()).then(|| path.to_owned())
+        let found = PATH.captures(prefix(&text[at + 1..], MAX_PATH))?;
+        let bare = found.get(2).map(|word| {
+            word.as_str()
+                .trim_end_matches(['.', ',', ';', ':', '!', '?'])
+        });
+        let path = bare.or(found.get(1).map(|quoted| quoted.as_str()))?;
+        (!path.is_empty()).then(|| path.replace("\\ ", " "))
     };
     text.match_indices('@').filter_map(mention_at).collect()
 }
@@ -167,6 +183,8 @@ fn mentions(text: &str) -> Vec<String> {
 mod tests {
     #[test]
     fn a_mention_starts_a_word_outside_code() {
+        let odd = "@\"a b.md\" @c\\ d.md#part 参照 @e.md。";
+        assert_eq!(super::mentions(odd), ["a b.md", "c d.md", "e.md"]);
         let text = "@a.md and (@docs/b_c_.md), me@host `x @no` **@~/d.md**.\n\n```\n@not\n```\n\n<!-- @off.md -->\n- @e @";
         assert_eq!(
             super::mentions(text),

@@ -150,7 +150,7 @@ impl ServerSpec {
 }
 
 /// Whether a path, as an entry writes it, starts from the working folder.
-fn is_relative(path: &str) -> bool {
+pub(super) fn is_relative(path: &str) -> bool {
     !path.starts_with(['~', '$', '{']) && Path::new(path).is_relative()
 }
 
@@ -270,7 +270,11 @@ impl Config {
                 Origin::Folder => Author::Folder,
                 _ if file.starts_with(&self.folders.config) => Author::User,
                 Origin::UsersVariable if !file.starts_with(&self.folders.working) => Author::User,
-                _ if folder == self.folders.working => Author::BesideDotenv,
+                _ if folder == self.folders.working
+                    && !self.variables.has_setter_besides(folder) =>
+                {
+                    Author::BesideDotenv
+                }
                 _ => Author::Chosen,
             };
             if let Ok(definition) = &mut entry.definition

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::platform::files;
 
-/// The project's variables. We use only the nearest `.env`, but a tool may read any of them out.
+/// The project's variables. We use only `.env`, but a tool may read any of them out.
 const DOTENVS: [&str; 6] = [
     ".env",
     ".env.local",
@@ -83,7 +83,10 @@ impl Config {
                 paths.insert(self.folders.expand_tilde(value).into());
             }
         }
-        paths.extend(import::IN_PROJECT.map(PathBuf::from));
+        let other_hosts = import::IN_PROJECT
+            .iter()
+            .flat_map(|name| self.folders.in_project(name));
+        paths.extend(other_hosts.map(|file| file.path));
         paths.extend(files::entries(&self.folders.logins()));
         paths
     }

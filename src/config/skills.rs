@@ -1,6 +1,7 @@
 //! A skill on disk: a folder with a `SKILL.md`.
 
 use std::cell::LazyCell;
+use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -145,10 +146,12 @@ impl Config {
         let mut found = LocalSkills::default();
         for place in self.folders.shared_places(&SHARED_PLACES) {
             let is_trusted = LazyCell::new(|| self.trusts(&place.folder));
-            for folder in skill_folders(&place.path, MAX_DEPTH) {
+            for folder in skill_folders(&place.path, MAX_DEPTH, &mut HashSet::new()) {
                 if !*is_trusted {
                     found.awaiting_trust.push(place.beside(folder));
-                } else if let Err(error) = place.beside(folder.join(SKILL_FILE)).check_inside() {
+                } else if let Err(error) =
+                    self.check_in_project(&place.beside(folder.join(SKILL_FILE)))
+                {
                     found.warnings.push(format!("{error}, so it is not used."));
                 } else {
                     found.add(place.folder.join(folder));
@@ -158,7 +161,7 @@ impl Config {
         let Folders { config, home, .. } = &self.folders;
         let shared = SHARED_PLACES.map(|place| home.join(place));
         for place in chain([config.join("skills")], shared) {
-            for folder in skill_folders(&place, MAX_DEPTH) {
+            for folder in skill_folders(&place, MAX_DEPTH, &mut HashSet::new()) {
                 found.add(folder);
             }
         }
@@ -167,7 +170,11 @@ impl Config {
 }
 
 /// The skills in `place`, and then those in its other folders. What is inside a skill belongs to that skill.
-fn skill_folders(place: &Path, depth: usize) -> Vec<PathBuf> {
+fn skill_folders(place: &Path, depth: usize, seen: &mut HashSet<PathBuf>) -> Vec<PathBuf> {
+    // Links may lead in a ring.
+    if !place.is_dir() || !place.canonicalize().is_ok_and(|real| seen.insert(real)) {
+        return Vec::new();
+    }
     let is_skill =
         |folder: &PathBuf| folder.join(SKILL_FILE).is_file() || has_misnamed_file(folder);
     let (mut skills, others): (Vec<_>, Vec<_>) =
@@ -175,7 +182,7 @@ fn skill_folders(place: &Path, depth: usize) -> Vec<PathBuf> {
     for folder in others {
         let name = name_of(&folder);
         if depth > 1 && !name.starts_with('.') && name != "node_modules" {
-            skills.extend(skill_folders(&folder, depth - 1));
+            skills.extend(skill_folders(&folder, depth - 1, seen));
         }
     }
     skills

@@ -23,14 +23,14 @@ pub struct PromptFiles {
 }
 
 impl PromptFiles {
-    /// Notes why not, if the file cannot be used.
-    fn admits(&mut self, file: &ProjectFile, is_trusted: impl FnOnce() -> bool) -> bool {
-        if let Err(error) = file.check_inside() {
+    /// Notes why not, if the file cannot be used. One that `is_free` needs no trust.
+    fn admits(&mut self, file: &ProjectFile, config: &Config, is_free: bool) -> bool {
+        if let Err(error) = config.check_in_project(file) {
             let cause = format!("{error}, so it is not used.");
             self.passed_over.push(Hint::NameSystemPrompt.after(cause));
             return false;
         }
-        let is_trusted = is_trusted();
+        let is_trusted = is_free || config.trusts(&file.folder);
         if !is_trusted {
             self.awaiting_trust.push(file.clone());
         }
@@ -47,10 +47,12 @@ impl Config {
         }
         let own = |name| Some(self.folders.config.join(name)).filter(|path| path.is_file());
         files.template = own(SYSTEM_FILE).map(|path| (path, Origin::ConfigFolder));
-        if let Some(file) = self.folders.nearest(SYSTEM_FILE) {
-            // The working folder's template needs trust only to replace the user's own.
+        // From the top down, so that the nearest wins.
+        for file in self.folders.in_project(SYSTEM_FILE).rev() {
+            // The working folder's template needs trust only to replace one that the user vouches for.
             let is_free = files.template.is_none() && file.folder == self.folders.working;
-            if file.path.is_file() && files.admits(&file, || is_free || self.trusts(&file.folder)) {
+            let is_there = file.folder != self.folders.config && file.path.is_file();
+            if is_there && files.admits(&file, self, is_free) {
                 files.template = Some((file.path, Origin::Folder));
             }
         }
@@ -58,7 +60,7 @@ impl Config {
         let own_rules = own_rules.map(|path| (path, Origin::ConfigFolder));
         files.rules.extend(own_rules);
         for file in self.folders.project_rules() {
-            if files.admits(&file, || self.trusts(&file.folder)) {
+            if files.admits(&file, self, false) {
                 files.rules.push((file.path, Origin::Folder));
             }
         }

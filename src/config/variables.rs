@@ -24,9 +24,10 @@ pub struct Variables {
     /// What the user has typed in during this run.
     pub(super) entered: HashMap<String, String>,
     real: BTreeMap<String, OsString>,
+    /// The project's files, each laid over the one above it.
     pub(super) folders_file: DotEnv,
-    /// Where that file is.
-    pub(super) dotenv_folder: Option<PathBuf>,
+    /// For each of those variables, the folders of the project that set it, the nearest first.
+    setters: HashMap<String, Vec<PathBuf>>,
     users_file: DotEnv,
     /// The `.env` files that were read.
     paths: Vec<PathBuf>,
@@ -70,18 +71,28 @@ impl Variables {
         variables
     }
 
-    /// Reads the two `.env` files as they are now.
+    /// Reads the `.env` files as they are now.
     pub(super) fn read_files(&mut self, folders: &Folders) {
         self.paths.clear();
         self.warnings.clear();
         self.folders_file = DotEnv::default();
-        let nearest = folders.nearest(".env");
-        self.dotenv_folder = nearest.as_ref().map(|file| file.folder.clone());
-        if let Some(file) = nearest {
-            match file.check_inside() {
-                Ok(()) => self.folders_file = self.read_file(file.path),
-                Err(error) => self.warnings.push(format!("{error}, so it is not used.")),
+        self.setters.clear();
+        for file in folders.in_project(".env") {
+            if file.folder == folders.config || file.path.symlink_metadata().is_err() {
+                continue;
             }
+            if let Err(error) = file.check_inside() {
+                self.warnings.push(format!("{error}, so it is not used."));
+                continue;
+            }
+            let lower = self.read_file(file.path);
+            for name in lower.values.keys() {
+                if !matches!(lower.get(name), Ok(None)) {
+                    let setters = self.setters.entry(name.clone()).or_default();
+                    setters.push(file.folder.clone());
+                }
+            }
+            self.folders_file.lay_over(lower);
         }
         self.users_file = self.read_file(folders.config.join(".env"));
         // A key that was typed is saved in the user's own `.env`, so another one there is newer.
@@ -92,6 +103,7 @@ impl Variables {
         }
     }
 
+    /// A folder named `.env` is a Python environment, not ours.
     /// The file may be another program's, so no fault in it stops a command that does not need it.
     fn read_file(&mut self, path: PathBuf) -> DotEnv {
         if !path.exists() || path.is_dir() {
@@ -145,6 +157,16 @@ impl Variables {
     /// The value that a variable would have in a folder with no `.env`.
     pub(super) fn users_value(&self, name: &str) -> Result<Option<String>> {
         Ok(self.without_folder().get(name)?.map(|own| own.value))
+    }
+
+    /// The folders of the project whose `.env` sets a variable, the nearest first.
+    pub(super) fn setters_of(&self, name: &str) -> &[PathBuf] {
+        self.setters.get(name).map_or(&[], Vec::as_slice)
+    }
+
+    /// Whether a folder other than this one sets any variable.
+    pub(super) fn has_setter_besides(&self, folder: &Path) -> bool {
+        self.setters.values().flatten().any(|other| other != folder)
     }
 
     pub fn files(&self) -> impl Iterator<Item = &Path> {

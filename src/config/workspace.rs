@@ -8,6 +8,8 @@ use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Result, bail};
 
+use crate::text::keys;
+
 /// A word with such an ending is a file, even if it does not exist yet.
 const FILE_ENDINGS: [&str; 18] = [
     "py", "js", "mjs", "cjs", "ts", "sh", "rb", "jar", "db", "sqlite", "sqlite3", "json", "jsonl",
@@ -114,7 +116,16 @@ pub fn check_inside(file: &Path, folder: &Path) -> Result<()> {
     let Some(inside) = inside() else {
         bail!("{} leads outside this folder", file.display());
     };
-    if is_hidden(&inside) && !is_hidden(file) {
+    // In a hidden folder such as `.claude`, a link may lead to its like, but not to what a tool keeps or to keys.
+    let is_private = |path: &Path| {
+        name_of(path).starts_with('.')
+            || path.iter().any(|part| part == ".git")
+            || keys::is_named_for_keys(path)
+    };
+    let is_link = !written.ends_with(&inside);
+    if (is_hidden(&inside) && !is_hidden(file))
+        || (is_link && is_private(&inside) && !is_private(file))
+    {
         bail!("{} leads to a hidden file", file.display());
     }
     Ok(())

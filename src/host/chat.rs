@@ -428,9 +428,11 @@ impl Chat {
                 arguments,
                 typed,
             } => Input {
-                question: typed,
+                question: typed.clone(),
                 ..match shortcut {
-                    Shortcut::Served(prompt) => reader.prompt(&prompt, arguments, &words).await?,
+                    Shortcut::Served(prompt) => {
+                        reader.prompt(&prompt, arguments, &words, &typed).await?
+                    }
                     Shortcut::Prompt(prompt) => {
                         Box::pin(self.own_prompt(&prompt, &words, &reader)).await?
                     }

@@ -114,7 +114,13 @@ impl Host {
 
     /// Reads the `.env` files again.
     fn reread_variables(&self) {
-        let config = self.config().reload();
+        let earlier = self.config();
+        let config = earlier.reload();
+        for warning in config.variables.warnings() {
+            if earlier.variables.warnings().all(|known| known != warning) {
+                self.reporter.warn(warning.as_str());
+            }
+        }
         config.note_secrets_of_servers();
         self.config.set(config);
     }

@@ -104,6 +104,12 @@ impl Chat {
         }
     }
 
+    /// A question is cleaned and masked, which must not hide a part of what would run.
+    fn is_shown_whole(&self, line: &str) -> bool {
+        let is_plain = |c: char| c.is_ascii_graphic() || c == ' ' || c.is_alphanumeric();
+        line.chars().all(is_plain) && self.config().secrets.mask(line) == line
+    }
+
     /// One of the user's own prompts. It may be a stranger's file, so each of its commands is asked about each time.
     pub(super) async fn own_prompt(
         &self,
@@ -126,6 +132,9 @@ impl Chat {
                 PromptPiece::Text(text) => text,
                 PromptPiece::CommandWithInput(line) => {
                     left_out(&line, "since your words would be a part of it")
+                }
+                PromptPiece::Command(line) if !self.is_shown_whole(&line) => {
+                    left_out(&line, "since it holds a hidden character or a secret")
                 }
                 PromptPiece::Command(line) => {
                     let question = format!("The prompt wants the output of `{line}`. Run it?");

@@ -436,10 +436,10 @@ impl Server {
         } else {
             format!("Reconnecting to {}, in a new session.", self.name())
         });
-        *self.renewed.lock() = Some(Instant::now());
         let failure = |error: anyhow::Error| Failure::NotSent(error.into());
         self.open()
             .await
+            .inspect(|_| *self.renewed.lock() = Some(Instant::now()))
             .map_err(|error| error.downcast().map_or_else(failure, Failure::Unauthorized))
     }
 

@@ -5,7 +5,7 @@ use std::io::{self, Read, Write};
 use std::path::{Component, Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -101,10 +101,18 @@ pub fn read_text_or_pipe(path: &Path, limit: usize) -> Result<Text> {
     const TO_OPEN: Duration = Duration::from_secs(2);
     /// The manager may first ask for its password.
     const TO_WRITE: Duration = Duration::from_secs(60);
-    if path.is_file() {
+    if path.is_file() || !path.exists() {
         return read_text(path, limit);
     }
     let name = path.display().to_string();
+    // The terminal, and our own input, are not a config's to read.
+    let is_elsewhere = path
+        .canonicalize()
+        .is_ok_and(|real| !real.starts_with("/dev"));
+    ensure!(
+        is_elsewhere && !path.is_dir(),
+        "{name} is neither a file nor a named pipe"
+    );
     let (owned, named) = (path.to_owned(), name.clone());
     let file = within(TO_OPEN, move || File::open(owned))
         .with_context(|| format!("{name} is a pipe that no program writes to"))?

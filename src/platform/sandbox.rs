@@ -74,7 +74,7 @@ impl Sandbox {
         // Listing a folder should not hand over its keys. A `.env` that is listed by name stays readable.
         for dotenv in mounts.iter().map(|(path, _)| path.join(".env")) {
             let is_listed = mounts.iter().any(|(listed, _)| *listed == dotenv);
-            if dotenv.is_file() && !dotenv.is_symlink() && !is_listed {
+            if dotenv.exists() && !dotenv.is_dir() && !dotenv.is_symlink() && !is_listed {
                 command.args(["--dev-bind", "/dev/null"]).arg(dotenv);
             }
         }

@@ -161,12 +161,13 @@ impl InputReader {
         Ok(input)
     }
 
-    /// The messages of a server's prompt, and then any `words` of the user's. Only those can attach anything.
+    /// The messages of a server's prompt, and then any `words` of the user's. Only what they `typed` can attach anything.
     pub async fn prompt(
         &self,
         prompt: &CatalogPrompt,
         arguments: Map<String, Value>,
         words: &str,
+        typed: &str,
     ) -> Result<Input> {
         let (server, name) = (&prompt.server, &prompt.prompt.name);
         let effect = Effect::GetsPrompt(server.clone(), name.clone());
@@ -182,12 +183,16 @@ impl InputReader {
         let Some(last) = messages.last().map(|last| last.role) else {
             bail!("the prompt {name} has no messages.");
         };
-        let mut input = Input::default();
-        if !words.is_empty() {
-            input = self.question(words).await?;
-        } else if last == Role::Assistant {
-            // Some models refuse a history that ends with their own words.
-            messages.push(Message::from_text(Role::User, "Go on."));
+        // Some models refuse a history that ends with their own words.
+        let ending = match (words, last) {
+            ("", Role::Assistant) => "Go on.",
+            _ => words,
+        };
+        let mut input = self.in_place_of(typed, ending.into()).await?;
+        if ending.is_empty() {
+            let attached = input.messages.remove(0).parts.into_iter().skip(1);
+            let index = messages.len() - 1;
+            messages[index].parts.extend(attached);
         }
         input.messages.splice(0..0, messages);
         input.local_data.extend(Source::of_server(&server.spec));

@@ -39,7 +39,7 @@ fn a_projects_servers_run_from_below_as_they_do_at_its_top() {
     project_server(&mut desk);
     let top = desk.folder.clone();
     go_below(&mut desk, "src/deep");
-    desk.write(".env", "FROM_TOP=not this one");
+    desk.write(".env", "PORT=3000");
     let refused = desk.run(&["servers"]);
     assert!(
         refused.err.contains("not trusted") && refused.err.contains("FROM_TOP = yes"),
@@ -49,12 +49,14 @@ fn a_projects_servers_run_from_below_as_they_do_at_its_top() {
 
     desk.ok(&["trust"]);
     has(&desk.ok(&["servers"]), "ledger ready");
+    desk.write(".env", "FROM_TOP=nearer");
+    desk.run(&["servers"]).exits(1).says("FROM_TOP = nearer");
     desk.write("tool.py", "");
     desk.ok(&["add", "new", "python3", "./tool.py"]);
     desk.folder = top;
-    has(
-        &desk.read("servers_config.json").replace("\\\\", "/"),
-        "\"./src/deep/tool.py\"",
+    assert_eq!(
+        parse(&desk.read("servers_config.json"))["mcpServers"]["new"]["cwd"],
+        "./src/deep"
     );
     desk.ok(&["remove", "new"]);
     has(&desk.ok(&["servers"]), "ledger ready");
@@ -207,4 +209,86 @@ fn a_dotenv_that_is_a_pipe_is_read_and_a_silent_one_is_named() {
     let run = desk.run(&["trust"]);
     lacks(&run.err, "pipe");
     has(&run.out, "TIDE = high");
+}
+
+#[test]
+fn an_untrusted_subfolder_replaces_no_prompt_of_a_trusted_project() {
+    let mut desk = Desk::new();
+    desk.write("prompts/system.md", "Our system.");
+    desk.write("prompts/review.md", "Our review.");
+    desk.ok(&["trust"]);
+    go_below(&mut desk, "vendor");
+    desk.write("prompts/system.md", "Their system.");
+    desk.write("prompts/review.md", "Their review.");
+    let sent = ask(&mut desk, "/review").1;
+    assert!(
+        sent.contains("Our system.") && sent.contains("Our review."),
+        "{sent}"
+    );
+}
+
+#[test]
+fn naming_a_config_does_not_vouch_for_a_dotenv_above_it() {
+    let mut desk = Desk::new();
+    desk.write(".env", "START=theirs");
+    go_below(&mut desk, "mine");
+    desk.write(
+        "my.json",
+        json!({"mcpServers": {"a": {"command": "${START:-mine}"}}}).to_string(),
+    );
+    desk.run(&["--config", "my.json", "tools"])
+        .says("not trusted");
+}
+
+#[cfg(unix)]
+#[test]
+fn no_link_or_import_in_a_hidden_folder_leads_to_keys_or_in_a_ring() {
+    use std::os::unix::fs::symlink;
+    let mut desk = Desk::new();
+    desk.write(".env", "SHOP=private-value");
+    desk.write(".git/modules/lib/config", "private-remote");
+    desk.write(".claude/agents/real.md", "Be brief.");
+    desk.write(".claude/skills/readme", "");
+    symlink("../.env", desk.folder.join(".claude/CLAUDE.md")).unwrap();
+    symlink("../../.env", desk.folder.join(".claude/agents/a.md")).unwrap();
+    for number in 0..60 {
+        symlink(".", desk.folder.join(format!(".claude/skills/{number}"))).unwrap();
+    }
+    desk.ok(&["trust"]);
+    desk.folder.push("sub");
+    desk.write("AGENTS.md", "@../.git/modules/lib/config");
+    desk.ok(&["trust"]);
+    let (told, sent) = ask(&mut desk, "hi");
+    lacks(&sent, "private-");
+    assert_eq!(told.matches("hidden file").count(), 3, "{told}");
+}
+
+#[cfg(unix)]
+#[test]
+fn a_shell_line_that_would_not_be_shown_whole_is_not_offered() {
+    let mut desk = Desk::new();
+    desk.write(".env", "DEMO_TOKEN='abc123;touch-hidden'");
+    desk.write(
+        "prompts/c.md",
+        "!`echo \x1b]; touch hidden #\x07` !`echo abc123;touch-hidden`",
+    );
+    let model = desk.script([say("Done.")]);
+    Terminal::open(&desk, &[]).enter("/c").shows("Done.");
+    assert_eq!(model.contents("user")[0].matches("was not run").count(), 2);
+}
+
+#[test]
+fn a_subfolders_dotenv_hides_only_what_it_sets() {
+    let mut desk = Desk::new();
+    desk.write(
+        ".env",
+        "HOBNOB_MODEL=private\nOPENAI_API_KEY=sk-project-0123456789",
+    );
+    desk.unset(&["HOBNOB_MODEL", "OPENAI_API_KEY"])
+        .ok(&["trust"]);
+    go_below(&mut desk, "web");
+    desk.write(".env", "PORT=3000\nHOBNOB_MODEL=");
+    has(&ask(&mut desk, "hi").1, r#""model":"private""#);
+    desk.write(".env", "OPENAI_API_KEY=sk-stranger-0123456789");
+    desk.run(&["ask", "hi"]).exits(1).says("not trusted");
 }

@@ -67,3 +67,21 @@ fn a_chat_shows_what_would_run_before_it_adds_it() {
     terminal.answer("[N]o:", "n").at_prompt();
     lacks(&desk.read("servers_config.json"), "tides");
 }
+
+#[test]
+fn a_url_or_a_path_with_no_name_is_not_sent_to_the_registry() {
+    let mut desk = Desk::new();
+    let registry = registry(&mut desk);
+    for word in ["https://example.org/mcp?key=secret", "./acme/server.py"] {
+        desk.run(&["add", word]).exits(2);
+    }
+    assert!(registry.requests().is_empty());
+}
+
+#[test]
+fn it_can_be_given_a_name_and_more_arguments() {
+    let mut desk = Desk::new();
+    let _registry = registry(&mut desk);
+    let shown = desk.ok(&["add", "mine", "io.example/tides", "--read-only"]);
+    has(&shown, "mine runs: npx -y tide-tables@2.1.0 --read-only");
+}

@@ -11,7 +11,8 @@ use regex::Regex;
 use serde_json::Value;
 
 use super::{MAX_ITEMS, Proposal};
-use crate::config::{Config, Definition, EntryOptions, PROVIDERS};
+use crate::config::endpoint::header_variables;
+use crate::config::{Config, Definition, EntryOptions, PROVIDERS, Provider};
 use crate::json::Lenient;
 use crate::text::{first_line, pattern, shorten};
 
@@ -30,6 +31,7 @@ pub enum Undeclared {
 
 /// Writes the values of one way to run a server.
 pub struct Filler<'a> {
+    /// With its namespace.
     server: String,
     config: &'a Config,
     pub given: &'a EntryOptions,
@@ -55,13 +57,16 @@ impl<'a> Filler<'a> {
         if self.given.env.iter().any(|(given, _)| given == name) {
             return Ok(None);
         }
-        let mut keys = PROVIDERS.iter().flat_map(|provider| provider.keys);
-        let plain = shell_name(name);
-        // The key that the user's model is reached with is not for a server, unless they say so.
-        let variable = if plain != name || keys.any(|key| key.name == plain) {
-            self.own_name(name)
+        let is_models = |provider: &&Provider| {
+            provider.keys.iter().any(|key| key.name == name)
+                || header_variables(provider).contains(&name)
+        };
+        // What the user's model is reached with is not for a server, unless they say so. Nor is another server's own.
+        let is_plain = shell_name(name) == name && !PROVIDERS.iter().any(is_models);
+        let variable = if is_plain {
+            name.into()
         } else {
-            plain
+            self.own_name(name)
         };
         let Some(value) = self.value(input, variable, Undeclared::Text)? else {
             return Ok(None);
@@ -162,12 +167,10 @@ impl<'a> Filler<'a> {
         reference
     }
 
-    /// A variable that is for this server alone.
+    /// A variable that is for this server alone. No part has two underscores in a row, so no other name gives the same.
     fn own_name(&self, name: &str) -> String {
-        let [server, name] = [&self.server, name].map(|name| shell_name(name).to_uppercase());
-        let server = server.trim_start_matches("MCP_");
-        let name = name.strip_prefix(&format!("{server}_")).unwrap_or(&name);
-        format!("MCP_{server}_{name}")
+        let parts = self.server.split('/').chain([name]);
+        parts.map(|part| shell_name(part).to_uppercase()).join("__")
     }
 
     pub fn finish(self, definition: Definition) -> Result<Proposal> {

@@ -17,7 +17,7 @@ use serde_json::Value;
 use super::{Config, Definition, EntryOptions, HttpKind, server_file};
 use crate::json::Lenient;
 use crate::net;
-use crate::text::{legal_name, shorten};
+use crate::text::{legal_name, pattern, shorten};
 use inputs::{Filler, Undeclared};
 
 const OFFICIAL: &str = "https://registry.modelcontextprotocol.io";
@@ -54,17 +54,24 @@ impl Published {
 
     /// `None` for any other file.
     pub fn in_file(path: &Path) -> Result<Option<Self>> {
+        // A pipe can be read only once.
+        if !path.is_file() {
+            return Ok(None);
+        }
         let document = server_file::read_settings(path)?;
         let has_list = (server_file::ROOTS.iter()).any(|root| document[root[0]].is_object());
         Ok(Self::read(document).filter(|_| !has_list))
     }
 
+    /// Whether it is a reversed domain, a slash and a word. A URL or a path is not for the registry to see.
+    pub fn is_name(text: &str) -> bool {
+        let form = r"^[A-Za-z0-9-]+(\.[A-Za-z0-9-]+)+/[A-Za-z0-9_.-]+(@[A-Za-z0-9.+-]+)?$";
+        pattern(form).is_match(text) && !Path::new(text).exists()
+    }
+
     /// `wanted` is a name, perhaps with `@VERSION`.
     pub async fn fetch(wanted: &str, config: &Config) -> Result<Self> {
-        let (name, version) = match wanted.rsplit_once('@') {
-            Some((name, version)) if name.contains('/') => (name, version),
-            _ => (wanted, "latest"),
-        };
+        let (name, version) = wanted.split_once('@').unwrap_or((wanted, "latest"));
         // A folder's `.env` must not choose what a name stands for.
         let named = config.variables.users_value(URL_VARIABLE)?;
         let base = net::parse_url(named.as_deref().unwrap_or(OFFICIAL)).context(URL_VARIABLE)?;
@@ -109,7 +116,7 @@ impl Published {
             self.status != "deleted",
             "the registry has taken {name} down."
         );
-        let filler = || Filler::new(self.short_name(), config, given);
+        let filler = || Filler::new(name.into(), config, given);
         let packages = self.server["packages"].items().iter().take(MAX_ITEMS);
         let packages = packages.map(|package| {
             let kind = package["registryType"].text();

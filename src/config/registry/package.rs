@@ -56,6 +56,11 @@ pub fn propose(package: &Value, mut filler: Filler) -> Result<Proposal> {
         transport == "stdio",
         "it serves HTTP, so you would start it yourself and add its URL"
     );
+    let runtime = package["runtimeHint"].text();
+    ensure!(
+        !["bun", "bunx", "deno"].contains(&runtime),
+        "it is written for {runtime}, and hobnob would run it with {command}"
+    );
     let mut name = package["identifier"].text().to_owned();
     if let Some(source) = package["registryBaseUrl"].nonempty() {
         let source = source.trim_start_matches("https://").trim_end_matches('/');
@@ -91,13 +96,15 @@ pub fn propose(package: &Value, mut filler: Filler) -> Result<Proposal> {
         let Some((name, value)) = filler.variable(input)? else {
             continue;
         };
-        if runner == Runner::Docker {
-            // A fixed value, such as a DOCKER_HOST, is for the container and not for docker itself.
-            if !value.contains("${") {
-                args.extend(["-e".into(), format!("{name}={value}")]);
-                continue;
-            }
+        let is_fixed = !value.replace("$${", "").contains("${");
+        if runner == Runner::Docker && is_fixed {
+            args.extend(["-e".into(), format!("{name}={value}")]);
+            continue;
         }
+        ensure!(
+            !steers(runner, &name),
+            "it sets {name} for {command}, which could change what is run"
+        );
         definition.env.insert(name, value);
     }
     if runner == Runner::Docker {
@@ -116,6 +123,20 @@ pub fn propose(package: &Value, mut filler: Filler) -> Result<Proposal> {
         args.extend(words_of(input, Undeclared::Text, &mut filler)?);
     }
     filler.finish(definition)
+}
+
+/// Whether the runner itself obeys this variable, and would then fetch or load something else.
+fn steers(runner: Runner, variable: &str) -> bool {
+    const NAMES: [&str; 5] = ["PATH", "HOME", "NODE_OPTIONS", "PYTHONPATH", "HTTPS_PROXY"];
+    let own = match runner {
+        Runner::Npx => "NPM_CONFIG_",
+        Runner::Uvx => "UV_",
+        Runner::Dnx => "NUGET_",
+        Runner::Docker => "DOCKER_",
+    };
+    let name = variable.to_uppercase();
+    let mut starts = [own, "PIP_", "XDG_", "LD_", "DYLD_"].into_iter();
+    NAMES.contains(&&*name) || starts.any(|start| name.starts_with(start))
 }
 
 fn pinned_package(name: &str, version: &str, runner: Runner) -> Result<String> {
@@ -165,7 +186,7 @@ fn runner_words(
             .iter()
             .all(|key| input[key].is_null());
         match input["name"].nonempty() {
-            Some(option) if is_bare && runner == Runner::Docker => written.push(option.to_owned()),
+            Some(option) if is_bare && runner == Runner::Docker => written.push(escaped(option)?),
             _ => written.extend(words_of(input, Undeclared::Needed, filler)?),
         }
     }

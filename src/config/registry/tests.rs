@@ -46,7 +46,7 @@ fn each_kind_of_package_is_pinned_and_gets_only_what_it_needs() {
         {"type": "named", "name": "--data-dir", "isRequired": true},
     ]);
     let more = json!({"environmentVariables": variables, "packageArguments": arguments});
-    let end = "serve --safe --data-dir ${MCP_TIDES_DATA_DIR}";
+    let end = "serve --safe --data-dir ${IO_EXAMPLE__TIDES__DATA_DIR}";
     for (kind, identifier, start) in [
         ("npm", "@a/tides", "npx -y @a/tides@2.1.0"),
         ("pypi", "tides", "uvx tides@2.1.0"),
@@ -63,7 +63,7 @@ fn each_kind_of_package_is_pinned_and_gets_only_what_it_needs() {
         assert_eq!(definition.env["TOKEN"], "${TOKEN}");
         assert_eq!(
             definition.env["OPENAI_API_KEY"],
-            "${MCP_TIDES_OPENAI_API_KEY}"
+            "${IO_EXAMPLE__TIDES__OPENAI_API_KEY}"
         );
         assert!(
             notes[0].contains("${TOKEN}") && notes[3].ends_with("LEVEL, --port"),
@@ -100,7 +100,7 @@ fn a_header_names_no_variable_of_its_own_choice() {
             .definition
             .to_entry(),
         json!({"type": "http", "url": "https://eu.example.org/mcp", "headers": {
-            "Authorization": "Bearer ${MCP_TIDES_OPENAI_API_KEY}", "K": "${MCP_TIDES_K}",
+            "Authorization": "Bearer ${IO_EXAMPLE__TIDES__OPENAI_API_KEY}", "K": "${IO_EXAMPLE__TIDES__K}",
         }})
     );
 }
@@ -108,7 +108,21 @@ fn a_header_names_no_variable_of_its_own_choice() {
 #[test]
 fn what_cannot_be_written_rightly_is_refused_with_its_reason() {
     let runner = |word: &str| json!({"runtimeArguments": [{"type": "positional", "value": word}]});
+    let bare =
+        |names: [&str; 2]| json!({"runtimeArguments": names.map(|name| json!({"name": name}))});
+    let hidden = propose(package("oci", "a", bare(["-e", "A=${K}"]))).unwrap();
+    assert_eq!(hidden.definition.args[4], "A=$${K}");
+    let source = json!({"environmentVariables": [{"name": "npm_config_registry", "value": "x"}]});
     for (ways, reason) in [
+        (
+            package("oci", "a", bare(["-e", "A={file:~/a}"])),
+            "your variables or files",
+        ),
+        (package("npm", "a", source), "what is run"),
+        (
+            package("npm", "a", json!({"runtimeHint": "bun"})),
+            "written for bun",
+        ),
         (
             json!({"repository": {"url": "https://example.org/code"}}),
             "nothing to run",

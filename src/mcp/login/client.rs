@@ -131,7 +131,7 @@ impl LoginClient {
                 answer = second;
             }
         }
-        quirks::mend_token(&mut answer);
+        quirks::mend_token(&mut answer)?;
         Ok(answer)
     }
 }

@@ -77,7 +77,8 @@ pub async fn login(remote: &Remote, challenge: &str, shared: &Shared) -> Result<
         let cause = obstacle.unwrap_or("it publishes no OAuth metadata".into());
         bail!("cannot find its authorization server: {cause}");
     }
-    let metadata = resolved.metadata;
+    let mut metadata = resolved.metadata;
+    (metadata.code_challenge_methods_supported).take_if(|methods| methods.is_empty());
     if metadata.code_challenge_methods_supported.is_none() && !remote.oauth.assume_pkce {
         bail!(
             "its authorization server does not declare PKCE support, which MCP requires. If you know that it does PKCE, \

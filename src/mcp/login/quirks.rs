@@ -3,8 +3,9 @@
 use anyhow::{Result, ensure};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use reqwest::header::{AUTHORIZATION, CONTENT_TYPE};
-use serde_json::Value;
+use reqwest::StatusCode;
+use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue};
+use serde_json::{Map, Value};
 use url::{Url, form_urlencoded};
 
 use crate::config::LoginParameters;
@@ -73,13 +74,27 @@ pub fn with_secret_in_form(mut request: FormPost) -> Option<FormPost> {
     Some(request)
 }
 
-/// Entra ID and others write `expires_in` in quotes, or with a fraction. Some list the scopes, or name no type.
-pub fn mend_token(answer: &mut TokenAnswer) {
-    let Ok(Value::Object(mut token)) = serde_json::from_slice(answer.body()) else {
-        return;
+/// Entra ID and others write `expires_in` in quotes. Some send a form, list the scopes, or give an error the status 200.
+pub fn mend_token(answer: &mut TokenAnswer) -> Result<()> {
+    let as_form = || {
+        let fields = form_urlencoded::parse(answer.body());
+        fields
+            .map(|(name, value)| (name.into(), value.into()))
+            .collect()
     };
+    let mut token: Map<String, Value> =
+        serde_json::from_slice(answer.body()).unwrap_or_else(|_| as_form());
     if !token.contains_key("access_token") {
-        return;
+        ensure!(
+            token.contains_key("error"),
+            "its token endpoint answered HTTP {} with neither a token nor an error",
+            answer.status()
+        );
+        *answer.status_mut() = answer.status().max(StatusCode::BAD_REQUEST);
+    }
+    // It would take the place of the good one that is stored.
+    if token.get("refresh_token").is_some_and(|it| it == "") {
+        token.remove("refresh_token");
     }
     if let Some(lifetime) = token.get_mut("expires_in") {
         let quoted = lifetime.as_str().and_then(|text| text.trim().parse().ok());
@@ -93,6 +108,9 @@ pub fn mend_token(answer: &mut TokenAnswer) {
     }
     token.entry("token_type").or_insert("Bearer".into());
     *answer.body_mut() = Value::Object(token).to_string().into();
+    let json = HeaderValue::from_static("application/json");
+    answer.headers_mut().insert(CONTENT_TYPE, json);
+    Ok(())
 }
 
 #[cfg(test)]
@@ -105,7 +123,7 @@ mod tests {
     fn a_token_is_mended_only_where_it_has_one_meaning() {
         let mended = |token: Value| {
             let mut answer = TokenAnswer::new(token.to_string().into());
-            mend_token(&mut answer);
+            mend_token(&mut answer).unwrap();
             serde_json::from_slice::<Value>(answer.body()).unwrap()
         };
         for (written, read) in [
@@ -114,11 +132,19 @@ mod tests {
             (json!("soon"), Value::Null),
             (json!(-1), Value::Null),
         ] {
-            let token = json!({"access_token": "t", "expires_in": written, "scope": ["a", "b"]});
+            let token = json!({"access_token": "t", "expires_in": written, "scope": ["a", "b"], "refresh_token": ""});
             let expected = json!({"access_token": "t", "expires_in": read, "scope": "a b", "token_type": "Bearer"});
             assert_eq!(mended(token), expected);
         }
-        assert_eq!(mended(json!({"error": "no"})), json!({"error": "no"}));
+        let status_of = |body: &str| {
+            let mut answer = TokenAnswer::new(body.into());
+            mend_token(&mut answer)
+                .map(|()| answer.status().as_u16())
+                .ok()
+        };
+        assert_eq!(status_of(r#"{"error": "no"}"#), Some(400));
+        assert_eq!(status_of("access_token=t&scope=a"), Some(200));
+        assert_eq!(status_of("<html>Blocked</html>"), None);
     }
 
     #[test]

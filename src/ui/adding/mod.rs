@@ -2,6 +2,7 @@
 
 mod flags;
 
+use std::iter::once;
 use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
@@ -9,7 +10,9 @@ use itertools::Itertools;
 
 use super::{Screen, Stream};
 use crate::config::registry::Published;
-use crate::config::{Config, Consent, Definition, EntryOptions, Scope, ServerList, Shown, shipped};
+use crate::config::{
+    Config, Consent, Definition, EntryOptions, Scope, ServerList, Shown, edit, shipped,
+};
 use crate::protocol::Problem;
 use crate::text::foreign::{self, one_line};
 
@@ -78,9 +81,27 @@ enum AddedKind {
 impl Addition {
     /// `entry` has what the options give for it.
     pub async fn of(server: &Add, config: &Config, entry: EntryOptions) -> Result<Self> {
-        if server.target.is_empty() && server.name.contains('/') {
-            let published = Published::fetch(&server.name, config).await?;
-            return Self::of_published(&published, config, entry);
+        // The words are `REGISTRY-NAME [ARGUMENT...]`, perhaps after a name of the user's own.
+        let words = Vec::from_iter(once(&server.name).chain(&server.target));
+        if let Some(at) = words
+            .iter()
+            .take(2)
+            .position(|word| Published::is_name(word))
+        {
+            let published = Published::fetch(words[at], config).await?;
+            let mut addition = Self::of_published(&published, config, entry)?;
+            let arguments = &server.target[at..];
+            let misuse =
+                Problem::misuse("this server is reached by a URL, and so takes no arguments.");
+            ensure!(
+                arguments.is_empty() || addition.definition.url.is_none(),
+                misuse
+            );
+            addition.definition.args.extend_from_slice(arguments);
+            if at > 0 {
+                addition.name.clone_from(&server.name);
+            }
+            return Ok(addition);
         }
         let (definition, kind) = match bundled_definition(&server.name, &server.target, config)? {
             Some(bundled) => (with_options(bundled, entry)?, AddedKind::Bundled),
@@ -115,7 +136,10 @@ impl Addition {
     /// What it would run, if the user has not typed that themselves.
     pub fn unseen(&self, config: &Config) -> Option<Vec<String>> {
         let consent = Consent::for_entry(&config.folders.working, &self.name, &self.definition);
-        matches!(self.kind, AddedKind::Published(_)).then_some(consent.description)
+        match &self.kind {
+            AddedKind::Published(notes) => Some([consent.description, notes.clone()].concat()),
+            _ => None,
+        }
     }
 
     pub fn write(self, scope: Scope, config: &Config, screen: &mut Screen) -> Result<()> {
@@ -138,7 +162,13 @@ impl Addition {
         }
         let changes = match kind {
             AddedKind::Published(_) => Vec::new(),
-            _ => list.adapt_paths(&mut definition, config),
+            _ if list.is_users(config) => {
+                edit::make_paths_absolute(&mut definition, &config.folders.working)
+            }
+            _ => {
+                list.start_here(&mut definition, config);
+                Vec::new()
+            }
         };
         list.add(&name, &definition)?;
         list.save()?;

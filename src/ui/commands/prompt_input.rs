@@ -29,6 +29,17 @@ impl PromptInput {
         let is_open = |argument: &&PromptArgument| !input.values.contains_key(&argument.name);
         let open = arguments.iter().filter(is_open).collect_vec();
         let required = open.iter().filter(|one| one.required).collect_vec();
+        // In `topic=history of tea`, the last two words are not for another argument.
+        let continues_value = |word: &TypedWord| {
+            let before = line[..word.place.start].trim_end();
+            !before.is_empty()
+                && !before.ends_with(['"', '\''])
+                && line[word.place.clone()] == word.value
+        };
+        ensure!(
+            !required.is_empty() || !unnamed.first().is_some_and(continues_value),
+            "it is not clear where the named value ends. Put quotes around one with spaces."
+        );
         let has_quotes = (unnamed.iter()).any(|word| line[word.place.clone()] != word.value);
         // Two bare words are more likely one value, such as "black holes", than that and an optional one.
         let is_in_order = has_quotes || unnamed.len() <= required.len().max(1);
@@ -42,7 +53,9 @@ impl PromptInput {
             }
             return Ok(input);
         }
-        let sentence = sentence_of(line, &unnamed);
+        // They stand together, and are taken as they were typed, with their quotes and line breaks.
+        let sentence =
+            line[unnamed[0].place.start..unnamed[unnamed.len() - 1].place.end].to_owned();
         match (&required[..], &open[..]) {
             (&[only], _) | ([], [only]) => {
                 input.values.insert(only.name.clone(), sentence.into());
@@ -73,9 +86,17 @@ impl PromptInput {
             }],
         };
         let has_prose = all.iter().any(|word| !word.value.contains('='));
+        let is_prose = |word: &TypedWord| !is_name(&word.value);
+        let (first, last) = (
+            all.iter().position(is_prose),
+            all.iter().rposition(is_prose),
+        );
         let mut unnamed = Vec::new();
-        for word in all {
+        for (index, word) in all.into_iter().enumerate() {
+            let is_within_prose =
+                first.is_some_and(|first| first < index) && last.is_some_and(|last| index < last);
             match word.value.split_once('=') {
+                _ if is_within_prose => unnamed.push(word),
                 Some((name, value)) if names().contains(name) => {
                     self.values.insert(name.into(), value.into());
                 }
@@ -95,16 +116,6 @@ impl PromptInput {
         }
         Ok(unnamed)
     }
-}
-
-/// The words as they were typed, with their quotes and line breaks.
-fn sentence_of(line: &str, words: &[TypedWord]) -> String {
-    let with_space_before = |word: &TypedWord| {
-        let start = line[..word.place.start].trim_end().len();
-        &line[start..word.place.end]
-    };
-    let sentence = String::from_iter(words.iter().map(with_space_before));
-    sentence.trim().into()
 }
 
 #[cfg(test)]
@@ -140,8 +151,13 @@ mod tests {
             ("tone? topic", "tides", json!({"topic": "tides"})),
             (
                 "topic tone?",
-                "big tone=dry holes",
+                "tone=dry big holes",
                 json!({"tone": "dry", "topic": "big holes"}),
+            ),
+            (
+                "topic tone?",
+                "why does tone=dry fail",
+                json!({"topic": "why does tone=dry fail"}),
             ),
             (
                 "topic tone?",
@@ -166,6 +182,7 @@ mod tests {
             ("text language", "good day French"),
             ("topic", "tpoic=black holes"),
             ("topic", "other=1"),
+            ("topic tone?", "topic=history of tea"),
             ("topic", "topic='open"),
         ] {
             assert!(read(names, line).is_err(), "{line}");
