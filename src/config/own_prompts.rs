@@ -104,12 +104,15 @@ impl OwnPrompt {
     }
 
     /// The message that it makes of the words after the command. With no place for them, they follow its text.
-    pub fn filled(&self, words: &str, warn: impl FnOnce(String)) -> Result<Vec<PromptPiece>> {
-        let text = files::unix_newlines(&files::read_text(&self.path, MIB)?.reporting(warn));
+    pub fn filled(&self, words: &str, warn: impl Fn(String)) -> Result<Vec<PromptPiece>> {
+        let text = files::unix_newlines(&files::read_text(&self.path, MIB)?.reporting(&warn));
         // What only looks like frontmatter is part of the prompt.
         let body = frontmatter::parse(&text).map_or(&*text, |document| document.body);
         let is_empty = INPUT.replace_all(body, "").trim().is_empty() && words.is_empty();
         ensure!(!is_empty, "{} is empty.", self.path.display());
+        if !words.is_empty() && body.contains("$1") && !INPUT.is_match(body) {
+            warn("A prompt's $1 and $2 are not filled, so your words follow its text.".into());
+        }
         // The commands are found first, so that none comes from the user's words.
         let filled = |text| PromptPiece::Text(INPUT.replace_all(text, NoExpand(words)).into());
         let (mut pieces, mut end) = (Vec::new(), 0);

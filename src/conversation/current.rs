@@ -65,15 +65,17 @@ impl Conversation {
             Saving::On => Log::create(path),
             Saving::Off => Log::default(),
         };
-        let conversation = Self::over(Some(log), id, config, reporter);
-        conversation.stage_header(folder, config);
-        conversation
+        Self::begin(log, id, folder, config, reporter)
     }
 
     /// One whose log stays in memory.
     pub fn unsaved(folder: &Path, config: &Config, reporter: &Reporter) -> Self {
         let (id, _) = store::new_place(&config.folders.conversations());
-        let conversation = Self::over(Some(Log::default()), id, config, reporter);
+        Self::begin(Log::default(), id, folder, config, reporter)
+    }
+
+    fn begin(log: Log, id: String, folder: &Path, config: &Config, reporter: &Reporter) -> Self {
+        let conversation = Self::over(Some(log), id, config, reporter);
         conversation.stage_header(folder, config);
         conversation
     }

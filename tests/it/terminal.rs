@@ -149,17 +149,17 @@ fn the_prompt_does_not_wait_for_servers_and_the_wait_can_be_skipped() {
 #[test]
 fn a_paste_is_one_message_and_history_persists() {
     let mut desk = Desk::new();
-    let model = desk.script([say("1."), say("2."), say("3.")]);
+    let model = desk.script([say("First."), say("Second."), say("Third.")]);
     let mut terminal = Terminal::open(&desk, &[]);
     terminal
         .enter("\x1b[200~pasted\r/clear\x1b[201~")
-        .shows("1.")
+        .shows("First.")
         .enter("typed\x1b\rmore")
-        .shows("2.");
+        .shows("Second.");
     assert_eq!(terminal.at_prompt().press("\x04").status(), 0);
     Terminal::open(&desk, &["--continue"])
         .enter("\x12past")
-        .shows("3.");
+        .shows("Third.");
     assert_eq!(
         model.contents("user"),
         ["pasted\n/clear", "typed\nmore", "pasted\n/clear"]

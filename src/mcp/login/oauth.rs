@@ -126,7 +126,14 @@ pub async fn login(remote: &Remote, challenge: &str, shared: &Shared) -> Result<
         }
         bail!("the authorization server refused: {refusal}");
     }
-    let token = json!(session.handle_callback_url(&returned).await?);
+    http.obstacle.lock().take();
+    let token = match session.handle_callback_url(&returned).await {
+        Ok(token) => json!(token),
+        Err(error) if let Some(obstacle) = http.obstacle.lock().take() => {
+            bail!("{error}: {obstacle}")
+        }
+        Err(error) => bail!(error),
+    };
     if let Some(seconds) = token["expires_in"].as_u64()
         && token["refresh_token"].is_null()
     {
