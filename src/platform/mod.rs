@@ -22,6 +22,10 @@ mod os;
 #[cfg_attr(windows, path = "windows_terminal.rs")]
 mod terminal;
 
+use jiff::Timestamp;
+use jiff::civil::Date;
+use jiff::tz::TimeZone;
+
 pub use child::Child;
 pub use os::{
     Interrupts, PassedSignals, Supervisor, Suspensions, WAIT_FOR_CHILDREN, copy_attributes,
@@ -32,3 +36,13 @@ pub use own_program::{isolated_copy, own_program};
 pub use terminal::Terminal;
 
 pub const DEFAULT_EDITOR: &str = if cfg!(windows) { "notepad" } else { "vi" };
+
+/// The date where the user is.
+pub fn today() -> Date {
+    // To find the system's zone, jiff first lists all of them, which takes a tenth of the time to the first request.
+    let own_file = || TimeZone::tzif("local", &std::fs::read("/etc/localtime").ok()?).ok();
+    let may_be_own_file = cfg!(unix) && std::env::var_os("TZ").is_none();
+    let zone = may_be_own_file.then(own_file).flatten();
+    let zone = zone.unwrap_or_else(TimeZone::system);
+    zone.to_datetime(Timestamp::now()).date()
+}

@@ -11,6 +11,7 @@ use super::offer::Offered;
 use crate::config::{Profile, SystemTemplate};
 use crate::conversation::{Conversation, Record, Source};
 use crate::mcp::{Catalog, CatalogTool, EMPTY, Offer, Server, ServerState};
+use crate::platform;
 use crate::protocol::message::text_of;
 use crate::text::{byte_size, count, first_sentence, quoted, shorten};
 use crate::tools::Toolset;
@@ -48,7 +49,7 @@ impl SystemText {
             false => tools_in_brief(catalog, profile),
         };
         // The date has no time in it, so that conversations of one day share their start in a cache.
-        let date = jiff::ZonedDateTime::now().date().to_string();
+        let date = platform::today().to_string();
         let text = written
             .replace("{date}", &date)
             .replace("{os}", std::env::consts::OS)
