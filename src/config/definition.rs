@@ -250,7 +250,7 @@ impl Definition {
 
     /// The command line or the URL.
     pub fn target(&self) -> String {
-        let needs_quotes = |c: char| c.is_whitespace() || "\"'".contains(c);
+        let needs_quotes = |c: char| c.is_whitespace() || "\"'<>|;".contains(c);
         let quote = |word: &String| {
             if word.is_empty() || word.contains(needs_quotes) {
                 json!(word).to_string()

@@ -32,6 +32,9 @@ pub enum Failure {
     Status { status: StatusCode, body: String },
     #[error("{0}")]
     Unauthorized(Challenge),
+    /// The login may still be good, and so may the session.
+    #[error("its authorization server is not renewing the login just now. Try again later.")]
+    NoToken,
 }
 
 /// A JSON-RPC error, as far as the server gave one.
@@ -70,7 +73,7 @@ impl Failure {
     /// Whether the request was stopped before the server's own code could act on it.
     pub fn is_turned_away(&self) -> bool {
         match self {
-            Self::NotSent(_) | Self::Unauthorized(_) => true,
+            Self::NotSent(_) | Self::Unauthorized(_) | Self::NoToken => true,
             Self::Status { status, .. } => status.is_client_error(),
             Self::Refused(error) => error.status.is_some_and(|status| status.is_client_error()),
             Self::Lost(_) | Self::Unfinished(_) => false,

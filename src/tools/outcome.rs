@@ -130,7 +130,7 @@ fn describe(server: &str, failure: &Failure) -> String {
         Failure::Unfinished(_) => format!(
             "The server {server} did not finish this call, and may have done part of it: {failure}"
         ),
-        Failure::NotSent(_) | Failure::Unauthorized(_) => {
+        Failure::NotSent(_) | Failure::Unauthorized(_) | Failure::NoToken => {
             format!("The call was not run, because the server {server} is unavailable: {failure}")
         }
     }

@@ -266,3 +266,32 @@ fn an_outage_does_not_cost_the_login() {
     is_down.store(false, Relaxed);
     has(&desk.ok(&["tools"]), "private_tool");
 }
+
+#[test]
+fn a_failed_renewal_asks_for_a_login_only_if_the_issuer_refused() {
+    let valid = Arc::new(Mutex::new("none".to_owned()));
+    let failure = Arc::new(Mutex::new(None::<(u16, &str)>));
+    let seen = failure.clone();
+    let server = quirky_server(valid.clone(), move |request, usual| {
+        match *seen.lock().unwrap() {
+            Some((status, body)) if request.url.path() == "/token" => refuse(status, body),
+            _ => usual,
+        }
+    });
+    let mut desk = Desk::new();
+    let entry = json!({"url": format!("{}/mcp", server.url), "type": "http"});
+    log_in(desk.servers(json!({"s": entry})));
+    for (status, body, remedy) in [
+        (503, "Down", "Try again later."),
+        (429, r#"{"error": "slow_down"}"#, "Try again later."),
+        (401, r#"{"error": "invalid_client"}"#, "hobnob login s"),
+        (200, r#"{"error": "bad_refresh_token"}"#, "hobnob login s"),
+        (400, "", "hobnob login s"),
+    ] {
+        *valid.lock().unwrap() = "expired".into();
+        *failure.lock().unwrap() = Some((status, body));
+        desk.run(&["tools"]).exits(3).says(remedy);
+    }
+    *failure.lock().unwrap() = None;
+    has(&desk.ok(&["tools"]), "private_tool");
+}

@@ -122,6 +122,7 @@ impl LoginClient {
     async fn ask_for_token(&self, mut request: http::Request<Vec<u8>>) -> Result<IssuerAnswer> {
         let stop = OAuthHttpRedirectPolicy::Stop;
         quirks::set_resource(request.body_mut(), &self.remote.oauth.parameters);
+        let is_renewal = quirks::renews_login(&request);
         let mut answer = self.send(request.clone(), stop).await?;
         if quirks::refuses_client(&answer)
             && let Some(request) = quirks::with_secret_in_form(request)
@@ -131,8 +132,11 @@ impl LoginClient {
                 answer = second;
             }
         }
-        quirks::mend_token(&mut answer)?;
-        Ok(answer)
+        let mended = quirks::mend_token(&mut answer);
+        if is_renewal && quirks::is_refusal(answer.status()) {
+            return Ok(quirks::end_of_login());
+        }
+        mended.map(|()| answer)
     }
 }
 

@@ -57,6 +57,22 @@ pub fn asks_for_token(request: &FormPost) -> bool {
     kind.is_some_and(|kind| kind == "application/x-www-form-urlencoded")
 }
 
+pub fn renews_login(request: &FormPost) -> bool {
+    let mut fields = form_urlencoded::parse(request.body());
+    fields.any(|(name, value)| name == "grant_type" && value == "refresh_token")
+}
+
+pub fn is_refusal(status: StatusCode) -> bool {
+    status.is_client_error() && status != StatusCode::TOO_MANY_REQUESTS
+}
+
+/// Issuers refuse a renewal in many words. rmcp asks for a new login only after these, and takes any other for an outage.
+pub fn end_of_login() -> TokenAnswer {
+    let mut answer = TokenAnswer::new(br#"{"error": "invalid_grant"}"#.into());
+    *answer.status_mut() = StatusCode::BAD_REQUEST;
+    answer
+}
+
 pub fn refuses_client(answer: &TokenAnswer) -> bool {
     let body: Value = serde_json::from_slice(answer.body()).unwrap_or_default();
     body["error"] == "invalid_client"

@@ -205,6 +205,7 @@ impl From<Failure> for Setback {
             Failure::NotSent(cause) => Self::Final(anyhow!(Outage(format!(
                 "cannot reach it: {cause}. Check its \"url\", and that it is running."
             )))),
+            Failure::NoToken => Self::Final(anyhow!(Outage(failure.to_string()))),
             Failure::Status { status, .. } if matches!(status.as_u16(), 429 | 502..=504) => {
                 Self::Other(anyhow!(Outage(failure.to_string())))
             }

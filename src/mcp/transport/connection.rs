@@ -136,8 +136,8 @@ impl Connection {
             let result = match self.send(method, &params, Some(scope)).await {
                 Err(Failure::Refused(error)) if self.visit(&error, scope).await => continue,
                 // The server has already seen an earlier round.
-                Err(Failure::NotSent(cause)) if round > 0 => {
-                    return Err(Failure::Unfinished(cause.cause));
+                Err(failure @ (Failure::NotSent(_) | Failure::NoToken)) if round > 0 => {
+                    return Err(Failure::unfinished(failure));
                 }
                 outcome => outcome?.0,
             };
@@ -258,7 +258,10 @@ impl Connection {
             Failure::Status { status, .. } => {
                 matches!(*status, StatusCode::BAD_REQUEST | StatusCode::NOT_FOUND)
             }
-            Failure::Lost(_) | Failure::Unfinished(_) | Failure::Unauthorized(_) => false,
+            Failure::Lost(_)
+            | Failure::Unfinished(_)
+            | Failure::Unauthorized(_)
+            | Failure::NoToken => false,
         };
         if !may_blame_session || !self.info.is_legacy() {
             return false;

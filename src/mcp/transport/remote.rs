@@ -10,7 +10,7 @@ use reqwest::{RequestBuilder, Response};
 use rmcp::transport::streamable_http_client::{
     StreamableHttpClient, StreamableHttpClientTransport, StreamableHttpClientTransportConfig,
 };
-use rmcp::transport::{AuthClient, AuthorizationManager};
+use rmcp::transport::{AuthClient, AuthError, AuthorizationManager};
 use url::Url;
 
 use super::lines::TextTransport;
@@ -80,10 +80,12 @@ impl Dialer {
     }
 
     async fn send(&self, mut request: RequestBuilder) -> Result<Response, Failure> {
-        if let Some(auth) = &self.auth
-            && let Ok(token) = auth.get_access_token().await
-        {
-            request = request.bearer_auth(token);
+        if let Some(auth) = &self.auth {
+            match auth.get_access_token().await {
+                Ok(token) => request = request.bearer_auth(token),
+                Err(AuthError::AuthorizationRequired) => {}
+                Err(error) => return Err(failure_of(&HttpError::Auth(error))),
+            }
         }
         let response = moved::send(&self.client.http, request)
             .await
@@ -117,6 +119,7 @@ pub fn failure_of(error: &(dyn Error + 'static)) -> Failure {
         Some(HttpError::SessionExpired) => {
             Failure::NotSent("it does not know the session that it gave (HTTP 404)".into())
         }
+        Some(HttpError::Auth(AuthError::TokenRefreshFailed(_))) => Failure::NoToken,
         Some(HttpError::Io(error)) => from_io(error),
         _ if let Some(error) = error.downcast_ref() => from_io(error),
         _ => Failure::Lost(shorten(&net::root_cause(error), 400).into()),
