@@ -270,26 +270,30 @@ fn an_outage_does_not_cost_the_login() {
 #[test]
 fn a_failed_renewal_asks_for_a_login_only_if_the_issuer_refused() {
     let valid = Arc::new(Mutex::new("none".to_owned()));
-    let failure = Arc::new(Mutex::new(None::<(u16, &str)>));
+    let failure = Arc::new(Mutex::new(None::<(u16, Option<&str>)>));
     let seen = failure.clone();
     let server = quirky_server(valid.clone(), move |request, usual| {
         match *seen.lock().unwrap() {
-            Some((status, body)) if request.url.path() == "/token" => refuse(status, body),
+            Some((status, error)) if request.url.path() == "/token" => Response::json(
+                status,
+                error.map_or(json!("No."), |error| json!({"error": error})),
+            ),
             _ => usual,
         }
     });
     let mut desk = Desk::new();
     let entry = json!({"url": format!("{}/mcp", server.url), "type": "http"});
     log_in(desk.servers(json!({"s": entry})));
-    for (status, body, remedy) in [
-        (503, "Down", "Try again later."),
-        (429, r#"{"error": "slow_down"}"#, "Try again later."),
-        (401, r#"{"error": "invalid_client"}"#, "hobnob login s"),
-        (200, r#"{"error": "bad_refresh_token"}"#, "hobnob login s"),
-        (400, "", "hobnob login s"),
+    for (status, error, remedy) in [
+        (503, None, "Try again later."),
+        (429, Some("slow_down"), "Try again later."),
+        (400, Some("temporarily_unavailable"), "Try again later."),
+        (401, Some("invalid_client"), "hobnob login s"),
+        (200, Some("bad_refresh_token"), "hobnob login s"),
+        (400, None, "hobnob login s"),
     ] {
         *valid.lock().unwrap() = "expired".into();
-        *failure.lock().unwrap() = Some((status, body));
+        *failure.lock().unwrap() = Some((status, error));
         desk.run(&["tools"]).exits(3).says(remedy);
     }
     *failure.lock().unwrap() = None;

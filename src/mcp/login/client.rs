@@ -133,7 +133,7 @@ impl LoginClient {
             }
         }
         let mended = quirks::mend_token(&mut answer);
-        if is_renewal && quirks::is_refusal(answer.status()) {
+        if is_renewal && quirks::is_refusal(&answer) {
             return Ok(quirks::end_of_login());
         }
         mended.map(|()| answer)

@@ -62,8 +62,15 @@ pub fn renews_login(request: &FormPost) -> bool {
     fields.any(|(name, value)| name == "grant_type" && value == "refresh_token")
 }
 
-pub fn is_refusal(status: StatusCode) -> bool {
-    status.is_client_error() && status != StatusCode::TOO_MANY_REQUESTS
+/// Whether asking again later would not help.
+pub fn is_refusal(answer: &TokenAnswer) -> bool {
+    let status = answer.status();
+    let is_passing = matches!(status.as_u16(), 408 | 429)
+        || matches!(
+            &*error_of(answer),
+            "server_error" | "temporarily_unavailable"
+        );
+    status.is_client_error() && !is_passing
 }
 
 /// Issuers refuse a renewal in many words. rmcp asks for a new login only after these, and takes any other for an outage.
@@ -74,8 +81,12 @@ pub fn end_of_login() -> TokenAnswer {
 }
 
 pub fn refuses_client(answer: &TokenAnswer) -> bool {
+    error_of(answer) == "invalid_client"
+}
+
+fn error_of(answer: &TokenAnswer) -> String {
     let body: Value = serde_json::from_slice(answer.body()).unwrap_or_default();
-    body["error"] == "invalid_client"
+    body["error"].as_str().unwrap_or_default().into()
 }
 
 /// rmcp sends a secret in a header whenever the issuer lists that way, but a client may be registered for the other.
