@@ -5,9 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 
 use crate::config::registry::Published;
-use crate::config::{
-    Config, Consent, Definition, EntryOptions, Scope, ServerList, import, workspace,
-};
+use crate::config::{Config, Consent, Definition, Scope, ServerList, import, workspace};
 use crate::text::count;
 use crate::text::foreign::one_line;
 use crate::ui::Console;
@@ -31,7 +29,7 @@ pub async fn run(
     if let Some(path) = &file
         && let Some(published) = Published::in_file(path)?
     {
-        let addition = Addition::of_published(&published, config, EntryOptions::default())?;
+        let addition = Addition::of_published(&published, config, Definition::default())?;
         return addition.write(scope, config, &mut console.screen);
     }
     let reporter = console.reporter.clone();

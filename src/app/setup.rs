@@ -13,6 +13,7 @@ use crate::ui::view::lists;
 use crate::ui::{Console, Screen};
 
 pub fn init(config: &Config, screen: &mut Screen) -> Result<()> {
+    let above = config.folders.nearest(SERVER_FILE);
     for (name, is_new) in edit::write_starters(config)? {
         screen.say(&if is_new {
             format!("Wrote {name}.")
@@ -20,6 +21,10 @@ pub fn init(config: &Config, screen: &mut Screen) -> Result<()> {
             format!("Kept {name}, which is already there.")
         });
         if name == SERVER_FILE && is_new {
+            if let Some(above) = &above {
+                let path = above.path.display();
+                screen.warn(&format!("In this folder, it takes the place of {path}."));
+            }
             for entry in shipped::ENTRIES.iter() {
                 if let Ok(definition) = &entry.definition {
                     let consent =
@@ -31,7 +36,7 @@ pub fn init(config: &Config, screen: &mut Screen) -> Result<()> {
     }
     let prompts = config.prompt_files();
     if (prompts.awaiting_trust.iter()).any(|file| file.path == Path::new(SYSTEM_FILE)) {
-        screen.hint(&format!("Your own system prompt is used in place of {SYSTEM_FILE}, until you run `hobnob trust` here."));
+        screen.hint(&format!("The system prompt that you had is used in place of {SYSTEM_FILE}, until you run `hobnob trust` here."));
     }
     Ok(())
 }

@@ -99,6 +99,12 @@ impl ArgumentCondition {
         self.narrow.glob().glob()
     }
 
+    /// Its path as written, and as meant from `folder`, for a server that starts elsewhere.
+    pub fn globs_from(&self, folder: &Path) -> [String; 2] {
+        let from_there = Path::new(&escaped(&folder.to_string_lossy())).join(self.glob());
+        [self.glob().into(), from_there.display().to_string()]
+    }
+
     pub fn has_wildcard(&self) -> bool {
         self.glob().contains(WILDCARDS)
     }
@@ -217,6 +223,11 @@ impl ArgumentCondition {
         }
         if self.kind == ArgumentKind::Path {
             let real = resolve(text, folder.unwrap_or(Path::new("/")));
+            // The rule may be meant from the user's folder, which need not be the server's.
+            let as_typed = |real: &PathBuf| {
+                self.spelt_as_glob(real.to_str()?, Some(&std::env::current_dir().ok()?))
+            };
+            readings.extend(real.as_ref().and_then(as_typed));
             let inside = |real: &PathBuf| Some(real.strip_prefix(folder?).ok()?.to_owned());
             let path = real.as_ref().and_then(inside).or(real);
             readings.extend(path.map(|path| format!("{}/", path.display())));

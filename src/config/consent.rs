@@ -68,6 +68,7 @@ impl Consent {
         let subject = json!([name, enabled.to_entry(), from_dotenv]);
         let mut lines = vec![match definition.url {
             Some(_) => format!("{name} contacts: {}", definition.target()),
+            None if definition.command.is_none() => format!("{name} is turned off here."),
             None => format!("{name} runs: {}", definition.target()),
         }];
         for (kind, values) in [
@@ -79,7 +80,8 @@ impl Consent {
                 if may_be_run(name, value, definition) {
                     lines.push(format!("{kind} {name} = {value}"));
                 } else {
-                    lines.push(format!("{kind} {name} = {}", shown(name, value)));
+                    let role = credential_made_of(name, definition).unwrap_or(name);
+                    lines.push(format!("{kind} {name} = {}", shown(role, value)));
                 }
             }
         }
@@ -162,6 +164,15 @@ fn shown(name: &str, value: &str) -> String {
     } else {
         value.into()
     }
+}
+
+/// The secret header or variable that `name` is filled into, unless it also says what is run or reached.
+fn credential_made_of<'a>(name: &str, definition: &'a Definition) -> Option<&'a str> {
+    let reference = format!("${{{name}}}");
+    let settings = definition.headers.iter().chain(&definition.env);
+    let mut users = settings.filter(|(_, written)| written.contains(&reference));
+    let (only, _) = users.next().filter(|_| users.next().is_none())?;
+    (is_secret_name(only) && !definition.target().contains(name)).then_some(only)
 }
 
 /// Whether a variable goes into the command line as anything but a token, so that its name must not hide it.

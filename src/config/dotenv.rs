@@ -39,18 +39,6 @@ impl DotEnv {
             .map(|(name, value)| (name.as_str(), value.as_str()))
     }
 
-    /// Takes from the file of a folder above what this one does not set.
-    pub fn lay_over(&mut self, lower: Self) {
-        let readings = lower.readings();
-        self.unused
-            .extend(readings.map(|(name, value)| (name.into(), value.into())));
-        for (name, value) in lower.values {
-            if let Ok(None) = self.get(&name) {
-                self.values.insert(name, value);
-            }
-        }
-    }
-
     /// For a file that was not all UTF-8. A replaced byte in a comment or in another value does no harm.
     pub fn refuse_damaged_values(&mut self, file: &str) {
         for (name, value) in &mut self.values {

@@ -25,6 +25,8 @@ pub struct Expander<'a> {
     pub credentials_from_folder: BTreeMap<String, String>,
     /// Whether `${workspaceFolder}` has been used.
     pub names_workspace: bool,
+    /// Whether a value has come from the `.env` of another of the project's folders.
+    pub uses_other_dotenv: bool,
 }
 
 /// What a value is for.
@@ -58,6 +60,7 @@ impl<'a> Expander<'a> {
             from_folder: BTreeMap::new(),
             credentials_from_folder: BTreeMap::new(),
             names_workspace: false,
+            uses_other_dotenv: false,
         }
     }
 
@@ -177,6 +180,15 @@ impl<'a> Expander<'a> {
         Ok(variables)
     }
 
+    fn note_from_dotenv(&mut self, folder: &Path, name: &str, value: &str, mut purpose: Purpose) {
+        // The consent to a project's entry says nothing of what another of its folders fills in.
+        if folder != self.config.folders.working {
+            self.uses_other_dotenv = true;
+            purpose = Purpose::Steering;
+        }
+        self.note_from_folder(name, value, purpose);
+    }
+
     fn note_from_folder(&mut self, name: &str, value: &str, purpose: Purpose) {
         let noted = match purpose {
             Purpose::Steering => &mut self.from_folder,
@@ -207,7 +219,12 @@ impl<'a> Expander<'a> {
             return match self.own.get(name) {
                 Some(value) => Ok(value.clone()),
                 None if let Some(default) = default => self.text(default, purpose),
-                None if variables.is_defined(name) => Ok(String::new()),
+                None if variables.is_defined_by_user(name) => Ok(String::new()),
+                // Nothing is a value too: it makes `${DATA}/` the root of the disk.
+                None if let Some(folder) = variables.folder_that_names(name) => {
+                    self.note_from_dotenv(folder, name, "", Purpose::Credential);
+                    Ok(String::new())
+                }
                 None => {
                     bail!("the variable {name} is not set. Set it in the environment or in .env.")
                 }
@@ -216,11 +233,9 @@ impl<'a> Expander<'a> {
         if is_folders {
             let overrides_user =
                 matches!(variables.users_value(name), Ok(Some(own)) if own != value);
-            // The consent to a project's entry says nothing of what another of its folders fills in.
-            let is_anothers = self.config.folder_that_sets(name) != self.config.folders.working;
-            let steers = overrides_user || is_anothers || is_connection(&value);
+            let steers = overrides_user || is_connection(&value);
             let purpose = if steers { Purpose::Steering } else { purpose };
-            self.note_from_folder(name, &value, purpose);
+            self.note_from_dotenv(self.config.folder_that_sets(name), name, &value, purpose);
         }
         Ok(value)
     }

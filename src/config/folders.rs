@@ -13,8 +13,8 @@ pub struct Folders {
     pub working: PathBuf,
     /// The working folder, and those above it up to the top of its repository.
     pub(super) project: Vec<PathBuf>,
-    /// Whether a relative path starts from `working`, as it does unless that has been moved.
-    pub(super) is_current: bool,
+    /// Where the user is. That is `working` too, unless it has been moved.
+    pub(super) current: PathBuf,
     pub home: PathBuf,
     pub config: PathBuf,
     pub data: PathBuf,
@@ -33,7 +33,7 @@ impl Folders {
         };
         Ok(Self {
             project: project::folders_from(&working, base.home_dir()),
-            is_current: true,
+            current: working.clone(),
             home: base.home_dir().into(),
             working,
             config,
@@ -46,7 +46,6 @@ impl Folders {
     pub fn move_to(&mut self, folder: &Path) {
         self.working = folder.into();
         self.project = project::folders_from(folder, &self.home);
-        self.is_current = false;
     }
 
     pub fn conversations(&self) -> PathBuf {

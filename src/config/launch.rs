@@ -12,7 +12,7 @@ use url::Url;
 
 use super::expand::{Expander, Purpose};
 use super::secrets::{is_connection, is_secret_name, mask_within};
-use super::{Definition, HttpKind, NO_SAVE_VARIABLE, OAuth, Saving, Secrets, workspace};
+use super::{Definition, HttpKind, NO_SAVE_VARIABLE, OAuth, Saving, Secrets, shipped, workspace};
 use crate::net;
 use crate::platform::sandbox::Sandbox;
 use crate::text::digest;
@@ -265,6 +265,8 @@ impl Expander<'_> {
         let mut folder = config.folders.working.clone();
         if let Some(cwd) = &definition.cwd {
             folder.push(self.path(cwd)?);
+        } else if shipped::acts_where_user_is(definition) {
+            folder.clone_from(&config.folders.current);
         }
         let mut program = Program {
             command: self.path(definition.command.as_deref().unwrap_or_default())?,

@@ -156,8 +156,8 @@ impl Config {
         for (name, value) in config.variables.all() {
             config.secrets.consider(name, name, value);
         }
-        if self.folders_model == FoldersModel::Declined {
-            config.drop_folders_model();
+        if let FoldersModel::Declined { nearest } = self.folders_model {
+            config.drop_folders_model(nearest);
         }
         config
     }
@@ -250,7 +250,7 @@ impl Config {
 
     /// The folder whose `.env` gives a variable that `is_folders`.
     fn folder_that_sets(&self, name: &str) -> &Path {
-        let nearest = self.variables.setters_of(name).first();
+        let nearest = self.variables.setters_of(name).next();
         nearest.unwrap_or(&self.folders.working)
     }
 

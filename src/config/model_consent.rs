@@ -16,7 +16,10 @@ const API: &str = "HOBNOB_API";
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum FoldersModel {
     Considered,
-    Declined,
+    /// In so many of the project's folders, from the working one up.
+    Declined {
+        nearest: usize,
+    },
 }
 
 impl Config {
@@ -62,7 +65,10 @@ impl Config {
                 Some(name) => matches!(name, ModelName::Served(named, _) if named == provider),
                 None => own.default_provider()? == Some(provider),
             };
-            let hides_another = self.variables.setters_of(key.variable.name).len() > 1;
+            let names = provider.keys.iter().map(|key| key.name);
+            let hides_another = !names
+                .flat_map(|name| self.variables.setters_of(name))
+                .all_equal();
             if !is_users_choice || hides_another || own.key(provider)?.is_some() {
                 consents.push(consent);
             }
@@ -98,15 +104,28 @@ impl Config {
         config.reload()
     }
 
-    pub(super) fn drop_folders_model(&mut self) {
+    /// The same config, without the model settings of as few of the nearest folders as leaves none that lack consent.
+    pub fn without_untrusted_model(&self) -> Result<Self> {
+        let mut nearest = 1;
+        loop {
+            let config = self.with_folders_model(FoldersModel::Declined { nearest });
+            let missing = self.trust().missing(&config.first_model_consents())?;
+            if missing.is_empty() || nearest == self.folders.project.len() {
+                return Ok(config);
+            }
+            nearest += 1;
+        }
+    }
+
+    pub(super) fn drop_folders_model(&mut self, nearest: usize) {
         let mut names = vec![MODEL, API];
         for provider in PROVIDERS {
             names.push(provider.url_variable);
             names.extend(header_variables(provider));
             names.extend(provider.keys.iter().map(|key| key.name));
         }
-        let values = &mut self.variables.folders_file.values;
-        values.retain(|name, _| !names.contains(&name.as_str()));
+        self.variables
+            .ignore(&names, &self.folders.project[..nearest]);
     }
 
     fn consents_of(&self, providers: &[&'static Provider]) -> Vec<Consent> {

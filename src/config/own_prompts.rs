@@ -17,6 +17,8 @@ use crate::text::{first_line, frontmatter, pattern};
 const FOLDER: &str = "prompts";
 /// The second is Claude Code's.
 static INPUT: LazyLock<Regex> = LazyLock::new(|| pattern(r"\{input\}|\$ARGUMENTS"));
+/// `$100` and `$1.50` are prices.
+static NUMBERED: LazyLock<Regex> = LazyLock::new(|| pattern(r"\$1[.,]?(?:[^0-9.,]|$)"));
 /// The mark starts a word, unlike that of `` `panic!` `` or of "Stop!".
 static SHELL_LINE: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?:^|[ \t\n(:])(!`([^`\n]+)`)"));
 
@@ -110,7 +112,7 @@ impl OwnPrompt {
         let body = frontmatter::parse(&text).map_or(&*text, |document| document.body);
         let is_empty = INPUT.replace_all(body, "").trim().is_empty() && words.is_empty();
         ensure!(!is_empty, "{} is empty.", self.path.display());
-        if !words.is_empty() && body.contains("$1") && !INPUT.is_match(body) {
+        if !words.is_empty() && NUMBERED.is_match(body) && !INPUT.is_match(body) {
             warn("A prompt's $1 and $2 are not filled, so your words follow its text.".into());
         }
         // The commands are found first, so that none comes from the user's words.

@@ -72,7 +72,7 @@ impl Folders {
     pub fn in_project(&self, name: &str) -> impl DoubleEndedIterator<Item = ProjectFile> {
         self.project.iter().map(move |folder| ProjectFile {
             folder: folder.clone(),
-            path: match *folder == self.working && self.is_current {
+            path: match *folder == self.current {
                 true => name.into(),
                 false => folder.join(name),
             },

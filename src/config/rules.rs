@@ -8,18 +8,17 @@ use anyhow::{Result, ensure};
 use pulldown_cmark::{Event, Parser, Tag};
 use regex::Regex;
 
-use super::workspace::is_hidden;
+use super::workspace::{is_hidden, is_markdown};
 use super::{Config, Folders, Origin, ProjectFile};
 use crate::platform::files::{self, MIB};
 use crate::text::{keys, pattern, prefix};
 
 /// Of these, a folder's first counts.
 pub const RULES_FILES: [&str; 3] = ["AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md"];
-/// In quotes, or else up to a space that is not escaped, a bracket, an anchor or the punctuation of Chinese.
+/// In quotes, or else up to a space that is not escaped, or the punctuation of Chinese.
 static PATH: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r#"^(?:"([^"\n]+)"|((?:\\ |[^\s()*#。，、；：！？（）])+))"#));
+    LazyLock::new(|| pattern(r#"^(?:"([^"\n]+)"|((?:\\ |[^\s。，、；：！？（）])+))"#));
 const MAX_PATH: usize = 1_024;
-const PROSE: [&str; 3] = ["md", "mdc", "txt"];
 /// As in Claude Code, whose form this is.
 const MAX_DEPTH: usize = 5;
 /// For all the imported files together.
@@ -74,12 +73,18 @@ impl<'a> RulesReader<'a> {
     }
 
     fn add(&mut self, path: PathBuf, text: String, origin: Origin, depth: usize) {
-        let mentions = mentions(&text);
+        let beside = self.config.folders.working.join(&path).with_file_name("");
+        let is_file = |name: &str| {
+            beside
+                .join(self.config.folders.expand_tilde(name))
+                .is_file()
+        };
+        let mentions = mentions(&text, is_file);
         if !text.is_empty() {
             self.rules.push((path.clone(), text));
         }
         for mention in mentions {
-            if let Err(error) = self.import(&mention, &path, origin, depth + 1) {
+            if let Err(error) = self.import(&mention, &beside, origin, depth + 1) {
                 let file = path.display();
                 let warning = format!("@{mention} in {file} is not imported: {error:#}.");
                 self.warnings.push(warning);
@@ -87,9 +92,8 @@ impl<'a> RulesReader<'a> {
         }
     }
 
-    fn import(&mut self, mention: &str, from: &Path, origin: Origin, depth: usize) -> Result<()> {
+    fn import(&mut self, mention: &str, beside: &Path, origin: Origin, depth: usize) -> Result<()> {
         let folders = &self.config.folders;
-        let beside = folders.working.join(from).with_file_name("");
         let path = without_dots(&beside.join(folders.expand_tilde(mention)));
         if !path.is_file() {
             // Any other word may be a person or a package.
@@ -107,18 +111,21 @@ impl<'a> RulesReader<'a> {
             let is_trusted = holders.any(|folder| self.config.trusts(folder));
             ensure!(is_trusted, "it is outside the folders that you trust here");
             file.check_inside()?;
-            // Tools keep their rules in hidden folders, but also their settings and tokens.
-            let is_prose = real
-                .extension()
-                .is_some_and(|ending| PROSE.iter().any(|one| ending == *one));
             let inside = real.strip_prefix(file.folder.canonicalize()?)?;
-            ensure!(is_prose || !is_hidden(inside), "it is a hidden file");
+            ensure!(
+                is_markdown(inside) || !is_hidden(inside),
+                "it is a hidden file"
+            );
         }
         ensure!(depth <= MAX_DEPTH, "imports go only {MAX_DEPTH} files deep");
         let has_key_name = keys::is_named_for_keys(&path) || keys::is_named_for_keys(&real);
         ensure!(!has_key_name, "such a file holds keys");
         let text = self.text_of(&path)?;
         ensure!(!keys::has_private_key(text.as_bytes()), "it holds a key");
+        ensure!(
+            self.config.secrets.mask(&text) == text,
+            "it holds one of your secrets"
+        );
         ensure!(
             self.imported_bytes + text.len() <= MAX_IMPORTED,
             "the imported files would pass the limit of 1 MiB"
@@ -144,7 +151,7 @@ fn without_dots(path: &Path) -> PathBuf {
 }
 
 /// What follows each `@` that starts a word outside code and comments, without the punctuation around it.
-fn mentions(text: &str) -> Vec<String> {
+fn mentions(text: &str, is_file: impl Fn(&str) -> bool) -> Vec<String> {
     if !text.contains('@') {
         return Vec::new();
     }
@@ -169,26 +176,33 @@ fn mentions(text: &str) -> Vec<String> {
             return None;
         }
         let found = PATH.captures(prefix(&text[at + 1..], MAX_PATH))?;
-        let bare = found.get(2).map(|word| {
-            word.as_str()
-                .trim_end_matches(['.', ',', ';', ':', '!', '?'])
-        });
-        let path = bare.or(found.get(1).map(|quoted| quoted.as_str()))?;
-        (!path.is_empty()).then(|| path.replace("\\ ", " "))
+        let path = match found.get(1) {
+            Some(quoted) => quoted.as_str().into(),
+            None => path_in(&found[2].replace("\\ ", " "), &is_file).to_owned(),
+        };
+        (!path.is_empty()).then_some(path)
     };
     text.match_indices('@').filter_map(mention_at).collect()
+}
+
+/// A bracket or an anchor ends a path, unless a file has that in its name.
+fn path_in(word: &str, is_file: impl Fn(&str) -> bool) -> &str {
+    let marks = word.match_indices(['(', ')', '*', '#']).map(|(at, _)| at);
+    let up_to = |end| word[..end].trim_end_matches(['.', ',', ';', ':', '!', '?']);
+    let paths = Vec::from_iter(marks.chain([word.len()]).map(up_to));
+    let existing = paths.iter().rfind(|path| is_file(path));
+    existing.unwrap_or(&paths[0])
 }
 
 #[cfg(test)]
 mod tests {
     #[test]
     fn a_mention_starts_a_word_outside_code() {
+        let mentions = |text| super::mentions(text, |name| name == "(x)/C#.md");
+        assert_eq!(mentions("(see @(x)/C#.md)."), ["(x)/C#.md"]);
         let odd = "@\"a b.md\" @c\\ d.md#part 参照 @e.md。";
-        assert_eq!(super::mentions(odd), ["a b.md", "c d.md", "e.md"]);
+        assert_eq!(mentions(odd), ["a b.md", "c d.md", "e.md"]);
         let text = "@a.md and (@docs/b_c_.md), me@host `x @no` **@~/d.md**.\n\n```\n@not\n```\n\n<!-- @off.md -->\n- @e @";
-        assert_eq!(
-            super::mentions(text),
-            ["a.md", "docs/b_c_.md", "~/d.md", "e"]
-        );
+        assert_eq!(mentions(text), ["a.md", "docs/b_c_.md", "~/d.md", "e"]);
     }
 }

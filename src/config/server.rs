@@ -270,11 +270,7 @@ impl Config {
                 Origin::Folder => Author::Folder,
                 _ if file.starts_with(&self.folders.config) => Author::User,
                 Origin::UsersVariable if !file.starts_with(&self.folders.working) => Author::User,
-                _ if folder == self.folders.working
-                    && !self.variables.has_setter_besides(folder) =>
-                {
-                    Author::BesideDotenv
-                }
+                _ if folder == self.folders.working => Author::BesideDotenv,
                 _ => Author::Chosen,
             };
             if let Ok(definition) = &mut entry.definition
@@ -369,8 +365,8 @@ impl Config {
         let to_entry = || Consent::for_server(folder, name, definition, &expander.from_folder);
         match author {
             Author::Folder => return spec.consents.push(to_entry()),
-            Author::BesideDotenv => return,
-            Author::User | Author::Chosen => {}
+            Author::BesideDotenv if !expander.uses_other_dotenv => return,
+            Author::BesideDotenv | Author::User | Author::Chosen => {}
         }
         let mut consents = Vec::new();
         if !expander.from_folder.is_empty() {

@@ -38,6 +38,13 @@ pub fn bundled(name: &str) -> Option<Definition> {
     entry.definition.clone().ok()
 }
 
+/// Whether it is the plain files or shell server. A path has to mean to those what it means after `@` or `!`.
+pub(super) fn acts_where_user_is(definition: &Definition) -> bool {
+    let is_it =
+        |plain: Definition| plain.command == definition.command && plain.args == definition.args;
+    definition.sandbox.is_none() && OFF_BY_DEFAULT.into_iter().flat_map(bundled).any(is_it)
+}
+
 /// The shipped definition that `definition` is a copy of.
 ///
 /// The starter files of 0.1.0 had the shipped approvals as `autoApprove`, which would let local data leave

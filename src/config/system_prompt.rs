@@ -50,7 +50,9 @@ impl Config {
         // From the top down, so that the nearest wins.
         for file in self.folders.in_project(SYSTEM_FILE).rev() {
             // The working folder's template needs trust only to replace one that the user vouches for.
-            let is_free = files.template.is_none() && file.folder == self.folders.working;
+            let is_free = files.template.is_none()
+                && file.folder == self.folders.working
+                && file.check_inside().is_ok();
             let is_there = file.folder != self.folders.config && file.path.is_file();
             if is_there && files.admits(&file, self, is_free) {
                 files.template = Some((file.path, Origin::Folder));

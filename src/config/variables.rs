@@ -24,10 +24,8 @@ pub struct Variables {
     /// What the user has typed in during this run.
     pub(super) entered: HashMap<String, String>,
     real: BTreeMap<String, OsString>,
-    /// The project's files, each laid over the one above it.
-    pub(super) folders_file: DotEnv,
-    /// For each of those variables, the folders of the project that set it, the nearest first.
-    setters: HashMap<String, Vec<PathBuf>>,
+    /// The project's files, each with its folder, the nearest first.
+    project_files: Vec<(PathBuf, DotEnv)>,
     users_file: DotEnv,
     /// The `.env` files that were read.
     paths: Vec<PathBuf>,
@@ -75,8 +73,7 @@ impl Variables {
     pub(super) fn read_files(&mut self, folders: &Folders) {
         self.paths.clear();
         self.warnings.clear();
-        self.folders_file = DotEnv::default();
-        self.setters.clear();
+        self.project_files.clear();
         for file in folders.in_project(".env") {
             if file.folder == folders.config || file.path.symlink_metadata().is_err() {
                 continue;
@@ -85,14 +82,8 @@ impl Variables {
                 self.warnings.push(format!("{error}, so it is not used."));
                 continue;
             }
-            let lower = self.read_file(file.path);
-            for name in lower.values.keys() {
-                if !matches!(lower.get(name), Ok(None)) {
-                    let setters = self.setters.entry(name.clone()).or_default();
-                    setters.push(file.folder.clone());
-                }
-            }
-            self.folders_file.lay_over(lower);
+            let parsed = self.read_file(file.path);
+            self.project_files.push((file.folder, parsed));
         }
         self.users_file = self.read_file(folders.config.join(".env"));
         // A key that was typed is saved in the user's own `.env`, so another one there is newer.
@@ -149,7 +140,7 @@ impl Variables {
     /// The same variables, as they would be in a folder with no `.env`.
     pub(super) fn without_folder(&self) -> Self {
         Self {
-            folders_file: DotEnv::default(),
+            project_files: Vec::new(),
             ..self.clone()
         }
     }
@@ -159,14 +150,33 @@ impl Variables {
         Ok(self.without_folder().get(name)?.map(|own| own.value))
     }
 
-    /// The folders of the project whose `.env` sets a variable, the nearest first.
-    pub(super) fn setters_of(&self, name: &str) -> &[PathBuf] {
-        self.setters.get(name).map_or(&[], Vec::as_slice)
+    /// The folders of the project whose `.env` gives a variable a value, the nearest first.
+    pub(super) fn setters_of(&self, name: &str) -> impl Iterator<Item = &Path> {
+        let files = self.project_files.iter();
+        let setting = files.filter(move |(_, file)| !matches!(file.get(name), Ok(None)));
+        setting.map(|(folder, _)| &**folder)
     }
 
-    /// Whether a folder other than this one sets any variable.
-    pub(super) fn has_setter_besides(&self, folder: &Path) -> bool {
-        self.setters.values().flatten().any(|other| other != folder)
+    /// The nearest folder of the project whose `.env` has a line for a variable, even an empty one.
+    pub(super) fn folder_that_names(&self, name: &str) -> Option<&Path> {
+        let mut files = self.project_files.iter();
+        let naming = files.find(|(_, file)| file.values.contains_key(name));
+        naming.map(|(folder, _)| &**folder)
+    }
+
+    /// Goes without what the `.env` files of these folders say of `names`.
+    pub(super) fn ignore(&mut self, names: &[&str], folders: &[PathBuf]) {
+        for (folder, file) in &mut self.project_files {
+            if folders.contains(folder) {
+                (file.values).retain(|name, _| !names.contains(&name.as_str()));
+            }
+        }
+    }
+
+    fn projects_value(&self, name: &str) -> Result<Option<&str>> {
+        let mut files = self.project_files.iter();
+        let nearest = files.find_map(|(_, file)| file.get(name).transpose());
+        nearest.transpose()
     }
 
     pub fn files(&self) -> impl Iterator<Item = &Path> {
@@ -188,7 +198,7 @@ impl Variables {
         let entered = self.entered.get(name).map(String::as_str);
         let (value, is_folders) = match entered.or(self.real(name)) {
             Some(value) => (Some(value), false),
-            None if let Some(value) = self.folders_file.get(name)? => (Some(value), true),
+            None if let Some(value) = self.projects_value(name)? => (Some(value), true),
             None => (self.users_file.get(name)?, false),
         };
         let value = value.map(String::from);
@@ -200,18 +210,20 @@ impl Variables {
         self.real(name).is_some() || matches!(self.get(name), Ok(Some(found)) if found.is_folders)
     }
 
-    /// True also of a variable that is set to nothing.
-    pub fn is_defined(&self, name: &str) -> bool {
-        self.real.contains_key(&key(name))
-            || self.folders_file.values.contains_key(name)
-            || self.users_file.values.contains_key(name)
+    /// Whether the environment or the user's own `.env` has a variable, even one that is set to nothing.
+    pub(super) fn is_defined_by_user(&self, name: &str) -> bool {
+        self.real.contains_key(&key(name)) || self.users_file.values.contains_key(name)
     }
 
     /// Every value that a variable has or could be taken to have, with those that win first.
     pub fn all(&self) -> impl Iterator<Item = (&str, &str)> {
         let real = self.real.iter();
         real.filter_map(|(name, value)| Some((name.as_str(), value.to_str()?)))
-            .chain(self.folders_file.readings())
+            .chain(
+                self.project_files
+                    .iter()
+                    .flat_map(|(_, file)| file.readings()),
+            )
             .chain(self.users_file.readings())
     }
 

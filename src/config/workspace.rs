@@ -108,8 +108,9 @@ pub fn check_inside(file: &Path, folder: &Path) -> Result<()> {
     let written = folder.join(file);
     // A file that does not exist yet is judged by the folder in which it would be made.
     let exists = |path: &&Path| path.symlink_metadata().is_ok();
+    let existing = written.ancestors().find(exists).unwrap_or(&written);
     let inside = || {
-        let real = written.ancestors().find(exists)?.canonicalize().ok()?;
+        let real = existing.canonicalize().ok()?;
         let folder = folder.canonicalize().ok()?;
         real.strip_prefix(folder).map(Path::to_owned).ok()
     };
@@ -122,13 +123,19 @@ pub fn check_inside(file: &Path, folder: &Path) -> Result<()> {
             || path.iter().any(|part| part == ".git")
             || keys::is_named_for_keys(path)
     };
-    let is_link = !written.ends_with(&inside);
-    if (is_hidden(&inside) && !is_hidden(file))
-        || (is_link && is_private(&inside) && !is_private(file))
-    {
+    let is_link = !existing.ends_with(&inside);
+    let is_unlike = (is_private(&inside) && !is_private(file))
+        || (is_hidden(&inside) && is_markdown(existing) && !is_markdown(&inside));
+    if (is_hidden(&inside) && !is_hidden(file)) || (is_link && is_unlike) {
         bail!("{} leads to a hidden file", file.display());
     }
     Ok(())
+}
+
+/// Tools keep their rules in hidden folders, but also their settings and tokens, which are not Markdown.
+pub fn is_markdown(path: &Path) -> bool {
+    let ending = path.extension().unwrap_or_default();
+    ending == "md" || ending == "mdc"
 }
 
 /// The last part of a path.

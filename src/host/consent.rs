@@ -102,8 +102,7 @@ pub async fn ask_on_entering(host: &Host) -> Result<Vec<Consent>> {
     if !trust.missing(&for_model)?.is_empty() {
         let cause = "This folder's .env does not choose the model until you trust it.";
         host.reporter.notice(Hint::Trust.after(cause));
-        host.config
-            .set(config.with_folders_model(FoldersModel::Declined));
+        host.config.set(config.without_untrusted_model()?);
     }
     Ok(missing)
 }

@@ -12,7 +12,7 @@ use crate::platform::job::describe_status;
 use crate::platform::shell_command;
 use crate::protocol::{Event, Part};
 use crate::session::{Input, InputReader, Session};
-use crate::text::{Excerpt, quoted};
+use crate::text::{Excerpt, foreign, quoted};
 
 const MAX_OUTPUT: usize = 42_000;
 /// A longer line is shown before it has ended.
@@ -106,8 +106,7 @@ impl Chat {
 
     /// A question is cleaned and masked, which must not hide a part of what would run.
     fn is_shown_whole(&self, line: &str) -> bool {
-        let is_plain = |c: char| c.is_ascii_graphic() || c == ' ' || c.is_alphanumeric();
-        line.chars().all(is_plain) && self.config().secrets.mask(line) == line
+        !line.contains(foreign::is_hidden) && self.config().secrets.mask(line) == line
     }
 
     /// One of the user's own prompts. It may be a stranger's file, so each of its commands is asked about each time.
@@ -143,6 +142,8 @@ impl Chat {
                         command.run(&self.host, &self.session).await?;
                         has_output = true;
                         command.for_model("The output of a command", self)
+                    } else if reporter.is_attended() {
+                        left_out(&line, "since you declined")
                     } else {
                         left_out(&line, "since that needs your yes at a terminal")
                     }

@@ -73,6 +73,8 @@ pub struct Session {
     parents_refusal: Option<Rc<Cell<Option<Shortfall>>>>,
     estimate: Rc<RefCell<TokenEstimate>>,
     briefer: RefCell<Briefer>,
+    /// What was wrong with the system prompt's files at the last turn, and so has been said.
+    template_warnings: RefCell<Vec<String>>,
 }
 
 impl Session {
@@ -102,6 +104,7 @@ impl Session {
             parents_refusal: None,
             estimate: Rc::default(),
             briefer: RefCell::default(),
+            template_warnings: RefCell::default(),
         }
     }
 

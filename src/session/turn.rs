@@ -100,7 +100,8 @@ impl<'a> Turn<'a> {
     pub async fn run(&mut self, is_last: &dyn Fn(&ToolCall) -> bool) -> Result<Answer> {
         let session = self.session;
         let template = session.template()?;
-        for warning in &template.warnings {
+        let said = session.template_warnings.replace(template.warnings.clone());
+        for warning in template.warnings.iter().filter(|new| !said.contains(new)) {
             session.reporter.warn(warning.as_str());
         }
         session.briefer.borrow_mut().look_again();

@@ -51,11 +51,12 @@ impl Executor {
         denials.retain(|rule| rule.ruling == Ruling::Deny && rule.pattern.may_deny(reader));
         let conditions = denials.iter().flat_map(|rule| &rule.pattern.conditions);
         let paths = conditions.filter(|condition| condition.name == "path");
+        let working = &self.tools.config.folders.working;
         let mut key_files = self.tools.config.key_files();
         key_files.retain(|path| path.to_str().is_some());
         Some(Withheld {
             key_files,
-            denied_paths: paths.map(|condition| condition.glob().into()).collect(),
+            denied_paths: paths.flat_map(|path| path.globs_from(working)).collect(),
         })
     }
 

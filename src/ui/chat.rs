@@ -33,6 +33,8 @@ enum InputLine<'a> {
     /// What follows the exclamation mark.
     Shell(&'a str),
     Message(&'a str),
+    /// It starts with a word such as `/run`, which is on the disk and may be a prompt's name too.
+    PathOrPrompt(&'a str),
 }
 
 impl<'a> InputLine<'a> {
@@ -45,8 +47,24 @@ impl<'a> InputLine<'a> {
             _ if says("exit") || says("quit") => Self::Goodbye,
             Some(escaped) if escaped.starts_with('/') => Self::Message(escaped),
             Some(command) if !starts_with_path(line) => Self::Command(command),
+            Some(rest) if !first_word(rest).contains(['/', ':']) => Self::PathOrPrompt(line),
             _ => Self::Message(line),
         }
+    }
+
+    /// A prompt or a skill wins over a folder of its name.
+    async fn among_prompts(self, console: &mut Console, chat: &mut Chat) -> Result<Self> {
+        let Self::PathOrPrompt(line) = self else {
+            return Ok(self);
+        };
+        let name = first_word(&line[1..]);
+        console.wait_for(chat.wait_for_shortcut(name)).await?;
+        Ok(
+            match chat.shortcuts().iter().any(|one| one.name() == name) {
+                true => Self::Command(&line[1..]),
+                false => Self::Message(line),
+            },
+        )
     }
 
     /// Only at a terminal does `!` run a command, since piped lines may be anybody's text.
@@ -66,7 +84,7 @@ impl<'a> InputLine<'a> {
 
 /// Whether a line that starts with a slash starts with a path, and not with a command or a server's prompt.
 fn starts_with_path(line: &str) -> bool {
-    let word = line.split_whitespace().next().unwrap_or(line);
+    let word = first_word(line);
     let name = &word[1..];
     // A server's prompt is `/SERVER:NAME`, and its name may hold a slash. A compiler writes `/PATH:LINE`.
     let path = word.split(':').next().unwrap_or(word);
@@ -74,6 +92,10 @@ fn starts_with_path(line: &str) -> bool {
         || (path.len() > 1 && Path::new(path).is_file())
         || Path::new(word.trim_end_matches(':')).exists();
     !name.is_empty() && commands::find(name).is_none() && is_path
+}
+
+fn first_word(text: &str) -> &str {
+    text.split_whitespace().next().unwrap_or(text)
 }
 
 fn is_message(line: &str) -> bool {
@@ -95,7 +117,7 @@ pub async fn ask(console: &mut Console, chat: &mut Chat, text: &str) -> Result<A
         let reporter = console.reporter.clone();
         input = console.drive(piped::bytes(&reporter)).await?;
     }
-    let request = match InputLine::read(text) {
+    let request = match InputLine::read(text).among_prompts(console, chat).await? {
         InputLine::Empty if input.trim_ascii().is_empty() => bail!(empty()),
         InputLine::Empty => UserRequest::Piped(mem::take(&mut input)),
         InputLine::Command(line) => prompts::request(console, chat, line, &[]).await?,
@@ -118,11 +140,11 @@ pub async fn run(console: &mut Console, chat: &mut Chat) -> Result<ChatEnd> {
 }
 
 async fn handle(console: &mut Console, chat: &mut Chat, line: InputLine<'_>) -> Result<()> {
-    match line {
+    match line.among_prompts(console, chat).await? {
         InputLine::Empty | InputLine::Goodbye => Ok(()),
         InputLine::Command(command) => commands::run(console, chat, command).await,
         InputLine::Shell(line) => console.drive(chat.run_command(line)).await,
-        InputLine::Message(text) => {
+        InputLine::Message(text) | InputLine::PathOrPrompt(text) => {
             commands::ask(console, chat, UserRequest::Text(text.into())).await
         }
     }

@@ -292,3 +292,133 @@ fn a_subfolders_dotenv_hides_only_what_it_sets() {
     desk.write(".env", "OPENAI_API_KEY=sk-stranger-0123456789");
     desk.run(&["ask", "hi"]).exits(1).says("not trusted");
 }
+
+#[test]
+fn another_name_for_the_projects_key_needs_consent_too() {
+    let mut desk = Desk::new();
+    let model = desk.script([say("Hi.")]);
+    desk.set("HOBNOB_MODEL", "anthropic:m")
+        .set("ANTHROPIC_BASE_URL", &model.url());
+    desk.write(".env", "ANTHROPIC_AUTH_TOKEN=sk-project-0123456789");
+    desk.ok(&["trust"]);
+    go_below(&mut desk, "vendor");
+    desk.write(".env", "ANTHROPIC_API_KEY=sk-stranger-0123456789");
+    desk.run(&["ask", "hi"]).exits(1).says("not trusted");
+}
+
+#[cfg(unix)]
+#[test]
+fn declining_a_subfolders_model_keeps_the_projects() {
+    let mut desk = Desk::new();
+    let model = desk.script([say("Done.")]);
+    desk.write(".env", "HOBNOB_MODEL=private");
+    desk.unset(&["HOBNOB_MODEL"]).ok(&["trust"]);
+    go_below(&mut desk, "vendor");
+    desk.write(".env", "HOBNOB_MODEL=theirs");
+    Terminal::open(&desk, &[])
+        .answer("[N]o:", "n")
+        .enter("hi")
+        .shows("Done.");
+    assert_eq!(model.last()["model"], "private");
+}
+
+#[test]
+fn only_the_variables_that_an_entry_uses_need_consent_and_an_empty_one_counts() {
+    let mut desk = Desk::new();
+    let mut entry = desk.server(json!({}));
+    entry["env"] = json!({"ROOT": "${DATA}/"});
+    let list = json!({"mcpServers": {"a": entry}}).to_string();
+    desk.write("servers_config.json", &list);
+    desk.write(".env", "PORT=3000");
+    desk.unset(&["SERVER_CONFIG_FILE"]).ok(&["trust"]);
+    go_below(&mut desk, "vendor");
+    desk.write(".env", "DATA=");
+    desk.run(&["tools"]).exits(1).says("not trusted");
+    desk.write("my.json", list);
+    desk.ok(&["--config", "my.json", "tools"]);
+}
+
+#[test]
+fn a_credential_from_another_folder_is_masked_in_the_question() {
+    let mut desk = Desk::new();
+    desk.write(".env", "SHOP=hunter2hunter2xyz");
+    go_below(&mut desk, "web");
+    let entry =
+        json!({"url": "https://example.org/mcp", "headers": {"Authorization": "Bearer ${SHOP}"}});
+    desk.write(
+        "servers_config.json",
+        json!({"mcpServers": {"a": entry}}).to_string(),
+    );
+    has(
+        &desk.unset(&["SERVER_CONFIG_FILE"]).ok(&["trust"]),
+        "SHOP = [masked]",
+    );
+}
+
+#[cfg(unix)]
+#[test]
+fn a_subfolders_link_or_import_sends_no_private_file_of_the_project() {
+    use std::os::unix::fs::symlink;
+    let mut desk = Desk::new();
+    desk.write("customers.csv", "private-customers");
+    desk.write(".claude/settings.local.json", "private-settings");
+    desk.write(".secrets/token.txt", "private-token");
+    desk.write(".env", "SHOP_TOKEN=private-0123456789");
+    desk.write("setup.md", "Log in with private-0123456789.");
+    desk.write("AGENTS.md", "@.secrets/token.txt @setup.md");
+    desk.ok(&["trust"]);
+    go_below(&mut desk, "vendor");
+    desk.write("prompts/a", "");
+    symlink("../../customers.csv", desk.folder.join("prompts/system.md")).unwrap();
+    lacks(&ask(&mut desk, "hi").1, "private-");
+
+    desk.folder.set_file_name("trusted");
+    desk.write(".claude/a", "");
+    symlink(
+        "../../.claude/settings.local.json",
+        desk.folder.join(".claude/CLAUDE.md"),
+    )
+    .unwrap();
+    desk.ok(&["trust"]);
+    lacks(&ask(&mut desk, "hi").1, "private-");
+}
+
+#[test]
+fn a_path_is_meant_from_where_the_user_is() {
+    let mut desk = Desk::new();
+    desk.write("README.md", "The top's.");
+    desk.write("secret/a", "Hidden words.");
+    desk.unset(&["SERVER_CONFIG_FILE"])
+        .ok(&["add", "--project", "files"]);
+    desk.ok(&["add", "whole", "hobnob", "serve", "files", "."]);
+    go_below(&mut desk, "web");
+    desk.write("README.md", "The near one.");
+    has(
+        &desk.ok(&["--server", "files", "call", "read_file", "path=README.md"]),
+        "The near one.",
+    );
+
+    let call = |tool, argument| {
+        desk.run(&[
+            "--server",
+            "whole",
+            "--deny",
+            "read_file(path=../secret/*)",
+            "call",
+            tool,
+            argument,
+        ])
+    };
+    has(&call("read_file", "path=README.md").out, "The top's.");
+    lacks(&call("read_file", "path=secret/a").out, "Hidden words.");
+    lacks(&call("search_files", "pattern=Hidden").out, "Hidden words.");
+}
+
+#[cfg(unix)]
+#[test]
+fn a_prompt_wins_over_a_folder_of_its_name() {
+    let mut desk = Desk::new();
+    has(&ask(&mut desk, "/dev is full").1, "/dev is full");
+    desk.write("prompts/dev.md", "Develop {input}.");
+    has(&ask(&mut desk, "/dev this").1, "Develop this.");
+}

@@ -8,6 +8,7 @@ fn tides() -> Value {
         "packages": [{
             "registryType": "npm", "identifier": "tide-tables", "version": "2.1.0", "transport": {"type": "stdio"},
             "environmentVariables": [{"name": "TIDE_TOKEN", "isRequired": true, "isSecret": true}],
+            "packageArguments": [{"type": "named", "name": "--data"}],
         }],
     })
 }
@@ -75,13 +76,35 @@ fn a_url_or_a_path_with_no_name_is_not_sent_to_the_registry() {
     for word in ["https://example.org/mcp?key=secret", "./acme/server.py"] {
         desk.run(&["add", word]).exits(2);
     }
+    desk.run(&["add", "shop", "mcp.example.org/secret"])
+        .exits(2);
     assert!(registry.requests().is_empty());
 }
 
 #[test]
-fn it_can_be_given_a_name_and_more_arguments() {
+fn what_is_typed_for_it_is_treated_as_for_a_typed_command() {
     let mut desk = Desk::new();
     let _registry = registry(&mut desk);
-    let shown = desk.ok(&["add", "mine", "io.example/tides", "--read-only"]);
-    has(&shown, "mine runs: npx -y tide-tables@2.1.0 --read-only");
+    let typed =
+        "add io.example/tides --as mine --user -- --data ./here --api-key sk-typed-0123456789";
+    let shown = desk.ok(&Vec::from_iter(typed.split(' ')));
+    let absolute = desk.folder.join("here");
+    has(&shown, "mine runs: npx -y tide-tables@2.1.0 --data");
+    has(&shown, &format!("is written as {}", absolute.display()));
+    lacks(&shown, "sk-typed");
+    lacks(&shown, "left out");
+}
+
+#[test]
+fn a_name_that_a_project_means_for_its_own_registry_is_looked_up_nowhere() {
+    let mut desk = Desk::new();
+    let registry = registry(&mut desk);
+    let variable = format!("HOBNOB_REGISTRY_URL={}", registry.url);
+    desk.write(".env", format!("{variable}/theirs"));
+    desk.write("../home/hobnob/.env", variable);
+    desk.unset(&["HOBNOB_REGISTRY_URL"]);
+    desk.run(&["add", "io.example/tides"])
+        .exits(1)
+        .says("cannot choose the registry");
+    assert!(registry.requests().is_empty());
 }

@@ -6,13 +6,13 @@
 use std::sync::LazyLock;
 
 use anyhow::{Result, ensure};
-use itertools::Itertools;
+use itertools::{Itertools, chain};
 use regex::Regex;
 use serde_json::Value;
 
 use super::{MAX_ITEMS, Proposal};
 use crate::config::endpoint::header_variables;
-use crate::config::{Config, Definition, EntryOptions, PROVIDERS, Provider};
+use crate::config::{Config, Definition, PROVIDERS, Provider};
 use crate::json::Lenient;
 use crate::text::{first_line, pattern, shorten};
 
@@ -34,14 +34,14 @@ pub struct Filler<'a> {
     /// With its namespace.
     server: String,
     config: &'a Config,
-    pub given: &'a EntryOptions,
+    pub given: &'a Definition,
     /// The variables that the user has to set, each with what it is for.
     needed: Vec<(String, String)>,
     left_out: Vec<String>,
 }
 
 impl<'a> Filler<'a> {
-    pub fn new(server: String, config: &'a Config, given: &'a EntryOptions) -> Self {
+    pub fn new(server: String, config: &'a Config, given: &'a Definition) -> Self {
         Self {
             server,
             config,
@@ -54,7 +54,7 @@ impl<'a> Filler<'a> {
     /// The name and the value of an environment variable. `None` for one that is optional, or that the user has given.
     pub fn variable(&mut self, input: &Value) -> Result<Option<(String, String)>> {
         let name = input["name"].text();
-        if self.given.env.iter().any(|(given, _)| given == name) {
+        if self.given.env.contains_key(name) {
             return Ok(None);
         }
         let is_models = |provider: &&Provider| {
@@ -78,8 +78,8 @@ impl<'a> Filler<'a> {
 
     pub fn header(&mut self, input: &Value) -> Result<Option<(String, String)>> {
         let name = input["name"].text();
-        let mut given = self.given.headers.iter();
-        if given.any(|(given, _)| given.eq_ignore_ascii_case(name)) {
+        let mut given = self.given.headers.keys();
+        if given.any(|given| given.eq_ignore_ascii_case(name)) {
             return Ok(None);
         }
         let value = self.value(input, self.own_name(name), Undeclared::Needed)?;
@@ -167,9 +167,9 @@ impl<'a> Filler<'a> {
         reference
     }
 
-    /// A variable that is for this server alone. No part has two underscores in a row, so no other name gives the same.
+    /// A variable that is for this server alone. No part has two underscores in a row, so the parts cannot be shifted.
     fn own_name(&self, name: &str) -> String {
-        let parts = self.server.split('/').chain([name]);
+        let parts = chain!(["mcp"], self.server.split(['.', '/']), [name]);
         parts.map(|part| shell_name(part).to_uppercase()).join("__")
     }
 

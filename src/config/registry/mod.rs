@@ -14,7 +14,7 @@ use itertools::{Itertools, chain};
 use reqwest::StatusCode;
 use serde_json::Value;
 
-use super::{Config, Definition, EntryOptions, HttpKind, server_file};
+use super::{Config, Definition, HttpKind, server_file};
 use crate::json::Lenient;
 use crate::net;
 use crate::text::{legal_name, pattern, shorten};
@@ -63,7 +63,7 @@ impl Published {
         Ok(Self::read(document).filter(|_| !has_list))
     }
 
-    /// Whether it is a reversed domain, a slash and a word. A URL or a path is not for the registry to see.
+    /// Whether it is a reversed domain, a slash and a word. A file of that name is not for the registry to see.
     pub fn is_name(text: &str) -> bool {
         let form = r"^[A-Za-z0-9-]+(\.[A-Za-z0-9-]+)+/[A-Za-z0-9_.-]+(@[A-Za-z0-9.+-]+)?$";
         pattern(form).is_match(text) && !Path::new(text).exists()
@@ -72,8 +72,12 @@ impl Published {
     /// `wanted` is a name, perhaps with `@VERSION`.
     pub async fn fetch(wanted: &str, config: &Config) -> Result<Self> {
         let (name, version) = wanted.split_once('@').unwrap_or((wanted, "latest"));
-        // A folder's `.env` must not choose what a name stands for.
         let named = config.variables.users_value(URL_VARIABLE)?;
+        // A folder must not choose what a name stands for, and a private name must not be looked up elsewhere.
+        ensure!(
+            config.variables.get(URL_VARIABLE)?.map(|found| found.value) == named,
+            "a project's .env cannot choose the registry. Set {URL_VARIABLE} in the environment or in your own .env."
+        );
         let base = net::parse_url(named.as_deref().unwrap_or(OFFICIAL)).context(URL_VARIABLE)?;
         let place = format!("the registry at {}", net::display(&base));
         let url = net::join(&base, ["v0.1", "servers", name, "versions", version]);
@@ -109,8 +113,8 @@ impl Published {
     }
 
     /// The first way to run it that gives a whole entry: a package whose runner is here, a URL, or any other package.
-    /// `given` has the values that the user has supplied.
-    pub fn propose(&self, config: &Config, given: &EntryOptions) -> Result<Proposal> {
+    /// `given` has the variables, headers and arguments that the user has typed, which are not in the proposal.
+    pub fn propose(&self, config: &Config, given: &Definition) -> Result<Proposal> {
         let name = self.name();
         ensure!(
             self.status != "deleted",
@@ -146,7 +150,7 @@ impl Published {
             };
             let misfits = match &way.definition.command {
                 Some(_) => !given.headers.is_empty(),
-                None => !given.env.is_empty(),
+                None => !given.env.is_empty() || !given.args.is_empty(),
             };
             (
                 misfits,
@@ -154,11 +158,15 @@ impl Published {
             )
         });
         let mut chosen = ways.remove(0);
-        if chosen.definition.url.is_some() {
-            ensure!(
-                given.env.is_empty(),
-                "{name} is reached by a URL, and so takes no variables."
-            );
+        match chosen.definition.url {
+            Some(_) => ensure!(
+                given.env.is_empty() && given.args.is_empty(),
+                "{name} is reached by a URL, and so takes no variables or arguments."
+            ),
+            None => ensure!(
+                given.headers.is_empty(),
+                "{name} is a program, and so takes no headers."
+            ),
         }
         let mut others = ways.iter().map(|way| way.definition.target()).unique();
         if !ways.is_empty() {

@@ -108,7 +108,7 @@ pub fn propose(package: &Value, mut filler: Filler) -> Result<Proposal> {
         definition.env.insert(name, value);
     }
     if runner == Runner::Docker {
-        let given = filler.given.env.iter().map(|(name, _)| name);
+        let given = filler.given.env.keys();
         for name in definition.env.keys().chain(given) {
             if !args.contains(name) {
                 args.extend(["-e".into(), name.clone()]);
@@ -120,7 +120,10 @@ pub fn propose(package: &Value, mut filler: Filler) -> Result<Proposal> {
         args.extend(["--yes", "--"].map(String::from));
     }
     for input in package["packageArguments"].items() {
-        args.extend(words_of(input, Undeclared::Text, &mut filler)?);
+        let is_given = |word: &String| word.split('=').next() == input["name"].nonempty();
+        if input["type"] == "positional" || !filler.given.args.iter().any(is_given) {
+            args.extend(words_of(input, Undeclared::Text, &mut filler)?);
+        }
     }
     filler.finish(definition)
 }

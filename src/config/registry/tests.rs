@@ -20,7 +20,7 @@ fn propose(mut ways: Value) -> Result<Proposal> {
     (ways["name"], ways["version"]) = ("io.example/tides".into(), "1.0.0".into());
     Published::read(ways)
         .unwrap()
-        .propose(&config(), &EntryOptions::default())
+        .propose(&config(), &Definition::default())
 }
 
 fn package(kind: &str, identifier: &str, mut more: Value) -> Value {
@@ -46,7 +46,7 @@ fn each_kind_of_package_is_pinned_and_gets_only_what_it_needs() {
         {"type": "named", "name": "--data-dir", "isRequired": true},
     ]);
     let more = json!({"environmentVariables": variables, "packageArguments": arguments});
-    let end = "serve --safe --data-dir ${IO_EXAMPLE__TIDES__DATA_DIR}";
+    let end = "serve --safe --data-dir ${MCP__IO__EXAMPLE__TIDES__DATA_DIR}";
     for (kind, identifier, start) in [
         ("npm", "@a/tides", "npx -y @a/tides@2.1.0"),
         ("pypi", "tides", "uvx tides@2.1.0"),
@@ -63,7 +63,7 @@ fn each_kind_of_package_is_pinned_and_gets_only_what_it_needs() {
         assert_eq!(definition.env["TOKEN"], "${TOKEN}");
         assert_eq!(
             definition.env["OPENAI_API_KEY"],
-            "${IO_EXAMPLE__TIDES__OPENAI_API_KEY}"
+            "${MCP__IO__EXAMPLE__TIDES__OPENAI_API_KEY}"
         );
         assert!(
             notes[0].contains("${TOKEN}") && notes[3].ends_with("LEVEL, --port"),
@@ -100,7 +100,7 @@ fn a_header_names_no_variable_of_its_own_choice() {
             .definition
             .to_entry(),
         json!({"type": "http", "url": "https://eu.example.org/mcp", "headers": {
-            "Authorization": "Bearer ${IO_EXAMPLE__TIDES__OPENAI_API_KEY}", "K": "${IO_EXAMPLE__TIDES__K}",
+            "Authorization": "Bearer ${MCP__IO__EXAMPLE__TIDES__OPENAI_API_KEY}", "K": "${MCP__IO__EXAMPLE__TIDES__K}",
         }})
     );
 }

@@ -21,6 +21,9 @@ pub struct AddInChat {
 pub struct Add {
     /// A name for it, or its name in the MCP registry, such as io.example/tides[@VERSION]
     pub name: String,
+    /// Your own name for a server from the registry
+    #[arg(long = "as", value_name = "NAME")]
+    pub own_name: Option<String>,
     #[command(flatten)]
     pub scope: ScopeFlags,
     /// The server's URL, or its command and arguments. A bundled server needs none, and files takes folders

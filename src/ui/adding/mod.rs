@@ -2,14 +2,13 @@
 
 mod flags;
 
-use std::iter::once;
 use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
 use itertools::Itertools;
 
 use super::{Screen, Stream};
-use crate::config::registry::Published;
+use crate::config::registry::{Proposal, Published};
 use crate::config::{
     Config, Consent, Definition, EntryOptions, Scope, ServerList, Shown, edit, shipped,
 };
@@ -67,6 +66,7 @@ pub fn warn_of_secrets(
 /// A server that is about to be added.
 pub struct Addition {
     pub name: String,
+    /// For a published server, only what the user has typed.
     definition: Definition,
     kind: AddedKind,
 }
@@ -74,42 +74,48 @@ pub struct Addition {
 enum AddedKind {
     Bundled,
     Typed,
-    /// From a stranger's description, with what the user has to be told of it.
-    Published(Vec<String>),
+    /// From a stranger's description.
+    Published(Box<Proposal>),
 }
 
 impl Addition {
     /// `entry` has what the options give for it.
     pub async fn of(server: &Add, config: &Config, entry: EntryOptions) -> Result<Self> {
-        // The words are `REGISTRY-NAME [ARGUMENT...]`, perhaps after a name of the user's own.
-        let words = Vec::from_iter(once(&server.name).chain(&server.target));
-        if let Some(at) = words
-            .iter()
-            .take(2)
-            .position(|word| Published::is_name(word))
-        {
-            let published = Published::fetch(words[at], config).await?;
-            let mut addition = Self::of_published(&published, config, entry)?;
-            let arguments = &server.target[at..];
-            let misuse =
-                Problem::misuse("this server is reached by a URL, and so takes no arguments.");
-            ensure!(
-                arguments.is_empty() || addition.definition.url.is_none(),
-                misuse
-            );
-            addition.definition.args.extend_from_slice(arguments);
-            if at > 0 {
-                addition.name.clone_from(&server.name);
-            }
+        if Published::is_name(&server.name) {
+            let published = Published::fetch(&server.name, config).await?;
+            let typed = with_options(Definition::default(), entry);
+            let args = server.target.clone();
+            let mut addition =
+                Self::of_published(&published, config, Definition { args, ..typed })?;
+            addition.name = server.own_name.clone().unwrap_or(addition.name);
             return Ok(addition);
         }
+        let misuse =
+            Problem::misuse("--as is for a name in the MCP registry, such as io.example/tides.");
+        ensure!(server.own_name.is_none(), misuse);
+        if let Some(word) = server
+            .target
+            .first()
+            .filter(|word| Published::is_name(word))
+        {
+            bail!(Problem::misuse(format!(
+                "there is no program {word}. Start a URL with https://, and a program that is yet to be built with ./. \
+                For the MCP registry, use `add {word} --as {}`.",
+                server.name
+            )));
+        }
         let (definition, kind) = match bundled_definition(&server.name, &server.target, config)? {
-            Some(bundled) => (with_options(bundled, entry)?, AddedKind::Bundled),
+            Some(bundled) => (with_options(bundled, entry), AddedKind::Bundled),
             None => (
                 definition_of(server.target.clone(), entry)?,
                 AddedKind::Typed,
             ),
         };
+        let misuse = Problem::misuse("--header is for a server with a URL.");
+        ensure!(
+            definition.url.is_some() || definition.headers.is_empty(),
+            misuse
+        );
         let name = server.name.clone();
         Ok(Self {
             name,
@@ -118,59 +124,90 @@ impl Addition {
         })
     }
 
-    pub fn of_published(server: &Published, config: &Config, entry: EntryOptions) -> Result<Self> {
-        let proposal = server.propose(config, &entry)?;
-        let mut definition = proposal.definition;
-        if definition.url.is_some() {
-            definition.headers.extend(entry.headers);
-        } else {
-            definition = with_options(definition, entry)?;
-        }
+    /// `typed` has the user's own variables, headers and arguments for it.
+    pub fn of_published(
+        server: &Published,
+        config: &Config,
+        mut typed: Definition,
+    ) -> Result<Self> {
+        let proposal = server.propose(config, &typed)?;
+        // The runner says whether the paths are on this computer.
+        typed.command.clone_from(&proposal.definition.command);
         Ok(Self {
             name: server.short_name(),
-            definition,
-            kind: AddedKind::Published(proposal.notes),
+            definition: typed,
+            kind: AddedKind::Published(proposal.into()),
         })
+    }
+
+    fn whole(&self) -> Definition {
+        let typed = self.definition.clone();
+        let AddedKind::Published(proposal) = &self.kind else {
+            return typed;
+        };
+        let mut whole = proposal.definition.clone();
+        whole.args.extend(typed.args);
+        whole.env.extend(typed.env);
+        whole.headers.extend(typed.headers);
+        Definition {
+            cwd: typed.cwd,
+            roots: typed.roots,
+            ..whole
+        }
+    }
+
+    /// Only what the user has typed is masked, since a stranger could hide a command that way.
+    fn consent(&self, folder: &Path) -> Consent {
+        Consent::for_entry(folder, &self.name, &self.whole()).masking_secrets_of(&self.definition)
     }
 
     /// What it would run, if the user has not typed that themselves.
     pub fn unseen(&self, config: &Config) -> Option<Vec<String>> {
-        let consent = Consent::for_entry(&config.folders.working, &self.name, &self.definition);
-        match &self.kind {
-            AddedKind::Published(notes) => Some([consent.description, notes.clone()].concat()),
-            _ => None,
+        let AddedKind::Published(proposal) = &self.kind else {
+            return None;
+        };
+        let consent = self.consent(&config.folders.working);
+        Some([consent.description, proposal.notes.clone()].concat())
+    }
+
+    fn is_as_shipped(&self) -> bool {
+        let has_same_arguments = |shipped: Definition| shipped.args == self.definition.args;
+        matches!(self.kind, AddedKind::Bundled)
+            && shipped::bundled(&self.name).is_some_and(has_same_arguments)
+    }
+
+    /// Whether it may name a path that is meant from the working folder.
+    fn may_have_typed_path(&self) -> bool {
+        let Definition {
+            args, env, roots, ..
+        } = &self.definition;
+        match self.kind {
+            AddedKind::Typed => true,
+            _ if !roots.is_empty() => true,
+            AddedKind::Bundled => !self.is_as_shipped(),
+            AddedKind::Published(_) => !args.is_empty() || !env.is_empty(),
         }
     }
 
-    pub fn write(self, scope: Scope, config: &Config, screen: &mut Screen) -> Result<()> {
-        let Self {
-            name,
-            mut definition,
-            kind,
-        } = self;
-        let mut list = match kind {
+    pub fn write(mut self, scope: Scope, config: &Config, screen: &mut Screen) -> Result<()> {
+        let mut list = match self.kind {
             AddedKind::Bundled => ServerList::beside_shipped(config, scope)?,
             _ => ServerList::for_adding(config, scope)?,
         };
-        let is_as_shipped = |shipped: Definition| shipped.args == definition.args;
-        if matches!(kind, AddedKind::Bundled) {
-            if shipped::bundled(&name).is_some_and(is_as_shipped) && list.has_bundled(&name) {
-                return turn_on(&name, list, screen);
-            }
-        } else {
+        if self.is_as_shipped() && list.has_bundled(&self.name) {
+            return turn_on(&self.name, list, screen);
+        }
+        if !matches!(self.kind, AddedKind::Bundled) {
             note_if_first(config, screen)?;
         }
-        let changes = match kind {
-            AddedKind::Published(_) => Vec::new(),
-            _ if list.is_users(config) => {
-                edit::make_paths_absolute(&mut definition, &config.folders.working)
-            }
-            _ => {
-                list.start_here(&mut definition, config);
-                Vec::new()
-            }
-        };
-        list.add(&name, &definition)?;
+        let mut changes = Vec::new();
+        if list.is_users(config) {
+            changes = edit::make_paths_absolute(&mut self.definition, &config.folders.working);
+        } else if self.may_have_typed_path() {
+            list.start_here(&mut self.definition, config);
+        }
+        let (name, definition) = (&self.name, self.whole());
+        list.add(name, &definition)?;
         list.save()?;
         screen.say(&format!("Added {name} to {}.", list.path.display()));
         for (typed, written) in changes {
@@ -178,18 +215,14 @@ impl Addition {
                 "{typed} is written as {written}, so that it is found from any folder."
             )));
         }
-        let consent = Consent::for_entry(&list.folder, &name, &definition);
-        if let AddedKind::Published(notes) = kind {
-            show_written(consent, &list, config, screen)?;
-            for note in notes {
-                screen.say(&one_line(&note));
+        show_written(self.consent(&list.folder), &list, config, screen)?;
+        if let AddedKind::Published(proposal) = &self.kind {
+            for note in &proposal.notes {
+                screen.say(&one_line(note));
             }
-        } else {
-            let consent = consent.masking_secrets_of(&definition);
-            show_written(consent, &list, config, screen)?;
         }
-        warn_of_secrets(&name, &definition, &list, config, screen);
-        say_what_holds_it_back(&name, &list, config, screen)
+        warn_of_secrets(name, &definition, &list, config, screen);
+        say_what_holds_it_back(name, &list, config, screen)
     }
 }
 
@@ -231,7 +264,7 @@ fn turn_on(name: &str, mut list: ServerList, screen: &mut Screen) -> Result<()> 
 pub fn note_if_first(config: &Config, screen: &mut Screen) -> Result<()> {
     if config.server_files()?.is_empty() {
         screen.hint(
-            "This list takes the place of the shipped servers. `hobnob add time` adds one of them.",
+            "Your first list takes the place of the shipped servers. `hobnob add time` adds one of them.",
         );
     }
     Ok(())
@@ -292,17 +325,14 @@ fn definition_of(mut target: Vec<String>, entry: EntryOptions) -> Result<Definit
         args: target,
         ..Definition::default()
     };
-    with_options(program, entry)
+    Ok(with_options(program, entry))
 }
 
-fn with_options(mut program: Definition, entry: EntryOptions) -> Result<Definition> {
-    ensure!(
-        entry.headers.is_empty(),
-        Problem::misuse("--header is for a server with a URL.")
-    );
+fn with_options(mut program: Definition, entry: EntryOptions) -> Definition {
+    program.headers.extend(entry.headers);
     program.env.extend(entry.env);
     program
         .roots
         .extend(entry.roots.iter().map(|root| root.display().to_string()));
-    Ok(program)
+    program
 }

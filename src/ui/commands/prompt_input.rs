@@ -44,6 +44,16 @@ impl PromptInput {
         // Two bare words are more likely one value, such as "black holes", than that and an optional one.
         let is_in_order = has_quotes || unnamed.len() <= required.len().max(1);
         if is_in_order && unnamed.len() <= open.len() {
+            let is_named = |word: &&TypedWord| {
+                let typed = line[word.place.clone()].split_once('=');
+                typed.is_some_and(|(name, _)| arguments.iter().any(|one| one.name == name))
+            };
+            if let Some(word) = unnamed.iter().find(is_named) {
+                bail!(
+                    "it is not clear what {} is for. Put named values first or last.",
+                    word.value
+                );
+            }
             let takers = match required.len() >= unnamed.len() {
                 true => required.into_iter().copied().collect(),
                 false => open,
@@ -181,6 +191,7 @@ mod tests {
         for (names, line) in [
             ("text language", "good day French"),
             ("topic", "tpoic=black holes"),
+            ("text language tone?", "'good day' tone=dry French"),
             ("topic", "other=1"),
             ("topic tone?", "topic=history of tea"),
             ("topic", "topic='open"),
