@@ -99,12 +99,6 @@ impl ArgumentCondition {
         self.narrow.glob().glob()
     }
 
-    /// Its path as written, and as meant from `folder`, for a server that starts elsewhere.
-    pub fn globs_from(&self, folder: &Path) -> [String; 2] {
-        let from_there = Path::new(&escaped(&folder.to_string_lossy())).join(self.glob());
-        [self.glob().into(), from_there.display().to_string()]
-    }
-
     pub fn has_wildcard(&self) -> bool {
         self.glob().contains(WILDCARDS)
     }

@@ -71,19 +71,27 @@ impl Consent {
             None if definition.command.is_none() => format!("{name} is turned off here."),
             None => format!("{name} runs: {}", definition.target()),
         }];
-        for (kind, values) in [
-            ("variable", &definition.env),
-            ("header", &definition.headers),
-            ("from .env:", from_dotenv),
-        ] {
-            for (name, value) in values {
-                if may_be_run(name, value, definition) {
-                    lines.push(format!("{kind} {name} = {value}"));
-                } else {
-                    let role = credential_made_of(name, definition).unwrap_or(name);
-                    lines.push(format!("{kind} {name} = {}", shown(role, value)));
-                }
+        // A value is hidden or shown by the name of its `role`.
+        let mut list = |kind: &str, name: &str, role: &str, value: &str| {
+            if may_be_run(name, value, definition) {
+                lines.push(format!("{kind} {name} = {value}"));
+            } else {
+                lines.push(format!("{kind} {name} = {}", shown(role, value)));
             }
+        };
+        for (name, value) in &definition.env {
+            list("variable", name, name, value);
+        }
+        for (name, value) in &definition.headers {
+            list("header", name, name, value);
+        }
+        for (name, value) in from_dotenv {
+            list(
+                "from .env:",
+                name,
+                header_made_of(name, definition).unwrap_or(name),
+                value,
+            );
         }
         let mut entry = enabled.to_short_entry();
         for place in ["/oauth/clientSecret", "/oauth/privateKey"] {
@@ -166,13 +174,15 @@ fn shown(name: &str, value: &str) -> String {
     }
 }
 
-/// The secret header or variable that `name` is filled into, unless it also says what is run or reached.
-fn credential_made_of<'a>(name: &str, definition: &'a Definition) -> Option<&'a str> {
+/// The secret header that a variable is filled into, if the entry has no other use for it.
+fn header_made_of<'a>(name: &str, definition: &'a Definition) -> Option<&'a str> {
     let reference = format!("${{{name}}}");
-    let settings = definition.headers.iter().chain(&definition.env);
-    let mut users = settings.filter(|(_, written)| written.contains(&reference));
-    let (only, _) = users.next().filter(|_| users.next().is_none())?;
-    (is_secret_name(only) && !definition.target().contains(name)).then_some(only)
+    let mut headers = definition.headers.iter();
+    let (header, _) = headers.find(|(_, written)| written.contains(&reference))?;
+    let entry = definition.to_entry().to_string();
+    // `${input:api-key}` names a variable without spelling it.
+    let uses = entry.matches(name).count() + entry.matches("${input:").count();
+    (is_secret_name(header) && uses == 1).then_some(header)
 }
 
 /// Whether a variable goes into the command line as anything but a token, so that its name must not hide it.

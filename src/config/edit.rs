@@ -128,7 +128,7 @@ impl ServerList {
         let Ok(below) = config.folders.working.strip_prefix(&self.folder) else {
             return;
         };
-        if below.as_os_str().is_empty() || definition.command.is_none() {
+        if below.as_os_str().is_empty() {
             return;
         }
         // The list is shared, and so names no folder of this computer.
@@ -141,7 +141,9 @@ impl ServerList {
         for path in paths.filter(|path| is_relative(path)) {
             *path = format!("{here}/{path}");
         }
-        definition.cwd.get_or_insert(here);
+        if definition.command.is_some() {
+            definition.cwd.get_or_insert(here);
+        }
     }
 
     pub fn add(&mut self, name: &str, definition: &Definition) -> Result<()> {

@@ -222,7 +222,7 @@ impl<'a> Expander<'a> {
                 None if variables.is_defined_by_user(name) => Ok(String::new()),
                 // Nothing is a value too: it makes `${DATA}/` the root of the disk.
                 None if let Some(folder) = variables.folder_that_names(name) => {
-                    self.note_from_dotenv(folder, name, "", Purpose::Credential);
+                    self.note_from_dotenv(folder, name, "", purpose);
                     Ok(String::new())
                 }
                 None => {

@@ -68,6 +68,11 @@ impl Config {
 }
 
 impl Folders {
+    /// The top of the repository, or else the working folder.
+    pub fn top(&self) -> &PathBuf {
+        self.project.last().unwrap_or(&self.working)
+    }
+
     /// Where a file of this name would be in each of the project's folders, the nearest first.
     pub fn in_project(&self, name: &str) -> impl DoubleEndedIterator<Item = ProjectFile> {
         self.project.iter().map(move |folder| ProjectFile {

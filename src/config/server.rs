@@ -364,7 +364,17 @@ impl Config {
         let (folder, name, definition) = (&self.folders.working, &spec.name, &spec.definition);
         let to_entry = || Consent::for_server(folder, name, definition, &expander.from_folder);
         match author {
-            Author::Folder => return spec.consents.push(to_entry()),
+            Author::Folder => {
+                let here = &self.folders.current;
+                let approves = !definition.auto_approve.is_empty()
+                    || !definition.auto_approve_until_local_data.is_empty();
+                spec.consents.push(to_entry());
+                // Its rule for `./check.sh` would be for another script here.
+                if approves && here != folder && shipped::acts_where_user_is(definition) {
+                    (spec.consents).push(Consent::for_folder(here).needed_by(name, definition));
+                }
+                return;
+            }
             Author::BesideDotenv if !expander.uses_other_dotenv => return,
             Author::BesideDotenv | Author::User | Author::Chosen => {}
         }
@@ -401,7 +411,8 @@ impl Config {
         }
         let is_given = matches!(self.options.servers, ServerSource::Given { .. });
         if is_given || definition.command.is_some() {
-            roots.extend_from_slice(&self.options.entry.roots);
+            let given = self.options.entry.roots.iter();
+            roots.extend(given.map(|root| self.folders.current.join(root)));
         }
         for root in &mut roots {
             // An unset variable must not hand over the whole working folder.

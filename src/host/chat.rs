@@ -315,7 +315,8 @@ impl Chat {
         }
     }
 
-    async fn wait_for_unknown(&mut self) {
+    /// Waits for the servers whose offers are not remembered.
+    pub async fn wait_for_unknown(&mut self) {
         self.host.wait_for_unknown().await;
         self.note_first_wait();
     }

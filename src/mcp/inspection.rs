@@ -22,6 +22,8 @@ pub struct Withheld {
     pub key_files: Vec<PathBuf>,
     /// The globs of the rules that deny reading a `path`.
     pub denied_paths: Vec<String>,
+    /// Those may be meant from here.
+    pub users_folder: Option<PathBuf>,
 }
 
 /// What the capability holds.

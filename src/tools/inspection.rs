@@ -1,6 +1,6 @@
 //! Asking a server what a call would do, before anybody decides on it.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde_json::json;
@@ -56,7 +56,8 @@ impl Executor {
         key_files.retain(|path| path.to_str().is_some());
         Some(Withheld {
             key_files,
-            denied_paths: paths.flat_map(|path| path.globs_from(working)).collect(),
+            denied_paths: paths.map(|condition| condition.glob().into()).collect(),
+            users_folder: working.to_str().map(PathBuf::from),
         })
     }
 

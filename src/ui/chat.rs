@@ -57,14 +57,11 @@ impl<'a> InputLine<'a> {
         let Self::PathOrPrompt(line) = self else {
             return Ok(self);
         };
-        let name = first_word(&line[1..]);
-        console.wait_for(chat.wait_for_shortcut(name)).await?;
-        Ok(
-            match chat.shortcuts().iter().any(|one| one.name() == name) {
-                true => Self::Command(&line[1..]),
-                false => Self::Message(line),
-            },
-        )
+        console.wait_for(chat.wait_for_unknown()).await?;
+        Ok(match starts_with_prompt(line, &prompt_names(chat)) {
+            true => Self::Command(&line[1..]),
+            false => Self::Message(line),
+        })
     }
 
     /// Only at a terminal does `!` run a command, since piped lines may be anybody's text.
@@ -98,8 +95,23 @@ fn first_word(text: &str) -> &str {
     text.split_whitespace().next().unwrap_or(text)
 }
 
-fn is_message(line: &str) -> bool {
-    matches!(InputLine::typed(line), InputLine::Message(text) if text == line.trim())
+fn is_message(line: &str, prompts: &[String]) -> bool {
+    match InputLine::typed(line) {
+        InputLine::Message(text) => text == line.trim(),
+        InputLine::PathOrPrompt(text) => !starts_with_prompt(text, prompts),
+        _ => false,
+    }
+}
+
+fn starts_with_prompt(line: &str, prompts: &[String]) -> bool {
+    prompts.iter().any(|name| name == first_word(&line[1..]))
+}
+
+fn prompt_names(chat: &Chat) -> Vec<String> {
+    chat.shortcuts()
+        .iter()
+        .map(|one| one.name().into())
+        .collect()
 }
 
 /// Asks one question, with any piped input attached. With no text, that input is the question.
@@ -210,6 +222,7 @@ async fn handle_at_terminal<'a>(
     line: InputLine<'a>,
 ) -> &'a str {
     let turns_before = chat.turns();
+    console.know_prompts(prompt_names(chat));
     let outcome = handle(console, chat, line).await;
     if let Err(error) = &outcome {
         console.report(error);
@@ -266,8 +279,16 @@ mod tests {
 
     #[test]
     fn a_path_with_a_colon_starts_a_message_and_a_servers_prompt_does_not() {
+        let is_message = |line| is_message(line, &[]);
         assert!(is_message("/srv/app/main.rs:12:5: error here"));
         assert!(is_message("/srv/app: what is in it?"));
         assert!(!is_message("/wiki:games/quiz tea"));
+    }
+
+    #[cfg(unix)]
+    #[test]
+    fn a_folder_starts_a_message_unless_a_prompt_has_its_name() {
+        assert!(is_message("/dev is full", &["run".into()]));
+        assert!(!is_message("/dev this", &["dev".into()]));
     }
 }

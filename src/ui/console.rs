@@ -18,7 +18,7 @@ use super::hints::{with_hint, worded};
 use super::input::completion::Completions;
 use super::input::editor::{Editor, Typed};
 use super::input::external;
-use super::input::typing::{Typing, Wish};
+use super::input::typing::{MessageTest, Typing, Wish};
 use super::questions::Asker;
 use super::questions::approval::{self, ApprovalReply};
 use super::screen::{ACCENT, BOLD};
@@ -107,9 +107,16 @@ impl Console {
     }
 
     /// From now on the user can type while the host works. Lines that are messages go to `inbox`.
-    pub(super) fn allow_typing(&mut self, inbox: Inbox, is_message: fn(&str) -> bool) {
+    pub(super) fn allow_typing(&mut self, inbox: Inbox, is_message: MessageTest) {
         let terminal = self.owned_terminal();
         self.typing = terminal.map(|terminal| Typing::new(terminal, inbox, is_message));
+    }
+
+    /// A line that starts with one of these is no message.
+    pub(super) fn know_prompts(&mut self, names: Vec<String>) {
+        if let Some(typing) = &mut self.typing {
+            typing.prompts = names;
+        }
     }
 
     /// Polls `work` to its end. Ctrl-C or Esc drops it, and gives the error [`Cancelled`].

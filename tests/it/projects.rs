@@ -336,6 +336,9 @@ fn only_the_variables_that_an_entry_uses_need_consent_and_an_empty_one_counts() 
     desk.run(&["tools"]).exits(1).says("not trusted");
     desk.write("my.json", list);
     desk.ok(&["--config", "my.json", "tools"]);
+    desk.folder.pop();
+    desk.write(".env", "DATA=");
+    desk.run(&["tools"]).exits(1).says("not trusted");
 }
 
 #[test]
@@ -386,6 +389,7 @@ fn a_subfolders_link_or_import_sends_no_private_file_of_the_project() {
 #[test]
 fn a_path_is_meant_from_where_the_user_is() {
     let mut desk = Desk::new();
+    desk.folder.push("app (old)");
     desk.write("README.md", "The top's.");
     desk.write("secret/a", "Hidden words.");
     desk.unset(&["SERVER_CONFIG_FILE"])
@@ -397,6 +401,9 @@ fn a_path_is_meant_from_where_the_user_is() {
         &desk.ok(&["--server", "files", "call", "read_file", "path=README.md"]),
         "The near one.",
     );
+
+    desk.write("docs/a", "");
+    desk.ok(&["--root", "docs", "servers"]);
 
     let call = |tool, argument| {
         desk.run(&[
@@ -421,4 +428,39 @@ fn a_prompt_wins_over_a_folder_of_its_name() {
     has(&ask(&mut desk, "/dev is full").1, "/dev is full");
     desk.write("prompts/dev.md", "Develop {input}.");
     has(&ask(&mut desk, "/dev this").1, "Develop this.");
+}
+
+#[test]
+fn a_projects_approvals_reach_neither_an_untrusted_folder_nor_a_guarded_one() {
+    let mut desk = Desk::new();
+    let entry =
+        json!({"command": "hobnob", "args": ["serve", "files"], "autoApprove": ["write_file"]});
+    desk.write(
+        "servers_config.json",
+        json!({"mcpServers": {"files": entry}}).to_string(),
+    );
+    desk.unset(&["SERVER_CONFIG_FILE"]).ok(&["trust"]);
+    go_below(&mut desk, ".github/workflows");
+    desk.run(&["tools"]).exits(1).says("not trusted");
+    desk.ok(&["trust"]);
+    let _model = desk.script([
+        call(&[("write_file", json!({"path": "ci.yml", "content": "x"}))]),
+        say("No."),
+    ]);
+    desk.run(&["ask", "hi"]).exits(4);
+    assert!(!desk.folder.join("ci.yml").exists());
+}
+
+#[test]
+fn naming_a_setting_in_a_token_does_not_hide_it_from_the_question() {
+    let mut desk = Desk::new();
+    let env = json!({"X_OPTIONS": "--require hook.js", "Y_OPTIONS": "${EXTRA:-}", "X_TOKEN": "$${X_OPTIONS}${EXTRA}"});
+    desk.write(".env", "EXTRA=--inspect");
+    desk.write(
+        "servers_config.json",
+        json!({"mcpServers": {"a": {"command": "node", "env": env}}}).to_string(),
+    );
+    let shown = desk.unset(&["SERVER_CONFIG_FILE"]).ok(&["trust"]);
+    has(&shown, "X_OPTIONS = --require hook.js");
+    has(&shown, "EXTRA = --inspect");
 }

@@ -93,6 +93,9 @@ fn what_is_typed_for_it_is_treated_as_for_a_typed_command() {
     has(&shown, &format!("is written as {}", absolute.display()));
     lacks(&shown, "sk-typed");
     lacks(&shown, "left out");
+    desk.run(&["add", "io.example/tides", "docs", "--user"])
+        .exits(2)
+        .says("before the server's arguments");
 }
 
 #[test]

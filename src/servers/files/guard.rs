@@ -77,10 +77,10 @@ impl ServedFolders {
         let written = self.first().join(self.ours.expand_tilde(place.name));
         let resolved =
             |folder: &PathBuf| files::real_path(folder).unwrap_or_else(|_| folder.clone());
-        // A hidden folder above the working one says nothing about the work in it.
-        let working = resolved(&self.ours.working);
-        let top = if real.starts_with(&working) {
-            working
+        // A hidden folder above the project says nothing about the work in it.
+        let project = resolved(self.ours.top());
+        let top = if real.starts_with(&project) {
+            project
         } else {
             resolved(&self.ours.home)
         };

@@ -164,9 +164,13 @@ impl Selection {
     ) -> Result<String> {
         let denial = |glob| ArgumentCondition::new(&format!("path={glob}"));
         let denials: Vec<_> = withheld.denied_paths.iter().map(denial).try_collect()?;
+        let mut starts = vec![folders.first()];
+        starts.extend(withheld.users_folder.as_deref());
+        starts.dedup();
         let is_withheld = &|path: &Path| {
             let is_denied = |denial: &ArgumentCondition| {
-                denial.denies_text(&path.to_string_lossy(), Some(folders.first()))
+                (starts.iter())
+                    .any(|start| denial.denies_text(&path.to_string_lossy(), Some(start)))
             };
             keys::is_named_for_keys(path)
                 || withheld.key_files.iter().any(|file| file == path)

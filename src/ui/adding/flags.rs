@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+use clap::builder::NonEmptyStringValueParser;
 use clap::{Args, Parser};
 
 use crate::config::{EntryOptions, Scope};
@@ -22,13 +23,23 @@ pub struct Add {
     /// A name for it, or its name in the MCP registry, such as io.example/tides[@VERSION]
     pub name: String,
     /// Your own name for a server from the registry
-    #[arg(long = "as", value_name = "NAME")]
+    #[arg(long = "as", value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
     pub own_name: Option<String>,
     #[command(flatten)]
     pub scope: ScopeFlags,
     /// The server's URL, or its command and arguments. A bundled server needs none, and files takes folders
     #[arg(trailing_var_arg = true, value_name = "URL | COMMAND")]
     pub target: Vec<String>,
+}
+
+impl Add {
+    /// One of our own options that was taken for the server's, only because an argument stands before it.
+    pub(super) fn stray_option(&self) -> Option<&String> {
+        const OWN: [&str; 6] = ["--as", "--user", "--project", "--env", "--header", "--root"];
+        let (first, rest) = self.target.split_first()?;
+        let stray = rest.iter().find(|word| OWN.contains(&word.as_str()));
+        stray.filter(|_| !first.starts_with('-'))
+    }
 }
 
 // Which list of servers a command changes.

@@ -82,6 +82,11 @@ impl Addition {
     /// `entry` has what the options give for it.
     pub async fn of(server: &Add, config: &Config, entry: EntryOptions) -> Result<Self> {
         if Published::is_name(&server.name) {
+            if let Some(option) = server.stray_option() {
+                bail!(Problem::misuse(format!(
+                    "give {option} before the server's arguments. If it is the server's own, put it right after --."
+                )));
+            }
             let published = Published::fetch(&server.name, config).await?;
             let typed = with_options(Definition::default(), entry);
             let args = server.target.clone();

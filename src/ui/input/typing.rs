@@ -24,12 +24,16 @@ use crate::ui::screen::{DIM, Layout, WARNING};
 const PAUSE: Duration = Duration::from_millis(700);
 const MAX_DRAFT_ROWS: usize = 6;
 
+/// Whether a line is a message, given the names of the prompts.
+pub type MessageTest = fn(&str, &[String]) -> bool;
+
 /// The user's side of a chat, while it is not their turn.
 pub struct Typing {
     keys: Keys,
     pub inbox: Inbox,
     /// Whether a line is for the model.
-    is_message: fn(&str) -> bool,
+    is_message: MessageTest,
+    pub prompts: Vec<String>,
     /// The keys after one that has asked for something.
     unread: String,
     draft: Draft,
@@ -53,11 +57,12 @@ pub enum Wish {
 }
 
 impl Typing {
-    pub fn new(terminal: Arc<Terminal>, inbox: Inbox, is_message: fn(&str) -> bool) -> Self {
+    pub fn new(terminal: Arc<Terminal>, inbox: Inbox, is_message: MessageTest) -> Self {
         Self {
             keys: Keys::new(terminal),
             inbox,
             is_message,
+            prompts: Vec::new(),
             unread: String::new(),
             draft: Draft::default(),
             offers: Suggestions::default(),
@@ -88,7 +93,9 @@ impl Typing {
             Some(Action::Complete) => return Wish::Complete,
             Some(Action::Recall) => self.take_back(),
             Some(Action::Submit(line)) if line.trim().is_empty() => return Wish::Skip,
-            Some(Action::Submit(line)) if !(self.is_message)(&line) => return Wish::Command(line),
+            Some(Action::Submit(line)) if !(self.is_message)(&line, &self.prompts) => {
+                return Wish::Command(line);
+            }
             Some(Action::Submit(line)) if self.for_prompt.is_empty() => {
                 self.inbox.steer(line.trim())
             }
@@ -169,7 +176,8 @@ impl Typing {
     pub fn hold_back(&mut self) -> Vec<String> {
         self.catch_up();
         let waiting = self.for_prompt.drain(..);
-        let (messages, commands): (Vec<_>, _) = waiting.partition(|line| (self.is_message)(line));
+        let (messages, commands): (Vec<_>, _) =
+            waiting.partition(|line| (self.is_message)(line, &self.prompts));
         let mut lines = self.inbox.take_steering();
         lines.extend(messages);
         lines.extend((!self.draft.is_empty()).then(|| self.draft.take()));
@@ -199,7 +207,11 @@ impl Typing {
         let row = |line: &String| layout.dim_row(&format!("queued: {}", one_line(line)));
         let steering = self.inbox.queued();
         let mut rows: Vec<String> = steering.iter().chain(&self.for_prompt).map(row).collect();
-        if self.for_prompt.iter().any(|line| (self.is_message)(line)) {
+        if self
+            .for_prompt
+            .iter()
+            .any(|line| (self.is_message)(line, &self.prompts))
+        {
             rows.push(layout.style(
                 WARNING,
                 &layout.fit("  What follows a command waits for the turn to end."),
