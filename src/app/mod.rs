@@ -133,6 +133,7 @@ async fn run_on_files(command: FileCommand, config: &Config, screen: &mut Screen
         FileCommand::Trace(options) => conversations::trace(config, screen, options),
         FileCommand::Init => setup::init(config, screen),
         FileCommand::Add(server) => {
+            server.refuse_stray_option(std::env::args_os())?;
             let addition = Addition::of(&server, config, config.options.entry.clone()).await?;
             addition.write(server.scope.into(), config, screen)
         }

@@ -262,6 +262,12 @@ pub fn make_paths_absolute(definition: &mut Definition, folder: &Path) -> Vec<(S
             changes.push((std::mem::replace(word, new.clone()), new));
         }
     };
+    for root in &mut definition.roots {
+        if !root.starts_with(['~', '$']) {
+            let absolute: PathBuf = folder.join(&root).components().collect();
+            change(root, absolute.display().to_string());
+        }
+    }
     let Some(command) = &mut definition.command else {
         return changes;
     };
@@ -285,12 +291,6 @@ pub fn make_paths_absolute(definition: &mut Definition, folder: &Path) -> Vec<(S
     if runs_here {
         for (name, value) in &mut definition.env {
             change(value, workspace::with_absolute_path(value, name, folder));
-        }
-    }
-    for root in &mut definition.roots {
-        if !root.starts_with(['~', '$']) {
-            let absolute: PathBuf = folder.join(&root).components().collect();
-            change(root, absolute.display().to_string());
         }
     }
     changes

@@ -93,9 +93,19 @@ fn what_is_typed_for_it_is_treated_as_for_a_typed_command() {
     has(&shown, &format!("is written as {}", absolute.display()));
     lacks(&shown, "sk-typed");
     lacks(&shown, "left out");
-    desk.run(&["add", "io.example/tides", "docs", "--user"])
-        .exits(2)
-        .says("before the server's arguments");
+}
+
+#[test]
+fn our_own_option_goes_to_the_server_only_after_two_dashes() {
+    let mut desk = Desk::new();
+    let _registry = registry(&mut desk);
+    for option in ["--user", "-e", "--env=A=1", "--as=mine"] {
+        desk.run(&["add", "io.example/tides", "docs", option])
+            .exits(2)
+            .says("before the server's arguments");
+    }
+    let shown = desk.ok(&["add", "io.example/tides", "--", "serve", "--root", "there"]);
+    has(&shown, "tide-tables@2.1.0 serve --root there");
 }
 
 #[test]

@@ -1,12 +1,15 @@
 //! What `hobnob add` and `/add` take.
 
+use std::ffi::OsStr;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use clap::builder::NonEmptyStringValueParser;
 use clap::{Args, Parser};
 
+use crate::config::registry::Published;
 use crate::config::{EntryOptions, Scope};
+use crate::protocol::Problem;
 
 // On the command line, the flags of an entry are among those that every command takes.
 #[derive(Parser)]
@@ -33,12 +36,33 @@ pub struct Add {
 }
 
 impl Add {
-    /// One of our own options that was taken for the server's, only because an argument stands before it.
-    pub(super) fn stray_option(&self) -> Option<&String> {
-        const OWN: [&str; 6] = ["--as", "--user", "--project", "--env", "--header", "--root"];
-        let (first, rest) = self.target.split_first()?;
-        let stray = rest.iter().find(|word| OWN.contains(&word.as_str()));
-        stray.filter(|_| !first.starts_with('-'))
+    /// Refuses one of our own options that a registry's server would get, only because an argument stands before it.
+    /// `line` is all that was typed, since the parser drops the `--` that makes the rest the server's.
+    pub fn refuse_stray_option(&self, line: impl IntoIterator<Item: AsRef<OsStr>>) -> Result<()> {
+        const OWN: [&str; 7] = [
+            "--as",
+            "--user",
+            "--project",
+            "-e",
+            "--env",
+            "--header",
+            "--root",
+        ];
+        let dashes_typed = line
+            .into_iter()
+            .filter(|word| word.as_ref() == "--")
+            .count();
+        let dashes_kept = self.target.iter().filter(|word| *word == "--").count();
+        if dashes_typed > dashes_kept || !Published::is_name(&self.name) {
+            return Ok(());
+        }
+        let mut options = self.target.iter().filter_map(|word| word.split('=').next());
+        if let Some(option) = options.find(|option| OWN.contains(option)) {
+            bail!(Problem::misuse(format!(
+                "give {option} before the server's arguments. If it is the server's own, put -- before all of them."
+            )));
+        }
+        Ok(())
     }
 }
 

@@ -82,11 +82,6 @@ impl Addition {
     /// `entry` has what the options give for it.
     pub async fn of(server: &Add, config: &Config, entry: EntryOptions) -> Result<Self> {
         if Published::is_name(&server.name) {
-            if let Some(option) = server.stray_option() {
-                bail!(Problem::misuse(format!(
-                    "give {option} before the server's arguments. If it is the server's own, put it right after --."
-                )));
-            }
             let published = Published::fetch(&server.name, config).await?;
             let typed = with_options(Definition::default(), entry);
             let args = server.target.clone();
@@ -313,13 +308,13 @@ fn bundled_definition(
 fn definition_of(mut target: Vec<String>, entry: EntryOptions) -> Result<Definition> {
     let first = target.remove(0);
     if first.starts_with("http://") || first.starts_with("https://") {
-        let misuse = Problem::misuse("a URL takes only --header, given before it.");
+        let misuse = Problem::misuse("a URL takes only --header and --root, given before it.");
         ensure!(target.is_empty() && entry.env.is_empty(), misuse);
-        return Ok(Definition {
+        let remote = Definition {
             url: Some(first),
-            headers: entry.headers.into_iter().collect(),
             ..Definition::default()
-        });
+        };
+        return Ok(with_options(remote, entry));
     }
     if first.contains(' ') && !first.contains(['/', '\\']) {
         let advice = "give the command and its arguments as separate words.";
@@ -333,11 +328,10 @@ fn definition_of(mut target: Vec<String>, entry: EntryOptions) -> Result<Definit
     Ok(with_options(program, entry))
 }
 
-fn with_options(mut program: Definition, entry: EntryOptions) -> Definition {
-    program.headers.extend(entry.headers);
-    program.env.extend(entry.env);
-    program
-        .roots
-        .extend(entry.roots.iter().map(|root| root.display().to_string()));
-    program
+fn with_options(mut definition: Definition, entry: EntryOptions) -> Definition {
+    definition.headers.extend(entry.headers);
+    definition.env.extend(entry.env);
+    let roots = entry.roots.iter().map(|root| root.display().to_string());
+    definition.roots.extend(roots);
+    definition
 }

@@ -20,6 +20,7 @@ pub async fn add(console: &mut Console, chat: &Chat, words: &[&str]) -> Result<(
                 .to_owned(),
         )
     })?;
+    server.refuse_stray_option(words)?;
     let config = chat.config();
     let addition = console
         .drive(Box::pin(Addition::of(&server, &config, entry.into())))
