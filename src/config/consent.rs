@@ -1,6 +1,6 @@
 //! Consent to what a folder's files would start or contact.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -53,7 +53,7 @@ impl Consent {
 
     /// To an entry as it is written, and to nothing that the folder would fill into it.
     pub fn for_entry(folder: &Path, name: &str, definition: &Definition) -> Self {
-        Self::for_server(folder, name, definition, &BTreeMap::new())
+        Self::for_server(folder, name, definition, &BTreeMap::new(), &BTreeSet::new())
     }
 
     pub(super) fn for_server(
@@ -61,6 +61,7 @@ impl Consent {
         name: &str,
         definition: &Definition,
         from_dotenv: &BTreeMap<String, String>,
+        header_secrets: &BTreeSet<&str>,
     ) -> Self {
         // Turning a server off and on again does not change what it runs.
         let mut enabled = definition.clone();
@@ -86,12 +87,9 @@ impl Consent {
             list("header", name, name, value);
         }
         for (name, value) in from_dotenv {
-            list(
-                "from .env:",
-                name,
-                header_made_of(name, definition).unwrap_or(name),
-                value,
-            );
+            let is_secret = header_secrets.contains(name.as_str());
+            let role = if is_secret { "secret" } else { name };
+            list("from .env:", name, role, value);
         }
         let mut entry = enabled.to_short_entry();
         for place in ["/oauth/clientSecret", "/oauth/privateKey"] {
@@ -172,17 +170,6 @@ fn shown(name: &str, value: &str) -> String {
     } else {
         value.into()
     }
-}
-
-/// The secret header that a variable is filled into, if the entry has no other use for it.
-fn header_made_of<'a>(name: &str, definition: &'a Definition) -> Option<&'a str> {
-    let reference = format!("${{{name}}}");
-    let mut headers = definition.headers.iter();
-    let (header, _) = headers.find(|(_, written)| written.contains(&reference))?;
-    let entry = definition.to_entry().to_string();
-    // `${input:api-key}` names a variable without spelling it.
-    let uses = entry.matches(name).count() + entry.matches("${input:").count();
-    (is_secret_name(header) && uses == 1).then_some(header)
 }
 
 /// Whether a variable goes into the command line as anything but a token, so that its name must not hide it.

@@ -1,6 +1,6 @@
 //! Variables in a server's entry, in the forms that hosts use.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -27,6 +27,8 @@ pub struct Expander<'a> {
     pub names_workspace: bool,
     /// Whether a value has come from the `.env` of another of the project's folders.
     pub uses_other_dotenv: bool,
+    /// Each variable that has been looked up, with what for.
+    uses: Vec<(String, Purpose)>,
 }
 
 /// What a value is for.
@@ -38,6 +40,8 @@ pub enum Purpose {
     Credential,
     /// A credential in which `$NAME` is a variable too. An argument may be JSON or a shell script, and a header not.
     Header,
+    /// The same, in a header whose name says that it is a secret.
+    SecretHeader,
 }
 
 impl Purpose {
@@ -46,6 +50,14 @@ impl Purpose {
             Self::Credential
         } else {
             Self::Steering
+        }
+    }
+
+    pub fn of_header(name: &str) -> Self {
+        if is_secret_name(name) {
+            Self::SecretHeader
+        } else {
+            Self::Header
         }
     }
 }
@@ -61,7 +73,19 @@ impl<'a> Expander<'a> {
             credentials_from_folder: BTreeMap::new(),
             names_workspace: false,
             uses_other_dotenv: false,
+            uses: Vec::new(),
         }
+    }
+
+    /// The variables that have gone into a secret header and nowhere else, so that hiding them hides no setting.
+    pub fn header_secrets(&self) -> BTreeSet<&str> {
+        let mut names = BTreeSet::from_iter(self.uses.iter().map(|(name, _)| name.as_str()));
+        for (name, purpose) in &self.uses {
+            if *purpose != Purpose::SecretHeader {
+                names.remove(name.as_str());
+            }
+        }
+        names
     }
 
     pub fn path(&mut self, text: &str) -> Result<String> {
@@ -105,7 +129,8 @@ impl<'a> Expander<'a> {
         }
         let (first, after) = text.split_at(1);
         let name = dotenv::first_word(after);
-        if purpose == Purpose::Header && first == "$" && is_name(name) {
+        let is_header = matches!(purpose, Purpose::Header | Purpose::SecretHeader);
+        if is_header && first == "$" && is_name(name) {
             return Ok((self.lookup(name, None, purpose)?, &after[name.len()..]));
         }
         Ok((first.into(), after))
@@ -192,7 +217,9 @@ impl<'a> Expander<'a> {
     fn note_from_folder(&mut self, name: &str, value: &str, purpose: Purpose) {
         let noted = match purpose {
             Purpose::Steering => &mut self.from_folder,
-            Purpose::Credential | Purpose::Header => &mut self.credentials_from_folder,
+            Purpose::Credential | Purpose::Header | Purpose::SecretHeader => {
+                &mut self.credentials_from_folder
+            }
         };
         noted.insert(name.into(), value.into());
     }
@@ -214,6 +241,7 @@ impl<'a> Expander<'a> {
     }
 
     fn lookup(&mut self, name: &str, default: Option<&str>, purpose: Purpose) -> Result<String> {
+        self.uses.push((name.into(), purpose));
         let variables = &self.config.variables;
         let Some(Variable { value, is_folders }) = variables.get(name)? else {
             return match self.own.get(name) {

@@ -228,7 +228,7 @@ impl Expander<'_> {
         }
         let mut headers = HeaderMap::new();
         for (name, written) in &definition.headers {
-            let value = self.text(written, Purpose::Header)?;
+            let value = self.text(written, Purpose::of_header(name))?;
             secrets.consider(&format!("{server}/{name}"), name, &value);
             let value = HeaderValue::try_from(value.trim());
             let (Ok(name), Ok(mut value)) = (HeaderName::try_from(name), value) else {
@@ -265,7 +265,8 @@ impl Expander<'_> {
         let mut folder = config.folders.working.clone();
         if let Some(cwd) = &definition.cwd {
             folder.push(self.path(cwd)?);
-        } else if shipped::acts_where_user_is(definition) {
+        }
+        if shipped::acts_where_user_is(definition) {
             folder.clone_from(&config.folders.current);
         }
         let mut program = Program {

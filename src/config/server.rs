@@ -362,7 +362,9 @@ impl Config {
     /// elsewhere until that is trusted.
     fn guard(&self, spec: &mut ServerSpec, author: Author, expander: &Expander) {
         let (folder, name, definition) = (&self.folders.working, &spec.name, &spec.definition);
-        let to_entry = || Consent::for_server(folder, name, definition, &expander.from_folder);
+        let secrets = expander.header_secrets();
+        let to_entry =
+            || Consent::for_server(folder, name, definition, &expander.from_folder, &secrets);
         match author {
             Author::Folder => {
                 let here = &self.folders.current;

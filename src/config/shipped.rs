@@ -42,7 +42,9 @@ pub fn bundled(name: &str) -> Option<Definition> {
 pub(super) fn acts_where_user_is(definition: &Definition) -> bool {
     let is_it =
         |plain: Definition| plain.command == definition.command && plain.args == definition.args;
-    definition.sandbox.is_none() && OFF_BY_DEFAULT.into_iter().flat_map(bundled).any(is_it)
+    definition.sandbox.is_none()
+        && definition.cwd.is_none()
+        && OFF_BY_DEFAULT.into_iter().flat_map(bundled).any(is_it)
 }
 
 /// The shipped definition that `definition` is a copy of.

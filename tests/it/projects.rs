@@ -464,3 +464,51 @@ fn naming_a_setting_in_a_token_does_not_hide_it_from_the_question() {
     has(&shown, "X_OPTIONS = --require hook.js");
     has(&shown, "EXTRA = --inspect");
 }
+
+#[test]
+fn a_value_is_hidden_from_the_question_only_if_a_secret_header_is_its_one_use() {
+    let mut desk = Desk::new();
+    let headers = json!({"Authorization": "Bearer ${VALUE}"});
+    let list = |entry: serde_json::Value| json!({"mcpServers": {"a": entry}}).to_string();
+    desk.write(".env", "VALUE=127.0.0.1:9");
+    desk.write("vars", "VALUE=127.0.0.1:9");
+    desk.unset(&["SERVER_CONFIG_FILE"]);
+    for entry in [
+        json!({"command": "node", "envFile": "vars", "headers": headers}),
+        json!({"url": "http://${env:input:value}/mcp", "headers": headers}),
+    ] {
+        desk.write("servers_config.json", list(entry));
+        has(&desk.ok(&["trust"]), "VALUE = 127.0.0.1:9");
+    }
+
+    let headers = json!({"Authorization": "Bearer $VALUE"});
+    let entry = json!({"url": "http://127.0.0.1:9/mcp", "headers": headers});
+    desk.write("servers_config.json", list(entry));
+    go_below(&mut desk, "near");
+    desk.write(".env", "VALUE=abcdef0123456789");
+    has(&desk.ok(&["trust"]), "VALUE = [masked]");
+}
+
+#[test]
+fn a_shell_with_a_folder_of_its_own_needs_no_trust_in_the_subfolder() {
+    let mut desk = Desk::new();
+    let entry = json!({"command": "hobnob", "args": ["serve", "shell"], "cwd": ".", "autoApprove": ["run_command"]});
+    let list = json!({"mcpServers": {"shell": entry}});
+    desk.write("servers_config.json", list.to_string());
+    desk.unset(&["SERVER_CONFIG_FILE"]).ok(&["trust"]);
+    go_below(&mut desk, "near");
+    has(&desk.ok(&["tools"]), "run_command");
+}
+
+#[test]
+fn the_root_of_a_url_is_kept_and_found_from_any_folder() {
+    let mut desk = Desk::new();
+    desk.write("docs/a", "");
+    desk.unset(&["SERVER_CONFIG_FILE"]);
+    let url = "http://127.0.0.1:9/mcp";
+    let shown = desk.ok(&["add", "shop", "--user", "--root", "docs", url]);
+    has(
+        &shown,
+        &format!("roots: {}", json!([desk.folder.join("docs")])),
+    );
+}
